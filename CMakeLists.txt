@@ -1,0 +1,42 @@
+cmake_minimum_required(VERSION 3.20)
+project(xrayd VERSION 0.1.0 DESCRIPTION "Live function tracing for native programs" LANGUAGES C)
+
+option(XRAYD_TESTS "Build the tests" OFF)
+option(XRAYD_WERROR "Treat warnings as errors" OFF)
+set(XRAYD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "The kind of build" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(GNUInstallDirs)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+add_compile_definitions(_GNU_SOURCE XRAYD_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
+                    -Wvla $<$<BOOL:${XRAYD_WERROR}>:-Werror>)
+if(XRAYD_SANITIZE)
+  add_compile_options(-fsanitize=${XRAYD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${XRAYD_SANITIZE})
+endif()
+
+# A static library of all the C files in `folder`, but for main.c. Its headers are included as
+# "<name>/header.h", and only by the targets that link it: a forbidden include does not compile.
+function(add_part name folder)
+  cmake_path(ABSOLUTE_PATH folder NORMALIZE)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
+  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  set(view ${PROJECT_BINARY_DIR}/parts/${name})
+  file(MAKE_DIRECTORY ${view})
+  file(CREATE_LINK ${folder} ${view}/${name} SYMBOLIC)
+  add_library(part_${name} STATIC ${sources})
+  target_include_directories(part_${name} PUBLIC ${view})
+endfunction()
+
+add_subdirectory(proto)

@@ -1,0 +1,49 @@
+/*
+ * A mergeable histogram of durations. Each power of two has 32 buckets, so a bucket's middle is
+ * within 1.6% of any value in it. Only the buckets around those in use take memory.
+ * A zeroed struct is an empty histogram.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { HISTOGRAM_BUCKETS = 60 * 32 };
+
+struct histogram {
+    uint64_t *counts; /* Of the buckets from `first` on. */
+    uint32_t first;
+    uint32_t width;
+};
+
+static inline uint32_t histogram_bucket(uint64_t value)
+{
+    unsigned shift = 58 - (unsigned)__builtin_clzll(value | 32);
+    return 32 * shift + (uint32_t)(value >> shift);
+}
+
+/* The smallest and the largest value of a bucket. */
+uint64_t histogram_bucket_low(uint32_t bucket);
+uint64_t histogram_bucket_high(uint32_t bucket);
+
+bool histogram_widen(struct histogram *histogram, uint32_t bucket);
+
+/* Returns false when out of memory, or if there is no such bucket. */
+static inline bool histogram_add(struct histogram *histogram, uint32_t bucket, uint64_t count)
+{
+    if (bucket - histogram->first >= histogram->width && !histogram_widen(histogram, bucket))
+        return false;
+    histogram->counts[bucket - histogram->first] += count;
+    return true;
+}
+
+bool histogram_merge(struct histogram *into, const struct histogram *from);
+void histogram_release(struct histogram *histogram);
+
+/*
+ * The value at index floor(count * percent / 100) of the sorted values, which is llvm-xray's
+ * rule. `min` and `max` are the exact extremes, which the result keeps within.
+ */
+uint64_t histogram_percentile(const struct histogram *histogram, unsigned percent, uint64_t min,
+                              uint64_t max);

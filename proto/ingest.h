@@ -1,0 +1,128 @@
+/*
+ * The messages of ingest.sock and the layout of the ring file, as docs/protocol.md gives them.
+ * The structs are the bytes on the wire.
+ */
+#pragma once
+
+#include <stdint.h>
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the ingest protocol is little-endian");
+
+#define INGEST_MAGIC "xrayd-in"
+
+enum {
+    INGEST_VERSION = 1,
+    INGEST_MAGIC_BYTES = 8,
+    INGEST_BODY_MAX_BYTES = 4 << 20,
+    INGEST_DESCRIPTORS_MAX = 4,
+    INGEST_SLOTS_MAX = 65536,
+};
+
+enum ingest_type {
+    INGEST_HELLO = 1,
+    INGEST_RINGS,
+    INGEST_OBJECT,
+    INGEST_READY,
+    INGEST_THREAD,
+    INGEST_THREAD_NAME,
+    INGEST_DATA,
+    INGEST_THREAD_END,
+    INGEST_EVENT_TYPE,
+    INGEST_PATCHED,
+    INGEST_USAGE,
+    INGEST_TRACE,
+    INGEST_GOODBYE,
+
+    INGEST_PATCH = 64,
+    INGEST_ERROR,
+};
+
+struct ingest_header {
+    uint32_t size_bytes;
+    uint16_t type;
+    uint16_t descriptors;
+};
+
+enum ingest_source { INGEST_LIVE_TSC, INGEST_LIVE_MONOTONIC, INGEST_REPLAY };
+
+struct ingest_hello {
+    uint16_t version;
+    uint16_t source;
+    uint32_t zero;
+};
+
+struct ingest_object {
+    uint32_t object;
+    uint32_t zero;
+};
+
+struct ingest_thread {
+    uint32_t slot;
+    uint32_t tid;
+    uint64_t position;
+    uint64_t dropped;
+};
+
+/* THREAD_NAME and THREAD_END. */
+struct ingest_slot {
+    uint32_t slot;
+    uint32_t zero;
+};
+
+struct ingest_data {
+    uint32_t slot;
+    uint32_t zero;
+    uint64_t dropped;
+};
+
+struct ingest_event_type {
+    uint16_t type;
+    uint16_t encoding;
+    uint32_t zero;
+};
+
+struct ingest_patched {
+    uint64_t serial;
+    uint32_t functions;
+    uint32_t failed;
+};
+
+struct ingest_usage {
+    uint64_t cpu_ns;
+    uint64_t dropped;
+    uint32_t record_cost_ps;
+    uint32_t zero;
+};
+
+struct ingest_trace {
+    uint64_t offset;
+};
+
+enum ingest_patch_mode { INGEST_PATCH_NOTHING, INGEST_PATCH_EVERYTHING, INGEST_PATCH_LISTED };
+enum { INGEST_PATCH_WAIT = 1 << 0 };
+
+struct ingest_patch {
+    uint64_t serial;
+    uint32_t mode;
+    uint32_t flags;
+};
+
+/* The ring file's header and each slot take this much. The producer may use the rest of each. */
+enum { RING_ENTRY_BYTES = 128 };
+
+struct ring_file_header {
+    uint32_t slot_count;
+    uint32_t ring_size_bytes;
+    uint64_t rings_offset;
+    uint64_t epoch;
+    uint64_t dropped;
+};
+
+struct ring_slot {
+    uint64_t epoch;
+    uint64_t start;
+    uint64_t head;
+    uint64_t dropped;
+    uint64_t dropped_at_start;
+    uint32_t tid;
+};

@@ -1,0 +1,15 @@
+/* Where the sockets are, and the version of the subscriber protocol. */
+#pragma once
+
+#define SOCKET_DIR_VARIABLE "XRAYD_DIR"
+#define SOCKET_DIR_SYSTEM "/run/xrayd"
+/* Under $XDG_RUNTIME_DIR. Clients try it after the system's. */
+#define SOCKET_DIR_USER "xrayd"
+
+#define SOCKET_INGEST "ingest.sock"
+#define SOCKET_SUBSCRIBE "subscribe.sock"
+
+/* Set to 1 by `xrayctl -- CMD`: start-up waits for the private daemon, however long it takes. */
+#define SOCKET_WAIT_VARIABLE "XRAYD_WAIT"
+
+enum { SUBSCRIBE_VERSION = 1 };
