@@ -1,0 +1,87 @@
+/*
+ * The filter language of docs/filters.md. A filter is compiled once, and then evaluated with no
+ * allocation. It can judge a subject of which only some fields are known, so that a whole
+ * process or function is settled once and not for each record.
+ */
+#pragma once
+
+#include "proto/record.h"
+
+enum filter_field {
+    FILTER_PID = 1 << 0,
+    FILTER_UID = 1 << 1,
+    FILTER_PROCESS = 1 << 2,
+    FILTER_TID = 1 << 3,
+    FILTER_CPU = 1 << 4,
+    FILTER_FUNCTION = 1 << 5,
+    FILTER_FUNC_ID = 1 << 6,
+    FILTER_KIND = 1 << 7,
+    FILTER_ARG0 = 1 << 8,
+    FILTER_DATA = 1 << 9, /* Also data.KEY. */
+    FILTER_EVENT_TYPE = 1 << 10,
+    FILTER_DURATION = 1 << 11,
+    FILTER_SELF = 1 << 12,
+    FILTER_DEPTH = 1 << 13,
+    FILTER_STACK = 1 << 14,
+    FILTER_END = 1 << 15,
+    FILTER_ALL_FIELDS = (1 << 16) - 1,
+};
+
+/* What the filter is applied to, which decides the fields that it may use. */
+enum filter_scope { FILTER_RECORDS, FILTER_CALLS, FILTER_FUNCTIONS };
+
+enum verdict { VERDICT_NO, VERDICT_YES, VERDICT_MAYBE };
+
+struct filter_event {
+    const void *data;
+    size_t size_bytes;
+    bool typed;
+    uint16_t type;
+    const char *type_name;        /* NULL if the type is not described. */
+    enum event_encoding encoding; /* ENCODING_BYTES if it is not. */
+};
+
+struct filter_subject {
+    unsigned known;  /* The fields that are settled: those given below, and those in `absent`. */
+    unsigned absent; /* Fields that it lacks, such as an event's function or an exit's arg0. */
+    /* The union of filter_match_name() over its process, its function and each of its callers. */
+    uint64_t name_bits;
+    uint32_t pid, uid, tid, cpu, func_id, depth;
+    enum record_kind kind;
+    enum call_end end;
+    uint64_t arg0, duration_ns, self_ns;
+    const struct filter_event *events; /* The record if it is an event, or the call's events. */
+    size_t event_count;
+};
+
+struct filter_error {
+    size_t column; /* From 1, in characters. */
+    char message[256];
+};
+
+struct filter;
+
+/* Returns NULL and fills `error` if the text is not a filter for that scope. */
+struct filter *filter_compile(const char *text, size_t size, enum filter_scope scope,
+                              struct filter_error *error);
+void filter_free(struct filter *filter);
+
+/* The fields that it mentions. */
+unsigned filter_fields(const struct filter *filter);
+/* No shorter call can match. */
+uint64_t filter_min_duration_ns(const struct filter *filter);
+
+/*
+ * One bit for each of the filter's terms on `field` that `name` satisfies. `field` is
+ * FILTER_PROCESS, FILTER_FUNCTION or FILTER_STACK. Callers keep the result.
+ */
+uint64_t filter_match_name(struct filter *filter, enum filter_field field, const char *name);
+
+/* VERDICT_MAYBE only if the answer may depend on a field that is not known. */
+enum verdict filter_evaluate(struct filter *filter, const struct filter_subject *subject);
+
+/* NULL, or why some answer so far cannot be trusted: a pattern went beyond its limit on work. */
+const char *filter_failure(const struct filter *filter);
+
+/* The rule of `~`, and of `functions` and `skip` in a request. */
+bool glob_matches(const char *pattern, const char *text);

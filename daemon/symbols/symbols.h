@@ -1,0 +1,66 @@
+/*
+ * The instrumented functions of one executable or shared library: ids, names and addresses.
+ * A table comes from a descriptor that nobody trusts, and never changes once it is loaded.
+ * Equal files share one table, through a cache.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { SYMBOLS_MESSAGE_BYTES = 512 };
+
+struct symbol {
+    const char *name; /* UTF-8, as c++filt spells it, or "@(address)". NULL if the id is unused. */
+    uint64_t address;
+    bool has_calls;     /* It has entry or exit sleds. */
+    bool has_events;    /* It has sleds of clang's event builtins. */
+    bool logs_argument; /* Its entry sled records the first argument. */
+};
+
+struct symbols {
+    const struct symbol *functions; /* Function `id` is at index `id - 1`. */
+    uint32_t count;
+    size_t memory_bytes;
+    const char *warning; /* Why names are absent and what to do, or NULL. */
+};
+
+struct symbols_request {
+    const int *fds; /* The ELF file, map section or YAML map, then candidate debug files. */
+    size_t fd_count;
+    const char *const *debug_roots; /* Directories such as /usr/lib/debug. */
+    size_t debug_root_count;
+    size_t memory_max_bytes; /* A table that needs more is refused. */
+};
+
+struct symbols_cache;
+
+struct symbols_cache *symbols_cache_new(void);
+/* Every table must have been released. */
+void symbols_cache_free(struct symbols_cache *cache);
+/* What all its tables take. */
+size_t symbols_cache_memory_bytes(struct symbols_cache *cache);
+
+/*
+ * Blocks, so it belongs on a worker thread; any number may call it at once. It takes the
+ * request's descriptors over. A binary with no instrumentation gives an empty table.
+ * Returns NULL and fills `error` if the file is none of the three kinds, or cannot be read.
+ */
+const struct symbols *symbols_load(struct symbols_cache *cache,
+                                   const struct symbols_request *request,
+                                   char error[SYMBOLS_MESSAGE_BYTES]);
+/* Both are quick, and safe on any thread. */
+const struct symbols *symbols_retain(const struct symbols *symbols);
+void symbols_release(const struct symbols *symbols);
+
+struct source_line {
+    const char *file; /* UTF-8, or NULL if unknown. */
+    uint32_t line;
+};
+
+/*
+ * Where each function is defined, in the order of `functions`. Blocks like symbols_load().
+ * One free() releases the result. Returns NULL if there is no debug information.
+ */
+struct source_line *symbols_find_lines(const struct symbols *symbols);
