@@ -1,0 +1,26 @@
+/* A request on subscribe.sock. docs/protocol.md says what each key means. */
+#pragma once
+
+#include "proto/buffer.h"
+
+struct string_list {
+    const char *const *items;
+    size_t count;
+};
+
+/* Its strings are borrowed. What is zero or NULL is left to the daemon's default. */
+struct request {
+    const char *op; /* NULL is `subscribe`. */
+    const char *view;
+    const char *filter;
+    struct string_list functions;
+    struct string_list skip;
+    double budget_percent;
+    uint64_t interval_ms; /* Always sent with the `stats` view, where 0 means at the end. */
+    bool by_thread;
+    bool paths;
+    bool slowest;
+    uint32_t events;
+};
+
+void request_encode(const struct request *request, struct buffer *out);

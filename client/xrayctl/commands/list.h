@@ -1,0 +1,6 @@
+/* The commands, in the order of --help. COMMAND(x) stands for `x_command`. */
+COMMAND(subscribe)
+COMMAND(account)
+COMMAND(ps)
+COMMAND(functions)
+COMMAND(status)

@@ -1,0 +1,23 @@
+/* A hash table from strings of bytes to pointers. A zeroed struct is an empty map. */
+#pragma once
+
+#include "subscriber/id_map.h"
+
+/* It stays where it is until the map is released. */
+struct key_entry {
+    struct key_entry *next;
+    void *value;
+    size_t size;
+    char key[]; /* A terminated copy. */
+};
+
+struct key_map {
+    struct id_map chains;
+};
+
+/* Returns NULL if there is none. */
+struct key_entry *key_map_find(const struct key_map *map, const void *key, size_t size);
+/* Finds the entry, or adds one with no value. Exits when out of memory. */
+struct key_entry *key_map_enter(struct key_map *map, const void *key, size_t size);
+/* Calls `release`, if not NULL, on each value, and leaves the map empty. */
+void key_map_release(struct key_map *map, void (*release)(void *value));
