@@ -43,7 +43,12 @@ enum fdr_note {
     FDR_NOTE_CLOCK_RATE,
     FDR_NOTE_CLOCK_SECONDS,
     FDR_NOTE_CLOCK_NANOSECONDS,
+    FDR_NOTE_GAP_OFFSET,
+    FDR_NOTE_GAP_DETAIL,
 };
+
+enum { FDR_GAP_CAUSE_SHIFT = 40, FDR_GAP_DETAIL_MAX_BYTES = 120 };
+#define FDR_GAP_LOST_UNKNOWN ((UINT64_C(1) << FDR_GAP_CAUSE_SHIFT) - 1)
 
 /* The sixteen bytes of a metadata record. */
 struct fdr_metadata {
