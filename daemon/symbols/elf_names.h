@@ -1,0 +1,9 @@
+/* Names a listing's functions from ELF symbol tables. */
+#pragma once
+
+#include "symbols/listing.h"
+
+#include <gelf.h>
+
+/* `debug` is the binary's separate debug file, or NULL. Every function ends up with a name. */
+void elf_names_fill(Elf *binary, Elf *debug, struct listing *listing);

@@ -1,0 +1,55 @@
+/*
+ * What reading a file gives: one row for each function id, with a number and a text. It holds no
+ * pointers into itself, so it can pass from one process to another. A zeroed struct is empty.
+ */
+#pragma once
+
+#include "proto/buffer.h"
+#include "symbols/symbols.h"
+
+enum {
+    LISTING_ROWS_MAX = (1 << 24) - 1, /* The ids that one object has room for. */
+    LISTING_TEXT_MAX_BYTES = 16384,
+};
+
+enum row_flag { ROW_CALLS = 1, ROW_EVENTS = 2, ROW_ARGUMENT = 4, ROW_FOLDED = 8 };
+
+struct row {
+    uint64_t number; /* An address, or a line. */
+    uint32_t text;   /* The offset of a name, or of a file's path. 0 is none. */
+    uint32_t flags;
+};
+
+struct listing {
+    struct buffer rows;
+    struct buffer texts;
+    size_t memory_max_bytes; /* For the table that it will become. */
+    bool failed;
+    bool wants_debug_file;               /* A debug file that turns up later would add names. */
+    char message[SYMBOLS_MESSAGE_BYTES]; /* The error if it failed, else a warning or nothing. */
+};
+
+void listing_release(struct listing *listing);
+
+static inline uint32_t listing_count(const struct listing *listing)
+{
+    return (uint32_t)(listing->rows.size / sizeof(struct row));
+}
+
+static inline struct row *listing_rows(const struct listing *listing)
+{
+    return (struct row *)listing->rows.data;
+}
+
+/* The row of `id`, adding empty ones up to it. NULL, and failed, if there is no room. */
+struct row *listing_row(struct listing *listing, uint32_t id);
+/* Stores text, with malformed UTF-8 escaped. Gives 0 if it is empty or too long, or on failure. */
+uint32_t listing_add_text(struct listing *listing, const char *text, size_t size);
+/* Names each function that has no name yet after its address. Returns how many they were. */
+uint32_t listing_name_by_address(struct listing *listing);
+
+/* The first error stays, as does the first warning. listing_fail() returns false. */
+bool listing_fail(struct listing *listing, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+void listing_warn(struct listing *listing, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));

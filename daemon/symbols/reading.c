@@ -1,0 +1,94 @@
+#include "symbols/reading.h"
+
+#include "symbols/debug_file.h"
+#include "symbols/elf_file.h"
+#include "symbols/elf_lines.h"
+#include "symbols/elf_names.h"
+#include "symbols/instr_map.h"
+#include "symbols/yaml_map.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { SECTION_WORD_BYTES = 8 };
+
+static bool elf_has_symbols(Elf *elf)
+{
+    return elf_file_section(elf, SHT_SYMTAB, NULL) != NULL;
+}
+
+static void read_elf(enum reading_task task, const struct symbols_request *request,
+                     bool (*lock_down)(void), Elf *binary, struct listing *listing)
+{
+    if (!elf_file_list(binary, listing) || listing_count(listing) == 0)
+        return;
+    bool (*is_useful)(Elf *) = task == READING_NAMES ? elf_has_symbols : elf_lines_present;
+    struct debug_file debug = {.fd = -1};
+    if (!is_useful(binary))
+        debug = debug_file_find(binary, request, is_useful);
+
+    if (lock_down && !lock_down())
+        listing_fail(listing, "the reader cannot be confined: %s", strerror(errno));
+    else if (task == READING_NAMES)
+        elf_names_fill(binary, debug.elf, listing);
+    else
+        elf_lines_fill(debug.elf ? debug.elf : binary, listing);
+    debug_file_close(&debug);
+}
+
+static bool file_read_all(int fd, uint8_t *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(fd, bytes + done, size - done, (off_t)done);
+        if (got <= 0)
+            return false;
+        done += (size_t)got;
+    }
+    return true;
+}
+
+static void read_section(int fd, size_t size, struct listing *listing)
+{
+    struct instr_map map = {.bytes = malloc(size), .size = size, .word_bytes = SECTION_WORD_BYTES};
+    if (!map.bytes)
+        listing_fail(listing, "it is too large for an xray_instr_map section");
+    else if (!file_read_all(fd, map.bytes, size) || !instr_map_plausible(&map))
+        listing_fail(listing, "it starts like an xray_instr_map section, but is cut or damaged");
+    else if (instr_map_list(&map, listing) && listing_name_by_address(listing) > 0)
+        listing_warn(listing, "a bare map section has no symbols, so addresses stand in for "
+                              "names, counted from the section's start: give the binary instead");
+    free(map.bytes);
+}
+
+static void read_map(int fd, struct listing *listing)
+{
+    uint8_t head[ENTRY_WORDS * SECTION_WORD_BYTES];
+    struct stat status;
+    ssize_t size = pread(fd, head, sizeof head, 0);
+    struct instr_map first = {
+        .bytes = head, .size = (size_t)size, .word_bytes = SECTION_WORD_BYTES};
+    if (size < 0 || fstat(fd, &status) != 0)
+        listing_fail(listing, "it cannot be read: %s", strerror(errno));
+    else if (size >= SELFMAG && memcmp(head, ELFMAG, SELFMAG) == 0)
+        listing_fail(listing, "its ELF header is cut short or damaged");
+    else if (instr_map_plausible(&first))
+        read_section(fd, (size_t)status.st_size, listing);
+    else
+        yaml_map_read(fd, (uint64_t)status.st_size, listing);
+}
+
+void reading_run(enum reading_task task, const struct symbols_request *request,
+                 bool (*lock_down)(void), struct listing *listing)
+{
+    listing->memory_max_bytes = request->memory_max_bytes;
+    Elf *binary = elf_file_open(request->fds[0]);
+    if (binary)
+        read_elf(task, request, lock_down, binary, listing);
+    else if (task == READING_NAMES)
+        read_map(request->fds[0], listing);
+    else
+        listing_fail(listing, "only an ELF file has source lines");
+    elf_end(binary);
+}

@@ -1,0 +1,152 @@
+#include "symbols/table.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static bool table_copy_roots(struct table *table, const struct symbols_request *request)
+{
+    table->roots = calloc(request->debug_root_count + 1, sizeof *table->roots);
+    if (!table->roots)
+        return false;
+    for (; table->root_count < request->debug_root_count; table->root_count++) {
+        table->roots[table->root_count] = strdup(request->debug_roots[table->root_count]);
+        if (!table->roots[table->root_count])
+            return false;
+    }
+    return true;
+}
+
+bool table_init(struct table *table, const struct symbols_request *request,
+                char error[SYMBOLS_MESSAGE_BYTES])
+{
+    *table = (struct table){.memory_max_bytes = request->memory_max_bytes};
+    if (!file_set_take(&table->files, request, error))
+        return false;
+    if (table_copy_roots(table, request))
+        return true;
+    table_release(table);
+    (void)snprintf(error, SYMBOLS_MESSAGE_BYTES, "out of memory");
+    return false;
+}
+
+void table_release(struct table *table)
+{
+    file_set_close(&table->files);
+    for (size_t i = 0; i < table->root_count; i++)
+        free(table->roots[i]);
+    free(table->roots);
+    free((void *)table->symbols.functions);
+}
+
+static void table_list(const struct table *table, enum reading_task task, struct listing *listing)
+{
+    struct symbols_request request = {
+        .fds = table->files.fds,
+        .fd_count = table->files.count,
+        .debug_roots = (const char *const *)table->roots,
+        .debug_root_count = table->root_count,
+        .memory_max_bytes = table->memory_max_bytes,
+    };
+    sandbox_read(task, &request, file_set_bytes(&table->files), listing);
+    if (!file_set_unchanged(&table->files)) {
+        listing->failed = false;
+        listing_fail(listing, "it changed while it was being read");
+    }
+}
+
+/* One block with an item for each row, and then a copy of the texts. */
+static void *block_make(struct listing *listing, size_t item_bytes, const char **texts)
+{
+    size_t items_bytes = listing_count(listing) * item_bytes;
+    char *block = listing->failed ? NULL : malloc(items_bytes + listing->texts.size + 1);
+    if (!block) {
+        listing_fail(listing, "out of memory");
+        return NULL;
+    }
+    *texts = memcpy(block + items_bytes, listing->texts.data, listing->texts.size);
+    return block;
+}
+
+static void table_fill(struct table *table, struct listing *listing)
+{
+    const char *texts;
+    struct symbol *functions = block_make(listing, sizeof *functions, &texts);
+    if (!functions)
+        return;
+    uint32_t count = listing_count(listing);
+    for (uint32_t i = 0; i < count; i++) {
+        const struct row *row = &listing_rows(listing)[i];
+        functions[i] = (struct symbol){
+            .name = row->text ? texts + row->text : NULL,
+            .address = row->number,
+            .has_calls = row->flags & ROW_CALLS,
+            .has_events = row->flags & ROW_EVENTS,
+            .logs_argument = row->flags & ROW_ARGUMENT,
+        };
+    }
+    memcpy(table->warning, listing->message, sizeof table->warning);
+    table->wants_debug_file = listing->wants_debug_file;
+    table->content_bytes = count * sizeof *functions + listing->texts.size;
+    table->symbols = (struct symbols){
+        .functions = functions,
+        .count = count,
+        .memory_bytes = sizeof *table + table->content_bytes,
+        .warning = table->warning[0] ? table->warning : NULL,
+    };
+}
+
+bool table_read(struct table *table, char error[SYMBOLS_MESSAGE_BYTES])
+{
+    struct listing listing = {0};
+    table->is_settled = file_set_settle(&table->files);
+    table_list(table, READING_NAMES, &listing);
+    table_fill(table, &listing);
+    if (listing.failed)
+        memcpy(error, listing.message, SYMBOLS_MESSAGE_BYTES);
+    listing_release(&listing);
+    return !listing.failed;
+}
+
+bool table_same_source(const struct table *a, const struct table *b)
+{
+    if (!file_set_equal(&a->files, &b->files) || a->root_count != b->root_count)
+        return false;
+    for (size_t i = 0; i < a->root_count; i++)
+        if (strcmp(a->roots[i], b->roots[i]) != 0)
+            return false;
+    return true;
+}
+
+static bool symbol_equal(const struct symbol *a, const struct symbol *b)
+{
+    return a->address == b->address && a->has_calls == b->has_calls &&
+           a->has_events == b->has_events && a->logs_argument == b->logs_argument &&
+           (a->name && b->name ? strcmp(a->name, b->name) == 0 : a->name == b->name);
+}
+
+bool table_same_names(const struct table *a, const struct table *b)
+{
+    if (a->symbols.count != b->symbols.count)
+        return false;
+    for (uint32_t i = 0; i < a->symbols.count; i++)
+        if (!symbol_equal(&a->symbols.functions[i], &b->symbols.functions[i]))
+            return false;
+    return true;
+}
+
+struct source_line *symbols_find_lines(const struct symbols *symbols)
+{
+    struct listing listing = {0};
+    table_list((const struct table *)symbols, READING_LINES, &listing);
+    const char *texts;
+    struct source_line *lines = NULL;
+    if (listing_count(&listing) == symbols->count && listing.texts.size > 0)
+        lines = block_make(&listing, sizeof *lines, &texts);
+    for (uint32_t i = 0; lines && i < symbols->count; i++) {
+        const struct row *row = &listing_rows(&listing)[i];
+        lines[i] =
+            (struct source_line){row->text ? texts + row->text : NULL, (uint32_t)row->number};
+    }
+    listing_release(&listing);
+    return lines;
+}

@@ -1,0 +1,27 @@
+/* One loaded set of files: the public table, and what it takes to read the files again. */
+#pragma once
+
+#include "symbols/file_set.h"
+
+struct table {
+    struct symbols symbols;
+    struct file_set files;
+    char **roots;
+    size_t root_count;
+    size_t memory_max_bytes;
+    size_t content_bytes; /* The functions, then their names, in one block. */
+    bool is_settled;      /* Equal files are sure to give an equal table. */
+    bool wants_debug_file;
+    char warning[SYMBOLS_MESSAGE_BYTES];
+};
+
+/* Takes the request's descriptors over, even if it fails. Does not read them yet. */
+bool table_init(struct table *table, const struct symbols_request *request,
+                char error[SYMBOLS_MESSAGE_BYTES]);
+/* Blocks. Sets `symbols`, `content_bytes`, the flags and the warning, and nothing else. */
+bool table_read(struct table *table, char error[SYMBOLS_MESSAGE_BYTES]);
+void table_release(struct table *table);
+
+/* Whether both were made for the same files and roots. */
+bool table_same_source(const struct table *a, const struct table *b);
+bool table_same_names(const struct table *a, const struct table *b);
