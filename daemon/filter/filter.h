@@ -7,6 +7,14 @@
 
 #include "proto/record.h"
 
+enum {
+    FILTER_TEXT_MAX_BYTES = 4096,
+    FILTER_NESTING_MAX = 32,
+    FILTER_TERMS_MAX = 256,
+    FILTER_NAME_TERMS_MAX = 64,
+    FILTER_DATA_TERMS_MAX = 32,
+};
+
 enum filter_field {
     FILTER_PID = 1 << 0,
     FILTER_UID = 1 << 1,
@@ -61,7 +69,10 @@ struct filter_error {
 
 struct filter;
 
-/* Returns NULL and fills `error` if the text is not a filter for that scope. */
+/*
+ * Returns NULL and fills `error` if the text is not a filter for that scope. A blank text is
+ * the filter that matches everything.
+ */
 struct filter *filter_compile(const char *text, size_t size, enum filter_scope scope,
                               struct filter_error *error);
 void filter_free(struct filter *filter);
@@ -83,5 +94,5 @@ enum verdict filter_evaluate(struct filter *filter, const struct filter_subject 
 /* NULL, or why some answer so far cannot be trusted: a pattern went beyond its limit on work. */
 const char *filter_failure(const struct filter *filter);
 
-/* The rule of `~`, and of `functions` and `skip` in a request. */
+/* The rule of `~` on a function's name, and of `functions` and `skip` in a request. */
 bool glob_matches(const char *pattern, const char *text);

@@ -4,6 +4,9 @@
 #include "proto/buffer.h"
 #include "proto/record.h"
 
+/* With a frame's own levels around it, a value fits the 32 levels of msgpack-c's unpacker. */
+enum { PAYLOAD_DEPTH_MAX = 24 };
+
 /*
  * Appends the payload's value to `out` as one msgpack value that any unpacker takes: strings
  * are UTF-8, map keys are strings, and nesting is limited. Returns false, and appends nothing,

@@ -1,0 +1,179 @@
+#include "filter/fields.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <string.h>
+
+enum {
+    IN_RECORDS = 1 << FILTER_RECORDS,
+    IN_CALLS = 1 << FILTER_CALLS,
+    IN_VIEWS = IN_RECORDS | IN_CALLS,
+    IN_ALL = IN_VIEWS | 1 << FILTER_FUNCTIONS,
+    WORD_MAX = 32,
+};
+
+static const struct field fields[] = {
+    {"pid", FILTER_PID, FIELD_INTEGER, IN_ALL, "== 1234", NULL, 0},
+    {"tid", FILTER_TID, FIELD_INTEGER, IN_VIEWS, "== 1234", NULL, 0},
+    {"cpu", FILTER_CPU, FIELD_INTEGER, IN_VIEWS, "== 0", NULL, 0},
+    {"uid", FILTER_UID, FIELD_INTEGER, IN_ALL, "== 1000", NULL, 0},
+    {"process", FILTER_PROCESS, FIELD_NAME, IN_ALL, "== \"server\"", NULL, 0},
+    {"function", FILTER_FUNCTION, FIELD_NAME, IN_ALL, "~ \"handle*\"", NULL, 0},
+    {"func_id", FILTER_FUNC_ID, FIELD_INTEGER, IN_ALL, "== 7", NULL, 0},
+    {"kind", FILTER_KIND, FIELD_CHOICE, IN_RECORDS, "== \"custom-event\"", record_kind_names,
+     RECORD_KIND_COUNT},
+    {"arg0", FILTER_ARG0, FIELD_INTEGER, IN_VIEWS, "== 42", NULL, 0},
+    {"data", FILTER_DATA, FIELD_DATA, IN_VIEWS, "~ \"*timeout*\"", NULL, 0},
+    {"event_type", FILTER_EVENT_TYPE, FIELD_EVENT, IN_VIEWS, "== 1", NULL, 0},
+    {"duration", FILTER_DURATION, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},
+    {"self", FILTER_SELF, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},
+    {"depth", FILTER_DEPTH, FIELD_INTEGER, IN_CALLS, "< 3", NULL, 0},
+    {"stack", FILTER_STACK, FIELD_NAME, IN_CALLS, "~ \"handle*\"", NULL, 0},
+    {"end", FILTER_END, FIELD_CHOICE, IN_CALLS, "== \"unwound\"", call_end_names, CALL_END_COUNT},
+};
+
+enum { FIELD_COUNT = sizeof fields / sizeof *fields };
+
+/* What people call the fields, where spelling alone would not lead to them. */
+static const char *const synonyms[][2] = {
+    {"name", "function"},   {"func", "function"},   {"fn", "function"},
+    {"symbol", "function"}, {"thread", "tid"},      {"user", "uid"},
+    {"comm", "process"},    {"program", "process"}, {"latency", "duration"},
+    {"time", "duration"},   {"total", "duration"},  {"elapsed", "duration"},
+    {"payload", "data"},    {"message", "data"},    {"caller", "stack"},
+    {"parent", "stack"},    {"type", "event_type"}, {"event", "event_type"},
+    {"argument", "arg0"},   {"id", "func_id"},
+};
+
+static size_t smaller(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+/* Swapping two neighbours counts as one edit. Both have at most WORD_MAX characters. */
+static size_t edit_distance(const char *a, const char *b)
+{
+    size_t table[WORD_MAX + 1][WORD_MAX + 1];
+    size_t a_size = strlen(a);
+    size_t b_size = strlen(b);
+    for (size_t i = 0; i <= a_size; i++) {
+        for (size_t j = 0; j <= b_size; j++) {
+            size_t best = i + j;
+            if (i > 0 && j > 0)
+                best = smaller(table[i - 1][j - 1] + (a[i - 1] != b[j - 1]),
+                               smaller(table[i - 1][j], table[i][j - 1]) + 1);
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                best = smaller(best, table[i - 2][j - 2] + 1);
+            table[i][j] = best;
+        }
+    }
+    return table[a_size][b_size];
+}
+
+struct guess {
+    char word[WORD_MAX + 1];
+    const char *best;
+    size_t distance;
+};
+
+static struct guess guess_start(struct text word)
+{
+    struct guess guess = {.distance = SIZE_MAX};
+    for (size_t i = 0; i < word.size && i < WORD_MAX; i++)
+        guess.word[i] = (char)tolower((unsigned char)word.data[i]);
+    return guess;
+}
+
+static void guess_consider(struct guess *guess, const char *spelling, const char *meaning)
+{
+    size_t size = strlen(guess->word);
+    size_t distance = edit_distance(guess->word, spelling);
+    bool near = distance <= 1U + (size > 5) + (size > 9) ||
+                (size > 2 && (strstr(spelling, guess->word) || strstr(guess->word, spelling)));
+    if (near && distance < guess->distance) {
+        guess->best = meaning;
+        guess->distance = distance;
+    }
+}
+
+const char *field_nearest_choice(const struct field *field, struct text word)
+{
+    struct guess guess = guess_start(word);
+    for (size_t i = 0; i < field->choice_count; i++)
+        guess_consider(&guess, field->choices[i], field->choices[i]);
+    return guess.best;
+}
+
+static const char *nearest_field(struct text word)
+{
+    struct guess guess = guess_start(word);
+    for (size_t i = 0; i < sizeof synonyms / sizeof *synonyms; i++) {
+        if (strcmp(guess.word, synonyms[i][0]) == 0)
+            return synonyms[i][1];
+    }
+    for (size_t i = 0; i < FIELD_COUNT; i++)
+        guess_consider(&guess, fields[i].name, fields[i].name);
+    return guess.best;
+}
+
+static void list_add(struct word_list *list, const char *word)
+{
+    size_t size = strlen(list->text);
+    snprintf(list->text + size, sizeof list->text - size, "%s%s", size ? ", " : "", word);
+}
+
+struct word_list field_list_choices(const struct field *field)
+{
+    struct word_list list = {{0}};
+    for (size_t i = 0; i < field->choice_count; i++)
+        list_add(&list, field->choices[i]);
+    return list;
+}
+
+static struct word_list list_fields(enum filter_scope scope)
+{
+    struct word_list list = {{0}};
+    for (size_t i = 0; i < FIELD_COUNT; i++) {
+        if (fields[i].scopes & 1U << scope)
+            list_add(&list, fields[i].name);
+    }
+    return list;
+}
+
+static void fail_out_of_scope(struct lexer *lexer, const char *name, enum filter_scope scope)
+{
+    const char *place = lexer->token.text.data;
+    if (scope == FILTER_RECORDS)
+        lexer_fail(lexer, place, "records have no '%s': it is a field of calls (--view calls)",
+                   name);
+    else if (scope == FILTER_CALLS)
+        lexer_fail(
+            lexer, place,
+            "calls have no '%s': it is a field of records (--view records); a call has 'end'",
+            name);
+    else
+        lexer_fail(lexer, place,
+                   "'%s' is a field of a subscription's view; a list of functions has only %s",
+                   name, list_fields(scope).text);
+}
+
+const struct field *field_find(struct lexer *lexer, enum filter_scope scope)
+{
+    struct text word = lexer->token.text;
+    for (const struct field *field = fields; field < fields + FIELD_COUNT; field++) {
+        if (!text_is(word, field->name))
+            continue;
+        if (field->scopes & 1U << scope)
+            return field;
+        fail_out_of_scope(lexer, field->name, scope);
+        return NULL;
+    }
+    const char *nearest = nearest_field(word);
+    if (nearest)
+        lexer_fail(lexer, word.data, "unknown field '%s': did you mean '%s'?", excerpt(word).text,
+                   nearest);
+    else
+        lexer_fail(lexer, word.data, "unknown field '%s': the fields are %s", excerpt(word).text,
+                   list_fields(scope).text);
+    return NULL;
+}
