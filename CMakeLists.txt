@@ -39,4 +39,33 @@ function(add_part name folder)
   target_include_directories(part_${name} PUBLIC ${view})
 endfunction()
 
+# Sets `result` to the flags with which clang links a program against the library in this build.
+function(producer_flags result)
+  set(includes $<TARGET_PROPERTY:xrayd-producer,INTERFACE_INCLUDE_DIRECTORIES>)
+  set(${result} "-I$<JOIN:${includes},$<SEMICOLON>-I>" $<TARGET_FILE:xrayd-producer>
+      $<TARGET_PROPERTY:xrayd-producer,INTERFACE_LINK_OPTIONS> -pthread PARENT_SCOPE)
+endfunction()
+
+# Makes `target` depend on all that is declared in `folder` and below.
+function(depend_on_folder target folder)
+  get_directory_property(targets DIRECTORY ${folder} BUILDSYSTEM_TARGETS)
+  get_directory_property(children DIRECTORY ${folder} SUBDIRECTORIES)
+  list(REMOVE_ITEM targets ${target})
+  if(targets)
+    add_dependencies(${target} ${targets})
+  endif()
+  foreach(child IN LISTS children)
+    depend_on_folder(${target} ${child})
+  endforeach()
+endfunction()
+
 add_subdirectory(proto)
+
+# Everything but the tests.
+add_custom_target(product)
+depend_on_folder(product ${PROJECT_SOURCE_DIR})
+
+if(XRAYD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
