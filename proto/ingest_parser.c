@@ -94,7 +94,8 @@ static enum ingest_step message_step(struct ingest_parser *parser, struct ingest
 
     const uint8_t *body = parser->held.data + sizeof parser->header;
     memcpy(&parser->body, body, shape->fixed_bytes);
-    parser->rest = (struct ingest_input){body + shape->fixed_bytes, held_bytes - shape->fixed_bytes};
+    parser->rest =
+        (struct ingest_input){body + shape->fixed_bytes, held_bytes - shape->fixed_bytes};
     parser->trace_left_bytes = parser->header.size_bytes - held_bytes;
     parser->held_is_done = true;
     return INGEST_STEP_MESSAGE;

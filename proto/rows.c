@@ -40,7 +40,7 @@ void row_write_record(struct buffer *out, const struct record *record,
     }
 }
 
-void row_begin_call(struct buffer *out, const struct call_row *call)
+void row_begin_call(struct buffer *out, const struct row_call *call)
 {
     pack_array(out, 10);
     pack_uint32(out, call->func_id);
@@ -76,7 +76,7 @@ static void write_histogram(struct buffer *out, const struct histogram *histogra
 }
 
 void row_write_stats(struct buffer *out, uint32_t func_id, const uint32_t *tid,
-                     const struct stats_row *row)
+                     const struct row_stats *row)
 {
     pack_array(out, 11);
     pack_uint32(out, func_id);
@@ -92,7 +92,7 @@ void row_write_stats(struct buffer *out, uint32_t func_id, const uint32_t *tid,
     write_histogram(out, &row->histogram);
 }
 
-void row_write_path(struct buffer *out, const struct path_row *row)
+void row_write_path(struct buffer *out, const struct row_path *row)
 {
     pack_array(out, 5);
     pack_optional(out, row->parent != PATH_NO_PARENT, row->parent);
@@ -110,7 +110,7 @@ void row_write_name(struct buffer *out, uint32_t func_id, const char *name, uint
     pack_uint64(out, address);
 }
 
-void row_write_function(struct buffer *out, const struct function_row *row)
+void row_write_function(struct buffer *out, const struct row_function *row)
 {
     pack_array(out, 6);
     pack_uint32(out, row->func_id);

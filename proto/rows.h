@@ -38,7 +38,7 @@ size_t row_write_plain_records(struct buffer *out, const struct record *records,
 void row_write_record(struct buffer *out, const struct record *record,
                       const struct record_extra *extra, const struct buffer *value);
 
-struct call_row {
+struct row_call {
     uint32_t func_id;
     uint64_t start_ns;
     uint64_t duration_ns;
@@ -52,10 +52,10 @@ struct call_row {
 };
 
 /* Follow it with `event_count` calls of row_write_record(), then row_end_call(). */
-void row_begin_call(struct buffer *out, const struct call_row *call);
+void row_begin_call(struct buffer *out, const struct row_call *call);
 void row_end_call(struct buffer *out, uint64_t events_omitted);
 
-struct stats_row {
+struct row_stats {
     uint64_t count;
     uint64_t total_ns;
     uint64_t self_ns;
@@ -66,11 +66,11 @@ struct stats_row {
 
 /* `tid` is NULL for a row that covers all threads. */
 void row_write_stats(struct buffer *out, uint32_t func_id, const uint32_t *tid,
-                     const struct stats_row *row);
+                     const struct row_stats *row);
 
 #define PATH_NO_PARENT UINT32_MAX
 
-struct path_row {
+struct row_path {
     uint32_t parent;
     uint32_t func_id;
     uint64_t count;
@@ -78,10 +78,10 @@ struct path_row {
     uint64_t self_ns;
 };
 
-void row_write_path(struct buffer *out, const struct path_row *row);
+void row_write_path(struct buffer *out, const struct row_path *row);
 void row_write_name(struct buffer *out, uint32_t func_id, const char *name, uint64_t address);
 
-struct function_row {
+struct row_function {
     uint32_t func_id;
     const char *name;
     uint64_t address;
@@ -90,4 +90,4 @@ struct function_row {
     bool patched;
 };
 
-void row_write_function(struct buffer *out, const struct function_row *row);
+void row_write_function(struct buffer *out, const struct row_function *row);
