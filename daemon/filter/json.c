@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "filter/payload.h"
+#include "proto/pack.h"
 #include "proto/utf8.h"
 
 enum { HEAD_MAX_BYTES = 5, REPLACEMENT_CHARACTER = 0xfffd };
@@ -11,7 +12,6 @@ enum { HEAD_MAX_BYTES = 5, REPLACEMENT_CHARACTER = 0xfffd };
 struct json {
     const char *at;
     const char *end;
-    msgpack_packer *packer;
     struct buffer *out;
 };
 
@@ -65,7 +65,7 @@ static bool move_head(struct buffer *out, size_t body_start, size_t body_end)
     return true;
 }
 
-static bool pack_integer(struct json *json, const char *digits, bool negative)
+static bool convert_integer(struct json *json, const char *digits, bool negative)
 {
     uint64_t magnitude = 0;
     for (; digits < json->at; digits++) {
@@ -74,12 +74,11 @@ static bool pack_integer(struct json *json, const char *digits, bool negative)
             return false;
     }
     if (!negative)
-        return msgpack_pack_uint64(json->packer, magnitude) == 0;
-    return magnitude <= UINT64_C(1) << 63 &&
-           msgpack_pack_int64(json->packer, (int64_t)-magnitude) == 0;
+        return pack_uint64(json->out, magnitude) == 0;
+    return magnitude <= UINT64_C(1) << 63 && pack_int64(json->out, (int64_t)-magnitude) == 0;
 }
 
-static bool pack_real(struct json *json, const char *start)
+static bool convert_real(struct json *json, const char *start)
 {
     size_t size = (size_t)(json->at - start);
     char *terminated = (char *)buffer_reserve(json->out, size + 1);
@@ -88,7 +87,7 @@ static bool pack_real(struct json *json, const char *start)
     memcpy(terminated, start, size);
     terminated[size] = '\0';
     double real = strtod(terminated, NULL);
-    return isfinite(real) && msgpack_pack_double(json->packer, real) == 0;
+    return isfinite(real) && pack_double(json->out, real) == 0;
 }
 
 static bool take_number(struct json *json)
@@ -106,8 +105,8 @@ static bool take_number(struct json *json)
         if (!take_digits(json))
             return false;
     }
-    return (json->at == whole_end && pack_integer(json, start + negative, negative)) ||
-           pack_real(json, start);
+    return (json->at == whole_end && convert_integer(json, start + negative, negative)) ||
+           convert_real(json, start);
 }
 
 static bool take_code_unit(struct json *json, uint32_t *unit)
@@ -180,7 +179,7 @@ static bool take_string(struct json *json)
             return false;
     }
     size_t end = json->out->size;
-    msgpack_pack_str(json->packer, end - start);
+    pack_str(json->out, end - start);
     return move_head(json->out, start, end);
 }
 
@@ -203,9 +202,9 @@ static bool take_container(struct json *json, char closer, unsigned depth)
     }
     size_t end = json->out->size;
     if (closer == '}')
-        msgpack_pack_map(json->packer, count);
+        pack_map(json->out, count);
     else
-        msgpack_pack_array(json->packer, count);
+        pack_array(json->out, count);
     return move_head(json->out, start, end);
 }
 
@@ -218,19 +217,19 @@ static bool take_value(struct json *json, unsigned depth)
     if (take(json, '['))
         return take_container(json, ']', depth + 1);
     if (take_word(json, "true"))
-        return msgpack_pack_true(json->packer) == 0;
+        return pack_true(json->out) == 0;
     if (take_word(json, "false"))
-        return msgpack_pack_false(json->packer) == 0;
+        return pack_false(json->out) == 0;
     if (take_word(json, "null"))
-        return msgpack_pack_nil(json->packer) == 0;
+        return pack_nil(json->out) == 0;
     return take_number(json);
 }
 
-bool json_transcode(struct text text, msgpack_packer *packer)
+bool json_transcode(struct text text, struct buffer *out)
 {
     if (text.size == 0)
         return false;
-    struct json json = {text.data, text.data + text.size, packer, packer->data};
+    struct json json = {text.data, text.data + text.size, out};
     if (!take_value(&json, 0))
         return false;
     skip_space(&json);

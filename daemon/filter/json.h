@@ -4,15 +4,14 @@
  */
 #pragma once
 
-#include <msgpack.h>
-
 #include "filter/glob.h"
+#include "proto/buffer.h"
 
 /*
- * `packer` appends to the `struct buffer` that is its data. Returns false, with part of a value
+ * Appends the value to `out`. Returns false, with part of a value
  * appended, unless the text is one JSON value within PAYLOAD_DEPTH_MAX.
  */
-bool json_transcode(struct text json, msgpack_packer *packer);
+bool json_transcode(struct text json, struct buffer *out);
 
 /* The value of a hexadecimal digit, or -1. */
 static inline int hex_digit(char digit)
