@@ -14,8 +14,8 @@ struct peer {
     msgpack_unpacked frame;
 };
 
-/* `socket` is "ingest.sock", "subscribe.sock" or a path. */
-struct peer *peer_connect(const char *socket);
+/* `name` is "ingest.sock", "subscribe.sock" or a path. */
+struct peer *peer_connect(const char *name);
 void peer_close(struct peer *peer);
 
 /* Each returns false if the other side has closed. */
