@@ -86,8 +86,8 @@ TEST(a_call_meets_the_filters_that_describe_it)
         "end == \"tail-call\" && end != \"open\" && end ~ \"t*\"",
         "data ~ \"*timeout*\" && data == \"read timeout\\x00\\xff\" && data =~ \"time(out)?\"",
         "data.user == 42 && data.user == 43 && data.user != 44 && data.user > 42.5",
-        "data.user == \"42\" && data.user ~ \"4?\" && data.name == \"café\" && data.name ~ "
-        "\"caf?\"",
+        "data.user == \"42\" && data.user ~ \"4?\"",
+        "data.name == \"café\" && data.name ~ \"caf?\"",
         "data.ok == true && data.ok != false && data.none == null && data.name != 1",
         "data.load == 0.1 && data.rate == 0.1 && data.low == -3 && data.low < -2.5e0",
         "data.big == 18446744073709551615 && data.big > 18446744073709551614",
