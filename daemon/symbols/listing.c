@@ -56,7 +56,10 @@ uint32_t listing_add_text(struct listing *listing, const char *text, size_t size
     char *end = (char *)buffer_reserve(texts, room);
     if (!end || texts->failed)
         return listing_fail(listing, "out of memory");
-    utf8_copy(end, room, text, size);
+    if (utf8_valid(text, size))
+        *(char *)mempcpy(end, text, size) = '\0';
+    else
+        utf8_copy(end, room, text, size);
     size_t stored = strlen(end);
     if (stored > LISTING_TEXT_MAX_BYTES)
         return 0;

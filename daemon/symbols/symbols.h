@@ -1,7 +1,8 @@
 /*
  * The instrumented functions of one executable or shared library: ids, names and addresses.
  * A table comes from a descriptor that nobody trusts, and never changes once it is loaded.
- * Equal files share one table, through a cache.
+ * Equal files share one table, through a cache. Files are parsed in a child process, which this
+ * part starts and waits for. Errors and warnings call the file "it".
  */
 #pragma once
 
@@ -50,7 +51,7 @@ size_t symbols_cache_memory_bytes(struct symbols_cache *cache);
 const struct symbols *symbols_load(struct symbols_cache *cache,
                                    const struct symbols_request *request,
                                    char error[SYMBOLS_MESSAGE_BYTES]);
-/* Both are quick, and safe on any thread. */
+/* Both are quick, safe on any thread, and accept NULL. */
 const struct symbols *symbols_retain(const struct symbols *symbols);
 void symbols_release(const struct symbols *symbols);
 
