@@ -5,6 +5,8 @@
 #include <string>
 #include <xray/xray_interface.h>
 
+#pragma clang diagnostic ignored "-Wmissing-prototypes"
+
 #define KEEP __attribute__((noinline, used))
 
 namespace db
@@ -12,6 +14,8 @@ namespace db
 struct Table {
     KEEP Table();
     KEEP int operator[](int row) const;
+
+  private:
     int rows;
 };
 

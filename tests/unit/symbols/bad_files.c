@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -25,6 +26,12 @@ TEST(only_a_regular_file_is_read)
     assert_contains(load_error(file_open("empty")), "empty");
 }
 
+/* AddressSanitizer would end a reader whose malloc() has to fail. */
+static void reader_allow_null(void)
+{
+    ck_assert_int_eq(setenv("ASAN_OPTIONS", "allocator_may_return_null=1", 1), 0);
+}
+
 static const char *const HUGE_STARTS[][2] = {
     {"", "not an ELF binary"},
     {"- { id: 1 }\n", "control characters"},
@@ -39,10 +46,8 @@ TEST_EACH(a_terabyte_of_holes_is_refused, HUGE_STARTS)
     file_write_text("huge",
                     start[0] == '-' ? test_format("%s- { id: 2 }%99999s", start, "") : start);
     ck_assert_int_eq(truncate("huge", TERABYTE), 0);
-    const char *error = load_error(file_open("huge"));
-    /* AddressSanitizer ends a process that asks for this much. */
-    assert_contains(error,
-                    strstr(error, "the process that read it") ? "too large" : HUGE_STARTS[_i][1]);
+    reader_allow_null();
+    assert_contains(load_error(file_open("huge")), HUGE_STARTS[_i][1]);
 }
 
 /* Copies names.cc's binary to "app", with one section's header changed. */
@@ -89,6 +94,7 @@ static const char *const SECTIONS[] = {"xray_instr_map", ".symtab", ".strtab", "
 TEST_EACH(a_section_that_claims_gigabytes_gets_no_memory, SECTIONS)
 {
     struct rusage usage;
+    reader_allow_null();
     section_edit(SECTIONS[_i], claim_compression);
     load_whatever("app");
     section_edit(SECTIONS[_i], claim_gigabytes);
