@@ -61,6 +61,11 @@ endfunction()
 
 add_subdirectory(proto)
 
+add_subdirectory(docs/man)
+add_subdirectory(conf)
+add_subdirectory(systemd)
+include(systemd/debian/package.cmake)
+
 # Everything but the tests.
 add_custom_target(product)
 depend_on_folder(product ${PROJECT_SOURCE_DIR})

@@ -1,0 +1,22 @@
+# The Debian package. Whatever prefix the build was given, the package's is /usr.
+set(CPACK_GENERATOR DEB)
+set(CPACK_SET_DESTDIR ON)
+set(CPACK_INSTALL_PREFIX /usr)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS
+    OWNER_READ OWNER_WRITE OWNER_EXECUTE GROUP_READ GROUP_EXECUTE WORLD_READ WORLD_EXECUTE)
+set(CPACK_PACKAGE_CONTACT "The xrayd project")
+set(CPACK_PACKAGE_DESCRIPTION
+"xrayd streams the LLVM XRay records of running programs to subscribers.
+This package has the daemon and its systemd units, the xrayctl command, and
+the libraries for traced programs and for subscribers.")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_DEPENDS init-system-helpers)
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "clang, libclang-rt-dev, pkgconf")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+foreach(file conffiles postinst prerm postrm)
+  list(APPEND CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_LIST_DIR}/${file})
+endforeach()
+include(CPack)
