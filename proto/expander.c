@@ -69,7 +69,7 @@ static bool read_record(struct expander *expander, struct fdr_record *record)
 
     expander->fault = fdr_decode(&live_format, bytes, record);
     if (!expander->fault && record->payload_bytes > RECORD_PAYLOAD_MAX_BYTES)
-        expander->fault = "an event is larger than 4 MiB";
+        expander->fault = FDR_EVENT_TOO_LARGE;
     if (record->kind == FDR_BUFFER_EXTENTS)
         expander->fault = "a thread's stream has no place for a BufferExtents record";
     if (expander->fault)

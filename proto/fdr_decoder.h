@@ -15,6 +15,8 @@ struct fdr_format {
     enum fdr_order order;
 };
 
+#define FDR_EVENT_TOO_LARGE "an event is larger than 4 MiB"
+
 /* Stands beside enum fdr_metadata_kind in a record's `kind`. */
 enum { FDR_FUNCTION = 128 };
 

@@ -29,7 +29,7 @@ static void report_too_large(const struct fdr_reader *reader, const struct fdr_r
         .tid = reader->file.tid,
         .lost = 1,
         .cause = GAP_LIMIT,
-        .detail = "an event is larger than 4 MiB",
+        .detail = FDR_EVENT_TOO_LARGE,
         .offset = offset,
     };
     reader->expansion->base_tsc += (uint64_t)event->delta;
@@ -77,7 +77,14 @@ static void follow_buffer(struct fdr_reader *reader, const struct fdr_record *re
 static void take_record(struct fdr_reader *reader, const struct fdr_record *record, uint64_t end)
 {
     follow_buffer(reader, record);
+    struct batcher *batcher = &reader->expansion->batcher;
+    uint32_t cpu = batcher->cpu;
+    bool has_own_cpu = record->has_own_tsc && reader->header->version == 4;
+    if (has_own_cpu)
+        batcher_switch(batcher, batcher->pid, batcher->tid, record->cpu);
     const char *fault = expansion_take(reader->expansion, record);
+    if (has_own_cpu)
+        batcher_switch(batcher, batcher->pid, batcher->tid, cpu);
     if (fault)
         report_damage(reader, fdr_file_reject(&reader->file, end - FDR_METADATA_BYTES, fault));
 }

@@ -90,22 +90,34 @@ static void write_event(struct buffer *out, struct fdr_writer *writer, const str
     buffer_append(out, payload->data, payload->size_bytes);
 }
 
+void fdr_write_cpu(struct buffer *out, struct fdr_writer *writer, uint32_t cpu, uint64_t tsc)
+{
+    if (cpu == writer->cpu)
+        return;
+    writer->cpu = cpu;
+    writer->base_tsc = tsc;
+    write_metadata(out, fdr_new_cpu((uint16_t)cpu, tsc));
+}
+
+void fdr_write_record(struct buffer *out, struct fdr_writer *writer, const struct record *record,
+                      const struct record_extra *extra)
+{
+    if (record_is_event(record))
+        write_event(out, writer, record, extra);
+    else
+        write_function(out, writer, record);
+    if (record->kind == RECORD_ENTER_ARG)
+        write_arguments(out, extra);
+}
+
 void fdr_write_batch(struct buffer *out, struct fdr_writer *writer,
                      const struct record_batch *batch)
 {
-    if (batch->count > 0 && batch->cpu != writer->cpu) {
-        writer->cpu = batch->cpu;
-        writer->base_tsc = batch->records[0].tsc;
-        write_metadata(out, fdr_new_cpu((uint16_t)writer->cpu, writer->base_tsc));
-    }
+    fdr_write_cpu(out, writer, batch->cpu, batch->records[0].tsc);
     for (size_t i = 0; i < batch->count; i++) {
         const struct record *record = &batch->records[i];
-        if (record_is_event(record))
-            write_event(out, writer, record, &batch->extras[record->extra]);
-        else
-            write_function(out, writer, record);
-        if (record->kind == RECORD_ENTER_ARG)
-            write_arguments(out, &batch->extras[record->extra]);
+        fdr_write_record(out, writer, record,
+                         record->kind >= RECORD_ENTER_ARG ? &batch->extras[record->extra] : NULL);
     }
 }
 

@@ -27,6 +27,11 @@ void fdr_write_preamble(struct buffer *out, struct fdr_writer *writer);
 /* Fills in the first record of a buffer of `size_bytes` in all. */
 void fdr_write_extents(uint8_t start[FDR_METADATA_BYTES], uint64_t size_bytes);
 
+/* Says where the next records ran, if that is news. `tsc` is the first one's. */
+void fdr_write_cpu(struct buffer *out, struct fdr_writer *writer, uint32_t cpu, uint64_t tsc);
+/* Reads `extra` only for the kinds that have one. */
+void fdr_write_record(struct buffer *out, struct fdr_writer *writer, const struct record *record,
+                      const struct record_extra *extra);
 /* Takes the batch's cpu, but neither its pid nor its tid. */
 void fdr_write_batch(struct buffer *out, struct fdr_writer *writer,
                      const struct record_batch *batch);
