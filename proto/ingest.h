@@ -116,6 +116,7 @@ struct ring_file_header {
     uint64_t rings_offset;
     uint64_t epoch;
     uint64_t dropped;
+    uint32_t exited; /* 1 once the process has begun an orderly exit. */
 };
 
 struct ring_slot {

@@ -1,0 +1,56 @@
+/*
+ * Events for programs that xrayd traces. Linking the library is enough to trace function calls;
+ * this header is needed only to log events. See xrayd-producer(3).
+ */
+#ifndef XRAYD_PRODUCER_H
+#define XRAYD_PRODUCER_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#pragma GCC visibility push(default)
+#endif
+
+/* A larger event is dropped, and counted as lost. */
+#define XRAYD_EVENT_MAX_BYTES 1048576
+#define XRAYD_EVENT_NAME_MAX_BYTES 127
+
+enum xrayd_encoding {
+    XRAYD_ENCODING_BYTES,
+    XRAYD_ENCODING_TEXT,
+    XRAYD_ENCODING_JSON,
+    XRAYD_ENCODING_MSGPACK
+};
+
+/*
+ * Copy `size` bytes into the calling thread's trace, if anyone subscribes.
+ * They leave errno alone, and are safe in signal handlers.
+ */
+void xrayd_event(const void *data, size_t size);
+void xrayd_typed_event(uint16_t type, const void *data, size_t size);
+
+/*
+ * Gives a typed event a name, which is copied, and says how subscribers should decode its payload.
+ * Call it once, at any time before the first such event. Not for signal handlers.
+ *
+ * Returns 0, or one of these, and leaves errno alone:
+ *   EINVAL  the name is missing, empty or too long, or the encoding is unknown
+ *   EEXIST  the type already has a different description
+ *   ENOSPC  1,024 types are already described
+ */
+int xrayd_describe_event(uint16_t type, const char *name, enum xrayd_encoding encoding);
+
+#if defined(__GNUC__)
+#pragma GCC visibility pop
+#endif
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,120 @@
+#include "record/frames.h"
+
+/*
+ * Two slots this close are on one stack, for a stack with less room than this below a traced frame
+ * would be about to overflow in the handlers.
+ */
+enum { SAME_STACK_BYTES = 1024 };
+
+/* Two calls from one function have return addresses about this close. */
+enum { SAME_CALLER_BYTES = 32 << 10 };
+
+/* No function has id 0. */
+enum { FRAME_GONE = 0 };
+
+enum answer { UNKNOWN, YES, NO };
+
+/* What is known on the way through the frames, from the oldest to the newest. */
+struct inquiry {
+    const struct frames *frames;
+    uintptr_t slot;      /* Where the thread is now. */
+    uintptr_t free_from; /* The lowest slot known to be free on the thread's present stack. */
+    uintptr_t reused;    /* A slot whose caller has made another call since, or 0. */
+    enum answer plain;   /* stack_is_plain, which is slow, for `slot`. */
+};
+
+static bool inquiry_is_plain(struct inquiry *inquiry)
+{
+    if (inquiry->plain == UNKNOWN)
+        inquiry->plain = stack_is_plain(&inquiry->frames->stack, inquiry->slot) ? YES : NO;
+    return inquiry->plain == YES;
+}
+
+/*
+ * Each later frame was opened while this one's slot was checked and intact, and so before its
+ * caller made the call that now holds the slot.
+ */
+static bool frame_was_replaced(const struct frames *frames, const struct frame *frame)
+{
+    uintptr_t distance = *frame->witness - frame->return_address + SAME_CALLER_BYTES;
+    return frames->top - frame < FRAMES_CHECKED && distance < 2 * (uintptr_t)SAME_CALLER_BYTES;
+}
+
+static bool frame_is_gone(struct inquiry *inquiry, const struct frame *frame)
+{
+    if (frame->slot <= inquiry->slot && frame->slot + SAME_STACK_BYTES >= inquiry->free_from) {
+        if (frame->slot < inquiry->free_from)
+            inquiry->free_from = frame->slot;
+        return true;
+    }
+    if (*frame->witness != frame->return_address) {
+        if (frame->slot > inquiry->reused && frame_was_replaced(inquiry->frames, frame))
+            inquiry->reused = frame->slot;
+        return true;
+    }
+    return (frame->slot < inquiry->slot || frame->slot < inquiry->reused) &&
+           stack_contains(&inquiry->frames->stack, frame->slot) && inquiry_is_plain(inquiry);
+}
+
+static void frames_compact(struct frames *frames)
+{
+    struct frame *kept = &frames->list[FRAMES_CHECKED - 1];
+    for (const struct frame *frame = kept + 1; frame <= frames->top; frame++) {
+        if (frame->id == FRAME_GONE || ++kept == frame)
+            continue;
+        kept->slot = frame->slot;
+        kept->return_address = frame->return_address;
+        kept->witness =
+            frame->witness == &frame->return_address ? &kept->return_address : frame->witness;
+        kept->id = frame->id;
+    }
+    frames->top = kept;
+}
+
+void frames_clear(struct frames *frames)
+{
+    for (int i = 0; i < FRAMES_CHECKED; i++) {
+        frames->list[i].slot = UINTPTR_MAX;
+        frames->list[i].witness = &frames->list[i].return_address;
+    }
+    frames->top = &frames->list[FRAMES_CHECKED - 1];
+}
+
+/* Sets the slot of each frame that is gone to 0, and says whether there was one. */
+static bool frames_mark(struct frames *frames, uint32_t exiting_id, uintptr_t slot)
+{
+    struct inquiry inquiry = {.frames = frames, .slot = slot, .free_from = slot};
+    bool marked = false;
+    for (struct frame *frame = &frames->list[FRAMES_CHECKED]; frame <= frames->top; frame++) {
+        if (frame->slot == slot && frame->id == exiting_id)
+            frame->id = FRAME_GONE;
+        else if (frame_is_gone(&inquiry, frame))
+            frame->slot = 0;
+        else
+            continue;
+        marked = true;
+    }
+    return marked;
+}
+
+void frames_update(struct frames *frames, uint32_t id, bool entering, uintptr_t slot,
+                   frames_unwound_fn *unwound, void *context)
+{
+    if (entering ? frames_try_enter(frames, id, slot) : frames_try_exit(frames, id, slot))
+        return;
+    bool unwatched = frames_depth(frames) == FRAMES_MAX && slot < frames->top->slot;
+    if (unwatched && !entering)
+        return;
+
+    if (frames_mark(frames, entering ? FRAME_GONE : id, slot)) {
+        for (struct frame *frame = frames->top; frame >= &frames->list[FRAMES_CHECKED]; frame--) {
+            if (frame->slot == 0) {
+                unwound(context, frame->id);
+                frame->id = FRAME_GONE;
+            }
+        }
+        frames_compact(frames);
+    }
+    if (entering)
+        frames_push(frames, id, slot);
+}

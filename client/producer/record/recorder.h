@@ -1,0 +1,119 @@
+/*
+ * Writes one thread's records into its ring, as FDR version 5.
+ *
+ * All of this folder runs inside XRay's trampolines, which save few registers. So it is compiled
+ * to use only the general ones, and it calls nothing in libc.
+ */
+#pragma once
+
+#include "proto/fdr.h"
+#include "record/clock.h"
+#include "record/frames.h"
+#include "record/ring.h"
+#include "record/tracing.h"
+
+/* XRay's kinds of sled. The first four are also FDR's kinds of function record. */
+enum sled_kind {
+    SLED_ENTER,
+    SLED_EXIT,
+    SLED_TAIL_EXIT,
+    SLED_ENTER_ARG,
+    SLED_CUSTOM_EVENT,
+    SLED_TYPED_EVENT,
+    SLED_FUNCTION_KINDS = SLED_CUSTOM_EVENT,
+};
+
+/* After a pause this long, about 1 ms, a record takes the slow path, which wakes the sender. */
+enum { RECORDER_PAUSE_TICKS = 1 << 21 };
+
+struct recorder {
+    /* While a record is being written, a stack address of its handler. Otherwise 0. */
+    _Atomic uintptr_t busy;
+    uint64_t epoch;
+    _Atomic uint64_t limit; /* The fast path may start a record before this position. */
+    uintptr_t base;         /* Up to `limit`, a position's address is `base` plus the position. */
+    uint64_t ticks;         /* Of the last record. */
+    const volatile uint32_t *cpu_location;
+    uint32_t cpu;
+    bool interrupted; /* A record was left half written, so `ticks` and `cpu` may be wrong. */
+    uint64_t dropped_noted;
+    struct ring ring;
+    struct frames frames;
+};
+
+/* For each object, whether each of its functions is patched. NULL for an unused object number. */
+extern _Atomic uint8_t *_Atomic recorder_patched[FDR_OBJECTS_MAX];
+
+/* Makes the recorder, whose ring is mapped, the calling thread's. */
+void recorder_adopt(struct recorder *recorder);
+
+/* Starts a stream in `epoch`. */
+void recorder_begin(struct recorder *recorder, uint64_t epoch);
+
+/* These take a recorder that recorder_try_enter or recorder_reenter has made busy, and leave it. */
+void recorder_function(struct recorder *recorder, uint32_t id, enum sled_kind kind, uintptr_t slot,
+                       uint64_t argument);
+void recorder_event(struct recorder *recorder, enum fdr_metadata_kind kind, uint16_t type,
+                    const void *data, size_t size_bytes);
+
+/*
+ * For a recorder that was found busy. Either a signal handler has interrupted a record: then this
+ * one is counted as lost, and the result is false. Or such a handler has jumped away for good.
+ */
+bool recorder_reenter(struct recorder *recorder, uintptr_t stack_address);
+
+static inline bool recorder_try_enter(struct recorder *recorder, uintptr_t stack_address)
+{
+    if (__builtin_expect(atomic_load_explicit(&recorder->busy, memory_order_relaxed) != 0, false))
+        return false;
+    atomic_store_explicit(&recorder->busy, stack_address, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    return true;
+}
+
+static inline void recorder_leave(struct recorder *recorder)
+{
+    atomic_store_explicit(&recorder->busy, 0, memory_order_release);
+}
+
+static inline bool sled_kind_enters(enum sled_kind kind)
+{
+    return kind == SLED_ENTER || kind == SLED_ENTER_ARG;
+}
+
+/* The ordinary case of recorder_function. If it returns false, nothing has changed. */
+static inline __attribute__((always_inline)) bool
+recorder_try_function(struct recorder *recorder, uint32_t id, enum sled_kind kind, uintptr_t slot,
+                      uint64_t argument)
+{
+    typedef uint64_t word __attribute__((aligned(1), may_alias));
+
+    uint64_t head = atomic_load_explicit(&recorder->ring.head, memory_order_relaxed);
+    if (__builtin_expect(head >= atomic_load_explicit(&recorder->limit, memory_order_relaxed) ||
+                             recorder->epoch !=
+                                 atomic_load_explicit(&tracing.epoch, memory_order_relaxed) ||
+                             recorder->cpu != *recorder->cpu_location,
+                         false))
+        return false;
+    uint64_t now = clock_tsc();
+    uint64_t delta = now - recorder->ticks;
+    if (__builtin_expect(delta >= RECORDER_PAUSE_TICKS, false))
+        return false;
+    if (sled_kind_enters(kind) ? !frames_try_enter(&recorder->frames, id, slot)
+                               : !frames_try_exit(&recorder->frames, id, slot))
+        return false;
+
+    recorder->ticks = now;
+    word *words = (word *)(recorder->base + head);
+    words[0] = fdr_function(id, kind, (uint32_t)delta);
+    head += FDR_FUNCTION_BYTES;
+    if (kind == SLED_ENTER_ARG) {
+        struct fdr_metadata record = fdr_metadata(FDR_CALL_ARGUMENT, argument, 0);
+        words[1] = record.low;
+        words[2] = record.high;
+        head += FDR_METADATA_BYTES;
+    }
+    ring_publish(&recorder->ring, head);
+    recorder_leave(recorder);
+    return true;
+}
