@@ -5,7 +5,7 @@
 #pragma once
 
 #include "proto/frame_reader.h"
-#include "subscriber/id_map.h"
+#include "proto/id_map.h"
 
 /* Lasts until a `names` frame gives its id another name, or its process is removed. */
 struct function {
@@ -31,6 +31,7 @@ struct process {
     struct timebase clock;
     void *user; /* The view's own. */
 
+    struct function *nameless; /* Stands in for any function when memory has run out. */
     struct id_map functions;
     struct id_map threads;
     struct id_map event_types;

@@ -10,6 +10,7 @@ struct connection {
     int fd; /* -1 when closed. */
     struct frame_reader *reader;
     char dir[sizeof(struct sockaddr_un)]; /* Where the daemon was found. */
+    bool absent;                          /* The failure was that no daemon listens. */
     char error[512];                      /* After a failure, a sentence that says why. */
 };
 

@@ -7,5 +7,13 @@ __attribute__((format(printf, 1, 2))) void message(const char *format, ...);
 /* Prints a filter's fault, then the filter with a caret under `column`, which counts from 1. */
 void message_filter_fault(const char *fault, const char *filter, unsigned column);
 
-/* Returns `pointer`. If that is NULL, says that memory ran out and exits with STATUS_FAILURE. */
-__attribute__((returns_nonnull)) void *allocated(void *pointer);
+/* Says that memory ran out, and exits with STATUS_FAILURE. */
+_Noreturn void message_out_of_memory(void);
+
+/* Returns `pointer`, or does the above if it is NULL. */
+static inline void *allocated(void *pointer)
+{
+    if (!pointer)
+        message_out_of_memory();
+    return pointer;
+}

@@ -4,12 +4,16 @@
 #include "subscriber/request.h"
 #include "xrayctl/core/command.h"
 
+struct option_spec;
+
+/* Stores `text` in the target. Returns NULL, or what was expected, as "a whole number". */
+typedef const char *option_parser(const struct option_spec *spec, const char *text);
+
 struct option_spec {
     const char *name;  /* With no dashes. NULL ends a list. */
     const char *value; /* What --help calls the value. NULL for a flag, or with `choices`. */
     const char *help;
-    /* Stores `text` in `target`. Returns NULL, or what was expected, as "a whole number". */
-    const char *(*parse)(const struct option_spec *spec, const char *text);
+    option_parser *parse;
     void *target;
     const char *const *choices; /* For option_choice(), with NULL last. */
     char letter;

@@ -19,6 +19,8 @@ struct output {
 /* `path` is borrowed; NULL and "-" are standard output. Says why if it returns false. */
 bool output_open(struct output *output, const char *path);
 void output_flush(struct output *output);
+/* Flushes, then writes these bytes with no copy. */
+void output_write(struct output *output, const void *bytes, size_t size);
 /*
  * Flushes and closes. Returns `status`, or STATUS_FAILURE after saying why a write failed.
  * A reader that closed its pipe is no failure.

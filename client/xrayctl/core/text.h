@@ -25,6 +25,8 @@ char *text_write_u64(char *at, uint64_t value);
 void text_escaped(struct buffer *out, const void *bytes, size_t size);
 /* The same for a string. */
 void text_name(struct buffer *out, const char *name);
+/* The same, padded to `width` and followed by two spaces. */
+void text_column(struct buffer *out, const char *name, int width);
 /* In double quotes, with quotes and backslashes escaped too. */
 void text_quoted(struct buffer *out, const void *bytes, size_t size);
 /* A quoted CSV field that a spreadsheet will not take for a formula. */
@@ -32,6 +34,8 @@ void text_csv(struct buffer *out, const char *string);
 
 /* Whether a terminal would act on the character rather than show it. */
 bool text_is_control(uint32_t code_point);
+/* How many columns a terminal gives the character. */
+size_t text_width(uint32_t code_point);
 
 struct short_text {
     char text[32];

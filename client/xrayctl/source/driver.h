@@ -1,11 +1,12 @@
 /* What a kind of source implements, and what source.c offers it. Views do not need this. */
 #pragma once
 
+#include "subscriber/clock.h"
 #include "xrayctl/source/source.h"
 
 /* `self` is what create() returned. */
 struct source_driver {
-    /* Returns NULL after saying why. */
+    /* Returns NULL after saying why, and may choose the exit status with source_fail(). */
     void *(*create)(struct source *source, const struct options *options);
     /*
      * Starts a subscription in place of any earlier one, which a refusal leaves alone. Delivers
@@ -29,8 +30,6 @@ void source_watch(struct source *source, int fd);
 void source_unwatch(struct source *source, int fd);
 /* A step follows within `delay_ms`. Any step cancels this, so ask again in each. */
 void source_wake(struct source *source, uint64_t delay_ms);
-/* The monotonic clock. */
-uint64_t source_now_ms(void);
 
 /*
  * Hands the frame that `reader` has just returned to the catalog, which is one host's, and to
@@ -42,6 +41,9 @@ bool source_deliver(struct source *source, struct catalog *catalog, struct frame
 void source_disconnected(struct source *source);
 /* Tells the view to forget each of the catalog's processes, and empties it. */
 void source_forget(struct source *source, struct catalog *catalog);
+
+/* Whether the view's results go to standard output. */
+bool source_prints_to_stdout(const struct source *source);
 
 __attribute__((format(printf, 2, 3))) void source_say(struct source *source, const char *format,
                                                       ...);

@@ -22,7 +22,7 @@ typedef void frame_handler(void *context, struct process *process, const struct 
 /* All members are optional. */
 struct view {
     void *context;
-    /* By type. Warnings, and gaps, that have no handler go to standard error. */
+    /* By type. Warnings, gaps and mutings that have no handler go to standard error. */
     frame_handler *on[FRAME_TYPE_COUNT];
     /* Gets every frame, before its handler. `records` rows are decoded only for a handler. */
     frame_handler *raw;
@@ -34,9 +34,11 @@ struct view {
     struct output *output;
     /* The source stops, and hands over no more frames, once this is true. */
     const bool *done;
+    /* Leaves names out of the catalog, so that each function goes by its id. */
+    bool anonymous;
 };
 
-/* Opens, steps to the end, and closes. Returns the exit status. */
+/* Opens, steps to the end, and closes. Returns the exit status. It also asks, as with `ps`. */
 int source_run(const struct options *options, const struct request *request,
                const struct view *view);
 
@@ -79,7 +81,3 @@ bool source_resubscribe(struct source *source, const struct request *request,
 
 /* The directory of the daemon's sockets, or NULL if there is no daemon. */
 const char *source_dir(const struct source *source);
-
-/* Asks the running daemon a question, such as `ps`, and reads to its end. Returns the status. */
-int source_ask(const struct options *options, const struct request *request,
-               const struct view *view);

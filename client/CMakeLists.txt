@@ -1,0 +1,3 @@
+add_subdirectory(producer)
+add_subdirectory(subscriber)
+add_subdirectory(xrayctl)

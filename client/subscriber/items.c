@@ -1,0 +1,135 @@
+#include "subscriber/items.h"
+
+_Static_assert((int)XRAYD_TYPED_EVENT == RECORD_TYPED_EVENT && (int)XRAYD_END_OPEN == CALL_OPEN &&
+                   XRAYD_ANY_THREAD == FRAME_NONE && XRAYD_LOST_UNKNOWN == GAP_LOST_UNKNOWN,
+               "the public values are those of the protocol");
+
+size_t items_count(const struct frame *frame)
+{
+    switch (frame->type) {
+    case FRAME_SUBSCRIBED:
+    case FRAME_PROCESS:
+    case FRAME_GAP:
+    case FRAME_WARNING:
+        return 1;
+    case FRAME_RECORDS:
+    case FRAME_CALLS:
+    case FRAME_MUTED:
+        return frame->count;
+    default:
+        return 0;
+    }
+}
+
+static const struct xrayd_process *present_process(struct xrayd_process *out,
+                                                   const struct process *process, uint32_t pid)
+{
+    *out = (struct xrayd_process){
+        .pid = pid ? pid : process->pid,
+        .uid = process->facts.uid,
+        .name = process->facts.name,
+        .state = process->facts.state,
+        .replayed = process->facts.replayed,
+        .has_unix_time = process->clock.has_unix_time,
+        .ticks_per_second = process->clock.ticks_per_second,
+    };
+    return out;
+}
+
+static const struct xrayd_record *present_record(struct xrayd_record *out, struct process *process,
+                                                 const struct record_row *row, uint32_t cpu)
+{
+    *out = (struct xrayd_record){
+        .kind = row->kind,
+        .cpu = cpu,
+        .tsc = row->tsc,
+        .time_ns = timebase_time_ns(&process->clock, row->tsc),
+        .unwound = row->unwound,
+    };
+    if (row->kind < RECORD_CUSTOM_EVENT) {
+        out->function = process_function(process, row->id)->name;
+        out->func_id = row->id;
+        out->args = row->args;
+        out->arg_count = row->size;
+        return out;
+    }
+    out->data = row->payload;
+    out->data_size = row->size;
+    if (row->kind == RECORD_TYPED_EVENT) {
+        const struct event_type *type = process_event_type(process, row->id);
+        out->event_type = row->id;
+        out->event_name = type ? type->name : NULL;
+    }
+    return out;
+}
+
+static const struct xrayd_call *present_call(struct item_space *space, struct process *process,
+                                             const struct call_row *row)
+{
+    const char **stack = (void *)buffer_reserve(&space->stack, row->depth * sizeof *stack);
+    struct xrayd_record *events =
+        (void *)buffer_reserve(&space->events, row->event_count * sizeof *events);
+    const struct xrayd_record **pointers =
+        (void *)buffer_reserve(&space->event_pointers, row->event_count * sizeof(void *));
+    if (!stack || !events || !pointers)
+        return NULL;
+
+    for (size_t i = 0; i < row->depth; i++)
+        stack[i] = process_function(process, row->stack[i])->name;
+    for (size_t i = 0; i < row->event_count; i++)
+        pointers[i] = present_record(&events[i], process, &row->events[i], row->cpu);
+    space->call = (struct xrayd_call){
+        .function = process_function(process, row->func_id)->name,
+        .func_id = row->func_id,
+        .end = row->end,
+        .start_ns = row->start_ns,
+        .duration_ns = row->duration_ns,
+        .self_ns = row->self_ns,
+        .args = row->args,
+        .arg_count = row->arg_count,
+        .stack = stack,
+        .depth = row->depth,
+        .events = pointers,
+        .event_count = row->event_count,
+        .events_omitted = row->events_omitted,
+    };
+    return &space->call;
+}
+
+const struct xrayd_item *items_get(struct item_space *space, struct process *process,
+                                   const struct frame *frame, size_t index)
+{
+    struct xrayd_item *item = &space->item;
+    *item = (struct xrayd_item){.type = XRAYD_ITEM_SUBSCRIBED, .tid = frame->tid};
+    if (process)
+        item->process = present_process(&space->process, process, frame->pid);
+
+    if (frame->type == FRAME_GAP) {
+        item->type = XRAYD_ITEM_GAP;
+        item->lost = frame->gap.lost;
+        item->text = frame->gap.cause_name;
+    } else if (frame->type == FRAME_WARNING) {
+        item->type = XRAYD_ITEM_WARNING;
+        item->text = frame->notice.message;
+    } else if (process && frame->type == FRAME_RECORDS) {
+        item->type = XRAYD_ITEM_RECORD;
+        item->record = present_record(&space->record, process, &frame->records[index], frame->cpu);
+    } else if (process && frame->type == FRAME_CALLS) {
+        item->type = XRAYD_ITEM_CALL;
+        item->call = present_call(space, process, &frame->calls[index]);
+        return item->call ? item : NULL;
+    } else if (process && frame->type == FRAME_MUTED) {
+        item->type = XRAYD_ITEM_MUTED;
+        item->text = process_function(process, frame->muted[index])->name;
+    } else if (frame->type == FRAME_PROCESS) {
+        item->type = XRAYD_ITEM_PROCESS;
+    }
+    return item;
+}
+
+void items_release(struct item_space *space)
+{
+    buffer_release(&space->stack);
+    buffer_release(&space->events);
+    buffer_release(&space->event_pointers);
+}

@@ -1,0 +1,95 @@
+#include "subscriber/request.h"
+
+#include "proto/pack.h"
+#include "proto/sockets.h"
+
+/* A small map, whose first byte holds the count of its keys. */
+struct map_writer {
+    struct buffer *out;
+    uint8_t keys;
+};
+
+static struct buffer *key(struct map_writer *map, const char *name)
+{
+    map->keys++;
+    pack_text(map->out, name);
+    return map->out;
+}
+
+static void put_text(struct map_writer *map, const char *name, const char *text)
+{
+    if (text)
+        pack_text(key(map, name), text);
+}
+
+static void put_list(struct map_writer *map, const char *name, struct string_list list)
+{
+    if (list.count > 0)
+        pack_array(key(map, name), list.count);
+    for (size_t i = 0; i < list.count; i++)
+        pack_text(map->out, list.items[i]);
+}
+
+static void put_flag(struct map_writer *map, const char *name, bool flag)
+{
+    if (flag)
+        pack_true(key(map, name));
+}
+
+void request_encode(const struct request *request, struct buffer *out)
+{
+    size_t start = out->size;
+    struct map_writer map = {.out = out};
+    pack_map(out, 0);
+
+    put_text(&map, "op", request->op ? request->op : "subscribe");
+    if (!request->op)
+        pack_int(key(&map, "protocol"), SUBSCRIBE_VERSION);
+    put_text(&map, "view", request->view);
+    put_text(&map, "filter", request->filter);
+    put_list(&map, "functions", request->functions);
+    put_list(&map, "skip", request->skip);
+    if (request->budget_percent != 0)
+        pack_double(key(&map, "budget"), request->budget_percent);
+    if (request->view && strcmp(request->view, "stats") == 0)
+        pack_uint64(key(&map, "interval_ms"), request->interval_ms);
+    put_flag(&map, "by_thread", request->by_thread);
+    put_flag(&map, "paths", request->paths);
+    put_flag(&map, "slowest", request->slowest);
+    if (request->events > 0)
+        pack_uint32(key(&map, "events"), request->events);
+
+    if (!out->failed)
+        out->data[start] |= map.keys;
+}
+
+const char *request_parse_decimal(const char *text, double *value)
+{
+    double digits = 0;
+    double divisor = 1;
+    bool fraction = false;
+    bool any = false;
+    for (; (*text >= '0' && *text <= '9') || (*text == '.' && !fraction); text++) {
+        if (*text == '.') {
+            fraction = true;
+            continue;
+        }
+        digits = 10 * digits + (*text - '0');
+        divisor *= fraction ? 10 : 1;
+        any = true;
+    }
+    *value = digits / divisor;
+    return any ? text : NULL;
+}
+
+bool request_parse_budget(const char *text, double *percent)
+{
+    double value = 0;
+    if (strcmp(text, "off") != 0) {
+        const char *rest = request_parse_decimal(text, &value);
+        if (!rest || (*rest && strcmp(rest, "%") != 0) || !(value > 0 && value <= 100))
+            return false;
+    }
+    *percent = value;
+    return true;
+}

@@ -1,0 +1,13 @@
+add_part(xrayctl .)
+target_link_libraries(part_xrayctl PUBLIC part_subscriber)
+
+file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_source_files_properties(source/launch.c PROPERTIES
+  COMPILE_DEFINITIONS LIB_FROM_BIN="${lib_from_bin}")
+
+add_executable(xrayctl main.c)
+target_link_libraries(xrayctl PRIVATE part_xrayctl)
+
+install(TARGETS xrayctl)
+install(FILES completion.bash
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME xrayctl)

@@ -1,0 +1,57 @@
+#include <inttypes.h>
+#include <pwd.h>
+#include <stdio.h>
+
+#include "xrayctl/core/listing.h"
+#include "xrayctl/print/json_rows.h"
+
+static void put_user(struct buffer *out, uint32_t uid)
+{
+    char number[16];
+    snprintf(number, sizeof number, "%" PRIu32, uid);
+    const struct passwd *user = getpwuid(uid);
+    text_column(out, user ? user->pw_name : number, 10);
+}
+
+static void print_process(void *context, struct process *process, const struct frame *frame)
+{
+    struct listing *listing = context;
+    struct buffer *out = &listing->output.text;
+    const struct process_facts *facts = &frame->process;
+    listing_begin_row(listing,
+                      "    pid  user        functions  patched         records        lost  name");
+    if (listing->json) {
+        json_row_notice(out, process, frame);
+        return;
+    }
+    text_printf(out, "%7" PRIu32 "  ", frame->pid);
+    put_user(out, facts->uid);
+    text_printf(out, "%9s  %7s  %14s  %10s  ", text_count(facts->functions).text,
+                text_count(facts->patched).text, text_count(facts->records).text,
+                text_count(facts->lost).text);
+    text_name(out, facts->name);
+    if (facts->replayed)
+        text_put(out, "  (replayed)");
+    else if (facts->functions == 0)
+        text_put(out, "  (nothing is instrumented: see clang's -fxray-instruction-threshold=1)");
+    text_char(out, '\n');
+}
+
+static int run(int argc, char **argv)
+{
+    struct options options;
+    options_parse(&options, &ps_command, NULL, argc, argv);
+    return listing_run(&options, "ps", (struct view){.on[FRAME_PROCESS] = print_process},
+                       "no process that you may see is connected. A program connects if it is "
+                       "built with clang -fxray-instrument and linked with xrayd-producer");
+}
+
+const struct command ps_command = {
+    .name = "ps",
+    .summary = "List the processes that are connected to the daemon",
+    .examples = "xrayctl ps\n"
+                "xrayctl ps --format json\n",
+    .formats = listing_formats,
+    .takes = TAKES_OUTPUT,
+    .run = run,
+};

@@ -1,0 +1,51 @@
+# Completion for xrayctl. It reads the program's --help, so it knows every command and option.
+
+_xrayctl_reply() {
+    mapfile -t COMPREPLY < <(compgen "$@")
+}
+
+# Completes the value of option $2, if help text $1 says that it takes one.
+_xrayctl_value() {
+    local pattern=" $2(, --[a-z-]+)? ([^ ]+)"
+    [[ $(grep '^ *-' <<<"$1" | sed -E 's/^ +/ /; s/  .*//') =~ $pattern ]] || return 1
+    local value=${BASH_REMATCH[2]%%$'\n'*}
+    case $value in
+    '') return 1 ;;
+    *'|'*) _xrayctl_reply -W "${value//|/ }" -- "$3" ;;
+    DIR) compopt -o dirnames 2>/dev/null ;;
+    FILE | TRACE) compopt -o default 2>/dev/null ;;
+    esac
+    return 0
+}
+
+_xrayctl() {
+    local program=${COMP_WORDS[0]/#\~/$HOME} word=${COMP_WORDS[COMP_CWORD]}
+    local option=${COMP_WORDS[COMP_CWORD - 1]} help i
+    COMPREPLY=()
+
+    for ((i = 2; i < COMP_CWORD; i++)); do
+        [[ ${COMP_WORDS[i]} == -- ]] || continue
+        ((i + 1 == COMP_CWORD)) && _xrayctl_reply -c -- "$word"
+        compopt -o default 2>/dev/null
+        return 0
+    done
+    if ((COMP_CWORD == 1)) || [[ $option == help ]]; then
+        help=$("$program" --help | sed -n '/^Commands:/,/^$/s/^  \([a-z-]*\) .*/\1/p')
+        _xrayctl_reply -W "$help --help --version" -- "$word"
+        return 0
+    fi
+
+    # Bash splits --format=json at the equals sign.
+    [[ $word == = ]] && word=
+    [[ $option == = ]] && option=${COMP_WORDS[COMP_CWORD - 2]}
+    help=$("$program" "${COMP_WORDS[1]}" --help 2>/dev/null)
+    [[ $option =~ ^-[a-z-]+$ ]] && _xrayctl_value "$help" "$option" "$word" && return 0
+    if [[ $word == -* ]]; then
+        _xrayctl_reply -W "$(sed -n 's/^  \(-., \|    \)\(--[a-z-]*\).*/\2/p' <<<"$help")" -- "$word"
+    else
+        compopt -o default 2>/dev/null
+    fi
+    return 0
+}
+
+complete -F _xrayctl xrayctl

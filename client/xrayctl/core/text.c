@@ -1,0 +1,197 @@
+#include "xrayctl/core/text.h"
+
+#include <inttypes.h>
+#include <locale.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <time.h>
+#include <wchar.h>
+
+#include "proto/timebase.h"
+#include "proto/utf8.h"
+
+void text_printf(struct buffer *out, const char *format, ...)
+{
+    for (size_t room = 128;;) {
+        char *at = (char *)buffer_reserve(out, room);
+        if (!at)
+            return;
+        va_list arguments;
+        va_start(arguments, format);
+        int size = vsnprintf(at, room, format, arguments);
+        va_end(arguments);
+        if (size < (int)room) {
+            out->size += size > 0 ? (size_t)size : 0;
+            return;
+        }
+        room = (size_t)size + 1;
+    }
+}
+
+void text_spaces(struct buffer *out, size_t count)
+{
+    uint8_t *at = buffer_reserve(out, count);
+    if (at) {
+        memset(at, ' ', count);
+        out->size += count;
+    }
+}
+
+/* The eight decimal digits of `value` as bytes from 0 to 9, the first in the lowest. */
+static uint64_t eight_digits(uint64_t value)
+{
+    uint64_t fours = value / 10000 | value % 10000 << 32;
+    uint64_t hundreds = (fours * 10486 >> 20) & UINT64_C(0x0000007f0000007f);
+    uint64_t twos = hundreds | (fours - 100 * hundreds) << 16;
+    uint64_t tens = (twos * 103 >> 10) & UINT64_C(0x000f000f000f000f);
+    return tens | (twos - 10 * tens) << 8;
+}
+
+static char *write_digits(char *at, uint64_t value, bool padded)
+{
+    uint64_t digits = eight_digits(value);
+    unsigned zeros = padded ? 0 : (unsigned)__builtin_ctzll(digits | UINT64_C(1) << 56) / 8;
+    digits = (digits | UINT64_C(0x3030303030303030)) >> 8 * zeros;
+    memcpy(at, &digits, sizeof digits);
+    return at + sizeof digits - zeros;
+}
+
+char *text_write_u64(char *at, uint64_t value)
+{
+    const uint64_t group = 100000000;
+    if (value < group)
+        return write_digits(at, value, false);
+    uint64_t upper = value / group;
+    if (upper >= group)
+        at = write_digits(at, upper / group, false);
+    at = write_digits(at, upper % group, upper >= group);
+    return write_digits(at, value % group, true);
+}
+
+void text_u64(struct buffer *out, uint64_t value)
+{
+    char *at = (char *)buffer_reserve(out, TEXT_U64_BYTES);
+    if (at)
+        out->size += (size_t)(text_write_u64(at, value) - at);
+}
+
+bool text_is_control(uint32_t code_point)
+{
+    return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0) ||
+           (code_point >= 0x2028 && code_point <= 0x202e) ||
+           (code_point >= 0x2066 && code_point <= 0x2069);
+}
+
+size_t text_width(uint32_t code_point)
+{
+    locale_t utf8 = code_point < 0x80 ? NULL : newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+    if (!utf8)
+        return 1;
+    locale_t before = uselocale(utf8);
+    int width = wcwidth((wchar_t)code_point);
+    uselocale(before);
+    freelocale(utf8);
+    return width < 0 ? 1 : (size_t)width;
+}
+
+static void escape_byte(struct buffer *out, uint8_t byte)
+{
+    static const char hex[] = "0123456789abcdef";
+    if (byte == '\n' || byte == '\t' || byte == '\r')
+        text_put(out, byte == '\n' ? "\\n" : byte == '\t' ? "\\t" : "\\r");
+    else
+        buffer_append(out, (char[]){'\\', 'x', hex[byte >> 4], hex[byte & 15]}, 4);
+}
+
+/* Each of `special` gets `mark` before it. */
+static void escape(struct buffer *out, const uint8_t *bytes, size_t size, const char *special,
+                   char mark)
+{
+    for (size_t at = 0; at < size;) {
+        uint32_t code_point = 0;
+        size_t length = utf8_decode(bytes + at, size - at, &code_point);
+        if (length == 0 || text_is_control(code_point)) {
+            escape_byte(out, bytes[at++]);
+            continue;
+        }
+        if (*special && strchr(special, bytes[at]))
+            text_char(out, mark);
+        buffer_append(out, bytes + at, length);
+        at += length;
+    }
+}
+
+void text_escaped(struct buffer *out, const void *bytes, size_t size)
+{
+    escape(out, bytes, size, "", 0);
+}
+
+void text_name(struct buffer *out, const char *name)
+{
+    text_escaped(out, name, strlen(name));
+}
+
+void text_column(struct buffer *out, const char *name, int width)
+{
+    size_t at = out->size;
+    text_name(out, name);
+    for (uint32_t code_point = 0; at < out->size && !out->failed;) {
+        at += utf8_decode(out->data + at, out->size - at, &code_point);
+        width -= (int)text_width(code_point);
+    }
+    text_spaces(out, 2 + (size_t)(width > 0 ? width : 0));
+}
+
+void text_quoted(struct buffer *out, const void *bytes, size_t size)
+{
+    text_char(out, '"');
+    escape(out, bytes, size, "\"\\", '\\');
+    text_char(out, '"');
+}
+
+void text_csv(struct buffer *out, const char *string)
+{
+    char first = string[strspn(string, " ")];
+    text_put(out, first && strchr("=+-@", first) ? "\"'" : "\"");
+    escape(out, (const uint8_t *)string, strlen(string), "\"", '"');
+    text_char(out, '"');
+}
+
+struct short_text text_duration(uint64_t ns, bool ticks)
+{
+    static const char *const units[][4] = {{" ns", " us", " ms", " s"},
+                                           {" ticks", "k ticks", "M ticks", "G ticks"}};
+    double value = (double)ns;
+    size_t unit = 0;
+    for (; value >= 999.5 && unit < 3; unit++)
+        value /= 1000;
+
+    struct short_text result;
+    int decimals = unit == 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
+    snprintf(result.text, sizeof result.text, "%.*f%s", decimals, value, units[ticks][unit]);
+    return result;
+}
+
+struct short_text text_count(uint64_t count)
+{
+    char digits[TEXT_U64_BYTES];
+    size_t size = (size_t)(text_write_u64(digits, count) - digits);
+    struct short_text result = {0};
+    for (size_t i = 0, at = 0; i < size; i++) {
+        if (i > 0 && (size - i) % 3 == 0)
+            result.text[at++] = ',';
+        result.text[at++] = digits[i];
+    }
+    return result;
+}
+
+struct short_text text_time_of_day(uint64_t unix_ns)
+{
+    time_t seconds = (time_t)(unix_ns / NS_PER_SECOND);
+    struct tm local = {0};
+    localtime_r(&seconds, &local);
+    struct short_text result;
+    snprintf(result.text, sizeof result.text, "%02d:%02d:%02d.%06" PRIu64, local.tm_hour,
+             local.tm_min, local.tm_sec, unix_ns % NS_PER_SECOND / NS_PER_US);
+    return result;
+}

@@ -1,0 +1,56 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "xrayctl/core/command.h"
+#include "xrayctl/core/message.h"
+#include "xrayctl/core/signals.h"
+
+static const struct command *const commands[] = {
+#define COMMAND(name) &name##_command,
+#include "xrayctl/commands/list.h"
+#undef COMMAND
+    NULL,
+};
+
+static void print_help(FILE *to)
+{
+    fputs("Usage: xrayctl COMMAND [OPTIONS] [-- CMD ARGS]\n\n"
+          "Live function tracing for programs built with clang -fxray-instrument.\n\n"
+          "Commands:\n",
+          to);
+    for (size_t i = 0; commands[i]; i++)
+        fprintf(to, "  %-11s %s\n", commands[i]->name, commands[i]->summary);
+    fputs("\nExamples:\n"
+          "  xrayctl account -- ./app\n"
+          "  xrayctl subscribe --view calls --filter 'duration > 5ms'\n\n"
+          "`xrayctl COMMAND --help` lists a command's options.\n",
+          to);
+}
+
+static int run(int argc, char **argv)
+{
+    for (size_t i = 0; commands[i]; i++)
+        if (strcmp(argv[0], commands[i]->name) == 0)
+            return commands[i]->run(argc, argv);
+    message("'%s' is not a command. `xrayctl --help` lists them", argv[0]);
+    return STATUS_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    signals_init();
+    if (argc < 2) {
+        print_help(stderr);
+        return STATUS_USAGE;
+    }
+    bool help = strcmp(argv[1], "help") == 0;
+    if (help && argc > 2)
+        return run(2, (char *[]){argv[2], "--help", NULL});
+    if (help || strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0)
+        print_help(stdout);
+    else if (strcmp(argv[1], "--version") == 0)
+        puts("xrayctl " XRAYD_VERSION);
+    else
+        return run(argc - 1, argv + 1);
+    return fflush(stdout) == 0 ? STATUS_OK : STATUS_FAILURE;
+}

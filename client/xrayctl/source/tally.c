@@ -1,0 +1,46 @@
+#include "xrayctl/source/tally.h"
+
+void tally_add(struct tally *tally, const struct frame *frame)
+{
+    switch (frame->type) {
+    case FRAME_PROCESS:
+        tally->processes++;
+        break;
+    case FRAME_RECORDS:
+    case FRAME_CALLS:
+    case FRAME_STATS:
+    case FRAME_PATHS:
+        tally->rows += frame->count;
+        break;
+    case FRAME_GAP:
+        tally->damaged |= frame->gap.cause == GAP_DAMAGED;
+        tally->explained = true;
+        break;
+    case FRAME_WARNING:
+        tally->explained |= strcmp(frame->notice.code, "symbols") != 0;
+        break;
+    case FRAME_END:
+        tally->filtered += frame->end.filtered;
+        break;
+    default:
+        break;
+    }
+}
+
+const char *tally_explain(const struct tally *tally, const struct options *options,
+                          const struct request *request)
+{
+    if (tally->rows > 0 || tally->explained || tally->processes == 0)
+        return NULL;
+    if (request->filter)
+        return tally->filtered > 0 ? "nothing matched the filter"
+                                   : "nothing was recorded that the filter could match";
+    if (request->functions.count > 0 || request->skip.count > 0)
+        return "none of the chosen functions was called";
+    if (options->file)
+        return request->view && strcmp(request->view, "records") != 0
+                   ? "the trace holds no whole call"
+                   : "the trace holds no records";
+    return "no instrumented function ran. clang leaves out small functions unless it is given "
+           "-fxray-instruction-threshold=1";
+}

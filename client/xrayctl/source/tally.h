@@ -1,0 +1,18 @@
+/* Counts what a source has delivered, so that losses and an empty result can be explained. */
+#pragma once
+
+#include "subscriber/catalog.h"
+#include "xrayctl/core/options.h"
+
+struct tally {
+    uint64_t processes;
+    uint64_t rows;
+    uint64_t filtered;
+    bool explained; /* A warning or a gap has already said what is wrong. */
+    bool damaged;
+};
+
+void tally_add(struct tally *tally, const struct frame *frame);
+/* Why a subscription that has ended gave nothing. NULL if it gave something, or has said why. */
+const char *tally_explain(const struct tally *tally, const struct options *options,
+                          const struct request *request);
