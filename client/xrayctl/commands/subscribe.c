@@ -1,7 +1,8 @@
 #include "xrayctl/print/printer.h"
 
-static const char *const formats[] = {"text", "json", "msgpack", NULL};
-static const struct printer *const printers[] = {&text_printer, &json_printer, &msgpack_printer};
+static const char *const formats[] = {"text", "json", "yaml", "msgpack", NULL};
+static const struct printer *const printers[] = {&text_printer, &json_printer, &yaml_printer,
+                                                 &msgpack_printer};
 static const char *const views[] = {"records", "calls", NULL};
 
 /* Handlers get this as their context, and printers know only its first member. */
@@ -116,5 +117,6 @@ const struct command subscribe_command = {
         "xrayctl subscribe --functions 'db::*' --format json --duration 10s -o db.jsonl\n",
     .formats = formats,
     .takes = TAKES_VIEW,
+    .prints_as_it_reads = true,
     .run = run,
 };

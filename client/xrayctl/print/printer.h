@@ -26,4 +26,5 @@ struct printer {
 
 extern const struct printer text_printer;
 extern const struct printer json_printer;
+extern const struct printer yaml_printer;
 extern const struct printer msgpack_printer;

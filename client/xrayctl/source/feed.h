@@ -11,3 +11,5 @@ typedef int feed_function(const struct options *options, const char *dir);
 
 /* Becomes the command of `-- CMD`. */
 feed_function launch_feed;
+/* Sends the trace of --file and its maps; without --file, only the map of --instr-map. */
+feed_function replay_feed;

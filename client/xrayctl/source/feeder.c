@@ -20,7 +20,7 @@ enum {
 
 static feed_function *feed_for(const struct options *options)
 {
-    return options->launch ? launch_feed : NULL;
+    return options->launch ? launch_feed : replay_feed;
 }
 
 bool feeder_open(struct feeder *feeder, struct source *source, const struct options *options)
@@ -35,7 +35,7 @@ bool feeder_open(struct feeder *feeder, struct source *source, const struct opti
         /* Orphans become xrayctl's children, which is how it learns of them. */
         prctl(PR_SET_CHILD_SUBREAPER, 1);
     }
-    return feed_for(options) && private_daemon_start(&feeder->daemon);
+    return private_daemon_start(&feeder->daemon);
 }
 
 const char *feeder_obstacle(const struct feeder *feeder)

@@ -1,0 +1,29 @@
+#include "xrayctl/core/options.h"
+#include "xrayctl/replay/replay.h"
+
+static int run(int argc, char **argv)
+{
+    struct replay replay = {.show_progress = true, .report_damage = true};
+    const struct option_spec own[] = {
+        {.name = "instr-map",
+         .value = "FILE",
+         .help = "The binary or YAML map that names the trace's functions",
+         .parse = option_text,
+         .target = &replay.instr_map},
+        {0},
+    };
+    struct options options;
+    options_parse(&options, &send_command, own, argc, argv);
+    replay.dir = options.dir;
+    replay.path = options.operand;
+    return replay_run(&replay);
+}
+
+const struct command send_command = {
+    .name = "send",
+    .summary = "Replay a trace into the running daemon",
+    .examples = "xrayctl send xray-log.server.Ab12Cd --instr-map ./server\n"
+                "zcat trace.xray.gz | xrayctl send -\n",
+    .operand = "TRACE",
+    .run = run,
+};

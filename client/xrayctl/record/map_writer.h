@@ -1,0 +1,14 @@
+/* The YAML maps of one recorded process, which grow line by line. Functions that fail set errno. */
+#pragma once
+
+#include "proto/frame_reader.h"
+#include "xrayctl/record/annotations.h"
+
+/* Zero it, and set `trace_path`, which is borrowed. */
+struct map_writer {
+    const char *trace_path;
+    uint32_t begun_objects; /* A bit for each map that exists. */
+};
+
+bool map_writer_annotate(struct map_writer *writer, struct annotation annotation);
+bool map_writer_add_names(struct map_writer *writer, const struct function_row *rows, size_t count);

@@ -1,0 +1,30 @@
+/*
+ * The NAME.xray of one recorded process. Each thread's records are gathered into large buffers,
+ * and the file only ever grows by whole ones, so it can be read at any time.
+ */
+#pragma once
+
+#include "proto/frame_reader.h"
+#include "proto/id_map.h"
+
+/* Zero it, and set `path`, which is borrowed. Functions that fail set errno. */
+struct trace_file {
+    const char *path;
+    uint64_t size_bytes;
+    uint64_t ticks_per_second;
+    uint64_t record_count;
+    uint32_t buffer_count;
+    size_t gathered_bytes;
+    struct id_map threads;
+};
+
+/* Fails with EEXIST rather than replace a file. */
+bool trace_file_create(struct trace_file *file);
+void trace_file_release(struct trace_file *file);
+
+bool trace_file_add_records(struct trace_file *file, const struct frame *frame);
+bool trace_file_add_gap(struct trace_file *file, const struct gap *gap);
+bool trace_file_add_clock(struct trace_file *file, uint32_t pid, const struct timebase *clock);
+
+/* Writes all that is gathered. If the disk fills up, the file ends with whole records and a gap. */
+bool trace_file_flush(struct trace_file *file);

@@ -1,0 +1,15 @@
+/* Plays the part of a producer for a trace in a file or a pipe. */
+#pragma once
+
+#include <stdbool.h>
+
+struct replay {
+    const char *dir;       /* Of the daemon's sockets, or NULL for the default. */
+    const char *path;      /* "-" is standard input. With NULL only the map is sent. */
+    const char *instr_map; /* Or NULL. */
+    bool show_progress;
+    bool report_damage; /* No view of ours will, so report it, and return STATUS_DAMAGED. */
+};
+
+/* Returns once the daemon has taken it all, with an exit status. Says what went wrong. */
+int replay_run(const struct replay *replay);
