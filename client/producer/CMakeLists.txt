@@ -17,9 +17,6 @@ set(common_sources ${handler_sources} ${other_sources} ${PROJECT_SOURCE_DIR}/pro
 
 # XRay's trampolines save few registers, so handlers may use no vector register and no libc.
 set(handler_options -O2 -mgeneral-regs-only -ffreestanding -fno-stack-protector)
-if(CMAKE_C_COMPILER_ID STREQUAL "GNU")
-  list(APPEND handler_options -fno-tree-loop-distribute-patterns)
-endif()
 set_source_files_properties(${handler_sources} PROPERTIES COMPILE_OPTIONS "${handler_options}")
 
 add_library(producer_common OBJECT ${common_sources})

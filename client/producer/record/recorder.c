@@ -5,8 +5,8 @@
 enum {
     /* An entry with its argument, or an unwound exit with its note. */
     CALL_MAX_BYTES = FDR_FUNCTION_BYTES + FDR_METADATA_BYTES,
-    /* What may come before a record: a note of drops, and a new CPU or time. */
-    PROLOGUE_MAX_BYTES = 2 * FDR_METADATA_BYTES,
+    /* What may come before a record: those deferred, a note of drops, and a new CPU or time. */
+    PROLOGUE_MAX_BYTES = 2 * DEFERRED_BYTES + 2 * FDR_METADATA_BYTES,
     /* The fast path gives way this often, to see whether the sender should be woken. */
     STRETCH_BYTES = 128 << 10,
     WAKE_BACKLOG_BYTES = 512 << 10,
@@ -47,17 +47,30 @@ static void draft_cpu(struct draft *draft, uint32_t cpu)
     draft->recorder->cpu = cpu;
 }
 
+/* The ticks since the last record. If they do not fit, a record of the time comes first. */
 static uint32_t draft_delta(struct draft *draft)
 {
+    if (draft->now - draft->recorder->ticks > INT32_MAX)
+        draft_note(draft, FDR_NOTE_NONE, 0);
     uint64_t delta = draft->now - draft->recorder->ticks;
     draft->recorder->ticks = draft->now;
     return (uint32_t)delta;
 }
 
-static void draft_function(struct draft *draft, uint32_t id, enum sled_kind kind)
+static void draft_function(struct draft *draft, uint32_t id, enum sled_kind kind, uint64_t argument)
 {
     uint64_t record = fdr_function(id, kind, draft_delta(draft));
     draft_bytes(draft, &record, sizeof record);
+    if (kind == SLED_ENTER_ARG)
+        draft_metadata(draft, fdr_metadata(FDR_CALL_ARGUMENT, argument, 0));
+}
+
+static void draft_event(struct draft *draft, enum sled_kind kind, uint16_t type, const void *data,
+                        size_t size_bytes)
+{
+    enum fdr_metadata_kind fdr_kind = kind == SLED_TYPED_EVENT ? FDR_TYPED_EVENT : FDR_CUSTOM_EVENT;
+    draft_metadata(draft, fdr_event(fdr_kind, (uint32_t)size_bytes, draft_delta(draft), type));
+    draft_bytes(draft, data, size_bytes);
 }
 
 /* A frame of a function that is no longer patched may well have returned unseen. */
@@ -67,7 +80,7 @@ static void draft_unwound(void *context, uint32_t id)
     if (!patched || !atomic_load(&patched[id & ((1 << FDR_OBJECT_SHIFT) - 1)]))
         return;
     draft_note(context, FDR_NOTE_UNWOUND, 0);
-    draft_function(context, id, SLED_EXIT);
+    draft_function(context, id, SLED_EXIT, 0);
 }
 
 static uint32_t recorder_read_cpu(const struct recorder *recorder)
@@ -75,22 +88,59 @@ static uint32_t recorder_read_cpu(const struct recorder *recorder)
     return recorder->cpu_location == &recorder->cpu ? clock_cpu() : *recorder->cpu_location;
 }
 
+static bool recorder_has_new_drops(struct recorder *recorder)
+{
+    return atomic_load(&recorder->ring.dropped) != recorder->dropped_noted;
+}
+
+static void deferred_drop(struct recorder *recorder)
+{
+    uint32_t end_bytes = atomic_load(&recorder->deferred.used_bytes);
+    while (deferred_take(&recorder->deferred, end_bytes)) {
+        ring_drop(&recorder->ring);
+        ring_owe(&recorder->ring, -1);
+    }
+}
+
+/* A handler's calls have all returned, so they need no frames; unless some records are missing. */
+static void draft_deferred(struct draft *draft)
+{
+    struct recorder *recorder = draft->recorder;
+    uint32_t end_bytes = atomic_load(&recorder->deferred.used_bytes);
+    if (recorder_has_new_drops(recorder)) {
+        deferred_drop(recorder);
+        return;
+    }
+    const struct deferred_record *record;
+    while ((record = deferred_take(&recorder->deferred, end_bytes))) {
+        /* The interrupted record may have read the clock after the handler had run. */
+        draft->now = record->ticks > recorder->ticks ? record->ticks : recorder->ticks;
+        if (record->kind < SLED_FUNCTION_KINDS)
+            draft_function(draft, record->id, record->kind, record->argument);
+        else
+            draft_event(draft, record->kind, (uint16_t)record->id, record + 1,
+                        record->payload_bytes);
+        ring_owe(&recorder->ring, -1);
+    }
+}
+
 static struct draft draft_start(struct recorder *recorder)
 {
-    struct draft draft = {recorder, atomic_load(&recorder->ring.head), clock_ticks()};
+    struct draft draft = {.recorder = recorder, .head = atomic_load(&recorder->ring.head)};
+    if (!deferred_is_empty(&recorder->deferred))
+        draft_deferred(&draft);
+    draft.now = clock_ticks();
 
-    uint64_t dropped = atomic_load(&recorder->ring.dropped);
-    if (dropped != recorder->dropped_noted) {
-        draft_note(&draft, FDR_NOTE_DROPPED, dropped);
-        recorder->dropped_noted = dropped;
+    /* The note also sets the time, and the CPU is stated again, in case a record was abandoned. */
+    uint32_t cpu = recorder_read_cpu(recorder);
+    bool has_drops = recorder_has_new_drops(recorder);
+    if (has_drops) {
+        recorder->dropped_noted = atomic_load(&recorder->ring.dropped);
+        draft_note(&draft, FDR_NOTE_DROPPED, recorder->dropped_noted);
         frames_clear(&recorder->frames);
     }
-    uint32_t cpu = recorder_read_cpu(recorder);
-    if (cpu != recorder->cpu || recorder->interrupted)
+    if (has_drops || cpu != recorder->cpu)
         draft_cpu(&draft, cpu);
-    else if (draft.now - recorder->ticks > INT32_MAX)
-        draft_note(&draft, FDR_NOTE_NONE, 0);
-    recorder->interrupted = false;
     return draft;
 }
 
@@ -109,9 +159,9 @@ static void recorder_open_fast_path(struct recorder *recorder, uint64_t head, ui
     recorder->base = (uintptr_t)recorder->ring.bytes - lap;
     atomic_store_explicit(&recorder->limit, end - CALL_MAX_BYTES, memory_order_relaxed);
 
-    /* A signal handler may have dropped a record, and closed the path, since the draft began. */
+    /* A signal handler may have closed the path since the draft began. */
     atomic_signal_fence(memory_order_seq_cst);
-    if (atomic_load(&recorder->ring.dropped) != recorder->dropped_noted)
+    if (recorder_has_new_drops(recorder) || !deferred_is_empty(&recorder->deferred))
         recorder_close_fast_path(recorder);
 }
 
@@ -134,6 +184,7 @@ void recorder_adopt(struct recorder *recorder)
 {
     recorder->ring.tid = kernel_tid();
     recorder->frames.stack = stack_find();
+    recorder->deferred.words = recorder->deferred_words;
     recorder->cpu_location = clock_cpu_location();
     if (!recorder->cpu_location)
         recorder->cpu_location = &recorder->cpu;
@@ -142,6 +193,7 @@ void recorder_adopt(struct recorder *recorder)
 
 void recorder_begin(struct recorder *recorder, uint64_t epoch)
 {
+    deferred_drop(recorder);
     ring_begin(&recorder->ring, epoch);
     frames_clear(&recorder->frames);
     recorder->dropped_noted = recorder->ring.dropped_at_start;
@@ -183,7 +235,10 @@ static bool recorder_is_wanted(struct recorder *recorder)
     return epoch != 0;
 }
 
-/* Whether there is room for a record of that size, and for the exit of every open frame. */
+/*
+ * Whether there is room for a record of that size, if not 0, and for the exit of every open frame.
+ * If there is not, and anyone would have wanted it, the record is counted as lost.
+ */
 static bool recorder_reserve(struct recorder *recorder, size_t size_bytes)
 {
     while (recorder_is_wanted(recorder)) {
@@ -192,63 +247,106 @@ static bool recorder_reserve(struct recorder *recorder, size_t size_bytes)
         if (atomic_load(&recorder->ring.head) + needed_bytes <= ring_end(&recorder->ring))
             return true;
         if (!atomic_load(&tracing.lossless)) {
-            recorder_drop(recorder);
+            if (size_bytes > 0)
+                recorder_drop(recorder);
             break;
         }
         recorder_wait(recorder);
     }
+    if (!deferred_is_empty(&recorder->deferred))
+        deferred_drop(recorder);
     return false;
 }
 
-void recorder_function(struct recorder *recorder, uint32_t id, enum sled_kind kind, uintptr_t slot,
-                       uint64_t argument)
+void recorder_catch_up(struct recorder *recorder, uintptr_t frame)
 {
+    while (!deferred_is_empty(&recorder->deferred) && recorder_try_enter(recorder, frame)) {
+        if (recorder_reserve(recorder, 0)) {
+            struct draft draft = draft_start(recorder);
+            draft_publish(&draft);
+        }
+        recorder_leave(recorder);
+    }
+}
+
+static bool record_was_abandoned(struct recorder *recorder, uintptr_t frame)
+{
+    const struct stack *stack = &recorder->frames.stack;
+    uintptr_t busy = atomic_load(&recorder->busy);
+    if (frame == busy)
+        return true;
+    if (stack_contains(stack, busy) && frame + SIGNAL_FRAME_MIN_BYTES < busy)
+        return false;
+    return stack_is_plain(stack, frame);
+}
+
+/* False if a signal handler has interrupted a record that will go on. */
+static bool recorder_enter(struct recorder *recorder, uintptr_t frame)
+{
+    if (recorder_try_enter(recorder, frame))
+        return true;
+    if (!record_was_abandoned(recorder, frame))
+        return false;
+    atomic_store(&recorder->busy, frame);
+    atomic_store(&recorder->deferred.adding, false);
+    if (atomic_load(&tracing.epoch) != 0)
+        recorder_drop(recorder);
+    return true;
+}
+
+static void recorder_defer(struct recorder *recorder, struct deferred_record *record,
+                           const void *payload)
+{
+    if (atomic_load(&tracing.epoch) == 0)
+        return;
+    record->ticks = clock_ticks();
+    if (deferred_add(&recorder->deferred, record, payload)) {
+        ring_owe(&recorder->ring, 1);
+        recorder_close_fast_path(recorder);
+    } else {
+        recorder_drop(recorder);
+    }
+}
+
+void recorder_function(struct recorder *recorder, uintptr_t frame, uint32_t id, enum sled_kind kind,
+                       uintptr_t slot, uint64_t argument)
+{
+    if (!recorder_enter(recorder, frame)) {
+        struct deferred_record record = {.argument = argument, .id = id, .kind = kind};
+        recorder_defer(recorder, &record, NULL);
+        return;
+    }
     if (recorder_reserve(recorder, CALL_MAX_BYTES)) {
         struct draft draft = draft_start(recorder);
         frames_update(&recorder->frames, id, sled_kind_enters(kind), slot, draft_unwound, &draft);
-        draft_function(&draft, id, kind);
-        if (kind == SLED_ENTER_ARG)
-            draft_metadata(&draft, fdr_metadata(FDR_CALL_ARGUMENT, argument, 0));
+        draft_function(&draft, id, kind, argument);
         draft_publish(&draft);
     }
     recorder_leave(recorder);
+    recorder_catch_up(recorder, frame);
 }
 
-void recorder_event(struct recorder *recorder, enum fdr_metadata_kind kind, uint16_t type,
+void recorder_event(struct recorder *recorder, uintptr_t frame, enum sled_kind kind, uint16_t type,
                     const void *data, size_t size_bytes)
 {
-    if (size_bytes > XRAYD_EVENT_MAX_BYTES || (!data && size_bytes > 0)) {
+    bool is_valid = size_bytes <= XRAYD_EVENT_MAX_BYTES && (data || size_bytes == 0);
+    if (!recorder_enter(recorder, frame)) {
+        /* The largest size can never be deferred, and so is counted as lost. */
+        struct deferred_record record = {.id = type,
+                                         .kind = kind,
+                                         .payload_bytes =
+                                             is_valid ? size_bytes : XRAYD_EVENT_MAX_BYTES};
+        recorder_defer(recorder, &record, data);
+        return;
+    }
+    if (!is_valid) {
         if (recorder_is_wanted(recorder))
             recorder_drop(recorder);
     } else if (recorder_reserve(recorder, FDR_METADATA_BYTES + size_bytes)) {
         struct draft draft = draft_start(recorder);
-        draft_metadata(&draft, fdr_event(kind, (uint32_t)size_bytes, draft_delta(&draft), type));
-        draft_bytes(&draft, data, size_bytes);
+        draft_event(&draft, kind, type, data, size_bytes);
         draft_publish(&draft);
     }
     recorder_leave(recorder);
-}
-
-static bool record_was_abandoned(struct recorder *recorder, uintptr_t stack_address)
-{
-    const struct stack *stack = &recorder->frames.stack;
-    uintptr_t busy = atomic_load(&recorder->busy);
-    if (stack_address == busy)
-        return true;
-    if (stack_contains(stack, busy) && stack_address + SIGNAL_FRAME_MIN_BYTES < busy)
-        return false;
-    return stack_is_plain(stack, stack_address);
-}
-
-bool recorder_reenter(struct recorder *recorder, uintptr_t stack_address)
-{
-    if (atomic_load(&tracing.epoch) == 0)
-        return false;
-    /* The loss is this record if the other goes on, and the other if it does not. */
-    recorder_drop(recorder);
-    if (!record_was_abandoned(recorder, stack_address))
-        return false;
-    atomic_store(&recorder->busy, stack_address);
-    recorder->interrupted = true;
-    return true;
+    recorder_catch_up(recorder, frame);
 }

@@ -7,7 +7,9 @@
 #pragma once
 
 #include "proto/fdr.h"
+#include "record/bytes.h"
 #include "record/clock.h"
+#include "record/deferred.h"
 #include "record/frames.h"
 #include "record/ring.h"
 #include "record/tracing.h"
@@ -35,10 +37,11 @@ struct recorder {
     uint64_t ticks;         /* Of the last record. */
     const volatile uint32_t *cpu_location;
     uint32_t cpu;
-    bool interrupted; /* A record was left half written, so `ticks` and `cpu` may be wrong. */
     uint64_t dropped_noted;
     struct ring ring;
+    struct deferred deferred;
     struct frames frames;
+    uint64_t deferred_words[DEFERRED_BYTES / sizeof(uint64_t)];
 };
 
 /* For each object, whether each of its functions is patched. NULL for an unused object number. */
@@ -50,23 +53,23 @@ void recorder_adopt(struct recorder *recorder);
 /* Starts a stream in `epoch`. */
 void recorder_begin(struct recorder *recorder, uint64_t epoch);
 
-/* These take a recorder that recorder_try_enter or recorder_reenter has made busy, and leave it. */
-void recorder_function(struct recorder *recorder, uint32_t id, enum sled_kind kind, uintptr_t slot,
-                       uint64_t argument);
-void recorder_event(struct recorder *recorder, enum fdr_metadata_kind kind, uint16_t type,
+/*
+ * These write any record, from the handler whose stack frame is at `frame`. If the recorder is
+ * busy, either a signal handler has interrupted a record, or such a handler has jumped away.
+ */
+void recorder_function(struct recorder *recorder, uintptr_t frame, uint32_t id, enum sled_kind kind,
+                       uintptr_t slot, uint64_t argument);
+void recorder_event(struct recorder *recorder, uintptr_t frame, enum sled_kind kind, uint16_t type,
                     const void *data, size_t size_bytes);
 
-/*
- * For a recorder that was found busy. Either a signal handler has interrupted a record: then this
- * one is counted as lost, and the result is false. Or such a handler has jumped away for good.
- */
-bool recorder_reenter(struct recorder *recorder, uintptr_t stack_address);
+/* Writes what signal handlers have deferred. */
+void recorder_catch_up(struct recorder *recorder, uintptr_t frame);
 
-static inline bool recorder_try_enter(struct recorder *recorder, uintptr_t stack_address)
+static inline bool recorder_try_enter(struct recorder *recorder, uintptr_t frame)
 {
     if (__builtin_expect(atomic_load_explicit(&recorder->busy, memory_order_relaxed) != 0, false))
         return false;
-    atomic_store_explicit(&recorder->busy, stack_address, memory_order_relaxed);
+    atomic_store_explicit(&recorder->busy, frame, memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst);
     return true;
 }
@@ -74,6 +77,7 @@ static inline bool recorder_try_enter(struct recorder *recorder, uintptr_t stack
 static inline void recorder_leave(struct recorder *recorder)
 {
     atomic_store_explicit(&recorder->busy, 0, memory_order_release);
+    atomic_signal_fence(memory_order_seq_cst);
 }
 
 static inline bool sled_kind_enters(enum sled_kind kind)
@@ -81,30 +85,28 @@ static inline bool sled_kind_enters(enum sled_kind kind)
     return kind == SLED_ENTER || kind == SLED_ENTER_ARG;
 }
 
-/* The ordinary case of recorder_function. If it returns false, nothing has changed. */
+/*
+ * The ordinary case of recorder_function, for a recorder that the caller has entered.
+ * If it returns false, nothing has changed.
+ */
 static inline __attribute__((always_inline)) bool
-recorder_try_function(struct recorder *recorder, uint32_t id, enum sled_kind kind, uintptr_t slot,
-                      uint64_t argument)
+recorder_try_function(struct recorder *recorder, uint64_t now, uint32_t id, enum sled_kind kind,
+                      uintptr_t slot, uint64_t argument)
 {
-    typedef uint64_t word __attribute__((aligned(1), may_alias));
-
     uint64_t head = atomic_load_explicit(&recorder->ring.head, memory_order_relaxed);
-    if (__builtin_expect(head >= atomic_load_explicit(&recorder->limit, memory_order_relaxed) ||
-                             recorder->epoch !=
-                                 atomic_load_explicit(&tracing.epoch, memory_order_relaxed) ||
-                             recorder->cpu != *recorder->cpu_location,
-                         false))
-        return false;
-    uint64_t now = clock_tsc();
     uint64_t delta = now - recorder->ticks;
-    if (__builtin_expect(delta >= RECORDER_PAUSE_TICKS, false))
+    if (__builtin_expect(
+            head >= atomic_load_explicit(&recorder->limit, memory_order_relaxed) ||
+                recorder->epoch != atomic_load_explicit(&tracing.epoch, memory_order_relaxed) ||
+                recorder->cpu != *recorder->cpu_location || delta >= RECORDER_PAUSE_TICKS,
+            false))
         return false;
     if (sled_kind_enters(kind) ? !frames_try_enter(&recorder->frames, id, slot)
                                : !frames_try_exit(&recorder->frames, id, slot))
         return false;
 
     recorder->ticks = now;
-    word *words = (word *)(recorder->base + head);
+    unaligned_word *words = (unaligned_word *)(recorder->base + head);
     words[0] = fdr_function(id, kind, (uint32_t)delta);
     head += FDR_FUNCTION_BYTES;
     if (kind == SLED_ENTER_ARG) {
@@ -114,6 +116,5 @@ recorder_try_function(struct recorder *recorder, uint32_t id, enum sled_kind kin
         head += FDR_METADATA_BYTES;
     }
     ring_publish(&recorder->ring, head);
-    recorder_leave(recorder);
     return true;
 }

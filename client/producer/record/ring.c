@@ -2,9 +2,9 @@
 
 #include <linux/prctl.h>
 
-enum { RING_WAIT_MS = 10, COPY_BY_WORDS_MAX_BYTES = 128 };
+#include "record/bytes.h"
 
-typedef uint64_t unaligned_word __attribute__((aligned(1), may_alias));
+enum { RING_WAIT_MS = 10 };
 
 struct ring_file ring_file;
 
@@ -63,19 +63,6 @@ void ring_begin(struct ring *ring, uint64_t epoch)
     atomic_store(&ring->epoch, epoch);
 }
 
-static void bytes_copy(uint8_t *to, const uint8_t *from, size_t size_bytes)
-{
-    if (size_bytes > COPY_BY_WORDS_MAX_BYTES) {
-        __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size_bytes) : : "memory");
-        return;
-    }
-    size_t done = 0;
-    for (; done + sizeof(unaligned_word) <= size_bytes; done += sizeof(unaligned_word))
-        *(unaligned_word *)(to + done) = *(const unaligned_word *)(from + done);
-    for (; done < size_bytes; done++)
-        to[done] = from[done];
-}
-
 uint64_t ring_write(struct ring *ring, uint64_t position, const void *data, size_t size_bytes)
 {
     size_t offset = position % RING_BYTES;
@@ -86,11 +73,16 @@ uint64_t ring_write(struct ring *ring, uint64_t position, const void *data, size
     return position + size_bytes;
 }
 
+/* Only this thread counts, so one instruction is atomic enough, and needs no bus lock. */
+void ring_owe(struct ring *ring, int64_t records)
+{
+    __asm__ volatile("addq %1, %0" : "+m"(ring->shared->dropped) : "r"(records) : "cc");
+}
+
 void ring_drop(struct ring *ring)
 {
-    /* Only this thread counts, so one instruction is atomic enough, and needs no bus lock. */
     __asm__ volatile("incq %0" : "+m"(ring->dropped) : : "cc");
-    __asm__ volatile("incq %0" : "+m"(ring->shared->dropped) : : "cc");
+    ring_owe(ring, 1);
 }
 
 void ring_wait(struct ring *ring)

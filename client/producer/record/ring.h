@@ -7,7 +7,6 @@
  */
 #pragma once
 
-#include <stdalign.h>
 #include <stdatomic.h>
 
 #include "proto/ingest.h"
@@ -31,7 +30,7 @@ struct ring {
 
     struct ring_slot unshared; /* Stands in for `shared` if the ring is not in the file. */
 
-    alignas(CACHE_LINE_BYTES) _Atomic uint64_t released; /* Its low half is a futex. */
+    _Atomic uint64_t released; /* Its low half is a futex. */
     atomic_bool waiting;
 };
 
@@ -55,6 +54,9 @@ uint64_t ring_write(struct ring *ring, uint64_t position, const void *data, size
 
 /* Counts a lost record. A signal handler may call it at any point of a write. */
 void ring_drop(struct ring *ring);
+
+/* Changes the number of records that are held elsewhere, and so lost if the process ends now. */
+void ring_owe(struct ring *ring, int64_t records);
 
 /* Sleeps for a moment, or until the sender has released more. */
 void ring_wait(struct ring *ring);
