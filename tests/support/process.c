@@ -59,7 +59,7 @@ __attribute__((noreturn)) static void child_exec(const struct process_options *o
 {
     for (int i = 0; i < 3; i++)
         child_check(dup2(fds[i], i) == i, "dup2");
-    closefrom(3);
+    close_range(3, ~0U, CLOSE_RANGE_CLOEXEC);
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
     for (const char *const *entry = options->env; entry && *entry; entry++)
