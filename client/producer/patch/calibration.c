@@ -147,7 +147,7 @@ uint32_t calibration_record_cost_ps(const struct runtime *runtime)
     if (ring_map(&recorder->ring, RING_SLOTS)) {
         recorder_adopt(recorder);
         slots_current = recorder;
-        uint64_t took_ns = calls_time_ns(&runtime->executable.trampolines);
+        uint64_t took_ns = calls_time_ns(&runtime->fastest);
         slots_current = NULL;
         cost_ps = took_ns * 1000 / COST_CALLS / 2 + COST_SENDING_PS;
         kernel_unmap(recorder->ring.bytes, RING_BYTES);

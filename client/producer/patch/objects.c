@@ -114,7 +114,9 @@ void objects_scan(struct objects *objects)
 {
     loader_lock();
     if (objects->count == 0) {
-        objects_add(objects, objects->runtime->executable, 0);
+        struct sled_map map = objects->runtime->executable;
+        map.trampolines = objects->runtime->fastest;
+        objects_add(objects, map, 0);
         objects->runtime_seen = 1;
     }
     for (uint32_t number = 1; number < objects->count; number++) {

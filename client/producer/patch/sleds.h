@@ -1,5 +1,5 @@
 /*
- * Points XRay's sleds at the runtime's trampolines, and back.
+ * Points XRay's sleds at trampolines, and back.
  *
  * The runtime can do this too, but one function at a time it makes two system calls for each,
  * prints failures on the program's standard error, numbers folded functions differently from the

@@ -10,48 +10,68 @@ static struct recorder *recorder_of_thread(void)
     return slots_current ? slots_current : slots_claim();
 }
 
-static __attribute__((noinline)) void function_slowly(uint32_t id, enum sled_kind kind,
-                                                      uintptr_t frame, uint64_t argument)
+static __attribute__((noinline)) void function_slowly(uint32_t id, uintptr_t slot,
+                                                      uint64_t argument, enum sled_kind kind)
 {
     struct recorder *recorder = recorder_of_thread();
     if (recorder)
-        recorder_function(recorder, frame, id, kind, frame + handler_slot_offsets[kind], argument);
+        recorder_function(recorder, id, kind, slot, argument);
 }
 
-static inline __attribute__((always_inline)) void
-function_record(uint32_t id, enum sled_kind kind, uintptr_t frame, uint64_t argument)
+static inline __attribute__((always_inline)) void function_record(uint32_t id, enum sled_kind kind,
+                                                                  uintptr_t slot, uint64_t argument)
 {
     /* Read first, so that a signal handler which interrupts the record has later times. */
     uint64_t now = clock_tsc();
     struct recorder *recorder = slots_current;
-    if (__builtin_expect(!recorder, false) || !recorder_try_enter(recorder, frame)) {
-        function_slowly(id, kind, frame, argument);
+    if (__builtin_expect(!recorder, false) || !recorder_try_enter(recorder, slot)) {
+        function_slowly(id, slot, argument, kind);
         return;
     }
-    uintptr_t slot = frame + handler_slot_offsets[kind];
     bool written = recorder_try_function(recorder, now, id, kind, slot, argument);
     recorder_leave(recorder);
     if (!written)
-        function_slowly(id, kind, frame, argument);
+        function_slowly(id, slot, argument, kind);
     else if (__builtin_expect(!deferred_is_empty(&recorder->deferred), false))
-        recorder_catch_up(recorder, frame);
+        recorder_catch_up(recorder, slot);
+}
+
+void handler_enter(uint32_t id, uintptr_t slot)
+{
+    function_record(id, SLED_ENTER, slot, 0);
+}
+
+void handler_exit(uint32_t id, uintptr_t slot)
+{
+    function_record(id, SLED_EXIT, slot, 0);
+}
+
+void handler_tail_exit(uint32_t id, uintptr_t slot)
+{
+    function_record(id, SLED_TAIL_EXIT, slot, 0);
+}
+
+void handler_enter_arg(uint32_t id, uintptr_t slot, uint64_t argument)
+{
+    function_record(id, SLED_ENTER_ARG, slot, argument);
 }
 
 void handler_function(int32_t id, int kind)
 {
     uintptr_t frame = (uintptr_t)__builtin_dwarf_cfa();
     if (kind == SLED_EXIT)
-        function_record((uint32_t)id, SLED_EXIT, frame, 0);
+        handler_exit((uint32_t)id, frame + handler_slot_offsets[SLED_EXIT]);
     else if (kind == SLED_TAIL_EXIT)
-        function_record((uint32_t)id, SLED_TAIL_EXIT, frame, 0);
+        handler_tail_exit((uint32_t)id, frame + handler_slot_offsets[SLED_TAIL_EXIT]);
     else
-        function_record((uint32_t)id, SLED_ENTER, frame, 0);
+        handler_enter((uint32_t)id, frame + handler_slot_offsets[SLED_ENTER]);
 }
 
 void handler_argument(int32_t id, int kind, uint64_t argument)
 {
     (void)kind;
-    function_record((uint32_t)id, SLED_ENTER_ARG, (uintptr_t)__builtin_dwarf_cfa(), argument);
+    uintptr_t frame = (uintptr_t)__builtin_dwarf_cfa();
+    handler_enter_arg((uint32_t)id, frame + handler_slot_offsets[SLED_ENTER_ARG], argument);
 }
 
 /* An event sled may leave the stack misaligned. */

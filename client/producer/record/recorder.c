@@ -258,9 +258,9 @@ static bool recorder_reserve(struct recorder *recorder, size_t size_bytes)
     return false;
 }
 
-void recorder_catch_up(struct recorder *recorder, uintptr_t frame)
+void recorder_catch_up(struct recorder *recorder, uintptr_t here)
 {
-    while (!deferred_is_empty(&recorder->deferred) && recorder_try_enter(recorder, frame)) {
+    while (!deferred_is_empty(&recorder->deferred) && recorder_try_enter(recorder, here)) {
         if (recorder_reserve(recorder, 0)) {
             struct draft draft = draft_start(recorder);
             draft_publish(&draft);
@@ -269,25 +269,25 @@ void recorder_catch_up(struct recorder *recorder, uintptr_t frame)
     }
 }
 
-static bool record_was_abandoned(struct recorder *recorder, uintptr_t frame)
+static bool record_was_abandoned(struct recorder *recorder, uintptr_t here)
 {
     const struct stack *stack = &recorder->frames.stack;
     uintptr_t busy = atomic_load(&recorder->busy);
-    if (frame == busy)
+    if (here == busy)
         return true;
-    if (stack_contains(stack, busy) && frame + SIGNAL_FRAME_MIN_BYTES < busy)
+    if (stack_contains(stack, busy) && here + SIGNAL_FRAME_MIN_BYTES < busy)
         return false;
-    return stack_is_plain(stack, frame);
+    return stack_is_plain(stack, here);
 }
 
 /* False if a signal handler has interrupted a record that will go on. */
-static bool recorder_enter(struct recorder *recorder, uintptr_t frame)
+static bool recorder_enter(struct recorder *recorder, uintptr_t here)
 {
-    if (recorder_try_enter(recorder, frame))
+    if (recorder_try_enter(recorder, here))
         return true;
-    if (!record_was_abandoned(recorder, frame))
+    if (!record_was_abandoned(recorder, here))
         return false;
-    atomic_store(&recorder->busy, frame);
+    atomic_store(&recorder->busy, here);
     atomic_store(&recorder->deferred.adding, false);
     if (atomic_load(&tracing.epoch) != 0)
         recorder_drop(recorder);
@@ -308,10 +308,10 @@ static void recorder_defer(struct recorder *recorder, struct deferred_record *re
     }
 }
 
-void recorder_function(struct recorder *recorder, uintptr_t frame, uint32_t id, enum sled_kind kind,
-                       uintptr_t slot, uint64_t argument)
+void recorder_function(struct recorder *recorder, uint32_t id, enum sled_kind kind, uintptr_t slot,
+                       uint64_t argument)
 {
-    if (!recorder_enter(recorder, frame)) {
+    if (!recorder_enter(recorder, slot)) {
         struct deferred_record record = {.argument = argument, .id = id, .kind = kind};
         recorder_defer(recorder, &record, NULL);
         return;
@@ -323,14 +323,14 @@ void recorder_function(struct recorder *recorder, uintptr_t frame, uint32_t id, 
         draft_publish(&draft);
     }
     recorder_leave(recorder);
-    recorder_catch_up(recorder, frame);
+    recorder_catch_up(recorder, slot);
 }
 
-void recorder_event(struct recorder *recorder, uintptr_t frame, enum sled_kind kind, uint16_t type,
+void recorder_event(struct recorder *recorder, uintptr_t here, enum sled_kind kind, uint16_t type,
                     const void *data, size_t size_bytes)
 {
     bool is_valid = size_bytes <= XRAYD_EVENT_MAX_BYTES && (data || size_bytes == 0);
-    if (!recorder_enter(recorder, frame)) {
+    if (!recorder_enter(recorder, here)) {
         /* The largest size can never be deferred, and so is counted as lost. */
         struct deferred_record record = {.id = type,
                                          .kind = kind,
@@ -348,5 +348,5 @@ void recorder_event(struct recorder *recorder, uintptr_t frame, enum sled_kind k
         draft_publish(&draft);
     }
     recorder_leave(recorder);
-    recorder_catch_up(recorder, frame);
+    recorder_catch_up(recorder, here);
 }

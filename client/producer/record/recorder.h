@@ -29,7 +29,7 @@ enum sled_kind {
 enum { RECORDER_PAUSE_TICKS = 1 << 21 };
 
 struct recorder {
-    /* While a record is being written, a stack address of its handler. Otherwise 0. */
+    /* While a record is being written, where the thread is on its stack. Otherwise 0. */
     _Atomic uintptr_t busy;
     uint64_t epoch;
     _Atomic uint64_t limit; /* The fast path may start a record before this position. */
@@ -54,22 +54,22 @@ void recorder_adopt(struct recorder *recorder);
 void recorder_begin(struct recorder *recorder, uint64_t epoch);
 
 /*
- * These write any record, from the handler whose stack frame is at `frame`. If the recorder is
- * busy, either a signal handler has interrupted a record, or such a handler has jumped away.
+ * These write any record. `slot` and `here` say where on its stack the thread is. If the recorder
+ * is busy, either a signal handler has interrupted a record, or such a handler has jumped away.
  */
-void recorder_function(struct recorder *recorder, uintptr_t frame, uint32_t id, enum sled_kind kind,
-                       uintptr_t slot, uint64_t argument);
-void recorder_event(struct recorder *recorder, uintptr_t frame, enum sled_kind kind, uint16_t type,
+void recorder_function(struct recorder *recorder, uint32_t id, enum sled_kind kind, uintptr_t slot,
+                       uint64_t argument);
+void recorder_event(struct recorder *recorder, uintptr_t here, enum sled_kind kind, uint16_t type,
                     const void *data, size_t size_bytes);
 
 /* Writes what signal handlers have deferred. */
-void recorder_catch_up(struct recorder *recorder, uintptr_t frame);
+void recorder_catch_up(struct recorder *recorder, uintptr_t here);
 
-static inline bool recorder_try_enter(struct recorder *recorder, uintptr_t frame)
+static inline bool recorder_try_enter(struct recorder *recorder, uintptr_t here)
 {
     if (__builtin_expect(atomic_load_explicit(&recorder->busy, memory_order_relaxed) != 0, false))
         return false;
-    atomic_store_explicit(&recorder->busy, frame, memory_order_relaxed);
+    atomic_store_explicit(&recorder->busy, here, memory_order_relaxed);
     atomic_signal_fence(memory_order_seq_cst);
     return true;
 }
