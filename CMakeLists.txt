@@ -60,6 +60,7 @@ function(depend_on_folder target folder)
 endfunction()
 
 add_subdirectory(proto)
+add_subdirectory(daemon)
 add_subdirectory(client)
 
 add_subdirectory(docs/man)

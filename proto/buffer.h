@@ -43,3 +43,8 @@ static inline void buffer_clear(struct buffer *buffer)
     buffer->size = 0;
     buffer->failed = false;
 }
+
+static inline bool buffer_equal(const struct buffer *a, const struct buffer *b)
+{
+    return a->size == b->size && (a->size == 0 || memcmp(a->data, b->data, a->size) == 0);
+}

@@ -1,0 +1,14 @@
+pkg_check_modules(SHELL REQUIRED IMPORTED_TARGET GLOBAL libuv libsystemd inih)
+
+add_subdirectory(filter)
+add_subdirectory(symbols)
+
+add_part(engine engine)
+target_link_libraries(part_engine PUBLIC part_proto part_filter part_symbols)
+
+add_part(shell shell)
+target_link_libraries(part_shell PUBLIC part_engine PkgConfig::SHELL)
+
+add_executable(xrayd shell/main.c)
+target_link_libraries(xrayd PRIVATE part_shell)
+install(TARGETS xrayd)

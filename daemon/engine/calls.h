@@ -1,0 +1,120 @@
+/*
+ * Pairs a thread's entries with its exits.
+ *
+ * A batch of records becomes a batch of calls. While it is worked on, frames are only added and
+ * each names its parent, so every call that ended still has its stack and its events, at no cost
+ * for those who do not look. What is still open afterwards goes back into the thread's call_stack.
+ */
+#pragma once
+
+#include "engine/quota.h"
+#include "proto/record.h"
+
+enum {
+    /* A thread that goes deeper forgets the outer half of its calls. */
+    CALL_DEPTH_MAX = 16384,
+    /* A call keeps its first events, those of its callees included. */
+    CALL_EVENTS_MAX = 256,
+    /* All the open calls of a thread keep this much. The oldest events go first. */
+    THREAD_EVENTS_MAX = 4096,
+    THREAD_EVENTS_MAX_BYTES = 4 << 20,
+
+    CALL_FRAMES_MAX = 1 + CALL_DEPTH_MAX + RECORD_BATCH_MAX,
+};
+
+/* Frame 0 is no call: it is the parent of the outermost ones. */
+struct call_frame {
+    uint64_t start_tsc;
+    uint64_t start_ns; /* On a clock of the thread's own, which never steps back. */
+    uint64_t callees_ns;
+    uint64_t arg0;
+    uint64_t events_before; /* How many the thread had logged. */
+    uint32_t slot;
+    uint32_t generation;
+    uint16_t parent;
+    uint16_t first_event;
+    bool has_arg0;
+};
+
+struct call_event {
+    struct record record;
+    struct record_extra payload;
+    void *owned; /* The payload's copy, once the event has outlived its batch. */
+};
+
+struct call {
+    uint64_t duration_ns;
+    uint64_t self_ns;
+    uint32_t slot;
+    uint16_t frame;
+    uint16_t events_end;
+    uint8_t end; /* enum call_end */
+};
+
+/* Calls of one thread, in the order in which they ended. A parent comes before its children. */
+struct call_batch {
+    uint32_t pid;
+    uint32_t tid;
+    uint32_t cpu;
+    size_t count;
+    size_t frame_count;
+    size_t event_count;
+    uint64_t events_forgotten; /* The thread's earlier events that `events` no longer has. */
+    struct call calls[CALL_FRAMES_MAX];
+    struct call_frame frames[CALL_FRAMES_MAX];
+    struct call_event events[THREAD_EVENTS_MAX + RECORD_BATCH_MAX];
+};
+
+/* What one thread has open. Zero it, and set `pid` and `tid`. */
+struct call_stack {
+    uint32_t pid;
+    uint32_t tid;
+    uint32_t cpu;
+    uint64_t now_ns;
+    uint64_t skew_ns; /* How far its TSC has stepped back in all. */
+    uint64_t events_logged;
+    struct call_frame *frames;
+    size_t depth;
+    size_t frame_capacity;
+    struct call_event *events;
+    size_t event_count;
+    size_t event_capacity;
+};
+
+struct call_tracker {
+    struct quota *quota;
+    struct call_batch *batch; /* Scratch, which trackers may share. */
+    struct timebase timebase;
+    const bool *selected; /* By slot: whether the function's records count. */
+    uint32_t generation;  /* New frames carry it. Above 0. */
+    /* Whether an exit proves that the frames above its own were unwound. Not so with coroutines. */
+    bool infers_unwinding;
+    void (*deliver)(void *context, const struct call_batch *batch);
+    void *context;
+};
+
+/* `slots` has the slot of each record. Returns how many open calls were forgotten for depth. */
+size_t call_tracker_feed(const struct call_tracker *tracker, struct call_stack *stack,
+                         const struct record_batch *records, const uint32_t *slots);
+
+/* Ends every open call, at `tsc` or at the thread's last record if that is later. */
+void call_tracker_end_all(const struct call_tracker *tracker, struct call_stack *stack,
+                          enum call_end end, uint64_t tsc);
+
+/* Forgets the open calls of functions that are no longer selected. */
+void call_tracker_prune(const struct call_tracker *tracker, struct call_stack *stack);
+
+void call_stack_release(struct call_stack *stack, struct quota *quota);
+
+/* How many of a call's events were kept, from its frame's `first_event` on. */
+static inline size_t call_event_count(const struct call_batch *batch, const struct call *call)
+{
+    size_t count = (size_t)call->events_end - batch->frames[call->frame].first_event;
+    return count < CALL_EVENTS_MAX ? count : CALL_EVENTS_MAX;
+}
+
+/* How many events were logged during a call, kept or not. */
+static inline uint64_t call_events_logged(const struct call_batch *batch, const struct call *call)
+{
+    return batch->events_forgotten + call->events_end - batch->frames[call->frame].events_before;
+}

@@ -1,0 +1,111 @@
+#include "engine/functions.h"
+
+#include <stdio.h>
+
+enum { LOW_ID_END = 1 << 20 };
+
+static const struct symbol *symbol_find(const struct symbols *symbols, uint32_t id)
+{
+    uint32_t index = (id & ((1U << FDR_OBJECT_SHIFT) - 1)) - 1;
+    return index < symbols->count && symbols->functions[index].name ? &symbols->functions[index]
+                                                                    : NULL;
+}
+
+static const char *misfit_of(const struct symbol *symbol, enum record_kind kind)
+{
+    if (!symbol)
+        return "is not in the map";
+    if (kind == RECORD_ENTER_ARG && !symbol->logs_argument)
+        return "logs an argument, but not according to the map";
+    return symbol->has_calls ? NULL : "is called, but has only event sleds in the map";
+}
+
+static uint32_t slot_add(struct functions *functions, const struct record *record)
+{
+    functions->slots = quota_grow(functions->quota, functions->slots, &functions->slot_capacity,
+                                  functions->slot_count + 1, sizeof *functions->slots);
+    struct function *function = &functions->slots[functions->slot_count];
+    function->id = record->id;
+    snprintf(function->stand_in, sizeof function->stand_in, "#%u", record->id);
+
+    uint32_t object = record->id >> FDR_OBJECT_SHIFT;
+    if (object < FDR_OBJECTS_MAX && functions->objects[object]) {
+        function->symbol = symbol_find(functions->objects[object], record->id);
+        if (!functions->misfit) {
+            functions->misfit = misfit_of(function->symbol, record->kind);
+            functions->misfit_id = record->id;
+        }
+    }
+    return (uint32_t)functions->slot_count++;
+}
+
+void functions_init(struct functions *functions, struct quota *quota)
+{
+    *functions = (struct functions){.quota = quota};
+    slot_add(functions, &(struct record){0});
+}
+
+void functions_release(struct functions *functions)
+{
+    for (unsigned object = 0; object < FDR_OBJECTS_MAX; object++)
+        if (functions->objects[object])
+            symbols_release(functions->objects[object]);
+    quota_free(functions->quota, functions->slots);
+    quota_free(functions->quota, functions->slot_of_low_id);
+    quota_map_release(functions->quota, &functions->slot_of_high_id);
+}
+
+static uint32_t *slot_place(struct functions *functions, uint32_t id)
+{
+    if (id < LOW_ID_END) {
+        functions->slot_of_low_id =
+            quota_grow(functions->quota, functions->slot_of_low_id, &functions->low_id_capacity,
+                       (size_t)id + 1, sizeof(uint32_t));
+        return &functions->slot_of_low_id[id];
+    }
+    uint32_t *place = id_map_get(&functions->slot_of_high_id, id);
+    if (!place) {
+        place = quota_alloc(functions->quota, sizeof *place);
+        quota_map_put(functions->quota, &functions->slot_of_high_id, id, place);
+    }
+    return place;
+}
+
+static uint32_t slot_find_slowly(struct functions *functions, const struct record *record)
+{
+    if (record_is_event(record))
+        return 0;
+    uint32_t *place = slot_place(functions, record->id);
+    if (*place == 0)
+        *place = slot_add(functions, record);
+    return *place;
+}
+
+size_t functions_assign_slots(struct functions *functions, const struct record_batch *batch,
+                              uint32_t *slots)
+{
+    const struct record *records = batch->records;
+    size_t event_count = 0;
+    const uint32_t *low = functions->slot_of_low_id;
+    size_t low_count = functions->low_id_capacity;
+    for (size_t i = 0, count = batch->count; i < count; i++) {
+        const struct record *record = &records[i];
+        uint32_t slot = record->id < low_count && !record_is_event(record) ? low[record->id] : 0;
+        if (slot == 0) {
+            slot = slot_find_slowly(functions, record);
+            event_count += slot == 0;
+            low = functions->slot_of_low_id;
+            low_count = functions->low_id_capacity;
+        }
+        slots[i] = slot;
+    }
+    return event_count;
+}
+
+uint32_t functions_count(const struct functions *functions)
+{
+    uint32_t count = 0;
+    for (unsigned object = 0; object < FDR_OBJECTS_MAX; object++)
+        count += functions->objects[object] ? functions->objects[object]->count : 0;
+    return count;
+}

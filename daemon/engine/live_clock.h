@@ -1,0 +1,31 @@
+/*
+ * Ties this host's TSC, or its monotonic clock, to Unix time. All live processes share the one
+ * calibration, which is what makes their times comparable.
+ */
+#pragma once
+
+#include "proto/timebase.h"
+
+struct clock_sample {
+    uint64_t ticks;
+    uint64_t monotonic_ns;
+    uint64_t unix_ns;
+};
+
+/* Zero it, and set `is_tsc`. */
+struct live_clock {
+    bool is_tsc;
+    bool calibrated;
+    struct clock_sample origin; /* The rate is measured from here, so it improves with age. */
+    struct timebase timebase;
+};
+
+uint64_t live_clock_ticks(const struct live_clock *clock);
+
+/*
+ * Brings `timebase` up to date, and returns whether it changed. While it is `in_use`, drift is
+ * corrected by a change of rate, so that times do not jump. The first call may take 2 ms.
+ */
+bool live_clock_update(struct live_clock *clock, bool in_use);
+
+uint64_t clock_unix_ns(void);

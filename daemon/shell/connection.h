@@ -1,0 +1,30 @@
+/*
+ * Moves bytes and descriptors between one accepted socket and its peer in the engine.
+ *
+ * It polls and calls the kernel itself: libuv's streams queue writes without limit, and pass
+ * only those descriptors that libuv has handles for.
+ */
+#pragma once
+
+#include <uv.h>
+
+#include "engine/engine.h"
+#include "engine/list.h"
+
+/* One read for each peer in each turn of the loop, so that a flood cannot starve the others. */
+enum { CONNECTION_READ_BYTES = 128 << 10 };
+
+struct connections {
+    uv_loop_t *loop;
+    struct engine *engine;
+    struct list all;
+    uint8_t input[CONNECTION_READ_BYTES];
+};
+
+/* Takes the socket over. */
+void connections_add(struct connections *connections, int fd, enum peer_role role,
+                     const struct peer_identity *identity);
+
+/* Writes to, watches or closes each connection whose peer has changed. Returns whether any had. */
+bool connections_service(struct connections *connections);
+void connections_close_all(struct connections *connections);
