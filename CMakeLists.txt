@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.20)
+cmake_minimum_required(VERSION 3.25)
 project(xrayd VERSION 0.1.0 DESCRIPTION "Live function tracing for native programs" LANGUAGES C)
 
 option(XRAYD_TESTS "Build the tests" OFF)

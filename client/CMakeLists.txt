@@ -1,3 +1,4 @@
 add_subdirectory(producer)
 add_subdirectory(subscriber)
 add_subdirectory(xrayctl)
+add_subdirectory(examples)
