@@ -1,0 +1,68 @@
+/* What "cmake --install" gives, and the demo. */
+#include <unistd.h>
+
+#include "support/scenario.h"
+
+static void install(void)
+{
+    /* Naming the one component leaves the manifest of a real installation alone. */
+    output_of("cmake", "--install", build_path(""), "--prefix", scratch_path("p"), "--component",
+              "Unspecified");
+}
+
+TEST(everything_lands_under_the_prefix_and_points_there)
+{
+    install();
+    const char *files = output_of("find", "p", "-type", "f");
+    const char *const expected[] = {
+        "p/bin/xrayd\n",
+        "p/bin/xrayctl\n",
+        "p/etc/xrayd/xrayd.conf\n",
+        "p/include/xrayd/producer.h\n",
+        "/pkgconfig/xrayd-producer.pc\n",
+        "/pkgconfig/xrayd-subscriber.pc\n",
+        "p/lib/systemd/system/xrayd-ingest.socket\n",
+        "p/lib/systemd/user/xrayd-subscribe.socket\n",
+        "p/lib/systemd/user/xrayd.service\n",
+        "p/share/man/man1/xrayctl-record.1\n",
+        "p/share/man/man5/xrayd.conf.5\n",
+        "p/share/man/man8/xrayd.8\n",
+    };
+    for (size_t i = 0; i < COUNT_OF(expected); i++)
+        assert_contains(files, expected[i]);
+    assert_contains(file_read("p/lib/systemd/system/xrayd.service", NULL),
+                    test_format("\nExecStart=%s\n", scratch_path("p/bin/xrayd")));
+}
+
+TEST(the_installed_configuration_is_read_and_survives_another_install)
+{
+    install();
+    file_write_text("p/etc/xrayd/xrayd.conf", "\nproducers = many\n");
+    install();
+    struct process *check = process_start((struct process_options){
+        .argv = ARGS("p/bin/xrayd", "--check-config"), .env = ARGS("HOME", "XDG_CONFIG_HOME")});
+    assert_contains(process_errors(process_expect_exit(check, 1)), "p/etc/xrayd/xrayd.conf:2:");
+}
+
+TEST(a_moved_installation_builds_and_traces_a_program)
+{
+    install();
+    output_of("mv", "p", "moved");
+    output_of("sh", "-c",
+              "export PKG_CONFIG_PATH=$(find $PWD/moved -name pkgconfig);"
+              "clang-19 -fxray-instrument -fxray-instruction-threshold=1 \"$0\" -o hello "
+              "$(pkg-config --cflags --libs xrayd-producer)",
+              source_path("tests/programs/hello.c"));
+    struct process *account =
+        spawn("moved/bin/xrayctl", "account", "--format", "json", "--", "./hello");
+    process_wait_row(account, "{'function':'greet','count':1}");
+    process_expect_exit(account, 0);
+}
+
+TEST(the_demo_shows_the_slow_path_and_ends_by_itself)
+{
+    const char *shown = output_of(source_path("client/examples/demo.sh"));
+    assert_contains(shown, "handle_request");
+    assert_contains(shown, "scan_all_orders");
+    assert_contains(shown, "\"user\":42");
+}
