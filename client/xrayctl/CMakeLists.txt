@@ -1,5 +1,8 @@
+pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET GLOBAL ncursesw)
+
 add_part(xrayctl .)
 target_link_libraries(part_xrayctl PUBLIC part_subscriber)
+target_link_libraries(part_xrayctl PRIVATE PkgConfig::NCURSES)
 
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_source_files_properties(source/launch.c PROPERTIES

@@ -1,6 +1,9 @@
 /* The commands, in the order of --help. COMMAND(x) stands for `x_command`. */
 COMMAND(subscribe)
 COMMAND(account)
+COMMAND(top)
+COMMAND(flame)
+COMMAND(graph)
 COMMAND(record)
 COMMAND(send)
 COMMAND(dump)

@@ -1,8 +1,8 @@
 #include "xrayctl/print/printer.h"
 
-static const char *const formats[] = {"text", "json", "yaml", "msgpack", NULL};
+static const char *const formats[] = {"text", "json", "yaml", "msgpack", "trace-event", NULL};
 static const struct printer *const printers[] = {&text_printer, &json_printer, &yaml_printer,
-                                                 &msgpack_printer};
+                                                 &msgpack_printer, &trace_event_printer};
 static const char *const views[] = {"records", "calls", NULL};
 
 /* Handlers get this as their context, and printers know only its first member. */

@@ -28,3 +28,4 @@ extern const struct printer text_printer;
 extern const struct printer json_printer;
 extern const struct printer yaml_printer;
 extern const struct printer msgpack_printer;
+extern const struct printer trace_event_printer;

@@ -1,0 +1,27 @@
+#include "xrayctl/top/top.h"
+
+static int top_command_run(int argc, char **argv)
+{
+    int sort = COLUMN_SELF;
+    const struct option_spec own[] = {
+        {.name = "sort",
+         .help = "The column to sort by at first",
+         .parse = option_choice,
+         .target = &sort,
+         .choices = column_names},
+        {0},
+    };
+    struct options options;
+    options_parse(&options, &top_command, own, argc, argv);
+    return top_run(&options, (enum column)sort);
+}
+
+const struct command top_command = {
+    .name = "top",
+    .summary = "Watch where the time goes, and open a function's callers and slowest calls",
+    .examples = "xrayctl top\n"
+                "xrayctl top --sort p99 --functions 'db::*' -- ./server\n",
+    .takes = TAKES_SELECTION | TAKES_SOURCE | TAKES_INTERVAL | TAKES_NATS,
+    .budget_percent = 2,
+    .run = top_command_run,
+};

@@ -1,0 +1,154 @@
+#include "xrayctl/top/ledger.h"
+
+#include "xrayctl/core/message.h"
+
+#include <stdlib.h>
+
+static void *value_enter(struct key_map *map, const struct function *function, size_t size)
+{
+    struct key_entry *entry = key_map_enter(map, function->name, function->name_bytes);
+    if (!entry->value)
+        entry->value = allocated(calloc(1, size));
+    return entry->value;
+}
+
+static struct function_notes *notes_enter(struct ledger *ledger, const struct function *function)
+{
+    return value_enter(&ledger->notes, function, sizeof(struct function_notes));
+}
+
+static void links_add(struct key_map *links, const struct function *other,
+                      const struct path_row *row)
+{
+    struct link *link = value_enter(links, other, sizeof *link);
+    link->count += row->count;
+    link->total_ns += row->total_ns;
+}
+
+static void ledger_add_paths(struct ledger *ledger, struct process *process,
+                             const struct frame *frame)
+{
+    for (const struct path_row *row = frame->paths; row < frame->paths + frame->count; row++) {
+        if (row->parent == FRAME_NONE || row->count == 0)
+            continue;
+        const struct function *callee = process_function(process, row->func_id);
+        const struct function *caller =
+            process_function(process, frame->paths[row->parent].func_id);
+        links_add(&notes_enter(ledger, callee)->callers, caller, row);
+        links_add(&notes_enter(ledger, caller)->callees, callee, row);
+    }
+}
+
+/* Old calls leave only when a newer one comes, so a function that rarely runs keeps its own. */
+static void notes_retire(struct function_notes *notes, uint64_t now_ns)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < notes->slow_count; i++) {
+        const struct call_row *row = &notes->slowest[i].row;
+        if (row->start_ns + row->duration_ns + SLOW_CALL_RECENT_S * NS_PER_SECOND < now_ns)
+            slow_call_release(&notes->slowest[i]);
+        else
+            notes->slowest[kept++] = notes->slowest[i];
+    }
+    notes->slow_count = kept;
+}
+
+static void notes_offer(struct function_notes *notes, struct process *process, uint32_t tid,
+                        const struct call_row *row)
+{
+    notes_retire(notes, row->start_ns);
+    size_t place = 0;
+    while (place < notes->slow_count && notes->slowest[place].row.duration_ns >= row->duration_ns)
+        place++;
+    if (place == SLOW_CALLS_MAX)
+        return;
+    if (notes->slow_count == SLOW_CALLS_MAX)
+        slow_call_release(&notes->slowest[--notes->slow_count]);
+    memmove(&notes->slowest[place + 1], &notes->slowest[place],
+            (notes->slow_count++ - place) * sizeof *notes->slowest);
+    notes->slowest[place] = slow_call_make(process, tid, row);
+}
+
+static void ledger_add_muted(struct ledger *ledger, struct process *process,
+                             const struct frame *frame)
+{
+    for (size_t i = 0; i < frame->count; i++) {
+        struct function_notes *notes =
+            notes_enter(ledger, process_function(process, frame->muted[i]));
+        if (notes->is_muted)
+            continue;
+        notes->is_muted = true;
+        notes->muted_ns = frame->muted_time_ns;
+        ledger->muted_count++;
+    }
+}
+
+void ledger_add(struct ledger *ledger, struct process *process, const struct frame *frame)
+{
+    if (frame->type == FRAME_STATS) {
+        stats_table_add(&ledger->overall, process, frame);
+        stats_table_add(&ledger->pending, process, frame);
+    } else if (frame->type == FRAME_PATHS) {
+        ledger_add_paths(ledger, process, frame);
+    } else if (frame->type == FRAME_MUTED) {
+        ledger_add_muted(ledger, process, frame);
+    } else {
+        for (const struct call_row *row = frame->calls; row < frame->calls + frame->count; row++)
+            notes_offer(notes_enter(ledger, process_function(process, row->func_id)), process,
+                        frame->tid, row);
+    }
+}
+
+void ledger_end_interval(struct ledger *ledger)
+{
+    key_map_release(&ledger->latest_by_name, NULL);
+    stats_table_release(&ledger->latest);
+    ledger->latest = ledger->pending;
+    ledger->pending = (struct stats_table){0};
+    for (size_t i = 0; i < ledger->latest.count; i++) {
+        struct stats_entry *entry = ledger->latest.entries[i];
+        key_map_enter(&ledger->latest_by_name, entry->function, strlen(entry->function))->value =
+            entry;
+    }
+}
+
+static void notes_clear(struct function_notes *notes)
+{
+    key_map_release(&notes->callers, free);
+    key_map_release(&notes->callees, free);
+    while (notes->slow_count > 0)
+        slow_call_release(&notes->slowest[--notes->slow_count]);
+}
+
+void ledger_reset(struct ledger *ledger)
+{
+    const struct id_map *chains = &ledger->notes.chains;
+    for (size_t i = 0; i < chains->capacity; i++)
+        for (struct key_entry *entry = chains->slots[i].value; entry; entry = entry->next)
+            notes_clear(entry->value);
+    key_map_release(&ledger->latest_by_name, NULL);
+    stats_table_release(&ledger->overall);
+    stats_table_release(&ledger->latest);
+    stats_table_release(&ledger->pending);
+    ledger->losses = (struct losses){0};
+}
+
+void ledger_release(struct ledger *ledger)
+{
+    ledger_reset(ledger);
+    key_map_release(&ledger->notes, free);
+    ledger->muted_count = 0;
+}
+
+const struct function_notes *ledger_notes(const struct ledger *ledger, const char *function)
+{
+    const struct key_entry *entry = key_map_find(&ledger->notes, function, strlen(function));
+    return entry ? entry->value : NULL;
+}
+
+uint64_t ledger_latest_count(const struct ledger *ledger, const char *function)
+{
+    const struct key_entry *entry =
+        key_map_find(&ledger->latest_by_name, function, strlen(function));
+    return entry ? ((const struct stats_entry *)entry->value)->count : 0;
+}

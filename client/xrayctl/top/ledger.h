@@ -1,0 +1,47 @@
+/*
+ * All that `top` knows about one process, or about all together. Its size follows the number of
+ * functions and of pairs of caller and callee, not the time that it has run.
+ */
+#pragma once
+
+#include "xrayctl/core/losses.h"
+#include "xrayctl/core/stats_table.h"
+#include "xrayctl/top/slow_call.h"
+
+enum { SLOW_CALLS_MAX = 5, SLOW_CALL_RECENT_S = 60 };
+
+/* The calls between a function and one of its callers or callees. */
+struct link {
+    uint64_t count, total_ns;
+};
+
+struct function_notes {
+    struct key_map callers, callees; /* From names to struct link. */
+    struct slow_call slowest[SLOW_CALLS_MAX];
+    size_t slow_count;
+    bool is_muted;
+    uint64_t muted_ns; /* Unix time. */
+};
+
+/* A zeroed struct is empty. */
+struct ledger {
+    struct stats_table overall; /* Since the start. */
+    struct stats_table latest;  /* The last whole interval. */
+    struct stats_table pending;
+    struct key_map latest_by_name;
+    struct key_map notes;
+    size_t muted_count;
+    struct losses losses;
+    uint64_t last_loss_ns; /* Unix time. */
+};
+
+/* Takes a `stats`, `paths`, `calls` or `muted` frame. */
+void ledger_add(struct ledger *ledger, struct process *process, const struct frame *frame);
+void ledger_end_interval(struct ledger *ledger);
+/* Forgets all but which functions are muted. */
+void ledger_reset(struct ledger *ledger);
+void ledger_release(struct ledger *ledger);
+
+/* NULL if there are none. */
+const struct function_notes *ledger_notes(const struct ledger *ledger, const char *function);
+uint64_t ledger_latest_count(const struct ledger *ledger, const char *function);

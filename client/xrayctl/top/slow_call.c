@@ -1,0 +1,84 @@
+#include "xrayctl/top/slow_call.h"
+
+#include "xrayctl/core/message.h"
+#include "xrayctl/core/short_names.h"
+#include "xrayctl/print/describe.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { CALLERS_SHOWN = 12, EVENTS_SHOWN = 4 };
+
+static char *text_take(struct buffer *text)
+{
+    text_char(text, '\0');
+    char *copy = allocated(text->failed ? NULL : strdup((char *)text->data));
+    buffer_clear(text);
+    return copy;
+}
+
+static void arguments_put(struct buffer *out, const struct call_row *row)
+{
+    for (size_t i = 0; i < row->arg_count; i++)
+        text_printf(out, row->args[i] > UINT32_MAX ? "  arg%zu 0x%" PRIx64 : "  arg%zu %" PRIu64, i,
+                    row->args[i]);
+    if (row->end != CALL_RETURN && row->end < CALL_END_COUNT)
+        text_printf(out, "  (%s)", call_end_names[row->end]);
+}
+
+/* The nearest caller comes first, since the screen cuts off the end. */
+static void stack_put(struct buffer *out, struct process *process, const struct call_row *row)
+{
+    struct short_names labels = {0};
+    for (size_t shown = 0; shown < row->depth && shown < CALLERS_SHOWN; shown++) {
+        const struct function *caller =
+            process_function(process, row->stack[row->depth - 1 - shown]);
+        text_put(out, shown > 0 ? " < " : "");
+        text_name(out, short_names_get(&labels, caller->name));
+    }
+    if (row->depth > CALLERS_SHOWN)
+        text_printf(out, " < %zu more", row->depth - CALLERS_SHOWN);
+    short_names_release(&labels);
+}
+
+static void events_put(struct buffer *out, const struct process *process,
+                       const struct call_row *row)
+{
+    size_t shown = 0;
+    for (; shown < row->event_count && shown < EVENTS_SHOWN; shown++) {
+        describe_event(out, process, &row->events[shown]);
+        text_char(out, '\n');
+    }
+    uint64_t more = row->event_count - shown + row->events_omitted;
+    if (more > 0)
+        text_printf(out, "and %s more\n", text_count(more).text);
+}
+
+struct slow_call slow_call_make(struct process *process, uint32_t tid, const struct call_row *row)
+{
+    struct slow_call call = {
+        .row = {.start_ns = row->start_ns,
+                .duration_ns = row->duration_ns,
+                .self_ns = row->self_ns},
+        .pid = process->pid,
+        .tid = tid,
+        .ticks = process->clock.ticks_per_second == 0,
+        .start = describe_time(process, row->start_ns),
+    };
+    struct buffer text = {0};
+    arguments_put(&text, row);
+    call.arguments = text_take(&text);
+    stack_put(&text, process, row);
+    call.stack = text_take(&text);
+    events_put(&text, process, row);
+    call.events = text_take(&text);
+    buffer_release(&text);
+    return call;
+}
+
+void slow_call_release(struct slow_call *call)
+{
+    free(call->arguments);
+    free(call->stack);
+    free(call->events);
+}

@@ -1,0 +1,41 @@
+xrayctl-flame(1)
+
+# NAME
+
+xrayctl-flame - give the self time of each call path, or draw it
+
+# SYNOPSIS
+
+*xrayctl flame* [*--format* folded|svg] [_OPTION_...] [*--* _CMD_ _ARGS_...]
+
+# DESCRIPTION
+
+Adds up the self time of each call path, over all threads and processes, until
+the source ends, *--duration* has passed or Ctrl-C is pressed. Only calls that
+have ended count. Losses and muted functions are reported on standard error.
+
+# OPTIONS
+
+*--format* folded
+	The default. A line for each path: its functions, outermost first and
+	joined by semicolons, a space, and nanoseconds. *flamegraph.pl* and
+	speedscope read this. A semicolon within a name becomes a colon.
+
+*--format* svg
+	A flame graph that needs no other file and holds no script. Each frame has
+	its whole name and its figures as a tooltip. Losses are stated under the
+	heading, and muted functions are grey and dashed.
+
+It also takes the options that choose a source, functions, calls and an output
+file: see *xrayctl*(1).
+
+# EXAMPLES
+
+```
+xrayctl flame --duration 10s --format svg -o flame.svg
+xrayctl flame --file trace.xray --instr-map ./server -o server.folded
+```
+
+# SEE ALSO
+
+*xrayctl*(1), *xrayctl-graph*(1), *xrayctl-top*(1)

@@ -1,0 +1,125 @@
+#include "stage.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+static json_t *document_parse(const char *text)
+{
+    json_error_t error;
+    json_t *document = json_loads(text, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+    ck_assert_msg(document, "line %d: %s", error.line, error.text);
+    return row_keep(document);
+}
+
+static json_t *events_parse(const char *text)
+{
+    return json_object_get(document_parse(text), "traceEvents");
+}
+
+static long event_ns(const json_t *event, const char *key)
+{
+    return lround(1000 * json_number_value(json_object_get(event, key)));
+}
+
+/* "B main 0, E main 1000, ": one thread's events, in ns from its first, and how each slice ended.
+ */
+static const char *thread_text(const json_t *events, int tid)
+{
+    const char *text = "";
+    long first_ns = -1;
+    size_t i;
+    json_t *event;
+    json_array_foreach (rows_matching(events, test_format("{'tid':%d}", tid)), i, event) {
+        if (row_matches(event, "{'ph':'M'}"))
+            continue;
+        first_ns = first_ns < 0 ? event_ns(event, "ts") : first_ns;
+        const char *end = json_string_value(json_object_get(json_object_get(event, "args"), "end"));
+        text =
+            test_format("%s%s %s %ld%s%s, ", text, row_text(event, "ph"), row_text(event, "name"),
+                        event_ns(event, "ts") - first_ns, end ? " " : "", end ? end : "");
+    }
+    return text;
+}
+
+TEST(a_timeline_has_a_slice_for_each_call)
+{
+    json_t *events = events_parse(
+        output_of("xrayctl", "subscribe", "--format", "trace-event", "--file", known_trace()));
+    ck_assert_str_eq(thread_text(events, 8),
+                     "B main 0, B walk 100, B walk 200, B leaf 300, E leaf 400, E walk 500, "
+                     "E walk 600, B " AWKWARD_NAME " 700, B leaf 750, E leaf 800, "
+                     "E " AWKWARD_NAME " 900, E main 1000, ");
+}
+
+TEST(a_timeline_cut_by_count_is_still_whole)
+{
+    json_t *events = events_parse(output_of("xrayctl", "subscribe", "--format", "trace-event",
+                                            "--count", "2", "--file", known_trace()));
+    ck_assert_str_eq(thread_text(events, 8),
+                     "B main 0, B walk 100, E walk 100 open, E main 100 open, ");
+}
+
+TEST(a_timeline_of_calls_has_their_durations_arguments_and_events)
+{
+    json_t *events =
+        events_parse(output_of("xrayctl", "subscribe", "--view", "calls", "--format", "trace-event",
+                               "--", program_build("slow_path.c"), "10"));
+    json_t *slow = rows_matching(
+        events, "{'ph':'X','name':'handle','args':{'arg0':7,'events':[{'data':'request-7'}]}}");
+    ck_assert_uint_eq(json_array_size(slow), 1);
+    ck_assert_int_ge(event_ns(json_array_get(slow, 0), "dur"), 29000000);
+}
+
+TEST(a_live_timeline_streams_and_is_valid_after_ctrl_c)
+{
+    daemon_start(NULL);
+    struct process *viewer = spawn("xrayctl", "subscribe", "--format", "trace-event");
+    struct process *program = spawn(program_build("slow_path.c"));
+    process_wait_line(viewer, "read_disk");
+    process_wait_line(viewer, "request-");
+    process_signal(viewer, SIGINT);
+    json_t *events = events_parse(process_output(process_expect_exit(viewer, 0)));
+
+    json_t *names = rows_matching(
+        events, test_format("{'ph':'M','pid':%d,'args':{'name':'slow_path'}}", program->pid));
+    ck_assert_uint_gt(rows_count(names, "{'name':'process_name'}"), 0);
+    ck_assert_uint_gt(rows_count(names, "{'name':'thread_name'}"), 0);
+    ck_assert_uint_eq(rows_count(events, "{'ph':'B'}"), rows_count(events, "{'ph':'E'}"));
+    json_t *event = json_array_get(rows_matching(events, "{'ph':'i','name':'custom-event'}"), 0);
+    assert_contains(row_text(json_object_get(event, "args"), "data"), "request-");
+}
+
+TEST(no_slice_spans_a_gap_and_marks_are_where_things_happened)
+{
+    static const char *const frames[] = {
+        "{'type':'gap','proc':2,'pid':22,'tid':7,'lost':3,'cause':'limit'}",
+        "{'type':'records','proc':1,'pid':11,'tid':6,'cpu':0,'size':0,'rows':[[0,1,101]]}",
+        ("{'type':'records','proc':1,'pid':11,'tid':5,'cpu':0,'size':0,'rows':"
+         "[[3,1,101,[7,9007199254740993]],[0,2,111],[0,3,121],[1,2,131],[0,2,125]]}"),
+        "{'type':'gap','proc':1,'pid':11,'tid':5,'lost':40,'cause':'producer-overflow'}",
+        "{'type':'records','proc':1,'pid':11,'tid':5,'cpu':0,'size':0,'rows':[[1,1,901]]}",
+        "{'type':'muted','proc':1,'pid':11,'time_ns':1700000000000000950,'functions':[3]}",
+    };
+    int listener = stage_listen();
+    struct process *viewer = spawn("xrayctl", "subscribe", "--format", "trace-event");
+    struct peer *peer = stage_accept(listener);
+    for (size_t i = 0; i < COUNT_OF(frames); i++)
+        peer_send(peer, frames[i]);
+    process_wait_error(viewer, "muted by the budget");
+    process_signal(viewer, SIGINT);
+    stage_finish(peer);
+    json_t *document = document_parse(process_output(process_expect_exit(viewer, 0)));
+    json_t *events = json_object_get(document, "traceEvents");
+
+    ck_assert_str_eq(thread_text(events, 5),
+                     "B serve 0, B parse 10, B hash 20, E hash 30 unwound, E parse 30, B parse 30, "
+                     "E parse 30 gap, E serve 30 gap, i gap 30, i serve 800, ");
+    ck_assert_str_eq(thread_text(events, 6), "B serve 0, E serve 0 open, ");
+    ck_assert_uint_eq(rows_count(events, "{'args':{'arg0':7,'arg1':'9007199254740993'}}"), 1);
+    json_t *early = json_array_get(rows_matching(events, "{'pid':22,'args':{'lost':3}}"), 0);
+    json_t *muted = json_array_get(rows_matching(events, "{'args':{'functions':['hash']}}"), 0);
+    long origin_ns =
+        strtol(row_text(json_object_get(document, "otherData"), "origin_ns"), NULL, 10);
+    ck_assert_int_eq(origin_ns + event_ns(early, "ts"), 1700000000000000101);
+    ck_assert_int_eq(origin_ns + event_ns(muted, "ts"), 1700000000000000950);
+}
