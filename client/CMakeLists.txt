@@ -1,4 +1,5 @@
 add_subdirectory(producer)
 add_subdirectory(subscriber)
+add_subdirectory(web)
 add_subdirectory(xrayctl)
 add_subdirectory(examples)

@@ -58,6 +58,12 @@ static int link_destroy(void *self)
     return status;
 }
 
+static const char *link_obstacle(const void *self)
+{
+    const struct link *link = self;
+    return link->is_private ? feeder_obstacle(&link->feeder) : NULL;
+}
+
 static const char *link_dir(const void *self)
 {
     const struct link *link = self;
@@ -297,6 +303,7 @@ const struct source_driver daemon_driver = {
     .subscribe = link_subscribe,
     .step = link_step,
     .finish = link_finish,
+    .obstacle = link_obstacle,
     .dir = link_dir,
     .destroy = link_destroy,
 };

@@ -17,6 +17,8 @@ struct source_driver {
     void (*step)(void *self);
     /* Asks for the last frames. source_drained() follows, now or in a later step. */
     void (*finish)(void *self);
+    /* Optional. NULL, or why subscribe() would refuse any request now. */
+    const char *(*obstacle)(const void *self);
     const char *(*dir)(const void *self); /* Optional. */
     /* Returns an exit status of its own, or STATUS_OK. */
     int (*destroy)(void *self);

@@ -321,6 +321,11 @@ int source_fd(const struct source *source)
     return source->epoll_fd;
 }
 
+const char *source_obstacle(const struct source *source)
+{
+    return source->driver->obstacle ? source->driver->obstacle(source->self) : NULL;
+}
+
 const char *source_dir(const struct source *source)
 {
     return source->driver->dir ? source->driver->dir(source->self) : NULL;

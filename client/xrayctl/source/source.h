@@ -79,5 +79,8 @@ struct refusal {
 bool source_resubscribe(struct source *source, const struct request *request,
                         struct refusal *refusal);
 
+/* NULL, or why source_resubscribe() would refuse any request now. */
+const char *source_obstacle(const struct source *source);
+
 /* The directory of the daemon's sockets, or NULL if there is no daemon. */
 const char *source_dir(const struct source *source);

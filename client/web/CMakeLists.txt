@@ -1,0 +1,15 @@
+# Each file of page/ becomes a row of the table in assets.c.
+file(GLOB files CONFIGURE_DEPENDS page/*)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+set(rows "")
+foreach(file IN LISTS files)
+  cmake_path(GET file FILENAME name)
+  file(SIZE ${file} size)
+  file(READ ${file} bytes HEX)
+  string(REGEX REPLACE ".." "\\\\x\\0" bytes "${bytes}")
+  string(APPEND rows "{\"${name}\", ${size}, \"${bytes}\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT page.inc CONTENT "@rows@" @ONLY)
+
+add_part(web .)
+target_include_directories(part_web PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,0 +1,14 @@
+/* The files of the dashboard's page, built into the program. */
+#pragma once
+
+#include <stddef.h>
+
+struct asset {
+    const char *name;
+    size_t size_bytes;
+    const char *bytes;
+};
+
+/* Returns NULL if the page has no such file. */
+const struct asset *asset_find(const char *name);
+const char *asset_media_type(const struct asset *asset);

@@ -1,0 +1,102 @@
+/** What the reader must know before trusting the figures: losses, muting and warnings. */
+
+import { byId, element, fill, syncList } from "./dom.js";
+import { formatClock, formatCount, formatCounted } from "./format.js";
+
+/** @typedef {import("./api.js").View} View */
+/** @typedef {{id: string, tone: string, title: string, text: string, closes?: boolean}} Banner */
+
+/** @type {Record<string, [noun: string, reason: string]>} */
+const CAUSES = {
+  "producer-overflow": ["record", "a process could not record them"],
+  "subscriber-overflow": ["call", "xrayctl did not keep up"],
+  damaged: ["record", "part of the trace is damaged"],
+  limit: ["record", "a limit of the daemon was reached"],
+  disconnected: ["record", "the connection was down"],
+};
+
+/**
+ * @param {import("./api.js").Loss[]} losses Of one cause.
+ * @returns {string}
+ */
+export function describeLosses(losses) {
+  const [noun, reason] = CAUSES[losses[0].cause] || ["record", losses[0].cause];
+  const lost = losses.reduce((sum, loss) => sum + loss.lost, 0);
+  if (!losses.some((loss) => loss.uncounted)) return `${formatCounted(lost, noun)}: ${reason}`;
+  return `${lost ? `Over ${formatCount(lost)}` : "An unknown number of"} ${noun}s: ${reason}`;
+}
+
+/**
+ * @param {View} view
+ * @returns {Banner[]}
+ */
+function lossBanners({ losses, source }) {
+  return [...new Set(losses.map((loss) => loss.cause))].map((cause) => {
+    const own = losses.filter((loss) => loss.cause === cause);
+    const when = source.timed ? `, last at ${formatClock(own[own.length - 1].end_ms)}` : "";
+    const text = `${describeLosses(own)}${when}. The figures leave those calls out.`;
+    return { id: cause, tone: "bad", title: "Lost", text };
+  });
+}
+
+/**
+ * @param {View} view
+ * @returns {Banner[]}
+ */
+function mutingBanners({ muted, source }) {
+  if (muted.count === 0) return [];
+  const more = muted.count - muted.names.length;
+  const names = muted.names.join(", ") + (more > 0 ? ` and ${formatCount(more)} more` : "");
+  const budget = source.budget_percent ? `${source.budget_percent}% of CPU time` : "its budget";
+  const text =
+    `${names}, to keep tracing within ${budget}. ` +
+    "A muted function's time counts as its caller's; --budget off keeps them all.";
+  return [{ id: "muted", tone: "warn", title: "Muted", text }];
+}
+
+/**
+ * @param {View} view
+ * @returns {Banner[]}
+ */
+function noticeBanners({ notices, span }) {
+  const trimmed = { id: "trimmed", text: "The oldest figures were dropped to stay within memory." };
+  return [...notices, ...(span.trimmed ? [trimmed] : [])].map(({ id, text }) => ({
+    id: `notice-${id}`,
+    tone: "",
+    title: "Note",
+    text: text.charAt(0).toUpperCase() + text.slice(1),
+    closes: true,
+  }));
+}
+
+/** @returns {{render: (view: View) => void, fail: (text: string) => void}} */
+export function bannersPanel() {
+  const closed = new Set();
+
+  /**
+   * @param {Banner} banner
+   * @returns {HTMLElement}
+   */
+  function create({ id, tone, title, closes }) {
+    const close = element("button", "", "×");
+    const made = element("p", `banner ${tone}`, element("b", "", title), element("span"));
+    close.setAttribute("aria-label", "Dismiss");
+    close.addEventListener("click", () => {
+      closed.add(id);
+      made.remove();
+    });
+    if (closes) made.append(close);
+    return made;
+  }
+
+  /** @param {Banner[]} banners */
+  function show(banners) {
+    const open = banners.filter(({ id }) => !closed.has(id));
+    syncList(byId("banners"), open, create, (made, { text }) => fill(made.children[1], text));
+  }
+
+  return {
+    render: (view) => show([...lossBanners(view), ...mutingBanners(view), ...noticeBanners(view)]),
+    fail: (text) => show([{ id: "failure", tone: "bad", title: "Not connected", text }]),
+  };
+}

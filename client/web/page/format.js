@@ -1,0 +1,62 @@
+/** Numbers and times as people read them. */
+
+const whole = new Intl.NumberFormat("en");
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
+
+/** @type {[size: number, name: string][]} */
+const UNITS = [[3600e9, "h"], [60e9, "min"], [1e9, "s"], [1e6, "ms"], [1e3, "µs"]];
+
+/**
+ * @param {number} value
+ * @returns {string} Such as "1,234,567".
+ */
+export function formatCount(value) {
+  return whole.format(value);
+}
+
+/**
+ * @param {number} value
+ * @returns {string} Such as "1.23M".
+ */
+export function formatCompact(value) {
+  return compact.format(value);
+}
+
+/**
+ * @param {number} count
+ * @param {string} noun
+ * @returns {string} Such as "1 call" or "2 calls".
+ */
+export function formatCounted(count, noun) {
+  return `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/**
+ * @param {number} ns
+ * @param {boolean} ticks
+ * @returns {string} Three digits and a unit, such as "1.50 ms".
+ */
+export function formatDuration(ns, ticks) {
+  if (ticks) return `${formatCompact(ns)} ticks`;
+  const unit = UNITS.find(([size]) => ns >= size * 0.9995);
+  if (!unit) return `${Math.round(ns)} ns`;
+  const value = ns / unit[0];
+  return `${value.toFixed(Number(value < 99.95) + Number(value < 9.995))} ${unit[1]}`;
+}
+
+/**
+ * @param {number} unixMs
+ * @returns {string} The local time of day, to the second.
+ */
+export function formatClock(unixMs) {
+  return new Date(unixMs).toTimeString().slice(0, 8);
+}
+
+/**
+ * @param {number} part
+ * @param {number} total
+ * @returns {string}
+ */
+export function formatPercent(part, total) {
+  return `${(total > 0 ? (100 * part) / total : 0).toFixed(1)}%`;
+}

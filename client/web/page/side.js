@@ -1,0 +1,107 @@
+/** The side of the page: the source, the totals, and the processes to choose from. */
+
+import { byId, element, fact, fill, syncList, titled } from "./dom.js";
+import { formatClock, formatCompact, formatCount, formatDuration } from "./format.js";
+
+/** @typedef {import("./api.js").View} View */
+/** @typedef {import("./api.js").Query} Query */
+/** @typedef {import("./api.js").Process} Process */
+
+/**
+ * @param {string} text
+ * @param {string} [tone]
+ */
+export function showStatus(text, tone = "") {
+  fill(byId("status"), text);
+  byId("status").className = tone;
+}
+
+/**
+ * @param {View} view
+ * @param {Query} query
+ */
+function renderSource({ source }, { until }) {
+  fill(titled(byId("source"), source.label), source.label);
+  if (source.state === "disconnected") showStatus("Reconnecting", "bad");
+  else if (until) showStatus(`Paused at ${formatClock(until)}`);
+  else if (source.state === "finished") showStatus("Finished");
+  else showStatus(source.timed ? "Live" : "Reading", "good");
+}
+
+/** @param {View} view */
+function renderTotals({ source, span, losses }) {
+  const lost = losses.reduce((sum, loss) => sum + loss.lost, 0);
+  const uncounted = losses.some((loss) => loss.uncounted);
+  const counted = formatCount(lost) + (uncounted ? "+" : "");
+  const spanNs = (span.end_ms - span.start_ms) * 1e6;
+  fill(
+    byId("totals"),
+    source.timed && fact("Covering", formatDuration(spanNs, false)),
+    fact("Calls", formatCount(span.calls)),
+    fact("Functions", formatCount(span.functions)),
+    fact("Events", formatCount(span.events)),
+    fact("Lost", uncounted && !lost ? "some" : counted, losses.length ? "bad" : "")
+  );
+}
+
+/**
+ * @param {Process} process
+ * @returns {import("./dom.js").Child[]}
+ */
+function describeProcess({ name, host, pid, state, replayed, calls, lost, gaps, muted }) {
+  const place = host ? `${host} · ${pid}` : `pid ${pid}`;
+  return [
+    titled(element("b", "clip", name), name),
+    element("small", "", `${place} · ${formatCompact(calls)} ${calls === 1 ? "call" : "calls"}`),
+    replayed && element("span", "badge", "replayed"),
+    state !== "started" && element("span", state === "died" ? "badge bad" : "badge", state),
+    gaps > 0 && element("span", "badge bad", `${lost ? formatCompact(lost) : "some"} lost`),
+    muted > 0 && element("span", "badge warn", `${formatCount(muted)} muted`),
+  ];
+}
+
+/**
+ * @param {Process} a
+ * @param {Process} b
+ * @returns {number} Running ones first, in an order that holds still.
+ */
+function compareProcesses(a, b) {
+  return (
+    Number(b.state === "started") - Number(a.state === "started") ||
+    (a.host || "").localeCompare(b.host || "") ||
+    a.name.localeCompare(b.name) ||
+    a.pid - b.pid
+  );
+}
+
+/**
+ * @param {import("./api.js").Navigate} navigate
+ * @returns {(view: View, query: Query) => void}
+ */
+export function sidePanel(navigate) {
+  /**
+   * @param {{id: string}} choice
+   * @returns {HTMLElement}
+   */
+  function create({ id }) {
+    const button = element("button");
+    button.addEventListener("click", () => navigate({ process: id, offset: 0, zoom: "" }));
+    return button;
+  }
+
+  return (view, query) => {
+    const { count, rows } = view.processes;
+    const choices = [
+      { id: "", content: [element("b", "", `All processes (${formatCount(count)})`)] },
+      ...[...rows].sort(compareProcesses).map((p) => ({ id: p.id, content: describeProcess(p) })),
+    ];
+    renderSource(view, query);
+    renderTotals(view);
+    syncList(byId("processes"), choices, create, (button, { id, content }) => {
+      button.setAttribute("aria-pressed", String(id === query.process));
+      fill(button, ...content);
+    });
+    const more = count - rows.length;
+    fill(byId("processes-more"), more > 0 && `${formatCount(more)} quieter ones are not listed.`);
+  };
+}
