@@ -12,6 +12,7 @@ struct list {
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 /* Declares `item`. The body may remove that item, but no other. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a declarator cannot have them */
 #define LIST_FOR_EACH(type, item, head, member)                                                    \
     for (struct type *item = list_item((head), (head)->next, offsetof(struct type, member)),       \
                      *item##_next = NULL;                                                          \
@@ -19,6 +20,7 @@ struct list {
          (item##_next = list_item((head), item->member.next, offsetof(struct type, member)),       \
          true);                                                                                    \
          item = item##_next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void *list_item(const struct list *head, struct list *link, size_t offset)
 {

@@ -132,7 +132,9 @@ static void messages_parse(struct producer *producer, struct ingest_input *input
 static bool dialect_choose(struct producer *producer, struct ingest_input *input)
 {
     size_t size = input->size < INGEST_MAGIC_BYTES ? input->size : INGEST_MAGIC_BYTES;
-    if (size > 0 && memcmp(input->bytes, INGEST_MAGIC, size) != 0) {
+    if (!input->bytes)
+        return false;
+    if (memcmp(input->bytes, INGEST_MAGIC, size) != 0) {
         producer->dialect = DIALECT_BARE;
         producer->ready = true;
         replay_begin(producer);

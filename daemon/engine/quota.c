@@ -10,22 +10,15 @@ static void charge(struct quota *quota, size_t before_bytes, size_t after_bytes)
         quota->used_bytes += after_bytes - before_bytes;
 }
 
-static _Noreturn void memory_exhausted(void)
+void memory_exhausted(void)
 {
     fputs("xrayd: out of memory; lower the memory limits in the configuration\n", stderr);
     abort();
 }
 
-void memory_require(bool succeeded)
-{
-    if (!succeeded)
-        memory_exhausted();
-}
-
 static void *adopt(struct quota *quota, void *memory)
 {
-    if (!memory)
-        memory_exhausted();
+    memory_require(memory);
     charge(quota, 0, malloc_usable_size(memory));
     return memory;
 }

@@ -32,5 +32,11 @@ void quota_map_put(struct quota *quota, struct id_map *map, uint64_t id, void *v
 /* Also frees the values, which came from this quota. */
 void quota_map_release(struct quota *quota, struct id_map *map);
 
+_Noreturn void memory_exhausted(void);
+
 /* Aborts unless an allocation made elsewhere has succeeded. */
-void memory_require(bool succeeded);
+static inline void memory_require(bool succeeded)
+{
+    if (!succeeded)
+        memory_exhausted();
+}
