@@ -79,16 +79,27 @@ static void ledger_add_gap(struct ledger *ledger, const struct frame *frame)
     ledger->last_loss_ns = (uint64_t)time(NULL) * NS_PER_SECOND;
 }
 
+static void model_end_interval(struct model *model)
+{
+    model->has_news = true;
+    ledger_end_interval(&model->all);
+    for (struct watched *watched = model->processes; watched; watched = watched->next)
+        ledger_end_interval(&watched->ledger);
+}
+
 static void on_gap(void *context, struct process *process, const struct frame *frame)
 {
     struct model *model = context;
     ledger_add_gap(&model->all, frame);
-    if (process)
+    if (process) {
         ledger_add_gap(&model_watch(model, process)->ledger, frame);
-    else
-        for (struct watched *watched = model->processes; watched; watched = watched->next)
-            ledger_add_gap(&watched->ledger, frame);
-    model->has_news |= !process;
+        return;
+    }
+    for (struct watched *watched = model->processes; watched; watched = watched->next)
+        ledger_add_gap(&watched->ledger, frame);
+    /* No report comes while the daemon is away, and the last rates must not pass for the present.
+     */
+    model_end_interval(model);
 }
 
 static void on_interval(void *context, struct process *process, const struct frame *frame)
@@ -99,10 +110,7 @@ static void on_interval(void *context, struct process *process, const struct fra
     model->latest_ns = end_ns > start_ns ? end_ns - start_ns : 0;
     model->overall_ns += model->latest_ns;
     model->notice_age_ns += model->latest_ns;
-    model->has_news = true;
-    ledger_end_interval(&model->all);
-    for (struct watched *watched = model->processes; watched; watched = watched->next)
-        ledger_end_interval(&watched->ledger);
+    model_end_interval(model);
 }
 
 static void on_message(void *context, const char *text)

@@ -126,7 +126,7 @@ static void sheet_add_call(struct sheet *sheet, const struct slow_call *call)
         text_put(text, call->stack);
     }
     for (const char *event = call->events, *end; (end = strchr(event, '\n')); event = end + 1) {
-        sheet_add(sheet, INK_DIM, "            event ");
+        sheet_add(sheet, INK_DIM, "            logged ");
         buffer_append(text, event, (size_t)(end - event));
     }
 }

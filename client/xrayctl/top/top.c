@@ -22,6 +22,9 @@ void top_open(struct top *top, enum page page)
     top->page = page;
     top->sheet_cursor = (struct cursor){0};
     top_fill_sheet(top);
+    for (size_t i = top->sheet.count; i-- > 0;)
+        if (top->sheet.lines[i].function)
+            top->sheet_cursor.line = i;
 }
 
 void top_arrange(struct top *top)

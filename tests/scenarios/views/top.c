@@ -67,7 +67,7 @@ TEST(top_sorts_searches_and_opens_a_files_functions)
     press("Enter");
     wait_for("Callers", "100 ns 1 call walk", "50 ns 1 call a<b>", "Slowest recent calls", "100 ns",
              "from walk < walk < main");
-    press("Down", "Down", "Down", "Down", "Enter");
+    press("Enter");
     wait_for(" walk\n", "Callers", "500 ns 1 call main", "Callees");
     top_quit("q");
 }
@@ -106,7 +106,7 @@ TEST(top_leads_to_a_running_programs_slow_path)
     wait_for("1 process", "calls/s", "CALLS/S", "read_disk");
     press("/", "handle", "Enter", "Enter");
     wait_for("Callers", "main", "Callees", "look_up", "Slowest recent calls", "arg0", "from main",
-             "event \"request-", "7\"");
+             "logged event \"request-", "7\"");
     top_quit("q");
 }
 
@@ -171,6 +171,23 @@ TEST(top_shows_losses_and_mutings_with_the_process_that_had_them)
     const char *screen = wait_for("beta [22]", "200 ns 200 ns 4 ", "hash");
     assert_lacks(screen, "lost");
     assert_lacks(screen, "muted");
+    top_quit("q");
+}
+
+TEST(top_keeps_its_figures_but_not_its_rates_while_the_daemon_is_away)
+{
+    int listener = stage_listen();
+    top_start("");
+    struct peer *peer = stage_accept(listener);
+    calls_send(peer, 1, 2, 10);
+    interval_send(peer);
+    wait_for(" 5.0 calls/s");
+    close(peer->fd);
+    wait_for(" 0 calls/s", "(disconnected)", "500 ns 500 ns 10 0 ");
+    peer = stage_accept(listener);
+    calls_send(peer, 1, 2, 4);
+    interval_send(peer);
+    wait_for("(disconnected)", "700 ns 700 ns 14 2.0");
     top_quit("q");
 }
 
