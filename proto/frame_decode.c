@@ -396,6 +396,12 @@ static void decode_gap(struct field map, struct frame *frame)
             frame->gap.cause = cause;
 }
 
+static void decode_snapshot(struct field map, struct frame *frame)
+{
+    frame->snapshot.function = as_string_or(key(map, "function"), NULL);
+    frame->snapshot.duration_ns = as_u64_or(key(map, "duration_ns"), 0);
+}
+
 static void decode_muted(struct field map, struct frame *frame)
 {
     frame->muted_time_ns = as_u64(key(map, "time_ns"));
@@ -457,6 +463,7 @@ static const struct {
     [FRAME_FUNCTIONS] = {"functions", decode_functions, true},
     [FRAME_STATUS] = {"status", decode_status, false},
     [FRAME_END] = {"end", decode_end, false},
+    [FRAME_SNAPSHOT] = {"snapshot", decode_snapshot, true},
 };
 
 static enum frame_type type_of(struct field name)

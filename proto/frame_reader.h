@@ -31,6 +31,7 @@ enum frame_type {
     FRAME_FUNCTIONS,
     FRAME_STATUS,
     FRAME_END,
+    FRAME_SNAPSHOT,
     FRAME_TYPE_COUNT
 };
 
@@ -161,6 +162,10 @@ struct frame {
             uint64_t offset;
         } gap;
         uint64_t muted_time_ns;
+        struct {
+            const char *function; /* Of the call that matched, or NULL. */
+            uint64_t duration_ns;
+        } snapshot;
         struct {
             const char *version;
             uint32_t protocol;

@@ -127,6 +127,18 @@ void frame_write_interval(struct buffer *out, uint64_t start_ns, uint64_t end_ns
     pack_key_number(out, "end_ns", end_ns);
 }
 
+void frame_write_snapshot(struct buffer *out, const struct frame_snapshot *snapshot)
+{
+    begin(out, "snapshot", snapshot->function ? 5 : 2);
+    pack_key_number(out, "proc", snapshot->origin.proc);
+    pack_key_number(out, "pid", snapshot->origin.pid);
+    if (!snapshot->function)
+        return;
+    pack_key_text(out, "function", snapshot->function);
+    pack_key_number(out, "tid", snapshot->tid);
+    pack_key_number(out, "duration_ns", snapshot->duration_ns);
+}
+
 void frame_write_status(struct buffer *out, uint32_t pid, uint64_t uptime_ms,
                         const struct frame_counter *counters, size_t count)
 {

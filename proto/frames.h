@@ -33,6 +33,13 @@ struct frame_counts {
     uint64_t lost;
 };
 
+struct frame_snapshot {
+    struct frame_origin origin;
+    const char *function; /* Of the call that matched. NULL if none was awaited. */
+    uint32_t tid;
+    uint64_t duration_ns;
+};
+
 struct frame_counter {
     const char *name;
     uint64_t value;
@@ -52,6 +59,7 @@ void frame_write_gap(struct buffer *out, uint32_t proc, const struct gap *gap);
 void frame_write_muted(struct buffer *out, struct frame_origin origin, uint64_t time_ns,
                        const uint32_t *ids, size_t count);
 void frame_write_interval(struct buffer *out, uint64_t start_ns, uint64_t end_ns);
+void frame_write_snapshot(struct buffer *out, const struct frame_snapshot *snapshot);
 void frame_write_status(struct buffer *out, uint32_t pid, uint64_t uptime_ms,
                         const struct frame_counter *counters, size_t count);
 /* `counts` is NULL unless a subscription ends. */

@@ -58,6 +58,10 @@ void request_encode(const struct request *request, struct buffer *out)
     put_flag(&map, "slowest", request->slowest);
     if (request->events > 0)
         pack_uint32(key(&map, "events"), request->events);
+    if (request->last_ms > 0) {
+        pack_uint64(key(&map, "last_ms"), request->last_ms);
+        pack_uint64(key(&map, "after_ms"), request->after_ms);
+    }
 
     if (!out->failed)
         out->data[start] |= map.keys;

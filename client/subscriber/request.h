@@ -21,6 +21,8 @@ struct request {
     bool paths;
     bool slowest;
     uint32_t events;
+    uint64_t last_ms; /* With it goes `after_ms`, even if that is 0. */
+    uint64_t after_ms;
 };
 
 void request_encode(const struct request *request, struct buffer *out);

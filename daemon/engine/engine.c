@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "engine/producer.h"
+#include "engine/recorder.h"
 #include "engine/requests.h"
 #include "engine/sieve.h"
 
@@ -40,11 +41,14 @@ struct engine *engine_new(const struct engine_host *host, const struct limits *l
     memory_require(engine->symbols_cache && engine->scratch.batch_space);
     engine->scratch.calls = quota_alloc(NULL, sizeof *engine->scratch.calls);
     engine->scratch.sieve = sieve_new();
+    recorder_configure(engine);
     return engine;
 }
 
 void engine_free(struct engine *engine)
 {
+    if (engine->recorder_feed)
+        feed_free(engine->recorder_feed);
     sieve_free(engine->scratch.sieve);
     free(engine->scratch.calls);
     batch_space_free(engine->scratch.batch_space);
@@ -64,6 +68,7 @@ void engine_configure(struct engine *engine, const struct limits *limits,
     for (size_t i = 0; i < debug_root_count; i++)
         buffer_append(&engine->debug_roots, debug_roots[i], strlen(debug_roots[i]) + 1);
     memory_require(!engine->debug_roots.failed);
+    recorder_configure(engine);
 }
 
 /* The setting that has no room for the peer, or NULL. It is already counted. */

@@ -2,15 +2,18 @@
 
 #include <stdlib.h>
 
+#include "engine/recorder.h"
 #include "engine/sieve.h"
+#include "engine/snapshot.h"
 #include "engine/subscriber.h"
 #include "engine/tap.h"
 
 static struct feed *feed_find(struct engine *engine, const struct query *query,
                               const struct peer_identity *viewer)
 {
-    /* Totals that come only at the end start from each subscriber's own beginning. */
-    if (query->view == VIEW_STATS && query->interval_ms == 0)
+    /* Snapshots, and totals that come only at the end, start from each subscriber's own beginning.
+     */
+    if ((query->view == VIEW_STATS && query->interval_ms == 0) || query->view == VIEW_SNAPSHOT)
         return NULL;
     LIST_FOR_EACH (feed, feed, &engine->feeds, link)
         if (feed->viewer.sees_all == viewer->sees_all && peer_may_see(viewer, feed->viewer.uid) &&
@@ -19,16 +22,16 @@ static struct feed *feed_find(struct engine *engine, const struct query *query,
     return NULL;
 }
 
-static struct feed *feed_new(struct subscriber *first, struct query *query, struct filter *filter)
+struct feed *feed_new(struct engine *engine, struct query *query, struct filter *filter,
+                      const struct peer_identity *viewer)
 {
-    struct engine *engine = first->peer.engine;
     struct feed *feed = quota_alloc(NULL, sizeof *feed);
     *feed = (struct feed){
         .engine = engine,
         .query = *query,
         .filter = filter,
         .view = view_find(query->view),
-        .viewer = first->peer.identity,
+        .viewer = *viewer,
         .report_due_ms = engine_now_ms(engine) + query->interval_ms,
         .report_start_ns = clock_unix_ns(),
     };
@@ -37,10 +40,23 @@ static struct feed *feed_new(struct subscriber *first, struct query *query, stru
     list_init(&feed->subscribers);
     list_init(&feed->taps);
     list_append(&engine->feeds, &feed->link);
-    list_append(&feed->subscribers, &first->feed_link);
-    LIST_FOR_EACH (process, process, &engine->processes, link)
-        tap_open(feed, process);
     return feed;
+}
+
+void feed_open_taps(struct feed *feed)
+{
+    LIST_FOR_EACH (process, process, &feed->engine->processes, link)
+        tap_open(feed, process);
+}
+
+static void feed_begin(struct subscriber *first, struct query *query, struct filter *filter)
+{
+    struct feed *feed = feed_new(first->peer.engine, query, filter, &first->peer.identity);
+    if (feed->query.view == VIEW_SNAPSHOT && feed->query.op == OP_SUBSCRIBE)
+        feed->recorder = recorder_new(feed, &first->peer.user->quota);
+    first->feed = feed;
+    list_append(&feed->subscribers, &first->feed_link);
+    feed_open_taps(feed);
 }
 
 void feed_join(struct subscriber *subscriber, struct query *query, struct filter *filter)
@@ -48,7 +64,7 @@ void feed_join(struct subscriber *subscriber, struct query *query, struct filter
     struct engine *engine = subscriber->peer.engine;
     struct feed *feed = feed_find(engine, query, &subscriber->peer.identity);
     if (!feed) {
-        subscriber->feed = feed_new(subscriber, query, filter);
+        feed_begin(subscriber, query, filter);
         return;
     }
     filter_free(filter);
@@ -67,10 +83,16 @@ void feed_leave(struct subscriber *subscriber)
     struct feed *feed = subscriber->feed;
     subscriber->feed = NULL;
     list_remove(&subscriber->feed_link);
-    if (!list_is_empty(&feed->subscribers))
-        return;
+    if (list_is_empty(&feed->subscribers))
+        feed_free(feed);
+}
+
+void feed_free(struct feed *feed)
+{
     LIST_FOR_EACH (tap, tap, &feed->taps, feed_link)
         tap_close(tap);
+    if (feed->recorder)
+        recorder_free(feed->recorder);
     list_remove(&feed->link);
     filter_free(feed->filter);
     query_release(&feed->query);
@@ -109,6 +131,8 @@ void feed_report(struct feed *feed)
 
 void feed_tick(struct feed *feed, uint64_t now_ms)
 {
+    if (feed->recorder)
+        snapshot_tick(feed);
     uint64_t interval_ms = feed->query.interval_ms;
     if (interval_ms == 0 || now_ms < feed->report_due_ms)
         return;

@@ -21,6 +21,7 @@ struct feed {
     struct peer_identity viewer;
     struct list subscribers;
     struct list taps;
+    struct recorder *recorder; /* NULL unless it keeps the past. */
     uint64_t report_due_ms;
     uint64_t report_start_ns;
 };
@@ -28,6 +29,12 @@ struct feed {
 /* Takes the query and its filter over, and sends the subscriber what it needs to follow. */
 void feed_join(struct subscriber *subscriber, struct query *query, struct filter *filter);
 void feed_leave(struct subscriber *subscriber);
+
+/* For a feed with no subscriber. Takes the query and filter over. */
+struct feed *feed_new(struct engine *engine, struct query *query, struct filter *filter,
+                      const struct peer_identity *viewer);
+void feed_open_taps(struct feed *feed);
+void feed_free(struct feed *feed);
 
 /* Whether anything of the process could pass the filter, and its user may see it. */
 bool feed_may_match(struct feed *feed, const struct process *process);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/feed.h"
+#include "engine/recorder.h"
 #include "engine/sieve.h"
 #include "engine/tap.h"
 
@@ -217,8 +218,10 @@ void lens_send_gap(struct lens *lens, const struct gap *gap)
 {
     if (!is_active(lens))
         return;
-    LIST_FOR_EACH (tap, tap, &lens->taps, lens_link)
+    LIST_FOR_EACH (tap, tap, &lens->taps, lens_link) {
         feed_send_gap(tap->feed, lens->process->origin.proc, gap);
+        recorder_take_gap(tap, gap);
+    }
 }
 
 void lens_forget_calls(struct lens *lens, uint32_t pid, uint32_t tid)

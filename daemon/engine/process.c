@@ -6,6 +6,7 @@
 #include "engine/feed.h"
 #include "engine/lens.h"
 #include "engine/listing.h"
+#include "engine/recorder.h"
 #include "engine/sieve.h"
 #include "engine/tap.h"
 #include "proto/utf8.h"
@@ -89,6 +90,7 @@ void process_end(struct process *process, const char *state)
         lens_end_threads(lens, tsc);
     LIST_FOR_EACH (tap, tap, &process->taps, process_link) {
         tap_report(tap);
+        recorder_end_process(tap, state);
         feed_flush_gaps(tap->feed);
     }
     process_write_state(process, state, frame_of(process));
@@ -235,6 +237,8 @@ void process_end_thread(struct process *process, uint32_t tid)
 {
     LIST_FOR_EACH (lens, lens, &process->lenses, link)
         lens_end_thread(lens, process->origin.pid, tid);
+    LIST_FOR_EACH (tap, tap, &process->taps, process_link)
+        recorder_end_thread(tap, tid);
     map_replace(process, &process->thread_names, tid, NULL);
 }
 

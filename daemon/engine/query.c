@@ -10,17 +10,16 @@
 #include "proto/utf8.h"
 
 enum { INTERVAL_DEFAULT_MS = 1000, INTERVAL_MAX_MS = 24 * 3600 * 1000 };
+enum { LAST_DEFAULT_MS = 10000, AFTER_DEFAULT_MS = 1000, LAST_MAX_MS = 2000000000 };
 
 const char *const query_view_names[VIEW_COUNT] = {
-    [VIEW_RECORDS] = "records",
-    [VIEW_CALLS] = "calls",
-    [VIEW_STATS] = "stats",
-    [VIEW_FUNCTIONS] = "functions",
+    [VIEW_RECORDS] = "records",     [VIEW_CALLS] = "calls",       [VIEW_STATS] = "stats",
+    [VIEW_FUNCTIONS] = "functions", [VIEW_SNAPSHOT] = "snapshot",
 };
 
 static const char *const op_names[OP_COUNT] = {
     [OP_SUBSCRIBE] = "subscribe", [OP_FINISH] = "finish", [OP_PS] = "ps",
-    [OP_FUNCTIONS] = "functions", [OP_STATUS] = "status",
+    [OP_FUNCTIONS] = "functions", [OP_STATUS] = "status", [OP_SNAPSHOT] = "snapshot",
 };
 
 /* A request's map. The first fault found stays in `error`, and later keys give their defaults. */
@@ -145,6 +144,16 @@ static void stats_options_read(struct query *query, struct fields *fields)
     query->slowest = field_flag(fields, "slowest");
 }
 
+static void snapshot_options_read(struct query *query, struct fields *fields)
+{
+    query->view = VIEW_SNAPSHOT;
+    query->last_ms = (uint64_t)field_number(fields, "last_ms", LAST_DEFAULT_MS, LAST_MAX_MS);
+    query->after_ms = (uint64_t)field_number(fields, "after_ms", AFTER_DEFAULT_MS, LAST_MAX_MS);
+    if (query->op == OP_SNAPSHOT && query_has_globs(query))
+        refuse(fields, "the flight recorder keeps all functions: choose among them when you read "
+                       "the snapshot");
+}
+
 static void query_read(struct query *query, struct fields *fields)
 {
     if (field_number(fields, "protocol", SUBSCRIBE_VERSION, UINT32_MAX) > SUBSCRIBE_VERSION)
@@ -166,6 +175,8 @@ static void query_read(struct query *query, struct fields *fields)
     query->budget_percent = field_number(fields, "budget", 0, 100);
     if (query->view == VIEW_STATS)
         stats_options_read(query, fields);
+    if (query->view == VIEW_SNAPSHOT || query->op == OP_SNAPSHOT)
+        snapshot_options_read(query, fields);
 }
 
 static bool starts_map(uint8_t byte)

@@ -10,8 +10,8 @@ enum {
     QUERY_EVENTS_MAX = 10000,
 };
 
-enum query_op { OP_SUBSCRIBE, OP_FINISH, OP_PS, OP_FUNCTIONS, OP_STATUS, OP_COUNT };
-enum query_view { VIEW_RECORDS, VIEW_CALLS, VIEW_STATS, VIEW_FUNCTIONS, VIEW_COUNT };
+enum query_op { OP_SUBSCRIBE, OP_FINISH, OP_PS, OP_FUNCTIONS, OP_STATUS, OP_SNAPSHOT, OP_COUNT };
+enum query_view { VIEW_RECORDS, VIEW_CALLS, VIEW_STATS, VIEW_FUNCTIONS, VIEW_SNAPSHOT, VIEW_COUNT };
 
 extern const char *const query_view_names[VIEW_COUNT];
 
@@ -24,6 +24,8 @@ struct query {
     double budget_percent; /* 0 if there is none. */
     uint64_t interval_ms;
     uint64_t events;
+    uint64_t last_ms;
+    uint64_t after_ms;
     bool by_thread;
     bool paths;
     bool slowest;

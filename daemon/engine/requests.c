@@ -2,6 +2,7 @@
 
 #include "engine/listing.h"
 #include "engine/producer.h"
+#include "engine/snapshot.h"
 #include "engine/status.h"
 #include "engine/tap.h"
 
@@ -24,7 +25,7 @@ static bool wait_is_over(const struct subscriber *subscriber)
     if (!engine->limits.lossless && engine->ticks - subscriber->awaited_tick >= WAIT_MAX_TICKS)
         return true;
     uint64_t serial = subscriber->feed ? subscriber->awaited_serial : 0;
-    bool draining = subscriber->phase == PHASE_FINISHING && subscriber->op == OP_SUBSCRIBE;
+    bool draining = subscriber->phase == PHASE_FINISHING && subscriber->feed;
     LIST_FOR_EACH (producer, producer, &engine->producers, link)
         if (peer_may_see(&subscriber->peer.identity, producer->peer.identity.uid) &&
             producer_is_awaited(producer, serial, draining))
@@ -43,6 +44,12 @@ static void subscription_begin(struct subscriber *subscriber, struct query *quer
         subscriber_fail(subscriber, "filter", error.message, error.column);
         return;
     }
+    const char *obstacle = query->op == OP_SNAPSHOT ? snapshot_obstacle(engine, filter) : NULL;
+    if (obstacle) {
+        subscriber_fail(subscriber, engine->recorder_feed ? "filter" : "unavailable", obstacle, 0);
+        filter_free(filter);
+        return;
+    }
     subscriber->phase = PHASE_STARTING;
     if (query->view == VIEW_FUNCTIONS) {
         subscriber->listing = listing_new(subscriber, query, filter);
@@ -52,12 +59,31 @@ static void subscription_begin(struct subscriber *subscriber, struct query *quer
     feed_join(subscriber, query, filter);
 }
 
+/* A process answers PATCH only after sending all that it has recorded. */
+static void finish_begin(struct subscriber *subscriber)
+{
+    struct engine *engine = subscriber->peer.engine;
+    engine->host.accept_producers(engine->host.context);
+    LIST_FOR_EACH (producer, producer, &engine->producers, link) {
+        struct process *process = &producer->process;
+        if (subscriber->feed &&
+            (engine->limits.lossless || feed_may_match(subscriber->feed, process)))
+            patching_request(process, true);
+    }
+    wait_begin(subscriber, PHASE_FINISHING);
+}
+
 static void first_request_take(struct subscriber *subscriber, struct query *query)
 {
     subscriber->op = query->op;
     subscriber->view = query->view;
     if (query->op == OP_FINISH) {
         subscriber_fail(subscriber, "request", "there is no subscription to finish", 0);
+        return;
+    }
+    if (query->op == OP_SNAPSHOT) {
+        subscription_begin(subscriber, query);
+        finish_begin(subscriber);
         return;
     }
     if (query->op == OP_SUBSCRIBE || query->op == OP_FUNCTIONS)
@@ -153,20 +179,6 @@ static void stream_begin(struct subscriber *subscriber)
     peer_mark_changed(&subscriber->peer);
 }
 
-/* A process answers PATCH only after sending all that it has recorded. */
-static void finish_begin(struct subscriber *subscriber)
-{
-    struct engine *engine = subscriber->peer.engine;
-    engine->host.accept_producers(engine->host.context);
-    LIST_FOR_EACH (producer, producer, &engine->producers, link) {
-        struct process *process = &producer->process;
-        if (subscriber->feed &&
-            (engine->limits.lossless || feed_may_match(subscriber->feed, process)))
-            patching_request(process, true);
-    }
-    wait_begin(subscriber, PHASE_FINISHING);
-}
-
 static void finish_end(struct subscriber *subscriber)
 {
     struct engine *engine = subscriber->peer.engine;
@@ -174,6 +186,8 @@ static void finish_end(struct subscriber *subscriber)
         status_send_processes(subscriber);
     else if (subscriber->op == OP_STATUS)
         status_send_counters(subscriber);
+    else if (subscriber->feed && subscriber->view == VIEW_SNAPSHOT)
+        snapshot_send(subscriber);
     else if (subscriber->feed)
         feed_report(subscriber->feed);
     if (subscriber->peer.done)

@@ -74,6 +74,7 @@ struct engine {
     struct list subscribers;
     struct list pending_subscribers;
     struct list feeds;
+    struct feed *recorder_feed; /* The flight recorder, which is one of the feeds. Or NULL. */
     struct list listings;
     struct list changed_peers;
 

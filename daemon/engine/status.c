@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "engine/process.h"
+#include "engine/recorder.h"
 
 void status_send_processes(struct subscriber *subscriber)
 {
@@ -33,6 +33,7 @@ void status_send_counters(struct subscriber *subscriber)
         {"memory_bytes", engine->quota.used_bytes},
         {"queued_bytes", queued_bytes},
         {"symbols_bytes", symbols_cache_memory_bytes(engine->symbols_cache)},
+        {"recorder_bytes", recorder_memory_bytes(engine)},
         {"producers_total", totals->accepted[PEER_PRODUCER]},
         {"subscribers_total", totals->accepted[PEER_SUBSCRIBER]},
         {"peers_refused_total", totals->refused},

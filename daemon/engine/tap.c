@@ -2,6 +2,7 @@
 
 #include "engine/feed.h"
 #include "engine/lens.h"
+#include "engine/recorder.h"
 #include "engine/sieve.h"
 #include "proto/rows.h"
 
@@ -19,7 +20,7 @@ static void slots_judge(struct tap *tap, size_t slot_count)
 
 void tap_open(struct feed *feed, struct process *process)
 {
-    if (!peer_may_see(&feed->viewer, process->peer->identity.uid))
+    if (!peer_may_see(&feed->viewer, process->peer->identity.uid) || feed->query.op == OP_SNAPSHOT)
         return;
     struct tap *tap = quota_alloc(&process->quota, sizeof *tap);
     tap->feed = feed;
@@ -37,6 +38,7 @@ void tap_open(struct feed *feed, struct process *process)
         lens_join(tap);
         slots_judge(tap, tap->lens->selected_count);
     }
+    recorder_open_tap(tap);
     tap_write_introduction(tap, &feed->engine->scratch.frame);
     feed_send(feed);
     feed_check_filter(feed);
@@ -48,6 +50,7 @@ void tap_close(struct tap *tap)
     if (tap->lens)
         lens_leave(tap);
     tap_report(tap);
+    recorder_close_tap(tap);
     list_remove(&tap->feed_link);
     list_remove(&tap->process_link);
     quota_free(quota, tap->functions);

@@ -32,6 +32,7 @@ struct tap {
     size_t function_capacity;
 
     struct stats *stats;
+    struct flight *flight;
 };
 
 /* Does nothing if the feed's user may not see the process. */

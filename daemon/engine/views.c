@@ -1,7 +1,9 @@
 #include "engine/views.h"
 
 #include "engine/feed.h"
+#include "engine/recorder.h"
 #include "engine/sieve.h"
+#include "engine/snapshot.h"
 #include "engine/stats.h"
 #include "filter/payload.h"
 #include "proto/rows.h"
@@ -106,6 +108,7 @@ const struct view *view_find(enum query_view view)
         [VIEW_CALLS] = {.scope = FILTER_CALLS, .take_calls = calls_take},
         [VIEW_STATS] = {FILTER_CALLS, stats_take_records, stats_take_calls, stats_report},
         [VIEW_FUNCTIONS] = {.scope = FILTER_FUNCTIONS},
+        [VIEW_SNAPSHOT] = {FILTER_CALLS, recorder_take_records, snapshot_take_calls, NULL},
     };
     return &views[view];
 }

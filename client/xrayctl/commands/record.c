@@ -6,7 +6,8 @@ static int run(int argc, char **argv)
     const struct option_spec own[] = {recording_dir_option(&dir), {0}};
     struct options options;
     options_parse(&options, &record_command, own, argc, argv);
-    return recording_run(&options, &options.request, dir);
+    return recording_run(&options, &options.request, dir,
+                         "no traced process was seen, so nothing was saved");
 }
 
 const struct command record_command = {

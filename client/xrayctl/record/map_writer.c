@@ -52,13 +52,19 @@ bool map_writer_annotate(struct map_writer *writer, struct annotation annotation
     return append_lines(writer, 0, &text);
 }
 
-static void write_entry(struct buffer *out, const struct function_row *row)
+static bool is_in_a_map(const char *name, uint64_t address)
+{
+    return address != 0 || name[0] != '#';
+}
+
+static void write_entry(struct buffer *out, uint32_t id, const char *name, uint64_t address,
+                        const char *kind)
 {
     text_printf(out,
                 "- { id: %u, address: 0x%" PRIX64 ", function: 0x%" PRIX64
-                ", kind: function-enter, always-instrument: true, function-name: ",
-                row->func_id & ((1U << FDR_OBJECT_SHIFT) - 1), row->address, row->address);
-    yaml_scalar(out, row->name, strlen(row->name), YAML_STRICT);
+                ", kind: %s, always-instrument: true, function-name: ",
+                id & ((1U << FDR_OBJECT_SHIFT) - 1), address, address, kind);
+    yaml_scalar(out, name, strlen(name), YAML_STRICT);
     text_put(out, ", version: 2 }\n");
 }
 
@@ -66,13 +72,36 @@ bool map_writer_add_names(struct map_writer *writer, const struct function_row *
 {
     for (uint32_t object = 0; object < FDR_OBJECTS_MAX; object++) {
         struct buffer text = {0};
-        for (size_t i = 0; i < count; i++) {
-            bool is_in_no_map = rows[i].address == 0 && rows[i].name[0] == '#';
-            if (rows[i].func_id >> FDR_OBJECT_SHIFT == object && !is_in_no_map)
-                write_entry(&text, &rows[i]);
-        }
+        for (const struct function_row *row = rows; row < rows + count; row++)
+            if (row->func_id >> FDR_OBJECT_SHIFT == object && is_in_a_map(row->name, row->address))
+                write_entry(&text, row->func_id, row->name, row->address, "function-enter");
         if ((text.size > 0 || text.failed) && !append_lines(writer, object, &text))
             return false;
     }
     return true;
+}
+
+bool map_writer_add_arguments(struct map_writer *writer, struct process *process,
+                              const struct frame *frame)
+{
+    for (const struct record_row *row = frame->records; row < frame->records + frame->count;
+         row++) {
+        if (row->kind != RECORD_ENTER_ARG || id_map_get(&writer->argument_loggers, row->id))
+            continue;
+        if (!id_map_put(&writer->argument_loggers, row->id, writer))
+            message_out_of_memory();
+        const struct function *function = process_function(process, row->id);
+        if (row->id > FDR_ID_MAX || !is_in_a_map(function->name, function->address))
+            continue;
+        struct buffer text = {0};
+        write_entry(&text, row->id, function->name, function->address, "log-args-enter");
+        if (!append_lines(writer, row->id >> FDR_OBJECT_SHIFT, &text))
+            return false;
+    }
+    return true;
+}
+
+void map_writer_release(struct map_writer *writer)
+{
+    id_map_release(&writer->argument_loggers, NULL);
 }

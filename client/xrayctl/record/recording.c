@@ -33,6 +33,10 @@ struct recording {
     struct id_map processes; /* By `proc`. */
     size_t gathered_bytes;
     bool failed;
+
+    bool is_snapshot; /* Only the processes that a `snapshot` frame announces are saved. */
+    uint32_t announced_proc;
+    size_t saved_count;
 };
 
 static void check_write(struct recording *recording, const struct recorded_process *recorded,
@@ -69,6 +73,7 @@ static struct recorded_process *begin_process(struct recording *recording,
     if (!id_map_put(&recording->processes, process->proc, recorded))
         message_out_of_memory();
     recorded->pid = process->pid;
+    recording->saved_count++;
 
     bool created = false;
     unsigned attempt = 0;
@@ -109,13 +114,14 @@ static bool add_event_type(struct recorded_process *recorded, const struct proce
                                                    described->name});
 }
 
-static bool add_frame(struct recorded_process *recorded, const struct process *process,
+static bool add_frame(struct recorded_process *recorded, struct process *process,
                       const struct frame *frame)
 {
     struct map_writer *maps = &recorded->maps;
     switch (frame->type) {
     case FRAME_RECORDS:
-        return trace_file_add_records(&recorded->trace, frame);
+        return map_writer_add_arguments(maps, process, frame) &&
+               trace_file_add_records(&recorded->trace, frame);
     case FRAME_GAP:
         return add_gap(recorded, frame);
     case FRAME_CLOCK:
@@ -144,7 +150,7 @@ static void flush_all(struct recording *recording)
 }
 
 static void take_frame(struct recording *recording, struct recorded_process *recorded,
-                       const struct process *process, const struct frame *frame)
+                       struct process *process, const struct frame *frame)
 {
     if (recording->failed)
         return;
@@ -159,14 +165,25 @@ static void on_frame(void *context, struct process *process, const struct frame 
 {
     struct recording *recording = context;
     if (process) {
-        if (!process->user)
+        if (!process->user &&
+            (!recording->is_snapshot || process->proc == recording->announced_proc))
             process->user = begin_process(recording, process);
-        take_frame(recording, process->user, process, frame);
+        if (process->user)
+            take_frame(recording, process->user, process, frame);
         return;
     }
     for (size_t i = 0; frame->type == FRAME_GAP && i < recording->processes.capacity; i++)
         if (recording->processes.slots[i].value)
             take_frame(recording, recording->processes.slots[i].value, NULL, frame);
+}
+
+static void on_snapshot(void *context, struct process *process, const struct frame *frame)
+{
+    struct recording *recording = context;
+    recording->announced_proc = frame->proc;
+    if (frame->snapshot.function)
+        message("%s took %s, in thread %u of process %u", frame->snapshot.function,
+                text_duration(frame->snapshot.duration_ns, false).text, frame->tid, process->pid);
 }
 
 static void list_trace(struct recording *recording, const struct recorded_process *recorded)
@@ -196,6 +213,7 @@ static void on_forget(void *context, struct process *process)
 
     id_map_remove(&recording->processes, process->proc);
     trace_file_release(&recorded->trace);
+    map_writer_release(&recorded->maps);
     free(recorded->path);
     free(recorded);
     process->user = NULL;
@@ -247,12 +265,13 @@ struct option_spec recording_dir_option(const char **dir)
     };
 }
 
-int recording_run(const struct options *options, const struct request *request, const char *dir)
+int recording_run(const struct options *options, const struct request *request, const char *dir,
+                  const char *if_empty)
 {
     if (!dir || !dir[0])
         options_refuse(options->command, "say where to save the traces, with -o DIR");
 
-    struct recording recording = {.dir = dir};
+    struct recording recording = {.dir = dir, .is_snapshot = request->last_ms > 0};
     struct view view = {
         .context = &recording,
         .on = {[FRAME_PROCESS] = on_frame,
@@ -261,7 +280,8 @@ int recording_run(const struct options *options, const struct request *request, 
                [FRAME_NAMES] = on_frame,
                [FRAME_EVENT_TYPE] = on_frame,
                [FRAME_RECORDS] = on_frame,
-               [FRAME_GAP] = on_frame},
+               [FRAME_GAP] = on_frame,
+               [FRAME_SNAPSHOT] = on_snapshot},
         .forget = on_forget,
         .done = &recording.failed,
     };
@@ -274,6 +294,8 @@ int recording_run(const struct options *options, const struct request *request, 
         run_source(&recording, source);
         status = source_close(source);
     }
+    if (source && recording.saved_count == 0 && status != STATUS_FAILURE)
+        message("%s", if_empty);
     id_map_release(&recording.processes, NULL);
     return output_close(&recording.listing, recording.failed ? STATUS_FAILURE : status);
 }

@@ -11,6 +11,7 @@ struct option_spec recording_dir_option(const char **dir);
 
 /*
  * Subscribes with `request`, and writes into `dir`, which it creates, until the source ends.
- * Lists the traces on standard output. Returns the exit status.
+ * Lists the traces on standard output, or says `if_empty`. Returns the exit status.
  */
-int recording_run(const struct options *options, const struct request *request, const char *dir);
+int recording_run(const struct options *options, const struct request *request, const char *dir,
+                  const char *if_empty);
