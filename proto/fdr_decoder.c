@@ -31,7 +31,7 @@ static const char *decode_event(uint16_t version, const uint8_t *body, bool big_
 
     if (record->kind == FDR_TYPED_EVENT)
         record->id = load_u16(body + 8, big_endian);
-    else if (version == 4)
+    else if (record->has_own_tsc)
         record->cpu = load_u16(body + 12, big_endian);
     return record->payload_bytes > INT32_MAX ? "an event has a negative size" : NULL;
 }

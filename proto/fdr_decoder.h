@@ -26,8 +26,8 @@ struct fdr_record {
     uint8_t function_kind; /* enum record_kind */
     uint8_t note;          /* TSCWrap: enum fdr_note, if the trace has notes. */
     bool has_own_tsc;      /* A custom event before version 5 has `tsc` and no `delta`. */
-    uint16_t cpu;
-    uint32_t id; /* The function, thread, process or event type. */
+    uint16_t cpu;          /* Such an event has one from version 4. Before, this is its padding. */
+    uint32_t id;           /* The function, thread, process or event type. */
     uint32_t microseconds;
     uint32_t payload_bytes;
     int64_t delta;

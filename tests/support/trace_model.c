@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "random.h"
+#include "rows.h"
 #include "test.h"
 
 enum { ENTER, EXIT, TAIL_EXIT, ENTER_ARG, CUSTOM_EVENT, TYPED_EVENT };
@@ -52,7 +53,7 @@ static void put_fdr_event(struct writer *writer, const struct model_record *reco
     else if (version == 5)
         METADATA(writer, CUSTOM, size, {delta, 4});
     else
-        METADATA(writer, CUSTOM, size, {record->tsc, 8}, {record->cpu, version == 4 ? 2 : 0});
+        METADATA(writer, CUSTOM, size, {record->tsc, 8}, {version == 4 ? record->cpu : 0, 2});
     memcpy(writer->bytes + writer->at, record->payload, record->payload_bytes);
     writer->at += record->payload_bytes;
 }
@@ -167,7 +168,9 @@ static struct model_record invent_record(struct writer *writer, struct model_rec
         invent_event(writer, &record);
     if (record.kind == ENTER_ARG)
         record.arg_count = 1 + random_below(random, COUNT_OF(record.args));
-    random_fill(random, record.args, sizeof record.args);
+    /* The tests' JSON parser takes no larger number. */
+    for (size_t i = 0; i < record.arg_count; i++)
+        record.args[i] = random_next(random) >> 1;
     return record;
 }
 
@@ -247,4 +250,72 @@ const char *model_describe(const struct model_record *record)
     for (size_t i = 0; i < record->payload_bytes; i++)
         at += (size_t)snprintf(text + at, size - at, "%02x", record->payload[i]);
     return text;
+}
+
+const char *model_write(const struct model *model, const char *path)
+{
+    file_write(path, model->bytes, model->size_bytes);
+    return path;
+}
+
+static void take_payload(const json_t *row, struct model_record *record)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    const json_t *text = json_object_get(row, "data");
+    if (text) {
+        record->payload = (const uint8_t *)json_string_value(text);
+        record->payload_bytes = json_string_length(text);
+        return;
+    }
+    const char *base64 = row_text(row, "data_base64");
+    uint8_t *payload = test_alloc(strlen(base64) + 1);
+    for (unsigned bits = 0, count = 0; *base64 && *base64 != '='; base64++) {
+        bits = bits << 6 | (unsigned)(strchr(digits, *base64) - digits);
+        count += 6;
+        if (count >= 8)
+            payload[record->payload_bytes++] = (uint8_t)(bits >> (count -= 8));
+    }
+    record->payload = payload;
+}
+
+static struct model_record record_of(const json_t *row)
+{
+    static const char *const kinds[] = {"function-enter",     "function-exit", "function-tail-exit",
+                                        "function-enter-arg", "custom-event",  "typed-event"};
+    struct model_record record = {
+        .pid = (uint32_t)row_int(row, "pid"),
+        .tid = (uint32_t)row_int(row, "tid"),
+        .cpu = (uint32_t)row_int(row, "cpu"),
+        .tsc = (uint64_t)row_int(row, "tsc"),
+    };
+    while (record.kind < TYPED_EVENT && strcmp(kinds[record.kind], row_text(row, "kind")) != 0)
+        record.kind++;
+    if (record.kind != CUSTOM_EVENT)
+        record.id = (uint32_t)row_int(row, record.kind == TYPED_EVENT ? "event_type" : "func_id");
+    if (record.kind >= CUSTOM_EVENT)
+        take_payload(row, &record);
+
+    const json_t *args = json_object_get(row, "args");
+    record.arg_count = json_array_size(args);
+    for (size_t i = 0; i < record.arg_count && i < COUNT_OF(record.args); i++)
+        record.args[i] = (uint64_t)json_integer_value(json_array_get(args, i));
+    return record;
+}
+
+void model_assert_rows(const json_t *rows, const struct model_record *records, size_t count)
+{
+    const json_t *found = rows_matching(rows, "{'type':'record'}");
+    ck_assert_uint_eq(json_array_size(found), count);
+    for (size_t done = 0, tid = MODEL_FIRST_TID; done < count; tid++) {
+        const json_t *thread = rows_matching(found, test_format("{'tid':%zu}", tid));
+        for (size_t i = 0, next = 0; i < count; i++) {
+            if (records[i].tid != tid)
+                continue;
+            struct model_record actual = record_of(json_array_get(thread, next++));
+            if (strcmp(model_describe(&actual), model_describe(&records[i])) != 0)
+                test_fail("record %zu is\n%s\nand should be\n%s", i, model_describe(&actual),
+                          model_describe(&records[i]));
+            done++;
+        }
+    }
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <jansson.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -57,3 +58,7 @@ enum { MODEL_PID = 4000, MODEL_FIRST_TID = 4001 };
 struct model model_generate(struct model_options options);
 /* One line that holds all of a record's values, for comparing and for messages. */
 const char *model_describe(const struct model_record *record);
+/* Returns `path`. */
+const char *model_write(const struct model *model, const char *path);
+/* The `record` rows of xrayctl's JSON must be just these, and in order for each thread. */
+void model_assert_rows(const json_t *rows, const struct model_record *records, size_t count);

@@ -123,15 +123,35 @@ static bool open_named_map(struct object_files *files, const char *path)
     return true;
 }
 
+/* A recording of a trace that had no names has such a map, which would seem not to fit it. */
+static bool has_only_comments(const char *path)
+{
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    char *line = NULL;
+    size_t capacity = 0;
+    bool only_comments = true;
+    while (only_comments && getline(&line, &capacity, file) > 0)
+        only_comments = line[0] == '#' || strcmp(line, "---\n") == 0;
+    free(line);
+    fclose(file);
+    return only_comments;
+}
+
 static void find_map(struct object_files *files, const char *beside, uint32_t object)
 {
     if (files->count > 0 || !beside)
         return;
     char *path = map_path_beside(beside, object);
     errno = 0;
-    add_file(files, open_regular(path));
-    if (files->count == 0 && errno == EACCES)
+    int fd = open_regular(path);
+    if (fd < 0 && errno == EACCES)
         message("cannot open %s, so functions have no names: %s", path, strerror(errno));
+    else if (fd >= 0 && has_only_comments(path))
+        close(fd);
+    else
+        add_file(files, fd);
     free(path);
 }
 
