@@ -88,7 +88,7 @@ static void first_request_take(struct subscriber *subscriber, struct query *quer
     }
     if (query->op == OP_SUBSCRIBE || query->op == OP_FUNCTIONS)
         subscription_begin(subscriber, query);
-    wait_begin(subscriber, query->op == OP_SUBSCRIBE ? PHASE_STARTING : PHASE_FINISHING);
+    wait_begin(subscriber, subscriber->op == OP_SUBSCRIBE ? PHASE_STARTING : PHASE_FINISHING);
     subscriber->peer.engine->host.accept_producers(subscriber->peer.engine->host.context);
 }
 
