@@ -3,6 +3,7 @@
 #include <endian.h>
 
 #include "proto/buffer.h"
+#include "proto/extent.h"
 #include "proto/frame_decode.h"
 
 enum {
@@ -19,18 +20,10 @@ static const char records_head[] = "\x87\xa4type\xa7records\xa4proc\xce....\xa3p
 enum { HEAD_BYTES = sizeof records_head - 1 };
 enum { PROC_AT = 20, PID_AT = 29, TID_AT = 38, CPU_AT = 47, SIZE_AT = 57, COUNT_AT = 67 };
 
-/* Progress through one msgpack value whose end may not have arrived. */
-struct scan {
-    uint64_t size_bytes;
-    uint64_t values_due;
-};
-
-#define SCAN_START ((struct scan){.values_due = 1})
-
 struct frame_reader {
     struct buffer input;
     size_t taken_bytes;
-    struct scan scan;
+    size_t needed_bytes; /* The next frame is at least this long. */
     struct frame_decoder decoder;
     struct frame frame;
     const msgpack_object *rows; /* NULL if the frame took the fast path. */
@@ -44,7 +37,6 @@ struct frame_reader *frame_reader_new(void)
         free(reader);
         return NULL;
     }
-    reader->scan = SCAN_START;
     return reader;
 }
 
@@ -89,56 +81,7 @@ static uint64_t load_u64(const uint8_t *bytes)
     return be64toh(value);
 }
 
-/* What follows each of the tags from 0xc0 to 0xdf. */
-static const struct shape {
-    uint8_t length_bytes;
-    uint8_t fixed_bytes;
-    uint8_t values_each; /* 0 if the length counts bytes. */
-} shapes[32] = {
-    [0x04] = {1, 0, 0}, {2, 0, 0}, {4, 0, 0},                        /* bin */
-    [0x07] = {1, 1, 0}, {2, 1, 0}, {4, 1, 0},                        /* ext */
-    [0x0a] = {0, 4, 0}, {0, 8, 0},                                   /* float */
-    [0x0c] = {0, 1, 0}, {0, 2, 0}, {0, 4, 0}, {0, 8, 0},             /* uint */
-    [0x10] = {0, 1, 0}, {0, 2, 0}, {0, 4, 0}, {0, 8, 0},             /* int */
-    [0x14] = {0, 2, 0}, {0, 3, 0}, {0, 5, 0}, {0, 9, 0}, {0, 17, 0}, /* fixext */
-    [0x19] = {1, 0, 0}, {2, 0, 0}, {4, 0, 0},                        /* str */
-    [0x1c] = {2, 0, 1}, {4, 0, 1}, {2, 0, 2}, {4, 0, 2},             /* array, map */
-};
-
-/* Steps over one tag and what it alone covers. Returns false if its length is still to come. */
-static bool scan_tag(struct scan *scan, const uint8_t *tag, size_t size)
-{
-    struct shape shape = {0};
-    uint64_t length = 0;
-    if (*tag >= 0x80 && *tag < 0xc0) {
-        shape.values_each = *tag < 0x90 ? 2 : *tag < 0xa0;
-        length = *tag & (*tag < 0xa0 ? 0x0f : 0x1f);
-    } else if (*tag >= 0xc0 && *tag < 0xe0) {
-        shape = shapes[*tag - 0xc0];
-    }
-    if (size <= shape.length_bytes)
-        return false;
-    for (size_t i = 1; i <= shape.length_bytes; i++)
-        length = length << 8 | tag[i];
-
-    scan->size_bytes += 1U + shape.length_bytes + shape.fixed_bytes;
-    scan->size_bytes += shape.values_each == 0 ? length : 0;
-    scan->values_due += shape.values_each * length - 1;
-    return true;
-}
-
-/*
- * Returns whether the value is all there. msgpack-c allocates for an array as soon as it sees the
- * count, so it is given only values that have been measured.
- */
-static bool scan_value(struct scan *scan, const uint8_t *bytes, size_t size)
-{
-    while (scan->values_due > 0 && scan->size_bytes < size)
-        if (!scan_tag(scan, bytes + scan->size_bytes, size - scan->size_bytes))
-            return false;
-    return scan->values_due == 0 && scan->size_bytes <= size;
-}
-
+/* msgpack-c allocates as soon as it sees a count, so it gets only values that were measured. */
 static bool unpack(struct frame_reader *reader, const uint8_t *bytes, size_t size,
                    msgpack_object *object)
 {
@@ -194,20 +137,19 @@ static size_t read_any_frame(struct frame_reader *reader, const uint8_t *bytes, 
         frame_decoder_fail(&reader->decoder, "a frame", "is not a map");
         return 0;
     }
-    struct scan *scan = &reader->scan;
-    bool whole = scan_value(scan, bytes, size);
+    reader->needed_bytes = extent_of_value(bytes, size);
     msgpack_object map;
-    if (!within_limit(reader, scan->size_bytes + scan->values_due) || !whole ||
-        !unpack(reader, bytes, scan->size_bytes, &map))
+    if (!within_limit(reader, reader->needed_bytes) || reader->needed_bytes > size ||
+        !unpack(reader, bytes, reader->needed_bytes, &map))
         return 0;
     reader->rows = frame_decode(&reader->decoder, &map, &reader->frame);
-    return scan->size_bytes;
+    return reader->needed_bytes;
 }
 
 const struct frame *frame_reader_next(struct frame_reader *reader)
 {
     size_t size = reader->input.size - reader->taken_bytes;
-    if (size == 0 || frame_reader_fault(reader))
+    if (size == 0 || size < reader->needed_bytes || frame_reader_fault(reader))
         return NULL;
 
     const uint8_t *bytes = reader->input.data + reader->taken_bytes;
@@ -221,7 +163,7 @@ const struct frame *frame_reader_next(struct frame_reader *reader)
     reader->frame.bytes = bytes;
     reader->frame.size_bytes = size;
     reader->taken_bytes += size;
-    reader->scan = SCAN_START;
+    reader->needed_bytes = 0;
     return &reader->frame;
 }
 
@@ -235,12 +177,12 @@ static bool is_plain_row(const uint8_t *at, const uint8_t *end)
 static const uint8_t *read_any_row(struct frame_reader *reader, const uint8_t *at,
                                    const uint8_t *end, struct record_row **row)
 {
-    struct scan scan = SCAN_START;
+    size_t size = extent_of_value(at, (size_t)(end - at));
     msgpack_object object;
-    if (!scan_value(&scan, at, (size_t)(end - at)) || !unpack(reader, at, scan.size_bytes, &object))
+    if (size > (size_t)(end - at) || !unpack(reader, at, size, &object))
         return NULL;
     *row += frame_decode_record(&reader->decoder, &object, *row);
-    return at + scan.size_bytes;
+    return at + size;
 }
 
 static void read_fixed_rows(struct frame_reader *reader, struct frame *frame)
