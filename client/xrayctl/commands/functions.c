@@ -60,12 +60,12 @@ static int run(int argc, char **argv)
     bool narrowed = request->filter || request->functions.count > 0 || request->skip.count > 0;
 
     struct short_names names = {0};
-    int status = listing_run(
-        &options, "functions",
-        (struct view){.context = &names, .on[FRAME_FUNCTIONS] = print_functions},
-        narrowed ? "no function of a connected process matches"
-                 : "no process with an instrumented function is connected. clang leaves out small "
-                   "functions unless it is given -fxray-instruction-threshold=1");
+    int status =
+        listing_run(&options, "functions",
+                    (struct view){.context = &names, .on[FRAME_FUNCTIONS] = print_functions},
+                    narrowed ? "no function matches"
+                             : "no instrumented function was found. clang leaves out small "
+                               "functions unless it is given -fxray-instruction-threshold=1");
     short_names_release(&names);
     return status;
 }
@@ -74,8 +74,8 @@ const struct command functions_command = {
     .name = "functions",
     .summary = "List the functions that can be traced, and where they are in the source",
     .examples = "xrayctl functions --filter 'process == \"server\"'\n"
-                "xrayctl functions --functions 'db::*' --format json\n",
+                "xrayctl functions --instr-map ./app --functions 'db::*' --format json\n",
     .formats = listing_formats,
-    .takes = TAKES_OUTPUT | TAKES_SELECTION,
+    .takes = TAKES_VIEW | TAKES_BARE_MAP,
     .run = run,
 };

@@ -14,6 +14,7 @@ enum {
     TAKES_SOURCE = 1 << 2,    /* --file, --instr-map, -- CMD, --duration, --budget */
     TAKES_INTERVAL = 1 << 3,  /* --interval */
     TAKES_NATS = 1 << 4,      /* --nats, as a source */
+    TAKES_BARE_MAP = 1 << 5,  /* --instr-map with no --file, as a source */
     TAKES_VIEW = TAKES_OUTPUT | TAKES_SELECTION | TAKES_SOURCE,
 };
 

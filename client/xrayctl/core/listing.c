@@ -12,7 +12,11 @@ int listing_run(const struct options *options, const char *op, struct view view,
         return STATUS_FAILURE;
 
     struct request request = options->request;
-    request.op = op;
+    /* A private daemon's processes are yet to come, and only a subscription waits for them. */
+    if (options_are_private(options))
+        request.view = op;
+    else
+        request.op = op;
     view.context = &listing;
     view.output = &listing.output;
     int status = source_run(options, &request, &view);

@@ -208,10 +208,13 @@ static void check(const struct options *options)
     const struct command *command = options->command;
     if (command->operand && !options->operand)
         options_refuse(command, "%s is missing", command->operand);
-    if ((options->file != NULL) + (options->launch != NULL) + (options->nats != NULL) > 1)
-        options_refuse(command, "there can be only one source: --file, --nats or -- CMD");
-    if ((command->takes & TAKES_SOURCE) && options->instr_map && !options->file)
+    if ((command->takes & (TAKES_SOURCE | TAKES_BARE_MAP)) == TAKES_SOURCE && options->instr_map &&
+        !options->file)
         options_refuse(command, "--instr-map goes with --file: a live process brings its names");
+    if ((options->file || options->instr_map) + (options->launch != NULL) +
+            (options->nats != NULL) >
+        1)
+        options_refuse(command, "there can be only one source: --file, --nats or -- CMD");
     if (same_file(options->output, options->file) || same_file(options->output, options->operand) ||
         same_file(options->output, options->instr_map) ||
         (options->launch && same_file(options->output, options->launch[0])))

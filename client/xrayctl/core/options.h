@@ -52,6 +52,12 @@ struct options {
     const char *skip[OPTIONS_GLOBS_MAX];
 };
 
+/* Whether the source is served by a daemon of xrayctl's own. */
+static inline bool options_are_private(const struct options *options)
+{
+    return options->launch || options->file || options->instr_map;
+}
+
 /* `own` may be NULL. Exits after --help, or with STATUS_USAGE after saying what is wrong. */
 void options_parse(struct options *options, const struct command *command,
                    const struct option_spec *own, int argc, char **argv);

@@ -30,7 +30,7 @@ static void *link_create(struct source *source, const struct options *options)
     *link = (struct link){
         .source = source,
         .options = options,
-        .is_private = options->launch || options->file,
+        .is_private = options_are_private(options),
         .connection = CONNECTION_CLOSED,
     };
     if (link->is_private && !feeder_open(&link->feeder, source, options)) {
@@ -222,6 +222,8 @@ static bool take_frame(struct link *link, const struct frame *frame)
             feeder_advise(&link->feeder);
         source_unwatch(link->source, link->connection.fd);
         connection_close(&link->connection);
+        if (link->feeder.status == STATUS_FAILURE && !link->options->launch)
+            source_fail(link->source, STATUS_FAILURE);
         source_drained(link->source);
         return false;
     }
@@ -262,6 +264,8 @@ static bool receive(struct link *link)
 static void link_finish(void *self)
 {
     struct link *link = self;
+    if (link->is_private)
+        feeder_cut_short(&link->feeder);
     if (link->request->op || link->down) {
         source_drained(link->source);
     } else if (!link->finishing &&
@@ -272,7 +276,6 @@ static void link_finish(void *self)
     link->heard_ms = clock_now_ms();
 }
 
-/* A private daemon may take as long as its work does. */
 static void mind_patience(struct link *link)
 {
     uint64_t left_ms = clock_left_ms(link->heard_ms + PATIENCE_MS);
@@ -294,7 +297,8 @@ static void link_step(void *self)
     if (link->is_private && !link->finishing &&
         feeder_is_done(&link->feeder, link->catalog.processes.count))
         link_finish(link);
-    if (!link->is_private && (link->finishing || link->request->op))
+    /* The tail of a command or a file that has ended may take as long as it does. */
+    if (!link->feeder.done && (link->finishing || link->request->op))
         mind_patience(link);
 }
 

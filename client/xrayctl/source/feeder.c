@@ -191,6 +191,16 @@ bool feeder_is_done(struct feeder *feeder, size_t connected)
     return false;
 }
 
+void feeder_cut_short(struct feeder *feeder)
+{
+    if (feeder->options->launch)
+        return;
+    reap(feeder);
+    if (feeder->pid > 0)
+        source_say(feeder->source, "stopped before the end of the trace");
+    kill_sender(feeder);
+}
+
 static void await_command(struct feeder *feeder)
 {
     uint64_t deadline_ms = clock_now_ms() + END_GRACE_MS;

@@ -37,5 +37,7 @@ void feeder_start(struct feeder *feeder, int subscription_fd);
 
 /* Whether all has been fed. `connected` is how many traced processes there are now. */
 bool feeder_is_done(struct feeder *feeder, size_t connected);
+/* Stops sending a file, whose end the daemon would otherwise wait for. */
+void feeder_cut_short(struct feeder *feeder);
 /* For after the last frame: says why nothing was traced, unless `advised`. */
 void feeder_advise(struct feeder *feeder);

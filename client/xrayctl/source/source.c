@@ -80,7 +80,7 @@ void source_drained(struct source *source)
     if (source->state != SOURCE_RUNNING)
         return;
     const struct request *request = &source->requests[source->current];
-    const char *why = request->op ? NULL : tally_explain(&source->tally, source->options, request);
+    const char *why = tally_explain(&source->tally, source->options, request);
     if (why)
         source_say(source, "%s", why);
     source->state = source->finishing ? SOURCE_STOPPED : SOURCE_DRAINED;

@@ -30,7 +30,8 @@ void tally_add(struct tally *tally, const struct frame *frame)
 const char *tally_explain(const struct tally *tally, const struct options *options,
                           const struct request *request)
 {
-    if (tally->rows > 0 || tally->explained || tally->processes == 0)
+    bool is_listing = request->op || (request->view && strcmp(request->view, "functions") == 0);
+    if (is_listing || tally->rows > 0 || tally->explained || tally->processes == 0)
         return NULL;
     if (request->filter)
         return tally->filtered > 0 ? "nothing matched the filter"

@@ -1,0 +1,35 @@
+xrayctl-functions(1)
+
+# NAME
+
+xrayctl-functions - list the functions that can be traced
+
+# SYNOPSIS
+
+*xrayctl functions* [_OPTIONS_] [*--* _CMD_ _ARGS_]
+
+# DESCRIPTION
+
+Lists each process's instrumented functions: id, whether it is patched now,
+name, and source file and line where the binary has debug information. It
+patches nothing.
+
+*--functions* and *--skip* show what they would choose in a view, and *--filter*
+chooses processes. Given *--instr-map* alone, it lists a binary or a map without
+running anything.
+
+# OPTIONS
+
+*--format* *text* | *json*
+	*json* has whole names, and addresses.
+
+# EXAMPLES
+
+```
+xrayctl functions --filter 'process == "server"'
+xrayctl functions --instr-map ./app --functions 'db::*'
+```
+
+# SEE ALSO
+
+*xrayctl*(1), for the options that commands share and the exit status.

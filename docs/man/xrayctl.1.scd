@@ -1,0 +1,131 @@
+xrayctl(1)
+
+# NAME
+
+xrayctl - watch the functions of running programs
+
+# SYNOPSIS
+
+*xrayctl* _COMMAND_ [_OPTIONS_] [*--* _CMD_ _ARGS_]
+
+*xrayctl* *--help* | *--version*
+
+# DESCRIPTION
+
+*xrayctl* shows what programs built with *clang -fxray-instrument* are doing.
+Each command has a page of its own; this one has what they share.
+
+*xrayctl-subscribe*(1)
+	Records or calls, as they happen.
+
+*xrayctl-account*(1)
+	Each function's count and times.
+
+*xrayctl-top*(1), *xrayctl-web*(1)
+	The same, live, in a terminal or a browser.
+
+*xrayctl-flame*(1), *xrayctl-graph*(1)
+	Flame graphs and call graphs.
+
+*xrayctl-record*(1), *xrayctl-snapshot*(1)
+	Saves traces: from now on, or from the recent past.
+
+*xrayctl-send*(1), *xrayctl-dump*(1)
+	Replays a trace into the daemon, or prints its raw records.
+
+*xrayctl-metrics*(1), *xrayctl-forward*(1)
+	Statistics for Prometheus, and frames for NATS.
+
+*xrayctl-ps*(1), *xrayctl-functions*(1), *xrayctl-status*(1)
+	Who is connected, what can be traced, and the daemon's counters.
+
+# SOURCES
+
+A viewing command reads from the running *xrayd*(8) unless it is given another
+source. If that daemon goes away, the view reports a *disconnected* gap and
+subscribes again when it is back.
+
+*--* _CMD_ _ARGS_
+	Runs the command and its children under a private daemon, and loses
+	nothing. A program that is not linked with the producer library has it
+	preloaded, which needs a dynamically linked binary that is not stripped.
+
+	While results go to a standard output that is not a terminal, the command's
+	own standard output goes to standard error. The view lasts until the command
+	and its traced children have ended. If the view ends first, the command gets
+	SIGTERM.
+
+*--file* _TRACE_
+	Reads an XRay trace, or standard input for *-*.
+
+*--instr-map* _FILE_
+	The binary or YAML map that names the trace's functions. _NAME.map.yaml_
+	beside _NAME.xray_ is found without it.
+
+*--nats* _URL_
+	What *xrayctl-forward*(1) publishes from many hosts.
+
+# OPTIONS
+
+*--functions* _GLOB_, *--skip* _GLOB_
+	Traces only these functions, or leaves these out. Both may be repeated. The
+	rest stay unpatched, and cost nothing. Events arrive whatever the set.
+
+*--filter* _EXPR_
+	Keeps the rows that match, as in *'function ~ "db::\*" && duration > 5ms'*.
+
+*--duration* _T_
+	Stops after this long. The units are *ns*, *us*, *ms*, *s*, *m* and *h*; a
+	bare number is seconds.
+
+*--budget* _PERCENT_ | *off*
+	When tracing costs a live process more than this share of its CPU time,
+	mutes its hottest, shortest functions, and reports which.
+
+*--interval* _T_
+	How often live statistics are refreshed. The default is 1s.
+
+*--format* _FORMAT_
+	One of those on the command's page.
+
+*-o*, *--output* _FILE_
+	Writes the results to this file. Messages always go to standard error.
+
+*--dir* _DIR_
+	The directory of the running daemon's sockets.
+
+*-h*, *--help*
+	Lists the command's options, with examples.
+
+# EXIT STATUS
+
+*0*
+	Success; also when SIGINT, SIGTERM or a closed pipe ended the view.
+
+*1*
+	Failure.
+
+*2*
+	Wrong usage, or a bad filter.
+
+*3*
+	The trace was damaged, and its readable part was delivered.
+
+When _CMD_ ends by itself the status is its own, or 128 plus the signal that
+killed it. It is 127 if _CMD_ is not found, and 126 if it cannot be run.
+
+# ENVIRONMENT
+
+*XRAYD_DIR*
+	The default of *--dir*. Without it, _/run/xrayd_ is tried, then
+	_$XDG_RUNTIME_DIR/xrayd_.
+
+*NO_COLOR*
+	If set and not empty, turns colour off.
+
+*TMPDIR*
+	Where a private daemon keeps its sockets.
+
+# SEE ALSO
+
+*xrayd*(8), *xrayd-subscriber*(3)

@@ -1,0 +1,70 @@
+xrayd-subscriber(3)
+
+# NAME
+
+xrayd-subscriber - read records and calls from xrayd
+
+# SYNOPSIS
+
+```
+#include <xrayd/subscriber.h>
+
+struct xrayd_subscriber *xrayd_subscriber_new(void);
+int xrayd_subscriber_set(struct xrayd_subscriber *, const char *option,
+                         const char *value);
+int xrayd_subscriber_connect(struct xrayd_subscriber *);
+enum xrayd_result xrayd_subscriber_next(struct xrayd_subscriber *,
+        int timeout_ms, const struct xrayd_item **item);
+int xrayd_subscriber_fd(const struct xrayd_subscriber *);
+int xrayd_subscriber_finish(struct xrayd_subscriber *);
+const char *xrayd_subscriber_error(const struct xrayd_subscriber *);
+void xrayd_subscriber_free(struct xrayd_subscriber *);
+```
+
+Build with *pkg-config --cflags --libs xrayd-subscriber*.
+
+# DESCRIPTION
+
+Make a subscriber, set its options, connect, then take items one at a time:
+records and calls with their names and times, processes, gaps, muted functions
+and warnings. The header describes each. An item lasts until the next is asked
+for.
+
+The options are *dir*, *view*, *filter*, *functions*, *skip* and *budget*. They
+take what the options of *xrayctl-subscribe*(1) with those names do.
+
+*xrayd_subscriber_next*() waits *timeout_ms* at most, or for ever if that is
+negative. In your own event loop, call it with 0 until it gives *XRAYD_AGAIN*,
+then wait for *xrayd_subscriber_fd*() to be readable.
+
+*xrayd_subscriber_finish*() asks for what has been recorded so far, after which
+comes *XRAYD_FINISHED*. The library does not reconnect by itself: after an
+error, call *xrayd_subscriber_connect*() again.
+
+One thread at a time may use a subscriber. The library starts no thread and
+touches no signal.
+
+# RETURN VALUE
+
+Functions that return *int* give -1 on failure, and *xrayd_subscriber_next*()
+gives *XRAYD_ERROR*; *xrayd_subscriber_error*() then says why. A filter that
+does not compile is an error of the first *xrayd_subscriber_next*().
+
+# EXAMPLE
+
+```
+struct xrayd_subscriber *s = xrayd_subscriber_new();
+const struct xrayd_item *item;
+
+xrayd_subscriber_set(s, "view", "calls");
+xrayd_subscriber_set(s, "filter", "duration > 5ms");
+xrayd_subscriber_connect(s);
+while (xrayd_subscriber_next(s, -1, &item) == XRAYD_GOT_ITEM)
+    if (item->type == XRAYD_ITEM_CALL)
+        puts(item->call->function);
+xrayd_subscriber_free(s);
+```
+
+# SEE ALSO
+
+*xrayctl*(1), *xrayd*(8)

@@ -1,0 +1,129 @@
+#include <time.h>
+#include <xrayd/subscriber.h>
+
+#include "support/scenario.h"
+
+#define ORDERS program_build("orders.c")
+
+static void free_subscriber(void *subscriber)
+{
+    xrayd_subscriber_free(subscriber);
+}
+
+static struct xrayd_subscriber *subscriber_with(const char *option, const char *value)
+{
+    struct xrayd_subscriber *subscriber = xrayd_subscriber_new();
+    test_defer(free_subscriber, subscriber);
+    ck_assert_int_eq(xrayd_subscriber_set(subscriber, option, value), 0);
+    return subscriber;
+}
+
+static const struct xrayd_item *await(struct xrayd_subscriber *subscriber,
+                                      enum xrayd_item_type type)
+{
+    const struct xrayd_item *item = NULL;
+    do
+        ck_assert_int_eq(xrayd_subscriber_next(subscriber, WAIT_TIMEOUT_MS, &item), XRAYD_GOT_ITEM);
+    while (item->type != type);
+    return item;
+}
+
+/* Start-up would otherwise wait for the daemon only briefly, which a busy machine can outlast. */
+static struct process *serve_orders(const char *count)
+{
+    return process_expect_exit(spawn("env", "XRAYD_WAIT=1", ORDERS, count), 0);
+}
+
+TEST(records_come_named_and_timed_then_the_end)
+{
+    daemon_start(NULL);
+    struct xrayd_subscriber *subscriber = subscriber_with("functions", "handle");
+    ck_assert_int_eq(xrayd_subscriber_connect(subscriber), 0);
+    const struct xrayd_item *item = await(subscriber, XRAYD_ITEM_SUBSCRIBED);
+    ck_assert_int_eq(xrayd_subscriber_next(subscriber, 0, &item), XRAYD_AGAIN);
+    pid_t pid = serve_orders("1")->pid;
+
+    item = await(subscriber, XRAYD_ITEM_RECORD);
+    ck_assert_str_eq(item->record->function, "handle");
+    ck_assert(item->record->kind == XRAYD_ENTER_ARG && item->record->args[0] == 1);
+    ck_assert(item->tid == (uint32_t)pid && item->process->has_unix_time);
+    ck_assert_int_lt(labs((long)(item->record->time_ns / 1000000000) - time(NULL)), 60);
+
+    item = await(subscriber, XRAYD_ITEM_RECORD);
+    ck_assert_str_eq(item->record->event_name, "order");
+    ck_assert_uint_eq(item->record->data_size, 11);
+    ck_assert_mem_eq(item->record->data, "{\"order\":1}", 11);
+    ck_assert_str_eq(await(subscriber, XRAYD_ITEM_PROCESS)->process->state, "exited");
+
+    ck_assert_int_eq(xrayd_subscriber_finish(subscriber), 0);
+    ck_assert_int_eq(xrayd_subscriber_next(subscriber, WAIT_TIMEOUT_MS, &item), XRAYD_FINISHED);
+}
+
+TEST(calls_come_with_their_stacks_and_events)
+{
+    daemon_start(NULL);
+    struct xrayd_subscriber *subscriber = subscriber_with("view", "calls");
+    ck_assert_int_eq(xrayd_subscriber_set(subscriber, "filter", "arg0 == 2"), 0);
+    ck_assert_int_eq(xrayd_subscriber_connect(subscriber), 0);
+    await(subscriber, XRAYD_ITEM_SUBSCRIBED);
+    serve_orders("3");
+
+    const struct xrayd_call *call = await(subscriber, XRAYD_ITEM_CALL)->call;
+    ck_assert(call->depth == 1 && call->event_count == 2 && call->duration_ns > 19000000);
+    ck_assert_str_eq(call->stack[0], "main");
+    ck_assert_mem_eq(call->events[1]->data, "\033[2J\xff", 5);
+}
+
+TEST(each_failure_says_why_and_the_subscriber_can_be_used_again)
+{
+    struct xrayd_subscriber *subscriber = subscriber_with("filter", "pid == ");
+    const struct xrayd_item *item = NULL;
+    ck_assert_int_eq(xrayd_subscriber_set(subscriber, "colour", "red"), -1);
+    assert_contains(xrayd_subscriber_error(subscriber), "colour");
+    ck_assert_int_eq(xrayd_subscriber_connect(subscriber), -1);
+    assert_contains(xrayd_subscriber_error(subscriber), "no daemon");
+
+    struct process *daemon = daemon_start(NULL);
+    ck_assert_int_eq(xrayd_subscriber_connect(subscriber), 0);
+    ck_assert_int_eq(xrayd_subscriber_next(subscriber, WAIT_TIMEOUT_MS, &item), XRAYD_ERROR);
+    assert_contains(xrayd_subscriber_error(subscriber), "column 8");
+
+    ck_assert_int_eq(xrayd_subscriber_set(subscriber, "filter", "pid == 1"), 0);
+    ck_assert_int_eq(xrayd_subscriber_connect(subscriber), 0);
+    await(subscriber, XRAYD_ITEM_SUBSCRIBED);
+    process_signal(daemon, SIGKILL);
+    process_wait(daemon);
+    ck_assert_int_eq(xrayd_subscriber_next(subscriber, WAIT_TIMEOUT_MS, &item), XRAYD_ERROR);
+    assert_contains(xrayd_subscriber_error(subscriber), "closed");
+}
+
+TEST(the_c_example_builds_against_an_installation_and_finds_the_slow_call)
+{
+#ifdef __SANITIZE_ADDRESS__
+    const char *flags = "-fsanitize=address,undefined";
+#else
+    const char *flags = "-std=c99";
+#endif
+    output_of("cmake", "--install", build_path("."), "--prefix", scratch_path("p"));
+    const char *script =
+        "export PKG_CONFIG_PATH=$(find \"$PWD/p\" -name pkgconfig); "
+        "cc -Wall -Werror $1 \"$0\" $(pkg-config --cflags --libs xrayd-subscriber) -o slow";
+    output_of("sh", "-c", script, source_path("client/examples/slow_calls.c"), flags);
+    daemon_start(NULL);
+    struct process *example = spawn("./slow", "duration > 15ms");
+    process_wait_line(example, "subscribed");
+    serve_orders("3");
+    assert_contains(process_output(process_expect_exit(example, 0)), "main > handle > lookup\n");
+}
+
+TEST(the_python_example_prints_named_records)
+{
+    daemon_start(NULL);
+    struct process *example =
+        spawn("/usr/bin/python3", source_path("client/examples/subscribe.py"));
+    process_wait_line(example, "subscribed");
+    serve_orders("1");
+    process_wait_line(example, "enter-arg ['handle', [1]]");
+    process_wait_line(example, "custom-event [0, b'\\x1b[2J\\xff']");
+    process_wait_line(example, "'exited'");
+}

@@ -1,0 +1,94 @@
+#include "support/scenario.h"
+
+#define ORDERS program_build("orders.c")
+
+static json_t *functions_of(struct process *viewer)
+{
+    return rows_matching(process_rows(process_expect_exit(viewer, 0)), "{'type':'function'}");
+}
+
+static const char *twice(void)
+{
+    return test_format("'%s' 3; '%s' 100", ORDERS, ORDERS);
+}
+
+TEST(account_adds_up_all_processes)
+{
+    json_t *rows = functions_of(spawn("xrayctl", "account", "--format", "json", "--sort", "name",
+                                      "--", "sh", "-c", twice()));
+    assert_row(rows, "[{'function':'handle','count':103},{'function':'lookup','count':103},"
+                     "{'function':'main','count':2}]");
+
+    const json_t *handle = json_array_get(rows, 0);
+    const json_t *lookup = json_array_get(rows, 1);
+    /* Each time is rounded to whole nanoseconds by itself. */
+    ck_assert_int_le(labs(row_int(handle, "total_ns") - row_int(handle, "self_ns") -
+                          row_int(lookup, "total_ns")),
+                     2L * 103);
+    ck_assert_int_le(row_int(lookup, "min_ns"), row_int(lookup, "p50_ns"));
+    ck_assert_int_lt(row_int(lookup, "p50_ns"), 19000000);
+    ck_assert_int_ge(row_int(lookup, "p99_ns"), 19000000);
+}
+
+TEST(by_process_keeps_them_apart_and_their_ends_come_last)
+{
+    struct process *viewer =
+        spawn("xrayctl", "account", "--format", "json", "--by", "process", "--sort", "count",
+              "--functions", "handle", "--", "sh", "-c", twice());
+    assert_row(functions_of(viewer), "[{'count':100,'process':'orders'},{'count':3}]");
+    json_t *rows = process_rows(viewer);
+    assert_row(json_array_get(rows, json_array_size(rows) - 2), "{'state':'exited'}");
+}
+
+TEST(the_table_is_sorted_cut_and_in_units)
+{
+    const char *text = output_of("xrayctl", "account", "--top", "2", "--", ORDERS, "1200");
+    assert_contains(text, "count    total     self      min      p50      p90      p99      max  "
+                          "function\n");
+    assert_contains(text, "s  main\n1,200  ");
+    assert_lacks(text, "lookup");
+}
+
+TEST(csv_has_the_columns_of_llvm_xray_in_seconds)
+{
+    const char *csv = output_of("xrayctl", "account", "--format", "csv", "--functions", "lookup",
+                                "--", ORDERS, "3");
+    assert_contains(csv, "funcid,count,min,median,90%ile,99%ile,max,sum,debug,function\n");
+    assert_contains(csv, ",3,0.0");
+    assert_contains(csv, ",\"\",\"lookup\"\n");
+}
+
+TEST(watch_prints_each_interval_by_itself)
+{
+    struct process *viewer = spawn("xrayctl", "account", "--format", "json", "--watch",
+                                   "--interval", "50ms", "--", ORDERS);
+    for (int i = 0; i < 2; i++) {
+        process_write_text(viewer, "\n");
+        assert_row(process_wait_row(viewer, "{'function':'handle'}"), "{'count':1}");
+        process_wait_row(viewer, "{'type':'interval'}");
+    }
+}
+
+TEST(an_interrupt_prints_what_was_counted_so_far)
+{
+    daemon_start(NULL);
+    struct process *viewer = spawn("xrayctl", "account", "--format", "json", "--interval", "1m");
+    process_wait_row(viewer, "{'type':'subscribed'}");
+    struct process *witness = spawn("xrayctl", "subscribe", "--format", "json");
+    process_wait_row(witness, "{'type':'subscribed'}");
+    struct process *program = spawn("env", "XRAYD_WAIT=1", ORDERS);
+    process_write_text(program, "\n");
+    process_wait_row(witness, "{'kind':'function-exit','function':'handle'}");
+
+    process_signal(viewer, SIGINT);
+    ck_assert_uint_eq(rows_count(functions_of(viewer), "{'function':'handle','count':1}"), 1);
+}
+
+TEST(a_budget_reports_what_it_mutes)
+{
+    struct process *viewer = spawn("xrayctl", "account", "--format", "json", "--budget", "1%",
+                                   "--functions", "lookup", "--", ORDERS, "9000000000");
+    process_wait_row(viewer, "{'type':'muted','functions':['lookup']}");
+    process_signal(viewer, SIGTERM);
+    assert_row(functions_of(viewer), "[{'function':'lookup','muted':true}]");
+}

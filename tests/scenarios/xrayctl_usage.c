@@ -1,0 +1,69 @@
+#include "support/scenario.h"
+
+static const char *const MISTAKES[][2] = {
+    {"", "Usage:"},
+    {"subscibe", "'subscibe' is not a command"},
+    {"subscribe --colour", "has no option --colour"},
+    {"subscribe --view", "--view needs a value"},
+    {"subscribe --view=all", "one of records|calls, not 'all'"},
+    {"subscribe --no-symbolize=1", "takes no value"},
+    {"subscribe --count -1", "a whole number"},
+    {"subscribe --count 99999999999999999999", "a whole number"},
+    {"subscribe --duration 5parsecs", "such as 500ms"},
+    {"subscribe --budget 101%", "a percentage"},
+    {"subscribe --filter a --filter b", "join the two"},
+    {"subscribe ./app", "a command after --"},
+    {"subscribe --", "no command"},
+    {"subscribe --file trace -- true", "only one source"},
+    {"account --instr-map trace", "goes with --file"},
+    {"account --file trace -o ./trace", "would overwrite"},
+    {"ps --file trace", "has no option --file"},
+};
+
+TEST_EACH(wrong_usage_is_named_and_gives_status_2, MISTAKES)
+{
+    file_write_text("trace", "precious");
+    struct process *viewer = spawn("sh", "-c", test_format("xrayctl %s", MISTAKES[_i][0]));
+    assert_contains(process_errors(process_expect_exit(viewer, 2)), MISTAKES[_i][1]);
+    ck_assert_str_eq(process_output(viewer), "");
+    ck_assert_str_eq(file_read("trace", NULL), "precious");
+}
+
+static char *complete(const char *words)
+{
+    const char *script = test_format(". '%s'; COMP_WORDS=(xrayctl %s); "
+                                     "COMP_CWORD=$((${#COMP_WORDS[@]} - 1)); _xrayctl; "
+                                     "echo -n \"${COMPREPLY[*]}\"",
+                                     source_path("client/xrayctl/completion.bash"), words);
+    return test_format("%s", output_of("bash", "-c", script));
+}
+
+TEST(bash_completes_commands_options_and_values)
+{
+    ck_assert_str_eq(complete("acc"), "account");
+    ck_assert_str_eq(complete("account --fi"), "--filter --file");
+    ck_assert_str_eq(complete("account --o"), "--output");
+    ck_assert_str_eq(complete("account --sort p9"), "p90 p99");
+    ck_assert_str_eq(complete("account --format = c"), "csv");
+    ck_assert_str_eq(complete("account --watch --to"), "--top");
+    ck_assert_str_eq(complete("account --top --to"), "");
+    assert_contains(complete("account -- xrayct"), "xrayctl");
+}
+
+TEST(each_command_has_an_example_and_its_options_are_in_the_manual)
+{
+    const char *shared = file_read(source_path("docs/man/xrayctl.1.scd"), NULL);
+    char *commands = complete("''");
+    assert_contains(commands, "subscribe");
+    for (const char *name; (name = strsep(&commands, " ")) && name[0] != '-';) {
+        assert_contains(strstr(output_of("xrayctl", name, "--help"), "Examples:\n"),
+                        test_format("xrayctl %s", name));
+        assert_contains(shared, test_format("*xrayctl-%s*(1)", name));
+        const char *page =
+            file_read(source_path(test_format("docs/man/xrayctl-%s.1.scd", name)), NULL);
+        char *options = complete(test_format("%s --", name));
+        for (const char *option; (option = strsep(&options, " "));)
+            ck_assert_msg(strstr(page, option) || strstr(shared, option), "the manual lacks %s %s",
+                          name, option);
+    }
+}
