@@ -12,6 +12,17 @@ static bool is_plain_function(uint64_t word)
     return (PLAIN >> (word & 15) & 1) && word != 0;
 }
 
+/* Two stores, where filling in the fields takes five. */
+static void store_plain(struct record *record, uint64_t tsc, uint64_t word)
+{
+    _Static_assert(offsetof(struct record, id) == 8 && offsetof(struct record, kind) == 12 &&
+                       sizeof *record == 16,
+                   "the layout of a record");
+    uint64_t rest = (uint32_t)word >> 4 | (word & 6) << 31;
+    record->tsc = tsc;
+    memcpy((char *)record + offsetof(struct record, id), &rest, sizeof rest);
+}
+
 size_t expansion_take_run(struct expansion *expansion, const uint8_t *bytes, size_t size)
 {
     if (expansion->unwound)
@@ -24,12 +35,13 @@ size_t expansion_take_run(struct expansion *expansion, const uint8_t *bytes, siz
 
     uint64_t tsc = expansion->base_tsc;
     size_t count = 0;
+#pragma GCC unroll 4
     for (; count < limit; count++) {
         uint64_t word = load_u64(bytes + count * FDR_FUNCTION_BYTES, false);
-        if (!is_plain_function(word))
+        if (__builtin_expect(!is_plain_function(word), 0))
             break;
         tsc += word >> 32;
-        out[count] = (struct record){.tsc = tsc, .id = (uint32_t)word >> 4, .kind = word >> 1 & 3};
+        store_plain(&out[count], tsc, word);
     }
     expansion->base_tsc = tsc;
     batcher->count += count;

@@ -1,5 +1,6 @@
 /* `xrayctl record`, and reading back what it wrote. */
 #include <glob.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -53,6 +54,8 @@ static void assert_same_rows(const json_t *actual, const json_t *expected, const
 static struct process *start_viewer_and_recorder(struct process **recorder)
 {
     daemon_start(NULL);
+    /* So that programs are traced from their first call, however busy the machine is. */
+    setenv("XRAYD_WAIT", "1", 1);
     struct process *viewer = spawn("xrayctl", "subscribe", "--format", "json");
     process_wait_row(viewer, "{'type':'subscribed'}");
     *recorder = spawn("xrayctl", "record", "-o", "out");
