@@ -44,8 +44,7 @@ static void notes_retire(struct function_notes *notes, uint64_t now_ns)
 {
     size_t kept = 0;
     for (size_t i = 0; i < notes->slow_count; i++) {
-        const struct call_row *row = &notes->slowest[i].row;
-        if (row->start_ns + row->duration_ns + SLOW_CALL_RECENT_S * NS_PER_SECOND < now_ns)
+        if (notes->slowest[i].end_ns + SLOW_CALL_RECENT_S * NS_PER_SECOND < now_ns)
             slow_call_release(&notes->slowest[i]);
         else
             notes->slowest[kept++] = notes->slowest[i];
@@ -54,11 +53,11 @@ static void notes_retire(struct function_notes *notes, uint64_t now_ns)
 }
 
 static void notes_offer(struct function_notes *notes, struct process *process, uint32_t tid,
-                        const struct call_row *row)
+                        const struct call_row *row, struct short_names *labels)
 {
     notes_retire(notes, row->start_ns);
     size_t place = 0;
-    while (place < notes->slow_count && notes->slowest[place].row.duration_ns >= row->duration_ns)
+    while (place < notes->slow_count && notes->slowest[place].duration_ns >= row->duration_ns)
         place++;
     if (place == SLOW_CALLS_MAX)
         return;
@@ -66,7 +65,7 @@ static void notes_offer(struct function_notes *notes, struct process *process, u
         slow_call_release(&notes->slowest[--notes->slow_count]);
     memmove(&notes->slowest[place + 1], &notes->slowest[place],
             (notes->slow_count++ - place) * sizeof *notes->slowest);
-    notes->slowest[place] = slow_call_make(process, tid, row);
+    notes->slowest[place] = slow_call_make(process, tid, row, labels);
 }
 
 static void ledger_add_muted(struct ledger *ledger, struct process *process,
@@ -83,11 +82,13 @@ static void ledger_add_muted(struct ledger *ledger, struct process *process,
     }
 }
 
-void ledger_add(struct ledger *ledger, struct process *process, const struct frame *frame)
+void ledger_add(struct ledger *ledger, struct process *process, const struct frame *frame,
+                struct short_names *labels)
 {
     if (frame->type == FRAME_STATS) {
         stats_table_add(&ledger->overall, process, frame);
-        stats_table_add(&ledger->pending, process, frame);
+        if (!ledger->has_no_intervals)
+            stats_table_add(&ledger->pending, process, frame);
     } else if (frame->type == FRAME_PATHS) {
         ledger_add_paths(ledger, process, frame);
     } else if (frame->type == FRAME_MUTED) {
@@ -95,7 +96,7 @@ void ledger_add(struct ledger *ledger, struct process *process, const struct fra
     } else {
         for (const struct call_row *row = frame->calls; row < frame->calls + frame->count; row++)
             notes_offer(notes_enter(ledger, process_function(process, row->func_id)), process,
-                        frame->tid, row);
+                        frame->tid, row, labels);
     }
 }
 

@@ -28,6 +28,7 @@ struct ledger {
     struct stats_table overall; /* Since the start. */
     struct stats_table latest;  /* The last whole interval. */
     struct stats_table pending;
+    bool has_no_intervals; /* As in a file: `latest` stays empty. */
     struct key_map latest_by_name;
     struct key_map notes;
     size_t muted_count;
@@ -36,7 +37,8 @@ struct ledger {
 };
 
 /* Takes a `stats`, `paths`, `calls` or `muted` frame. */
-void ledger_add(struct ledger *ledger, struct process *process, const struct frame *frame);
+void ledger_add(struct ledger *ledger, struct process *process, const struct frame *frame,
+                struct short_names *labels);
 void ledger_end_interval(struct ledger *ledger);
 /* Forgets all but which functions are muted. */
 void ledger_reset(struct ledger *ledger);

@@ -14,6 +14,7 @@ static struct watched *model_watch(struct model *model, struct process *process)
     struct watched *watched = allocated(calloc(1, sizeof *watched));
     watched->serial = ++model->last_serial;
     watched->pid = process->pid;
+    watched->ledger.has_no_intervals = model->all.has_no_intervals;
     const char *host = process->host;
     if (asprintf(&watched->name, "%s%s%s", process->facts.name, host ? " on " : "",
                  host ? host : "") < 0)
@@ -69,8 +70,8 @@ static void on_forget(void *context, struct process *process)
 static void on_figures(void *context, struct process *process, const struct frame *frame)
 {
     struct model *model = context;
-    ledger_add(&model->all, process, frame);
-    ledger_add(&model_watch(model, process)->ledger, process, frame);
+    ledger_add(&model->all, process, frame, &model->labels);
+    ledger_add(&model_watch(model, process)->ledger, process, frame, &model->labels);
 }
 
 static void ledger_add_gap(struct ledger *ledger, const struct frame *frame)
@@ -99,7 +100,8 @@ static void on_gap(void *context, struct process *process, const struct frame *f
         ledger_add_gap(&watched->ledger, frame);
     /* No report comes while the daemon is away, and the last rates must not pass for the present.
      */
-    model_end_interval(model);
+    if (frame->gap.lost == GAP_LOST_UNKNOWN)
+        model_end_interval(model);
 }
 
 static void on_interval(void *context, struct process *process, const struct frame *frame)
@@ -155,7 +157,8 @@ void model_release(struct model *model)
     ledger_release(&model->all);
     while (model->processes)
         watched_remove(&model->processes);
-    *model = (struct model){0};
+    short_names_release(&model->labels);
+    *model = (struct model){.all.has_no_intervals = model->all.has_no_intervals};
 }
 
 struct watched *model_chosen(const struct model *model)

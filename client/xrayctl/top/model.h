@@ -21,6 +21,7 @@ struct watched {
 /* A zeroed struct is empty. */
 struct model {
     struct ledger all;
+    struct short_names labels;
     struct watched *processes;
     uint64_t last_serial;
     uint64_t chosen;                 /* The serial of the process that is shown, or 0 for all. */

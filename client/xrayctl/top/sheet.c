@@ -116,9 +116,9 @@ static void sheet_add_call(struct sheet *sheet, const struct slow_call *call)
     struct buffer *text = &sheet->text;
     sheet_add(sheet, INK_PLAIN, "");
     line_ink(text, INK_BOLD);
-    text_printf(text, "%10s  ", text_duration(call->row.duration_ns, call->ticks).text);
+    text_printf(text, "%10s  ", text_duration(call->duration_ns, call->ticks).text);
     figure_put(text, "at", call->start);
-    figure_put(text, "self", text_duration(call->row.self_ns, call->ticks));
+    figure_put(text, "self", text_duration(call->self_ns, call->ticks));
     line_put(text, INK_DIM, "thread");
     text_printf(text, " %u/%u%s", call->pid, call->tid, call->arguments);
     if (call->stack[0] != '\0') {

@@ -1,7 +1,6 @@
 #include "xrayctl/top/slow_call.h"
 
 #include "xrayctl/core/message.h"
-#include "xrayctl/core/short_names.h"
 #include "xrayctl/print/describe.h"
 
 #include <inttypes.h>
@@ -27,18 +26,16 @@ static void arguments_put(struct buffer *out, const struct call_row *row)
 }
 
 /* The nearest caller comes first, since the screen cuts off the end. */
-static void stack_put(struct buffer *out, struct process *process, const struct call_row *row)
+static void stack_put(struct buffer *out, struct process *process, const struct call_row *row,
+                      struct short_names *labels)
 {
-    struct short_names labels = {0};
     for (size_t shown = 0; shown < row->depth && shown < CALLERS_SHOWN; shown++) {
-        const struct function *caller =
-            process_function(process, row->stack[row->depth - 1 - shown]);
+        struct function *caller = process_function(process, row->stack[row->depth - 1 - shown]);
         text_put(out, shown > 0 ? " < " : "");
-        text_name(out, short_names_get(&labels, caller->name));
+        text_name(out, short_names_label(labels, caller));
     }
     if (row->depth > CALLERS_SHOWN)
         text_printf(out, " < %zu more", row->depth - CALLERS_SHOWN);
-    short_names_release(&labels);
 }
 
 static void events_put(struct buffer *out, const struct process *process,
@@ -54,12 +51,13 @@ static void events_put(struct buffer *out, const struct process *process,
         text_printf(out, "and %s more\n", text_count(more).text);
 }
 
-struct slow_call slow_call_make(struct process *process, uint32_t tid, const struct call_row *row)
+struct slow_call slow_call_make(struct process *process, uint32_t tid, const struct call_row *row,
+                                struct short_names *labels)
 {
     struct slow_call call = {
-        .row = {.start_ns = row->start_ns,
-                .duration_ns = row->duration_ns,
-                .self_ns = row->self_ns},
+        .end_ns = row->start_ns + row->duration_ns,
+        .duration_ns = row->duration_ns,
+        .self_ns = row->self_ns,
         .pid = process->pid,
         .tid = tid,
         .ticks = process->clock.ticks_per_second == 0,
@@ -68,7 +66,7 @@ struct slow_call slow_call_make(struct process *process, uint32_t tid, const str
     struct buffer text = {0};
     arguments_put(&text, row);
     call.arguments = text_take(&text);
-    stack_put(&text, process, row);
+    stack_put(&text, process, row, labels);
     call.stack = text_take(&text);
     events_put(&text, process, row);
     call.events = text_take(&text);

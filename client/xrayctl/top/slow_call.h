@@ -1,11 +1,11 @@
 /* A call that `top` keeps after its frame and its process are gone. */
 #pragma once
 
-#include "subscriber/catalog.h"
+#include "xrayctl/core/short_names.h"
 #include "xrayctl/core/text.h"
 
 struct slow_call {
-    struct call_row row; /* Without what it pointed to. */
+    uint64_t end_ns, duration_ns, self_ns;
     uint32_t pid, tid;
     bool ticks;
     struct short_text start;
@@ -14,5 +14,7 @@ struct slow_call {
     char *events; /* A line for each. */
 };
 
-struct slow_call slow_call_make(struct process *process, uint32_t tid, const struct call_row *row);
+/* `labels` must outlive the process, whose functions keep them. */
+struct slow_call slow_call_make(struct process *process, uint32_t tid, const struct call_row *row,
+                                struct short_names *labels);
 void slow_call_release(struct slow_call *call);

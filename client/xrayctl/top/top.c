@@ -40,7 +40,7 @@ static struct rows_source top_rows_source(struct top *top)
     uint64_t span_ns = top->is_drained ? model->overall_ns : model->latest_ns;
     return (struct rows_source){
         .ledger = model_ledger(model),
-        .latest_only = top->latest_only && !top->is_drained,
+        .latest_only = top->latest_only && !top->is_drained && !top->options->file,
         .rates_are_overall = top->is_drained,
         .rate_span_ns = top->options->file ? 0 : span_ns,
     };
@@ -110,6 +110,7 @@ static void top_loop(struct top *top)
 int top_run(const struct options *options, enum column sort)
 {
     struct top top = {.options = options, .request = options->request, .rows.sort = sort};
+    top.model.all.has_no_intervals = options->file != NULL;
     top.request.view = "stats";
     top.request.paths = top.request.slowest = true;
     if (!terminal_open(&top.terminal))
