@@ -163,6 +163,8 @@ static void process_prepare(void)
     process.sender.objects.runtime = &process.runtime;
     process.sender_stack_bytes = SENDER_STACK_BYTES;
     dl_iterate_phdr(thread_locals_add, &process.sender_stack_bytes);
+    /* stack_layout_survey looks for whole pages. */
+    process.sender_stack_bytes = page_floor(process.sender_stack_bytes);
     calibration_find_vdso();
     kernel_advise(&tracing, sizeof tracing, MADV_WIPEONFORK);
     loader_watch(&process.runtime, library_loaded);

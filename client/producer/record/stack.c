@@ -35,7 +35,10 @@ void stack_layout_survey(void)
     for (size_t offset = sizeof here; offset + sizeof(struct stack) <= readable_bytes;
          offset += sizeof here) {
         struct stack stack = descriptor_stack(offset);
-        if (stack_contains(&stack, here)) {
+        /* A small number followed by a pointer into the descriptor would fit as well. */
+        bool is_mapping =
+            (stack.low | stack.size_bytes) % PAGE_BYTES == 0 && stack.size_bytes < stack.low;
+        if (is_mapping && stack_contains(&stack, here)) {
             stack_layout.descriptor_offset = offset;
             return;
         }

@@ -1,0 +1,300 @@
+/* The traced program behaves as it would untraced, and is traced whatever it does. */
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "support/scenario.h"
+#include "support/watch.h"
+
+static const char *harm_program(void)
+{
+    return program_build("producer/harm.c");
+}
+
+static struct process *harm_start(const char *mode, void (*before_exec)(void))
+{
+    return process_start((struct process_options){
+        .argv = ARGS(harm_program(), mode), .env = ARGS(WATCH_WAIT), .before_exec = before_exec});
+}
+
+static const char *marks_of(const json_t *rows, int64_t pid)
+{
+    return rows_column(rows, test_format("{'kind':'function-enter-arg','pid':%d}", (int)pid),
+                       "args");
+}
+
+static const bool PRELOADED[] = {false, true};
+
+TEST_EACH(vector_arguments_and_errno_survive, PRELOADED)
+{
+    if (!__builtin_cpu_supports("avx2"))
+        test_skip("the processor has no AVX2");
+    /* With AVX-512, glibc's routines would leave the registers alone anyway. */
+    const char *tunables = "GLIBC_TUNABLES=glibc.cpu.hwcaps=-AVX512F,-AVX512VL,-AVX512BW";
+    const char *path = program_build(
+        "producer/harm.c", .without_producer = PRELOADED[_i],
+        .flags = PRELOADED[_i] ? ARGS("-I", source_path("client/producer/include")) : NULL);
+    struct process *account =
+        spawn("xrayctl", "account", "--format", "json", "--", "env", tunables, path, "registers");
+    json_t *rows = process_rows(process_expect_exit(account, 0));
+    ck_assert_uint_eq(rows_count(rows, "{'type':'function','count':30000}"), 2);
+}
+
+TEST(handlers_call_nothing_in_libc_and_use_no_vector_register)
+{
+    const char *folder = build_path("client/producer/CMakeFiles/producer_common.dir/record");
+    output_of("sh", "-c", "ld -r -o handlers.o \"$0\"/*.o", folder);
+    ck_assert_str_eq(output_of("sh", "-c", "nm -uj handlers.o | grep -v _GLOBAL_OFFSET_TABLE_"),
+                     "__libc_stack_end\n__rseq_offset\n__rseq_size\n");
+    const char *code = output_of("objdump", "-d", "handlers.o");
+    assert_contains(code, "rdtsc");
+    assert_lacks(code, "%xmm");
+}
+
+TEST(records_of_signal_handlers_arrive_even_if_they_interrupt_a_record)
+{
+    struct process *account =
+        spawn("xrayctl", "account", "--format", "json", "--", harm_program(), "signals");
+    json_t *rows = process_rows(process_expect_exit(account, 0));
+    json_t *made = json_array_get(rows_matching(rows, "{'made':true}"), 0);
+    ck_assert_int_gt(row_int(made, "alarms"), 0);
+    ck_assert_str_eq(rows_column(rows, "{'function':'tick'}", "count"),
+                     rows_column(rows, "{'made':true}", "ticks"));
+    ck_assert_str_eq(rows_column(rows, "{'function':'on_alarm'}", "count"),
+                     rows_column(rows, "{'made':true}", "alarms"));
+    ck_assert_uint_eq(rows_count(rows, "{'type':'gap'}"), 0);
+}
+
+TEST(recording_goes_on_after_a_signal_handler_jumps_out_of_a_record)
+{
+    json_t *rows = watch_command(ARGS("--filter", "function == \"mark\""),
+                                 ARGS(harm_program(), "signals_that_jump"));
+    ck_assert_uint_eq(rows_count(rows, "{'function':'mark'}"), 2);
+}
+
+TEST(the_library_takes_no_signal_and_installs_no_handler)
+{
+    daemon_start(NULL);
+    struct process *viewer = watch_start(NULL);
+    struct process *program = harm_start("blocked_signal", NULL);
+    process_wait_row(viewer, "{'function':'tick'}");
+    process_expect_exit(program, 0);
+}
+
+TEST(an_instrumented_allocator_is_not_reentered_even_at_fork)
+{
+    json_t *rows = watch_command(NULL, ARGS(program_build("producer/allocator.c")));
+    ck_assert_uint_ge(rows_count(rows, "{'function':'take','kind':'function-exit'}"), 300);
+    ck_assert_uint_eq(rows_count(rows, "{'state':'exited'}"), 2);
+}
+
+TEST(a_forked_child_is_traced_under_its_own_pid)
+{
+    json_t *rows = watch_command(NULL, ARGS(harm_program(), "forks"));
+    json_t *started = rows_matching(rows, "{'state':'started'}");
+    ck_assert_uint_eq(json_array_size(started), 2);
+    int64_t child = row_int(json_array_get(started, 1), "pid");
+    ck_assert_str_eq(marks_of(rows, row_int(json_array_get(started, 0), "pid")), "[1] [3]");
+    ck_assert_str_eq(marks_of(rows, child), "[2]");
+    ck_assert_uint_eq(rows_count(rows, test_format("{'function':'mark','tid':%d}", (int)child)), 2);
+}
+
+TEST(a_child_made_without_fork_handlers_runs_untraced)
+{
+    json_t *rows = watch_command(NULL, ARGS(harm_program(), "raw_fork"));
+    ck_assert_str_eq(rows_column(rows, "{'kind':'function-enter-arg'}", "args"), "[1] [3]");
+}
+
+TEST(both_sides_of_an_exec_are_traced)
+{
+    json_t *rows = watch_command(NULL, ARGS(harm_program(), "execs"));
+    ck_assert_uint_eq(rows_count(rows, "{'function':'mark','args':[1]}"), 1);
+    ck_assert_uint_eq(rows_count(rows, "{'function':'mark','args':[2]}"), 1);
+}
+
+static void filter_install(struct sock_filter *steps, unsigned short count)
+{
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
+        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){count, steps}) != 0)
+        _exit(71);
+}
+
+/* As on a kernel before 5.9. */
+static void without_close_range(void)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_close_range, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    filter_install(steps, COUNT_OF(steps));
+}
+
+static void (*const KERNELS[])(void) = {NULL, without_close_range};
+
+static bool tick_arrives(struct process *program, struct process *viewer)
+{
+    process_write_text(program, "\n");
+    process_wait_line(program, "reused");
+    return strstr(process_output(viewer), "\"tick\"") != NULL;
+}
+
+TEST_EACH(a_program_that_reuses_every_descriptor_gets_no_trace_bytes_and_is_traced, KERNELS)
+{
+    daemon_start(NULL);
+    struct process *viewer = watch_start(NULL);
+    struct process *program = harm_start("descriptors", KERNELS[_i]);
+    process_wait_line(program, "ready");
+    WAIT_UNTIL(tick_arrives(program, viewer));
+    process_expect_exit(program, 0);
+    assert_row(process_wait_row(viewer, "{'state':'exited'}"), "{'name':'harm'}");
+}
+
+TEST(a_process_whose_main_thread_exits_ends_with_its_last_thread)
+{
+    ck_assert_str_eq(output_of(harm_program(), "main_thread_exits"), "flushed at exit\n");
+
+    daemon_start(NULL);
+    struct process *viewer = watch_start(NULL);
+    struct process *program = process_expect_exit(harm_start("main_thread_exits", NULL), 0);
+    ck_assert_str_eq(process_output(program), "flushed at exit\n");
+    json_t *rows = watch_to_end(viewer, program->pid);
+    ck_assert_uint_eq(rows_count(rows, "{'kind':'function-exit'}"), 2);
+    ck_assert_uint_eq(rows_count(rows, "{'state':'exited'}"), 1);
+}
+
+static const struct {
+    const char *variable;
+    int status;
+} DEATHS[] = {
+    {"DIE_BY=SIGKILL", 128 + SIGKILL}, {"DIE_BY=SIGSEGV", 128 + SIGSEGV}, {"DIE_BY=_exit", 3}};
+
+TEST_EACH(the_last_records_and_the_open_calls_of_a_dead_process_arrive, DEATHS)
+{
+    daemon_start(NULL);
+    struct process *viewer = watch_start(ARGS("--view", "calls"));
+    struct process *program =
+        process_start((struct process_options){.argv = ARGS(harm_program(), "crashes"),
+                                               .env = ARGS(DEATHS[_i].variable, WATCH_WAIT),
+                                               .may_crash = true});
+    process_expect_exit(program, DEATHS[_i].status);
+
+    json_t *rows = watch_to_end(viewer, program->pid);
+    ck_assert_uint_eq(rows_count(rows, "{'function':'tick','end':'return'}"), 1000);
+    ck_assert_str_eq(rows_column(rows, "{'end':'open'}", "function"), "die crashes");
+    ck_assert_uint_eq(rows_count(rows, "{'function':'die','events':[{'data':'last words'}]}"), 1);
+    ck_assert_uint_eq(rows_count(rows, "{'state':'died'}"), 1);
+}
+
+static void limit_set(int resource, rlim_t value)
+{
+    if (setrlimit(resource, &(struct rlimit){value, value}) != 0)
+        _exit(71);
+}
+
+static void with_little_address_space(void)
+{
+    limit_set(RLIMIT_AS, 128 << 20);
+}
+
+static void with_no_room_for_a_ring_file(void)
+{
+    limit_set(RLIMIT_FSIZE, 4096);
+}
+
+static void with_room_for_one_ring(void)
+{
+    limit_set(RLIMIT_FSIZE, 5 << 20);
+}
+
+static void (*const LIMITS[])(void) = {with_little_address_space, with_no_room_for_a_ring_file,
+                                       with_room_for_one_ring};
+
+TEST_EACH(a_process_with_tight_limits_is_traced, LIMITS)
+{
+    daemon_start(NULL);
+    struct peer *peer = peer_subscribe("{'op':'subscribe'}");
+    process_expect_exit(harm_start("main_thread_exits", LIMITS[_i]), 0);
+    struct tally tally = watch_tally(peer);
+    ck_assert_uint_eq(tally.delivered, 4);
+    ck_assert(!tally.died);
+}
+
+/* As systemd's MemoryDenyWriteExecute= does. */
+static void without_writable_code(void)
+{
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mprotect, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, PROT_EXEC, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    filter_install(steps, COUNT_OF(steps));
+}
+
+TEST(a_refusal_to_patch_is_explained_to_the_subscriber_and_not_to_the_program)
+{
+    daemon_start(NULL);
+    struct peer *peer = peer_subscribe("{'op':'subscribe'}");
+    struct process *program = harm_start("blocked_signal", without_writable_code);
+    json_t *warning = peer_wait_frame(peer, "{'type':'warning','code':'patch-failed'}");
+    assert_contains(row_text(warning, "message"), "MemoryDenyWriteExecute");
+    ck_assert_str_eq(process_errors(process_expect_exit(program, 0)), "");
+}
+
+/* With no /run/xrayd of the machine's in sight, which a set-uid program would turn to. */
+static struct process *run_as_nobody_with_empty_run(const char *path)
+{
+    const char *script = "mount -t tmpfs none /run && exec setpriv --reuid=65534 --regid=65534 "
+                         "--clear-groups env " WATCH_WAIT " \"$0\" count_threads";
+    return run("unshare", "--mount", "sh", "-c", script, path);
+}
+
+TEST(a_set_uid_program_ignores_the_environment)
+{
+    test_require_root();
+    struct statvfs volume;
+    if (statvfs(".", &volume) != 0 || volume.f_flag & ST_NOSUID ||
+        run("unshare", "--mount", "true")->status != 0)
+        test_skip("it needs a mount namespace, and a scratch folder that honours set-uid");
+    output_of("install", "-m", "755", harm_program(), "plain");
+    output_of("install", "-m", "4755", "-o", "65533", harm_program(), "privileged");
+    daemon_start(NULL);
+    struct process *viewer = watch_start(NULL);
+
+    process_expect_exit(run_as_nobody_with_empty_run("./privileged"), 0);
+    process_expect_exit(run_as_nobody_with_empty_run("./plain"), 0);
+    assert_row(process_wait_row(viewer, "{'type':'process'}"), "{'name':'plain'}");
+}
+
+TEST(threads_share_the_producer_without_a_data_race)
+{
+    /* Its descriptors stay in the program's table, or the sanitizer could not report. */
+    const char *script =
+        "cd \"$0\"/client/producer && clang-19 -O1 -g -w -fsanitize=thread -D_GNU_SOURCE "
+        "-DPRODUCER_SHARES_DESCRIPTORS -DXRAYD_VERSION='\"\"' -I. -Iinclude -I../.. -o \"$1\" "
+        "$(ls *.c */*.c | grep -v preloaded) ../../proto/elf_view.c "
+        "../../tests/programs/producer/races.c";
+    output_of("sh", "-c", script, source_path("."), scratch_path("races"));
+    daemon_start(NULL);
+    struct process *program = watch_spawn("./races");
+    for (int round = 0; round < 5; round++) {
+        struct peer *peer = peer_subscribe("{'op':'subscribe','filter':'event_type == 1'}");
+        for (int frame = 0; frame < 8; frame++)
+            peer_wait_frame(peer, "{'type':'records'}");
+        peer_close(peer);
+        WAIT_UNTIL(daemon_counter("subscribers") <= 1);
+    }
+    ck_assert_str_eq(process_errors(process_expect_exit(program, 0)), "");
+}
