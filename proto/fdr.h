@@ -19,6 +19,9 @@ enum {
 /* The last eight bytes of the header of a file that xrayd wrote. */
 #define FDR_XRAYD_MARK "xrayd\0\0\1"
 
+/* In the flags of such a file: it was made from a stock trace, which has no unwound exits. */
+enum { FDR_FLAGS_OFFSET = 4, FDR_FLAG_UNWINDING_UNMARKED = 1 << 2 };
+
 enum fdr_metadata_kind {
     FDR_NEW_BUFFER,
     FDR_END_OF_BUFFER,

@@ -302,6 +302,7 @@ static struct trace_header decode_header(struct field map)
         .type = (uint16_t)as_u32(key(map, "type")),
         .constant_tsc = as_flag(key(map, "constant_tsc")),
         .nonstop_tsc = as_flag(key(map, "nonstop_tsc")),
+        .marks_unwinding = as_flag(key(map, "marks_unwinding")),
     };
 }
 

@@ -115,7 +115,7 @@ struct process_facts {
     uint32_t functions, patched;
     uint64_t records, lost;
     bool has_header;
-    struct trace_header header; /* Only its first four fields are known. */
+    struct trace_header header; /* Only what the frame carries is known. */
 };
 
 struct frame {

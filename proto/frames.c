@@ -59,11 +59,12 @@ void frame_write_process(struct buffer *out, const struct frame_process *process
     pack_key_number(out, "lost", process->lost);
     if (process->header) {
         pack_text(out, "header");
-        pack_map(out, 4);
+        pack_map(out, 5);
         pack_key_number(out, "version", process->header->version);
         pack_key_number(out, "type", process->header->type);
         pack_key_bool(out, "constant_tsc", process->header->constant_tsc);
         pack_key_bool(out, "nonstop_tsc", process->header->nonstop_tsc);
+        pack_key_bool(out, "marks_unwinding", process->header->marks_unwinding);
     }
 }
 

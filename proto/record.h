@@ -93,7 +93,8 @@ struct trace_header {
     bool constant_tsc;
     bool nonstop_tsc;
     bool big_endian;
-    bool from_xrayd; /* Its notes count, and it marks unwound frames itself. */
+    bool from_xrayd;      /* Its notes count. */
+    bool marks_unwinding; /* It has an exit for each frame that was unwound. */
     uint64_t ticks_per_second;
     uint64_t buffer_size_bytes;
 };

@@ -70,6 +70,7 @@ static void parse_flags(uint32_t flags, struct trace_header *header)
 {
     /* They are bit-fields, which a big-endian compiler lays out from the top. */
     bool from_top = header->big_endian && (flags & 3) == 0;
+    header->marks_unwinding = header->from_xrayd && !(flags & FDR_FLAG_UNWINDING_UNMARKED);
     header->constant_tsc = from_top ? flags >> 31 & 1 : flags & 1;
     header->nonstop_tsc = from_top ? flags >> 30 & 1 : flags >> 1 & 1;
 }
@@ -96,7 +97,7 @@ const char *trace_header_parse(const uint8_t *bytes, size_t size, struct trace_h
         .ticks_per_second = load_u64(bytes + 8, big_endian),
         .buffer_size_bytes = load_u64(bytes + 16, big_endian),
     };
-    parse_flags(load_u32(bytes + 4, big_endian), header);
+    parse_flags(load_u32(bytes + FDR_FLAGS_OFFSET, big_endian), header);
     if (header->version > (header->type == TRACE_FDR ? FDR_VERSION : BASIC_VERSION_MAX))
         return "this is not an XRay trace of a known version (FDR 1 to 5, basic mode 1 to 3): if "
                "a newer clang wrote it, upgrade xrayd";

@@ -59,7 +59,7 @@ static struct lens *lens_new(struct process *process, struct tap *first)
         .quota = &process->quota,
         .batch = process->peer->engine->scratch.calls,
         .timebase = process->timebase,
-        .infers_unwinding = process->has_header && !process->header.from_xrayd,
+        .infers_unwinding = process->has_header && !process->header.marks_unwinding,
         .deliver = calls_deliver,
         .context = lens,
     };

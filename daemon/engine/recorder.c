@@ -167,8 +167,8 @@ static void flight_note_growth(struct flight *flight, size_t before_bytes)
     if (match->flight) {
         match->bytes_since += recorder->quota.used_bytes - before_bytes;
         match->is_cut_short = match->bytes_since > cap_bytes(recorder) / 2;
-    } else if (!is_flight_recorder(recorder) && !flight->is_replay) {
-        /* A match is heard of a little after its call has ended. */
+    } else if (!is_flight_recorder(recorder) && !(flight->is_replay && awaits_match(recorder))) {
+        /* A match is heard of a little late; in a replay, by any amount. */
         uint64_t kept_ns = recorder->feed->query.last_ms * NS_PER_MS + NS_PER_SECOND;
         if (flight->history.last_ns > kept_ns)
             history_drop_before(&flight->history, flight->history.last_ns - kept_ns);

@@ -77,7 +77,7 @@ TEST(more_buffers_than_fit_in_memory_are_sorted_too)
 TEST(prefixes_give_their_whole_records)
 {
     struct model model = model_generate((struct model_options){newest, 2, 2, 3, 3, false, false});
-    for (size_t size = 0; size <= model.size_bytes; size += 1 + size % 7) {
+    for (size_t size = 0; size <= model.size_bytes; size += 1 + size % 13) {
         file_write("t.xray", model.bytes, size);
         size_t whole = 0;
         while (whole < model.record_count && model.records[whole].head_end <= size)

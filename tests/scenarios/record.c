@@ -116,6 +116,15 @@ TEST(a_recording_of_a_damaged_trace_keeps_its_gap)
     ck_assert_uint_eq(rows_count(rows, "{'type':'gap'}"), 1);
 }
 
+TEST(exceptions_are_still_inferred_in_a_copy_of_a_stock_trace)
+{
+    const char *original = source_path("tests/traces/fdr-exceptions.clang19.xray");
+    output_of("xrayctl", "record", "-o", "copy", "--file", original);
+    output_of("xrayctl", "record", "-o", "again", "--file", only_match("copy/*.xray"));
+    ck_assert_str_eq(output_of("xrayctl", "account", "--file", only_match("again/*.xray")),
+                     output_of("xrayctl", "account", "--file", original));
+}
+
 TEST(a_shared_library_gets_a_map_of_its_own)
 {
     const char *original = source_path("tests/traces/fdr-dso.clang22.xray");
@@ -149,7 +158,8 @@ TEST_EACH(a_full_disk_is_an_error_and_leaves_a_readable_trace, disk_sizes)
     size_t count = rows_count(rows, "{'type':'record'}");
     ck_assert_uint_gt(count, 500);
     model_assert_rows(rows, model.records, count);
-    ck_assert_uint_eq(rows_count(rows, "{'type':'gap','lost':null}"), 1);
+    ck_assert_uint_eq(rows_count(rows, "{'type':'gap','detail':'the recording ran out of room'}"),
+                      1);
     ck_assert_uint_eq(llvm_record_count(trace), count);
 }
 

@@ -236,7 +236,8 @@ static const char *const terminal_commands[] = {
 TEST_EACH(control_bytes_do_not_reach_a_terminal, terminal_commands)
 {
     write_events("t.xray",
-                 (const char *const[]){"one\033[2J", "two\177", "3\t4", "\302\233", "\342\200\256"},
+                 (const char *const[]){"one\033[2J", "two\177", "3\t4", "\302\233",
+                                       "\342\200\256\342\200\254"},
                  5);
     const char *command = test_format("NO_COLOR=1 TERM=dumb xrayctl %s", terminal_commands[_i]);
     const char *shown = output_of("script", "-qec", command, "/dev/null");

@@ -73,6 +73,8 @@ static struct recorded_process *begin_process(struct recording *recording,
     if (!id_map_put(&recording->processes, process->proc, recorded))
         message_out_of_memory();
     recorded->pid = process->pid;
+    recorded->trace.is_from_stock =
+        process->facts.has_header && !process->facts.header.marks_unwinding;
     recording->saved_count++;
 
     bool created = false;

@@ -10,7 +10,7 @@
 #include "xrayctl/core/files.h"
 #include "xrayctl/core/message.h"
 
-enum { BUFFER_BYTES = 4 << 20 };
+enum { BUFFER_BYTES = 4 << 20, GAP_BYTES = 8 * FDR_METADATA_BYTES };
 
 struct thread {
     struct fdr_writer writer;
@@ -22,9 +22,12 @@ static bool write_header(struct trace_file *file, int flags)
 {
     struct buffer header = {0};
     fdr_write_header(&header, file->ticks_per_second, BUFFER_BYTES);
+    if (header.failed)
+        message_out_of_memory();
+    if (file->is_from_stock)
+        header.data[FDR_FLAGS_OFFSET] |= FDR_FLAG_UNWINDING_UNMARKED;
     int fd = open(file->path, O_WRONLY | O_CLOEXEC | flags, 0666);
-    bool written =
-        fd >= 0 && file_write_all(fd, allocated(header.data), header.size) == header.size;
+    bool written = fd >= 0 && file_write_all(fd, header.data, header.size) == header.size;
     int error = errno;
     if (fd >= 0)
         close(fd);
@@ -70,10 +73,12 @@ static size_t whole_records_bytes(const struct buffer *buffer, size_t limit)
 static void mend_short_write(struct trace_file *file, int fd, struct thread *thread, size_t written)
 {
     struct buffer *buffer = &thread->buffer;
-    size_t room = written > FDR_METADATA_BYTES ? written - FDR_METADATA_BYTES : 0;
-    buffer->size = whole_records_bytes(buffer, room);
+    buffer->size = whole_records_bytes(buffer, written > GAP_BYTES ? written - GAP_BYTES : 0);
     if (buffer->size > 0) {
-        struct gap gap = {.lost = GAP_LOST_UNKNOWN, .cause = GAP_LIMIT};
+        struct gap gap = {.lost = GAP_LOST_UNKNOWN,
+                          .cause = GAP_LIMIT,
+                          .detail = "the recording ran out of room",
+                          .offset = file->size_bytes + buffer->size};
         fdr_write_gap(buffer, &thread->writer, &gap);
         fdr_write_extents(buffer->data, buffer->size);
     }

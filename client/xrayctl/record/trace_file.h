@@ -7,9 +7,11 @@
 #include "proto/frame_reader.h"
 #include "proto/id_map.h"
 
-/* Zero it, and set `path`, which is borrowed. Functions that fail set errno. */
+/* Zero it, and set `path`, which is borrowed, and `is_from_stock`. Functions that fail set errno.
+ */
 struct trace_file {
     const char *path;
+    bool is_from_stock; /* Its records have no exits for unwound frames. */
     uint64_t size_bytes;
     uint64_t ticks_per_second;
     uint64_t record_count;

@@ -25,6 +25,12 @@ static void send_bytes(struct trace_sender *sender, uint64_t offset, const uint8
     sender->sent_bytes += size;
 }
 
+/* A jump in the offset has a cut buffer reported, and keeps it from running on into the next. */
+static void end_buffer(struct trace_sender *sender)
+{
+    send_bytes(sender, 0, sender->input->header_bytes, 0);
+}
+
 static bool send_chunk(struct trace_sender *sender, uint64_t offset, size_t size)
 {
     if (size >= WORTH_SENDFILE_BYTES && !sender->witness) {
@@ -47,9 +53,8 @@ static bool send_span(struct trace_sender *sender, struct span span)
     for (uint64_t at = span.offset, end = at + span.size_bytes; at < end; at += TRACE_CHUNK_BYTES)
         if (!send_chunk(sender, at, end - at < TRACE_CHUNK_BYTES ? end - at : TRACE_CHUNK_BYTES))
             return false;
-    /* A jump in the offset keeps a cut buffer from running on into its neighbour. */
     if (span.irregular)
-        send_bytes(sender, 0, sender->input->header_bytes, 0);
+        end_buffer(sender);
     return true;
 }
 
@@ -64,6 +69,7 @@ static bool send_pipe(struct trace_sender *sender)
         progress_update(&sender->progress, sender->sent_bytes);
     }
     free(chunk);
+    end_buffer(sender);
     return size == 0 && !sender->uplink->failed;
 }
 
