@@ -1,5 +1,7 @@
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "xrayctl/core/command.h"
 #include "xrayctl/core/message.h"
@@ -36,8 +38,19 @@ static int run(int argc, char **argv)
     return STATUS_USAGE;
 }
 
+/* A file that took a closed one's number would get what was meant for it. These refuse all I/O. */
+static void occupy_standard_descriptors(void)
+{
+    int fd = 0;
+    do
+        fd = open("/", O_PATH | O_CLOEXEC);
+    while (fd >= 0 && fd <= STDERR_FILENO);
+    close(fd);
+}
+
 int main(int argc, char **argv)
 {
+    occupy_standard_descriptors();
     signals_init();
     if (argc < 2) {
         print_help(stderr);

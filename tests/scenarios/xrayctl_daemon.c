@@ -2,6 +2,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#include "proto/frames.h"
 #include "support/scenario.h"
 
 #define ORDERS program_build("orders.c")
@@ -117,12 +118,34 @@ TEST(a_signal_ends_a_trace_that_is_still_arriving)
     assert_contains(process_errors(viewer), "stopped before the end");
 }
 
-TEST(a_server_that_is_not_xrayd_is_a_clear_failure)
+/* Starts `xrayctl COMMAND` against a socket of the test's own, which answers with these bytes. */
+static struct process *answered_with(const char *command, const void *bytes, size_t size)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = "subscribe.sock"};
     int server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     ck_assert(bind(server, (struct sockaddr *)&address, sizeof address) == 0 && !listen(server, 1));
-    struct process *viewer = spawn("xrayctl", "subscribe");
-    ck_assert_int_eq(write(accept(server, NULL, NULL), "HTTP/1.1 400", 12), 12);
+    struct process *viewer = spawn("xrayctl", command);
+    ck_assert_int_eq(write(accept(server, NULL, NULL), bytes, size), size);
+    return viewer;
+}
+
+TEST(a_server_that_is_not_xrayd_is_a_clear_failure)
+{
+    struct process *viewer = answered_with("subscribe", "HTTP/1.1 400", 12);
     assert_contains(process_errors(process_expect_exit(viewer, 1)), "malformed reply");
+}
+
+TEST(many_overflows_are_added_up)
+{
+    struct buffer frames = {0};
+    frame_write_subscribed(&frames, "stats", 1);
+    for (uint64_t lost = 1; lost <= 100; lost++)
+        frame_write_gap(&frames, 1, &(struct gap){.lost = lost, .cause = GAP_PRODUCER_OVERFLOW});
+    frame_write_end(&frames, NULL);
+    struct process *viewer = answered_with("account", frames.data, frames.size);
+    buffer_release(&frames);
+
+    const char *errors = process_errors(process_expect_exit(viewer, 0));
+    assert_contains(errors, "5,050 lost in 100 overflows");
+    assert_lacks(errors, " 99 lost");
 }

@@ -143,6 +143,12 @@ TEST(a_reader_that_leaves_ends_the_view_quietly)
     ck_assert_str_eq(process_errors(viewer), "");
 }
 
+TEST(messages_do_not_land_in_the_results_when_standard_error_is_closed)
+{
+    output_of("sh", "-c", "xrayctl account -o results -- true 2>&-");
+    ck_assert_str_eq(file_read("results", NULL), "");
+}
+
 static const char *const VIEWS[] = {"subscribe", "account"};
 
 TEST_EACH(a_full_disk_is_a_failure, VIEWS)

@@ -42,6 +42,10 @@ TEST(durations_have_three_digits_and_a_unit)
     ck_assert_str_eq(text_duration(0, false).text, "0 ns");
     ck_assert_str_eq(text_duration(999, false).text, "999 ns");
     ck_assert_str_eq(text_duration(9996, false).text, "10.0 us");
+    ck_assert_str_eq(text_duration(1004, false).text, "1.00 us");
+    ck_assert_str_eq(text_duration(99950, false).text, "100 us");
+    ck_assert_str_eq(text_duration(UINT64_MAX, true).text, "18446744074G ticks");
+    ck_assert_str_eq(text_seconds(12000345678).text, "12.000345");
     ck_assert_str_eq(text_duration(999600, false).text, "1.00 ms");
     ck_assert_str_eq(text_duration(4000000000000, false).text, "4000 s");
     ck_assert_str_eq(text_duration(1500, true).text, "1.50k ticks");
@@ -89,6 +93,10 @@ static const char *const SHORTENED[][2] = {
     {TABLE "64ul> >::operator->()", "storage::Table<…>::operator->()"},
     {"<hashbrown::raw::RawTable<(usize, alloc::string::String)> as core::ops::Drop>::drop",
      "<hashbrown::raw::RawTable<…> as core::ops::Drop>::drop"},
+    {"unsigned long long storage::size_in_bytes<" TABLE "1ul> > >(int)",
+     "storage::size_in_bytes<…>(int)"},
+    {"run(int, long)::" TABLE "1ul> >::get<int>()", "run(int, long)::storage::Table<…>::get<…>()"},
+    {"(anonymous namespace)::f(int)", "(anon)::f(int)"},
     {TABLE "cut", "storage::Table<storage::Key<…>, storage::Policy<storage::Lru, cut"},
 };
 

@@ -90,6 +90,22 @@ static const char *copy_token(struct buffer *out, const char *at, bool after_nam
     return at + (length > 0 ? length : 1);
 }
 
+/* Only a function template has one, and with no template arguments left it ends at a space. */
+static void drop_return_type(struct buffer *label)
+{
+    const uint8_t *parameters = memmem(label->data, label->size, ">(", 2);
+    size_t head = parameters ? (size_t)(parameters - label->data) : 0;
+    const uint8_t *space = memrchr(label->data, ' ', head);
+    if (!space || label->data[0] == '<' ||
+        memmem(label->data, head, "operator", strlen("operator")))
+        return;
+    /* Before that there may be the parameters of an enclosing function. */
+    for (const uint8_t *at = label->data; at < space; at++)
+        if (*at == '(' && !prefix_length((const char *)at, "(anon)"))
+            return;
+    buffer_consume(label, (size_t)(space + 1 - label->data));
+}
+
 static void spell(struct buffer *out, const char *name, enum spelling spelling)
 {
     int keep = spelling == ABBREVIATED ? INT16_MAX : (int)spelling;
@@ -102,7 +118,9 @@ static void spell(struct buffer *out, const char *name, enum spelling spelling)
         size_t length = abbreviate(out, at);
         at = length > 0 ? at + length : copy_token(out, at, after_name, &keep);
     }
-    allocated(buffer_reserve(out, 1));
+    *(char *)allocated(buffer_reserve(out, 1)) = '\0';
+    if (spelling == NO_TEMPLATE_ARGUMENTS)
+        drop_return_type(out);
 }
 
 static bool is_taken(const struct short_names *names, const struct buffer *label)
@@ -112,7 +130,7 @@ static bool is_taken(const struct short_names *names, const struct buffer *label
 
 static void choose_label(const struct short_names *names, const char *name, struct buffer *label)
 {
-    enum spelling spelling = WHOLE;
+    enum spelling spelling = ABBREVIATED;
     spell(label, name, spelling);
     while (label->size > FITS_BYTES && spelling > NO_TEMPLATE_ARGUMENTS)
         spell(label, name, --spelling);

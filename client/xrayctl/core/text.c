@@ -1,6 +1,5 @@
 #include "xrayctl/core/text.h"
 
-#include <inttypes.h>
 #include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -107,7 +106,11 @@ static void escape_byte(struct buffer *out, uint8_t byte)
 static void escape(struct buffer *out, const uint8_t *bytes, size_t size, const char *special,
                    char mark)
 {
-    for (size_t at = 0; at < size;) {
+    size_t at = 0;
+    while (!*special && at < size && bytes[at] >= ' ' && bytes[at] <= '~')
+        at++;
+    buffer_append(out, bytes, at);
+    while (at < size) {
         uint32_t code_point = 0;
         size_t length = utf8_decode(bytes + at, size - at, &code_point);
         if (length == 0 || text_is_control(code_point)) {
@@ -161,14 +164,22 @@ struct short_text text_duration(uint64_t ns, bool ticks)
 {
     static const char *const units[][4] = {{" ns", " us", " ms", " s"},
                                            {" ticks", "k ticks", "M ticks", "G ticks"}};
-    double value = (double)ns;
+    uint64_t scale = 1;
     size_t unit = 0;
-    for (; value >= 999.5 && unit < 3; unit++)
-        value /= 1000;
+    for (; ns >= 1000 * scale - scale / 2 && unit < 3; unit++)
+        scale *= 1000;
+    unsigned decimals = unit == 0 ? 0 : 2;
+    uint64_t step = unit == 0 ? 1 : scale / 100;
+    for (; decimals > 0 && ns >= 1000 * step - step / 2; decimals--)
+        step *= 10;
 
     struct short_text result;
-    int decimals = unit == 0 || value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2;
-    snprintf(result.text, sizeof result.text, "%.*f%s", decimals, value, units[ticks][unit]);
+    char *end = text_write_u64(result.text, ns / step + (2 * (ns % step) >= step));
+    if (decimals > 0) {
+        memmove(end - decimals + 1, end - decimals, decimals);
+        *(end++ - decimals) = '.';
+    }
+    memcpy(end, units[ticks][unit], strlen(units[ticks][unit]) + 1);
     return result;
 }
 
@@ -185,13 +196,37 @@ struct short_text text_count(uint64_t count)
     return result;
 }
 
+static struct short_text with_microseconds(struct short_text seconds, uint64_t ns)
+{
+    char digits[TEXT_U64_BYTES];
+    write_digits(digits, ns % NS_PER_SECOND / NS_PER_US, true);
+    char *end = strchr(seconds.text, '\0');
+    *end = '.';
+    *(char *)mempcpy(end + 1, digits + 2, 6) = '\0';
+    return seconds;
+}
+
+struct short_text text_seconds(uint64_t ns)
+{
+    struct short_text result;
+    *text_write_u64(result.text, ns / NS_PER_SECOND) = '\0';
+    return with_microseconds(result, ns);
+}
+
 struct short_text text_time_of_day(uint64_t unix_ns)
 {
+    /* A million lines may fall within one second, and the time zone is slow to consult. */
+    static _Thread_local struct {
+        time_t seconds;
+        struct short_text text;
+    } last = {.seconds = -1};
+
     time_t seconds = (time_t)(unix_ns / NS_PER_SECOND);
-    struct tm local = {0};
-    localtime_r(&seconds, &local);
-    struct short_text result;
-    snprintf(result.text, sizeof result.text, "%02d:%02d:%02d.%06" PRIu64, local.tm_hour,
-             local.tm_min, local.tm_sec, unix_ns % NS_PER_SECOND / NS_PER_US);
-    return result;
+    if (seconds != last.seconds) {
+        struct tm local = {0};
+        localtime_r(&seconds, &local);
+        strftime(last.text.text, sizeof last.text.text, "%H:%M:%S", &local);
+        last.seconds = seconds;
+    }
+    return with_microseconds(last.text, unix_ns);
 }

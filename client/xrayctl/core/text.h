@@ -45,5 +45,7 @@ struct short_text {
 struct short_text text_duration(uint64_t ns, bool ticks);
 /* "1,234,567" */
 struct short_text text_count(uint64_t count);
+/* "12.345678" */
+struct short_text text_seconds(uint64_t ns);
 /* The local time of day: "14:03:07.123456". */
 struct short_text text_time_of_day(uint64_t unix_ns);

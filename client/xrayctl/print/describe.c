@@ -19,14 +19,10 @@ void describe_process(struct buffer *out, const struct process *process)
 
 struct short_text describe_time(const struct process *process, uint64_t time_ns)
 {
+    if (process->clock.ticks_per_second > 0)
+        return process->clock.has_unix_time ? text_time_of_day(time_ns) : text_seconds(time_ns);
     struct short_text result;
-    if (process->clock.ticks_per_second == 0)
-        snprintf(result.text, sizeof result.text, "tick %" PRIu64, time_ns);
-    else if (process->clock.has_unix_time)
-        result = text_time_of_day(time_ns);
-    else
-        snprintf(result.text, sizeof result.text, "%" PRIu64 ".%06" PRIu64, time_ns / NS_PER_SECOND,
-                 time_ns % NS_PER_SECOND / NS_PER_US);
+    snprintf(result.text, sizeof result.text, "tick %" PRIu64, time_ns);
     return result;
 }
 

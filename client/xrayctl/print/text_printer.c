@@ -75,7 +75,10 @@ static void put_origin(struct output *output, const struct process *process,
         text_name(out, process->host);
         text_char(out, ' ');
     }
-    text_printf(out, "%" PRIu32 "/%" PRIu32 " ", frame->pid, frame->tid);
+    text_u64(out, frame->pid);
+    text_char(out, '/');
+    text_u64(out, frame->tid);
+    text_char(out, ' ');
     text_name(out, thread ? thread : "");
     text_spaces(out, out->size - start < ORIGIN_WIDTH ? ORIGIN_WIDTH + 2 - (out->size - start) : 2);
     output_style(output, STYLE_PLAIN);

@@ -16,6 +16,9 @@
 
 #define NEVER UINT64_MAX
 
+/* An overloaded process can give hundreds a second, which would bury the results. */
+enum { OVERFLOWS_SAID = 5 };
+
 struct source {
     const struct options *options;
     const struct view *view;
@@ -128,6 +131,11 @@ static bool view_is_done(const struct view *view)
 static void say_notice(struct source *source, const struct process *process,
                        const struct frame *frame)
 {
+    if (gap_is_overflow(frame) && source->tally.overflows > OVERFLOWS_SAID) {
+        if (source->tally.overflows == OVERFLOWS_SAID + 1)
+            source_say(source, "further overflows are added up, and reported at the end");
+        return;
+    }
     struct buffer text = {0};
     describe_notice(&text, process, frame);
     if (!text.failed)
@@ -305,6 +313,10 @@ struct source *source_open(const struct options *options, const struct request *
 
 int source_close(struct source *source)
 {
+    if (!source->view->on[FRAME_GAP] && source->tally.overflows > OVERFLOWS_SAID)
+        source_say(source, "%s lost in %s overflows. Trace less, with --functions or --budget",
+                   text_count(source->tally.overflowed).text,
+                   text_count(source->tally.overflows).text);
     int own = source->self ? source->driver->destroy(source->self) : STATUS_OK;
     int status = source->status != STATUS_OK ? source->status : own;
     /* What someone else replays into the running daemon is not this user's trace. */

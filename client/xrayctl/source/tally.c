@@ -15,6 +15,9 @@ void tally_add(struct tally *tally, const struct frame *frame)
     case FRAME_GAP:
         tally->damaged |= frame->gap.cause == GAP_DAMAGED;
         tally->explained = true;
+        tally->overflows += gap_is_overflow(frame);
+        if (gap_is_overflow(frame) && frame->gap.lost != GAP_LOST_UNKNOWN)
+            tally->overflowed += frame->gap.lost;
         break;
     case FRAME_WARNING:
         tally->explained |= strcmp(frame->notice.code, "symbols") != 0;

@@ -8,9 +8,17 @@ struct tally {
     uint64_t processes;
     uint64_t rows;
     uint64_t filtered;
+    uint64_t overflows; /* Gaps of a process or a view that could not keep up. */
+    uint64_t overflowed;
     bool explained; /* A warning or a gap has already said what is wrong. */
     bool damaged;
 };
+
+static inline bool gap_is_overflow(const struct frame *frame)
+{
+    return frame->type == FRAME_GAP && (frame->gap.cause == GAP_PRODUCER_OVERFLOW ||
+                                        frame->gap.cause == GAP_SUBSCRIBER_OVERFLOW);
+}
 
 void tally_add(struct tally *tally, const struct frame *frame);
 /* Why a subscription that has ended gave nothing. NULL if it gave something, or has said why. */
