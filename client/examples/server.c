@@ -133,9 +133,9 @@ UNTRACED void log_request(uint64_t id, const struct request *request)
     xrayd_typed_event(EVENT_REQUEST, json, (size_t)size);
 }
 
-/* The attribute has XRay record the first argument. */
-__attribute__((xray_log_args(1))) TRACED void handle_request(uint64_t id,
-                                                             const struct request *request)
+/* XRay records the first argument only if it is given both attributes. */
+__attribute__((xray_always_instrument, xray_log_args(1))) TRACED void
+handle_request(uint64_t id, const struct request *request)
 {
     log_request(id, request);
     parse_headers(request);

@@ -49,7 +49,7 @@ the_package_installs_and_listens() {
     useradd --create-home ann
     useradd --create-home bob
     useradd --create-home --groups tracers ops
-    systemd-analyze verify xrayd.service xrayd-ingest.socket xrayd-subscribe.socket
+    systemd-analyze verify --man=no xrayd.service xrayd-ingest.socket xrayd-subscribe.socket
     [[ $(stat -c %A /run/xrayd/*.sock) == $'srw-rw-rw-\nsrw-rw-rw-' ]]
     [[ $(property ActiveState) == inactive ]]
 }
