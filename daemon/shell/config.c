@@ -23,10 +23,10 @@ struct setting {
     const char *section;
     const char *name;
     bool (*apply)(struct parser *parser, const struct setting *setting, const char *value);
-    enum quantity_kind kind;
     size_t offset; /* Of a size_t for a size, and otherwise of a uint32_t. */
     uint64_t least;
     uint64_t most;
+    enum quantity_kind kind;
     bool can_be_off;
 };
 

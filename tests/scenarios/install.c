@@ -24,7 +24,7 @@ TEST(everything_lands_under_the_prefix_and_points_there)
         "p/lib/systemd/system/xrayd-ingest.socket\n",
         "p/lib/systemd/user/xrayd-subscribe.socket\n",
         "p/lib/systemd/user/xrayd.service\n",
-        "p/share/man/man1/xrayctl-record.1\n",
+        "p/share/man/man1/xrayctl.1\n",
         "p/share/man/man5/xrayd.conf.5\n",
         "p/share/man/man8/xrayd.8\n",
     };
@@ -48,11 +48,10 @@ TEST(a_moved_installation_builds_and_traces_a_program)
 {
     install();
     output_of("mv", "p", "moved");
-    output_of("sh", "-c",
-              "export PKG_CONFIG_PATH=$(find $PWD/moved -name pkgconfig);"
-              "clang-19 -fxray-instrument -fxray-instruction-threshold=1 \"$0\" -o hello "
-              "$(pkg-config --cflags --libs xrayd-producer)",
-              source_path("tests/programs/hello.c"));
+    const char *script = "export PKG_CONFIG_PATH=$(find $PWD/moved -name pkgconfig);"
+                         "clang-19 -fxray-instrument -fxray-instruction-threshold=1 \"$0\" "
+                         "-o hello $(pkg-config --cflags --libs xrayd-producer)";
+    output_of("sh", "-c", script, source_path("tests/programs/hello.c"));
     struct process *account =
         spawn("moved/bin/xrayctl", "account", "--format", "json", "--", "./hello");
     process_wait_row(account, "{'function':'greet','count':1}");
