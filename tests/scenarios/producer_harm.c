@@ -64,12 +64,13 @@ TEST(records_of_signal_handlers_arrive_even_if_they_interrupt_a_record)
     struct process *account =
         spawn("xrayctl", "account", "--format", "json", "--", harm_program(), "signals");
     json_t *rows = process_rows(process_expect_exit(account, 0));
-    json_t *made = json_array_get(rows_matching(rows, "{'made':true}"), 0);
-    ck_assert_int_gt(row_int(made, "alarms"), 0);
-    ck_assert_str_eq(rows_column(rows, "{'function':'tick'}", "count"),
-                     rows_column(rows, "{'made':true}", "ticks"));
-    ck_assert_str_eq(rows_column(rows, "{'function':'on_alarm'}", "count"),
-                     rows_column(rows, "{'made':true}", "alarms"));
+    json_t *made = row_parse(process_errors(account));
+    ck_assert_int_gt(row_int(made, "on_alarm"), 0);
+    const char *function;
+    json_t *count;
+    json_object_foreach (made, function, count)
+        ck_assert_str_eq(rows_column(rows, test_format("{'function':'%s'}", function), "count"),
+                         row_dump(count));
     ck_assert_uint_eq(rows_count(rows, "{'type':'gap'}"), 0);
 }
 
@@ -99,10 +100,9 @@ TEST(an_instrumented_allocator_is_not_reentered_even_at_fork)
 TEST(a_forked_child_is_traced_under_its_own_pid)
 {
     json_t *rows = watch_command(NULL, ARGS(harm_program(), "forks"));
-    json_t *started = rows_matching(rows, "{'state':'started'}");
-    ck_assert_uint_eq(json_array_size(started), 2);
-    int64_t child = row_int(json_array_get(started, 1), "pid");
-    ck_assert_str_eq(marks_of(rows, row_int(json_array_get(started, 0), "pid")), "[1] [3]");
+    int64_t parent = row_int(json_array_get(rows_matching(rows, "{'args':[1]}"), 0), "pid");
+    int64_t child = row_int(json_array_get(rows_matching(rows, "{'args':[2]}"), 0), "pid");
+    ck_assert_str_eq(marks_of(rows, parent), "[1] [3]");
     ck_assert_str_eq(marks_of(rows, child), "[2]");
     ck_assert_uint_eq(rows_count(rows, test_format("{'function':'mark','tid':%d}", (int)child)), 2);
 }
@@ -282,7 +282,8 @@ TEST(threads_share_the_producer_without_a_data_race)
 {
     /* Its descriptors stay in the program's table, or the sanitizer could not report. */
     const char *script =
-        "cd \"$0\"/client/producer && clang-19 -O1 -g -w -fsanitize=thread -D_GNU_SOURCE "
+        "cd \"$0\"/client/producer && clang-19 -gline-tables-only -w -fsanitize=thread "
+        "-D_GNU_SOURCE "
         "-DPRODUCER_SHARES_DESCRIPTORS -DXRAYD_VERSION='\"\"' -I. -Iinclude -I../.. -o \"$1\" "
         "$(ls *.c */*.c | grep -v preloaded) ../../proto/elf_view.c "
         "../../tests/programs/producer/races.c";

@@ -69,8 +69,8 @@ static const struct {
     const char *mode;
     size_t returns;
 } SWITCHES[] = {
-    {"coroutines_on_stack", 34},   {"coroutines_in_data", 34},   {"coroutine_unmapped", 5},
-    {"signal_stack_on_stack", 10}, {"signal_stack_in_data", 10}, {"tail_calls", 3},
+    {"coroutines_on_stack", 34},  {"coroutines_in_data", 34}, {"signal_stack_on_stack", 10},
+    {"signal_stack_in_data", 10}, {"tail_calls", 3},
 };
 
 TEST_EACH(other_stacks_and_tail_calls_unwind_nothing, SWITCHES)
@@ -81,6 +81,13 @@ TEST_EACH(other_stacks_and_tail_calls_unwind_nothing, SWITCHES)
         ck_assert_str_eq(rows_column(calls, "{'end':'unwound'}", "function"), "");
         ck_assert_uint_eq(rows_count(calls, "{'end':'return'}"), SWITCHES[_i].returns);
     }
+}
+
+TEST(frames_on_a_stack_that_was_unmapped_are_never_read)
+{
+    json_t *calls = calls_of(ARGS(unwinding_program(), "coroutine_unmapped"));
+    ck_assert_uint_eq(rows_count(calls, "{'end':'return'}"), 5);
+    ck_assert_str_eq(rows_column(calls, "{'end':'open'}", "function"), "yield coroutine");
 }
 
 TEST(a_function_that_is_unpatched_while_open_is_not_taken_for_unwound)

@@ -151,6 +151,8 @@ bool streams_drain(struct streams *streams, struct link *link)
 {
     struct visit visit = {.streams = streams, .link = link, .now_ms = clock_monotonic_ms()};
     bool sent = false;
+    /* Also with no record to send, since the first event of a type may be a dying word. */
+    event_types_send(link, &streams->event_types_sent);
     for (uint32_t used = slots_used(); visit.slot < used && link_is_up(link); visit.slot++) {
         struct recorder *recorder = slots_recorder(visit.slot);
         if (!recorder)

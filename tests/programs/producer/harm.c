@@ -77,7 +77,7 @@ UNTRACED static void signals(void)
     for (; alarms < 300 && ticks < 1000000; ticks++)
         tick();
     alarms_start(SIG_IGN, 0);
-    printf("{\"made\":true,\"ticks\":%ld,\"alarms\":%d}\n", ticks, alarms);
+    fprintf(stderr, "{'tick':%ld,'on_alarm':%d}\n", ticks, alarms);
 }
 
 UNTRACED static void jump_on_alarm(int number)

@@ -7,6 +7,8 @@
 
 #include "../modes.h"
 
+// The functions are external because clang mangles the names of static ones.
+#pragma clang diagnostic ignored "-Wmissing-prototypes"
 extern "C" {
 
 enum { STACK_BYTES = 64 << 10 };
