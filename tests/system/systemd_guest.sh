@@ -120,6 +120,23 @@ a_stripped_program_is_named_from_the_debug_root() {
     systemctl stop stripped
 }
 
+source_lines_are_read_inside_the_sandbox() {
+    as ann xrayctl functions | grep 'server.c:[0-9]'
+}
+
+a_killed_program_shows_the_calls_that_it_was_inside() {
+    cp server victim
+    as bob xrayctl subscribe --view calls --format json --duration 20s --count 1 \
+        --filter 'end == "open"' >open.json &
+    local viewer=$!
+    eventually grep subscribed open.json
+    # A worker is inside a call only part of the time.
+    while kill -0 "$viewer"; do
+        as bob timeout --signal=KILL 0.3 ./victim || true
+    done
+    grep '"end":"open"' open.json
+}
+
 the_sockets_survive_a_restart_and_the_program_returns() {
     local inodes
     inodes=$(stat -c %i /run/xrayd/*.sock)
@@ -221,6 +238,8 @@ step other_users_see_nothing_of_it
 step a_reload_admits_a_supplementary_group
 step a_bad_reload_fails_and_keeps_the_old_settings
 step a_stripped_program_is_named_from_the_debug_root
+step source_lines_are_read_inside_the_sandbox
+step a_killed_program_shows_the_calls_that_it_was_inside
 step the_sockets_survive_a_restart_and_the_program_returns
 step a_killed_daemon_comes_back
 step the_watchdog_is_fed_and_replaces_a_hung_daemon
