@@ -1,3 +1,7 @@
+add_executable(slow_calls slow_calls.c)
+target_link_libraries(slow_calls PRIVATE xrayd-subscriber)
+set_target_properties(slow_calls PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
 # The example server is built as a user's program would be, by clang, whichever compiler builds
 # the rest. It is left out if no clang here has XRay's runtime.
 function(can_link_xray result compiler)

@@ -22,8 +22,8 @@
 /* Once installed, or else in the build tree. */
 static bool find_preload(char path[PATH_MAX])
 {
-    return path_beside_xrayctl(path, LIB_FROM_BIN "/xrayd/" PRELOAD) ||
-           path_beside_xrayctl(path, "../lib/xrayd/" PRELOAD);
+    static const char *const places[] = {LIB_FROM_BIN "/xrayd/" PRELOAD, "../lib/xrayd/" PRELOAD};
+    return path_beside_xrayctl(path, places[0]) || path_beside_xrayctl(path, places[1]);
 }
 
 /* Returns 0 or an errno. */
