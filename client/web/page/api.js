@@ -69,7 +69,8 @@
  * @typedef {{start_ms: number, end_ms: number, count: number, p50: number, p99: number,
  *            max: number}} Point
  * @typedef {[low: number, high: number, count: number]} Bucket
- * @typedef {Row & {series: Point[], histogram: Bucket[]}} Chosen
+ * @typedef {Row & {series: Point[], series_refused: string, histogram: Bucket[]}} Chosen
+ *     In a file, the series' times count from the function's first call.
  *
  * @typedef {object} Frame
  * @property {string} id

@@ -11,6 +11,7 @@ import { showStatus, sidePanel } from "./side.js";
 import { tablePanel } from "./table.js";
 
 const REFRESH_MS = 1000;
+const LOADING_REFRESH_MS = 150;
 
 /** @type {import("./api.js").Query} */
 const query = {
@@ -59,6 +60,16 @@ function render(view) {
   for (const panel of panels) panel(view, query);
 }
 
+/**
+ * @param {import("./api.js").View} view
+ * @returns {boolean} Whether a file is being read for it.
+ */
+function isLoading({ source, chosen }) {
+  if (source.timed) return false;
+  if (source.state === "live") return true;
+  return chosen !== null && chosen.count > 0 && !chosen.series.length && !chosen.series_refused;
+}
+
 /** One request at a time. An answer to a query that has since changed is not shown. */
 async function refresh() {
   if (fetching) return;
@@ -67,7 +78,8 @@ async function refresh() {
   outdated = false;
   const answer = await fetchView(query).catch((/** @type {Error} */ error) => error);
   fetching = false;
-  if (outdated || !document.hidden) timer = setTimeout(refresh, outdated ? 0 : REFRESH_MS);
+  const pauseMs = answer instanceof Error || !isLoading(answer) ? REFRESH_MS : LOADING_REFRESH_MS;
+  if (outdated || !document.hidden) timer = setTimeout(refresh, outdated ? 0 : pauseMs);
   if (answer instanceof Error) {
     showStatus("Not connected", "bad");
     banners.fail(answer.message);

@@ -64,7 +64,7 @@ function noticeBanners({ notices, span }) {
     id: `notice-${id}`,
     tone: "",
     title: "Note",
-    text: text.charAt(0).toUpperCase() + text.slice(1),
+    text,
     closes: true,
   }));
 }

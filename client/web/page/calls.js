@@ -95,6 +95,9 @@ export function callsPanel(navigate) {
   let subject = "";
   /** @type {Call[]} */
   let shown = [];
+  // The slowest call is open until the reader takes over.
+  let touched = false;
+  list.addEventListener("click", () => (touched = true));
   onChoice("calls-of", (calls) => navigate({ calls }));
 
   return ({ calls, chosen, source, span }, query) => {
@@ -105,13 +108,15 @@ export function callsPanel(navigate) {
     const held = shown.filter(
       (call) =>
         !fresh &&
+        touched &&
         list.querySelector(`[data-id="${call.id}"][open]`) &&
         !calls.some((other) => other.id === call.id)
     );
     subject = latest;
     shown = [...calls, ...held].sort((a, b) => b.duration - a.duration);
     syncList(list, shown, (call) => callEntry(call, span.ticks));
-    if (fresh) [...list.children].forEach((entry, at) => entry.toggleAttribute("open", at === 0));
+    touched = touched && !fresh;
+    if (!touched) [...list.children].forEach((call, at) => call.toggleAttribute("open", at === 0));
     showChoice("calls-of", query.calls);
     fill(byId("calls-of-chosen"), chosen ? chosen.name : "Chosen function");
     fill(byId("calls-empty"), shown.length === 0 && "No calls in this time.");

@@ -3,7 +3,7 @@
 import { describeLosses } from "./banners.js";
 import { byId, element, fact, fill, shape, titled } from "./dom.js";
 import { formatClock, formatCompact, formatCounted, formatDuration } from "./format.js";
-import { clockScale, durationScale } from "./scale.js";
+import { clockScale, durationScale, elapsedScale } from "./scale.js";
 
 /** @typedef {import("./api.js").View} View */
 /** @typedef {import("./api.js").Chosen} Chosen */
@@ -37,8 +37,8 @@ function upright(className, x, { top, bottom }, title) {
 function bottomAxis(x, { left, right, bottom }) {
   return [
     shape("line", { class: "grid", x1: left, x2: right, y1: bottom, y2: bottom }),
-    ...x.ticks.map(({ value, label }) =>
-      shape("text", { x: x.at(value), y: bottom + 14, "text-anchor": "middle" }, label)
+    ...x.ticks.map((value) =>
+      shape("text", { x: x.at(value), y: bottom + 14, "text-anchor": "middle" }, x.label(value))
     ),
   ];
 }
@@ -49,9 +49,9 @@ function bottomAxis(x, { left, right, bottom }) {
  * @returns {SVGElement[]}
  */
 function leftAxis(y, { left, right }) {
-  return y.ticks.flatMap(({ value, label }) => [
+  return y.ticks.flatMap((value) => [
     shape("line", { class: "grid", x1: left, x2: right, y1: y.at(value), y2: y.at(value) }),
-    shape("text", { x: left - 6, y: y.at(value) + 3.5, "text-anchor": "end" }, label),
+    shape("text", { x: left - 6, y: y.at(value) + 3.5, "text-anchor": "end" }, y.label(value)),
   ]);
 }
 
@@ -89,7 +89,7 @@ function incidents({ losses, muted, span }, x, area) {
 function trace(series, name, place) {
   /** @type {(index: number) => boolean} */
   const joinsEarlier = (index) =>
-    index > 0 && index < series.length && series[index].start_ms - series[index - 1].end_ms < 5;
+    index > 0 && index < series.length && series[index].start_ms <= series[index - 1].end_ms;
   const steps = series.map((point, index) => `${joinsEarlier(index) ? "L" : "M"}${place(point)}`);
   const dots = series
     .filter((_, index) => !joinsEarlier(index) && !joinsEarlier(index + 1))
@@ -100,9 +100,11 @@ function trace(series, name, place) {
 
 /** @type {Draw} */
 function drawLatency(view, { series, max }, area, pointerX) {
-  if (!view.source.timed) return { shapes: [], legend: [] };
+  if (series.length === 0) return { shapes: [], legend: [] };
   const { start_ms: startMs, end_ms: endMs, ticks } = view.span;
-  const x = clockScale([startMs, endMs], [area.left, area.right]);
+  const x = view.source.timed
+    ? clockScale([startMs, endMs], [area.left, area.right])
+    : elapsedScale(series[series.length - 1].end_ms, [area.left, area.right], ticks);
   const low = Math.min(...series.map((point) => point.p50));
   const y = durationScale([low, max], [area.bottom, area.top], 22, ticks);
   /** @type {(point: Point) => number} */
@@ -116,11 +118,11 @@ function drawLatency(view, { series, max }, area, pointerX) {
     shapes: [
       ...leftAxis(y, area),
       ...bottomAxis(x, area),
-      ...incidents(view, x, area),
+      ...(view.source.timed ? incidents(view, x, area) : []),
       ...lines.reverse().flat(),
       pointed ? upright("cursor", middle(pointed), area, null) : null,
     ],
-    legend: pointed ? [element("span", "", formatClock(pointed.end_ms)), ...keys] : keys,
+    legend: pointed ? [element("span", "", x.label(pointed.end_ms)), ...keys] : keys,
   };
 }
 
@@ -206,16 +208,15 @@ function chart(id, draw) {
  * @param {View} view
  * @returns {string | false} Why there is no latency to draw.
  */
-function explainEmpty({ chosen, source }) {
+function explainEmpty({ chosen }) {
   if (!chosen) return "Choose a function in the table.";
   if (chosen.count === 0 && chosen.muted_ms !== null) {
     return `It has been muted since ${formatClock(chosen.muted_ms)}.`;
   }
   if (chosen.count === 0) return "None of its calls ended in this time.";
-  return (
-    !source.timed &&
-    "A file is summed up as a whole. For its timeline, use xrayctl subscribe --format trace-event."
-  );
+  if (chosen.series.length > 0) return false;
+  if (chosen.series_refused) return `This needs a second reading, but ${chosen.series_refused}.`;
+  return "Reading the trace…";
 }
 
 /** @returns {(view: View) => void} */

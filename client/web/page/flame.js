@@ -27,7 +27,7 @@ const REST_MIN_WIDTH = 0.002;
  */
 function hueOf(name) {
   const hash = [...name].reduce((sum, letter) => (sum * 31 + letter.charCodeAt(0)) % 9973, 0);
-  return 8 + (hash % 40);
+  return 12 + (hash % 34);
 }
 
 /**

@@ -2,28 +2,47 @@
 
 import { formatClock, formatDuration } from "./format.js";
 
-/** @typedef {{at: (value: number) => number, ticks: {value: number, label: string}[]}} Scale */
+/**
+ * @typedef {object} Scale
+ * @property {(value: number) => number} at
+ * @property {(value: number) => string} label
+ * @property {number[]} ticks
+ */
 
+const TIME_LABEL_PIXELS = 80;
 const CLOCK_STEPS_S = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 10800, 21600, 86400];
+
+/** Ways to mark a logarithmic axis, from fine to coarse: the digits, and the powers of ten. */
+const MARKINGS = [
+  { digits: [1, 1.5, 2, 3, 4, 5, 7], stride: 1 },
+  { digits: [1, 2, 5], stride: 1 },
+  ...[1, 2, 3, 6, 20].map((stride) => ({ digits: [1], stride })),
+];
 
 /**
  * @param {number} low
  * @param {number} high
- * @param {number} most
+ * @param {typeof MARKINGS[0]} marking
  * @returns {number[]} Round values, from the one at or below `low` to the one above `high`.
  */
-function roundValues(low, high, most) {
-  for (let stride = 0; ; stride++) {
-    /** @type {number[]} */
-    const values = [];
-    for (let power = Math.floor(Math.log10(low)); values.every((value) => value <= high); ) {
-      values.push(...(stride ? [1] : [1, 2, 5]).map((digit) => digit * 10 ** power));
-      power += stride || 1;
+function roundValues(low, high, { digits, stride }) {
+  /** @type {number[]} */
+  let values = [];
+  for (let power = Math.floor(Math.log10(low)); ; power += stride) {
+    for (const value of digits.map((digit) => digit * 10 ** power)) {
+      values = value <= low ? [value] : [...values, value];
+      if (value > high) return values;
     }
-    const first = values.findIndex((value) => value > low) - 1;
-    const needed = values.slice(Math.max(first, 0), values.findIndex((value) => value > high) + 1);
-    if (needed.length <= Math.max(most, 2)) return needed;
   }
+}
+
+/**
+ * @param {number} ns
+ * @param {boolean} ticks
+ * @returns {string}
+ */
+function durationLabel(ns, ticks) {
+  return formatDuration(ns, ticks).replace(/\.0+ |(\.\d)0 /, "$1 ");
 }
 
 /**
@@ -31,20 +50,35 @@ function roundValues(low, high, most) {
  *
  * @param {[number, number]} range In nanoseconds.
  * @param {[number, number]} pixels
- * @param {number} tickPixels The least room for a label.
+ * @param {number} labelPixels The least room for a label.
  * @param {boolean} ticks Whether the durations are in ticks.
  * @returns {Scale}
  */
-export function durationScale([low, high], [from, to], tickPixels, ticks) {
-  const most = 1 + Math.abs(to - from) / tickPixels;
-  const values = roundValues(Math.max(low, 1), Math.max(high, 1), most);
+export function durationScale([low, high], [from, to], labelPixels, ticks) {
+  const choices = MARKINGS.map((way) => roundValues(Math.max(low, 1), Math.max(high, 1), way));
+  const most = 1 + Math.abs(to - from) / labelPixels;
+  const values = choices.find(({ length }) => length <= most) || choices[choices.length - 1];
   const width = Math.log(values[values.length - 1] / values[0]);
   return {
-    at: (ns) => from + ((to - from) * Math.log(Math.max(ns, 1) / values[0])) / width,
-    ticks: values.map((value) => ({
-      value,
-      label: formatDuration(value, ticks).replace(/\.0+ /, " "),
-    })),
+    at: (ns) => from + ((to - from) * Math.log(Math.max(ns / values[0], 1))) / width,
+    label: (ns) => durationLabel(ns, ticks),
+    ticks: values,
+  };
+}
+
+/**
+ * @param {[number, number]} range
+ * @param {[number, number]} pixels
+ * @param {(least: number) => number} roundUp Picks the step between labels.
+ * @returns {Omit<Scale, "label">}
+ */
+function linearScale([start, end], [from, to], roundUp) {
+  const perPixel = (end - start || 1) / (to - from);
+  const step = roundUp(TIME_LABEL_PIXELS * perPixel);
+  const first = Math.ceil(start / step);
+  return {
+    at: (value) => from + (value - start) / perPixel,
+    ticks: Array.from({ length: Math.floor(end / step) - first + 1 }, (_, i) => (first + i) * step),
   };
 }
 
@@ -53,13 +87,23 @@ export function durationScale([low, high], [from, to], tickPixels, ticks) {
  * @param {[number, number]} pixels
  * @returns {Scale}
  */
-export function clockScale([startMs, endMs], [from, to]) {
-  const msPerPixel = Math.max(endMs - startMs, 1) / (to - from);
-  const leastS = (80 * msPerPixel) / 1000;
-  const stepMs = 1000 * (CLOCK_STEPS_S.find((step) => step >= leastS) || leastS);
-  const ticks = [];
-  for (let value = Math.ceil(startMs / stepMs) * stepMs; value <= endMs; value += stepMs) {
-    ticks.push({ value, label: formatClock(value) });
-  }
-  return { at: (ms) => from + (ms - startMs) / msPerPixel, ticks };
+export function clockScale(range, pixels) {
+  /** @type {(ms: number) => number} */
+  const roundUp = (ms) => 1000 * (CLOCK_STEPS_S.find((step) => step >= ms / 1000) || ms / 1000);
+  return { ...linearScale(range, pixels, roundUp), label: formatClock };
+}
+
+/**
+ * @param {number} endMs It starts at 0.
+ * @param {[number, number]} pixels
+ * @param {boolean} ticks
+ * @returns {Scale}
+ */
+export function elapsedScale(endMs, pixels, ticks) {
+  /** @type {(ms: number) => number} */
+  const roundUp = (ms) => Math.max(...roundValues(ms, ms, MARKINGS[1]));
+  return {
+    ...linearScale([0, endMs], pixels, roundUp),
+    label: (ms) => (ms > 0 ? durationLabel(ms * 1e6, ticks) : "0"),
+  };
 }

@@ -19,18 +19,14 @@ const TAIL_MIN_NS = 1e6;
 
 /**
  * @param {Row} row
- * @param {number} allSelf
  * @returns {HTMLElement}
  */
-function nameCell({ name, full_name: fullName, self, muted_ms: mutedMs }, allSelf) {
-  const part = formatPercent(self, allSelf);
-  const share = titled(element("span", "share"), `${part} of all self time`);
-  share.style.setProperty("--part", part);
+function nameCell({ name, full_name: fullName, muted_ms: mutedMs }) {
   const badge =
     mutedMs !== null &&
     titled(element("span", "badge warn", "muted"), `Not traced since ${formatClock(mutedMs)}`);
   const label = titled(element("span", "code clip", name), fullName);
-  return element("td", "", element("div", "name", label, badge, share));
+  return element("td", "", element("div", "name", label, badge));
 }
 
 /**
@@ -47,8 +43,11 @@ function cells(row, { source, span, table }) {
   if (row.p99 >= TAIL_MIN_NS && row.p99 >= TAIL_RATIO * row.p50) {
     titled(p99, `At least ${TAIL_RATIO} times the median`).className = "tail";
   }
+  const share = formatPercent(row.self, table.self);
+  titled(self, `${share} of all self time`).className = "share";
+  self.style.setProperty("--part", share);
   const count = titled(element("td", "", calls), `${formatCount(row.count)} in all`);
-  return [nameCell(row, table.self), count, self, total, p50, p99, max];
+  return [nameCell(row), count, self, total, p50, p99, max];
 }
 
 /**

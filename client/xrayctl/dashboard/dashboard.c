@@ -162,7 +162,9 @@ static void on_interval(void *context, struct process *process, const struct fra
 static void on_any(void *context, struct process *process, const struct frame *frame)
 {
     (void)process, (void)frame;
-    history_mind_memory(&((struct dashboard *)context)->history, unix_now_ns());
+    struct history *history = &((struct dashboard *)context)->history;
+    if (history_needs_flush(history))
+        history_flush(history, unix_now_ns());
 }
 
 static const struct view handlers = {
@@ -181,9 +183,22 @@ static const struct view handlers = {
     .message = on_message,
 };
 
+static void start_afresh(struct dashboard *dashboard)
+{
+    dashboard->view = handlers;
+    dashboard->view.context = dashboard;
+    dashboard->state = SOURCE_RUNNING;
+    dashboard->complete = false;
+    dashboard->disconnected = false;
+    history_clear(&dashboard->history);
+    rereading_release(&dashboard->rereading);
+    memset(dashboard->notices, 0, sizeof dashboard->notices);
+}
+
 static void dashboard_free(struct dashboard *dashboard)
 {
     history_release(&dashboard->history);
+    rereading_release(&dashboard->rereading);
     free(dashboard->filter);
     free(dashboard);
 }
@@ -194,8 +209,9 @@ struct dashboard *dashboard_open(const struct options *options, int *status)
     dashboard->options = options;
     bool timed = dashboard_is_timed(dashboard);
     dashboard->history.limit_bytes = timed ? LIVE_LIMIT_BYTES : FILE_LIMIT_BYTES;
-    dashboard->view = handlers;
-    dashboard->view.context = dashboard;
+    dashboard->rereading.roster = &dashboard->history.roster;
+    dashboard->rereading.serial = &dashboard->serial;
+    start_afresh(dashboard);
     dashboard->request = options->request;
     dashboard->request.view = "stats";
     dashboard->request.paths = true;
@@ -217,11 +233,10 @@ int dashboard_close(struct dashboard *dashboard)
 
 bool dashboard_step(struct dashboard *dashboard)
 {
-    enum source_state before = dashboard->state;
     dashboard->state = source_step(dashboard->source);
-    if (dashboard->state == SOURCE_DRAINED && before == SOURCE_RUNNING) {
-        uint64_t end_ns = history_end_ns(&dashboard->history);
-        history_close(&dashboard->history, end_ns, end_ns, false);
+    if (dashboard->state == SOURCE_DRAINED && !dashboard->complete) {
+        dashboard->complete = true;
+        history_flush(&dashboard->history, unix_now_ns());
         if (dashboard->options->launch)
             message("the command has ended. The dashboard stays up until Ctrl-C");
     }
@@ -240,9 +255,16 @@ bool dashboard_set_filter(struct dashboard *dashboard, const char *filter, struc
     free(dashboard->filter);
     dashboard->filter = copy;
     dashboard->request = request;
-    dashboard->state = SOURCE_RUNNING;
-    dashboard->disconnected = false;
-    history_clear(&dashboard->history);
-    memset(dashboard->notices, 0, sizeof dashboard->notices);
+    start_afresh(dashboard);
     return true;
+}
+
+const struct timeline *dashboard_timeline(struct dashboard *dashboard, const struct symbol *symbol)
+{
+    struct rereading *rereading = &dashboard->rereading;
+    if (!rereading_find(rereading, symbol) && dashboard->state == SOURCE_DRAINED &&
+        !*rereading->refusal.message &&
+        rereading_start(rereading, dashboard->source, &dashboard->view, dashboard->request, symbol))
+        dashboard->state = SOURCE_RUNNING;
+    return rereading_find(rereading, symbol);
 }

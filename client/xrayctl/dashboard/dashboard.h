@@ -1,8 +1,7 @@
 /* The state behind `xrayctl web`: a subscription to statistics, and the history that it fills. */
 #pragma once
 
-#include "xrayctl/dashboard/history.h"
-#include "xrayctl/source/source.h"
+#include "xrayctl/dashboard/rereading.h"
 
 enum { DASHBOARD_NOTICES_MAX = 4 };
 
@@ -19,10 +18,12 @@ struct dashboard {
     struct view view;
     struct source *source;
     enum source_state state;
+    bool complete; /* The file or command is over, though a file may be being read again. */
     bool disconnected;
     bool ticks;
     uint64_t serial;
     struct history history;
+    struct rereading rereading;
     struct dashboard_notice notices[DASHBOARD_NOTICES_MAX];
 };
 
@@ -35,6 +36,12 @@ int dashboard_close(struct dashboard *dashboard);
 bool dashboard_step(struct dashboard *dashboard);
 /* Subscribes again, with a fresh history. After a refusal nothing has changed. */
 bool dashboard_set_filter(struct dashboard *dashboard, const char *filter, struct refusal *refusal);
+
+/*
+ * The symbol's timeline in a file, so far. Asks for it if there is none and the source is idle.
+ * Returns NULL until then, or if `rereading.refusal` says why there will be none.
+ */
+const struct timeline *dashboard_timeline(struct dashboard *dashboard, const struct symbol *symbol);
 
 /* Whether figures come interval by interval. A file's come all at once. */
 static inline bool dashboard_is_timed(const struct dashboard *dashboard)

@@ -21,3 +21,19 @@ struct exhibit *exhibit_from_event(struct roster *roster, struct process *proces
                                    const struct record_row *event, uint64_t serial);
 /* Keeps what it refers to from the roster's next sweep. */
 void exhibit_mark(const struct exhibit *exhibit);
+
+enum { PODIUM_PLACES = 30 };
+
+/* The slowest calls so far, the slowest first. A zeroed struct is empty. */
+struct podium {
+    struct exhibit *calls[PODIUM_PLACES];
+};
+
+static inline bool podium_would_take(const struct podium *podium, uint64_t duration_ns)
+{
+    const struct exhibit *last = podium->calls[PODIUM_PLACES - 1];
+    return !last || duration_ns > last->duration_ns;
+}
+
+/* Returns the call that is left without a place, or NULL. */
+struct exhibit *podium_offer(struct podium *podium, struct exhibit *call);

@@ -22,7 +22,7 @@ static void sweep(struct history *history)
     for (size_t age = 0; history_event(history, age); age++)
         exhibit_mark(history_event(history, age));
     roster_sweep(&history->roster);
-    history->roster_swept_bytes = history->roster.size_bytes;
+    history->roster_swept_bytes = history->roster_closed_bytes = history->roster.size_bytes;
 }
 
 static void remove_slice(struct history *history, size_t index)
@@ -67,8 +67,8 @@ static void compact(struct history *history)
         merge_finest_pair(history);
     if (history->roster.size_bytes > 2 * history->roster_swept_bytes)
         sweep(history);
-    while (history->slice_count > 1 && history_bytes(history) > history->limit_bytes) {
-        if (merge_finest_pair(history) || history->slice_count == 1)
+    while (history->slice_count > 0 && history_bytes(history) > history->limit_bytes) {
+        if (history->slice_count > 1 && (merge_finest_pair(history) || history->slice_count == 1))
             continue;
         remove_slice(history, 0);
         history->trimmed = true;
@@ -87,18 +87,19 @@ void history_close(struct history *history, uint64_t start_ns, uint64_t end_ns, 
     history->slices[history->slice_count++] = *slice;
     *slice = (struct slice){0};
     compact(history);
-    if (history_bytes(history) > history->limit_bytes) {
-        remove_slice(history, 0);
-        history->trimmed = true;
-        sweep(history);
-    }
+    history->roster_closed_bytes = history->roster.size_bytes;
 }
 
-void history_mind_memory(struct history *history, uint64_t now_ns)
+void history_flush(struct history *history, uint64_t now_ns)
 {
     uint64_t at_ns = history->slice_count > 0 ? history_end_ns(history) : now_ns;
-    if (slice_bytes(&history->open) > history->limit_bytes / 2)
-        history_close(history, at_ns, at_ns, false);
+    history_close(history, at_ns, at_ns, false);
+}
+
+bool history_needs_flush(const struct history *history)
+{
+    size_t new_names_bytes = history->roster.size_bytes - history->roster_closed_bytes;
+    return slice_bytes(&history->open) + new_names_bytes > history->limit_bytes / 2;
 }
 
 void history_add_event(struct history *history, struct exhibit *event)

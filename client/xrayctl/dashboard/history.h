@@ -19,14 +19,16 @@ struct history {
     size_t slice_count;
     bool trimmed; /* Some were dropped. */
     struct exhibit *events[HISTORY_EVENTS_MAX];
-    uint64_t event_count; /* Of all time. The ring holds the latest. */
-    size_t roster_swept_bytes;
+    uint64_t event_count;                           /* Of all time. The ring holds the latest. */
+    size_t roster_swept_bytes, roster_closed_bytes; /* Its size when each last happened. */
 };
 
 /* Ends the open slice. Symbols and members that nothing refers to may be freed. */
 void history_close(struct history *history, uint64_t start_ns, uint64_t end_ns, bool observed);
-/* Call between frames: closes the open slice early if it has grown large. */
-void history_mind_memory(struct history *history, uint64_t now_ns);
+/* Ends it outside any interval, as a slice of no length. */
+void history_flush(struct history *history, uint64_t now_ns);
+/* Whether the open slice is too large to wait for the end of its interval. */
+bool history_needs_flush(const struct history *history);
 /* The end of the last slice, or 0. */
 uint64_t history_end_ns(const struct history *history);
 size_t history_bytes(const struct history *history);

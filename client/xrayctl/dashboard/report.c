@@ -28,9 +28,9 @@ static void put_source(struct buffer *out, const struct dashboard *dashboard)
     text_put(out, "{\"source\":{\"label\":");
     json_put_string(out, source_label(dashboard->options));
     json_key_string(out, "state",
-                    dashboard->disconnected              ? "disconnected"
-                    : dashboard->state == SOURCE_RUNNING ? "live"
-                                                         : "finished");
+                    dashboard->disconnected ? "disconnected"
+                    : dashboard->complete   ? "finished"
+                                            : "live");
     json_key_bool(out, "timed", dashboard_is_timed(dashboard));
     json_key_string(out, "filter", dashboard->request.filter ? dashboard->request.filter : "");
     json_key_string(out, "filter_fixed", obstacle);
@@ -176,10 +176,9 @@ static void put_events(struct report *report)
     text_char(report->out, ']');
 }
 
-void report_write(struct buffer *out, const struct dashboard *dashboard,
-                  const struct page_query *query)
+void report_write(struct buffer *out, struct dashboard *dashboard, const struct page_query *query)
 {
-    struct report report = {.out = out, .query = query};
+    struct report report = {.out = out, .dashboard = dashboard, .query = query};
     digest_build(&report.digest, &dashboard->history, query);
     put_source(out, dashboard);
     put_span(&report, dashboard->ticks);

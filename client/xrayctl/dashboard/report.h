@@ -4,5 +4,4 @@
 #include "xrayctl/dashboard/dashboard.h"
 #include "xrayctl/dashboard/digest.h"
 
-void report_write(struct buffer *out, const struct dashboard *dashboard,
-                  const struct page_query *query);
+void report_write(struct buffer *out, struct dashboard *dashboard, const struct page_query *query);

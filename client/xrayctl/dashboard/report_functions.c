@@ -2,7 +2,7 @@
 
 #include "xrayctl/dashboard/report_parts.h"
 
-enum { PAGE_ROWS = 100, CALLS_SHOWN = 30 };
+enum { PAGE_ROWS = 100 };
 
 static uint64_t sort_value(const struct summary *summary, const char *column)
 {
@@ -99,6 +99,33 @@ static void put_point(struct report *report, const struct slice *slice)
     histogram_release(&summary.histogram);
 }
 
+static void put_timeline(struct report *report, const struct timeline *timeline)
+{
+    double bin_ms = (double)(UINT64_C(1) << timeline->shift) / NS_PER_MS;
+    for (uint64_t i = 0; i <= timeline->last - timeline->first; i++) {
+        const struct summary *bin = timeline_bin(timeline, timeline->first + i);
+        if (bin->figures.count == 0)
+            continue;
+        report_next(report);
+        text_printf(report->out, "{\"start_ms\":%.6f,\"end_ms\":%.6f", bin_ms * (double)i,
+                    bin_ms * (double)(i + 1));
+        put_latency(report->out, bin);
+        text_char(report->out, '}');
+    }
+}
+
+static void put_series(struct report *report)
+{
+    if (dashboard_is_timed(report->dashboard)) {
+        for (size_t i = 0; i < report->digest.slice_count; i++)
+            put_point(report, &report->digest.slices[i]);
+        return;
+    }
+    const struct timeline *timeline = dashboard_timeline(report->dashboard, report->chosen);
+    if (timeline)
+        put_timeline(report, timeline);
+}
+
 static void put_buckets(struct report *report, const struct histogram *histogram)
 {
     for (uint32_t i = 0; i < histogram->width; i++) {
@@ -121,23 +148,15 @@ void report_chosen(struct report *report)
     const struct summary *found = id_map_get(&report->digest.summaries, report->chosen->id);
     const struct summary *summary = found ? found : &idle;
     text_put(report->out, ",\"chosen\":{\"series\":[");
-    for (size_t i = 0; i < report->digest.slice_count; i++)
-        put_point(report, &report->digest.slices[i]);
-    text_put(report->out, "],\"histogram\":[");
+    put_series(report);
+    text_char(report->out, ']');
+    json_key_string(report->out, "series_refused", report->dashboard->rereading.refusal.message);
+    text_put(report->out, ",\"histogram\":[");
     put_buckets(report, &summary->histogram);
     text_char(report->out, ']');
     report_key_id(report, "id", report->chosen->id);
     put_row(report, summary);
     text_char(report->out, '}');
-}
-
-/* `slowest` is in order, and has a spare place at its end. */
-static void consider_call(const struct exhibit **slowest, const struct exhibit *call)
-{
-    size_t at = CALLS_SHOWN;
-    for (; at > 0 && (!slowest[at - 1] || slowest[at - 1]->duration_ns < call->duration_ns); at--)
-        slowest[at] = slowest[at - 1];
-    slowest[at] = call;
 }
 
 static void put_call(struct report *report, const struct exhibit *call)
@@ -152,20 +171,31 @@ static void put_call(struct report *report, const struct exhibit *call)
     text_put(report->out, "]}");
 }
 
-void report_calls(struct report *report)
+static struct podium slowest_calls(const struct report *report)
 {
     const struct digest *digest = &report->digest;
-    const struct exhibit *slowest[CALLS_SHOWN + 1] = {0};
+    bool of_chosen = report->query->calls_of_chosen && report->chosen;
+    const struct timeline *timeline =
+        of_chosen ? rereading_find(&report->dashboard->rereading, report->chosen) : NULL;
+    if (timeline && timeline->used)
+        return timeline->slowest;
+    struct podium podium = {0};
     for (size_t i = 0; i < digest->slice_count; i++) {
         const struct sample *sample;
         for (size_t at = 0; (sample = id_map_next(&digest->slices[i].samples, &at));) {
             if (sample->slowest && digest_covers(digest, sample->member) &&
-                (!report->query->calls_of_chosen || sample->symbol == report->chosen))
-                consider_call(slowest, sample->slowest);
+                (!of_chosen || sample->symbol == report->chosen))
+                podium_offer(&podium, sample->slowest);
         }
     }
+    return podium;
+}
+
+void report_calls(struct report *report)
+{
+    struct podium podium = slowest_calls(report);
     text_put(report->out, ",\"calls\":[");
-    for (size_t i = 0; i < CALLS_SHOWN && slowest[i]; i++)
-        put_call(report, slowest[i]);
+    for (size_t i = 0; i < PODIUM_PLACES && podium.calls[i]; i++)
+        put_call(report, podium.calls[i]);
     text_char(report->out, ']');
 }

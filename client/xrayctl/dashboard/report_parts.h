@@ -3,10 +3,11 @@
 
 #include "xrayctl/core/json.h"
 #include "xrayctl/core/short_names.h"
-#include "xrayctl/dashboard/digest.h"
+#include "xrayctl/dashboard/dashboard.h"
 
 struct report {
     struct buffer *out;
+    struct dashboard *dashboard;
     const struct page_query *query;
     struct digest digest;
     struct short_names names;
