@@ -36,6 +36,14 @@ static struct process *browse(const char *scene, struct site site)
         .env = ARGS(test_format("HOME=%s", scratch_path(".")), "http_proxy", "HTTP_PROXY")});
 }
 
+/* Each step of a scene has a deadline of its own. */
+static void await_success(struct process *browser)
+{
+    while (process_next_row(browser))
+        continue;
+    process_expect_exit(browser, 0);
+}
+
 /* The whole reply, headers included. */
 static const char *ask(struct site site, const char *request)
 {
@@ -101,7 +109,7 @@ TEST(a_slow_path_is_found_in_the_browser)
 {
     struct site site = site_of(spawn("xrayctl", "web", "--interval", "200ms", "--budget", "off",
                                      "--", program_build("slow_path.c")));
-    process_expect_exit(browse("slow_path", site), 0);
+    await_success(browse("slow_path", site));
     ck_assert_int_eq(process_stop(site.web), 0);
 }
 
@@ -109,7 +117,7 @@ TEST(a_file_of_many_functions_is_browsed_and_its_names_stay_text)
 {
     write_wide_trace();
     struct site site = site_of(spawn("xrayctl", "web", "--file", "wide.xray"));
-    process_expect_exit(browse("many_functions", site), 0);
+    await_success(browse("many_functions", site));
 }
 
 TEST(the_page_says_what_a_pipe_cannot_give)
@@ -117,7 +125,7 @@ TEST(the_page_says_what_a_pipe_cannot_give)
     write_wide_trace();
     struct site site = site_of(process_start((struct process_options){
         .argv = ARGS("xrayctl", "web", "--file", "-"), .stdin_fd = open("wide.xray", O_RDONLY)}));
-    process_expect_exit(browse("from_a_pipe", site), 0);
+    await_success(browse("from_a_pipe", site));
     ck_assert_int_eq(process_stop(site.web), 3);
 }
 
@@ -127,11 +135,11 @@ TEST(muting_and_a_restart_show_where_they_happened)
     struct site site = site_of(spawn("xrayctl", "web", "--interval", "200ms"));
     spawn(program_build("batches.c"));
     struct process *browser = browse("muted_and_lost", site);
-    process_wait_line(browser, "seen");
+    process_wait_line(browser, "Reconnecting");
     process_stop(daemon);
-    process_wait_line(browser, "down");
+    process_wait_line(browser, "the connection was down");
     daemon_start(NULL);
-    process_expect_exit(browser, 0);
+    await_success(browser);
 }
 
 TEST(the_figures_of_a_command_are_exact_and_outlast_it)

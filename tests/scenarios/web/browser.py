@@ -1,5 +1,6 @@
 """Uses the dashboard in Chromium as a person would: browser.py SCENE URL."""
 
+import json
 import os
 import shutil
 import sys
@@ -11,7 +12,7 @@ from selenium.common.exceptions import WebDriverException
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.keys import Keys
 
-TIMEOUT_S = 30
+TIMEOUT_S = 25
 FLAGS = [
     "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
     "--disable-background-networking", "--disable-component-update", "--disable-dev-shm-usage",
@@ -30,6 +31,7 @@ class Page:
 
     def until(self, what: str, condition: Callable[[], object]) -> None:
         """A refresh may replace an element at any moment, so errors mean: try again."""
+        print(json.dumps({"awaiting": what}), flush=True)
         deadline = time.monotonic() + TIMEOUT_S
         while time.monotonic() < deadline:
             try:
@@ -72,6 +74,8 @@ class Page:
 def slow_path(page: Page) -> None:
     page.expect("#processes", "slow_path")
     page.expect("#rows tr:first-child", "read_disk")
+    page.click("#rows .code", "read_disk")
+    page.expect("#calls details[open] .stack", "mainhandlelook_upread_disk")
     page.click("#rows .code", "handle")
     page.expect("#chosen-name", "handle")
     page.expect("#latency path.p99[d*=L]")
@@ -84,16 +88,15 @@ def slow_path(page: Page) -> None:
     page.type("#filter-text", 'duration > 25ms && data ~ "request-*7"\n')
     page.expect_all("#rows .code", ["handle"])
     page.expect("#filter-error[hidden]")
-    page.expect("#calls details[open] .stack", "mainhandle")
     page.expect("#calls details[open] .event", "request-")
     page.expect("#calls details[open] dt", "Argument")
 
     page.type("#filter-text", "\n")
     page.click("#flame button", "look_up")
-    page.expect_all("#flame .trail", ["all", "main", "handle"])
+    page.expect_all("#flame .trail", ["all", "handle"])
     page.expect_all("#flame .frame", ["look_up", "read_disk"])
     page.click("#flame-reset")
-    page.expect("#flame .frame", "main")
+    page.expect("#flame .frame", "handle")
 
     page.click("#pause")
     page.expect("#status", "Paused")
@@ -137,9 +140,7 @@ def muted_and_lost(page: Page) -> None:
     page.expect("#banners", "within 2% of CPU time")
     page.expect("#rows tr", "tinymuted")
     page.expect("#processes", "1 muted")
-    print("seen", flush=True)
     page.expect("#status", "Reconnecting")
-    print("down", flush=True)
     page.expect("#banners", "the connection was down")
     page.click("#rows .code", "batch")
     page.expect("#latency .loss")
