@@ -149,7 +149,7 @@ def muted_and_lost(page: Page) -> None:
 
 
 def main(scene: str, url: str) -> None:
-    options = webdriver.ChromeOptions()
+    options: Any = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium") or "chromium"
     for flag in FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else []):
         options.add_argument(flag)
