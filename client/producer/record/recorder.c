@@ -65,11 +65,17 @@ static void draft_function(struct draft *draft, uint32_t id, enum sled_kind kind
         draft_metadata(draft, fdr_metadata(FDR_CALL_ARGUMENT, argument, 0));
 }
 
+static struct fdr_metadata event_head(enum sled_kind kind, uint16_t type, size_t size_bytes,
+                                      uint32_t delta)
+{
+    return fdr_event(kind == SLED_TYPED_EVENT ? FDR_TYPED_EVENT : FDR_CUSTOM_EVENT,
+                     (uint32_t)size_bytes, delta, type);
+}
+
 static void draft_event(struct draft *draft, enum sled_kind kind, uint16_t type, const void *data,
                         size_t size_bytes)
 {
-    enum fdr_metadata_kind fdr_kind = kind == SLED_TYPED_EVENT ? FDR_TYPED_EVENT : FDR_CUSTOM_EVENT;
-    draft_metadata(draft, fdr_event(fdr_kind, (uint32_t)size_bytes, draft_delta(draft), type));
+    draft_metadata(draft, event_head(kind, type, size_bytes, draft_delta(draft)));
     draft_bytes(draft, data, size_bytes);
 }
 
@@ -326,6 +332,24 @@ void recorder_function(struct recorder *recorder, uint32_t id, enum sled_kind ki
     recorder_catch_up(recorder, slot);
 }
 
+static bool recorder_try_event(struct recorder *recorder, enum sled_kind kind, uint16_t type,
+                               const void *data, size_t size_bytes)
+{
+    uint64_t head = atomic_load_explicit(&recorder->ring.head, memory_order_relaxed);
+    uint64_t now = clock_tsc();
+    uint64_t delta = now - recorder->ticks;
+    if (!recorder_is_straightforward(recorder, head + size_bytes, delta))
+        return false;
+    recorder->ticks = now;
+    struct fdr_metadata record = event_head(kind, type, size_bytes, (uint32_t)delta);
+    unaligned_word *words = (unaligned_word *)(recorder->base + head);
+    words[0] = record.low;
+    words[1] = record.high;
+    bytes_copy(words + 2, data, size_bytes);
+    ring_publish(&recorder->ring, head + sizeof record + size_bytes);
+    return true;
+}
+
 void recorder_event(struct recorder *recorder, uintptr_t here, enum sled_kind kind, uint16_t type,
                     const void *data, size_t size_bytes)
 {
@@ -342,7 +366,8 @@ void recorder_event(struct recorder *recorder, uintptr_t here, enum sled_kind ki
     if (!is_valid) {
         if (recorder_is_wanted(recorder))
             recorder_drop(recorder);
-    } else if (recorder_reserve(recorder, FDR_METADATA_BYTES + size_bytes)) {
+    } else if (!recorder_try_event(recorder, kind, type, data, size_bytes) &&
+               recorder_reserve(recorder, FDR_METADATA_BYTES + size_bytes)) {
         struct draft draft = draft_start(recorder);
         draft_event(&draft, kind, type, data, size_bytes);
         draft_publish(&draft);

@@ -85,6 +85,15 @@ static inline bool sled_kind_enters(enum sled_kind kind)
     return kind == SLED_ENTER || kind == SLED_ENTER_ARG;
 }
 
+/* Whether a record needs nothing written before it, and has room up to a little past `position`. */
+static inline bool recorder_is_straightforward(const struct recorder *recorder, uint64_t position,
+                                               uint64_t delta)
+{
+    return position < atomic_load_explicit(&recorder->limit, memory_order_relaxed) &&
+           recorder->epoch == atomic_load_explicit(&tracing.epoch, memory_order_relaxed) &&
+           recorder->cpu == *recorder->cpu_location && delta < RECORDER_PAUSE_TICKS;
+}
+
 /*
  * The ordinary case of recorder_function, for a recorder that the caller has entered.
  * If it returns false, nothing has changed.
@@ -95,11 +104,7 @@ recorder_try_function(struct recorder *recorder, uint64_t now, uint32_t id, enum
 {
     uint64_t head = atomic_load_explicit(&recorder->ring.head, memory_order_relaxed);
     uint64_t delta = now - recorder->ticks;
-    if (__builtin_expect(
-            head >= atomic_load_explicit(&recorder->limit, memory_order_relaxed) ||
-                recorder->epoch != atomic_load_explicit(&tracing.epoch, memory_order_relaxed) ||
-                recorder->cpu != *recorder->cpu_location || delta >= RECORDER_PAUSE_TICKS,
-            false))
+    if (__builtin_expect(!recorder_is_straightforward(recorder, head, delta), false))
         return false;
     if (sled_kind_enters(kind) ? !frames_try_enter(&recorder->frames, id, slot)
                                : !frames_try_exit(&recorder->frames, id, slot))
