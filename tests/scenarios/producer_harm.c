@@ -45,7 +45,7 @@ TEST_EACH(vector_arguments_and_errno_survive, PRELOADED)
     struct process *account =
         spawn("xrayctl", "account", "--format", "json", "--", "env", tunables, path, "registers");
     json_t *rows = process_rows(process_expect_exit(account, 0));
-    ck_assert_uint_eq(rows_count(rows, "{'type':'function','count':30000}"), 2);
+    ck_assert_uint_eq(rows_count(rows, "{'type':'function','count':60000}"), 2);
 }
 
 TEST(handlers_call_nothing_in_libc_and_use_no_vector_register)
@@ -213,7 +213,7 @@ static void with_no_room_for_a_ring_file(void)
 
 static void with_room_for_one_ring(void)
 {
-    limit_set(RLIMIT_FSIZE, 5 << 20);
+    limit_set(RLIMIT_FSIZE, 9 << 20);
 }
 
 static void (*const LIMITS[])(void) = {with_little_address_space, with_no_room_for_a_ring_file,

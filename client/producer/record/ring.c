@@ -9,7 +9,7 @@ enum { RING_WAIT_MS = 10 };
 struct ring_file ring_file;
 
 /*
- * Only the sender has the file's descriptor, and mapping every ring in advance would take 16 GiB
+ * Only the sender has the file's descriptor, and mapping every ring in advance would take 32 GiB
  * of address space. But mremap from a size of 0 maps more of a shared file with no descriptor.
  */
 static uint8_t *map_from_file(uint32_t slot)

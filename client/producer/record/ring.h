@@ -12,7 +12,7 @@
 #include "proto/ingest.h"
 #include "record/kernel.h"
 
-enum { RING_BYTES = 4 << 20, RING_SLOTS = 4096 };
+enum { RING_BYTES = 8 << 20, RING_SLOTS = 4096 };
 
 struct ring {
     _Atomic uint64_t head; /* The end of the last whole record. */

@@ -13,7 +13,7 @@ enum {
      * A thread that took this long to fill a piece gets fresh pages each lap, so that it holds
      * little memory. For a faster one the page faults would cost too much.
      */
-    SLOW_PIECE_MS = 100,
+    SLOW_PIECE_MS = 10,
     BACKOFF_MAX_MS = 512,
 };
 

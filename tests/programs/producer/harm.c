@@ -44,7 +44,7 @@ TRACED static long add_words(long a, long b, long c, long d, long e, long f)
 AVX2 UNTRACED static void registers(void)
 {
     static char payload[300];
-    for (long i = 0; i < 30000; i++) {
+    for (long i = 0; i < 60000; i++) {
         errno = EILSEQ;
         __m256i sum = add_vectors(_mm256_set1_epi64x(i), _mm256_set_epi64x(i + 3, i + 2, i + 1, i));
         REQUIRE(sum[0] == 2 * i && sum[1] == 2 * i + 1 && sum[2] == 2 * i + 2 &&
