@@ -3,12 +3,11 @@
 /* Steps that a batch may spend looking for the frames of exits that do not match the innermost. */
 enum { SEARCH_STEPS = 4 * CALL_DEPTH_MAX, SEARCH_STEPS_PER_RECORD = 64 };
 
-/* A batch while it is being built. Small enough to live in registers. */
+/* A batch while it is being built: the tops of its arrays. */
 struct pairing {
-    struct call_batch *batch;
-    size_t top;
-    size_t frame_count;
-    size_t call_count;
+    struct open_call *top;
+    struct call *next_call;
+    uint32_t frame_count;
     uint64_t now_ns;
 };
 
@@ -18,199 +17,223 @@ static struct pairing pairing_load(struct call_batch *batch, const struct call_s
     batch->tid = stack->tid;
     batch->cpu = stack->cpu;
     batch->frames[0] = (struct call_frame){0};
-    for (size_t i = 0; i < stack->depth; i++) {
-        batch->frames[i + 1] = stack->frames[i];
-        batch->frames[i + 1].parent = (uint16_t)i;
+    batch->open[0] = (struct open_call){0};
+    for (uint32_t i = 0; i < stack->depth; i++) {
+        batch->frames[i + 1] = stack->calls[i].frame;
+        batch->frames[i + 1].parent = i;
+        batch->open[i + 1] = stack->calls[i].open;
+        batch->open[i + 1].frame = i + 1;
     }
     for (size_t i = 0; i < stack->event_count; i++)
         batch->events[i] = stack->events[i];
     batch->event_count = stack->event_count;
     batch->events_forgotten = stack->events_logged - stack->event_count;
-    return (struct pairing){batch, stack->depth, stack->depth + 1, 0, stack->now_ns};
+    return (struct pairing){&batch->open[stack->depth], batch->calls, stack->depth + 1,
+                            stack->now_ns};
 }
 
-static inline void frame_open(struct pairing *pairing, const struct record *record, uint32_t slot,
-                              uint32_t generation)
+/* What all frames have in common until the next event. */
+static struct call_frame frame_blank(const struct call_tracker *tracker)
 {
-    struct call_batch *batch = pairing->batch;
+    return (struct call_frame){
+        .events_before = tracker->batch->events_forgotten + tracker->batch->event_count,
+        .generation = tracker->generation,
+        .first_event = (uint16_t)tracker->batch->event_count,
+    };
+}
+
+static inline void call_open(struct pairing *pairing, struct call_batch *batch,
+                             const struct call_frame *blank, uint64_t tsc, uint32_t slot)
+{
     struct call_frame *frame = &batch->frames[pairing->frame_count];
-    frame->start_tsc = record->tsc;
-    frame->start_ns = pairing->now_ns;
-    frame->callees_ns = 0;
-    frame->events_before = batch->events_forgotten + batch->event_count;
+    frame->start_tsc = tsc;
     frame->slot = slot;
-    frame->generation = generation;
-    frame->parent = (uint16_t)pairing->top;
-    frame->first_event = (uint16_t)batch->event_count;
-    frame->has_arg0 = false;
-    pairing->top = pairing->frame_count++;
+    frame->parent = pairing->top->frame;
+    memcpy(&frame->events_before, &blank->events_before,
+           offsetof(struct call_frame, arg0) - offsetof(struct call_frame, events_before));
+    *++pairing->top = (struct open_call){pairing->now_ns, 0, slot, pairing->frame_count++};
 }
 
-static inline void frame_close(struct pairing *pairing, size_t index, enum call_end end)
+static inline void call_close(struct pairing *pairing, struct open_call *open, size_t event_count,
+                              enum call_end end)
 {
-    struct call_batch *batch = pairing->batch;
-    const struct call_frame *frame = &batch->frames[index];
-    uint64_t duration_ns = pairing->now_ns - frame->start_ns;
-    struct call *call = &batch->calls[pairing->call_count++];
+    uint64_t duration_ns = pairing->now_ns - open->start_ns;
+    struct call *call = pairing->next_call++;
     call->duration_ns = duration_ns;
-    call->self_ns = duration_ns > frame->callees_ns ? duration_ns - frame->callees_ns : 0;
-    call->slot = frame->slot;
-    call->frame = (uint16_t)index;
-    call->events_end = (uint16_t)batch->event_count;
+    call->self_ns = duration_ns > open->callees_ns ? duration_ns - open->callees_ns : 0;
+    call->slot = open->slot;
+    call->frame = (uint16_t)open->frame;
+    call->events_end = (uint16_t)event_count;
     call->end = (uint8_t)end;
-    batch->frames[frame->parent].callees_ns += duration_ns;
+    open[-1].callees_ns += duration_ns;
 }
 
-static inline void top_close(struct pairing *pairing, enum call_end end)
+/*
+ * The fast path: takes plain entries, and exits from the innermost call, up to the first record
+ * that is anything else. Returns how many it took.
+ */
+__attribute__((noinline)) static size_t plain_run_pair(const struct call_tracker *tracker,
+                                                       struct pairing *state, uint64_t skew_ns,
+                                                       const struct record *records,
+                                                       const uint32_t *slots, size_t count)
 {
-    frame_close(pairing, pairing->top, end);
-    pairing->top = pairing->batch->frames[pairing->top].parent;
-}
+    struct pairing pairing = *state;
+    struct call_batch *batch = tracker->batch;
+    const struct timebase timebase = tracker->timebase;
+    const struct call_frame blank = frame_blank(tracker);
+    const bool *selected = tracker->selected;
 
-static inline enum call_end end_of(const struct record *record)
-{
-    if (record->unwound)
-        return CALL_UNWOUND;
-    return record->kind == RECORD_TAIL_EXIT ? CALL_TAIL_CALL : CALL_RETURN;
-}
-
-/* Copies the `count` innermost frames, so that calls which have ended keep the stack they had. */
-static void frames_fork(struct pairing *pairing, size_t count)
-{
-    struct call_frame *frames = pairing->batch->frames;
-    size_t from = pairing->top;
-    for (size_t i = count; i > 0; i--) {
-        size_t copy = pairing->frame_count + i - 1;
-        frames[copy] = frames[from];
-        from = frames[from].parent;
-        frames[copy].parent = (uint16_t)(i > 1 ? copy - 1 : from);
+    size_t i = 0;
+    for (; i < count; i++) {
+        const struct record *record = &records[i];
+        uint32_t slot = slots[i];
+        uint64_t now_ns = timebase_span_ns(&timebase, record->tsc) + skew_ns;
+        if (now_ns < pairing.now_ns)
+            break;
+        if (record->kind == RECORD_ENTER && selected[slot]) {
+            pairing.now_ns = now_ns;
+            call_open(&pairing, batch, &blank, record->tsc, slot);
+        } else if ((record->kind == RECORD_EXIT || record->kind == RECORD_TAIL_EXIT) &&
+                   slot == pairing.top->slot && !record->unwound) {
+            pairing.now_ns = now_ns;
+            call_close(&pairing, pairing.top--, blank.first_event,
+                       record->kind == RECORD_EXIT ? CALL_RETURN : CALL_TAIL_CALL);
+        } else if (selected[slot] || slot == 0) {
+            break;
+        }
     }
-    pairing->frame_count += count;
-    pairing->top = pairing->frame_count - 1;
+    *state = pairing;
+    return i;
 }
 
-/* Ends a frame from under `above` others, which live on: they belong to another coroutine. */
-static void frame_close_beneath(struct pairing *pairing, size_t above, enum call_end end)
+/*
+ * Ends a call from under others, which live on: they belong to another coroutine. They get new
+ * frames while there is room, so that calls which have ended keep the stack that they had.
+ */
+static void call_close_beneath(struct pairing *pairing, struct call_batch *batch,
+                               struct open_call *open, enum call_end end)
 {
-    struct call_frame *frames = pairing->batch->frames;
-    if (pairing->frame_count + above + RECORD_BATCH_MAX <= CALL_FRAMES_MAX)
-        frames_fork(pairing, above);
-    size_t child = pairing->top;
-    for (size_t i = 1; i < above; i++)
-        child = frames[child].parent;
+    open->callees_ns += pairing->now_ns - open[1].start_ns;
+    call_close(pairing, open, batch->event_count, end);
 
-    size_t index = frames[child].parent;
-    frames[index].callees_ns += pairing->now_ns - frames[child].start_ns;
-    frame_close(pairing, index, end);
-    frames[child].parent = frames[index].parent;
-}
-
-struct stray_exit {
-    uint32_t slot;
-    enum call_end end;
-    uint64_t previous_ns; /* The last time at which the thread was seen before it. */
-    bool unwinds;
-};
-
-/* An exit with no frame at all is from a call that began before tracing did. */
-__attribute__((noinline)) static struct pairing
-stray_exit_pair(struct pairing pairing, const struct stray_exit *stray, size_t *steps_left)
-{
-    const struct call_frame *frames = pairing.batch->frames;
-    size_t above = 0;
-    size_t index = pairing.top;
-    for (; index != 0 && frames[index].slot != stray->slot && above < *steps_left; above++)
-        index = frames[index].parent;
-    *steps_left -= above;
-    if (frames[index].slot != stray->slot)
-        return pairing;
-
-    if (!stray->unwinds) {
-        frame_close_beneath(&pairing, above, stray->end);
-        return pairing;
+    bool has_room =
+        pairing->frame_count + (pairing->top - open) + RECORD_BATCH_MAX <= CALL_FRAMES_MAX;
+    for (pairing->top--; open <= pairing->top; open++) {
+        *open = open[1];
+        if (has_room) {
+            batch->frames[pairing->frame_count] = batch->frames[open->frame];
+            open->frame = pairing->frame_count++;
+        }
+        batch->frames[open->frame].parent = open[-1].frame;
     }
-    uint64_t now_ns = pairing.now_ns;
-    pairing.now_ns = stray->previous_ns;
-    while (pairing.top != index)
-        top_close(&pairing, CALL_UNWOUND);
-    pairing.now_ns = now_ns;
-    top_close(&pairing, stray->end);
-    return pairing;
 }
 
-static void argument_keep(struct call_frame *frame, const struct record_extra *arguments)
+/* NULL for the exit from a call that began before tracing did. */
+static struct open_call *open_call_find(const struct pairing *pairing, uint32_t slot,
+                                        size_t *steps_left)
 {
-    frame->has_arg0 = arguments->size_bytes > 0;
-    if (frame->has_arg0)
-        frame->arg0 = *(const uint64_t *)arguments->data;
+    struct open_call *open = pairing->top;
+    for (; open->slot != slot && open->slot != 0 && *steps_left > 0; open--)
+        --*steps_left;
+    return open->slot == slot ? open : NULL;
 }
 
-static void event_keep(struct call_batch *batch, const struct record *record,
-                       const struct record_extra *payload)
+/* `previous_ns` is when the thread was last seen before this exit. */
+static void exit_pair(const struct call_tracker *tracker, struct pairing *pairing,
+                      const struct record *record, struct open_call *open, uint64_t previous_ns)
 {
-    batch->events[batch->event_count++] = (struct call_event){*record, *payload, NULL};
+    struct call_batch *batch = tracker->batch;
+    enum call_end end = record->unwound                    ? CALL_UNWOUND
+                        : record->kind == RECORD_TAIL_EXIT ? CALL_TAIL_CALL
+                                                           : CALL_RETURN;
+    if (open != pairing->top && !tracker->infers_unwinding) {
+        call_close_beneath(pairing, batch, open, end);
+        return;
+    }
+    uint64_t now_ns = pairing->now_ns;
+    pairing->now_ns = previous_ns;
+    while (pairing->top != open)
+        call_close(pairing, pairing->top--, batch->event_count, CALL_UNWOUND);
+    pairing->now_ns = now_ns;
+    call_close(pairing, pairing->top--, batch->event_count, end);
+}
+
+static void entry_pair(const struct call_tracker *tracker, struct pairing *pairing,
+                       const struct record_batch *records, const struct record *record,
+                       uint32_t slot)
+{
+    struct call_frame blank = frame_blank(tracker);
+    call_open(pairing, tracker->batch, &blank, record->tsc, slot);
+    if (record->kind == RECORD_ENTER_ARG && records->extras[record->extra].size_bytes > 0) {
+        struct call_frame *frame = &tracker->batch->frames[pairing->top->frame];
+        frame->has_arg0 = true;
+        frame->arg0 = *(const uint64_t *)records->extras[record->extra].data;
+    }
+}
+
+static void time_advance(const struct call_tracker *tracker, struct call_stack *stack,
+                         struct pairing *pairing, uint64_t tsc)
+{
+    uint64_t now_ns = timebase_span_ns(&tracker->timebase, tsc) + stack->skew_ns;
+    if (now_ns < pairing->now_ns)
+        stack->skew_ns += pairing->now_ns - now_ns;
+    else
+        pairing->now_ns = now_ns;
 }
 
 static struct pairing records_pair(const struct call_tracker *tracker, struct call_stack *stack,
                                    const struct record_batch *records, const uint32_t *slots)
 {
-    struct pairing pairing = pairing_load(tracker->batch, stack);
-    struct call_frame *frames = pairing.batch->frames;
-    const struct timebase timebase = tracker->timebase;
-    const bool *selected = tracker->selected;
+    struct call_batch *batch = tracker->batch;
+    struct pairing pairing = pairing_load(batch, stack);
     size_t steps_left = SEARCH_STEPS + SEARCH_STEPS_PER_RECORD * records->count;
 
-    const struct record *end = records->records + records->count;
-    for (const struct record *record = records->records; record < end; record++) {
-        uint32_t slot = *slots++;
-        if (__builtin_expect(!selected[slot], 0)) {
-            if (record_is_event(record))
-                event_keep(pairing.batch, record, &records->extras[record->extra]);
+    for (size_t i = 0;; i++) {
+        i += plain_run_pair(tracker, &pairing, stack->skew_ns, records->records + i, slots + i,
+                            records->count - i);
+        if (i == records->count)
+            return pairing;
+
+        const struct record *record = &records->records[i];
+        if (record_is_event(record))
+            batch->events[batch->event_count++] =
+                (struct call_event){*record, records->extras[record->extra], NULL};
+        if (!tracker->selected[slots[i]])
+            continue;
+
+        uint64_t previous_ns = pairing.now_ns;
+        time_advance(tracker, stack, &pairing, record->tsc);
+        if (record->kind == RECORD_ENTER || record->kind == RECORD_ENTER_ARG) {
+            entry_pair(tracker, &pairing, records, record, slots[i]);
             continue;
         }
-        uint64_t previous_ns = pairing.now_ns;
-        pairing.now_ns = timebase_span_ns(&timebase, record->tsc) + stack->skew_ns;
-        if (__builtin_expect(pairing.now_ns < previous_ns, 0)) {
-            stack->skew_ns += previous_ns - pairing.now_ns;
-            pairing.now_ns = previous_ns;
-        }
-
-        if (record->kind == RECORD_ENTER || record->kind == RECORD_ENTER_ARG) {
-            frame_open(&pairing, record, slot, tracker->generation);
-            if (record->kind == RECORD_ENTER_ARG)
-                argument_keep(&frames[pairing.top], &records->extras[record->extra]);
-        } else if (__builtin_expect(frames[pairing.top].slot == slot, 1)) {
-            top_close(&pairing, end_of(record));
-        } else {
-            struct stray_exit stray = {slot, end_of(record), previous_ns,
-                                       tracker->infers_unwinding};
-            pairing = stray_exit_pair(pairing, &stray, &steps_left);
-        }
+        struct open_call *open = open_call_find(&pairing, slots[i], &steps_left);
+        if (open)
+            exit_pair(tracker, &pairing, record, open, previous_ns);
     }
-    return pairing;
 }
 
 static void pairing_deliver(const struct call_tracker *tracker, const struct pairing *pairing)
 {
-    pairing->batch->count = pairing->call_count;
-    pairing->batch->frame_count = pairing->frame_count;
-    if (pairing->call_count > 0)
-        tracker->deliver(tracker->context, pairing->batch);
+    struct call_batch *batch = tracker->batch;
+    batch->count = (size_t)(pairing->next_call - batch->calls);
+    batch->frame_count = pairing->frame_count;
+    if (batch->count > 0)
+        tracker->deliver(tracker->context, batch);
 }
 
-/* Returns how many of the outer frames there was no room for. */
-static size_t frames_save(struct call_stack *stack, const struct pairing *pairing,
-                          struct quota *quota)
+/* Returns how many of the outer calls there was no room for. */
+static size_t calls_save(const struct call_tracker *tracker, struct call_stack *stack,
+                         const struct pairing *pairing)
 {
-    const struct call_frame *frames = pairing->batch->frames;
-    size_t depth = 0;
-    for (size_t index = pairing->top; index != 0; index = frames[index].parent)
-        depth++;
+    size_t depth = (size_t)(pairing->top - tracker->batch->open);
     stack->depth = depth <= CALL_DEPTH_MAX ? depth : CALL_DEPTH_MAX / 2;
-    stack->frames = quota_grow(quota, stack->frames, &stack->frame_capacity, stack->depth,
-                               sizeof *stack->frames);
-    for (size_t i = stack->depth, index = pairing->top; i > 0; i--, index = frames[index].parent)
-        stack->frames[i - 1] = frames[index];
+    stack->calls = quota_grow(tracker->quota, stack->calls, &stack->call_capacity, stack->depth,
+                              sizeof *stack->calls);
+    const struct open_call *outermost = pairing->top + 1 - stack->depth;
+    for (size_t i = 0; i < stack->depth; i++)
+        stack->calls[i] =
+            (struct saved_call){outermost[i], tracker->batch->frames[outermost[i].frame]};
     return depth - stack->depth;
 }
 
@@ -222,10 +245,10 @@ static size_t events_choose(const struct call_stack *stack, const struct call_ba
     size_t bytes = 0;
     size_t depth = stack->depth;
     for (size_t i = batch->event_count; i-- > 0;) {
-        while (depth > 0 && stack->frames[depth - 1].first_event > i)
+        while (depth > 0 && stack->calls[depth - 1].frame.first_event > i)
             depth--;
         size_t size_bytes = batch->events[i].payload.size_bytes;
-        kept[i] = depth > 0 && i - stack->frames[depth - 1].first_event < CALL_EVENTS_MAX &&
+        kept[i] = depth > 0 && i - stack->calls[depth - 1].frame.first_event < CALL_EVENTS_MAX &&
                   count < THREAD_EVENTS_MAX && bytes + size_bytes <= THREAD_EVENTS_MAX_BYTES;
         count += kept[i];
         bytes += kept[i] ? size_bytes : 0;
@@ -245,8 +268,8 @@ static void events_save(struct call_stack *stack, const struct call_batch *batch
 
     size_t depth = 0;
     for (size_t i = 0; i <= count; i++) {
-        for (; depth < stack->depth && stack->frames[depth].first_event == i; depth++)
-            stack->frames[depth].first_event = (uint16_t)stack->event_count;
+        for (; depth < stack->depth && stack->calls[depth].frame.first_event == i; depth++)
+            stack->calls[depth].frame.first_event = (uint16_t)stack->event_count;
         if (i == count)
             break;
         struct call_event event = batch->events[i];
@@ -271,8 +294,8 @@ size_t call_tracker_feed(const struct call_tracker *tracker, struct call_stack *
     pairing_deliver(tracker, &pairing);
 
     stack->now_ns = pairing.now_ns;
-    size_t forgotten = frames_save(stack, &pairing, tracker->quota);
-    events_save(stack, pairing.batch, tracker->quota);
+    size_t forgotten = calls_save(tracker, stack, &pairing);
+    events_save(stack, tracker->batch, tracker->quota);
     return forgotten;
 }
 
@@ -283,8 +306,8 @@ void call_tracker_end_all(const struct call_tracker *tracker, struct call_stack 
     uint64_t end_ns = timebase_span_ns(&tracker->timebase, tsc) + stack->skew_ns;
     if (end_ns > pairing.now_ns)
         pairing.now_ns = end_ns;
-    while (pairing.top != 0)
-        top_close(&pairing, end);
+    while (pairing.top != tracker->batch->open)
+        call_close(&pairing, pairing.top--, stack->event_count, end);
     pairing_deliver(tracker, &pairing);
     stack->depth = 0;
 }
@@ -293,10 +316,10 @@ void call_tracker_prune(const struct call_tracker *tracker, struct call_stack *s
 {
     size_t depth = 0;
     for (size_t i = 0; i < stack->depth; i++) {
-        if (tracker->selected[stack->frames[i].slot])
-            stack->frames[depth++] = stack->frames[i];
+        if (tracker->selected[stack->calls[i].open.slot])
+            stack->calls[depth++] = stack->calls[i];
         else if (depth > 0)
-            stack->frames[depth - 1].callees_ns += stack->frames[i].callees_ns;
+            stack->calls[depth - 1].open.callees_ns += stack->calls[i].open.callees_ns;
     }
     stack->depth = depth;
 }
@@ -306,5 +329,5 @@ void call_stack_release(struct call_stack *stack, struct quota *quota)
     for (size_t i = 0; i < stack->event_count; i++)
         quota_free(quota, stack->events[i].owned);
     quota_free(quota, stack->events);
-    quota_free(quota, stack->frames);
+    quota_free(quota, stack->calls);
 }

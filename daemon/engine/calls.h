@@ -22,18 +22,23 @@ enum {
     CALL_FRAMES_MAX = 1 + CALL_DEPTH_MAX + RECORD_BATCH_MAX,
 };
 
-/* Frame 0 is no call: it is the parent of the outermost ones. */
+/* How a call began. Frame 0 is no call: it is the parent of the outermost ones. */
 struct call_frame {
     uint64_t start_tsc;
-    uint64_t start_ns; /* On a clock of the thread's own, which never steps back. */
-    uint64_t callees_ns;
-    uint64_t arg0;
-    uint64_t events_before; /* How many the thread had logged. */
     uint32_t slot;
+    uint32_t parent;
+    uint64_t events_before; /* How many the thread had logged. */
     uint32_t generation;
-    uint16_t parent;
     uint16_t first_event;
     bool has_arg0;
+    uint64_t arg0;
+};
+
+struct open_call {
+    uint64_t start_ns; /* On a clock of the thread's own, which never steps back. */
+    uint64_t callees_ns;
+    uint32_t slot;
+    uint32_t frame;
 };
 
 struct call_event {
@@ -63,6 +68,12 @@ struct call_batch {
     struct call calls[CALL_FRAMES_MAX];
     struct call_frame frames[CALL_FRAMES_MAX];
     struct call_event events[THREAD_EVENTS_MAX + RECORD_BATCH_MAX];
+    struct open_call open[CALL_FRAMES_MAX]; /* The tracker's own: the stack, from frame 0 up. */
+};
+
+struct saved_call {
+    struct open_call open;
+    struct call_frame frame;
 };
 
 /* What one thread has open. Zero it, and set `pid` and `tid`. */
@@ -73,9 +84,9 @@ struct call_stack {
     uint64_t now_ns;
     uint64_t skew_ns; /* How far its TSC has stepped back in all. */
     uint64_t events_logged;
-    struct call_frame *frames;
+    struct saved_call *calls;
     size_t depth;
-    size_t frame_capacity;
+    size_t call_capacity;
     struct call_event *events;
     size_t event_count;
     size_t event_capacity;

@@ -38,9 +38,9 @@ void paths_add(struct paths *paths, struct quota *quota, struct tap *tap,
 
     for (size_t i = 0; i < picks.count; i++) {
         const struct call *call = &batch->calls[picks.indices[i]];
-        uint16_t unplaced[CALL_FRAMES_MAX];
+        uint32_t unplaced[CALL_FRAMES_MAX];
         size_t count = 0;
-        uint16_t frame = call->frame;
+        uint32_t frame = call->frame;
         for (; !node_of_frame[frame] && tap_sees_frame(tap, &batch->frames[frame]);
              frame = batch->frames[frame].parent)
             unplaced[count++] = frame;

@@ -17,6 +17,9 @@ struct group {
 struct grouping {
     bool built;
     size_t count;
+    uint64_t longest_ns;
+    uint16_t *group_of_key; /* Plus one, or 0 if there is none. */
+    size_t key_capacity;
     struct group groups[ROWS_MAX];
     uint16_t previous[ROWS_MAX];
 };
@@ -30,10 +33,9 @@ struct lineage {
 struct sieve {
     struct grouping records;
     struct grouping calls;
-    uint16_t *group_of_key; /* Plus one. All zero but while a grouping is built. */
-    size_t key_capacity;
 
     uint64_t marks[ROWS_MAX / 64 + 1]; /* All zero between uses. */
+    uint16_t chosen[ROWS_MAX];
     uint16_t picked[ROWS_MAX];
     uint16_t all[ROWS_MAX];
     size_t all_count;
@@ -48,7 +50,8 @@ struct sieve *sieve_new(void)
 
 void sieve_free(struct sieve *sieve)
 {
-    free(sieve->group_of_key);
+    free(sieve->records.group_of_key);
+    free(sieve->calls.group_of_key);
     free(sieve);
 }
 
@@ -62,31 +65,46 @@ void sieve_begin_calls(struct sieve *sieve)
     sieve->calls.built = false;
 }
 
-static void grouping_begin(struct sieve *sieve, struct grouping *grouping, size_t key_count)
+static void grouping_begin(struct grouping *grouping, size_t key_count)
 {
-    sieve->group_of_key = quota_grow(NULL, sieve->group_of_key, &sieve->key_capacity, key_count,
-                                     sizeof *sieve->group_of_key);
+    for (size_t i = 0; i < grouping->count; i++)
+        grouping->group_of_key[grouping->groups[i].key] = 0;
+    grouping->group_of_key = quota_grow(NULL, grouping->group_of_key, &grouping->key_capacity,
+                                        key_count, sizeof *grouping->group_of_key);
     grouping->count = 0;
+    grouping->longest_ns = 0;
+    grouping->built = true;
 }
 
-static inline struct group *grouping_add(struct sieve *sieve, struct grouping *grouping,
-                                         uint32_t key, size_t row)
+static inline struct group *grouping_add(struct grouping *grouping, uint32_t key, size_t row)
 {
-    if (sieve->group_of_key[key] == 0) {
+    if (grouping->group_of_key[key] == 0) {
         grouping->groups[grouping->count++] = (struct group){.key = key, .last = NO_ROW};
-        sieve->group_of_key[key] = (uint16_t)grouping->count;
+        grouping->group_of_key[key] = (uint16_t)grouping->count;
     }
-    struct group *group = &grouping->groups[sieve->group_of_key[key] - 1];
+    struct group *group = &grouping->groups[grouping->group_of_key[key] - 1];
     grouping->previous[row] = group->last;
     group->last = (uint16_t)row;
     return group;
 }
 
-static void grouping_end(struct sieve *sieve, struct grouping *grouping)
+/* The groups that the tap's filter has not ruled out, found from whichever side has fewer. */
+static size_t groups_choose(const struct grouping *grouping, const struct tap *tap,
+                            uint16_t *chosen)
 {
-    for (size_t i = 0; i < grouping->count; i++)
-        sieve->group_of_key[grouping->groups[i].key] = 0;
-    grouping->built = true;
+    size_t count = 0;
+    if (tap->candidate_count < grouping->count) {
+        for (size_t i = 0; i < tap->candidate_count; i++)
+            if (grouping->group_of_key[tap->candidates[i]] != 0)
+                chosen[count++] = grouping->group_of_key[tap->candidates[i]] - 1;
+        return count;
+    }
+    for (size_t i = 0; i < grouping->count; i++) {
+        uint32_t key = grouping->groups[i].key;
+        if (tap->functions[key / KEYS_PER_SLOT].is_candidate[key % KEYS_PER_SLOT])
+            chosen[count++] = (uint16_t)i;
+    }
+    return count;
 }
 
 static void mark(struct sieve *sieve, size_t row)
@@ -151,29 +169,51 @@ static void subject_add_function(struct filter_subject *subject, const struct ta
     subject->func_id = tap->process->functions.slots[slot].id;
 }
 
-static void subject_add_function_kind(struct filter_subject *subject, enum record_kind kind)
+/* What is known of all the records with one key. Events have slot 0. */
+static void subject_add_key(struct filter_subject *subject, const struct tap *tap, uint32_t key)
 {
-    subject->absent =
-        FILTER_DATA | FILTER_EVENT_TYPE | (kind == RECORD_ENTER_ARG ? 0 : FILTER_ARG0);
+    unsigned kind = key % KEYS_PER_SLOT;
+    if (key < KEYS_PER_SLOT) {
+        subject->absent = FILTER_FUNCTION | FILTER_FUNC_ID | FILTER_ARG0;
+        subject->kind = RECORD_CUSTOM_EVENT + kind;
+    } else {
+        subject_add_function(subject, tap, key / KEYS_PER_SLOT);
+        subject->absent =
+            FILTER_DATA | FILTER_EVENT_TYPE | (kind == RECORD_ENTER_ARG ? 0 : FILTER_ARG0);
+        subject->kind = kind;
+    }
     subject->known |= FILTER_KIND | subject->absent;
-    subject->kind = kind;
 }
 
-void sieve_judge_function(struct tap *tap, uint32_t slot)
+static void key_judge(struct tap *tap, uint32_t key, const struct filter_subject *subject)
 {
-    struct filter *filter = tap->feed->filter;
-    struct tap_function *function = &tap->functions[slot];
-    const char *name = function_name(&tap->process->functions.slots[slot]);
-    function->name_bits = filter_match_name(filter, FILTER_FUNCTION, name);
-    function->stack_bits = filter_match_name(filter, FILTER_STACK, name);
+    if (filter_evaluate(tap->feed->filter, subject) == VERDICT_NO)
+        return;
+    tap->functions[key / KEYS_PER_SLOT].is_candidate[key % KEYS_PER_SLOT] = true;
+    tap->candidates = quota_grow(&tap->process->quota, tap->candidates, &tap->candidate_capacity,
+                                 tap->candidate_count + 1, sizeof *tap->candidates);
+    tap->candidates[tap->candidate_count++] = key;
+}
 
-    bool has_kinds = tap->feed->view->scope == FILTER_RECORDS;
-    for (unsigned kind = 0; kind < (has_kinds ? FUNCTION_KINDS : 1); kind++) {
-        struct filter_subject subject = tap->subject;
+void sieve_judge_slot(struct tap *tap, uint32_t slot)
+{
+    if (slot > 0) {
+        const char *name = function_name(&tap->process->functions.slots[slot]);
+        tap->functions[slot].name_bits =
+            filter_match_name(tap->feed->filter, FILTER_FUNCTION, name);
+        tap->functions[slot].stack_bits = filter_match_name(tap->feed->filter, FILTER_STACK, name);
+    }
+    struct filter_subject subject = tap->subject;
+    if (tap->feed->view->scope == FILTER_RECORDS) {
+        unsigned kinds = slot > 0 ? KEYS_PER_SLOT : RECORD_KIND_COUNT - RECORD_CUSTOM_EVENT;
+        for (unsigned kind = 0; kind < kinds; kind++) {
+            subject = tap->subject;
+            subject_add_key(&subject, tap, slot * KEYS_PER_SLOT + kind);
+            key_judge(tap, slot * KEYS_PER_SLOT + kind, &subject);
+        }
+    } else if (slot > 0) {
         subject_add_function(&subject, tap, slot);
-        if (has_kinds)
-            subject_add_function_kind(&subject, kind);
-        function->verdicts[kind] = (uint8_t)filter_evaluate(filter, &subject);
+        key_judge(tap, slot * KEYS_PER_SLOT, &subject);
     }
 }
 
@@ -212,20 +252,10 @@ static bool record_passes(struct tap *tap, struct filter_subject subject,
     return filter_evaluate(tap->feed->filter, &subject) == VERDICT_YES;
 }
 
-/* A record's key is its slot and kind. Events have slot 0, and take the place of its kinds. */
 static void record_group_mark(struct sieve *sieve, struct tap *tap, struct filter_subject subject,
                               const struct record_batch *batch, const struct group *group)
 {
-    uint32_t slot = group->key / FUNCTION_KINDS;
-    unsigned kind = group->key % FUNCTION_KINDS;
-    if (slot > 0) {
-        subject_add_function(&subject, tap, slot);
-        subject_add_function_kind(&subject, kind);
-    } else {
-        subject.absent = FILTER_FUNCTION | FILTER_FUNC_ID | FILTER_ARG0;
-        subject.known |= FILTER_KIND | subject.absent;
-        subject.kind = RECORD_CUSTOM_EVENT + kind;
-    }
+    subject_add_key(&subject, tap, group->key);
     enum verdict verdict = filter_evaluate(tap->feed->filter, &subject);
     if (verdict == VERDICT_NO || (verdict == VERDICT_MAYBE && subject.kind < RECORD_ENTER_ARG))
         return;
@@ -241,20 +271,16 @@ static struct picks records_filter(struct sieve *sieve, struct tap *tap,
     const struct record_batch *batch = delivery->batch;
     struct grouping *grouping = &sieve->records;
     if (!grouping->built) {
-        grouping_begin(sieve, grouping, tap->process->functions.slot_count * FUNCTION_KINDS);
+        grouping_begin(grouping, tap->process->functions.slot_count * KEYS_PER_SLOT);
         for (size_t row = 0; row < batch->count; row++)
-            grouping_add(sieve, grouping,
-                         delivery->slots[row] * FUNCTION_KINDS +
-                             batch->records[row].kind % FUNCTION_KINDS,
+            grouping_add(grouping,
+                         delivery->slots[row] * KEYS_PER_SLOT +
+                             batch->records[row].kind % KEYS_PER_SLOT,
                          row);
-        grouping_end(sieve, grouping);
     }
-    for (size_t i = 0; i < grouping->count; i++) {
-        const struct group *group = &grouping->groups[i];
-        uint32_t slot = group->key / FUNCTION_KINDS;
-        if (slot == 0 ||
-            (tap->functions[slot].verdicts[group->key % FUNCTION_KINDS] != VERDICT_NO &&
-             tap->lens->selected[slot]))
+    for (size_t i = 0, count = groups_choose(grouping, tap, sieve->chosen); i < count; i++) {
+        const struct group *group = &grouping->groups[sieve->chosen[i]];
+        if (group->key < KEYS_PER_SLOT || tap->lens->selected[group->key / KEYS_PER_SLOT])
             record_group_mark(sieve, tap, *subject, batch, group);
     }
     return picks_of_marks(sieve, batch->count);
@@ -335,7 +361,7 @@ static void call_group_mark(struct sieve *sieve, struct tap *tap, struct filter_
                             const struct call_batch *batch, const struct group *group)
 {
     uint64_t shortest_ns = filter_min_duration_ns(tap->feed->filter);
-    subject_add_function(&subject, tap, group->key);
+    subject_add_function(&subject, tap, group->key / KEYS_PER_SLOT);
     enum verdict verdict = filter_evaluate(tap->feed->filter, &subject);
     for (size_t row = group->last; row != NO_ROW && verdict != VERDICT_NO;
          row = sieve->calls.previous[row]) {
@@ -346,29 +372,36 @@ static void call_group_mark(struct sieve *sieve, struct tap *tap, struct filter_
     }
 }
 
-static void calls_group(struct sieve *sieve, const struct tap *tap, const struct call_batch *batch)
+static void calls_group(struct grouping *grouping, const struct tap *tap,
+                        const struct call_batch *batch)
 {
-    grouping_begin(sieve, &sieve->calls, tap->process->functions.slot_count);
+    grouping_begin(grouping, tap->process->functions.slot_count * KEYS_PER_SLOT);
+    uint64_t longest_ns = 0;
     for (size_t row = 0; row < batch->count; row++) {
         const struct call *call = &batch->calls[row];
-        struct group *group = grouping_add(sieve, &sieve->calls, call->slot, row);
+        struct group *group = grouping_add(grouping, call->slot * KEYS_PER_SLOT, row);
         if (call->duration_ns > group->longest_ns)
             group->longest_ns = call->duration_ns;
+        longest_ns = call->duration_ns > longest_ns ? call->duration_ns : longest_ns;
     }
-    grouping_end(sieve, &sieve->calls);
+    grouping->longest_ns = longest_ns;
 }
 
 static struct picks calls_filter(struct sieve *sieve, struct tap *tap,
                                  const struct filter_subject *subject,
                                  const struct call_batch *batch)
 {
-    if (!sieve->calls.built)
-        calls_group(sieve, tap, batch);
+    struct grouping *grouping = &sieve->calls;
+    if (!grouping->built)
+        calls_group(grouping, tap, batch);
     uint64_t shortest_ns = filter_min_duration_ns(tap->feed->filter);
+    if (grouping->longest_ns < shortest_ns)
+        return (struct picks){0};
+
     bool needs_lineages = filter_fields(tap->feed->filter) & (FILTER_STACK | FILTER_DEPTH);
-    for (size_t i = 0; i < sieve->calls.count; i++) {
-        const struct group *group = &sieve->calls.groups[i];
-        if (group->longest_ns < shortest_ns || tap->functions[group->key].verdicts[0] == VERDICT_NO)
+    for (size_t i = 0, count = groups_choose(grouping, tap, sieve->chosen); i < count; i++) {
+        const struct group *group = &grouping->groups[sieve->chosen[i]];
+        if (group->longest_ns < shortest_ns)
             continue;
         if (needs_lineages)
             lineages_trace(sieve, tap, batch);

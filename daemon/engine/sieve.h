@@ -2,7 +2,7 @@
  * Picks the rows of a batch that pass a tap's functions and filter.
  *
  * A filter is judged once for each function. The rows of a batch are grouped by function, once
- * for all taps, so a narrow filter costs a look at each group and nothing for each row.
+ * for all taps, so a narrow filter costs a look at the groups that it could match, and no more.
  */
 #pragma once
 
@@ -26,5 +26,5 @@ struct picks sieve_records(struct tap *tap, const struct delivery *delivery);
 struct picks sieve_calls(struct tap *tap, const struct call_batch *batch);
 
 struct filter_subject sieve_process_subject(struct filter *filter, const struct process *process);
-/* Fills the tap's entry for that slot. */
-void sieve_judge_function(struct tap *tap, uint32_t slot);
+/* Fills the tap's entry for that slot, and adds to its candidates. */
+void sieve_judge_slot(struct tap *tap, uint32_t slot);

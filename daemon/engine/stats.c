@@ -9,6 +9,7 @@
 
 /* Statistics are sent early when they take this share of what a process may. */
 enum { MEMORY_SHARE = 8 };
+enum { CALLS_PER_STEP = 256 };
 
 struct tally {
     struct row_stats row;
@@ -21,7 +22,9 @@ struct tally {
 
 struct stats {
     struct quota quota;
-    struct id_map tallies;      /* By thread and slot. */
+    struct id_map tallies; /* By thread and slot. */
+    struct tally **recent; /* By slot: the one last used. */
+    size_t recent_capacity;
     struct id_map event_counts; /* By type, with UINT32_MAX for custom events. */
     uint64_t events_sent;
     struct paths paths;
@@ -94,29 +97,82 @@ static struct tally *tally_new(struct stats *stats, uint64_t key)
     return tally;
 }
 
-static inline void tally_add(struct stats *stats, struct tally *tally, const struct call *call)
+/* Where one call is counted. */
+struct place {
+    struct row_stats *row;
+    uint64_t *bucket;
+};
+
+/* Makes the function's tally the recent one, with room for the bucket. */
+static struct tally *tally_prepare(struct stats *stats, uint32_t tid, uint32_t slot,
+                                   uint32_t bucket)
 {
-    struct row_stats *row = &tally->row;
-    uint64_t duration_ns = call->duration_ns;
-    uint32_t bucket = histogram_bucket(duration_ns);
-    if (__builtin_expect(bucket - row->histogram.first >= row->histogram.width, 0)) {
-        memory_require(histogram_widen(&row->histogram, bucket));
+    uint64_t key = (uint64_t)tid << 32 | slot;
+    struct tally *tally = id_map_get(&stats->tallies, key);
+    if (!tally)
+        tally = tally_new(stats, key);
+    if (bucket - tally->row.histogram.first >= tally->row.histogram.width) {
+        memory_require(histogram_widen(&tally->row.histogram, bucket));
         tally_charge(stats, tally);
     }
-    row->histogram.counts[bucket - row->histogram.first]++;
-    row->count++;
-    row->total_ns += duration_ns;
-    row->self_ns += call->self_ns;
-    row->min_ns = duration_ns < row->min_ns ? duration_ns : row->min_ns;
-    row->max_ns = duration_ns > row->max_ns ? duration_ns : row->max_ns;
+    stats->recent[slot] = tally;
+    return tally;
 }
 
-static void slowest_keep(struct tap *tap, const struct call_batch *batch, struct picks picks,
-                         uint64_t thread_key)
+/* Returns false if a histogram may have moved, and earlier places with it. */
+static bool places_find(struct stats *stats, uint32_t tid, const struct call *calls,
+                        struct picks picks, struct place *places)
+{
+    struct tally *const *recent = stats->recent;
+    bool is_steady = true;
+    for (size_t i = 0; i < picks.count; i++) {
+        const struct call *call = &calls[picks.indices[i]];
+        uint32_t bucket = histogram_bucket(call->duration_ns);
+        struct tally *tally = recent[call->slot];
+        if (__builtin_expect(!tally || tally->tid != tid ||
+                                 bucket - tally->row.histogram.first >= tally->row.histogram.width,
+                             0)) {
+            tally = tally_prepare(stats, tid, call->slot, bucket);
+            is_steady = false;
+        }
+        struct histogram *histogram = &tally->row.histogram;
+        places[i] = (struct place){&tally->row, &histogram->counts[bucket - histogram->first]};
+    }
+    return is_steady;
+}
+
+/*
+ * Finding the places is kept apart from counting in them. Where loads may not pass stores, as in
+ * many virtual machines, each lookup would otherwise wait for the one before.
+ */
+static void calls_count(struct stats *stats, uint32_t tid, const struct call *calls,
+                        struct picks picks)
+{
+    struct place places[CALLS_PER_STEP];
+    if (!places_find(stats, tid, calls, picks, places))
+        places_find(stats, tid, calls, picks, places);
+
+    for (size_t i = 0; i < picks.count; i++) {
+        const struct call *call = &calls[picks.indices[i]];
+        struct place place = places[i];
+        uint64_t duration_ns = call->duration_ns;
+        uint64_t self_ns = call->self_ns;
+        ++*place.bucket;
+        place.row->count++;
+        place.row->total_ns += duration_ns;
+        place.row->self_ns += self_ns;
+        if (duration_ns < place.row->min_ns)
+            place.row->min_ns = duration_ns;
+        if (duration_ns > place.row->max_ns)
+            place.row->max_ns = duration_ns;
+    }
+}
+
+static void slowest_keep(struct tap *tap, const struct call_batch *batch, struct picks picks)
 {
     for (size_t i = 0; i < picks.count; i++) {
         const struct call *call = &batch->calls[picks.indices[i]];
-        struct tally *tally = id_map_get(&tap->stats->tallies, thread_key | call->slot);
+        struct tally *tally = tap->stats->recent[call->slot];
         if (call->duration_ns < tally->row.max_ns ||
             (tally->slowest.size > 0 && call->duration_ns == tally->slowest_ns))
             continue;
@@ -146,14 +202,16 @@ void stats_take_calls(struct tap *tap, const struct call_batch *batch)
 
     const struct query *query = &tap->feed->query;
     struct stats *stats = stats_of(tap);
-    uint64_t thread_key = query->by_thread ? (uint64_t)batch->tid << 32 : 0;
-    for (size_t i = 0; i < picks.count; i++) {
-        const struct call *call = &batch->calls[picks.indices[i]];
-        struct tally *tally = id_map_get(&stats->tallies, thread_key | call->slot);
-        tally_add(stats, tally ? tally : tally_new(stats, thread_key | call->slot), call);
+    stats->recent = quota_grow(&stats->quota, stats->recent, &stats->recent_capacity,
+                               tap->process->functions.slot_count, sizeof(struct tally *));
+    for (size_t done = 0; done < picks.count; done += CALLS_PER_STEP) {
+        size_t left = picks.count - done;
+        calls_count(
+            stats, query->by_thread ? batch->tid : 0, batch->calls,
+            (struct picks){picks.indices + done, left < CALLS_PER_STEP ? left : CALLS_PER_STEP});
     }
     if (query->slowest)
-        slowest_keep(tap, batch, picks, thread_key);
+        slowest_keep(tap, batch, picks);
     if (query->paths)
         paths_add(&stats->paths, &stats->quota, tap, batch, picks);
     if (stats->quota.used_bytes > tap->feed->engine->limits.peer_memory_bytes / MEMORY_SHARE)
@@ -220,6 +278,7 @@ void stats_report(struct tap *tap)
         if (stats->tallies.slots[i].value)
             tally_retire(tap, stats->tallies.slots[i].value);
     quota_map_release(&stats->quota, &stats->tallies);
+    quota_free(&stats->quota, stats->recent);
     quota_map_release(&stats->quota, &stats->event_counts);
     quota_free(&tap->process->quota, stats);
     tap->stats = NULL;

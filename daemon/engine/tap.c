@@ -12,8 +12,8 @@ static void slots_judge(struct tap *tap, size_t slot_count)
         tap->functions = quota_grow(&tap->process->quota, tap->functions, &tap->function_capacity,
                                     slot_count, sizeof *tap->functions);
         for (size_t slot = tap->known_slots; slot < slot_count; slot++)
-            if (tap->lens->selected[slot])
-                sieve_judge_function(tap, (uint32_t)slot);
+            if (slot == 0 || tap->lens->selected[slot])
+                sieve_judge_slot(tap, (uint32_t)slot);
     }
     tap->known_slots = slot_count;
 }
@@ -54,6 +54,7 @@ void tap_close(struct tap *tap)
     list_remove(&tap->feed_link);
     list_remove(&tap->process_link);
     quota_free(quota, tap->functions);
+    quota_free(quota, tap->candidates);
     quota_free(quota, tap);
 }
 

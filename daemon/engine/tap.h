@@ -8,12 +8,13 @@
 #include "engine/process.h"
 #include "filter/filter.h"
 
-enum { FUNCTION_KINDS = RECORD_CUSTOM_EVENT };
+/* Rows are grouped by a key: the slot times this, plus a record's kind modulo this. */
+enum { KEYS_PER_SLOT = RECORD_CUSTOM_EVENT };
 
 struct tap_function {
     uint64_t name_bits;
     uint64_t stack_bits;
-    uint8_t verdicts[FUNCTION_KINDS]; /* By the kind of record. Calls have the first. */
+    bool is_candidate[KEYS_PER_SLOT];
 };
 
 struct tap {
@@ -30,6 +31,9 @@ struct tap {
     size_t known_slots;
     struct tap_function *functions; /* By slot, unless it passes all. */
     size_t function_capacity;
+    uint32_t *candidates; /* The keys of the rows that could pass. */
+    size_t candidate_count;
+    size_t candidate_capacity;
 
     struct stats *stats;
     struct flight *flight;
