@@ -214,6 +214,11 @@ size_t peer_output(const struct peer *peer, struct iovec *vectors, size_t most)
     return outbox_peek(&peer->outbox, vectors, most);
 }
 
+size_t peer_output_bytes(const struct peer *peer)
+{
+    return peer->outbox.memory_bytes;
+}
+
 void peer_consume_output(struct peer *peer, size_t size_bytes)
 {
     outbox_consume(&peer->outbox, size_bytes);

@@ -73,6 +73,8 @@ void peer_end_input(struct peer *peer);
 
 /* Describes the next bytes to write. Returns how many vectors it filled. */
 size_t peer_output(const struct peer *peer, struct iovec *vectors, size_t most);
+/* About how much output it has. */
+size_t peer_output_bytes(const struct peer *peer);
 void peer_consume_output(struct peer *peer, size_t size_bytes);
 /* The other side is gone. What a producer has sent is still wanted. */
 void peer_lose_output(struct peer *peer);

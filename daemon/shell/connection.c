@@ -12,12 +12,17 @@ enum {
     VECTORS_MAX = 128,
     DESCRIPTORS_MAX = 253, /* The most that the kernel lets one message carry. */
     SEND_BUFFER_BYTES = 1 << 20,
+    /* A write costs as much as a thousand records, so small ones keep this far apart. */
+    SMALL_WRITE_BYTES = 16 << 10,
+    SMALL_WRITE_PAUSE_MS = 3,
 };
 
 struct connection {
     uv_poll_t poll;
     struct connections *connections;
     struct list link;
+    struct list gather_link;
+    uint64_t written_ms;
     struct peer *peer;
     enum peer_role role;
     int fd;
@@ -33,6 +38,7 @@ static void on_closed(uv_handle_t *handle)
 static void connection_close(struct connection *connection)
 {
     list_remove(&connection->link);
+    list_remove(&connection->gather_link);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
     peer_free(connection->peer);
     close(connection->fd);
@@ -78,6 +84,7 @@ static void connection_write(struct connection *connection)
     while (!connection->is_full &&
            (message.msg_iovlen = peer_output(connection->peer, vectors, VECTORS_MAX)) > 0) {
         ssize_t size = sendmsg(connection->fd, &message, MSG_NOSIGNAL);
+        connection->written_ms = uv_now(connection->connections->loop);
         if (size >= 0)
             peer_consume_output(connection->peer, (size_t)size);
         else if (errno == EAGAIN)
@@ -115,9 +122,35 @@ static int events_wanted(const struct connection *connection)
     return events == 0 && connection->role == PEER_SUBSCRIBER ? UV_PRIORITIZED : events;
 }
 
+static void on_gathered(uv_timer_t *timer)
+{
+    struct connections *connections = timer->data;
+    for (struct list *link; (link = list_pop(&connections->gathering));) {
+        struct connection *connection = CONTAINER_OF(link, struct connection, gather_link);
+        connection_write(connection);
+        connection_update(connection);
+    }
+}
+
+static bool output_should_gather(const struct connection *connection)
+{
+    struct iovec next;
+    return connection->role == PEER_SUBSCRIBER && peer_output(connection->peer, &next, 1) > 0 &&
+           peer_output_bytes(connection->peer) < SMALL_WRITE_BYTES && !connection->is_full &&
+           !peer_is_done(connection->peer) &&
+           uv_now(connection->connections->loop) - connection->written_ms < SMALL_WRITE_PAUSE_MS;
+}
+
 static void connection_update(struct connection *connection)
 {
-    connection_write(connection);
+    struct connections *connections = connection->connections;
+    if (!output_should_gather(connection)) {
+        connection_write(connection);
+    } else {
+        if (list_is_empty(&connections->gathering))
+            uv_timer_start(&connections->gather_timer, on_gathered, SMALL_WRITE_PAUSE_MS, 0);
+        list_append(&connections->gathering, &connection->gather_link);
+    }
     struct iovec next;
     bool has_output = peer_output(connection->peer, &next, 1) > 0;
     connection->is_full &= has_output;
@@ -129,6 +162,15 @@ static void connection_update(struct connection *connection)
     if (events != connection->events)
         uv_poll_start(&connection->poll, events, on_events);
     connection->events = events;
+}
+
+void connections_open(struct connections *connections, uv_loop_t *loop)
+{
+    connections->loop = loop;
+    list_init(&connections->all);
+    list_init(&connections->gathering);
+    uv_timer_init(loop, &connections->gather_timer);
+    connections->gather_timer.data = connections;
 }
 
 void connections_add(struct connections *connections, int fd, enum peer_role role,
@@ -151,6 +193,7 @@ void connections_add(struct connections *connections, int fd, enum peer_role rol
     connection->role = role;
     connection->fd = fd;
     list_init(&connection->link);
+    list_init(&connection->gather_link);
     list_append(&connections->all, &connection->link);
     connection->peer = engine_accept(connections->engine, role, identity, connection);
 }
@@ -163,8 +206,9 @@ bool connections_service(struct connections *connections)
     return changed;
 }
 
-void connections_close_all(struct connections *connections)
+void connections_close(struct connections *connections)
 {
     LIST_FOR_EACH (connection, connection, &connections->all, link)
         connection_close(connection);
+    uv_close((uv_handle_t *)&connections->gather_timer, NULL);
 }

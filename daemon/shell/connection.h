@@ -18,8 +18,13 @@ struct connections {
     uv_loop_t *loop;
     struct engine *engine;
     struct list all;
+    struct list gathering; /* Those whose output waits a moment for more. */
+    uv_timer_t gather_timer;
     uint8_t input[CONNECTION_READ_BYTES];
 };
+
+/* Set `engine` before the first connection is added. */
+void connections_open(struct connections *connections, uv_loop_t *loop);
 
 /* Takes the socket over. */
 void connections_add(struct connections *connections, int fd, enum peer_role role,
@@ -27,4 +32,4 @@ void connections_add(struct connections *connections, int fd, enum peer_role rol
 
 /* Writes to, watches or closes each connection whose peer has changed. Returns whether any had. */
 bool connections_service(struct connections *connections);
-void connections_close_all(struct connections *connections);
+void connections_close(struct connections *connections);

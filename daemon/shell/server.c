@@ -75,7 +75,7 @@ static void handles_close(struct server *server)
 {
     acceptor_close(&server->producers);
     acceptor_close(&server->subscribers);
-    connections_close_all(&server->connections);
+    connections_close(&server->connections);
     uv_close((uv_handle_t *)&server->settle, NULL);
     uv_close((uv_handle_t *)&server->hurry, NULL);
     uv_close((uv_handle_t *)&server->tick, NULL);
@@ -143,9 +143,8 @@ struct server *server_start(uv_loop_t *loop, const struct server_settings *setti
     struct server *server = quota_alloc(NULL, sizeof *server);
     struct engine_host host = {server, host_now_ms, host_start_job, host_accept_producers,
                                host_log};
-    server->connections.loop = loop;
+    connections_open(&server->connections, loop);
     server->connections.engine = engine_new(&host, &settings->limits);
-    list_init(&server->connections.all);
     server_configure(server, settings);
     handles_open(server, loop);
 
