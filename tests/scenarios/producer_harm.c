@@ -1,16 +1,14 @@
 /* The traced program behaves as it would untraced, and is traced whatever it does. */
 #include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "support/refusal.h"
 #include "support/scenario.h"
 #include "support/watch.h"
 
@@ -120,23 +118,10 @@ TEST(both_sides_of_an_exec_are_traced)
     ck_assert_uint_eq(rows_count(rows, "{'function':'mark','args':[2]}"), 1);
 }
 
-static void filter_install(struct sock_filter *steps, unsigned short count)
-{
-    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0 ||
-        prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){count, steps}) != 0)
-        _exit(71);
-}
-
 /* As on a kernel before 5.9. */
 static void without_close_range(void)
 {
-    struct sock_filter steps[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_close_range, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | ENOSYS),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    filter_install(steps, COUNT_OF(steps));
+    refuse_system_call(SYS_close_range, 0, 0, ENOSYS);
 }
 
 static void (*const KERNELS[])(void) = {NULL, without_close_range};
@@ -232,15 +217,7 @@ TEST_EACH(a_process_with_tight_limits_is_traced, LIMITS)
 /* As systemd's MemoryDenyWriteExecute= does. */
 static void without_writable_code(void)
 {
-    struct sock_filter steps[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mprotect, 0, 3),
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
-        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, PROT_EXEC, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    filter_install(steps, COUNT_OF(steps));
+    refuse_system_call(SYS_mprotect, 2, PROT_EXEC, EPERM);
 }
 
 TEST(a_refusal_to_patch_is_explained_to_the_subscriber_and_not_to_the_program)

@@ -138,7 +138,7 @@ static uint64_t calls_time_ns(const struct trampolines *trampolines)
     return best_ns;
 }
 
-uint32_t calibration_record_cost_ps(const struct runtime *runtime)
+uint32_t calibration_record_cost_ps(const struct trampolines *trampolines)
 {
     struct recorder *recorder = kernel_allocate(sizeof *recorder);
     if (!recorder)
@@ -147,7 +147,7 @@ uint32_t calibration_record_cost_ps(const struct runtime *runtime)
     if (ring_map(&recorder->ring, RING_SLOTS)) {
         recorder_adopt(recorder);
         slots_current = recorder;
-        uint64_t took_ns = calls_time_ns(&runtime->fastest);
+        uint64_t took_ns = calls_time_ns(trampolines);
         slots_current = NULL;
         cost_ps = took_ns * 1000 / COST_CALLS / 2 + COST_SENDING_PS;
         kernel_unmap(recorder->ring.bytes, RING_BYTES);

@@ -19,4 +19,4 @@ const char *calibration_install_handlers(const struct runtime *runtime);
  * What one function record costs the process, in picoseconds: sled, trampoline and handler, and
  * the copy to the socket. It takes about 0.1 ms. Recording must be on, and the handlers installed.
  */
-uint32_t calibration_record_cost_ps(const struct runtime *runtime);
+uint32_t calibration_record_cost_ps(const struct trampolines *trampolines);

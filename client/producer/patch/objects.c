@@ -114,9 +114,7 @@ void objects_scan(struct objects *objects)
 {
     loader_lock();
     if (objects->count == 0) {
-        struct sled_map map = objects->runtime->executable;
-        map.trampolines = objects->runtime->fastest;
-        objects_add(objects, map, 0);
+        objects_add(objects, objects->runtime->executable, 0);
         objects->runtime_seen = 1;
     }
     for (uint32_t number = 1; number < objects->count; number++) {
@@ -164,10 +162,11 @@ struct patch_result objects_patch(struct objects *objects, const struct patch_se
     struct patch_result result = {.problem = objects->problem};
     loader_lock();
     for (uint32_t number = 0; number < objects->count; number++) {
-        const struct object *object = &objects->list[number];
+        struct object *object = &objects->list[number];
         if (!object_is_loaded(objects, object))
             continue;
         uint32_t chosen = object_choose(object, number, set);
+        bridges_route(&objects->bridges, &object->map);
         if (sleds_apply(&object->map, number << FDR_OBJECT_SHIFT, recorder_patched[number]))
             result.functions += chosen;
         else

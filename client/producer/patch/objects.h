@@ -7,6 +7,7 @@
 
 #include <time.h>
 
+#include "patch/bridges.h"
 #include "patch/descriptor.h"
 #include "patch/runtime.h"
 #include "proto/fdr.h"
@@ -29,6 +30,7 @@ struct objects {
     struct object list[FDR_OBJECTS_MAX];
     uint32_t count;
     uint32_t runtime_seen;
+    struct bridges bridges;
     const char *problem; /* Why some object cannot be traced, or NULL. */
 };
 

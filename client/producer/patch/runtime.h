@@ -22,7 +22,6 @@ enum { RUNTIME_OBJECTS_MAX = 256 };
 struct runtime {
     const char *problem; /* Why the program cannot be patched, or NULL. */
     struct sled_map executable;
-    struct trampolines fastest; /* For the executable: the library's own if they are in reach. */
 
     int (*set_handler)(void (*handler)(int32_t, int));
     int (*set_argument_handler)(void (*handler)(int32_t, int, uint64_t));

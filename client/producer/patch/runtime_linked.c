@@ -2,7 +2,6 @@
 
 #include "patch/runtime.h"
 #include "proto/elf_view.h"
-#include "record/trampolines.h"
 
 /* Weak, so that a program built without -fxray-instrument links, and the daemon can say so. */
 #define DECLARE(member, symbol)                                                                    \
@@ -30,8 +29,6 @@ bool runtime_find(struct runtime *runtime)
     runtime->executable.sleds = sleds_start;
     runtime->executable.count =
         ((uintptr_t)sleds_stop - (uintptr_t)sleds_start) / sizeof(struct sled);
-    runtime->fastest = (struct trampolines){trampoline_enter, trampoline_exit, trampoline_tail_exit,
-                                            trampoline_enter_arg};
     if (runtime->executable.count > 0 && !runtime->set_handler)
         runtime->problem = "the program has no XRay runtime: link it with -fxray-instrument";
     return true;

@@ -25,7 +25,6 @@ static bool runtime_read(struct runtime *runtime, const struct elf_view *view)
     runtime->executable.count = map.sh_size / sizeof(struct sled);
 #define ASSIGN(member, symbol) runtime->member = symbol_find(view, bias, #symbol);
     RUNTIME_SYMBOLS(ASSIGN)
-    runtime->fastest = runtime->executable.trampolines;
     if (!runtime->set_handler)
         runtime->problem = "the program is stripped, so a preloaded library cannot find its XRay "
                            "runtime: use an unstripped build, or link with xrayd-producer";

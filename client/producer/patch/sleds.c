@@ -134,24 +134,36 @@ uint32_t sleds_count_functions(const struct sled_map *map)
     return cursor.function;
 }
 
+struct code_range sleds_range(const struct sled_map *map)
+{
+    struct code_range range = {UINTPTR_MAX, 0};
+    for (size_t i = 0; i < map->count; i++) {
+        uintptr_t code = (uintptr_t)sled_code(&map->sleds[i]);
+        range.low = code < range.low ? code : range.low;
+        range.high = code + SLED_BYTES > range.high ? code + SLED_BYTES : range.high;
+    }
+    return range;
+}
+
+static bool sleds_differ(const struct sled_map *map, const _Atomic uint8_t *wanted)
+{
+    for (struct cursor cursor = {.map = map}; cursor_next(&cursor);) {
+        if (sled_step(cursor.sled, wanted[cursor.function]) != STEP_NONE)
+            return true;
+    }
+    return false;
+}
+
 bool sleds_apply(const struct sled_map *map, uint32_t id_base, const _Atomic uint8_t *wanted)
 {
-    /* The range covers every sled, since folded functions share theirs. */
-    uintptr_t low = UINTPTR_MAX;
-    uintptr_t high = 0;
-    bool changes = false;
-    for (struct cursor cursor = {.map = map}; cursor_next(&cursor);) {
-        uintptr_t code = (uintptr_t)sled_code(cursor.sled);
-        low = code < low ? page_floor(code) : low;
-        high = code + SLED_BYTES > high ? code + SLED_BYTES : high;
-        changes = changes || sled_step(cursor.sled, wanted[cursor.function]) != STEP_NONE;
-    }
-    if (!changes)
+    if (!sleds_differ(map, wanted))
         return true;
-    if (!kernel_protect(low, high - low, PROT_READ | PROT_WRITE | PROT_EXEC))
+    struct code_range range = sleds_range(map);
+    uintptr_t first_page = page_floor(range.low);
+    if (!kernel_protect(first_page, range.high - first_page, PROT_READ | PROT_WRITE | PROT_EXEC))
         return false;
     for (enum step step = STEP_UNPATCH; step < STEP_NONE; step++)
         sleds_take_step(map, id_base, wanted, step);
-    kernel_protect(low, high - low, PROT_READ | PROT_EXEC);
+    kernel_protect(first_page, range.high - first_page, PROT_READ | PROT_EXEC);
     return true;
 }

@@ -36,6 +36,14 @@ struct sled_map {
     struct trampolines trampolines;
 };
 
+struct code_range {
+    uintptr_t low;
+    uintptr_t high;
+};
+
+/* The addresses of all the sleds. */
+struct code_range sleds_range(const struct sled_map *map);
+
 /* Functions are numbered from 1 to this. */
 uint32_t sleds_count_functions(const struct sled_map *map);
 

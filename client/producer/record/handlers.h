@@ -15,7 +15,7 @@ void handler_exit(uint32_t id, uintptr_t slot);
 void handler_tail_exit(uint32_t id, uintptr_t slot);
 void handler_enter_arg(uint32_t id, uintptr_t slot, uint64_t argument);
 
-/* For XRay's. */
+/* For XRay's, which event sleds always use, and others if the library's are out of reach. */
 void handler_function(int32_t id, int kind);
 void handler_argument(int32_t id, int kind, uint64_t argument);
 void handler_custom_event(void *data, size_t size_bytes);

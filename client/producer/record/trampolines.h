@@ -1,5 +1,5 @@
 /*
- * Lighter stand-ins for XRay's trampolines, for the sleds that are within a jump's reach of them.
+ * Lighter stand-ins for XRay's trampolines.
  * They need not save the flags or any vector register, since they know their handlers.
  */
 #pragma once

@@ -61,8 +61,9 @@ static void recording_start(struct sender *sender)
 {
     ring_file_set_epoch(++sender->streams.epoch);
     atomic_store(&tracing.epoch, sender->streams.epoch);
-    if (sender->handlers_installed && sender->record_cost_ps == 0)
-        sender->record_cost_ps = calibration_record_cost_ps(sender->objects.runtime);
+    if (sender->handlers_installed && sender->objects.count > 0 && sender->record_cost_ps == 0)
+        sender->record_cost_ps =
+            calibration_record_cost_ps(&sender->objects.list[0].map.trampolines);
     usage_send(sender);
 }
 
