@@ -177,3 +177,20 @@ TEST(a_stalled_subscriber_delays_the_stop_only_until_the_deadline)
     backlog_send();
     ck_assert_int_eq(process_stop(daemon), 0);
 }
+
+TEST(peers_cannot_flood_the_log)
+{
+    struct process *daemon = daemon_start(NULL);
+    for (int i = 0; i < 300; i++) {
+        struct peer *peer = peer_connect("ingest.sock");
+        const char *nonsense = test_format("%064d", i);
+        peer_write(peer, nonsense, strlen(nonsense));
+        peer_read_all(peer, NULL);
+        peer_close(peer);
+    }
+    process_wait_error(daemon, "too many warnings");
+    size_t lines = 0;
+    for (const char *at = process_errors(daemon); *at; at++)
+        lines += *at == '\n';
+    ck_assert_uint_lt(lines, 150);
+}

@@ -11,7 +11,7 @@ chmod 755 "$root"
 
 inside() {
     systemd-nspawn --quiet --directory="$root" --machine=xrayd-fresh --register=no --keep-unit \
-        --as-pid2 --console=pipe "$@"
+        --hostname=localhost --as-pid2 --console=pipe "$@"
 }
 
 mmdebstrap --quiet --variant=minbase --include=sudo bookworm "$root"
