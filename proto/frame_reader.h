@@ -122,6 +122,7 @@ struct frame {
     enum frame_type type;
     const uint8_t *bytes; /* The whole frame, as it came. */
     size_t size_bytes;
+    const char *host; /* NULL, unless a source that joins hosts has set it. */
     uint32_t proc, pid, tid, cpu;
     size_t count; /* Of the rows. */
     union {

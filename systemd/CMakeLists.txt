@@ -24,3 +24,4 @@ install(CODE [[
 # The socket units serve both managers: %t is /run for one, and $XDG_RUNTIME_DIR for the other.
 install_units(. lib/systemd/system)
 install_units(user lib/systemd/user)
+install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME xrayd.conf)

@@ -129,6 +129,6 @@ const struct command account_command = {
                 "xrayctl account --duration 10s --sort p99 --top 20\n"
                 "xrayctl account --file trace.xray --instr-map ./app --format csv\n",
     .formats = formats,
-    .takes = TAKES_VIEW | TAKES_INTERVAL,
+    .takes = TAKES_VIEW | TAKES_INTERVAL | TAKES_NATS,
     .run = run,
 };

@@ -116,7 +116,7 @@ const struct command subscribe_command = {
         "xrayctl subscribe --view calls --filter 'function ~ \"handle*\" && duration > 5ms'\n"
         "xrayctl subscribe --functions 'db::*' --format json --duration 10s -o db.jsonl\n",
     .formats = formats,
-    .takes = TAKES_VIEW,
+    .takes = TAKES_VIEW | TAKES_NATS,
     .prints_as_it_reads = true,
     .run = run,
 };

@@ -6,17 +6,17 @@
 #include "xrayctl/core/message.h"
 
 /* FNV-1a. */
-static uint64_t hash(const uint8_t *key, size_t size)
+uint64_t key_map_hash(const void *key, size_t size)
 {
     uint64_t value = UINT64_C(0xcbf29ce484222325);
     for (size_t i = 0; i < size; i++)
-        value = (value ^ key[i]) * UINT64_C(0x100000001b3);
+        value = (value ^ ((const uint8_t *)key)[i]) * UINT64_C(0x100000001b3);
     return value;
 }
 
 struct key_entry *key_map_find(const struct key_map *map, const void *key, size_t size)
 {
-    struct key_entry *entry = id_map_get(&map->chains, hash(key, size));
+    struct key_entry *entry = id_map_get(&map->chains, key_map_hash(key, size));
     while (entry && (entry->size != size || memcmp(entry->key, key, size) != 0))
         entry = entry->next;
     return entry;
@@ -28,7 +28,7 @@ struct key_entry *key_map_enter(struct key_map *map, const void *key, size_t siz
     if (entry)
         return entry;
 
-    uint64_t chain = hash(key, size);
+    uint64_t chain = key_map_hash(key, size);
     entry = allocated(calloc(1, sizeof *entry + size + 1));
     entry->next = id_map_get(&map->chains, chain);
     entry->size = size;

@@ -15,6 +15,9 @@ struct key_map {
     struct id_map chains;
 };
 
+/* The same in every run. */
+uint64_t key_map_hash(const void *key, size_t size);
+
 /* Returns NULL if there is none. */
 struct key_entry *key_map_find(const struct key_map *map, const void *key, size_t size);
 /* Finds the entry, or adds one with no value. Exits when out of memory. */

@@ -6,7 +6,7 @@ void losses_add(struct losses *losses, const struct frame *frame)
     losses->causes |= 1U << frame->gap.cause;
     if (frame->gap.lost == GAP_LOST_UNKNOWN)
         losses->has_unknown = true;
-    else if (frame->gap.cause == GAP_SUBSCRIBER_OVERFLOW)
+    else if (frame->gap.cause == GAP_SUBSCRIBER_OVERFLOW || frame->gap.cause == GAP_DISCONNECTED)
         losses->calls += frame->gap.lost;
     else
         losses->records += frame->gap.lost;

@@ -140,7 +140,7 @@ static void on_gap(void *context, struct process *process, const struct frame *f
     bool uncounted = frame->gap.lost == GAP_LOST_UNKNOWN;
     loss_add(&slice_ledger(&history->open, member)->losses[frame->gap.cause],
              &(struct loss){1, uncounted ? 0 : frame->gap.lost, uncounted});
-    dashboard->disconnected |= frame->gap.cause == GAP_DISCONNECTED && !process;
+    dashboard->disconnected |= frame->gap.cause == GAP_DISCONNECTED && !process && !frame->host;
     if (frame->gap.detail)
         on_warning(context, process, frame);
 }

@@ -66,6 +66,10 @@ static void describe_muted(struct buffer *out, const struct process *process,
 
 void describe_notice(struct buffer *out, const struct process *process, const struct frame *frame)
 {
+    if (!process && frame->host) {
+        text_name(out, frame->host);
+        text_put(out, ": ");
+    }
     if (process) {
         describe_process(out, process);
         text_put(out, ": ");

@@ -174,8 +174,8 @@ static void begin_row(struct buffer *out, const char *type, const struct process
                       const struct frame *frame)
 {
     json_row_begin(out, type, NULL);
-    if (process && process->host)
-        json_key_string(out, "host", process->host);
+    if (frame->host)
+        json_key_string(out, "host", frame->host);
     put_optional(out, "pid", process || frame->pid != 0, frame->pid);
 }
 

@@ -26,6 +26,8 @@ struct source_driver {
 
 /* The running daemon, or a private one for a command or a file. */
 extern const struct source_driver daemon_driver;
+/* What forwarders publish on NATS. */
+extern const struct source_driver nats_driver;
 
 /* A step follows whenever `fd` is readable. Unwatch it before closing it. */
 void source_watch(struct source *source, int fd);

@@ -42,8 +42,7 @@ struct source {
 
 static const struct source_driver *driver_for(const struct options *options)
 {
-    (void)options;
-    return &daemon_driver;
+    return options->nats ? &nats_driver : &daemon_driver;
 }
 
 void source_say(struct source *source, const char *format, ...)

@@ -36,6 +36,8 @@ const char *tally_explain(const struct tally *tally, const struct options *optio
     bool is_listing = request->op || (request->view && strcmp(request->view, "functions") == 0);
     if (is_listing || tally->rows > 0 || tally->explained || tally->processes == 0)
         return NULL;
+    if (options->nats)
+        return "the forwarders published no call or record in that time";
     if (request->filter)
         return tally->filtered > 0 ? "nothing matched the filter"
                                    : "nothing was recorded that the filter could match";

@@ -96,6 +96,8 @@ static void on_gap(void *context, struct process *process, const struct frame *f
         ledger_add_gap(&model_watch(model, process)->ledger, frame);
         return;
     }
+    if (frame->host)
+        return;
     for (struct watched *watched = model->processes; watched; watched = watched->next)
         ledger_add_gap(&watched->ledger, frame);
     /* No report comes while the daemon is away, and the last rates must not pass for the present.

@@ -1,0 +1,143 @@
+#include "xrayctl/bus/terms.h"
+
+#include "proto/timebase.h"
+#include "xrayctl/core/text.h"
+
+enum { SHOWN_BYTES = 200, SHOWN_ITEMS = 4, INTERVAL_MAX_MS = 3600 * 1000 };
+
+static bool is_nil(const msgpack_object *object)
+{
+    return object->type == MSGPACK_OBJECT_NIL;
+}
+
+static size_t length_of(const msgpack_object *list)
+{
+    return list->type == MSGPACK_OBJECT_ARRAY ? list->via.array.size : 0;
+}
+
+static void put_text(struct buffer *out, const msgpack_object *text)
+{
+    if (text->type == MSGPACK_OBJECT_STR)
+        text_escaped(out, text->via.str.ptr,
+                     text->via.str.size < SHOWN_BYTES ? text->via.str.size : SHOWN_BYTES);
+}
+
+/* Appends " --OPTION 'VALUE'" for a string, or for each in a list. */
+static void put_option(struct buffer *out, const msgpack_object *published, const char *name)
+{
+    const msgpack_object *value = object_key(published, name);
+    bool single = value->type == MSGPACK_OBJECT_STR;
+    size_t count = single ? 1 : length_of(value);
+    for (size_t i = 0; i < count && i < SHOWN_ITEMS; i++) {
+        text_printf(out, " --%s '", name);
+        put_text(out, single ? value : &value->via.array.ptr[i]);
+        text_char(out, '\'');
+    }
+    text_put(out, count > SHOWN_ITEMS ? " ..." : "");
+}
+
+static bool list_has(const msgpack_object *list, const char *text)
+{
+    for (size_t i = 0; i < length_of(list); i++)
+        if (object_is_text(&list->via.array.ptr[i], text))
+            return true;
+    return false;
+}
+
+/* A reader that names none takes what there is. */
+static bool list_fits(const msgpack_object *published, struct string_list asked)
+{
+    for (size_t i = 0; i < asked.count; i++)
+        if (!list_has(published, asked.items[i]))
+            return false;
+    return asked.count == 0 || asked.count == length_of(published);
+}
+
+static bool refuse_option(const msgpack_object *published, const struct request *request,
+                          const char *name, struct buffer *why)
+{
+    text_printf(why, "publishes %s with", request->view);
+    if (is_nil(object_key(published, name)))
+        text_printf(why, " no --%s", name);
+    put_option(why, published, name);
+    text_printf(why,
+                ", and a reader cannot choose another. Leave --%s out, or set it on "
+                "`xrayctl forward`",
+                name);
+    return false;
+}
+
+static bool budget_fits(const msgpack_object *budget, const struct options *options,
+                        const struct request *request)
+{
+    return request->budget_percent == options->command->budget_percent ||
+           request->budget_percent ==
+               (budget->type == MSGPACK_OBJECT_FLOAT64 ? budget->via.f64 : 0);
+}
+
+uint64_t terms_interval_ms(const msgpack_object *published)
+{
+    const msgpack_object *interval = object_key(published, "interval_ms");
+    if (interval->type != MSGPACK_OBJECT_POSITIVE_INTEGER)
+        return 0;
+    return interval->via.u64 < INTERVAL_MAX_MS ? interval->via.u64 : INTERVAL_MAX_MS;
+}
+
+bool terms_fit(const msgpack_object *published, const struct options *options,
+               const struct request *request, struct buffer *why)
+{
+    if (request->filter && !object_is_text(object_key(published, "filter"), request->filter))
+        return refuse_option(published, request, "filter", why);
+    if (!list_fits(object_key(published, "functions"), request->functions))
+        return refuse_option(published, request, "functions", why);
+    if (!list_fits(object_key(published, "skip"), request->skip))
+        return refuse_option(published, request, "skip", why);
+
+    uint64_t interval_ms = terms_interval_ms(published);
+    if (!budget_fits(object_key(published, "budget"), options, request))
+        text_put(why, "publishes under another budget. Set --budget on `xrayctl forward`");
+    else if (request->by_thread && !object_is_true(object_key(published, "by_thread")))
+        text_put(why, "does not publish statistics by thread. Give `xrayctl forward` --by-thread");
+    else if (request->paths && !request->slowest && !object_is_true(object_key(published, "paths")))
+        text_put(why, "does not publish call paths. Run `xrayctl forward` without --brief");
+    else if (options->interval_ns > 0 && request->interval_ms < interval_ms)
+        text_printf(why, "publishes only every %s. Ask for a longer --interval",
+                    text_duration(interval_ms * NS_PER_MS, false).text);
+    else
+        return true;
+    return false;
+}
+
+bool terms_offered(const msgpack_object *offer, const struct request *request, struct buffer *why)
+{
+    const msgpack_object *views = object_key(offer, "views");
+    if (list_has(views, request->view))
+        return true;
+    text_put(why, "publishes ");
+    for (size_t i = 0; i < length_of(views) && i < SHOWN_ITEMS; i++) {
+        put_text(why, &views->via.array.ptr[i]);
+        text_put(why, i + 1 < length_of(views) ? " and " : ", ");
+    }
+    bool has_calls = strcmp(request->view, "records") == 0 && list_has(views, "calls");
+    text_printf(why, "not %s. %s `xrayctl forward` --view %s", request->view,
+                has_calls ? "Ask for --view calls, or give" : "Give", request->view);
+    return false;
+}
+
+void terms_describe(const msgpack_object *published, const struct request *request,
+                    struct buffer *out)
+{
+    struct buffer narrowing = {0};
+    if (!request->filter)
+        put_option(&narrowing, published, "filter");
+    if (request->functions.count == 0)
+        put_option(&narrowing, published, "functions");
+    if (request->skip.count == 0)
+        put_option(&narrowing, published, "skip");
+    if (request->paths && !object_is_true(object_key(published, "paths")))
+        text_put(&narrowing, " --brief (no callers, slowest calls or events)");
+    if (narrowing.size > 0)
+        text_printf(out, "publishes %s with", request->view);
+    buffer_append(out, narrowing.data, narrowing.size);
+    buffer_release(&narrowing);
+}

@@ -1,0 +1,204 @@
+/* `xrayctl forward`, and views that read many hosts with --nats. */
+#include <string.h>
+
+#include "nats/bus.h"
+
+#define EVERY_WORK "--filter", "function == \"work\""
+
+static json_t *only_row(struct process *reader, const char *pattern)
+{
+    json_t *rows = rows_matching(process_rows(reader), pattern);
+    ck_assert_msg(json_array_size(rows) == 1, "%zu rows match %s", json_array_size(rows), pattern);
+    return json_array_get(rows, 0);
+}
+
+static void await_exits(struct process *reader, size_t count)
+{
+    WAIT_UNTIL(rows_count(process_rows(reader), "{'state':'exited'}") == count);
+    ck_assert_int_eq(process_stop(reader), 0);
+}
+
+TEST(calls_from_three_daemons_add_up_exactly)
+{
+    static const char *const names[] = {"a", "b.example.org", "c *>\xc3\xa9%"};
+    static const int counts[] = {100, 200, 400};
+    struct bus bus = bus_start(NULL);
+    struct host hosts[COUNT_OF(names)];
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        hosts[i] = host_start(&bus, names[i], EVERY_WORK);
+    struct process *merged = reader_start(&bus, "account");
+    struct process *apart = reader_start(&bus, "account", "--by", "host");
+    struct process *calls = reader_start(&bus, "subscribe", "--view", "calls");
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        errands_do(hosts[i].errands, test_format("work %d", counts[i]));
+        process_expect_exit(hosts[i].errands, 0);
+    }
+    await_exits(merged, 3);
+    await_exits(apart, 3);
+    await_exits(calls, 3);
+
+    assert_row(only_row(merged, "{'function':'work'}"), "{'count':700}");
+    ck_assert_int_eq(reader_sum(merged, "{'function':'work'}", "total_ns"),
+                     reader_sum(calls, "{'type':'call'}", "duration_ns"));
+    ck_assert_uint_eq(rows_count(process_rows(merged), "{'type':'gap'}"), 0);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const char *pattern = test_format("{'function':'work','host':'%s'}", names[i]);
+        ck_assert_int_eq(row_int(only_row(apart, pattern), "count"), counts[i]);
+        ck_assert_uint_eq(rows_count(process_rows(calls), pattern), counts[i]);
+    }
+}
+
+TEST(percentiles_come_from_merged_histograms)
+{
+    struct bus bus = bus_start(NULL);
+    struct host quick = host_start(&bus, "quick", NULL);
+    struct host slow = host_start(&bus, "slow", NULL);
+    struct process *reader = reader_start(&bus, "account");
+    errands_do(quick.errands, "nap 200 0");
+    errands_do(slow.errands, "nap 5 40");
+    process_expect_exit(quick.errands, 0);
+    process_expect_exit(slow.errands, 0);
+    await_exits(reader, 2);
+
+    /* An average of the hosts' figures, plain or weighted, would miss both. */
+    json_t *nap = only_row(reader, "{'function':'nap'}");
+    ck_assert_int_lt(row_int(nap, "p50_ns"), 500000);
+    ck_assert_int_gt(row_int(nap, "p99_ns"), 39000000);
+}
+
+TEST(equal_pids_and_function_ids_on_different_hosts_stay_apart)
+{
+    struct bus bus = bus_start(NULL);
+    struct process *reader = reader_start(&bus, "account", "--by", "process");
+    for (const char *host = "ab"; *host; host++) {
+        file_write_text("map.yaml",
+                        test_format("---\n- { id: 1, address: 0x10, function: 0x10, kind: "
+                                    "function-enter, function-name: on_%c }\n",
+                                    *host));
+        process_expect_exit(spawn("xrayctl", "forward", "--nats", bus.url, "--host",
+                                  test_format("%c", *host), "--instr-map", "map.yaml", "--file",
+                                  source_path("tests/traces/basic-plain.clang19.xray")),
+                            0);
+    }
+    ck_assert_int_eq(process_stop(reader), 0);
+
+    json_t *a = only_row(reader, "{'function':'on_a'}");
+    json_t *b = only_row(reader, "{'function':'on_b'}");
+    assert_row(a, "{'host':'a'}");
+    assert_row(b, "{'host':'b'}");
+    ck_assert_int_eq(row_int(a, "pid"), row_int(b, "pid"));
+    ck_assert_int_eq(row_int(a, "count"), row_int(b, "count"));
+}
+
+TEST(a_late_reader_has_idle_processes_names_and_times)
+{
+    struct bus bus = bus_start(NULL);
+    struct host host = host_start(&bus, "a", NULL);
+    struct process *early = reader_start(&bus, "subscribe", "--view", "calls");
+    errands_do(host.errands, "nap 1 11");
+    json_t *first = process_wait_row(early, "{'function':'nap'}");
+
+    struct process *late = reader_start(&bus, "subscribe", "--view", "calls");
+    process_wait_row(late, "{'type':'process','host':'a','name':'errands','state':'started'}");
+    errands_do(host.errands, "nap 1 11");
+    json_t *second = process_wait_row(late, "{'function':'nap','stack':['main'],'host':'a'}");
+    ck_assert_int_gt(row_int(second, "start_ns"), row_int(first, "start_ns"));
+    ck_assert_uint_eq(rows_count(process_rows(late), "{'type':'gap'}"), 0);
+    ck_assert_uint_eq(rows_count(process_rows(early), "{'state':'started'}"), 1);
+    assert_contains(process_errors(late), "a publishes calls with --filter 'duration > 10ms'");
+}
+
+TEST(asking_for_what_is_not_published_is_an_error_that_says_what_is)
+{
+    static const struct {
+        const char *command, *option, *value, *error;
+    } cases[] = {
+        {"subscribe", "--view", "records", "a publishes stats and calls, not records"},
+        {"account", "--filter", "pid == 1", "a publishes stats with no --filter"},
+        {"account", "--functions", "work", "a publishes stats with no --functions"},
+        {"account", "--by", "thread", "--by-thread"},
+        {"account", "--interval", "10ms", "only every 100 ms"},
+        {"account", "--budget", "5%", "another budget"},
+        {"flame", "--format", "folded", "--brief"},
+    };
+    struct bus bus = bus_start(NULL);
+    host_start(&bus, "a", "--brief");
+    struct process *readers[COUNT_OF(cases)];
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        readers[i] =
+            spawn("xrayctl", cases[i].command, "--nats", bus.url, cases[i].option, cases[i].value);
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_contains(process_errors(process_expect_exit(readers[i], 2)), cases[i].error);
+}
+
+TEST(a_reader_that_came_first_learns_that_its_view_is_not_published)
+{
+    struct bus bus = bus_start(NULL);
+    struct process *reader = reader_start(&bus, "subscribe");
+    process_wait_error(reader, "nothing is published");
+    host_start(&bus, "a", NULL);
+    assert_contains(process_errors(process_expect_exit(reader, 2)), "not records");
+}
+
+TEST(frames_larger_than_the_payload_limit_arrive_whole)
+{
+    struct bus bus = bus_start("max_payload: 512");
+    struct host host = host_start(&bus, "a", "--view", "records");
+    struct process *reader = reader_start(&bus, "subscribe");
+    errands_do(host.errands, "work 500");
+    errands_do(host.errands, "log 1");
+    process_wait_row(reader, "{'kind':'typed-event','event_name':'order','host':'a'}");
+    ck_assert_uint_eq(rows_count(process_rows(reader), "{'function':'work','host':'a'}"), 1000);
+    assert_lacks(process_errors(bus.server), "payload");
+}
+
+TEST(msgpack_frames_carry_their_host)
+{
+    struct bus bus = bus_start(NULL);
+    struct host host = host_start(&bus, "a", EVERY_WORK);
+    struct process *reader = spawn("xrayctl", "subscribe", "--view", "calls", "--nats", bus.url,
+                                   "--format", "msgpack", "--count", "1", "-o", "out.msgpack");
+    process_wait_error(reader, "publishes calls");
+    errands_do(host.errands, "work 1");
+    process_expect_exit(reader, 0);
+    const char *frames = output_of("/usr/bin/python3", "-c",
+                                   "import msgpack\n"
+                                   "for f in msgpack.Unpacker(open('out.msgpack', 'rb')):\n"
+                                   "    print(f['type'], f.get('host'))");
+    assert_contains(frames, "names a\n");
+    assert_contains(frames, "calls a\n");
+}
+
+TEST(a_forwarded_command_gives_its_calls_and_its_exit_status)
+{
+    struct bus bus = bus_start(NULL);
+    struct process *reader = reader_start(&bus, "subscribe", "--view", "calls");
+    struct process *forwarder =
+        spawn("xrayctl", "forward", "--nats", bus.url, "--host", "a", EVERY_WORK, "--", "sh", "-c",
+              "echo work 9 | \"$0\"; exit 7", program_build("errands.c"));
+    process_expect_exit(forwarder, 7);
+    ck_assert_int_eq(process_stop(reader), 0);
+    ck_assert_uint_eq(rows_count(process_rows(reader), "{'function':'work'}"), 9);
+}
+
+TEST(the_dashboard_shows_hosts_side_by_side)
+{
+    struct bus bus = bus_start(NULL);
+    struct host a = host_start(&bus, "alpha", NULL);
+    struct host b = host_start(&bus, "beta", NULL);
+    struct process *web = spawn("xrayctl", "web", "--nats", bus.url);
+    const char *page = process_wait_line(web, "token=");
+    const char *token = strchr(page, '?');
+    const char *url = test_format("%.*sapi/view%s", (int)(token - page), page, token);
+    errands_do(a.errands, "work 30");
+    errands_do(b.errands, "work 12");
+
+    json_t *view = NULL;
+    WAIT_UNTIL(
+        (view = row_keep(json_loads(output_of("curl", "--silent", "--noproxy", "*", url), 0, NULL)),
+         rows_count(json_object_get(json_object_get(view, "table"), "rows"),
+                    "{'name':'work','count':42}") == 1));
+    json_t *processes = json_object_get(json_object_get(view, "processes"), "rows");
+    ck_assert_uint_eq(rows_count(processes, "{'host':'alpha','calls':60}"), 1);
+    ck_assert_uint_eq(rows_count(processes, "{'host':'beta','calls':24}"), 1);
+}
