@@ -17,7 +17,7 @@ static struct feed *feed_find(struct engine *engine, const struct query *query,
         return NULL;
     LIST_FOR_EACH (feed, feed, &engine->feeds, link)
         if (feed->viewer.sees_all == viewer->sees_all && peer_may_see(viewer, feed->viewer.uid) &&
-            query_equal(&feed->query, query) && !filter_failure(feed->filter))
+            query_equal(&feed->query, query) && !filter_failure(feed->filter) && !feed->is_refused)
             return feed;
     return NULL;
 }
@@ -109,11 +109,11 @@ bool feed_may_match(struct feed *feed, const struct process *process)
 
 bool feed_check_filter(struct feed *feed)
 {
-    const char *failure = filter_failure(feed->filter);
+    const char *failure = feed->is_refused ? COST_REFUSAL : filter_failure(feed->filter);
     if (!failure)
         return false;
     LIST_FOR_EACH (subscriber, subscriber, &feed->subscribers, feed_link)
-        subscriber_fail(subscriber, "filter", failure, 0);
+        subscriber_fail(subscriber, feed->is_refused ? "limit" : "filter", failure, 0);
     return true;
 }
 
@@ -159,16 +159,16 @@ void feed_send_gap(struct feed *feed, uint32_t proc, const struct gap *gap)
         subscriber_send_gap(subscriber, proc, gap);
 }
 
-void feed_flush_gaps(struct feed *feed)
+void feed_flush_gaps(struct feed *feed, uint32_t proc)
 {
     LIST_FOR_EACH (subscriber, subscriber, &feed->subscribers, feed_link)
-        subscriber_flush_gaps(subscriber);
+        subscriber_flush_process_gaps(subscriber, proc);
 }
 
-bool feed_has_room(const struct feed *feed)
+bool feed_has_room(const struct feed *feed, uint32_t proc)
 {
     LIST_FOR_EACH (subscriber, subscriber, &feed->subscribers, feed_link)
-        if (subscriber_has_room(subscriber))
+        if (subscriber_has_room(subscriber, proc))
             return true;
     return false;
 }

@@ -22,6 +22,9 @@ struct feed {
     struct list subscribers;
     struct list taps;
     struct recorder *recorder; /* NULL unless it keeps the past. */
+    struct debt debt;
+    bool is_cheap;   /* Its last work was free: see cost.h. */
+    bool is_refused; /* For its cost. What it has worked out is not whole. */
     uint64_t report_due_ms;
     uint64_t report_start_ns;
 };
@@ -38,7 +41,7 @@ void feed_free(struct feed *feed);
 
 /* Whether anything of the process could pass the filter, and its user may see it. */
 bool feed_may_match(struct feed *feed, const struct process *process);
-/* Ends the feed's subscribers, if its filter has gone beyond a limit. Returns whether it has. */
+/* Ends the feed's subscribers, if its filter or globs went beyond a limit. Returns whether so. */
 bool feed_check_filter(struct feed *feed);
 
 /* Sends the statistics gathered so far. */
@@ -49,10 +52,10 @@ void feed_tick(struct feed *feed, uint64_t now_ms);
 void feed_send(struct feed *feed);
 void feed_send_chunk(struct feed *feed, struct chunk *chunk);
 void feed_send_gap(struct feed *feed, uint32_t proc, const struct gap *gap);
-void feed_flush_gaps(struct feed *feed);
+void feed_flush_gaps(struct feed *feed, uint32_t proc);
 
 /* What a full queue turns into a gap of `rows`. Without room, skip the work and lose the rows. */
-bool feed_has_room(const struct feed *feed);
+bool feed_has_room(const struct feed *feed, uint32_t proc);
 void feed_send_rows(struct feed *feed, struct frame_origin origin, uint32_t tid, uint64_t rows);
 void feed_send_rows_chunk(struct feed *feed, struct chunk *chunk, struct frame_origin origin,
                           uint32_t tid, uint64_t rows);

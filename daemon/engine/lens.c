@@ -7,9 +7,39 @@
 #include "engine/sieve.h"
 #include "engine/tap.h"
 
+/* What a few globs take for one name. */
+enum { FREE_WORK_PER_NAME = 1000 };
+
+static struct feed *first_feed(const struct lens *lens)
+{
+    return CONTAINER_OF(lens->taps.next, struct tap, lens_link)->feed;
+}
+
 static const struct query *query_of(const struct lens *lens)
 {
-    return &CONTAINER_OF(lens->taps.next, struct tap, lens_link)->feed->query;
+    return &first_feed(lens)->query;
+}
+
+static void feeds_refuse(struct lens *lens)
+{
+    lens->is_refused = true;
+    LIST_FOR_EACH (tap, tap, &lens->taps, lens_link) {
+        tap->feed->is_refused = true;
+        feed_check_filter(tap->feed);
+    }
+}
+
+static bool name_is_chosen(struct lens *lens, const char *name)
+{
+    if (lens->is_refused)
+        return false;
+    uint64_t work = 0;
+    bool chosen = query_chooses(query_of(lens), name, &work);
+    if (work >= QUERY_NAME_WORK_MAX ||
+        (work > FREE_WORK_PER_NAME &&
+         cost_charge(first_feed(lens), work, FREE_WORK_PER_NAME) == COST_EXCESSIVE))
+        feeds_refuse(lens);
+    return chosen;
 }
 
 static bool is_active(const struct lens *lens)
@@ -31,15 +61,34 @@ static void wanted_fill(struct lens *lens, unsigned object)
     bool *wanted = quota_alloc(&lens->process->quota, symbols->count);
     for (uint32_t i = 0; i < symbols->count; i++) {
         const char *name = symbols->functions[i].name;
-        wanted[i] = name && query_chooses(query_of(lens), name);
+        wanted[i] = name && name_is_chosen(lens, name);
         lens->wanted_count += wanted[i];
     }
     lens->wanted[object] = wanted;
 }
 
+/* The workers of one program share a table, so their names are matched once. */
+static bool wanted_copy(struct lens *lens, unsigned object)
+{
+    const struct symbols *symbols = lens->process->functions.objects[object];
+    LIST_FOR_EACH (tap, tap, &first_feed(lens)->taps, feed_link) {
+        const struct lens *other = tap->lens;
+        if (!other || !other->wanted[object] || other->is_refused || other->muted_frames.size > 0 ||
+            other->process->functions.objects[object] != symbols)
+            continue;
+        lens->wanted[object] =
+            quota_copy(&lens->process->quota, other->wanted[object], symbols->count);
+        for (uint32_t i = 0; i < symbols->count; i++)
+            lens->wanted_count += lens->wanted[object][i];
+        return true;
+    }
+    return false;
+}
+
 void lens_match_object(struct lens *lens, unsigned object)
 {
-    if (lens->process->functions.objects[object] && query_has_globs(query_of(lens)))
+    if (lens->process->functions.objects[object] && query_has_globs(query_of(lens)) &&
+        !wanted_copy(lens, object))
         wanted_fill(lens, object);
 }
 
@@ -71,7 +120,7 @@ static struct lens *lens_new(struct process *process, struct tap *first)
 void lens_join(struct tap *tap)
 {
     LIST_FOR_EACH (lens, lens, &tap->process->lenses, link)
-        if (query_same_functions(query_of(lens), &tap->feed->query))
+        if (!lens->is_refused && query_same_functions(query_of(lens), &tap->feed->query))
             tap->lens = lens;
     if (!tap->lens)
         tap->lens = lens_new(tap->process, tap);
@@ -111,7 +160,7 @@ static void selection_extend(struct lens *lens)
                                 functions->slot_count, sizeof(bool));
     for (size_t slot = lens->selected_count; slot < functions->slot_count; slot++)
         lens->selected[slot] =
-            slot > 0 && query_chooses(query_of(lens), function_name(&functions->slots[slot]));
+            slot > 0 && name_is_chosen(lens, function_name(&functions->slots[slot]));
     lens->selected_count = functions->slot_count;
     lens->tracker.selected = lens->selected;
 }

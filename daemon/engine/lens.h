@@ -18,6 +18,7 @@ struct lens {
     /* Records count once this request to patch is settled. Earlier ones are from other sets. */
     uint64_t serial;
 
+    bool is_refused; /* Its globs cost too much, and have not been matched to the end. */
     bool wants_all;
     bool *wanted[FDR_OBJECTS_MAX]; /* By index in the object. NULL if all of it is. */
     size_t wanted_count;

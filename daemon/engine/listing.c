@@ -6,7 +6,7 @@
 #include "engine/tasks.h"
 #include "proto/rows.h"
 
-enum { ENTRIES_MAX = 1 << 17 };
+enum { ENTRIES_MAX = 1 << 17, WORK_PER_TURN = 4 * 1000 * 1000, WORK_PER_FUNCTION = 100 };
 
 /* A process's own frames, or one of its objects. */
 struct entry {
@@ -145,7 +145,8 @@ static void lines_request(struct listing *listing, const struct symbols *symbols
 static bool function_is_listed(struct listing *listing, const struct entry *entry, uint32_t id,
                                const char *name)
 {
-    if (!name || !query_chooses(&listing->query, name))
+    listing->work += WORK_PER_FUNCTION;
+    if (!name || !query_chooses(&listing->query, name, &listing->work))
         return false;
     struct filter_subject subject = entry->subject;
     subject.known = FILTER_ALL_FIELDS;
@@ -169,7 +170,8 @@ static void functions_send(struct listing *listing, const struct entry *entry)
     const struct patching *patching = patching_find(engine, entry->proc);
     struct buffer *out = &engine->scratch.frame;
     struct open_frame frame = frame_begin_functions(out, entry->proc);
-    while (listing->next_index < entry->symbols->count && out->size < FRAME_FULL_BYTES) {
+    while (listing->next_index < entry->symbols->count && out->size < FRAME_FULL_BYTES &&
+           listing->work < WORK_PER_TURN) {
         uint32_t index = listing->next_index++;
         const struct symbol *symbol = &entry->symbols->functions[index];
         uint32_t id = function_id(entry->object, index);
@@ -183,6 +185,8 @@ static void functions_send(struct listing *listing, const struct entry *entry)
     }
     frame_end(out, &frame);
     subscriber_send_frame(listing->subscriber);
+    if (listing->work >= QUERY_NAME_WORK_MAX)
+        subscriber_fail(listing->subscriber, "limit", COST_REFUSAL, 0);
     if (filter_failure(listing->filter))
         subscriber_fail(listing->subscriber, "filter", filter_failure(listing->filter), 0);
 }
@@ -190,8 +194,9 @@ static void functions_send(struct listing *listing, const struct entry *entry)
 bool listing_advance(struct listing *listing)
 {
     struct subscriber *subscriber = listing->subscriber;
+    listing->work = 0;
     while (listing->entry_count > 0 && !listing->task && !subscriber->peer.done &&
-           !subscriber_is_behind(subscriber)) {
+           listing->work < WORK_PER_TURN && !subscriber_is_behind(subscriber)) {
         const struct entry *entry = CONTAINER_OF(listing->entries.next, struct entry, link);
         if (entry->frames) {
             subscriber_send(subscriber, entry->frames);

@@ -17,6 +17,7 @@ struct listing {
     struct list entries;
     size_t entry_count;
     uint32_t next_index; /* In the first entry. */
+    uint64_t work;       /* Done in this turn, in about ns. */
     struct lines_task *task;
     /* The source lines of the last table, since the next process often has the same. */
     const struct symbols *lines_symbols;
@@ -32,5 +33,5 @@ void listing_free(struct listing *listing);
 void listing_add_process(struct listing *listing, const struct process *process);
 void listing_add_object(struct listing *listing, const struct process *process, unsigned object);
 
-/* Writes as much as the subscriber has room for. Returns whether there is more. */
+/* Does a turn's work, as far as the subscriber has room. Returns whether there is more. */
 bool listing_advance(struct listing *listing);

@@ -118,7 +118,9 @@ void patching_take_answer(struct process *process, const struct ingest_patched *
 {
     struct patching *patching = &process->patching;
     patching->patched_count = answer->functions;
-    if (answer->serial == patching->sent_serial && answer->serial > patching->settled_serial)
+    /* One that answers what has not been written yet could have PATCH messages pile up. */
+    if (answer->serial == patching->sent_serial && answer->serial > patching->settled_serial &&
+        process->peer->outbox.count == 0)
         patching->settled_serial = answer->serial;
     if (answer->failed) {
         char cause[MESSAGE_BYTES];

@@ -91,7 +91,7 @@ void process_end(struct process *process, const char *state)
     LIST_FOR_EACH (tap, tap, &process->taps, process_link) {
         tap_report(tap);
         recorder_end_process(tap, state);
-        feed_flush_gaps(tap->feed);
+        feed_flush_gaps(tap->feed, process->origin.proc);
     }
     process_write_state(process, state, frame_of(process));
     broadcast(process);
@@ -263,6 +263,15 @@ bool process_is_congested(const struct process *process)
         if (tap->lens)
             feed_count_pace(tap->feed, &pace);
     return lossless ? pace.behind + pace.stalled > 0 : pace.behind > 0 && pace.keeping_up == 0;
+}
+
+/* Else those who subscribe could get a process closed, at each other's cost. */
+size_t process_memory_cap_bytes(const struct process *process)
+{
+    size_t subscriptions = 0;
+    LIST_FOR_EACH (tap, tap, &process->taps, process_link)
+        subscriptions += tap->lens != NULL;
+    return process->peer->engine->limits.peer_memory_bytes * (subscriptions ? subscriptions : 1);
 }
 
 void process_write_state(const struct process *process, const char *state, struct buffer *out)

@@ -82,6 +82,9 @@ void process_forget_calls(struct process *process, uint32_t pid, uint32_t tid);
 /* Whether its producer should not be read, until subscribers have caught up. */
 bool process_is_congested(const struct process *process);
 
+/* `peer_memory`, for each subscription that traces it. */
+size_t process_memory_cap_bytes(const struct process *process);
+
 /* Append frames: its `process` frame alone, or all that a new subscriber needs but for names. */
 void process_write_state(const struct process *process, const char *state, struct buffer *out);
 void process_write_introduction(const struct process *process, struct buffer *out);

@@ -98,7 +98,7 @@ static void memory_check(struct producer *producer, size_t before_bytes)
         return;
 
     const char *setting = NULL;
-    if (quota->used_bytes > engine->limits.peer_memory_bytes)
+    if (quota->used_bytes > process_memory_cap_bytes(&producer->process))
         setting = "peer_memory";
     else if (quota->used_bytes > BLAMELESS_BYTES)
         setting = user_memory_excess(engine, producer->peer.user, 1);

@@ -246,19 +246,22 @@ bool query_has_globs(const struct query *query)
     return query->functions.size > 0 || query->skip.size > 0;
 }
 
-static bool any_matches(const struct buffer *globs, const char *name)
+static bool any_matches(const struct buffer *globs, const char *name, int64_t *work_left)
 {
-    for (size_t at = 0; at < globs->size;) {
+    for (size_t at = 0; at<globs->size && * work_left> 0;) {
         const char *glob = (const char *)globs->data + at;
-        if (glob_matches(glob, name))
+        if (glob_matches_within(glob, name, work_left))
             return true;
         at += strlen(glob) + 1;
     }
     return false;
 }
 
-bool query_chooses(const struct query *query, const char *function)
+bool query_chooses(const struct query *query, const char *function, uint64_t *work)
 {
-    return (query->functions.size == 0 || any_matches(&query->functions, function)) &&
-           !any_matches(&query->skip, function);
+    int64_t left = QUERY_NAME_WORK_MAX;
+    bool chosen = (query->functions.size == 0 || any_matches(&query->functions, function, &left)) &&
+                  !any_matches(&query->skip, function, &left);
+    *work += (uint64_t)(QUERY_NAME_WORK_MAX - left);
+    return chosen && left > 0;
 }

@@ -7,6 +7,7 @@ enum {
     QUERY_MAX_BYTES = 1 << 20,
     QUERY_GLOBS_MAX = 1024,
     QUERY_GLOB_MAX_BYTES = 16384,
+    QUERY_NAME_WORK_MAX = 20 * 1000 * 1000,
     QUERY_EVENTS_MAX = 10000,
 };
 
@@ -42,4 +43,5 @@ bool query_equal(const struct query *a, const struct query *b);
 bool query_same_functions(const struct query *a, const struct query *b);
 
 bool query_has_globs(const struct query *query);
-bool query_chooses(const struct query *query, const char *function);
+/* Adds its work, in about ns, to `*work`. A name that takes QUERY_NAME_WORK_MAX is not chosen. */
+bool query_chooses(const struct query *query, const char *function, uint64_t *work);

@@ -10,6 +10,8 @@
 enum { WAIT_MAX_TICKS = 2000 / ENGINE_TICK_MS };
 
 static const char STOPPING[] = "the daemon is stopping";
+static const char UNPATCHED[] = "it has not answered the request to patch; is it stopped?";
+static const char UNDRAINED[] = "it has not answered, so its last records may be missing";
 
 static void wait_begin(struct subscriber *subscriber, enum subscriber_phase phase)
 {
@@ -147,7 +149,7 @@ void requests_stop(struct subscriber *subscriber)
 }
 
 /* Returns how many processes the subscription covers. */
-static uint32_t unpatched_warn(struct subscriber *subscriber)
+static uint32_t unanswered_warn(struct subscriber *subscriber, const char *message)
 {
     uint32_t count = 0;
     LIST_FOR_EACH (tap, tap, &subscriber->feed->taps, feed_link) {
@@ -155,8 +157,7 @@ static uint32_t unpatched_warn(struct subscriber *subscriber)
         if (tap->lens &&
             !patching_is_settled(&tap->process->patching, subscriber->awaited_serial)) {
             frame_write_warning(&subscriber->peer.engine->scratch.frame, tap->process->origin,
-                                "patch-failed",
-                                "it has not answered the request to patch; is it stopped?");
+                                "patch-failed", message);
             subscriber_send_frame(subscriber);
         }
     }
@@ -165,8 +166,8 @@ static uint32_t unpatched_warn(struct subscriber *subscriber)
 
 static void stream_begin(struct subscriber *subscriber)
 {
-    uint32_t processes =
-        subscriber->feed ? unpatched_warn(subscriber) : subscriber->listing->process_count;
+    uint32_t processes = subscriber->feed ? unanswered_warn(subscriber, UNPATCHED)
+                                          : subscriber->listing->process_count;
     if (subscriber->peer.done)
         return;
     struct buffer *frame = &subscriber->peer.engine->scratch.frame;
@@ -182,6 +183,8 @@ static void stream_begin(struct subscriber *subscriber)
 static void finish_end(struct subscriber *subscriber)
 {
     struct engine *engine = subscriber->peer.engine;
+    if (subscriber->feed)
+        unanswered_warn(subscriber, UNDRAINED);
     if (subscriber->op == OP_PS)
         status_send_processes(subscriber);
     else if (subscriber->op == OP_STATUS)

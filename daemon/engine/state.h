@@ -1,6 +1,7 @@
 /* What the engine's modules share: the engine itself, users, and the common part of a peer. */
 #pragma once
 
+#include "engine/cost.h"
 #include "engine/engine.h"
 #include "engine/list.h"
 #include "engine/live_clock.h"
@@ -19,6 +20,7 @@ struct user {
     struct id_map tables; /* The symbol tables that it pays for. */
     struct list waiting_jobs;
     unsigned running_jobs;
+    struct debt debt;
 };
 
 struct peer {

@@ -5,19 +5,12 @@
 enum {
     /* A queue may always have this much, however much its user's other queues take. */
     QUEUE_FLOOR_BYTES = 256 << 10,
+    /* While memory is short, all queues may still divide this fraction of it evenly. */
+    QUEUE_FAIR_FRACTION = 8,
     /* Beyond a full queue, for the frames that are never dropped. */
     QUEUE_RESERVE_BYTES = 8 << 20,
     BEHIND_BYTES = 1 << 20,
     STALLED_TICKS = 1000 / ENGINE_TICK_MS,
-    /* Gaps of further threads are merged for each process. */
-    GAPS_BY_THREAD_MAX = 4096,
-};
-
-struct merged_gap {
-    struct frame_origin origin;
-    uint32_t tid;
-    unsigned causes;
-    uint64_t lost[GAP_CAUSE_COUNT];
 };
 
 struct subscriber *subscriber_new(struct engine *engine, const struct peer_identity *identity,
@@ -25,6 +18,7 @@ struct subscriber *subscriber_new(struct engine *engine, const struct peer_ident
 {
     struct subscriber *subscriber = quota_alloc(NULL, sizeof *subscriber);
     peer_init(&subscriber->peer, engine, PEER_SUBSCRIBER, identity, owner);
+    subscriber->overflow.quota = &subscriber->peer.user->quota;
     list_init(&subscriber->link);
     list_init(&subscriber->feed_link);
     list_append(&engine->subscribers, &subscriber->link);
@@ -45,7 +39,7 @@ void subscriber_free(struct subscriber *subscriber)
     struct quota *quota = &subscriber->peer.user->quota;
     subscriber_detach(subscriber);
     list_remove(&subscriber->link);
-    quota_map_release(quota, &subscriber->gaps);
+    overflow_end(&subscriber->overflow);
     buffer_release(&subscriber->input);
     quota_set(quota, &subscriber->input_charged_bytes, 0);
     peer_release(&subscriber->peer);
@@ -75,30 +69,49 @@ void subscriber_fail(struct subscriber *subscriber, const char *code, const char
     /* The first reply is `subscribed` or `error`. */
     if (subscriber->phase == PHASE_STARTING) {
         outbox_release(&subscriber->peer.outbox);
-        quota_map_release(&subscriber->peer.user->quota, &subscriber->gaps);
+        overflow_end(&subscriber->overflow);
     }
     peer_log_failure(&subscriber->peer, message);
     frame_write_error(&subscriber->peer.engine->scratch.frame, code, message, column);
     subscriber_end(subscriber);
 }
 
-/* Queues may take half of a user's memory, and of the daemon's. The rest is for processes. */
-static bool queue_fits(const struct subscriber *subscriber, size_t reserve_bytes)
+static size_t queue_fair_bytes(const struct peer *peer)
 {
-    const struct peer *peer = &subscriber->peer;
+    const struct engine *engine = peer->engine;
+    size_t of_user = engine->limits.user_memory_bytes / peer->user->peers[PEER_SUBSCRIBER];
+    size_t of_all = engine->limits.total_memory_bytes / engine->peers[PEER_SUBSCRIBER];
+    return (of_user < of_all ? of_user : of_all) / QUEUE_FAIR_FRACTION;
+}
+
+/* Long queues stop growing at half of a user's memory, or the daemon's, to leave some for others.
+ */
+static bool queue_takes_rows(const struct peer *peer)
+{
+    const struct limits *limits = &peer->engine->limits;
     size_t bytes = peer->outbox.memory_bytes;
-    if (peer->engine->limits.lossless)
+    if (limits->lossless)
         return true;
-    return bytes < peer->engine->limits.queue_bytes + reserve_bytes &&
+    return bytes < overflow_threshold_bytes(limits->queue_bytes) &&
            (bytes < QUEUE_FLOOR_BYTES ||
-            !user_memory_excess(peer->engine, peer->user, reserve_bytes > 0 ? 1 : 2));
+            !user_memory_excess(peer->engine, peer->user, bytes < queue_fair_bytes(peer) ? 1 : 2));
+}
+
+static bool queue_takes_frames(const struct peer *peer)
+{
+    const struct limits *limits = &peer->engine->limits;
+    size_t bytes = peer->outbox.memory_bytes;
+    if (limits->lossless)
+        return true;
+    return bytes < limits->queue_bytes + QUEUE_RESERVE_BYTES &&
+           (bytes < QUEUE_FLOOR_BYTES || !user_memory_excess(peer->engine, peer->user, 1));
 }
 
 void subscriber_send(struct subscriber *subscriber, struct chunk *chunk)
 {
     if (subscriber->peer.done)
         return;
-    if (queue_fits(subscriber, QUEUE_RESERVE_BYTES))
+    if (queue_takes_frames(&subscriber->peer))
         peer_queue(&subscriber->peer, chunk);
     else
         subscriber_fail(subscriber, "limit",
@@ -114,9 +127,23 @@ void subscriber_send_frame(struct subscriber *subscriber)
     chunk_release(chunk);
 }
 
-bool subscriber_has_room(const struct subscriber *subscriber)
+bool subscriber_has_room(const struct subscriber *subscriber, uint32_t proc)
 {
-    return !subscriber->peer.done && subscriber->resume_bytes == 0 && queue_fits(subscriber, 0);
+    const struct overflow *overflow = &subscriber->overflow;
+    return !subscriber->peer.done &&
+           (!overflow_is_on(overflow) || overflow_has_room(overflow, proc));
+}
+
+/* Only if it has room. */
+static void room_take(struct subscriber *subscriber, uint32_t proc, struct chunk *chunk)
+{
+    struct peer *peer = &subscriber->peer;
+    size_t before_bytes = peer->outbox.memory_bytes;
+    peer_queue(peer, chunk);
+    if (overflow_is_on(&subscriber->overflow))
+        overflow_take_room(&subscriber->overflow, proc, peer->outbox.memory_bytes - before_bytes);
+    else if (!queue_takes_rows(peer))
+        overflow_begin(&subscriber->overflow, peer->outbox.memory_bytes);
 }
 
 static void lost_count(struct subscriber *subscriber, uint64_t lost)
@@ -127,51 +154,27 @@ static void lost_count(struct subscriber *subscriber, uint64_t lost)
     subscriber->peer.engine->counters.rows_lost += lost;
 }
 
-static struct merged_gap *merged_gap_find(struct subscriber *subscriber, struct frame_origin origin,
-                                          uint32_t tid)
-{
-    struct quota *quota = &subscriber->peer.user->quota;
-    uint64_t key = (uint64_t)origin.proc << 32;
-    if (subscriber->gaps.count >= GAPS_BY_THREAD_MAX && !id_map_get(&subscriber->gaps, key | tid))
-        tid = GAP_ANY_THREAD;
-    struct merged_gap *merged = id_map_get(&subscriber->gaps, key | tid);
-    if (!merged) {
-        merged = quota_alloc(quota, sizeof *merged);
-        *merged = (struct merged_gap){.origin = origin, .tid = tid};
-        quota_map_put(quota, &subscriber->gaps, key | tid, merged);
-    }
-    return merged;
-}
-
-static void gap_merge(struct subscriber *subscriber, uint32_t proc, const struct gap *gap)
-{
-    if (subscriber->resume_bytes == 0)
-        subscriber->resume_bytes = subscriber->peer.outbox.memory_bytes / 2 + 1;
-    struct merged_gap *merged =
-        merged_gap_find(subscriber, (struct frame_origin){proc, gap->pid}, gap->tid);
-    merged->causes |= 1U << gap->cause;
-    if (__builtin_add_overflow(merged->lost[gap->cause], gap->lost, &merged->lost[gap->cause]))
-        merged->lost[gap->cause] = GAP_LOST_UNKNOWN;
-}
-
 void subscriber_send_gap(struct subscriber *subscriber, uint32_t proc, const struct gap *gap)
 {
     if (subscriber->peer.done)
         return;
     lost_count(subscriber, gap->lost);
-    if (subscriber_has_room(subscriber)) {
-        frame_write_gap(&subscriber->peer.engine->scratch.frame, proc, gap);
-        peer_queue_frame(&subscriber->peer);
-    } else {
-        gap_merge(subscriber, proc, gap);
+    if (!subscriber_has_room(subscriber, proc)) {
+        overflow_merge_gap(&subscriber->overflow, proc, gap);
+        return;
     }
+    struct buffer *frame = &subscriber->peer.engine->scratch.frame;
+    frame_write_gap(frame, proc, gap);
+    struct chunk *chunk = chunk_take(frame);
+    room_take(subscriber, proc, chunk);
+    chunk_release(chunk);
 }
 
 void subscriber_send_rows(struct subscriber *subscriber, struct chunk *chunk,
                           struct frame_origin origin, uint32_t tid, uint64_t rows)
 {
-    if (chunk && subscriber_has_room(subscriber)) {
-        peer_queue(&subscriber->peer, chunk);
+    if (chunk && subscriber_has_room(subscriber, origin.proc)) {
+        room_take(subscriber, origin.proc, chunk);
         rows = rows == GAP_LOST_UNKNOWN ? 0 : rows;
         subscriber->counts.delivered += rows;
         subscriber->peer.engine->counters.rows_delivered += rows;
@@ -182,28 +185,22 @@ void subscriber_send_rows(struct subscriber *subscriber, struct chunk *chunk,
     }
 }
 
-static void merged_gap_write(const struct merged_gap *merged, struct buffer *out)
+static void gaps_queue(struct subscriber *subscriber)
 {
-    for (unsigned cause = 0; cause < GAP_CAUSE_COUNT; cause++) {
-        struct gap gap = {.pid = merged->origin.pid,
-                          .tid = merged->tid,
-                          .lost = merged->lost[cause],
-                          .cause = cause};
-        if (merged->causes & 1U << cause)
-            frame_write_gap(out, merged->origin.proc, &gap);
-    }
+    if (subscriber->peer.engine->scratch.frame.size > 0)
+        peer_queue_frame(&subscriber->peer);
 }
 
 void subscriber_flush_gaps(struct subscriber *subscriber)
 {
-    if (subscriber->gaps.count == 0)
-        return;
-    for (size_t i = 0; i < subscriber->gaps.capacity; i++)
-        if (subscriber->gaps.slots[i].value)
-            merged_gap_write(subscriber->gaps.slots[i].value,
-                             &subscriber->peer.engine->scratch.frame);
-    peer_queue_frame(&subscriber->peer);
-    quota_map_release(&subscriber->peer.user->quota, &subscriber->gaps);
+    overflow_write_all_gaps(&subscriber->overflow, &subscriber->peer.engine->scratch.frame);
+    gaps_queue(subscriber);
+}
+
+void subscriber_flush_process_gaps(struct subscriber *subscriber, uint32_t proc)
+{
+    overflow_write_gaps(&subscriber->overflow, proc, &subscriber->peer.engine->scratch.frame);
+    gaps_queue(subscriber);
 }
 
 bool subscriber_is_behind(const struct subscriber *subscriber)
@@ -227,8 +224,8 @@ void subscriber_count_pace(const struct subscriber *subscriber, struct feed_pace
 void subscriber_note_progress(struct subscriber *subscriber)
 {
     subscriber->progress_tick = subscriber->peer.engine->ticks;
-    if (subscriber->peer.outbox.memory_bytes < subscriber->resume_bytes) {
-        subscriber->resume_bytes = 0;
+    if (subscriber->peer.outbox.memory_bytes < subscriber->overflow.resume_bytes) {
         subscriber_flush_gaps(subscriber);
+        overflow_end(&subscriber->overflow);
     }
 }

@@ -1,13 +1,13 @@
 /*
  * A connection to subscribe.sock, and its bounded queue.
  *
- * When the queue is full, rows are dropped and counted until it has drained by half, and one gap
- * for each thread then takes their place. Other frames are never dropped: if they alone outgrow
- * the queue, the subscriber gets an error.
+ * When the queue is full, rows are dropped and counted, as overflow.h says. Other frames are never
+ * dropped: if they alone outgrow the queue, the subscriber gets an error.
  */
 #pragma once
 
 #include "engine/feed.h"
+#include "engine/overflow.h"
 
 enum subscriber_phase {
     PHASE_ASKING,   /* Its request has not come yet. */
@@ -34,8 +34,7 @@ struct subscriber {
     struct listing *listing;
 
     struct frame_counts counts;
-    size_t resume_bytes; /* While rows are being dropped: where that ends. Else 0. */
-    struct id_map gaps;  /* Those not sent yet, by process and thread. */
+    struct overflow overflow;
     uint64_t progress_tick;
 };
 
@@ -57,9 +56,11 @@ void subscriber_send_frame(struct subscriber *subscriber);
 void subscriber_send_rows(struct subscriber *subscriber, struct chunk *chunk,
                           struct frame_origin origin, uint32_t tid, uint64_t rows);
 void subscriber_send_gap(struct subscriber *subscriber, uint32_t proc, const struct gap *gap);
+/* Send the gaps that an overflow holds back: all, or those of a process that is ending. */
 void subscriber_flush_gaps(struct subscriber *subscriber);
+void subscriber_flush_process_gaps(struct subscriber *subscriber, uint32_t proc);
 
-bool subscriber_has_room(const struct subscriber *subscriber);
+bool subscriber_has_room(const struct subscriber *subscriber, uint32_t proc);
 /* Whether it has so much unsent that what can wait should. */
 bool subscriber_is_behind(const struct subscriber *subscriber);
 void subscriber_count_pace(const struct subscriber *subscriber, struct feed_pace *pace);

@@ -39,7 +39,7 @@ static void records_take(struct tap *tap, const struct delivery *delivery)
     struct picks picks = sieve_records(tap, delivery);
 
     size_t done = 0;
-    while (done < picks.count && feed_has_room(tap->feed)) {
+    while (done < picks.count && feed_has_room(tap->feed, origin.proc)) {
         struct open_frame frame = frame_begin_records(out, origin, batch->tid, batch->cpu);
         size_t first = done;
         while (done < picks.count && out->size < FRAME_FULL_BYTES)
@@ -90,7 +90,7 @@ static void calls_take(struct tap *tap, const struct call_batch *batch)
     struct picks picks = sieve_calls(tap, batch);
 
     size_t done = 0;
-    while (done < picks.count && feed_has_room(tap->feed)) {
+    while (done < picks.count && feed_has_room(tap->feed, origin.proc)) {
         struct open_frame frame = frame_begin_calls(out, origin, batch->tid);
         for (; done < picks.count && out->size < FRAME_FULL_BYTES; done++, frame.row_count++)
             view_write_call(tap, batch, &batch->calls[picks.indices[done]], out);

@@ -96,3 +96,5 @@ const char *filter_failure(const struct filter *filter);
 
 /* The rule of `~` on a function's name, and of `functions` and `skip` in a request. */
 bool glob_matches(const char *pattern, const char *text);
+/* The same, taking its work, in about ns, from `*work`. Below 0 the answer cannot be trusted. */
+bool glob_matches_within(const char *pattern, const char *text, int64_t *work);

@@ -5,7 +5,7 @@
 #include "filter/filter.h"
 #include "proto/utf8.h"
 
-enum { NOT_A_CHARACTER = 0x110000, WORK_PER_STEP = 4 };
+enum { NOT_A_CHARACTER = 0x110000, WORK_PER_STEP = 4, WORK_PER_NAME = 16 };
 
 static void skip(struct text *text, size_t size)
 {
@@ -172,13 +172,19 @@ struct text name_stem(struct text name)
     return name;
 }
 
-bool glob_matches(const char *pattern, const char *text)
+bool glob_matches_within(const char *pattern, const char *text, int64_t *work)
 {
     struct text glob = {pattern, strlen(pattern)};
     struct text name = {text, strlen(text)};
-    int64_t work = INT64_MAX;
-    if (glob_match(glob, name, &work))
+    *work -= WORK_PER_NAME + (int64_t)(glob.size + name.size / 4);
+    if (glob_match(glob, name, work))
         return true;
     struct text stem = name_stem(name);
-    return stem.size < name.size && glob_match(glob, stem, &work);
+    return stem.size < name.size && glob_match(glob, stem, work);
+}
+
+bool glob_matches(const char *pattern, const char *text)
+{
+    int64_t work = INT64_MAX;
+    return glob_matches_within(pattern, text, &work);
 }

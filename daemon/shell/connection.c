@@ -15,6 +15,8 @@ enum {
     /* A write costs as much as a thousand records, so small ones keep this far apart. */
     SMALL_WRITE_BYTES = 16 << 10,
     SMALL_WRITE_PAUSE_MS = 3,
+    SLOW_READ_NS = 200 * 1000,
+    TURN_NS = 4 * 1000 * 1000,
 };
 
 struct connection {
@@ -23,11 +25,13 @@ struct connection {
     struct list link;
     struct list gather_link;
     uint64_t written_ms;
+    struct list waiting_link;
     struct peer *peer;
     enum peer_role role;
     int fd;
     int events;
     bool is_full;
+    bool is_slow; /* Its last read was. */
 };
 
 static void on_closed(uv_handle_t *handle)
@@ -39,6 +43,7 @@ static void connection_close(struct connection *connection)
 {
     list_remove(&connection->link);
     list_remove(&connection->gather_link);
+    list_remove(&connection->waiting_link);
     uv_close((uv_handle_t *)&connection->poll, on_closed);
     peer_free(connection->peer);
     close(connection->fd);
@@ -67,6 +72,7 @@ static void connection_read(struct connection *connection)
         message.msg_control = control;
         message.msg_controllen = sizeof control;
     }
+    uint64_t start_ns = uv_hrtime();
     ssize_t size = recvmsg(connection->fd, &message, MSG_CMSG_CLOEXEC);
     if (size > 0) {
         int fds[DESCRIPTORS_MAX];
@@ -75,6 +81,17 @@ static void connection_read(struct connection *connection)
     } else if (size == 0 || (errno != EAGAIN && errno != EINTR)) {
         peer_end_input(connection->peer);
     }
+    connection->is_slow = uv_hrtime() - start_ns > SLOW_READ_NS;
+}
+
+/* However many flood, a turn of the loop stays short, and a quiet peer is read in each. */
+static void connection_read_or_wait(struct connection *connection)
+{
+    struct connections *connections = connection->connections;
+    if (connection->is_slow && connection->role == PEER_PRODUCER && connections->is_fair)
+        list_append(&connections->waiting, &connection->waiting_link);
+    else
+        connection_read(connection);
 }
 
 static void connection_write(struct connection *connection)
@@ -107,7 +124,7 @@ static void on_events(uv_poll_t *poll, int status, int events)
     if (status < 0 || events & UV_WRITABLE)
         connection->is_full = false;
     if ((status < 0 || events & UV_READABLE) && peer_wants_input(connection->peer))
-        connection_read(connection);
+        connection_read_or_wait(connection);
     if (status < 0 || events & UV_PRIORITIZED)
         peer_lose_output(connection->peer);
     connection_update(connection);
@@ -168,6 +185,7 @@ void connections_open(struct connections *connections, uv_loop_t *loop)
 {
     connections->loop = loop;
     list_init(&connections->all);
+    list_init(&connections->waiting);
     list_init(&connections->gathering);
     uv_timer_init(loop, &connections->gather_timer);
     connections->gather_timer.data = connections;
@@ -194,8 +212,22 @@ void connections_add(struct connections *connections, int fd, enum peer_role rol
     connection->fd = fd;
     list_init(&connection->link);
     list_init(&connection->gather_link);
+    list_init(&connection->waiting_link);
     list_append(&connections->all, &connection->link);
     connection->peer = engine_accept(connections->engine, role, identity, connection);
+}
+
+void connections_take_turns(struct connections *connections)
+{
+    uint64_t end_ns = uv_hrtime() + TURN_NS;
+    while (!list_is_empty(&connections->waiting) && uv_hrtime() < end_ns) {
+        struct connection *connection =
+            CONTAINER_OF(list_pop(&connections->waiting), struct connection, waiting_link);
+        if (peer_wants_input(connection->peer))
+            connection_read(connection);
+        connection_update(connection);
+        connections_service(connections);
+    }
 }
 
 bool connections_service(struct connections *connections)

@@ -20,6 +20,8 @@ struct connections {
     struct list all;
     struct list gathering; /* Those whose output waits a moment for more. */
     uv_timer_t gather_timer;
+    struct list waiting; /* Those that are slow to read, and have input. They take turns. */
+    bool is_fair;        /* If not, nobody waits. */
     uint8_t input[CONNECTION_READ_BYTES];
 };
 
@@ -30,6 +32,8 @@ void connections_open(struct connections *connections, uv_loop_t *loop);
 void connections_add(struct connections *connections, int fd, enum peer_role role,
                      const struct peer_identity *identity);
 
+/* Reads those that wait, for one turn's time. */
+void connections_take_turns(struct connections *connections);
 /* Writes to, watches or closes each connection whose peer has changed. Returns whether any had. */
 bool connections_service(struct connections *connections);
 void connections_close(struct connections *connections);

@@ -98,6 +98,7 @@ static void on_settle(uv_prepare_t *prepare)
 {
     struct server *server = prepare->data;
     struct engine *engine = server->connections.engine;
+    connections_take_turns(&server->connections);
     bool is_busy = engine_settle(engine);
     /* Writing and closing can let the engine move on. */
     is_busy |= connections_service(&server->connections);
@@ -163,6 +164,7 @@ struct server *server_start(uv_loop_t *loop, const struct server_settings *setti
 void server_configure(struct server *server, const struct server_settings *settings)
 {
     server->settings = *settings;
+    server->connections.is_fair = !settings->limits.lossless;
     const char *roots[SERVER_DEBUG_ROOTS_MAX];
     for (size_t i = 0; i < settings->debug_root_count; i++)
         roots[i] = settings->debug_roots[i];

@@ -1,0 +1,113 @@
+#include "engine/overflow.h"
+
+#include "proto/frames.h"
+
+/* Gaps of further threads are merged for each process. */
+enum { GAPS_BY_THREAD_MAX = 4096 };
+
+struct share {
+    size_t taken_bytes;
+    struct id_map gaps; /* By pid and tid, since a replay may have several pids. */
+};
+
+struct merged_gap {
+    uint32_t pid;
+    uint32_t tid;
+    unsigned causes;
+    uint64_t lost[GAP_CAUSE_COUNT];
+};
+
+void overflow_begin(struct overflow *overflow, size_t queued_bytes)
+{
+    if (overflow_is_on(overflow))
+        return;
+    overflow->resume_bytes = queued_bytes / 2 + 1;
+    overflow->spare_bytes = queued_bytes / 3;
+}
+
+static void gaps_forget(struct overflow *overflow, struct share *share)
+{
+    overflow->gap_count -= share->gaps.count;
+    quota_map_release(overflow->quota, &share->gaps);
+}
+
+void overflow_end(struct overflow *overflow)
+{
+    for (size_t i = 0; i < overflow->shares.capacity; i++)
+        if (overflow->shares.slots[i].value)
+            gaps_forget(overflow, overflow->shares.slots[i].value);
+    quota_map_release(overflow->quota, &overflow->shares);
+    overflow->resume_bytes = 0;
+}
+
+static struct share *share_of(struct overflow *overflow, uint32_t proc)
+{
+    struct share *share = id_map_get(&overflow->shares, proc);
+    if (!share) {
+        share = quota_alloc(overflow->quota, sizeof *share);
+        quota_map_put(overflow->quota, &overflow->shares, proc, share);
+    }
+    return share;
+}
+
+bool overflow_has_room(const struct overflow *overflow, uint32_t proc)
+{
+    const struct share *share = id_map_get(&overflow->shares, proc);
+    if (!share)
+        return overflow->spare_bytes > 0;
+    /* No row may pass a gap that is still to be written. */
+    return share->gaps.count == 0 && share->taken_bytes < overflow->spare_bytes / 2;
+}
+
+void overflow_take_room(struct overflow *overflow, uint32_t proc, size_t size_bytes)
+{
+    share_of(overflow, proc)->taken_bytes += size_bytes;
+    overflow->spare_bytes -=
+        size_bytes < overflow->spare_bytes ? size_bytes : overflow->spare_bytes;
+}
+
+void overflow_merge_gap(struct overflow *overflow, uint32_t proc, const struct gap *gap)
+{
+    struct share *share = share_of(overflow, proc);
+    uint64_t key = (uint64_t)gap->pid << 32 | gap->tid;
+    if (overflow->gap_count >= GAPS_BY_THREAD_MAX && !id_map_get(&share->gaps, key))
+        key = GAP_ANY_THREAD;
+    struct merged_gap *merged = id_map_get(&share->gaps, key);
+    if (!merged) {
+        merged = quota_alloc(overflow->quota, sizeof *merged);
+        *merged = (struct merged_gap){.pid = gap->pid, .tid = (uint32_t)key};
+        quota_map_put(overflow->quota, &share->gaps, key, merged);
+        overflow->gap_count++;
+    }
+    merged->causes |= 1U << gap->cause;
+    if (__builtin_add_overflow(merged->lost[gap->cause], gap->lost, &merged->lost[gap->cause]))
+        merged->lost[gap->cause] = GAP_LOST_UNKNOWN;
+}
+
+static void merged_gap_write(const struct merged_gap *merged, uint32_t proc, struct buffer *out)
+{
+    for (unsigned cause = 0; cause < GAP_CAUSE_COUNT; cause++) {
+        struct gap gap = {
+            .pid = merged->pid, .tid = merged->tid, .lost = merged->lost[cause], .cause = cause};
+        if (merged->causes & 1U << cause)
+            frame_write_gap(out, proc, &gap);
+    }
+}
+
+void overflow_write_gaps(struct overflow *overflow, uint32_t proc, struct buffer *out)
+{
+    struct share *share = id_map_get(&overflow->shares, proc);
+    if (!share)
+        return;
+    for (size_t i = 0; i < share->gaps.capacity; i++)
+        if (share->gaps.slots[i].value)
+            merged_gap_write(share->gaps.slots[i].value, proc, out);
+    gaps_forget(overflow, share);
+}
+
+void overflow_write_all_gaps(struct overflow *overflow, struct buffer *out)
+{
+    for (size_t i = 0; i < overflow->shares.capacity; i++)
+        if (overflow->shares.slots[i].value)
+            overflow_write_gaps(overflow, (uint32_t)overflow->shares.slots[i].id, out);
+}
