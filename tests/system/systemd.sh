@@ -10,7 +10,7 @@ chmod 755 "$root"
 
 depends=$(dpkg-deb --field "$package" Depends | sed -E 's/\([^)]*\)|\|[^,]*| //g')
 mmdebstrap --quiet --variant=essential \
-    --include="systemd,dbus,libpam-systemd,passwd,binutils,$depends" bookworm "$root"
+    --include="systemd,dbus,libpam-systemd,passwd,binutils,curl,nats-server,$depends" bookworm "$root"
 
 install -D "$package" "$root/test/xrayd.deb"
 install "$server" "$root/test/server"

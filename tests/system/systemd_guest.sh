@@ -204,6 +204,27 @@ the_user_units_serve_one_user() {
     systemctl stop server "user@$(id -u ann).service"
 }
 
+has_metrics() {
+    curl --silent http://127.0.0.1:9479/metrics | grep -q 'process="server",function="handle_request"'
+}
+
+the_fleet_services_see_every_user_through_their_group() {
+    sed -i 's/^admin_group.*/admin_group = xrayd-admin/' /etc/xrayd/xrayd.conf
+    systemctl reload xrayd
+    install -m 0600 /usr/share/xrayd/forward.env /etc/xrayd/
+    echo 'OPTIONS=--host guest --filter "duration > 1us"' >>/etc/xrayd/forward.env
+    systemctl start nats-server xrayd-metrics xrayd-forward
+    eventually has_metrics
+    as bob timeout 30 xrayctl subscribe --nats nats://127.0.0.1:4222 --view calls --count 1 \
+        --format json | grep '"type":"call","host":"guest"'
+    systemd-analyze security --threshold=15 xrayd-metrics.service xrayd-forward.service
+    systemctl stop xrayd-metrics xrayd-forward
+    [[ $(property Result xrayd-metrics) == success && $(property Result xrayd-forward) == success ]]
+    rm /etc/xrayd/forward.env
+    sed -i 's/^admin_group.*/admin_group = tracers/' /etc/xrayd/xrayd.conf
+    systemctl reload xrayd
+}
+
 purging_leaves_nothing() {
     systemctl start xrayd
     dpkg --purge xrayd
@@ -237,6 +258,7 @@ step times_are_unix_times
 step other_users_see_nothing_of_it
 step a_reload_admits_a_supplementary_group
 step a_bad_reload_fails_and_keeps_the_old_settings
+step the_fleet_services_see_every_user_through_their_group
 step a_stripped_program_is_named_from_the_debug_root
 step source_lines_are_read_inside_the_sandbox
 step a_killed_program_shows_the_calls_that_it_was_inside
