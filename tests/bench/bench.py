@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import file_speed
+import fleet_traffic
 import live_speed
 import program_cost
 from measure import Failure
@@ -19,7 +20,7 @@ BENCHMARKS = {benchmark.__name__.replace("_", "-"): benchmark for benchmark in (
     program_cost.lua_counts, program_cost.cost, program_cost.unobserved, program_cost.budget,
     file_speed.account, file_speed.stream, file_speed.text, file_speed.scale,
     file_speed.file_memory, live_speed.latency, live_speed.same_request,
-    live_speed.narrow_filters, live_speed.stalled)}
+    live_speed.narrow_filters, live_speed.stalled, fleet_traffic.fleet)}
 
 EXIT_WRONG, EXIT_USAGE, EXIT_MISSED = 1, 2, 3
 

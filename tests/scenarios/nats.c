@@ -1,5 +1,6 @@
 /* `xrayctl forward`, and views that read many hosts with --nats. */
 #include <string.h>
+#include <unistd.h>
 
 #include "nats/bus.h"
 
@@ -201,4 +202,34 @@ TEST(the_dashboard_shows_hosts_side_by_side)
     json_t *processes = json_object_get(json_object_get(view, "processes"), "rows");
     ck_assert_uint_eq(rows_count(processes, "{'host':'alpha','calls':60}"), 1);
     ck_assert_uint_eq(rows_count(processes, "{'host':'beta','calls':24}"), 1);
+}
+
+TEST(top_merges_hosts)
+{
+    struct bus bus = bus_start(NULL);
+    struct host a = host_start(&bus, "alpha", "--functions", "work");
+    struct host b = host_start(&bus, "beta", "--functions", "work");
+    file_write_text("tmux.conf", "");
+    spawn("tmux", "-D", "-S", "tmux.sock", "-f", "tmux.conf");
+    WAIT_UNTIL(access("tmux.sock", F_OK) == 0);
+    output_of("tmux", "-S", "tmux.sock", "new-session", "-d", "-x", "140", "-y", "20", "xrayctl",
+              "top", "--nats", bus.url);
+    WAIT_UNTIL(strstr(output_of("tmux", "-S", "tmux.sock", "capture-pane", "-p"), "2 processes"));
+    errands_do(a.errands, "work 700");
+    errands_do(b.errands, "work 77");
+    WAIT_UNTIL(strstr(output_of("tmux", "-S", "tmux.sock", "capture-pane", "-p"), " 777 "));
+}
+
+TEST(a_late_reader_learns_which_functions_are_muted)
+{
+    struct bus bus = bus_start(NULL);
+    struct host host = host_start(&bus, "a", "--budget", "2%", "--functions", "step");
+    WAIT_UNTIL((errands_do(host.errands, "work 1000000"),
+                strstr(process_errors(host.forwarder), "muted by the budget")));
+    struct process *early = reader_start(&bus, "account");
+    process_wait_row(early, "{'type':'muted'}");
+    struct process *late = reader_start(&bus, "account");
+    process_wait_row(late, "{'type':'muted','host':'a','functions':['step']}");
+    ck_assert_int_eq(process_stop(early), 0);
+    only_row(early, "{'type':'muted'}");
 }

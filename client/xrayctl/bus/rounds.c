@@ -31,7 +31,7 @@ bool rounds_is_due(const struct rounds *rounds, size_t hosts)
     if (hosts == 0)
         return elapsed_ms >= rounds->length_ms;
     if (rounds->hosts_done >= hosts)
-        return elapsed_ms >= rounds->length_ms / 2;
+        return elapsed_ms >= rounds->length_ms - rounds->length_ms / 10;
     return elapsed_ms >= rounds->length_ms + rounds->length_ms / 2;
 }
 

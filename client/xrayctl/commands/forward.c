@@ -221,7 +221,7 @@ static int run(int argc, char **argv)
          .parse = option_text,
          .target = &settings.host},
         {.name = "view",
-         .help = "Repeatable (stats, and calls with --filter or " DEFAULT_CALLS ")",
+         .help = "What to publish, repeatable (stats, and calls with " DEFAULT_CALLS ")",
          .parse = option_view,
          .target = &settings.views,
          .choices = view_names},
