@@ -86,8 +86,9 @@ static void process_end(void *argument)
 {
     struct process *process = argument;
     if (process_is_running(process)) {
-        kill(process->pid, is_product(process->name) ? SIGTERM : SIGKILL);
+        /* A later SIGCONT could cancel the stop that LeakSanitizer waits for at exit. */
         kill(process->pid, SIGCONT);
+        kill(process->pid, is_product(process->name) ? SIGTERM : SIGKILL);
     }
     process_wait(process);
 }
