@@ -49,3 +49,4 @@ endfunction()
 
 add_tests(unit)
 add_tests(scenarios)
+add_subdirectory(fuzz)

@@ -1,0 +1,91 @@
+/* Whatever frames a subscriber is sent, it adds them up safely, and what it prints is JSON. */
+#include "fuzz.h"
+
+#include <jansson.h>
+
+#include "proto/utf8.h"
+#include "xrayctl/core/path_tree.h"
+#include "xrayctl/core/stats_table.h"
+#include "xrayctl/print/describe.h"
+#include "xrayctl/print/json_rows.h"
+
+struct viewer {
+    struct catalog catalog;
+    struct stats_table table;
+    struct path_tree tree;
+    struct buffer json;
+    struct buffer text;
+};
+
+static void show_rows(struct viewer *viewer, struct process *process, const struct frame *frame)
+{
+    if (frame->type == FRAME_STATS || frame->type == FRAME_MUTED)
+        stats_table_add(&viewer->table, process, frame);
+    if (frame->type == FRAME_PATHS)
+        path_tree_add(&viewer->tree, process, frame);
+    for (size_t i = 0; frame->type == FRAME_CALLS && i < frame->count; i++)
+        json_row_call(&viewer->json, process, frame, &frame->calls[i]);
+    for (size_t i = 0; frame->type == FRAME_RECORDS && i < frame->count;)
+        i = json_rows_records(&viewer->json, process, frame, i);
+}
+
+static void show(struct viewer *viewer, const struct frame *frame)
+{
+    struct process *process = NULL;
+    REQUIRE(catalog_update(&viewer->catalog, frame, &process));
+    if (frame->type == FRAME_GAP || frame->type == FRAME_MUTED || frame->type == FRAME_PROCESS)
+        json_row_notice(&viewer->json, process, frame);
+    if (frame->type == FRAME_GAP || frame->type == FRAME_MUTED || frame->type == FRAME_WARNING)
+        describe_notice(&viewer->text, process, frame);
+    if (process)
+        show_rows(viewer, process, frame);
+    if (process && process->facts.ended)
+        catalog_remove(&viewer->catalog, process);
+}
+
+static void check_json_lines(struct bytes lines)
+{
+    while (lines.size > 0) {
+        const uint8_t *end = memchr(lines.data, '\n', lines.size);
+        REQUIRE(end);
+        struct bytes line = bytes_take(&lines, (size_t)(end + 1 - lines.data));
+        json_error_t error;
+        json_t *row = json_loadb((const char *)line.data, line.size,
+                                 JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &error);
+        /* That is JSON too, but Jansson cannot hold it. */
+        REQUIRE(row || json_error_code(&error) == json_error_null_byte_in_key);
+        json_decref(row);
+    }
+}
+
+static void finish(struct viewer *viewer)
+{
+    stats_table_sort(&viewer->table, STATS_P99);
+    check_json_lines((struct bytes){viewer->json.data, viewer->json.size});
+    REQUIRE(utf8_valid(viewer->text.data, viewer->text.size));
+    for (size_t i = 0; i < viewer->text.size; i++)
+        REQUIRE(viewer->text.data[i] >= ' ');
+    catalog_release(&viewer->catalog);
+    stats_table_release(&viewer->table);
+    path_tree_release(&viewer->tree);
+    buffer_release(&viewer->json);
+    buffer_release(&viewer->text);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    struct viewer viewer = {0};
+    struct frame_reader *reader = frame_reader_new();
+    for (struct bytes rest = {bytes, size}; rest.size > 0 && !frame_reader_fault(reader);) {
+        struct bytes piece = bytes_take(&rest, 1 + size % 251);
+        memcpy(frame_reader_reserve(reader, piece.size), piece.data, piece.size);
+        frame_reader_commit(reader, piece.size);
+        for (const struct frame *frame; (frame = frame_reader_next(reader));) {
+            if (frame_reader_rows(reader))
+                show(&viewer, frame);
+        }
+    }
+    frame_reader_free(reader);
+    finish(&viewer);
+    return 0;
+}

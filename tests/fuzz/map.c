@@ -1,0 +1,39 @@
+/* An ELF file, a map section or a YAML map gives names in UTF-8, or a reason why not. */
+#include "fuzz.h"
+
+#include <unistd.h>
+
+#include "proto/utf8.h"
+#include "rig/rig.h"
+#include "symbols/reading.h"
+
+static void check_listing(const struct listing *listing)
+{
+    REQUIRE(utf8_valid(listing->message, strlen(listing->message)));
+    if (listing->failed) {
+        REQUIRE(*listing->message);
+        return;
+    }
+    for (uint32_t i = 0; i < listing_count(listing); i++) {
+        uint32_t offset = listing_rows(listing)[i].text;
+        if (offset == 0)
+            continue;
+        REQUIRE(offset < listing->texts.size);
+        const char *text = (const char *)listing->texts.data + offset;
+        REQUIRE(utf8_valid(text, strlen(text)));
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
+{
+    int fd = rig_file(bytes, size);
+    struct symbols_request request = {.fds = &fd, .fd_count = 1, .memory_max_bytes = 4 << 20};
+    for (enum reading_task task = READING_NAMES; task <= READING_LINES; task++) {
+        struct listing listing = {0};
+        reading_run(task, &request, NULL, &listing);
+        check_listing(&listing);
+        listing_release(&listing);
+    }
+    close(fd);
+    return 0;
+}
