@@ -105,7 +105,7 @@ void listing_add_process(struct listing *listing, const struct process *process)
         return;
     struct buffer *frame = &process->peer->engine->scratch.frame;
     process_write_state(process, "started", frame);
-    buffer_append(frame, process->warnings.data, process->warnings.size);
+    process_write_warnings(process, frame);
     entry->frames = chunk_take(frame);
     listing->process_count++;
     for (unsigned object = 0; object < FDR_OBJECTS_MAX; object++)

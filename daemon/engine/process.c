@@ -176,16 +176,25 @@ void process_warn(struct process *process, const char *code, const char *format,
     char text[sizeof message];
     utf8_copy(text, sizeof text, message, strlen(message));
 
-    struct buffer *frame = frame_of(process);
     struct buffer *kept = &process->warnings;
-    frame_write_warning(frame, process->origin, code, text);
     if (kept->size >= WARNINGS_KEPT_BYTES ||
-        (kept->size > 0 && memmem(kept->data, kept->size, frame->data, frame->size))) {
-        buffer_clear(frame);
+        (kept->size > 0 && memmem(kept->data, kept->size, text, strlen(text) + 1)))
         return;
-    }
-    buffer_append(kept, frame->data, frame->size);
+    buffer_append(kept, code, strlen(code) + 1);
+    buffer_append(kept, text, strlen(text) + 1);
+    memory_require(!kept->failed);
+    frame_write_warning(frame_of(process), process->origin, code, text);
     broadcast(process);
+}
+
+void process_write_warnings(const struct process *process, struct buffer *out)
+{
+    for (size_t at = 0; at < process->warnings.size;) {
+        const char *code = (const char *)process->warnings.data + at;
+        const char *text = code + strlen(code) + 1;
+        frame_write_warning(out, process->origin, code, text);
+        at += strlen(code) + 1 + strlen(text) + 1;
+    }
 }
 
 static void misfit_report(struct process *process)

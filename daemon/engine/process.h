@@ -31,7 +31,7 @@ struct process {
     struct functions functions;
     struct id_map thread_names;
     struct id_map event_types;
-    struct buffer warnings; /* As frames, for those who come later. */
+    struct buffer warnings; /* Each code and text, terminated, for those who come later. */
     bool misfit_reported;
 
     struct list taps;
@@ -88,6 +88,7 @@ size_t process_memory_cap_bytes(const struct process *process);
 /* Append frames: its `process` frame alone, or all that a new subscriber needs but for names. */
 void process_write_state(const struct process *process, const char *state, struct buffer *out);
 void process_write_introduction(const struct process *process, struct buffer *out);
+void process_write_warnings(const struct process *process, struct buffer *out);
 
 static inline bool process_is_replay(const struct process *process)
 {

@@ -11,7 +11,7 @@ void status_send_processes(struct subscriber *subscriber)
         if (!peer_may_see(&subscriber->peer.identity, process->peer->identity.uid))
             continue;
         process_write_state(process, "started", &engine->scratch.frame);
-        buffer_append(&engine->scratch.frame, process->warnings.data, process->warnings.size);
+        process_write_warnings(process, &engine->scratch.frame);
         subscriber_send_frame(subscriber);
     }
 }

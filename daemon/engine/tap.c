@@ -114,7 +114,7 @@ void tap_write_introduction(const struct tap *tap, struct buffer *out)
     process_write_introduction(process, out);
     if (!lens)
         return;
-    buffer_append(out, process->warnings.data, process->warnings.size);
+    process_write_warnings(process, out);
     if (query_has_globs(&tap->feed->query) && lens->wanted_count == 0 &&
         functions_count(&process->functions) > 0)
         frame_write_warning(out, process->origin, "no-match",

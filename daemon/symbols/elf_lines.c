@@ -117,6 +117,27 @@ static void survey_apply(const struct survey *survey, struct listing *listing)
     }
 }
 
+/* libdw 0.188 reads past the end of one that is not. It has inflated them by now. */
+static bool strings_are_terminated(Elf *elf)
+{
+    size_t names;
+    if (elf_getshdrstrndx(elf, &names) != 0)
+        return false;
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+        GElf_Shdr header;
+        const char *name =
+            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
+        if (!name || strstr(name, "_offsets") ||
+            !(strstr(name, "debug_str") || strstr(name, "debug_line_str")))
+            continue;
+        const Elf_Data *data = elf_rawdata(section, NULL);
+        if (data && data->d_buf && data->d_size > 0 &&
+            ((const char *)data->d_buf)[data->d_size - 1] != '\0')
+            return false;
+    }
+    return true;
+}
+
 void elf_lines_fill(Elf *elf, struct listing *listing)
 {
     struct survey survey = {0};
@@ -124,7 +145,7 @@ void elf_lines_fill(Elf *elf, struct listing *listing)
         return;
     survey.places = calloc(listing_count(listing), sizeof *survey.places);
     Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
-    if (survey.places && dwarf) {
+    if (survey.places && dwarf && strings_are_terminated(elf)) {
         survey_units(&survey, dwarf);
         survey_apply(&survey, listing);
     } else {

@@ -63,7 +63,9 @@ static void *block_make(struct listing *listing, size_t item_bytes, const char *
         listing_fail(listing, "out of memory");
         return NULL;
     }
-    *texts = memcpy(block + items_bytes, listing->texts.data, listing->texts.size);
+    *texts = block + items_bytes;
+    if (listing->texts.size > 0)
+        memcpy(block + items_bytes, listing->texts.data, listing->texts.size);
     return block;
 }
 

@@ -1,4 +1,4 @@
-"""Writes each fuzz target's first inputs into FOLDER/TARGET, and one dictionary: seeds.py FOLDER."""
+"""seeds.py FOLDER: writes each fuzz target's first inputs, and one dictionary for all."""
 
 import json
 import re
@@ -128,7 +128,8 @@ def map_inputs(folder: Path) -> list[bytes]:
     binary, section = folder / "map.so", folder / "map.section"
     subprocess.run(
         ["clang-19", "-xc++", "-", "-g", "-shared", "-fPIC", "-nostdlib", "-fxray-instrument",
-         "-fxray-instruction-threshold=1", "-fno-xray-link-deps", "-Wl,-N,--build-id", "-o", binary],
+         "-fxray-instruction-threshold=1", "-fno-xray-link-deps", "-o", binary,
+         "-Wl,--build-id,-z,noseparate-code,-z,norelro"],
         input=b"namespace n { int f(int x) { return x; } } extern \"C\" void g() {}", check=True)
     subprocess.run(["objcopy", "-Obinary", "-jxray_instr_map", binary, section], check=True)
     return [MAP, b"\xef\xbb\xbf" + MAP.replace(b"\n", b" # c\r\n"), binary.read_bytes(),

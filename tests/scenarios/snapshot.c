@@ -225,3 +225,13 @@ TEST(a_file_gives_the_seconds_around_a_match_or_before_its_end)
     process_expect_exit(
         spawn("xrayctl", "snapshot", "--file", "t.xray", "--when", "durat > 1", "-o", "no"), 2);
 }
+
+TEST(a_snapshots_warnings_come_under_its_own_proc)
+{
+    daemon_start(NULL);
+    struct peer *viewer = peer_subscribe("{'op':'subscribe','view':'snapshot'}");
+    run("xrayctl", "send", source_path("tests/traces/fdr-typed-cut.clang19.xray"));
+    peer_send(viewer, "{'op':'finish'}");
+    int64_t proc = row_int(peer_wait_frame(viewer, "{'type':'snapshot'}"), "proc");
+    ck_assert_int_eq(row_int(peer_wait_frame(viewer, "{'type':'warning'}"), "proc"), proc);
+}

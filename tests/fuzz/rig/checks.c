@@ -8,10 +8,11 @@ static void check_order(struct rig_peer *subscriber, const struct frame *frame)
 {
     REQUIRE(!subscriber->has_ended && frame->type != FRAME_UNKNOWN);
     subscriber->has_ended = frame->type == FRAME_END || frame->type == FRAME_ERROR;
-    if (frame->proc >= RIG_PROCESSES)
+    if (frame->proc >= RIG_PROCESSES || frame->type == FRAME_SNAPSHOT)
         return;
     uint8_t *state = &subscriber->process_states[frame->proc];
-    REQUIRE(*state == RUNNING || (*state == UNSEEN && frame->type == FRAME_PROCESS));
+    bool stands_alone = frame->type == FRAME_PROCESS || frame->type == FRAME_WARNING;
+    REQUIRE(*state == RUNNING || (*state == UNSEEN && stands_alone));
     if (frame->type == FRAME_PROCESS)
         *state = frame->process.ended ? ENDED : RUNNING;
 }

@@ -105,6 +105,20 @@ TEST(lines_outlast_a_deployment_but_not_a_rewrite)
     ck_assert_ptr_null(symbols_find_lines(rewritten));
 }
 
+static const char *const STRING_SECTIONS[] = {".debug_str", ".debug_line_str"};
+
+TEST_EACH(debug_strings_that_lack_their_end_are_not_read, STRING_SECTIONS)
+{
+    const char *section = test_format("%s=strings", STRING_SECTIONS[_i]);
+    output_of("objcopy", "--dump-section", section, names_build(.flags = ARGS("-pie")), "app");
+    size_t size;
+    char *strings = file_read("strings", &size);
+    strings[size - 1] = 'x';
+    file_write("strings", strings, size);
+    output_of("objcopy", "--update-section", section, "app");
+    ck_assert_ptr_null(symbols_find_lines(load("app")));
+}
+
 static int opens_watch(const char *path)
 {
     int watch = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
