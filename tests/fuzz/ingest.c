@@ -12,8 +12,8 @@ enum { PRODUCERS = 3, ALL = PRODUCERS, SOME, FIRST_OTHER };
 
 static const char *const requests[] = {
     "{\"op\":\"subscribe\",\"view\":\"calls\"}",
-    "{\"op\":\"subscribe\",\"view\":\"stats\",\"interval_ms\":100,\"paths\":true,\"slowest\":true,"
-    "\"events\":2,\"budget\":2}",
+    "{\"op\":\"subscribe\",\"view\":\"stats\",\"interval_ms\":100,\"paths\":true,\"budget\":2}",
+    "{\"op\":\"subscribe\",\"view\":\"stats\",\"interval_ms\":100,\"slowest\":true,\"events\":2}",
     "{\"op\":\"subscribe\",\"view\":\"stats\",\"interval_ms\":0,\"by_thread\":true,\"skip\":\"b*"
     "\"}",
     "{\"op\":\"subscribe\",\"view\":\"calls\",\"filter\":\"data.k==1||stack~'a*'&&self>1us\"}",
@@ -26,7 +26,7 @@ static const char *const requests[] = {
     "{\"op\":\"finish\"}",
 };
 
-enum { REQUESTS = sizeof requests / sizeof *requests, EARLY_REQUESTS = 5 };
+enum { REQUESTS = sizeof requests / sizeof *requests, EARLY_REQUESTS = 6 };
 
 static struct limits limits_from(uint8_t settings)
 {

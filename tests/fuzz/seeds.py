@@ -28,7 +28,7 @@ REQUESTS: list[dict[str, object]] = [
     {"op": "subscribe", "view": "stats", "interval_ms": 100, "by_thread": True, "paths": True,
      "slowest": True, "events": 3},
     {"op": "subscribe", "view": "snapshot", "filter": "duration > 1ms", "last_ms": 10},
-    *({"op": op} for op in ("ps", "functions", "status", "snapshot")),
+    {"op": "ps"}, {"op": "functions"}, {"op": "status"}, {"op": "snapshot"},
 ]
 
 # The actions of ingest.c, and the types of messages.
@@ -86,7 +86,7 @@ def ingest_inputs() -> list[bytes]:
     busy = (function(0, 2) + function(1, 2)) * 100 + note(2, 3)
     scripts = [
         live_steps([bytes([END_INPUT])]),
-        live_steps([*(bytes([SUBSCRIBE, 5 + i, 5 + i]) for i in range(5)), bytes([ANSWER])]),
+        live_steps([*(bytes([SUBSCRIBE, 6 + i, 6 + i]) for i in range(5)), bytes([ANSWER])]),
         live_steps([
             bytes([STALL, 0]), message(DATA, "IIQ", 0, 0, 4, rest=busy),
             message(USAGE, "QQII", 10**9, 1, 10**9, 0), bytes([TICK, 99]), bytes([LEAVE, 1]),
@@ -118,9 +118,9 @@ def frame_inputs() -> list[bytes]:
         "status": {"version": "1", "protocol": 1, "uptime_ms": 1, "counters": {"a": 1}},
         "end": {"delivered": 1, "filtered": 0, "lost": 0},
     }
-    origin = {"proc": 1, "pid": 7, "tid": 7}
+    origin: dict[str, object] = {"proc": 1, "pid": 7, "tid": 7}
     process = {"type": "process", **origin, "uid": 0, "name": "app", "state": "started"}
-    singles = [pack({"type": kind, **origin, **keys}) for kind, keys in frames.items()]
+    singles = [pack(dict(origin | keys, type=kind)) for kind, keys in frames.items()]
     return [pack(process) + chosen for chosen in [*singles, b"".join(singles)]]
 
 
