@@ -10,15 +10,29 @@ enum action { SEND, MESSAGE, ATTACH, ANSWER, END_INPUT, TICK, SUBSCRIBE, STALL, 
 enum { LOSSLESS = 1 << 0, CRAMPED = 1 << 1, RECORDER = 1 << 2 };
 enum { PRODUCERS = 3, ALL = PRODUCERS, SOME, FIRST_OTHER };
 
+#define SUBSCRIPTION(...) ("{\"op\":\"subscribe\"," #__VA_ARGS__ "}")
+
 static const char *const requests[] = {
-    "{\"op\":\"subscribe\",\"view\":\"calls\"}",
-    "{\"op\":\"subscribe\",\"view\":\"stats\",\"interval_ms\":100,\"paths\":true,\"budget\":2}",
-    "{\"op\":\"subscribe\",\"view\":\"stats\",\"interval_ms\":100,\"slowest\":true,\"events\":2}",
-    "{\"op\":\"subscribe\",\"view\":\"stats\",\"interval_ms\":0,\"by_thread\":true,\"skip\":\"b*"
-    "\"}",
-    "{\"op\":\"subscribe\",\"view\":\"calls\",\"filter\":\"data.k==1||stack~'a*'&&self>1us\"}",
-    "{\"op\":\"subscribe\",\"view\":\"snapshot\",\"filter\":\"duration>1ms\"}",
-    "{\"op\":\"subscribe\",\"functions\":\"a*\",\"budget\":1}",
+    SUBSCRIPTION("view"
+                 : "calls"),
+    SUBSCRIPTION("view"
+                 : "stats", "interval_ms" : 100, "paths"
+                 : true, "budget" : 2),
+    SUBSCRIPTION("view"
+                 : "stats", "interval_ms" : 100, "slowest"
+                 : true, "events" : 2),
+    SUBSCRIPTION("view"
+                 : "stats", "interval_ms" : 0, "by_thread"
+                 : true, "skip"
+                 : "b*"),
+    SUBSCRIPTION("view"
+                 : "calls", "filter"
+                 : "data.k == 1 || stack ~ 'a*' && self > 1us"),
+    SUBSCRIPTION("view"
+                 : "snapshot", "filter"
+                 : "duration > 1ms"),
+    SUBSCRIPTION("functions"
+                 : "a*", "budget" : 1),
     "{\"op\":\"functions\"}",
     "{\"op\":\"snapshot\"}",
     "{\"op\":\"ps\"}",

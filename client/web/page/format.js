@@ -45,6 +45,18 @@ export function formatDuration(ns, ticks) {
 }
 
 /**
+ * @param {number} ms
+ * @returns {string} Such as "1 min 7 s".
+ */
+export function formatSpan(ms) {
+  const seconds = Math.round(ms / 1000);
+  const minutes = Math.floor(seconds / 60);
+  if (minutes >= 60) return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  if (minutes > 0) return `${minutes} min ${seconds % 60} s`;
+  return ms >= 1000 ? `${seconds} s` : `${ms} ms`;
+}
+
+/**
  * @param {number} unixMs
  * @returns {string} The local time of day, to the second.
  */

@@ -1,7 +1,7 @@
 /** The side of the page: the source, the totals, and the processes to choose from. */
 
 import { byId, element, fact, fill, syncList, titled } from "./dom.js";
-import { formatClock, formatCompact, formatCount, formatDuration } from "./format.js";
+import { formatClock, formatCompact, formatCount, formatSpan } from "./format.js";
 
 /** @typedef {import("./api.js").View} View */
 /** @typedef {import("./api.js").Query} Query */
@@ -33,10 +33,9 @@ function renderTotals({ source, span, losses }) {
   const lost = losses.reduce((sum, loss) => sum + loss.lost, 0);
   const uncounted = losses.some((loss) => loss.uncounted);
   const counted = formatCount(lost) + (uncounted ? "+" : "");
-  const spanNs = (span.end_ms - span.start_ms) * 1e6;
   fill(
     byId("totals"),
-    source.timed && fact("Covering", formatDuration(spanNs, false)),
+    source.timed && fact("Covering", formatSpan(span.end_ms - span.start_ms)),
     fact("Calls", formatCount(span.calls)),
     fact("Functions", formatCount(span.functions)),
     fact("Events", formatCount(span.events)),
