@@ -6,6 +6,9 @@ add_subdirectory(symbols)
 add_part(engine engine)
 target_link_libraries(part_engine PUBLIC part_proto part_filter part_symbols)
 
+# GCC packs the fields of small structs into vectors, which costs the hot loops more than it saves.
+target_compile_options(part_engine PRIVATE -fno-tree-slp-vectorize)
+
 add_part(shell shell)
 target_link_libraries(part_shell PUBLIC part_engine PkgConfig::SHELL)
 

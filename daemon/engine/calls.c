@@ -3,12 +3,15 @@
 /* Steps that a batch may spend looking for the frames of exits that do not match the innermost. */
 enum { SEARCH_STEPS = 4 * CALL_DEPTH_MAX, SEARCH_STEPS_PER_RECORD = 64 };
 
+_Static_assert(RECORD_TAIL_EXIT - RECORD_EXIT == CALL_TAIL_CALL - CALL_RETURN && CALL_RETURN == 0,
+               "the fast path takes a call's end from the kind of its exit");
+
 /* A batch while it is being built: the tops of its arrays. */
 struct pairing {
     struct open_call *top;
     struct call *next_call;
     uint32_t frame_count;
-    uint64_t now_ns;
+    uint64_t now_ticks;
 };
 
 static struct pairing pairing_load(struct call_batch *batch, const struct call_stack *stack)
@@ -29,7 +32,7 @@ static struct pairing pairing_load(struct call_batch *batch, const struct call_s
     batch->event_count = stack->event_count;
     batch->events_forgotten = stack->events_logged - stack->event_count;
     return (struct pairing){&batch->open[stack->depth], batch->calls, stack->depth + 1,
-                            stack->now_ns};
+                            stack->now_ticks};
 }
 
 /* What all frames have in common until the next event. */
@@ -51,21 +54,29 @@ static inline void call_open(struct pairing *pairing, struct call_batch *batch,
     frame->parent = pairing->top->frame;
     memcpy(&frame->events_before, &blank->events_before,
            offsetof(struct call_frame, arg0) - offsetof(struct call_frame, events_before));
-    *++pairing->top = (struct open_call){pairing->now_ns, 0, slot, pairing->frame_count++};
+    *++pairing->top = (struct open_call){pairing->now_ticks, 0, slot, pairing->frame_count++};
 }
 
-static inline void call_close(struct pairing *pairing, struct open_call *open, size_t event_count,
-                              enum call_end end)
+static inline void call_add(struct pairing *pairing, const struct open_call *open,
+                            uint64_t duration_ns, size_t event_count, enum call_end end)
 {
-    uint64_t duration_ns = pairing->now_ns - open->start_ns;
     struct call *call = pairing->next_call++;
     call->duration_ns = duration_ns;
-    call->self_ns = duration_ns > open->callees_ns ? duration_ns - open->callees_ns : 0;
+    call->self_ns = duration_ns - open->callees_ns;
     call->slot = open->slot;
-    call->frame = (uint16_t)open->frame;
+    call->frame = open->frame;
     call->events_end = (uint16_t)event_count;
     call->end = (uint8_t)end;
-    open[-1].callees_ns += duration_ns;
+}
+
+/* Rounding down keeps the callees' sum within their caller's duration. */
+static inline void call_close(struct pairing *pairing, const struct timebase *timebase,
+                              size_t event_count, enum call_end end)
+{
+    const struct open_call *open = pairing->top--;
+    uint64_t duration_ns = timebase_span_ns(timebase, pairing->now_ticks - open->start_ticks);
+    call_add(pairing, open, duration_ns, event_count, end);
+    pairing->top->callees_ns += duration_ns;
 }
 
 /*
@@ -73,7 +84,7 @@ static inline void call_close(struct pairing *pairing, struct open_call *open, s
  * that is anything else. Returns how many it took.
  */
 __attribute__((noinline)) static size_t plain_run_pair(const struct call_tracker *tracker,
-                                                       struct pairing *state, uint64_t skew_ns,
+                                                       struct pairing *state, uint64_t skew_ticks,
                                                        const struct record *records,
                                                        const uint32_t *slots, size_t count)
 {
@@ -87,17 +98,17 @@ __attribute__((noinline)) static size_t plain_run_pair(const struct call_tracker
     for (; i < count; i++) {
         const struct record *record = &records[i];
         uint32_t slot = slots[i];
-        uint64_t now_ns = timebase_span_ns(&timebase, record->tsc) + skew_ns;
-        if (now_ns < pairing.now_ns)
+        uint64_t now_ticks = record->tsc + skew_ticks;
+        if (now_ticks < pairing.now_ticks)
             break;
-        if (record->kind == RECORD_ENTER && selected[slot]) {
-            pairing.now_ns = now_ns;
+        /* The kind and the mark of an unwound frame, in one comparison. */
+        unsigned shape = record->kind | (unsigned)record->unwound << 8;
+        if (shape == RECORD_ENTER && selected[slot]) {
+            pairing.now_ticks = now_ticks;
             call_open(&pairing, batch, &blank, record->tsc, slot);
-        } else if ((record->kind == RECORD_EXIT || record->kind == RECORD_TAIL_EXIT) &&
-                   slot == pairing.top->slot && !record->unwound) {
-            pairing.now_ns = now_ns;
-            call_close(&pairing, pairing.top--, blank.first_event,
-                       record->kind == RECORD_EXIT ? CALL_RETURN : CALL_TAIL_CALL);
+        } else if (shape - RECORD_EXIT <= CALL_TAIL_CALL && slot == pairing.top->slot) {
+            pairing.now_ticks = now_ticks;
+            call_close(&pairing, &timebase, blank.first_event, shape - RECORD_EXIT);
         } else if (selected[slot] || slot == 0) {
             break;
         }
@@ -110,11 +121,17 @@ __attribute__((noinline)) static size_t plain_run_pair(const struct call_tracker
  * Ends a call from under others, which live on: they belong to another coroutine. They get new
  * frames while there is room, so that calls which have ended keep the stack that they had.
  */
-static void call_close_beneath(struct pairing *pairing, struct call_batch *batch,
+static void call_close_beneath(const struct call_tracker *tracker, struct pairing *pairing,
                                struct open_call *open, enum call_end end)
 {
-    open->callees_ns += pairing->now_ns - open[1].start_ns;
-    call_close(pairing, open, batch->event_count, end);
+    struct call_batch *batch = tracker->batch;
+    uint64_t duration_ns =
+        timebase_span_ns(&tracker->timebase, pairing->now_ticks - open->start_ticks);
+    /* The rest reaches the caller when the calls above end. */
+    uint64_t own_ns = timebase_span_ns(&tracker->timebase, open[1].start_ticks - open->start_ticks);
+    open->callees_ns += duration_ns - own_ns;
+    open[-1].callees_ns += own_ns;
+    call_add(pairing, open, duration_ns, batch->event_count, end);
 
     bool has_room =
         pairing->frame_count + (pairing->top - open) + RECORD_BATCH_MAX <= CALL_FRAMES_MAX;
@@ -138,24 +155,24 @@ static struct open_call *open_call_find(const struct pairing *pairing, uint32_t 
     return open->slot == slot ? open : NULL;
 }
 
-/* `previous_ns` is when the thread was last seen before this exit. */
+/* `previous_ticks` is when the thread was last seen before this exit. */
 static void exit_pair(const struct call_tracker *tracker, struct pairing *pairing,
-                      const struct record *record, struct open_call *open, uint64_t previous_ns)
+                      const struct record *record, struct open_call *open, uint64_t previous_ticks)
 {
     struct call_batch *batch = tracker->batch;
     enum call_end end = record->unwound                    ? CALL_UNWOUND
                         : record->kind == RECORD_TAIL_EXIT ? CALL_TAIL_CALL
                                                            : CALL_RETURN;
     if (open != pairing->top && !tracker->infers_unwinding) {
-        call_close_beneath(pairing, batch, open, end);
+        call_close_beneath(tracker, pairing, open, end);
         return;
     }
-    uint64_t now_ns = pairing->now_ns;
-    pairing->now_ns = previous_ns;
+    uint64_t now_ticks = pairing->now_ticks;
+    pairing->now_ticks = previous_ticks;
     while (pairing->top != open)
-        call_close(pairing, pairing->top--, batch->event_count, CALL_UNWOUND);
-    pairing->now_ns = now_ns;
-    call_close(pairing, pairing->top--, batch->event_count, end);
+        call_close(pairing, &tracker->timebase, batch->event_count, CALL_UNWOUND);
+    pairing->now_ticks = now_ticks;
+    call_close(pairing, &tracker->timebase, batch->event_count, end);
 }
 
 static void entry_pair(const struct call_tracker *tracker, struct pairing *pairing,
@@ -171,14 +188,13 @@ static void entry_pair(const struct call_tracker *tracker, struct pairing *pairi
     }
 }
 
-static void time_advance(const struct call_tracker *tracker, struct call_stack *stack,
-                         struct pairing *pairing, uint64_t tsc)
+static void time_advance(struct call_stack *stack, struct pairing *pairing, uint64_t tsc)
 {
-    uint64_t now_ns = timebase_span_ns(&tracker->timebase, tsc) + stack->skew_ns;
-    if (now_ns < pairing->now_ns)
-        stack->skew_ns += pairing->now_ns - now_ns;
+    uint64_t now_ticks = tsc + stack->skew_ticks;
+    if (now_ticks < pairing->now_ticks)
+        stack->skew_ticks += pairing->now_ticks - now_ticks;
     else
-        pairing->now_ns = now_ns;
+        pairing->now_ticks = now_ticks;
 }
 
 static struct pairing records_pair(const struct call_tracker *tracker, struct call_stack *stack,
@@ -189,7 +205,7 @@ static struct pairing records_pair(const struct call_tracker *tracker, struct ca
     size_t steps_left = SEARCH_STEPS + SEARCH_STEPS_PER_RECORD * records->count;
 
     for (size_t i = 0;; i++) {
-        i += plain_run_pair(tracker, &pairing, stack->skew_ns, records->records + i, slots + i,
+        i += plain_run_pair(tracker, &pairing, stack->skew_ticks, records->records + i, slots + i,
                             records->count - i);
         if (i == records->count)
             return pairing;
@@ -201,15 +217,15 @@ static struct pairing records_pair(const struct call_tracker *tracker, struct ca
         if (!tracker->selected[slots[i]])
             continue;
 
-        uint64_t previous_ns = pairing.now_ns;
-        time_advance(tracker, stack, &pairing, record->tsc);
+        uint64_t previous_ticks = pairing.now_ticks;
+        time_advance(stack, &pairing, record->tsc);
         if (record->kind == RECORD_ENTER || record->kind == RECORD_ENTER_ARG) {
             entry_pair(tracker, &pairing, records, record, slots[i]);
             continue;
         }
         struct open_call *open = open_call_find(&pairing, slots[i], &steps_left);
         if (open)
-            exit_pair(tracker, &pairing, record, open, previous_ns);
+            exit_pair(tracker, &pairing, record, open, previous_ticks);
     }
 }
 
@@ -293,7 +309,7 @@ size_t call_tracker_feed(const struct call_tracker *tracker, struct call_stack *
     struct pairing pairing = records_pair(tracker, stack, records, slots);
     pairing_deliver(tracker, &pairing);
 
-    stack->now_ns = pairing.now_ns;
+    stack->now_ticks = pairing.now_ticks;
     size_t forgotten = calls_save(tracker, stack, &pairing);
     events_save(stack, tracker->batch, tracker->quota);
     return forgotten;
@@ -303,11 +319,11 @@ void call_tracker_end_all(const struct call_tracker *tracker, struct call_stack 
                           enum call_end end, uint64_t tsc)
 {
     struct pairing pairing = pairing_load(tracker->batch, stack);
-    uint64_t end_ns = timebase_span_ns(&tracker->timebase, tsc) + stack->skew_ns;
-    if (end_ns > pairing.now_ns)
-        pairing.now_ns = end_ns;
+    uint64_t end_ticks = tsc + stack->skew_ticks;
+    if (end_ticks > pairing.now_ticks)
+        pairing.now_ticks = end_ticks;
     while (pairing.top != tracker->batch->open)
-        call_close(&pairing, pairing.top--, stack->event_count, end);
+        call_close(&pairing, &tracker->timebase, stack->event_count, end);
     pairing_deliver(tracker, &pairing);
     stack->depth = 0;
 }

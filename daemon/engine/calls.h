@@ -35,7 +35,7 @@ struct call_frame {
 };
 
 struct open_call {
-    uint64_t start_ns; /* On a clock of the thread's own, which never steps back. */
+    uint64_t start_ticks; /* On a clock of the thread's own, which never steps back. */
     uint64_t callees_ns;
     uint32_t slot;
     uint32_t frame;
@@ -51,7 +51,7 @@ struct call {
     uint64_t duration_ns;
     uint64_t self_ns;
     uint32_t slot;
-    uint16_t frame;
+    uint32_t frame;
     uint16_t events_end;
     uint8_t end; /* enum call_end */
 };
@@ -81,8 +81,8 @@ struct call_stack {
     uint32_t pid;
     uint32_t tid;
     uint32_t cpu;
-    uint64_t now_ns;
-    uint64_t skew_ns; /* How far its TSC has stepped back in all. */
+    uint64_t now_ticks;
+    uint64_t skew_ticks; /* How far its TSC has stepped back in all. */
     uint64_t events_logged;
     struct saved_call *calls;
     size_t depth;

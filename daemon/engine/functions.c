@@ -81,25 +81,34 @@ static uint32_t slot_find_slowly(struct functions *functions, const struct recor
     return *place;
 }
 
+/* Returns how many of the records, from the first on, are of functions that have a slot here. */
+static size_t known_slots_assign(const uint32_t *slot_of_id, size_t id_count,
+                                 const struct record *records, uint32_t *slots, size_t count)
+{
+    size_t i = 0;
+#pragma GCC unroll 4
+    for (; i < count; i++) {
+        uint32_t id = records[i].id;
+        if (__builtin_expect(id >= id_count || record_is_event(&records[i]) || slot_of_id[id] == 0,
+                             0))
+            break;
+        slots[i] = slot_of_id[id];
+    }
+    return i;
+}
+
 size_t functions_assign_slots(struct functions *functions, const struct record_batch *batch,
                               uint32_t *slots)
 {
-    const struct record *records = batch->records;
     size_t event_count = 0;
-    const uint32_t *low = functions->slot_of_low_id;
-    size_t low_count = functions->low_id_capacity;
-    for (size_t i = 0, count = batch->count; i < count; i++) {
-        const struct record *record = &records[i];
-        uint32_t slot = record->id < low_count && !record_is_event(record) ? low[record->id] : 0;
-        if (slot == 0) {
-            slot = slot_find_slowly(functions, record);
-            event_count += slot == 0;
-            low = functions->slot_of_low_id;
-            low_count = functions->low_id_capacity;
-        }
-        slots[i] = slot;
+    for (size_t i = 0;; i++) {
+        i += known_slots_assign(functions->slot_of_low_id, functions->low_id_capacity,
+                                batch->records + i, slots + i, batch->count - i);
+        if (i == batch->count)
+            return event_count;
+        slots[i] = slot_find_slowly(functions, &batch->records[i]);
+        event_count += slots[i] == 0;
     }
-    return event_count;
 }
 
 uint32_t functions_count(const struct functions *functions)

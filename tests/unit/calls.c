@@ -187,7 +187,7 @@ TEST(in_a_stock_trace_an_outer_exit_unwinds_the_frames_above_it)
 TEST(live_an_outer_exit_leaves_another_coroutines_frames_open)
 {
     assert_calls(false, "+a0 +b10 +c20 +d25 -d30 -b40 -c50 -a60",
-                 "abcd 5/5; ab 30/10; ac 30/25; a 60/0; ");
+                 "abcd 5/5; ab 30/10; ac 30/25; a 60/20; ");
 }
 
 TEST(a_call_has_the_events_logged_inside_it_and_its_callees)
