@@ -230,6 +230,20 @@ TEST(a_hundred_globs_choose_among_100000_functions)
     ck_assert_uint_eq(ledger->delivered, 11111 + 99);
 }
 
+TEST(the_processes_of_one_program_get_the_same_choice_of_functions)
+{
+    daemon_start(NULL);
+    struct process *loads[] = {load_start(0), load_start(0)};
+    WAIT_UNTIL(daemon_counter("producers") == COUNT_OF(loads));
+    struct ledger *ledger = ledger_subscribe("{'op':'subscribe','view':'calls','skip':'o*'}");
+    for (size_t i = 0; i < COUNT_OF(loads); i++) {
+        WAIT_UNTIL(patched_count(loads[i]->pid) == 1);
+        load_run(loads[i], "calls 10");
+    }
+    ledger_finish(ledger);
+    ck_assert_uint_eq(ledger->delivered, 10 * COUNT_OF(loads));
+}
+
 TEST(a_costly_filter_loses_its_own_rows_and_holds_nobody_up)
 {
     enum { EVENTS = 20000 };

@@ -1,5 +1,6 @@
 /* Whoever is too slow or too fast, the program goes on, others lose nothing, and the counts add up.
  */
+#include "support/activity.h"
 #include "support/ledger.h"
 #include "support/load.h"
 #include "support/mock.h"
@@ -151,6 +152,35 @@ TEST(a_flooder_loses_its_own_records_and_none_of_a_quiet_program)
     ck_assert_uint_eq(flood->delivered + flood->lost, 2 * FLOOD_ROUNDS * LOAD_RECORDS_PER_ROUND);
     ck_assert_uint_eq(ledger_find(ledger, quiet->pid)->delivered,
                       QUIET_STEPS * QUIET_ROUNDS * LOAD_RECORDS_PER_ROUND);
+}
+
+TEST(a_quiet_producer_is_read_ahead_of_many_that_flood)
+{
+    enum { FLOODERS = 40, CALLS = 2000 };
+    struct process *daemon = daemon_start(NULL);
+    struct peer *subscriber = peer_subscribe("{'op':'subscribe','filter':'func_id == 1'}");
+    /* These make each read slow. */
+    for (int i = 0; i < 32; i++)
+        peer_subscribe("{'op':'subscribe','view':'stats','interval_ms':0}");
+    struct peer *flooders[FLOODERS], *quiet = mock_start("quiet");
+    for (size_t i = 0; i < FLOODERS; i++)
+        flooders[i] = mock_start("flooder");
+    /* The first try shows who is slow. A read that is held up also looks so, hence the others. */
+    for (int tries = 0;; tries++) {
+        ck_assert_int_lt(tries, 10);
+        process_wait_asleep(daemon);
+        process_signal(daemon, SIGSTOP);
+        for (size_t i = 0; i < FLOODERS; i++)
+            mock_calls(flooders[i], CALLS, 10);
+        mock_calls(quiet, 1, 1);
+        process_signal(daemon, SIGCONT);
+        size_t place = 0;
+        for (size_t i = 0; i <= FLOODERS; i++)
+            place =
+                row_int(peer_wait_frame(subscriber, "{'type':'records'}"), "proc") == 1 ? i : place;
+        if (place < FLOODERS / 2)
+            break;
+    }
 }
 
 TEST(on_the_defaults_a_stalled_subscriber_keeps_the_daemon_under_64_mib)
