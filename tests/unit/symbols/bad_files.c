@@ -26,10 +26,11 @@ TEST(only_a_regular_file_is_read)
     assert_contains(load_error(file_open("empty")), "empty");
 }
 
-/* AddressSanitizer would end a reader whose malloc() has to fail. */
+/* A sanitizer would end a reader whose malloc() has to fail. */
 static void reader_allow_null(void)
 {
     ck_assert_int_eq(setenv("ASAN_OPTIONS", "allocator_may_return_null=1", 1), 0);
+    ck_assert_int_eq(setenv("TSAN_OPTIONS", "allocator_may_return_null=1", 1), 0);
 }
 
 static const char *const HUGE_STARTS[][2] = {

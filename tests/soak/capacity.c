@@ -1,0 +1,51 @@
+/* The sizes that one daemon is meant to hold, on its defaults and with real programs. */
+#include <stdio.h>
+
+#include "support/ledger.h"
+#include "support/load.h"
+#include "support/scenario.h"
+
+TEST(a_thousand_programs_reach_a_hundred_subscribers)
+{
+    enum { CHILDREN = 999, SUBSCRIBERS = 100, ROUNDS = 5 };
+    struct process *daemon = daemon_start(NULL);
+    struct ledger *ledgers[SUBSCRIBERS];
+    for (int i = 0; i < SUBSCRIBERS; i++)
+        ledgers[i] =
+            ledger_subscribe(test_format("{'op':'subscribe','view':'%s','filter':'tid != %d'}",
+                                         i % 2 ? "calls" : "records", -1U / 2 - i));
+    struct process *load = load_start_traced(0);
+    load_run(load, "children %d %d", CHILDREN, ROUNDS);
+    WAIT_UNTIL(daemon_counter("producers") == CHILDREN + 1);
+    WAIT_UNTIL(rows_count(processes_list(), "{'patched':0}") == 0);
+    process_expect_exit(load, 0);
+
+    for (int i = 0; i < SUBSCRIBERS; i++) {
+        ledger_read_ends(ledgers[i], CHILDREN + 1);
+        ledger_finish(ledgers[i]);
+        int rows_per_round = i % 2 ? LOAD_CALLS_PER_ROUND : LOAD_RECORDS_PER_ROUND;
+        ck_assert_uint_eq(ledgers[i]->delivered, CHILDREN * ROUNDS * rows_per_round);
+    }
+    printf("     the daemon had %zu KiB at most\n", process_memory_bytes(daemon, "VmHWM") >> 10);
+}
+
+TEST(a_program_with_100000_functions_has_them_all_named_and_counted)
+{
+    enum { FUNCTIONS = 100000 };
+    const char *program = program_build("wide.c", .flags = ARGS("-O0", "-g0", "-fuse-ld=lld"));
+    struct process *daemon = daemon_start(NULL);
+    struct process *wide = spawn(program);
+    WAIT_UNTIL(daemon_counter("producers") == 1);
+    struct ledger *some = ledger_subscribe("{'op':'subscribe','view':'calls','functions':'f*7'}");
+    WAIT_UNTIL(patched_count(wide->pid) == FUNCTIONS / 10);
+    struct ledger *stats = ledger_subscribe("{'op':'subscribe','view':'stats'}");
+    WAIT_UNTIL(patched_count(wide->pid) == FUNCTIONS);
+    assert_contains(output_of("xrayctl", "functions"), "f99999");
+    process_expect_exit(wide, 0);
+
+    ledger_read_ends(some, 1);
+    ck_assert_uint_eq(some->delivered, FUNCTIONS / 10);
+    ledger_read_ends(stats, 1);
+    ck_assert_uint_eq(stats->delivered, FUNCTIONS);
+    printf("     the daemon had %zu KiB at most\n", process_memory_bytes(daemon, "VmHWM") >> 10);
+}
