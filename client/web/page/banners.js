@@ -12,7 +12,7 @@ const CAUSES = {
   "subscriber-overflow": ["call", "xrayctl did not keep up"],
   damaged: ["record", "part of the trace is damaged"],
   limit: ["record", "a limit of the daemon was reached"],
-  disconnected: ["record", "the connection was down"],
+  disconnected: ["call", "the connection was down"],
 };
 
 /**

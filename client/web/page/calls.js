@@ -130,7 +130,10 @@ export function eventsPanel() {
     // xrayctl keeps only the latest events, so it is the page that holds them during a pause.
     if (until && frozen === `${until} ${process}`) return;
     frozen = `${until} ${process}`;
-    syncList(byId("events"), events, (event) => titled(eventLine(event), event.origin));
+    syncList(byId("events"), events, (event) => {
+      const time = event.time.replace(/(\.\d{3})\d+$/, "$1");
+      return titled(eventLine({ ...event, time }), event.origin);
+    });
     const sampled = span.events > events.length && events.length > 0;
     fill(byId("events-hint"), sampled && `A sample of ${formatCount(span.events)}, newest first`);
     fill(

@@ -141,7 +141,7 @@ static void on_gap(void *context, struct process *process, const struct frame *f
     loss_add(&slice_ledger(&history->open, member)->losses[frame->gap.cause],
              &(struct loss){1, uncounted ? 0 : frame->gap.lost, uncounted});
     dashboard->disconnected |= frame->gap.cause == GAP_DISCONNECTED && !process && !frame->host;
-    if (frame->gap.detail)
+    if (frame->gap.detail || (frame->host && !process))
         on_warning(context, process, frame);
 }
 
