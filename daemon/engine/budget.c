@@ -8,8 +8,11 @@ enum {
     FUNCTION_MIN_RECORDS = 200,
 };
 
-/* Muting aims below the budget, so that noise does not mute one more function at each review. */
-static const double AIM = 0.75;
+/*
+ * Muting aims well below the budget: the producer measures a record's cost in a hot loop, and the
+ * rare records that remain find colder caches.
+ */
+static const double AIM = 0.5;
 /* If tracing seems to be nearly all that a process does, the cost of a record is overstated. */
 static const double UNTRACED_MIN_SHARE = 0.05;
 

@@ -66,10 +66,15 @@ void quota_map_put(struct quota *quota, struct id_map *map, uint64_t id, void *v
     charge(quota, capacity * sizeof *map->slots, map->capacity * sizeof *map->slots);
 }
 
+void quota_map_forget(struct quota *quota, struct id_map *map)
+{
+    charge(quota, map->capacity * sizeof *map->slots, 0);
+    id_map_release(map, NULL);
+}
+
 void quota_map_release(struct quota *quota, struct id_map *map)
 {
     for (size_t i = 0; i < map->capacity; i++)
         quota_free(quota, map->slots[i].value);
-    charge(quota, map->capacity * sizeof *map->slots, 0);
-    id_map_release(map, NULL);
+    quota_map_forget(quota, map);
 }

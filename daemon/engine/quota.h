@@ -29,6 +29,8 @@ void *quota_grow(struct quota *quota, void *items, size_t *capacity, size_t coun
                  size_t item_bytes);
 
 void quota_map_put(struct quota *quota, struct id_map *map, uint64_t id, void *value);
+/* Empties the map, and leaves its values to the caller. */
+void quota_map_forget(struct quota *quota, struct id_map *map);
 /* Also frees the values, which came from this quota. */
 void quota_map_release(struct quota *quota, struct id_map *map);
 

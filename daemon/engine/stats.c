@@ -8,7 +8,7 @@
 #include "proto/rows.h"
 
 /* Statistics are sent early when they take this share of what a process may. */
-enum { MEMORY_SHARE = 8 };
+enum { MEMORY_SHARE = 4 };
 enum { CALLS_PER_STEP = 256 };
 
 struct tally {
@@ -18,11 +18,15 @@ struct tally {
     size_t charged_bytes;
     struct buffer slowest; /* The `calls` frame of the call that took `row.max_ns`. */
     uint64_t slowest_ns;
+    struct tally *next;
 };
 
 struct stats {
     struct quota quota;
     struct id_map tallies; /* By thread and slot. */
+    /* Freed in the order of their making, the next ones lie in order in memory again. */
+    struct tally *first;
+    struct tally *last;
     struct tally **recent; /* By slot: the one last used. */
     size_t recent_capacity;
     struct id_map event_counts; /* By type, with UINT32_MAX for custom events. */
@@ -94,6 +98,8 @@ static struct tally *tally_new(struct stats *stats, uint64_t key)
     tally->slot = (uint32_t)key;
     tally->tid = (uint32_t)(key >> 32);
     quota_map_put(&stats->quota, &stats->tallies, key, tally);
+    *(stats->last ? &stats->last->next : &stats->first) = tally;
+    stats->last = tally;
     return tally;
 }
 
@@ -233,18 +239,15 @@ static struct open_frame first_frame_begin(const struct tap *tap, struct buffer 
 
 static void tallies_send(struct tap *tap)
 {
-    const struct id_map *tallies = &tap->stats->tallies;
     struct buffer *out = &tap->feed->engine->scratch.frame;
-    size_t i = 0;
+    const struct tally *tally = tap->stats->first;
     do {
-        struct open_frame frame = i == 0 ? first_frame_begin(tap, out)
-                                         : frame_begin_stats(out, tap->process->origin, NULL, 0);
+        struct open_frame frame = tally == tap->stats->first
+                                      ? first_frame_begin(tap, out)
+                                      : frame_begin_stats(out, tap->process->origin, NULL, 0);
         size_t start = out->size;
         uint64_t calls = 0;
-        for (; i < tallies->capacity && out->size - start < FRAME_FULL_BYTES; i++) {
-            const struct tally *tally = tallies->slots[i].value;
-            if (!tally)
-                continue;
+        for (; tally && out->size - start < FRAME_FULL_BYTES; tally = tally->next) {
             row_write_stats(out, tap->process->functions.slots[tally->slot].id,
                             tap->feed->query.by_thread ? &tally->tid : NULL, &tally->row);
             frame.row_count++;
@@ -252,7 +255,7 @@ static void tallies_send(struct tap *tap)
         }
         frame_end(out, &frame);
         feed_send_rows(tap->feed, tap->process->origin, GAP_ANY_THREAD, calls);
-    } while (i < tallies->capacity);
+    } while (tally);
 }
 
 static void tally_retire(struct tap *tap, struct tally *tally)
@@ -265,6 +268,7 @@ static void tally_retire(struct tap *tap, struct tally *tally)
     buffer_release(&tally->slowest);
     histogram_release(&tally->row.histogram);
     tally_charge(tap->stats, tally);
+    quota_free(&tap->stats->quota, tally);
 }
 
 void stats_report(struct tap *tap)
@@ -274,10 +278,11 @@ void stats_report(struct tap *tap)
         return;
     tallies_send(tap);
     paths_report(&stats->paths, &stats->quota, tap);
-    for (size_t i = 0; i < stats->tallies.capacity; i++)
-        if (stats->tallies.slots[i].value)
-            tally_retire(tap, stats->tallies.slots[i].value);
-    quota_map_release(&stats->quota, &stats->tallies);
+    for (struct tally *tally = stats->first, *next; tally; tally = next) {
+        next = tally->next;
+        tally_retire(tap, tally);
+    }
+    quota_map_forget(&stats->quota, &stats->tallies);
     quota_free(&stats->quota, stats->recent);
     quota_map_release(&stats->quota, &stats->event_counts);
     quota_free(&tap->process->quota, stats);

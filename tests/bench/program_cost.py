@@ -168,14 +168,21 @@ def round_times_s(prefix: Command, seconds: int) -> list[float]:
 def budget(report: Report) -> None:
     """Lua with every function instrumented, under --budget 2%"""
     report.heading("Lua with every function instrumented, under --budget 2%")
-    unpatched = round_times_s([], 2)
-    traced = round_times_s([*ACCOUNT, "--budget", "2%", "-o", "budget.json", "--"], 8)
-    unpatched += round_times_s([], 2)
-    if not account_calls(Path("budget.json").read_text()):
-        raise Failure("nothing was traced")
-    base_s = statistics.median(unpatched)
-    report.figure("the first round / unpatched", traced[0] / base_s, "x")
-    settled_s = statistics.median(traced[len(traced) // 2:])
+    first: list[float] = []
+    settled: list[float] = []
+    unpatched: list[float] = []
+    # In turns, so that a change in the machine's speed meets both.
+    for _ in range(RUNS):
+        unpatched += round_times_s([], 1)
+        traced = round_times_s([*ACCOUNT, "--budget", "2%", "-o", "budget.json", "--"], 2)
+        if not account_calls(Path("budget.json").read_text()):
+            raise Failure("nothing was traced")
+        first.append(traced[0])
+        settled += traced[len(traced) // 2:]
+    # Noise only ever adds time, so the lower quartile is steadier than the median.
+    base_s, first_s, settled_s = (statistics.quantiles(times_s)[0]
+                                  for times_s in (unpatched, first, settled))
+    report.figure("the first round / unpatched", first_s / base_s, "x")
     report.at_most("once settled / unpatched", settled_s / base_s, "x", 1.05)
 
 
