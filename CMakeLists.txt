@@ -26,12 +26,19 @@ if(XRAYD_SANITIZE)
   add_link_options(-fsanitize=${XRAYD_SANITIZE})
 endif()
 
-# A static library of all the C files in `folder`, but for main.c. Its headers are included as
-# "<name>/header.h", and only by the targets that link it: a forbidden include does not compile.
+# A static library of all the C files in `folder`, but for main.c and the folders after EXCEPT. Its
+# headers are included as "<name>/header.h", and only by the targets that link it: a forbidden
+# include does not compile.
 function(add_part name folder)
+  cmake_parse_arguments(PARSE_ARGV 2 part "" "" EXCEPT)
   cmake_path(ABSOLUTE_PATH folder NORMALIZE)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
-  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  file(GLOB_RECURSE sources RELATIVE ${folder} CONFIGURE_DEPENDS ${folder}/*.c)
+  list(FILTER sources EXCLUDE REGEX "(^|/)main\\.c$")
+  foreach(other IN LISTS part_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX "^${other}/")
+  endforeach()
+  cmake_path(APPEND folder "" OUTPUT_VARIABLE prefix)
+  list(TRANSFORM sources PREPEND ${prefix})
   set(view ${PROJECT_BINARY_DIR}/parts/${name})
   file(MAKE_DIRECTORY ${view})
   file(CREATE_LINK ${folder} ${view}/${name} SYMBOLIC)

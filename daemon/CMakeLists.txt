@@ -1,6 +1,5 @@
 pkg_check_modules(SHELL REQUIRED IMPORTED_TARGET GLOBAL libuv libsystemd inih)
 
-add_subdirectory(filter)
 add_subdirectory(symbols)
 
 add_part(engine engine)
