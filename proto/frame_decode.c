@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "proto/histogram.h"
+#include "proto/object.h"
 #include "proto/utf8.h"
 
 static const msgpack_object nil = {.type = MSGPACK_OBJECT_NIL};
@@ -32,17 +33,11 @@ static bool expect(struct field field, msgpack_object_type type, const char *pro
     return field.object->type == type;
 }
 
-static bool is_text(const msgpack_object *object, const char *text)
-{
-    return object->type == MSGPACK_OBJECT_STR && object->via.str.size == strlen(text) &&
-           memcmp(object->via.str.ptr, text, object->via.str.size) == 0;
-}
-
 static struct field key(struct field map, const char *name)
 {
     if (expect(map, MSGPACK_OBJECT_MAP, "is not a map"))
         for (uint32_t i = 0; i < map.object->via.map.size; i++)
-            if (is_text(&map.object->via.map.ptr[i].key, name))
+            if (object_is_text(&map.object->via.map.ptr[i].key, name))
                 return (struct field){map.decoder, name, &map.object->via.map.ptr[i].val};
     return (struct field){map.decoder, name, &nil};
 }
@@ -471,7 +466,7 @@ static enum frame_type type_of(struct field name)
 {
     expect(name, MSGPACK_OBJECT_STR, "is not a string");
     for (enum frame_type type = FRAME_SUBSCRIBED; type < FRAME_TYPE_COUNT; type++)
-        if (is_text(name.object, types[type].name))
+        if (object_is_text(name.object, types[type].name))
             return type;
     return FRAME_UNKNOWN;
 }

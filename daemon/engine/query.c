@@ -6,6 +6,7 @@
 
 #include "filter/filter.h"
 #include "proto/extent.h"
+#include "proto/object.h"
 #include "proto/sockets.h"
 #include "proto/utf8.h"
 
@@ -39,18 +40,12 @@ __attribute__((format(printf, 2, 3))) static void refuse(struct fields *fields, 
     va_end(arguments);
 }
 
-static bool is_text(const msgpack_object *object, const char *text)
-{
-    return object->type == MSGPACK_OBJECT_STR && object->via.str.size == strlen(text) &&
-           memcmp(object->via.str.ptr, text, object->via.str.size) == 0;
-}
-
 /* NULL if the key is absent or nil. */
 static const msgpack_object *field_find(const struct fields *fields, const char *key)
 {
     for (uint32_t i = 0; i < fields->map->size; i++) {
         const msgpack_object_kv *pair = &fields->map->ptr[i];
-        if (is_text(&pair->key, key) && pair->val.type != MSGPACK_OBJECT_NIL)
+        if (object_is_text(&pair->key, key) && pair->val.type != MSGPACK_OBJECT_NIL)
             return &pair->val;
     }
     return NULL;
@@ -73,7 +68,7 @@ static unsigned field_choice(struct fields *fields, const char *key, const char 
         return 0;
     char known[128] = "";
     for (unsigned i = 0; i < count; i++) {
-        if (is_text(value, names[i]))
+        if (object_is_text(value, names[i]))
             return i;
         size_t used = strlen(known);
         snprintf(known + used, sizeof known - used, "%s%s", i > 0 ? ", " : "", names[i]);

@@ -1,8 +1,7 @@
 #include "xrayctl/bus/parcel.h"
 
-#include "proto/frame_reader.h"
 #include "proto/pack.h"
-#include "xrayctl/core/message.h"
+#include "xrayctl/core/frame_edit.h"
 
 enum { HEAD_KEYS = 9, BIN_HEAD_BYTES = 5, ENVELOPE_MAX_BYTES = 2 << 20 };
 
@@ -72,9 +71,7 @@ void parcel_write_offer(struct buffer *out, const char *const *views, size_t cou
 static size_t measure_map(const void *message, size_t size)
 {
     size = size < ENVELOPE_MAX_BYTES ? size : ENVELOPE_MAX_BYTES;
-    struct frame_reader *reader = allocated(frame_reader_new());
-    memcpy(allocated(frame_reader_reserve(reader, size)), message, size);
-    frame_reader_commit(reader, size);
+    struct frame_reader *reader = frame_reader_of(message, size);
     const struct frame *frame = frame_reader_next(reader);
     size_t map_bytes = frame && frame->type == FRAME_UNKNOWN ? frame->size_bytes : 0;
     frame_reader_free(reader);
@@ -95,26 +92,6 @@ bool envelope_open(struct envelope *envelope, const void *message, size_t size)
 void envelope_close(struct envelope *envelope)
 {
     msgpack_unpacked_destroy(&envelope->map);
-}
-
-bool object_is_text(const msgpack_object *object, const char *text)
-{
-    return object->type == MSGPACK_OBJECT_STR && object->via.str.size == strlen(text) &&
-           memcmp(object->via.str.ptr, text, object->via.str.size) == 0;
-}
-
-bool object_is_true(const msgpack_object *object)
-{
-    return object->type == MSGPACK_OBJECT_BOOLEAN && object->via.boolean;
-}
-
-const msgpack_object *object_key(const msgpack_object *map, const char *key)
-{
-    static const msgpack_object nil = {.type = MSGPACK_OBJECT_NIL};
-    for (uint32_t i = 0; map->type == MSGPACK_OBJECT_MAP && i < map->via.map.size; i++)
-        if (object_is_text(&map->via.map.ptr[i].key, key))
-            return &map->via.map.ptr[i].val;
-    return &nil;
 }
 
 static bool read_number(const msgpack_object *object, uint64_t *number)

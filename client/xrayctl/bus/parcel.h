@@ -4,9 +4,8 @@
  */
 #pragma once
 
-#include <msgpack.h>
-
 #include "proto/buffer.h"
+#include "proto/object.h"
 
 enum {
     PARCEL_MAX_BYTES = 8 << 20,
@@ -62,8 +61,3 @@ struct parcel {
 
 enum parcel_result { PARCEL_READ, PARCEL_UNKNOWN, PARCEL_MALFORMED };
 enum parcel_result parcel_read(const struct envelope *envelope, struct parcel *parcel);
-
-/* Each takes an object of any type. A key that is absent gives nil. */
-const msgpack_object *object_key(const msgpack_object *map, const char *key);
-bool object_is_text(const msgpack_object *object, const char *text);
-bool object_is_true(const msgpack_object *object);

@@ -9,6 +9,7 @@
 #include "xrayctl/bus/backlog.h"
 #include "xrayctl/bus/server.h"
 #include "xrayctl/core/message.h"
+#include "xrayctl/core/signals.h"
 
 enum {
     MESSAGE_MAX_BYTES = 1 << 20,
@@ -227,10 +228,7 @@ static void *publisher_run(void *argument)
 
 static int start_thread(struct publisher *publisher)
 {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
+    sigset_t before = signals_block();
     int error = pthread_create(&publisher->thread, NULL, publisher_run, publisher);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return error;

@@ -3,17 +3,10 @@
 #include "proto/timebase.h"
 #include "subscriber/clock.h"
 
-static uint64_t unix_now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
-}
-
 void rounds_start(struct rounds *rounds, uint64_t length_ms)
 {
     *rounds = (struct rounds){
-        .length_ms = length_ms, .started_ms = clock_now_ms(), .started_unix_ns = unix_now_ns()};
+        .length_ms = length_ms, .started_ms = clock_now_ms(), .started_unix_ns = clock_unix_ns()};
 }
 
 void rounds_report(struct rounds *rounds, struct round_share *share, uint64_t covered_ms)
@@ -38,7 +31,7 @@ bool rounds_is_due(const struct rounds *rounds, size_t hosts)
 struct round_span rounds_close(struct rounds *rounds)
 {
     uint64_t elapsed_ns = (clock_now_ms() - rounds->started_ms) * NS_PER_MS;
-    struct round_span span = {rounds->started_unix_ns, unix_now_ns()};
+    struct round_span span = {rounds->started_unix_ns, clock_unix_ns()};
     if (span.end_ns <= span.start_ns) /* The wall clock was set back. */
         span.start_ns = span.end_ns - elapsed_ns;
     /* The first reports cover time from before the reader began. */

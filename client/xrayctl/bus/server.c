@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "xrayctl/core/message.h"
+#include "xrayctl/core/signals.h"
 
 enum {
     URLS_MAX = 32,
@@ -17,16 +18,6 @@ enum {
     WRITE_DEADLINE_MS = 5000,
     CLOSE_MS = 1000,
 };
-
-/* The library's threads inherit this mask. They would take EINTR for a broken connection. */
-static sigset_t block_signals(void)
-{
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    return before;
-}
 
 /* A password may hold any character, so all between the scheme and the last `@` is secret. */
 static void hide_secrets(struct server *server, char *url)
@@ -144,7 +135,8 @@ bool server_init(struct server *server, const char *url, const char *client_name
     char *urls = allocated(strdup(url));
     hide_secrets(server, (char *)url);
 
-    sigset_t mask = block_signals();
+    /* The library's threads would take EINTR for a broken connection. */
+    sigset_t mask = signals_block();
     natsStatus status = natsOptions_Create(&server->options);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     const char *fault = status == NATS_OK ? configure(server->options, urls, client_name)
@@ -197,7 +189,7 @@ static void explain(const struct server *server, natsStatus status, struct serve
 natsConnection *server_connect(const struct server *server, struct server_fault *fault)
 {
     natsConnection *connection = NULL;
-    sigset_t mask = block_signals();
+    sigset_t mask = signals_block();
     natsStatus status = natsConnection_Connect(&connection, server->options);
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     if (status == NATS_OK)

@@ -1,6 +1,6 @@
 #include "xrayctl/bus/stream.h"
 
-#include "proto/pack.h"
+#include "xrayctl/core/frame_edit.h"
 #include "xrayctl/core/message.h"
 
 struct stream *stream_new(struct intake *intake, const char *host)
@@ -34,14 +34,7 @@ void stream_free(struct stream *stream)
 static void report(struct stream *stream, enum gap_cause cause, uint64_t lost)
 {
     struct buffer gap = {0};
-    pack_map(&gap, 6);
-    pack_key_text(&gap, "type", "gap");
-    pack_key_text(&gap, "proc", NULL);
-    pack_key_text(&gap, "pid", NULL);
-    pack_key_text(&gap, "tid", NULL);
-    pack_key_text(&gap, "cause", gap_cause_names[cause]);
-    pack_text(&gap, "lost");
-    pack_optional(&gap, lost != GAP_LOST_UNKNOWN, lost);
+    frame_write_source_gap(&gap, cause, lost);
     intake_deliver(stream->unpacker.intake, stream->host, &gap);
     buffer_release(&gap);
 }

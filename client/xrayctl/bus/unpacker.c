@@ -4,6 +4,7 @@
 
 #include "proto/pack.h"
 #include "xrayctl/bus/contents.h"
+#include "xrayctl/core/frame_edit.h"
 #include "xrayctl/core/message.h"
 
 enum {
@@ -28,16 +29,6 @@ void intake_release(struct intake *intake)
 {
     key_map_release(&intake->names, NULL);
     buffer_release(&intake->stamped);
-}
-
-static struct frame_reader *reader_of(const uint8_t *bytes, size_t size)
-{
-    struct frame_reader *reader = allocated(frame_reader_new());
-    uint8_t *room = allocated(frame_reader_reserve(reader, size));
-    if (size > 0)
-        memcpy(room, bytes, size);
-    frame_reader_commit(reader, size);
-    return reader;
 }
 
 /* The frame with a `host` key too, which comes last so that it outweighs a forged one. */
@@ -73,7 +64,7 @@ void intake_deliver(struct intake *intake, const char *host, const struct buffer
 {
     if (frame->failed)
         message_out_of_memory();
-    struct frame_reader *reader = reader_of(frame->data, frame->size);
+    struct frame_reader *reader = frame_reader_of(frame->data, frame->size);
     const struct frame *decoded = frame_reader_next(reader);
     if (decoded)
         deliver(intake, &(struct catalog){.host = host}, reader, decoded);
@@ -322,7 +313,7 @@ struct unpacked unpacker_take(struct unpacker *unpacker, const struct parcel_hea
     unpacker->epoch = head->epoch;
 
     struct unpacked result = {0};
-    struct frame_reader *reader = reader_of(frames, size);
+    struct frame_reader *reader = frame_reader_of(frames, size);
     const char *fault = take_frames(unpacker, reader, head->serial, size, &result);
     snprintf(result.fault, sizeof result.fault, "%s", fault ? fault : "");
     frame_reader_free(reader);

@@ -82,6 +82,15 @@ bool signals_from_terminal(void)
     return state.from_terminal;
 }
 
+sigset_t signals_block(void)
+{
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    return before;
+}
+
 void signals_restore(void)
 {
     for (size_t i = 0; i < CHANGED_COUNT; i++)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <signal.h>
 #include <stdbool.h>
 
 /* Makes a closed pipe and a file size limit into errors of write(). For main(). */
@@ -20,6 +21,9 @@ void signals_acknowledge(void);
 bool signals_interrupted(void);
 /* Whether the interruption came from the terminal, which tells the whole process group. */
 bool signals_from_terminal(void);
+
+/* Blocks all in this thread, and so in those that it starts. Returns the mask to put back. */
+sigset_t signals_block(void);
 
 /* For a forked child: puts back what xrayctl was started with. */
 void signals_restore(void);

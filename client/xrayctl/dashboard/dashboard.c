@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "subscriber/clock.h"
 #include "xrayctl/core/message.h"
 #include "xrayctl/print/describe.h"
 
@@ -13,13 +14,6 @@ enum {
     LIVE_EVENTS_PER_INTERVAL = 20,
     FILE_EVENTS = 200,
 };
-
-static uint64_t unix_now_ns(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
-}
 
 static void add_notice(struct dashboard *dashboard, const char *text, bool passing)
 {
@@ -54,7 +48,7 @@ static void on_subscribed(void *context, struct process *process, const struct f
 {
     (void)process, (void)frame;
     struct dashboard *dashboard = context;
-    uint64_t now_ns = unix_now_ns();
+    uint64_t now_ns = clock_unix_ns();
     uint64_t since_ns = history_end_ns(&dashboard->history);
     if (dashboard->disconnected)
         history_close(&dashboard->history, since_ns ? since_ns : now_ns, now_ns, false);
@@ -164,7 +158,7 @@ static void on_any(void *context, struct process *process, const struct frame *f
     (void)process, (void)frame;
     struct history *history = &((struct dashboard *)context)->history;
     if (history_needs_flush(history))
-        history_flush(history, unix_now_ns());
+        history_flush(history, clock_unix_ns());
 }
 
 static const struct view handlers = {
@@ -236,7 +230,7 @@ bool dashboard_step(struct dashboard *dashboard)
     dashboard->state = source_step(dashboard->source);
     if (dashboard->state == SOURCE_DRAINED && !dashboard->complete) {
         dashboard->complete = true;
-        history_flush(&dashboard->history, unix_now_ns());
+        history_flush(&dashboard->history, clock_unix_ns());
         if (dashboard->options->launch)
             message("the command has ended. The dashboard stays up until Ctrl-C");
     }

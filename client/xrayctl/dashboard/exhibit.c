@@ -79,12 +79,13 @@ static void put_call(struct buffer *out, const struct process *process, const st
     json_key_u64(out, "events_omitted", call->events_omitted + call->event_count - shown);
 }
 
-static struct exhibit *exhibit_new(const struct exhibit *head, struct buffer *keys)
+static struct exhibit *exhibit_new(struct member *member, uint64_t serial, size_t depth,
+                                   struct buffer *keys)
 {
     text_char(keys, '\0');
-    size_t keys_offset = sizeof *head + head->depth * sizeof(struct symbol *);
+    size_t keys_offset = sizeof(struct exhibit) + depth * sizeof(struct symbol *);
     struct exhibit *exhibit = allocated(keys->failed ? NULL : malloc(keys_offset + keys->size));
-    *exhibit = *head;
+    *exhibit = (struct exhibit){.serial = serial, .member = member, .depth = depth};
     exhibit->size_bytes = keys_offset + keys->size;
     exhibit->keys = memcpy((char *)exhibit + keys_offset, keys->data, keys->size);
     buffer_release(keys);
@@ -100,11 +101,8 @@ struct exhibit *exhibit_from_call(struct roster *roster, struct process *process
     put_call(&keys, process, call);
     json_key_u64(&keys, "callers_omitted", call->depth - callers);
     struct exhibit *exhibit =
-        exhibit_new(&(struct exhibit){.serial = serial,
-                                      .member = roster_member(roster, process),
-                                      .duration_ns = call->duration_ns,
-                                      .depth = callers + 1},
-                    &keys);
+        exhibit_new(roster_member(roster, process), serial, callers + 1, &keys);
+    exhibit->duration_ns = call->duration_ns;
     for (size_t i = 0; i < callers; i++)
         exhibit->stack[i] = roster_symbol(roster, process, call->stack[call->depth - callers + i]);
     exhibit->stack[callers] = roster_symbol(roster, process, call->func_id);
@@ -117,8 +115,7 @@ struct exhibit *exhibit_from_event(struct roster *roster, struct process *proces
     struct buffer keys = {0};
     put_origin(&keys, process, tid);
     put_event(&keys, process, event);
-    return exhibit_new(
-        &(struct exhibit){.serial = serial, .member = roster_member(roster, process)}, &keys);
+    return exhibit_new(roster_member(roster, process), serial, 0, &keys);
 }
 
 void exhibit_mark(const struct exhibit *exhibit)

@@ -8,7 +8,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "proto/pack.h"
+#include "xrayctl/core/frame_edit.h"
 #include "xrayctl/core/message.h"
 #include "xrayctl/core/signals.h"
 #include "xrayctl/print/describe.h"
@@ -181,17 +181,9 @@ bool source_deliver(struct source *source, struct catalog *catalog, struct frame
 
 void source_disconnected(struct source *source)
 {
-    static const char *const unknown[] = {"proc", "pid", "tid", "lost"};
     struct buffer gap = {0};
-    pack_map(&gap, 2 + sizeof unknown / sizeof *unknown);
-    pack_key_text(&gap, "type", "gap");
-    pack_key_text(&gap, "cause", gap_cause_names[GAP_DISCONNECTED]);
-    for (size_t i = 0; i < sizeof unknown / sizeof *unknown; i++)
-        pack_key_text(&gap, unknown[i], NULL);
-
-    struct frame_reader *reader = allocated(frame_reader_new());
-    memcpy(allocated(frame_reader_reserve(reader, gap.size)), allocated(gap.data), gap.size);
-    frame_reader_commit(reader, gap.size);
+    frame_write_source_gap(&gap, GAP_DISCONNECTED, GAP_LOST_UNKNOWN);
+    struct frame_reader *reader = frame_reader_of(gap.data, gap.size);
     const struct frame *frame = frame_reader_next(reader);
     if (frame)
         source_deliver(source, &(struct catalog){0}, reader, frame);
