@@ -21,6 +21,8 @@ enum outcome { PASSED, FAILED, SKIPPED, OUTCOMES };
 /* Short and fixed, whatever TMPDIR says: the path of a socket holds 107 bytes. */
 #define ROOT_TEMPLATE "/tmp/xrayd-test-XXXXXX"
 
+#pragma weak test_jobs
+
 static struct test *tests, **tests_end = &tests;
 static char root[sizeof ROOT_TEMPLATE], scratch[sizeof root + 8], logs[sizeof root + 8];
 
@@ -73,6 +75,7 @@ static void enter_scratch(void)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGPIPE, SIG_IGN);
     umask(022);
+    setvbuf(stdout, NULL, _IOLBF, 0);
     ck_assert_int_eq(chdir(scratch), 0);
     setenv("XRAYD_DIR", scratch, 1);
     setenv("XDG_RUNTIME_DIR", scratch, 1);
@@ -224,15 +227,46 @@ static bool is_selected(const struct test *test, char **patterns)
     return !patterns[0];
 }
 
+/* Each run has a watcher of its own, which inherits its orphans and prints its report whole. */
+static void watcher_start(const struct test *test, int index)
+{
+    static char report[2 * SHOWN_FILES * SHOWN_BYTES];
+    pid_t pid = fork();
+    if (pid < 0)
+        err(1, "cannot fork");
+    if (pid > 0)
+        return;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    setvbuf(stdout, report, _IOFBF, sizeof report);
+    enum outcome outcome = run_once(test, index);
+    fflush(stdout);
+    _exit(outcome);
+}
+
+static enum outcome watcher_wait(void)
+{
+    int status = 0;
+    if (wait(&status) > 0 && WIFEXITED(status) && WEXITSTATUS(status) < OUTCOMES)
+        return WEXITSTATUS(status);
+    warnx("the process that watched a test has crashed");
+    return FAILED;
+}
+
 int main(int argc, char **argv)
 {
     (void)argc;
-    setvbuf(stdout, NULL, _IOLBF, 0);
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
     int counts[OUTCOMES] = {0};
-    for (const struct test *test = tests; test; test = test->next)
-        for (int i = 0; i < test->runs && is_selected(test, argv + 1); i++)
-            counts[run_once(test, i)]++;
+    int jobs = &test_jobs ? test_jobs : 1, running = 0;
+    for (const struct test *test = tests; test; test = test->next) {
+        for (int i = 0; i < test->runs && is_selected(test, argv + 1); i++) {
+            watcher_start(test, i);
+            for (running++; running == jobs; running--)
+                counts[watcher_wait()]++;
+        }
+    }
+    for (; running > 0; running--)
+        counts[watcher_wait()]++;
     printf("%d passed, %d failed, %d skipped\n", counts[PASSED], counts[FAILED], counts[SKIPPED]);
     return counts[FAILED] > 0 || counts[PASSED] + counts[SKIPPED] == 0;
 }

@@ -35,6 +35,10 @@ enum { TEST_TIMEOUT_S = 120 };
     }                                                                                              \
     static void name(int _i __attribute__((unused)))
 
+/* Once in a program whose tests spend their time waiting for timers: several then run at a time. */
+#define TESTS_MOSTLY_WAIT const int test_jobs = 6
+extern const int test_jobs;
+
 struct test {
     TTest check;
     int runs;
