@@ -4,20 +4,9 @@
 
 #include "nats/bus.h"
 
+TESTS_MOSTLY_WAIT;
+
 #define EVERY_WORK "--filter", "function == \"work\""
-
-static json_t *only_row(struct process *reader, const char *pattern)
-{
-    json_t *rows = rows_matching(process_rows(reader), pattern);
-    ck_assert_msg(json_array_size(rows) == 1, "%zu rows match %s", json_array_size(rows), pattern);
-    return json_array_get(rows, 0);
-}
-
-static void await_exits(struct process *reader, size_t count)
-{
-    WAIT_UNTIL(rows_count(process_rows(reader), "{'state':'exited'}") == count);
-    ck_assert_int_eq(process_stop(reader), 0);
-}
 
 TEST(calls_from_three_daemons_add_up_exactly)
 {
@@ -34,17 +23,17 @@ TEST(calls_from_three_daemons_add_up_exactly)
         errands_do(hosts[i].errands, test_format("work %d", counts[i]));
         process_expect_exit(hosts[i].errands, 0);
     }
-    await_exits(merged, 3);
-    await_exits(apart, 3);
-    await_exits(calls, 3);
+    reader_finish(merged, 3);
+    reader_finish(apart, 3);
+    reader_finish(calls, 3);
 
-    assert_row(only_row(merged, "{'function':'work'}"), "{'count':700}");
+    assert_row(rows_only(process_rows(merged), "{'function':'work'}"), "{'count':700}");
     ck_assert_int_eq(reader_sum(merged, "{'function':'work'}", "total_ns"),
                      reader_sum(calls, "{'type':'call'}", "duration_ns"));
     ck_assert_uint_eq(rows_count(process_rows(merged), "{'type':'gap'}"), 0);
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         const char *pattern = test_format("{'function':'work','host':'%s'}", names[i]);
-        ck_assert_int_eq(row_int(only_row(apart, pattern), "count"), counts[i]);
+        ck_assert_int_eq(row_int(rows_only(process_rows(apart), pattern), "count"), counts[i]);
         ck_assert_uint_eq(rows_count(process_rows(calls), pattern), counts[i]);
     }
 }
@@ -59,10 +48,10 @@ TEST(percentiles_come_from_merged_histograms)
     errands_do(slow.errands, "nap 5 40");
     process_expect_exit(quick.errands, 0);
     process_expect_exit(slow.errands, 0);
-    await_exits(reader, 2);
+    reader_finish(reader, 2);
 
     /* An average of the hosts' figures, plain or weighted, would miss both. */
-    json_t *nap = only_row(reader, "{'function':'nap'}");
+    json_t *nap = rows_only(process_rows(reader), "{'function':'nap'}");
     ck_assert_int_lt(row_int(nap, "p50_ns"), 500000);
     ck_assert_int_gt(row_int(nap, "p99_ns"), 39000000);
 }
@@ -83,8 +72,8 @@ TEST(equal_pids_and_function_ids_on_different_hosts_stay_apart)
     }
     ck_assert_int_eq(process_stop(reader), 0);
 
-    json_t *a = only_row(reader, "{'function':'on_a'}");
-    json_t *b = only_row(reader, "{'function':'on_b'}");
+    json_t *a = rows_only(process_rows(reader), "{'function':'on_a'}");
+    json_t *b = rows_only(process_rows(reader), "{'function':'on_b'}");
     assert_row(a, "{'host':'a'}");
     assert_row(b, "{'host':'b'}");
     ck_assert_int_eq(row_int(a, "pid"), row_int(b, "pid"));
@@ -115,15 +104,18 @@ TEST(asking_for_what_is_not_published_is_an_error_that_says_what_is)
         const char *command, *option, *value, *error;
     } cases[] = {
         {"subscribe", "--view", "records", "a publishes stats and calls, not records"},
-        {"account", "--filter", "pid == 1", "a publishes stats with no --filter"},
-        {"account", "--functions", "work", "a publishes stats with no --functions"},
+        {"account", "--filter", "duration > 1s", "that filter as --stats-filter"},
+        {"account", "--filter", "pid ==", "pid ==\n"},
+        {"account", "--functions", "step", "a publishes stats only with --functions 'w*'"},
+        {"account", "--functions", "*", "a publishes stats only with --functions 'w*'"},
+        {"account", "--functions", "wait", "a publishes stats only with --skip 'wait'"},
         {"account", "--by", "thread", "--by-thread"},
         {"account", "--interval", "10ms", "only every 100 ms"},
         {"account", "--budget", "5%", "another budget"},
         {"flame", "--format", "folded", "--brief"},
     };
     struct bus bus = bus_start(NULL);
-    host_start(&bus, "a", "--brief");
+    host_start(&bus, "a", "--brief", "--functions", "w*", "--skip", "wait");
     struct process *readers[COUNT_OF(cases)];
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         readers[i] =
@@ -231,5 +223,5 @@ TEST(a_late_reader_learns_which_functions_are_muted)
     struct process *late = reader_start(&bus, "account");
     process_wait_row(late, "{'type':'muted','host':'a','functions':['step']}");
     ck_assert_int_eq(process_stop(early), 0);
-    only_row(early, "{'type':'muted'}");
+    rows_only(process_rows(early), "{'type':'muted'}");
 }

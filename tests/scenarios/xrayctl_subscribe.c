@@ -11,12 +11,6 @@ static json_t *rows_of(struct process *viewer)
     return process_rows(process_expect_exit(viewer, 0));
 }
 
-static json_t *only_row(const json_t *rows, const char *pattern)
-{
-    ck_assert_msg(rows_count(rows, pattern) == 1, "not one row is %s", pattern);
-    return json_array_get(rows_matching(rows, pattern), 0);
-}
-
 TEST(json_gives_every_record_named_timed_and_in_order)
 {
     static const char *const expected[] = {
@@ -56,9 +50,9 @@ TEST(text_is_indented_and_keeps_payloads_harmless)
 TEST(a_slow_call_comes_with_its_stack_argument_and_events)
 {
     const char *filter = "function ~ \"handle*\" && duration > 15ms && data.order == 2";
-    json_t *call = only_row(rows_of(spawn("xrayctl", "subscribe", "--view", "calls", "--filter",
-                                          filter, "--format", "json", "--", ORDERS, "3")),
-                            "{'type':'call'}");
+    json_t *call = rows_only(rows_of(spawn("xrayctl", "subscribe", "--view", "calls", "--filter",
+                                           filter, "--format", "json", "--", ORDERS, "3")),
+                             "{'type':'call'}");
     assert_row(call, "{'function':'handle','args':[2],'stack':['main'],'depth':1,'end':'return',"
                      "'events':[{'value':{'order':2}},{'kind':'custom-event'}]}");
     ck_assert_int_ge(row_int(call, "duration_ns") - row_int(call, "self_ns"), 19000000);
@@ -73,7 +67,7 @@ TEST(an_unwound_exit_is_marked)
 {
     struct process *viewer = spawn("xrayctl", "subscribe", "--format", "json", "--", ORDERS);
     process_write_text(viewer, "jump\n");
-    assert_row(only_row(rows_of(viewer), "{'unwound':true}"),
+    assert_row(rows_only(rows_of(viewer), "{'unwound':true}"),
                "{'kind':'function-exit','function':'give_up'}");
 }
 
@@ -83,14 +77,14 @@ TEST(functions_and_skip_choose_what_is_traced)
         rows_of(spawn("xrayctl", "subscribe", "--view", "calls", "--format", "json", "--functions",
                       "main", "--functions", "*l*", "--skip", "handle", "--", ORDERS, "1"));
     ck_assert_uint_eq(rows_count(rows, "{'type':'call'}"), 2);
-    only_row(rows, "{'function':'lookup','stack':['main']}");
+    rows_only(rows, "{'function':'lookup','stack':['main']}");
 }
 
 TEST(without_symbols_a_function_goes_by_its_id)
 {
     json_t *rows = rows_of(
         spawn("xrayctl", "subscribe", "--no-symbolize", "--format", "json", "--", ORDERS, "1"));
-    json_t *row = only_row(rows, "{'kind':'function-enter-arg'}");
+    json_t *row = rows_only(rows, "{'kind':'function-enter-arg'}");
     ck_assert_str_eq(row_text(row, "function"), test_format("#%d", (int)row_int(row, "func_id")));
 }
 

@@ -77,6 +77,14 @@ size_t rows_count(const json_t *rows, const char *pattern)
     return json_array_size(rows_matching(rows, pattern));
 }
 
+json_t *rows_only(const json_t *rows, const char *pattern)
+{
+    json_t *matches = rows_matching(rows, pattern);
+    if (json_array_size(matches) != 1)
+        test_fail("%zu rows match %s", json_array_size(matches), pattern);
+    return json_array_get(matches, 0);
+}
+
 int64_t row_int(const json_t *row, const char *key)
 {
     const json_t *value = json_object_get(row, key);

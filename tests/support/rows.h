@@ -21,6 +21,8 @@ bool row_matches_value(const json_t *row, const json_t *pattern);
 /* The array of those in `rows` that match. */
 json_t *rows_matching(const json_t *rows, const char *pattern);
 size_t rows_count(const json_t *rows, const char *pattern);
+/* The one that matches. Fails the test if there are none or several. */
+json_t *rows_only(const json_t *rows, const char *pattern);
 
 /* Both fail the test if the key is absent or of another type. */
 int64_t row_int(const json_t *row, const char *key);

@@ -16,8 +16,8 @@ enum {
     MEMORY_MS = 10 * 60 * 1000, /* How long the position of a stream that is not live is kept. */
 };
 
-void fleet_init(struct fleet *fleet, struct source *source, const struct options *options,
-                const struct request *request)
+bool fleet_init(struct fleet *fleet, struct source *source, const struct options *options,
+                const struct request *request, struct refusal *refusal)
 {
     *fleet = (struct fleet){
         .intake = {.source = source, .request = request},
@@ -25,6 +25,7 @@ void fleet_init(struct fleet *fleet, struct source *source, const struct options
         .joined_ms = clock_now_ms(),
     };
     rounds_start(&fleet->rounds, request->interval_ms);
+    return selection_init(&fleet->intake.selection, request, refusal);
 }
 
 static void release_stream(void *stream)
@@ -76,7 +77,7 @@ static void probe(struct fleet *fleet, const char *host, const struct envelope *
         if (!terms_offered(&envelope->map.data, request, &why))
             note_misfit(fleet, host, &why);
     } else if (parcel_read(envelope, &parcel) == PARCEL_READ && parcel.offset == 0) {
-        if (terms_fit(parcel.request, fleet->options, request, &why))
+        if (terms_fit(parcel.request, fleet->options, &fleet->intake.selection, &why))
             fleet->answered = true;
         else
             note_misfit(fleet, host, &why);
@@ -117,10 +118,11 @@ static void place(struct fleet *fleet, struct stream *stream, const struct parce
 static void welcome(struct fleet *fleet, struct stream *stream, const struct parcel *parcel)
 {
     struct buffer text = {0};
-    if (terms_fit(parcel->request, fleet->options, fleet->intake.request, &text)) {
+    if (terms_fit(parcel->request, fleet->options, &fleet->intake.selection, &text)) {
         fleet->answered = true;
         set_state(fleet, stream, STREAM_LIVE);
         place(fleet, stream, &parcel->head);
+        stream->unpacker.filtered = terms_share_filter(parcel->request, fleet->intake.request);
         stream->interval_ms = terms_interval_ms(parcel->request);
         if (stream->interval_ms > fleet->rounds.length_ms)
             fleet->rounds.length_ms = stream->interval_ms;

@@ -23,8 +23,9 @@ struct fleet {
     struct key_map remarks; /* Those that have been made. */
 };
 
-void fleet_init(struct fleet *fleet, struct source *source, const struct options *options,
-                const struct request *request);
+/* Returns false, and fills `refusal`, if the request has a bad filter. Release it either way. */
+bool fleet_init(struct fleet *fleet, struct source *source, const struct options *options,
+                const struct request *request, struct refusal *refusal);
 void fleet_release(struct fleet *fleet);
 
 struct bus_message {

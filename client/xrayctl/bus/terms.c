@@ -1,14 +1,13 @@
 #include "xrayctl/bus/terms.h"
 
 #include "proto/timebase.h"
+#include "xrayctl/core/message.h"
 #include "xrayctl/core/text.h"
 
-enum { SHOWN_BYTES = 200, SHOWN_ITEMS = 4, INTERVAL_MAX_MS = 3600 * 1000 };
+enum { SHOWN_BYTES = 200, SHOWN_ITEMS = 4, INTERVAL_MAX_MS = 3600 * 1000, GLOB_WORK = 1000000 };
 
-static bool is_nil(const msgpack_object *object)
-{
-    return object->type == MSGPACK_OBJECT_NIL;
-}
+/* What a row of statistics still tells about each of its calls. */
+enum { STATS_FIELDS = FILTER_PID | FILTER_UID | FILTER_PROCESS | FILTER_FUNCTION | FILTER_FUNC_ID };
 
 static size_t length_of(const msgpack_object *list)
 {
@@ -44,27 +43,94 @@ static bool list_has(const msgpack_object *list, const char *text)
     return false;
 }
 
-/* A reader that names none takes what there is. */
-static bool list_fits(const msgpack_object *published, struct string_list asked)
+static bool list_matches(const msgpack_object *globs, const char *name)
 {
+    int64_t work = GLOB_WORK;
+    bool matches = false;
+    for (size_t i = 0; i < length_of(globs) && !matches && work > 0; i++) {
+        const msgpack_object *item = &globs->via.array.ptr[i];
+        if (item->type != MSGPACK_OBJECT_STR)
+            continue;
+        char *glob = allocated(strndup(item->via.str.ptr, item->via.str.size));
+        matches = glob_matches_within(glob, name, &work) && work > 0;
+        free(glob);
+    }
+    return matches;
+}
+
+static bool list_is_within(const msgpack_object *published, struct string_list asked)
+{
+    size_t found = 0;
     for (size_t i = 0; i < asked.count; i++)
-        if (!list_has(published, asked.items[i]))
-            return false;
-    return asked.count == 0 || asked.count == length_of(published);
+        found += list_has(published, asked.items[i]);
+    return found >= length_of(published);
 }
 
 static bool refuse_option(const msgpack_object *published, const struct request *request,
                           const char *name, struct buffer *why)
 {
-    text_printf(why, "publishes %s with", request->view);
-    if (is_nil(object_key(published, name)))
-        text_printf(why, " no --%s", name);
+    text_printf(why, "publishes %s only with", request->view);
     put_option(why, published, name);
     text_printf(why,
-                ", and a reader cannot choose another. Leave --%s out, or set it on "
+                ", which may leave out what is asked for. Ask for less, or change --%s on "
                 "`xrayctl forward`",
                 name);
     return false;
+}
+
+/* Each glob must be one of the forwarder's, or a plain name that it publishes. */
+static bool functions_fit(const msgpack_object *published, const struct request *request,
+                          struct buffer *why)
+{
+    const msgpack_object *functions = object_key(published, "functions");
+    const msgpack_object *skip = object_key(published, "skip");
+    for (size_t i = 0; i < request->functions.count; i++) {
+        const char *glob = request->functions.items[i];
+        bool plain = !strpbrk(glob, "*?[\\");
+        if (length_of(functions) > 0 && !list_has(functions, glob) &&
+            !(plain && list_matches(functions, glob)))
+            return refuse_option(published, request, "functions", why);
+        if ((list_has(skip, glob) || (plain && list_matches(skip, glob))) &&
+            !list_is_within(skip, request->skip))
+            return refuse_option(published, request, "skip", why);
+    }
+    return true;
+}
+
+bool terms_share_filter(const msgpack_object *published, const struct request *request)
+{
+    return request->filter && object_is_text(object_key(published, "filter"), request->filter);
+}
+
+/* Where both filters test a field, only a higher floor on the duration is known to ask for less. */
+static bool filter_narrows(const msgpack_object *text, const struct selection *selection)
+{
+    struct filter_error error;
+    struct filter *theirs =
+        selection_compile(selection->request, text->via.str.ptr, text->via.str.size, &error);
+    if (!theirs)
+        return false;
+    unsigned shared = filter_fields(theirs) & filter_fields(selection->filter);
+    uint64_t floor_ns = filter_min_duration_ns(theirs);
+    filter_free(theirs);
+    return shared == 0 || (shared == FILTER_DURATION && floor_ns > 0 &&
+                           filter_min_duration_ns(selection->filter) >= floor_ns);
+}
+
+static bool filter_fits(const msgpack_object *published, const struct selection *selection,
+                        struct buffer *why)
+{
+    const struct request *request = selection->request;
+    const msgpack_object *text = object_key(published, "filter");
+    if (!selection->filter || terms_share_filter(published, request))
+        return true;
+    if (strcmp(request->view, "stats") == 0 && (filter_fields(selection->filter) & ~STATS_FIELDS)) {
+        text_put(why, "publishes stats, among which a reader can choose only by function, func_id, "
+                      "process, pid and uid. Give `xrayctl forward` that filter as --stats-filter");
+        return false;
+    }
+    return text->type != MSGPACK_OBJECT_STR || filter_narrows(text, selection) ||
+           refuse_option(published, request, "filter", why);
 }
 
 static bool budget_fits(const msgpack_object *budget, const struct options *options,
@@ -84,14 +150,11 @@ uint64_t terms_interval_ms(const msgpack_object *published)
 }
 
 bool terms_fit(const msgpack_object *published, const struct options *options,
-               const struct request *request, struct buffer *why)
+               const struct selection *selection, struct buffer *why)
 {
-    if (request->filter && !object_is_text(object_key(published, "filter"), request->filter))
-        return refuse_option(published, request, "filter", why);
-    if (!list_fits(object_key(published, "functions"), request->functions))
-        return refuse_option(published, request, "functions", why);
-    if (!list_fits(object_key(published, "skip"), request->skip))
-        return refuse_option(published, request, "skip", why);
+    const struct request *request = selection->request;
+    if (!filter_fits(published, selection, why) || !functions_fit(published, request, why))
+        return false;
 
     uint64_t interval_ms = terms_interval_ms(published);
     if (!budget_fits(object_key(published, "budget"), options, request))
@@ -128,11 +191,11 @@ void terms_describe(const msgpack_object *published, const struct request *reque
                     struct buffer *out)
 {
     struct buffer narrowing = {0};
-    if (!request->filter)
+    if (!terms_share_filter(published, request))
         put_option(&narrowing, published, "filter");
     if (request->functions.count == 0)
         put_option(&narrowing, published, "functions");
-    if (request->skip.count == 0)
+    if (!list_is_within(object_key(published, "skip"), request->skip))
         put_option(&narrowing, published, "skip");
     if (request->paths && !object_is_true(object_key(published, "paths")))
         text_put(&narrowing, " --brief (no callers, slowest calls or events)");

@@ -29,6 +29,7 @@ void intake_release(struct intake *intake)
 {
     key_map_release(&intake->names, NULL);
     buffer_release(&intake->stamped);
+    selection_release(&intake->selection);
 }
 
 /* The frame with a `host` key too, which comes last so that it outweighs a forged one. */
@@ -258,31 +259,39 @@ static struct guest *guest_for(struct unpacker *unpacker, const struct frame *fr
     return guest;
 }
 
+static bool is_named(const struct guest *guest, const struct frame *frame)
+{
+    struct inspection inspection = {.guest = guest};
+    contents_mention(frame, inspect, &inspection);
+    return !inspection.unnamed;
+}
+
 /* Returns NULL, or what is wrong. */
 static const char *take_frame(struct unpacker *unpacker, struct frame_reader *reader,
-                              const struct frame *frame, uint64_t serial)
+                              const struct frame *published, uint64_t serial)
 {
     if (!frame_reader_rows(reader))
         return frame_reader_fault(reader);
-    struct guest *guest = guest_for(unpacker, frame, serial);
-    const struct process *process = id_map_get(&unpacker->catalog.processes, frame->proc);
-    if (frame->type != FRAME_GAP && frame->type != FRAME_WARNING) {
+    struct frame frame = *published;
+    struct selection *selection = &unpacker->intake->selection;
+    struct guest *guest = guest_for(unpacker, &frame, serial);
+    struct process *process = id_map_get(&unpacker->catalog.processes, frame.proc);
+    if (frame.type != FRAME_GAP && frame.type != FRAME_WARNING) {
         if (!guest)
             return "a frame is about a process that has not been introduced";
-        if (process && is_repeat(process, frame))
-            return NULL;
-        struct inspection inspection = {.guest = guest};
-        contents_mention(frame, inspect, &inspection);
-        if (inspection.unnamed)
+        if (!is_named(guest, &frame))
             return "a row has a function that has not been named";
-        if (!admit(unpacker, guest, frame)) {
-            dismiss(unpacker, frame->proc);
+        if (process && (!selection_apply(selection, process, unpacker->filtered, &frame) ||
+                        is_repeat(process, &frame)))
+            return NULL;
+        if (!admit(unpacker, guest, &frame)) {
+            dismiss(unpacker, frame.proc);
             return "the hosts have sent more different names than a reader keeps";
         }
     }
-    deliver(unpacker->intake, &unpacker->catalog, reader, frame);
-    if (frame->type == FRAME_PROCESS && frame->process.ended)
-        guest_remove(unpacker, frame->proc);
+    deliver(unpacker->intake, &unpacker->catalog, reader, &frame);
+    if (frame.type == FRAME_PROCESS && frame.process.ended)
+        guest_remove(unpacker, frame.proc);
     return NULL;
 }
 

@@ -6,13 +6,14 @@
 #pragma once
 
 #include "xrayctl/bus/parcel.h"
-#include "xrayctl/core/key_map.h"
+#include "xrayctl/bus/selection.h"
 #include "xrayctl/source/driver.h"
 
 /* What all the unpackers of one reader share. */
 struct intake {
     struct source *source;
     const struct request *request;
+    struct selection selection;
     size_t used_bytes;
     /* Every name so far. Views add up by name and never forget one, so these are limited too. */
     struct key_map names;
@@ -33,6 +34,7 @@ struct unpacker {
     struct id_map guests;
     size_t used_bytes;
     uint64_t epoch;
+    bool filtered; /* The forwarder applies the reader's filter itself. */
 };
 
 struct unpacked {

@@ -142,7 +142,8 @@ static bool listening_subscribe(void *self, const struct request *request, struc
     struct listening *listening = self;
     if (listening->parcels)
         return refuse(refusal, "request", FIXED);
-    fleet_init(&listening->fleet, listening->source, listening->options, request);
+    if (!fleet_init(&listening->fleet, listening->source, listening->options, request, refusal))
+        return false;
     listening->session = server_session(listening->connection);
 
     struct server_fault fault;
@@ -228,6 +229,15 @@ static void mind_fit(struct listening *listening)
     }
 }
 
+static void mind_filter(struct listening *listening)
+{
+    const char *failure = selection_failure(&listening->fleet.intake.selection);
+    if (failure) {
+        source_say(listening->source, "%s", failure);
+        source_fail(listening->source, STATUS_USAGE);
+    }
+}
+
 static void mind_finish(struct listening *listening, bool caught_up)
 {
     struct fleet *fleet = &listening->fleet;
@@ -248,6 +258,7 @@ static void listening_step(void *self)
     bool caught_up = receive(listening);
     mind_server(listening);
     mind_fit(listening);
+    mind_filter(listening);
     fleet_tick(&listening->fleet);
     if (listening->finish_by_ms != 0)
         mind_finish(listening, caught_up);

@@ -37,7 +37,9 @@ const char *tally_explain(const struct tally *tally, const struct options *optio
     if (is_listing || tally->rows > 0 || tally->explained || tally->processes == 0)
         return NULL;
     if (options->nats)
-        return "the forwarders published no call or record in that time";
+        return request->filter || request->functions.count > 0 || request->skip.count > 0
+                   ? "nothing that the forwarders published in that time matched"
+                   : "the forwarders published no call or record in that time";
     if (request->filter)
         return tally->filtered > 0 ? "nothing matched the filter"
                                    : "nothing was recorded that the filter could match";

@@ -85,6 +85,13 @@ struct process *reader_await(struct process *reader)
     return reader;
 }
 
+json_t *reader_finish(struct process *reader, size_t exits)
+{
+    WAIT_UNTIL(rows_count(process_rows(reader), "{'state':'exited'}") == exits);
+    ck_assert_int_eq(process_stop(reader), 0);
+    return process_rows(reader);
+}
+
 int64_t reader_sum(struct process *reader, const char *pattern, const char *key)
 {
     json_t *rows = rows_matching(process_rows(reader), pattern);

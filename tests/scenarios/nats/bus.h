@@ -32,6 +32,8 @@ struct process *host_start_daemon(const char *dir);
 #define reader_start(bus, ...)                                                                     \
     reader_await(spawn("xrayctl", __VA_ARGS__, "--nats", (bus)->url, "--format", "json"))
 struct process *reader_await(struct process *reader);
+/* Stops it once it has seen that many processes exit, and returns its rows. */
+json_t *reader_finish(struct process *reader, size_t exits);
 
 /* The sum of `key` over the reader's rows that match. */
 int64_t reader_sum(struct process *reader, const char *pattern, const char *key);
