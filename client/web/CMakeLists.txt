@@ -1,5 +1,5 @@
-# Each file of page/ becomes a row of the table in assets.c.
-file(GLOB files CONFIGURE_DEPENDS page/*)
+# Each file of page/ and svg/ becomes a row of the table in assets.c.
+file(GLOB files CONFIGURE_DEPENDS page/* svg/*)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
 set(rows "")
 foreach(file IN LISTS files)

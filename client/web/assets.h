@@ -1,4 +1,4 @@
-/* The files of the dashboard's page, built into the program. */
+/* The files of the dashboard's page and the flame graph's script, built into the program. */
 #pragma once
 
 #include <stddef.h>
@@ -9,6 +9,6 @@ struct asset {
     const char *bytes;
 };
 
-/* Returns NULL if the page has no such file. */
+/* Returns NULL if there is no such file. */
 const struct asset *asset_find(const char *name);
 const char *asset_media_type(const struct asset *asset);

@@ -22,9 +22,10 @@ have ended count. Losses and muted functions are reported on standard error.
 	speedscope read this. A semicolon within a name becomes a colon.
 
 *--format* svg
-	A flame graph that needs no other file and holds no script. Each frame has
-	its whole name and its figures as a tooltip. Losses are stated under the
-	heading, and muted functions are grey and dashed.
+	A flame graph that needs no other file. Each frame has its whole name and
+	its figures as a tooltip. In a browser a click zooms to a frame, and Esc
+	zooms out; where scripts do not run it is a still picture. Losses are stated
+	under the heading, and muted functions are grey and dashed.
 
 It also takes the options that choose a source, functions, calls and an output
 file: see *xrayctl*(1).

@@ -74,6 +74,18 @@ TEST(a_flame_graphs_frames_are_as_wide_as_their_time_and_sit_on_their_callers)
     assert_contains(svg_query("string(/)"), "a<b>&\"c\\N;\\x1b[2J\n200 ns (20.00%), self 150 ns");
 }
 
+TEST(a_flame_graph_zooms_in_a_browser)
+{
+    output_of("xrayctl", "flame", "--format", "svg", "-o", "flame.svg", "--file", known_trace());
+    struct process *browser = process_start((struct process_options){
+        .argv = ARGS("/usr/bin/python3", source_path("tests/scenarios/web/browser.py"),
+                     "flame_file", test_format("file://%s", scratch_path("flame.svg"))),
+        .env = ARGS(test_format("HOME=%s", scratch_path(".")), "http_proxy", "HTTP_PROXY")});
+    while (process_next_row(browser))
+        continue;
+    process_expect_exit(browser, 0);
+}
+
 TEST(the_call_graph_counts_recursive_time_once)
 {
     output_of("xrayctl", "graph", "-o", "calls.dot", "--file", known_trace());

@@ -1,5 +1,9 @@
-/* A flame graph as a picture with no script, so that it is safe to attach anywhere. */
+/* A flame graph as one file. Its script only zooms, and names never become part of it. */
 #include "xrayctl/profile/profile.h"
+
+#include "web/assets.h"
+
+#include <inttypes.h>
 
 /* In pixels. */
 enum { WIDTH = 1200, MARGIN = 16, HEADING = 64, CAVEAT = 20, ROW = 19, PADDING = 4 };
@@ -43,18 +47,24 @@ static uint32_t name_colour(const char *name)
     return (240 + hash % 16) << 16 | green << 8 | (80 + (hash >> 20) % 45);
 }
 
+static void svg_put_group(struct buffer *out, struct span span, const char *label, bool is_muted)
+{
+    text_printf(out, "<g%s data-start=\"%" PRIu64 "\" data-width=\"%" PRIu64 "\" data-label=\"",
+                is_muted ? " class=\"muted\"" : "", span.start_ns, span.width_ns);
+    profile_put_markup(out, label, (size_t)(WIDTH / CHARACTER_WIDTH));
+    text_put(out, "\">");
+}
+
 static void svg_put_box(struct buffer *out, struct box box, const char *label, uint32_t colour)
 {
     text_printf(out,
                 "<rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" rx=\"2\" fill=\"#%06x\"/>",
                 box.x, box.y, box.width > 2 ? box.width - 0.75 : box.width, ROW - 1, colour);
     double characters = (box.width - 2 * PADDING) / CHARACTER_WIDTH;
-    if (characters >= 3) {
-        text_printf(out, "<text x=\"%.2f\" y=\"%u\">", box.x + PADDING, box.y + ROW - 6);
+    text_printf(out, "<text x=\"%.2f\" y=\"%u\">", box.x + PADDING, box.y + ROW - 6);
+    if (characters >= 3)
         profile_put_markup(out, label, (size_t)characters);
-        text_put(out, "</text>");
-    }
-    text_put(out, "</g>\n");
+    text_put(out, "</text></g>\n");
 }
 
 static void svg_put_node(struct profile *profile, struct buffer *out, uint32_t index, unsigned base)
@@ -62,15 +72,17 @@ static void svg_put_node(struct profile *profile, struct buffer *out, uint32_t i
     const struct path_node *node = &profile->tree.nodes[index];
     struct span span = profile->spans[index];
     bool is_muted = profile_is_muted(profile, node->function);
-    text_put(out, is_muted ? "<g class=\"muted\"><title>" : "<g><title>");
+    const char *label = short_names_get(&profile->labels, node->function);
+    svg_put_group(out, span, label, is_muted);
+    text_put(out, "<title>");
     profile_put_markup(out, node->function, SIZE_MAX);
     text_printf(out, "\n%s (%.2f%%), self %s, %s call%s%s</title>",
                 profile_duration(profile, span.width_ns).text,
                 profile_percent(profile, span.width_ns),
                 profile_duration(profile, node->self_ns).text, text_count(node->count).text,
                 node->count == 1 ? "" : "s", is_muted ? ", then muted" : "");
-    svg_put_box(out, box_for(profile, span, base - (node->depth + 1) * ROW),
-                short_names_get(&profile->labels, node->function), name_colour(node->function));
+    svg_put_box(out, box_for(profile, span, base - (node->depth + 1) * ROW), label,
+                name_colour(node->function));
 }
 
 static void svg_put_start(struct buffer *out, unsigned height)
@@ -87,6 +99,9 @@ static void svg_put_start(struct buffer *out, unsigned height)
                   ".caveat { fill: #b42318 }\n"
                   ".muted rect { fill: #d8dee4; stroke: #57606a; stroke-dasharray: 3 2 }\n"
                   "g:hover rect { stroke: #1f2328 }\n"
+                  ".zooms g { cursor: pointer }\n"
+                  ".caller { opacity: 0.55 }\n"
+                  ".outside, svg:not(.zooms) .hint { display: none }\n"
                   "</style>\n"
                   "<rect width=\"100%\" height=\"100%\" fill=\"#ffffff\"/>\n");
 }
@@ -103,12 +118,21 @@ static void svg_put_heading(struct profile *profile, struct buffer *out, const c
     else
         text_printf(out,
                     "%s of elapsed time in traced calls, over all threads. Callees sit on their "
-                    "callers. Point at a frame for its figures.",
+                    "callers. Point at a frame for its figures."
+                    "<tspan class=\"hint\"> Click to zoom.</tspan>",
                     profile_duration(profile, profile->width_ns).text);
     text_put(out, "</text>\n");
     if (caveat)
         text_printf(out, "<text class=\"caveat\" x=\"%d\" y=\"%d\">%s</text>\n", MARGIN,
                     48 + CAVEAT, caveat);
+}
+
+static void svg_put_end(struct buffer *out)
+{
+    const struct asset *script = asset_find("zoom.js");
+    text_put(out, "<script><![CDATA[\n");
+    buffer_append(out, script->bytes, script->size_bytes);
+    text_put(out, "]]></script>\n</svg>\n");
 }
 
 void profile_write_svg(struct profile *profile, struct output *output, void *context)
@@ -120,13 +144,14 @@ void profile_write_svg(struct profile *profile, struct output *output, void *con
     svg_put_start(out, base + ROW + MARGIN);
     svg_put_heading(profile, out, caveat);
 
-    text_printf(out, "<g><title>all\n%s</title>",
-                profile_duration(profile, profile->width_ns).text);
-    svg_put_box(out, box_for(profile, (struct span){0, profile->width_ns}, base), "all", 0xe6eaef);
+    struct span whole = {0, profile->width_ns};
+    svg_put_group(out, whole, "all", false);
+    text_printf(out, "<title>all\n%s</title>", profile_duration(profile, profile->width_ns).text);
+    svg_put_box(out, box_for(profile, whole, base), "all", 0xe6eaef);
     for (size_t i = 0; i < profile->tree.count; i++) {
         if (node_is_visible(profile, profile->order[i]))
             svg_put_node(profile, out, profile->order[i], base);
         output_pace(output);
     }
-    text_put(out, "</svg>\n");
+    svg_put_end(out);
 }

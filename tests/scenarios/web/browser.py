@@ -40,7 +40,7 @@ class Page:
             except WebDriverException:
                 pass
             time.sleep(0.05)
-        shown = self.driver.find_element("tag name", "body").text
+        shown = self.driver.find_element("css selector", ":root").text
         sys.exit(f"timed out waiting for {what}:\n{shown[:3000]}\n{self.driver.get_log('browser')}")
 
     def expect(self, selector: str, part: str = "") -> None:
@@ -68,7 +68,8 @@ class Page:
         assert not errors, errors
         script = "return performance.getEntriesByType('resource').map((entry) => entry.name)"
         loaded = self.driver.execute_script(script)
-        assert loaded and all(url.startswith(origin) for url in loaded), loaded
+        assert loaded or origin.startswith("file:")
+        assert all(url.startswith(origin) for url in loaded), loaded
 
 
 def slow_path(page: Page) -> None:
@@ -146,6 +147,21 @@ def muted_and_lost(page: Page) -> None:
     page.expect("#latency .loss")
     page.expect("#latency .muting")
     page.expect("#processes", "All processes (1)")
+
+
+def flame_file(page: Page) -> None:
+    def width(name: str) -> float:
+        box = page.driver.find_element("css selector", f"g[data-label='{name}'] rect")
+        return float(box.rect["width"])
+
+    whole = width("main")
+    page.driver.find_element("css selector", "g[data-label=walk] rect").click()
+    page.expect_all("g:not(.outside) text", ["all", "main", "walk", "walk", "leaf"])
+    assert abs(width("walk") - whole) < 1 and abs(width("main") - whole) < 1
+    keyboard: Any = webdriver.ActionChains
+    keyboard(page.driver).send_keys(Keys.ESCAPE).perform()
+    page.expect("g:not(.outside) text", 'a<b>&"c')
+    assert abs(width("walk") - whole / 2) < 1
 
 
 def main(scene: str, url: str) -> None:
