@@ -33,6 +33,17 @@ static void make_key(struct stats_table *table, const struct process *process, c
         message_out_of_memory();
 }
 
+static void table_append(struct stats_table *table, struct key_entry *slot,
+                         struct stats_entry *entry)
+{
+    if (table->count == table->capacity) {
+        table->capacity = table->capacity ? 2 * table->capacity : 64;
+        table->entries = allocated(reallocarray(table->entries, table->capacity, sizeof(void *)));
+    }
+    table->entries[table->count++] = entry;
+    slot->value = entry;
+}
+
 static struct stats_entry *entry_for(struct stats_table *table, const struct process *process,
                                      const struct function *function, uint32_t tid)
 {
@@ -51,12 +62,7 @@ static struct stats_entry *entry_for(struct stats_table *table, const struct pro
         .func_id = function->id,
         .ticks = process->clock.ticks_per_second == 0,
     };
-    if (table->count == table->capacity) {
-        table->capacity = table->capacity ? 2 * table->capacity : 64;
-        table->entries = allocated(reallocarray(table->entries, table->capacity, sizeof(void *)));
-    }
-    table->entries[table->count++] = entry;
-    slot->value = entry;
+    table_append(table, slot, entry);
     return entry;
 }
 
@@ -110,6 +116,30 @@ static void entry_free(void *value)
     free((void *)entry->host);
     free((void *)entry->process);
     free(entry);
+}
+
+static void entry_copy(struct stats_table *into, const struct key_entry *from)
+{
+    const struct stats_entry *original = from->value;
+    struct key_entry *slot = key_map_enter(&into->index, from->key, from->size);
+    struct stats_entry *entry = allocated(malloc(sizeof *entry));
+    *entry = *original;
+    entry->function = slot->key + (original->function - from->key);
+    entry->host = original->host ? allocated(strdup(original->host)) : NULL;
+    entry->process = allocated(strdup(original->process));
+    entry->histogram = (struct histogram){0};
+    if (!histogram_merge(&entry->histogram, &original->histogram))
+        message_out_of_memory();
+    table_append(into, slot, entry);
+}
+
+void stats_table_copy(struct stats_table *into, const struct stats_table *from)
+{
+    const struct id_map *chains = &from->index.chains;
+    into->by = from->by;
+    for (size_t i = 0; i < chains->capacity; i++)
+        for (const struct key_entry *slot = chains->slots[i].value; slot; slot = slot->next)
+            entry_copy(into, slot);
 }
 
 void stats_table_release(struct stats_table *table)

@@ -45,6 +45,8 @@ void stats_table_add(struct stats_table *table, struct process *process, const s
 /* Adds one row, and returns its entry. */
 struct stats_entry *stats_table_add_row(struct stats_table *table, struct process *process,
                                         const struct stats_row *row);
+/* `into` must be empty. Its entries come in no particular order. */
+void stats_table_copy(struct stats_table *into, const struct stats_table *from);
 /* Leaves the table empty, and ready for use. */
 void stats_table_release(struct stats_table *table);
 

@@ -10,14 +10,20 @@
 
 enum { SLOW_CALLS_MAX = 5, SLOW_CALL_RECENT_S = 60 };
 
-/* The calls between a function and one of its callers or callees. */
+enum side { SIDE_CALLERS, SIDE_CALLEES, SIDE_COUNT };
+
+/* The calls from one function to another. It is among the callers of one, and the other's callees.
+ */
 struct link {
+    const char *functions[SIDE_COUNT]; /* The caller, and the callee. */
+    struct link *next[SIDE_COUNT];
     uint64_t count, total_ns;
 };
 
 struct function_notes {
-    struct key_map callers, callees; /* From names to struct link. */
-    struct slow_call slowest[SLOW_CALLS_MAX];
+    const char *function;
+    struct link *links[SIDE_COUNT];
+    struct slow_call *slowest[SLOW_CALLS_MAX];
     size_t slow_count;
     bool is_muted;
     uint64_t muted_ns; /* Unix time. */
@@ -31,6 +37,7 @@ struct ledger {
     bool has_no_intervals; /* As in a file: `latest` stays empty. */
     struct key_map latest_by_name;
     struct key_map notes;
+    struct key_map links; /* By the addresses of both functions' notes. */
     size_t muted_count;
     struct losses losses;
     uint64_t last_loss_ns; /* Unix time. */
@@ -40,6 +47,8 @@ struct ledger {
 void ledger_add(struct ledger *ledger, struct process *process, const struct frame *frame,
                 struct short_names *labels);
 void ledger_end_interval(struct ledger *ledger);
+/* `into` must be empty. */
+void ledger_copy(struct ledger *into, const struct ledger *from);
 /* Forgets all but which functions are muted. */
 void ledger_reset(struct ledger *ledger);
 void ledger_release(struct ledger *ledger);

@@ -7,12 +7,23 @@
 #include <stdlib.h>
 #include <time.h>
 
+/* Comes before anything enters `all` that is not the sole process's. */
+static void model_separate(struct model *model)
+{
+    if (model->sole)
+        ledger_copy(&model->sole->ledger, &model->all);
+    model->sole = NULL;
+}
+
 static struct watched *model_watch(struct model *model, struct process *process)
 {
     if (process->user)
         return process->user;
     struct watched *watched = allocated(calloc(1, sizeof *watched));
     watched->serial = ++model->last_serial;
+    model_separate(model);
+    if (watched->serial == 1 && model->all.losses.gaps == 0)
+        model->sole = watched;
     watched->pid = process->pid;
     watched->ledger.has_no_intervals = model->all.has_no_intervals;
     const char *host = process->host;
@@ -70,8 +81,10 @@ static void on_forget(void *context, struct process *process)
 static void on_figures(void *context, struct process *process, const struct frame *frame)
 {
     struct model *model = context;
+    struct watched *watched = model_watch(model, process);
     ledger_add(&model->all, process, frame, &model->labels);
-    ledger_add(&model_watch(model, process)->ledger, process, frame, &model->labels);
+    if (watched != model->sole)
+        ledger_add(&watched->ledger, process, frame, &model->labels);
 }
 
 static void ledger_add_gap(struct ledger *ledger, const struct frame *frame)
@@ -91,11 +104,15 @@ static void model_end_interval(struct model *model)
 static void on_gap(void *context, struct process *process, const struct frame *frame)
 {
     struct model *model = context;
-    ledger_add_gap(&model->all, frame);
     if (process) {
-        ledger_add_gap(&model_watch(model, process)->ledger, frame);
+        struct watched *watched = model_watch(model, process);
+        ledger_add_gap(&model->all, frame);
+        if (watched != model->sole)
+            ledger_add_gap(&watched->ledger, frame);
         return;
     }
+    model_separate(model);
+    ledger_add_gap(&model->all, frame);
     if (frame->host)
         return;
     for (struct watched *watched = model->processes; watched; watched = watched->next)
@@ -171,8 +188,12 @@ struct watched *model_chosen(const struct model *model)
     return watched;
 }
 
-struct ledger *model_ledger(struct model *model)
+const struct ledger *model_ledger_of(const struct model *model, const struct watched *watched)
 {
-    struct watched *chosen = model_chosen(model);
-    return chosen ? &chosen->ledger : &model->all;
+    return watched && watched != model->sole ? &watched->ledger : &model->all;
+}
+
+const struct ledger *model_ledger(const struct model *model)
+{
+    return model_ledger_of(model, model_chosen(model));
 }

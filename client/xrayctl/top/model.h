@@ -15,7 +15,7 @@ struct watched {
     char *name; /* With its host, if it has one. */
     bool has_ended;
     bool has_died;
-    struct ledger ledger;
+    struct ledger ledger; /* Read it through model_ledger_of(). */
 };
 
 /* A zeroed struct is empty. */
@@ -23,6 +23,7 @@ struct model {
     struct ledger all;
     struct short_names labels;
     struct watched *processes;
+    struct watched *sole; /* While `all` holds just this process, which then needs no ledger. */
     uint64_t last_serial;
     uint64_t chosen;                 /* The serial of the process that is shown, or 0 for all. */
     uint64_t overall_ns;             /* The time that the `overall` tables cover, */
@@ -41,4 +42,5 @@ void model_release(struct model *model);
 
 /* NULL if all are shown. */
 struct watched *model_chosen(const struct model *model);
-struct ledger *model_ledger(struct model *model);
+const struct ledger *model_ledger(const struct model *model);
+const struct ledger *model_ledger_of(const struct model *model, const struct watched *watched);

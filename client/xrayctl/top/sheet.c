@@ -72,33 +72,31 @@ static void sheet_add_figures(struct sheet *sheet, const struct top_row *row)
                        text_duration(row->values[column], row->ticks));
 }
 
-static int compare_links(const void *left, const void *right)
+static int compare_links(const void *left, const void *right, void *context)
 {
-    const struct key_entry *a = *(struct key_entry *const *)left;
-    const struct key_entry *b = *(struct key_entry *const *)right;
-    const struct link *x = a->value, *y = b->value;
-    if (x->total_ns != y->total_ns)
-        return x->total_ns < y->total_ns ? 1 : -1;
-    return strcmp(a->key, b->key);
+    const struct link *a = left, *b = right;
+    enum side side = *(const enum side *)context;
+    if (a->total_ns != b->total_ns)
+        return a->total_ns < b->total_ns ? 1 : -1;
+    return strcmp(a->functions[side], b->functions[side]);
 }
 
-static void sheet_add_links(struct sheet *sheet, const struct key_map *links, struct top_rows *rows,
-                            bool ticks)
+static void sheet_add_links(struct sheet *sheet, const struct function_notes *notes, enum side side,
+                            struct top_rows *rows, bool ticks)
 {
     struct buffer list = {0};
-    for (size_t i = 0; i < links->chains.capacity; i++)
-        for (struct key_entry *entry = links->chains.slots[i].value; entry; entry = entry->next)
-            buffer_append(&list, &entry, sizeof entry);
-    struct key_entry **entries = (struct key_entry **)list.data;
-    size_t count = list.size / sizeof *entries;
+    for (const struct link *link = notes->links[side]; link; link = link->next[side])
+        buffer_append(&list, link, sizeof *link);
+    struct link *links = (struct link *)list.data;
+    size_t count = list.size / sizeof *links;
     if (count > 0)
-        qsort(entries, count, sizeof *entries, compare_links);
+        qsort_r(links, count, sizeof *links, compare_links, &side);
     for (size_t i = 0; i < count && i < LINKS_SHOWN; i++) {
-        const struct link *link = entries[i]->value;
-        sheet_add(sheet, INK_PLAIN, "")->function = rows_intern(rows, entries[i]->key);
+        const struct link *link = &links[i];
+        sheet_add(sheet, INK_PLAIN, "")->function = rows_intern(rows, link->functions[side]);
         text_printf(&sheet->text, "%10s %11s call%s  ", text_duration(link->total_ns, ticks).text,
                     text_count(link->count).text, link->count == 1 ? " " : "s");
-        text_name(&sheet->text, short_names_get(&rows->labels, entries[i]->key));
+        text_name(&sheet->text, short_names_get(&rows->labels, link->functions[side]));
     }
     if (count == 0 || count > LINKS_SHOWN) {
         sheet_add(sheet, INK_PLAIN, "   ");
@@ -153,12 +151,12 @@ void sheet_of_function(struct sheet *sheet, const char *function, struct top_row
                     text_time_of_day(notes->muted_ns).text);
     }
     sheet_add_section(sheet, " Callers");
-    sheet_add_links(sheet, &notes->callers, rows, ticks);
+    sheet_add_links(sheet, notes, SIDE_CALLERS, rows, ticks);
     sheet_add_section(sheet, " Callees");
-    sheet_add_links(sheet, &notes->callees, rows, ticks);
+    sheet_add_links(sheet, notes, SIDE_CALLEES, rows, ticks);
     sheet_add_section(sheet, " Slowest recent calls");
     for (size_t i = 0; i < notes->slow_count; i++)
-        sheet_add_call(sheet, &notes->slowest[i]);
+        sheet_add_call(sheet, notes->slowest[i]);
 }
 
 static void ledger_put(struct buffer *line, const struct ledger *ledger)
@@ -190,7 +188,7 @@ void sheet_of_processes(struct sheet *sheet, const struct model *model)
         sheet_add(sheet, INK_PLAIN, "")->serial = watched->serial;
         text_printf(&sheet->text, "%8u  %-7s", watched->pid,
                     watched->has_ended ? ending : "running");
-        ledger_put(&sheet->text, &watched->ledger);
+        ledger_put(&sheet->text, model_ledger_of(model, watched));
         text_name(&sheet->text, watched->name);
     }
 }

@@ -8,14 +8,6 @@
 
 enum { CALLERS_SHOWN = 12, EVENTS_SHOWN = 4 };
 
-static char *text_take(struct buffer *text)
-{
-    text_char(text, '\0');
-    char *copy = allocated(text->failed ? NULL : strdup((char *)text->data));
-    buffer_clear(text);
-    return copy;
-}
-
 static void arguments_put(struct buffer *out, const struct call_row *row)
 {
     for (size_t i = 0; i < row->arg_count; i++)
@@ -51,32 +43,46 @@ static void events_put(struct buffer *out, const struct process *process,
         text_printf(out, "and %s more\n", text_count(more).text);
 }
 
-struct slow_call slow_call_make(struct process *process, uint32_t tid, const struct call_row *row,
-                                struct short_names *labels)
+struct slow_call *slow_call_make(struct process *process, uint32_t tid, const struct call_row *row,
+                                 struct short_names *labels)
 {
-    struct slow_call call = {
+    struct buffer text = {0};
+    arguments_put(&text, row);
+    text_char(&text, '\0');
+    size_t stack_at = text.size;
+    stack_put(&text, process, row, labels);
+    text_char(&text, '\0');
+    size_t events_at = text.size;
+    events_put(&text, process, row);
+    text_char(&text, '\0');
+
+    struct slow_call *call = allocated(text.failed ? NULL : malloc(sizeof *call + text.size));
+    *call = (struct slow_call){
         .end_ns = row->start_ns + row->duration_ns,
         .duration_ns = row->duration_ns,
         .self_ns = row->self_ns,
         .pid = process->pid,
         .tid = tid,
+        .holders = 1,
         .ticks = process->clock.ticks_per_second == 0,
         .start = describe_time(process, row->start_ns),
+        .arguments = call->text,
+        .stack = call->text + stack_at,
+        .events = call->text + events_at,
     };
-    struct buffer text = {0};
-    arguments_put(&text, row);
-    call.arguments = text_take(&text);
-    stack_put(&text, process, row, labels);
-    call.stack = text_take(&text);
-    events_put(&text, process, row);
-    call.events = text_take(&text);
+    memcpy(call->text, text.data, text.size);
     buffer_release(&text);
+    return call;
+}
+
+struct slow_call *slow_call_share(struct slow_call *call)
+{
+    call->holders++;
     return call;
 }
 
 void slow_call_release(struct slow_call *call)
 {
-    free(call->arguments);
-    free(call->stack);
-    free(call->events);
+    if (--call->holders == 0)
+        free(call);
 }

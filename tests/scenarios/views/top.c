@@ -174,6 +174,26 @@ TEST(top_shows_losses_and_mutings_with_the_process_that_had_them)
     top_quit("q");
 }
 
+TEST(top_keeps_a_first_processs_figures_apart_once_a_second_comes)
+{
+    daemon_start(NULL);
+    top_start("--interval 100ms");
+    wait_for("Waiting for a traced program");
+    const char *trace = known_trace();
+    output_of("xrayctl", "send", trace);
+    wait_for("400 ns 800 ns 2", "walk");
+    output_of("xrayctl", "send", trace);
+    wait_for("800 ns 1.60 us 4", "walk");
+    press("p", "Down", "Enter");
+    wait_for("400 ns 800 ns 2", "walk");
+    press("Enter");
+    const char *screen =
+        wait_for("p99 500 ns", "Callers", "500 ns 1 call main", "300 ns 1 call walk", "Callees",
+                 "100 ns 1 call leaf", "Slowest recent calls", "from main");
+    assert_lacks(strstr(screen, "from main") + 1, "from main");
+    top_quit("q");
+}
+
 TEST(top_keeps_its_figures_but_not_its_rates_while_the_daemon_is_away)
 {
     int listener = stage_listen();
