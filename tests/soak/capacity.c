@@ -29,10 +29,25 @@ TEST(a_thousand_programs_reach_a_hundred_subscribers)
     printf("     the daemon had %zu KiB at most\n", process_memory_bytes(daemon, "VmHWM") >> 10);
 }
 
-TEST(a_program_with_100000_functions_has_them_all_named_and_counted)
+enum { WIDE_TIMEOUT_S = 600 };
+
+/* It takes clang longer than the harness waits for anything. */
+static const char *wide_build(void)
+{
+    const char *object = scratch_path("wide.o");
+    struct process *clang =
+        spawn("clang-19", "-c", "-fxray-instrument", "-fxray-instruction-threshold=1",
+              source_path("tests/programs/wide.c"), "-o", object);
+    while (process_is_running(clang))
+        wait_briefly(UINT64_MAX);
+    process_expect_exit(clang, 0);
+    return program_build(object, .flags = ARGS("-fuse-ld=lld"));
+}
+
+TEST_WITH(a_program_with_100000_functions_has_them_all_named_and_counted, 1, WIDE_TIMEOUT_S)
 {
     enum { FUNCTIONS = 100000 };
-    const char *program = program_build("wide.c", .flags = ARGS("-O0", "-g0", "-fuse-ld=lld"));
+    const char *program = wide_build();
     struct process *daemon = daemon_start(NULL);
     struct process *wide = spawn(program);
     WAIT_UNTIL(daemon_counter("producers") == 1);
