@@ -18,12 +18,12 @@ enum { STACK_BYTES = 64 << 10, PACE_US = 10000, SHORT_JUMP = 0xeb };
 static pthread_barrier_t all_called;
 static int lifeline[2];
 
-TRACED void step(void)
+TRACED static void step(void)
 {
     WORK();
 }
 
-TRACED void other(void)
+TRACED static void other(void)
 {
     WORK();
     WORK();
