@@ -89,14 +89,33 @@ static void survey_units(struct survey *survey, Dwarf *dwarf)
     }
 }
 
+/* Takes `.` and `..` out of an absolute path by its spelling: the files may be on another host. */
+static size_t path_simplify(char *path)
+{
+    size_t size = 0;
+    for (const char *part = path; *(part += strspn(part, "/"));) {
+        size_t length = strcspn(part, "/");
+        if (length == 2 && part[0] == '.' && part[1] == '.') {
+            while (size > 0 && path[--size] != '/')
+                continue;
+        } else if (length != 1 || part[0] != '.') {
+            path[size++] = '/';
+            memmove(path + size, part, length);
+            size += length;
+        }
+        part += length;
+    }
+    return size;
+}
+
 static uint32_t place_add_path(const struct place *place, struct listing *listing)
 {
-    if (place->file[0] == '/' || !place->folder || place->folder[0] != '/')
+    const char *folder = place->file[0] == '/' ? "/" : place->folder;
+    if (!folder || folder[0] != '/')
         return listing_add_text(listing, place->file, strlen(place->file));
     char path[2 * PATH_MAX];
-    const char *file = strncmp(place->file, "./", 2) == 0 ? place->file + 2 : place->file;
-    int size = snprintf(path, sizeof path, "%s/%s", place->folder, file);
-    return size < (int)sizeof path ? listing_add_text(listing, path, (size_t)size) : 0;
+    int size = snprintf(path, sizeof path, "%s/%s", folder, place->file);
+    return size < (int)sizeof path ? listing_add_text(listing, path, path_simplify(path)) : 0;
 }
 
 static void survey_apply(const struct survey *survey, struct listing *listing)

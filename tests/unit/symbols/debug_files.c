@@ -105,6 +105,23 @@ TEST(lines_outlast_a_deployment_but_not_a_rewrite)
     ck_assert_ptr_null(symbols_find_lines(rewritten));
 }
 
+static const char *const SPELLINGS[][2] = {
+    {"/src/build/debug", "/src/lib/app.c"},
+    {"/src/./a//b/", "/src/lib/app.c"},
+    {"/", "/lib/app.c"},
+};
+
+TEST_EACH(a_source_path_has_no_detours, SPELLINGS)
+{
+    file_write_text("app.c", "#line 1 \"./../../lib/app.c\"\nint main(void) { return 0; }\n");
+    output_of("clang-19", "-g", test_format("-fdebug-compilation-dir=%s", SPELLINGS[_i][0]),
+              "-fxray-instrument", "-fxray-instruction-threshold=1", "app.c", "-o", "app");
+    struct source_line *lines = symbols_find_lines(load("app"));
+    ck_assert_ptr_nonnull(lines);
+    test_defer(free, lines);
+    ck_assert_pstr_eq(lines[0].file, SPELLINGS[_i][1]);
+}
+
 static const char *const STRING_SECTIONS[] = {".debug_str", ".debug_line_str"};
 
 TEST_EACH(debug_strings_that_lack_their_end_are_not_read, STRING_SECTIONS)
