@@ -33,8 +33,9 @@ not counted. A row marked *muted* lacks the calls that *--budget* left out.
 	Prints a table for each *--interval*, of that interval alone.
 
 *--format* *text* | *csv* | *json*
-	*csv* has the columns of *llvm-xray account*, in seconds, with *debug* empty
-	and those of *--by* after them. A name that a spreadsheet would take for a
+	*csv* has the columns of *llvm-xray account*, in seconds, and those of
+	*--by* after them. It keeps functions of one name apart by id. *debug* is
+	empty unless the names come from a binary that was built with *-g*. A name that a spreadsheet would take for a
 	formula gets an apostrophe before it.
 
 # EXAMPLES

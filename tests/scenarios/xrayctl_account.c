@@ -55,7 +55,22 @@ TEST(csv_has_the_columns_of_llvm_xray_in_seconds)
                                 "--", ORDERS, "3");
     assert_contains(csv, "funcid,count,min,median,90%ile,99%ile,max,sum,debug,function\n");
     assert_contains(csv, ",3,0.0");
-    assert_contains(csv, ",\"\",\"lookup\"\n");
+    assert_contains(csv, ",\"orders.c:");
+    assert_contains(csv, ":0\",\"lookup\"\n");
+}
+
+TEST(csv_keeps_functions_of_one_name_apart_and_says_where_each_is)
+{
+    const char *twin = "static __attribute__((noinline)) void twin(void) { __asm__(\"nop\"); }\n";
+    file_write_text("a.c", test_format("%svoid other(void);\n"
+                                       "int main(void) { twin(); other(); return 0; }\n",
+                                       twin));
+    file_write_text("b.c", test_format("\n%svoid other(void) { twin(); twin(); }\n", twin));
+    const char *program = program_build(scratch_path("a.c"), .flags = ARGS(scratch_path("b.c")));
+    const char *script = "xrayctl account --format csv --functions twin --sort count -- "
+                         "sh -c \"'$0'; '$0'\" | cut -d, -f2,9,10";
+    ck_assert_str_eq(output_of("sh", "-c", script, program),
+                     "count,debug,function\n4,\"b.c:2:0\",\"twin\"\n2,\"a.c:1:0\",\"twin\"\n");
 }
 
 TEST(watch_prints_each_interval_by_itself)

@@ -1,6 +1,6 @@
 #include "xrayctl/print/account_report.h"
 #include "xrayctl/print/json_rows.h"
-#include "xrayctl/source/source.h"
+#include "xrayctl/source/places.h"
 
 enum { FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON };
 static const char *const formats[] = {"text", "csv", "json", NULL};
@@ -13,6 +13,7 @@ static const unsigned grouping_flags[] = {0, STATS_BY_PROCESS, STATS_BY_THREAD, 
 struct account {
     struct output output;
     struct stats_table table;
+    struct places places;
     int format;
     int sort;
     uint64_t top;
@@ -78,9 +79,13 @@ static int gather(struct account *account, const struct options *options)
     if (account->watch)
         view.on[FRAME_INTERVAL] = report_interval;
 
-    int status = source_run(options, &request, &view);
+    int status = account->format == FORMAT_CSV
+                     ? places_run_beside(&account->places, options, &request, &view)
+                     : source_run(options, &request, &view);
+    places_assign(&account->places, &account->table);
     if (account->subscribed)
         report(account);
+    places_release(&account->places);
     return status;
 }
 
@@ -117,6 +122,9 @@ static int run(int argc, char **argv)
 
     account.format = options.format;
     account.table.by = grouping_flags[grouping];
+    /* Its rows have an id and a place, which functions of one name do not share. */
+    if (options.format == FORMAT_CSV && !options.nats)
+        account.table.by |= STATS_BY_ID;
     if (!output_open(&account.output, options.output))
         return STATUS_FAILURE;
     return output_close(&account.output, gather(&account, &options));

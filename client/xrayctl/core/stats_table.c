@@ -17,11 +17,13 @@ static void key_add(struct buffer *key, bool wanted, const char *text)
     buffer_append(key, text, strlen(text) + 1);
 }
 
-static void make_key(struct stats_table *table, const struct process *process, const char *name,
-                     uint32_t tid)
+static void make_key(struct stats_table *table, const struct process *process,
+                     const struct function *function, uint32_t tid)
 {
+    const char *name = function->name;
     bool by_process = table->by & (STATS_BY_PROCESS | STATS_BY_THREAD);
     uint32_t numbers[] = {by_process ? process->pid : 0, table->by & STATS_BY_THREAD ? tid : 0,
+                          table->by & STATS_BY_ID ? function->id : 0,
                           process->clock.ticks_per_second == 0};
     buffer_clear(&table->key);
     buffer_append(&table->key, numbers, sizeof numbers);
@@ -47,7 +49,7 @@ static void table_append(struct stats_table *table, struct key_entry *slot,
 static struct stats_entry *entry_for(struct stats_table *table, const struct process *process,
                                      const struct function *function, uint32_t tid)
 {
-    make_key(table, process, function->name, tid);
+    make_key(table, process, function, tid);
     struct key_entry *slot = key_map_enter(&table->index, table->key.data, table->key.size);
     if (slot->value)
         return slot->value;
@@ -201,7 +203,9 @@ static int compare_ranked(const void *left, const void *right)
         order = strcmp(a->entry->host, b->entry->host);
     if (order == 0)
         order = compare_numbers(a->entry->pid, b->entry->pid);
-    return order != 0 ? order : compare_numbers(a->entry->tid, b->entry->tid);
+    if (order == 0)
+        order = compare_numbers(a->entry->tid, b->entry->tid);
+    return order != 0 ? order : compare_numbers(a->entry->func_id, b->entry->func_id);
 }
 
 void stats_table_sort(struct stats_table *table, enum stats_column column)

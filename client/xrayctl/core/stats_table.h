@@ -16,10 +16,12 @@ enum {
     STATS_BY_PROCESS_NAME = 1 << 1,
     STATS_BY_PROCESS = 1 << 2,
     STATS_BY_THREAD = 1 << 3,
+    STATS_BY_ID = 1 << 4,
 };
 
 struct stats_entry {
     const char *function;
+    const char *place; /* In the source. NULL unless the table's user sets it. */
     /* These five are the first row's, so they hold for all only as far as `by` says. */
     const char *host; /* NULL for this machine. */
     const char *process;

@@ -21,7 +21,7 @@ static bool shows_process(const struct stats_table *table)
 
 static bool shows_host(const struct stats_table *table)
 {
-    return table->by != 0 && table->count > 0 && table->entries[0]->host;
+    return (table->by & ~STATS_BY_ID) != 0 && table->count > 0 && table->entries[0]->host;
 }
 
 static const char *host_of(const struct stats_entry *entry)
@@ -133,7 +133,9 @@ void account_report_csv(struct output *output, const struct stats_table *table, 
         const struct stats_entry *entry = table->entries[i];
         text_printf(out, "%" PRIu32 ",%" PRIu64, entry->func_id, entry->count);
         put_csv_times(out, entry);
-        text_put(out, ",\"\",");
+        text_char(out, ',');
+        text_csv(out, entry->place ? entry->place : "");
+        text_char(out, ',');
         text_csv(out, entry->function);
         if (shows_host(table)) {
             text_char(out, ',');

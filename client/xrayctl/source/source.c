@@ -335,12 +335,13 @@ const char *source_dir(const struct source *source)
 }
 
 /* A pipe's writer hears that the reader has gone without having to write. */
-static void await_work(struct source *source)
+void source_await(struct source *source, const struct source *other)
 {
     struct output *output = source->view->output;
     struct pollfd fds[] = {{.fd = source->epoll_fd, .events = POLLIN},
-                           {.fd = output ? output->fd : -1}};
-    if (poll(fds, 2, -1) > 0 && output && fds[1].revents != 0 && output->error == 0)
+                           {.fd = output ? output->fd : -1},
+                           {.fd = other ? other->epoll_fd : -1, .events = POLLIN}};
+    if (poll(fds, 3, -1) > 0 && output && fds[1].revents != 0 && output->error == 0)
         output->error = fds[1].revents & POLLNVAL ? EBADF : EPIPE;
 }
 
@@ -352,6 +353,6 @@ int source_run(const struct options *options, const struct request *request,
     if (!source)
         return status;
     while (source_step(source) == SOURCE_RUNNING)
-        await_work(source);
+        source_await(source, NULL);
     return source_close(source);
 }

@@ -62,6 +62,8 @@ enum source_state {
 
 /* Does a bounded amount of work, and never waits for input. */
 enum source_state source_step(struct source *source);
+/* Waits until this source has work, or `other`, which may be NULL. */
+void source_await(struct source *source, const struct source *other);
 /* Asks for the last frames. Go on stepping until SOURCE_STOPPED. */
 void source_finish(struct source *source);
 
