@@ -29,12 +29,25 @@ static void print_help(FILE *to)
           to);
 }
 
+/* `xrayctl --dir DIR ps` is `xrayctl ps --dir DIR`. */
+static void bring_command_forward(int argc, char **argv)
+{
+    int at = strcmp(argv[0], "--dir") == 0 ? 2 : strncmp(argv[0], "--dir=", strlen("--dir=")) == 0;
+    if (at >= argc)
+        return;
+    char *command = argv[at];
+    memmove(argv + 1, argv, (size_t)at * sizeof *argv);
+    argv[0] = command;
+}
+
 static int run(int argc, char **argv)
 {
+    bring_command_forward(argc, argv);
     for (size_t i = 0; commands[i]; i++)
         if (strcmp(argv[0], commands[i]->name) == 0)
             return commands[i]->run(argc, argv);
-    message("'%s' is not a command. `xrayctl --help` lists them", argv[0]);
+    message("'%s' is not a command%s. `xrayctl --help` lists them", argv[0],
+            argv[0][0] == '-' ? ", and options follow the command" : "");
     return STATUS_USAGE;
 }
 

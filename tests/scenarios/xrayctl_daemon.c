@@ -29,6 +29,12 @@ TEST_EACH(with_no_daemon_it_says_where_it_looked, COMMANDS)
     ck_assert_str_eq(process_output(viewer), "");
 }
 
+TEST(the_directory_may_come_before_the_command)
+{
+    assert_contains(process_errors(run("xrayctl", "--dir", "here", "ps")), "running in here");
+    assert_contains(process_errors(run("xrayctl", "--dir=there", "ps")), "running in there");
+}
+
 TEST(with_no_process_it_says_how_one_connects)
 {
     daemon_start(NULL);

@@ -3,6 +3,8 @@
 static const char *const MISTAKES[][2] = {
     {"", "Usage:"},
     {"subscibe", "'subscibe' is not a command"},
+    {"--format json ps", "options follow the command"},
+    {"--dir here", "'--dir' is not a command"},
     {"subscribe --colour", "has no option --colour"},
     {"subscribe --view", "--view needs a value"},
     {"subscribe --view=all", "one of records|calls, not 'all'"},
