@@ -42,20 +42,32 @@ static const char *find_fault(const struct basic_record *record)
     return NULL;
 }
 
+static bool is_nearby(const struct basic_mark *mark, const struct basic_record *record)
+{
+    return record->value - mark->tsc + NEARBY_TICKS < 2 * NEARBY_TICKS;
+}
+
+static bool is_linux_tid(uint32_t tid)
+{
+    return tid - 1 < LINUX_TID_MAX;
+}
+
+static bool has_linux_ids(const struct basic_record *record)
+{
+    return is_linux_tid(record->tid) && record->pid <= LINUX_TID_MAX;
+}
+
 /* Damage may have added or removed bytes, so a record may now start anywhere. */
-static bool ends_damage(const struct basic_reader *reader, const struct basic_record *record,
+static bool ends_damage(const struct basic_mark *last, const struct basic_record *record,
                         uint64_t offset)
 {
     if (find_fault(record))
         return false;
-    if (reader->last_id == 0)
+    if (last->id == 0)
         return offset % RECORD_BYTES == 0;
-    bool is_nearby = record->value - reader->last_tsc + NEARBY_TICKS < 2 * NEARBY_TICKS;
-    bool is_known = record->tid == reader->batcher->tid ||
-                    (record->pid != 0 && record->pid == reader->batcher->pid);
-    bool is_in_place = offset % RECORD_BYTES == 0 && record->tid - 1 < LINUX_TID_MAX &&
-                       record->pid <= LINUX_TID_MAX;
-    return is_nearby && (is_known || is_in_place);
+    bool is_known = record->tid == last->tid || (record->pid != 0 && record->pid == last->pid);
+    bool is_in_place = offset % RECORD_BYTES == 0 && has_linux_ids(record);
+    return is_nearby(last, record) && (is_known || is_in_place);
 }
 
 static void report_damage(const struct basic_reader *reader, uint64_t offset, const char *detail)
@@ -75,7 +87,7 @@ static const char *take_record(struct basic_reader *reader, const struct basic_r
 {
     struct batcher *batcher = reader->batcher;
     if (record->type == TYPE_ARGUMENT) {
-        if (record->id != reader->last_id || record->tid != batcher->tid)
+        if (record->id != reader->last.id || record->tid != batcher->tid)
             return "an argument does not belong to the record before it";
         return batcher_add_argument(batcher, record->value);
     }
@@ -83,10 +95,14 @@ static const char *take_record(struct basic_reader *reader, const struct basic_r
     const char *fault = find_fault(record);
     if (fault)
         return fault;
-    if (reader->last_id == 0)
+    if (!has_linux_ids(record) && is_linux_tid(reader->trusted.tid) &&
+        !is_nearby(&reader->trusted, record))
+        return "a function record has an impossible time and thread";
+    if (reader->last.id == 0)
         batcher_infer_clock(batcher, reader->header, record->value);
-    reader->last_id = record->id;
-    reader->last_tsc = record->value;
+    if (record->pid == reader->last.pid && is_nearby(&reader->last, record))
+        reader->trusted = reader->last;
+    reader->last = (struct basic_mark){record->id, record->tid, record->pid, record->value};
     batcher_switch(batcher, record->pid, record->tid, record->cpu);
     batcher_add(batcher,
                 (struct record){.tsc = record->value, .id = record->id, .kind = record->kind});
@@ -98,10 +114,12 @@ void basic_reader_read(struct basic_reader *reader, struct byte_stream *stream)
     const uint8_t *bytes;
     while ((bytes = byte_stream_peek(stream, RECORD_BYTES))) {
         struct basic_record record = decode(reader->header, bytes);
-        if (!reader->is_in_damage || ends_damage(reader, &record, stream->offset)) {
+        if (!reader->is_in_damage || ends_damage(&reader->last, &record, stream->offset)) {
             const char *fault = take_record(reader, &record);
             if (fault)
                 report_damage(reader, stream->offset, fault);
+            if (fault && reader->trusted.id != 0)
+                reader->last = reader->trusted;
             reader->is_in_damage = fault != NULL;
         }
         byte_stream_skip(stream, reader->is_in_damage ? 1 : RECORD_BYTES);

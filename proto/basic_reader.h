@@ -7,12 +7,19 @@
 #include "proto/batcher.h"
 #include "proto/byte_stream.h"
 
+/* What is remembered of a function record. Its id is 0 if there has been none. */
+struct basic_mark {
+    uint32_t id, tid, pid;
+    uint64_t tsc;
+};
+
 struct basic_reader {
     const struct trace_header *header;
     struct batcher *batcher;
     bool is_in_damage;
-    uint32_t last_id; /* Of the last good record, or 0. */
-    uint64_t last_tsc;
+    struct basic_mark last;
+    /* Damage may begin inside the last one. This is the last that the next one bore out. */
+    struct basic_mark trusted;
 };
 
 /* Uses up the stream's piece. */

@@ -224,3 +224,21 @@ TEST_EACH(what_is_not_a_trace_is_named, other_files)
     struct random random = random_start(0);
     assert_contains(collect_trace(bytes, sizeof bytes, &random)->refusal, other_files[_i].verdict);
 }
+
+static const uint8_t FILLS[] = {0x00, 0x5a, 0xff};
+
+TEST_EACH(basic_damage_that_begins_inside_a_record_stays_local, FILLS)
+{
+    enum { COUNT = 40, SPOILT_BYTES = 70, RECORD_BYTES = 32 };
+    struct model model = model_generate(
+        (struct model_options){{3, true, MODEL_LITTLE}, 1, 2, 2, COUNT / 2, false, false});
+    uint8_t *bytes = test_alloc(model.size_bytes);
+    for (size_t at = model.size_bytes / 4; at < model.size_bytes / 2; at++) {
+        memcpy(bytes, model.bytes, model.size_bytes);
+        memset(bytes + at, FILLS[_i], SPOILT_BYTES);
+        struct collected *all = collect_trace(bytes, model.size_bytes, NULL);
+        ck_assert_uint_ge(all->gap_count, 1);
+        ck_assert_uint_ge(all->count, COUNT - SPOILT_BYTES / RECORD_BYTES - 2);
+        assert_records(all->records + all->count - 5, model.records + COUNT - 5, 5);
+    }
+}
