@@ -245,3 +245,12 @@ TEST(slow_input_shows_progress_on_a_terminal)
     close(fifo);
     process_expect_exit(terminal, 0);
 }
+
+TEST(choosing_by_name_with_no_map_is_explained)
+{
+    struct model model =
+        model_generate((struct model_options){{5, false, MODEL_LITTLE}, 1, 1, 1, 20, false, true});
+    struct process *viewer =
+        run("xrayctl", "account", "--file", model_write(&model, "t.xray"), "--functions", "main");
+    assert_contains(process_errors(viewer), "With no --instr-map");
+}

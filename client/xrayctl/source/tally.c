@@ -5,6 +5,7 @@ void tally_add(struct tally *tally, const struct frame *frame)
     switch (frame->type) {
     case FRAME_PROCESS:
         tally->processes++;
+        tally->has_map |= frame->process.functions > 0;
         break;
     case FRAME_RECORDS:
     case FRAME_CALLS:
@@ -40,6 +41,9 @@ const char *tally_explain(const struct tally *tally, const struct options *optio
         return request->filter || request->functions.count > 0 || request->skip.count > 0
                    ? "nothing that the forwarders published in that time matched"
                    : "the forwarders published no call or record in that time";
+    if (options->file && !tally->has_map && (request->filter || request->functions.count > 0))
+        return "nothing matched. With no --instr-map, functions have only their ids for names, "
+               "such as #7";
     if (request->filter)
         return tally->filtered > 0 ? "nothing matched the filter"
                                    : "nothing was recorded that the filter could match";

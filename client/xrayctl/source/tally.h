@@ -11,6 +11,7 @@ struct tally {
     uint64_t overflows; /* Gaps of a process or a view that could not keep up. */
     uint64_t overflowed;
     bool explained; /* A warning or a gap has already said what is wrong. */
+    bool has_map;   /* Some process has instrumented functions that are known. */
     bool damaged;
 };
 
