@@ -125,7 +125,9 @@ void patching_take_answer(struct process *process, const struct ingest_patched *
     if (answer->failed) {
         char cause[MESSAGE_BYTES];
         utf8_copy(cause, sizeof cause, text, text_size);
-        process_warn(process, "patch-failed", "patching was refused: %s", cause);
+        process_warn(process, "patch-failed", "%s: %s",
+                     answer->functions > 0 ? "its trace is incomplete" : "patching was refused",
+                     cause);
     }
     peer_mark_pending(process->peer);
 }

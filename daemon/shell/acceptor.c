@@ -71,6 +71,10 @@ static bool peer_refuse(struct acceptor *acceptor)
     buffer_release(&reply);
     close(fd);
     log_warning("refused a peer: %s; raise LimitNOFILE", NO_DESCRIPTORS);
+    /* A private daemon logs no warnings, and is trusted to lose nothing. */
+    if (acceptor->settings->limits.lossless && !acceptor->has_refused)
+        log_error("some processes go untraced: %s; raise ulimit -n", NO_DESCRIPTORS);
+    acceptor->has_refused = true;
     return true;
 }
 

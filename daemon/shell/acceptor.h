@@ -16,6 +16,7 @@ struct acceptor {
     struct connections *connections;
     const struct server_settings *settings;
     bool is_open;
+    bool has_refused;
 };
 
 /* Set `fd` and the three fields after `spare_fd` first. Returns 0 or a libuv error. */

@@ -39,6 +39,25 @@ TEST_EACH(a_program_that_was_never_linked_with_the_library_is_traced, CLANG_VERS
     ck_assert_str_eq(process_errors(viewer), "hello\n");
 }
 
+TEST(a_program_that_is_started_through_the_loader_has_its_names)
+{
+    const char *loader = "/lib64/ld-linux-x86-64.so.2";
+    ck_assert_uint_eq(entries(process_expect_exit(launch(loader, ORDERS, "1"), 0), "lookup"), 1);
+    struct process *preloaded = process_expect_exit(launch(loader, UNLINKED(.clang = 19)), 0);
+    ck_assert_uint_eq(entries(preloaded, "greet"), 1);
+}
+
+TEST_EACH(a_program_whose_own_logging_takes_its_calls_is_explained, CLANG_VERSIONS)
+{
+    const char *programs[] = {program_build("hello.c", .clang = CLANG_VERSIONS[_i]),
+                              UNLINKED(.clang = CLANG_VERSIONS[_i])};
+    for (size_t i = 0; i < 2; i++) {
+        struct process *viewer =
+            launch("env", "XRAY_OPTIONS=patch_premain=true xray_mode=xray-basic", programs[i]);
+        assert_contains(process_errors(process_expect_exit(viewer, 0)), "XRay's own logging");
+    }
+}
+
 TEST(an_installed_xrayctl_finds_its_daemon_and_library_wherever_it_is)
 {
     output_of("cmake", "--install", build_path("."), "--prefix", scratch_path("with space"));
@@ -97,6 +116,15 @@ TEST(a_traced_child_that_outlives_the_command_is_followed)
     process_wait_error(viewer, "not its traced children");
     process_write_text(viewer, "\n");
     ck_assert_uint_eq(entries(process_expect_exit(viewer, 7), "lookup"), 1);
+}
+
+TEST(processes_that_the_private_daemon_has_no_room_for_are_reported)
+{
+    const char *crowd = "exec 3<&0; for i in $(seq 30); do \"$0\" <&3 & done; wait";
+    struct process *viewer =
+        spawn("prlimit", "--nofile=40", "xrayctl", "account", "--", "sh", "-c", crowd, ORDERS);
+    process_wait_error(viewer, "some processes go untraced");
+    process_expect_exit(viewer, 0);
 }
 
 TEST(an_untraced_child_is_not_waited_for)

@@ -124,6 +124,11 @@ const char *calibration_install_handlers(const struct runtime *runtime)
     return NULL;
 }
 
+bool calibration_handlers_are_replaced(const struct runtime *runtime)
+{
+    return runtime->handler && atomic_load(runtime->handler) != handler_function;
+}
+
 /* The best round, since the others had page faults or lost the CPU. */
 static uint64_t calls_time_ns(const struct trampolines *trampolines)
 {

@@ -14,6 +14,8 @@ void calibration_survey_stacks(void);
 
 /* Measures the trampolines' frames, and installs the handlers. Returns why it cannot, or NULL. */
 const char *calibration_install_handlers(const struct runtime *runtime);
+/* Whether the program has since put a handler of its own in their place, or removed them. */
+bool calibration_handlers_are_replaced(const struct runtime *runtime);
 
 /*
  * What one function record costs the process, in picoseconds: sled, trampoline and handler, and

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -89,6 +90,24 @@ int image_open_at(const void *address)
     }
     close(reader.fd);
     return fd;
+}
+
+/* After `ld.so PROGRAM` the kernel has loaded no interpreter, and takes ld.so for the program. */
+static bool was_started_by_loader(void)
+{
+    const Elf64_Phdr *segments = (const Elf64_Phdr *)getauxval(AT_PHDR);
+    for (size_t i = 0; i < getauxval(AT_PHNUM); i++) {
+        if (segments[i].p_type == PT_INTERP)
+            return getauxval(AT_BASE) == 0;
+    }
+    return false;
+}
+
+int image_open_executable(void)
+{
+    /* Unlike /proc/self, this still works once the main thread has ended. */
+    return was_started_by_loader() ? image_open_at((const void *)getauxval(AT_ENTRY))
+                                   : file_open("/proc/thread-self/exe");
 }
 
 static bool file_directory(int fd, char directory[PATH_MAX])

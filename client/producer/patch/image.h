@@ -3,9 +3,6 @@
 
 #include "proto/elf_view.h"
 
-/* Unlike /proc/self, this still works once the main thread has ended. */
-#define IMAGE_EXECUTABLE_PATH "/proc/thread-self/exe"
-
 enum { IMAGE_DEBUG_FILES_MAX = 2 };
 
 /* Maps the whole file. False if it cannot, or if the file is not ELF. */
@@ -14,6 +11,9 @@ void image_unmap(const struct elf_view *view);
 
 /* Opens the file that is mapped at `address`, never one that has replaced it. -1 if it cannot. */
 int image_open_at(const void *address);
+
+/* Opens the program, even if it has been replaced. -1 if it cannot. */
+int image_open_executable(void);
 
 /* Opens the files beside `fd` that its debug link may mean, and returns how many there are. */
 unsigned image_open_debug_files(int fd, int fds[IMAGE_DEBUG_FILES_MAX]);

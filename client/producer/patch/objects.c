@@ -1,6 +1,5 @@
 #include "patch/objects.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -24,8 +23,8 @@ static bool object_is_loaded(const struct objects *objects, const struct object 
 
 static void object_open(struct object *object)
 {
-    int fd = object->runtime_index == 0 ? open(IMAGE_EXECUTABLE_PATH, O_RDONLY | O_CLOEXEC)
-                                        : image_open_at(object->map.sleds);
+    int fd =
+        object->runtime_index == 0 ? image_open_executable() : image_open_at(object->map.sleds);
     struct stat status;
     if (descriptor_adopt(&object->file, fd) && fstat(object->file.fd, &status) == 0)
         object->modified = status.st_mtim;

@@ -27,6 +27,7 @@ struct runtime {
     int (*set_argument_handler)(void (*handler)(int32_t, int, uint64_t));
     int (*set_custom_event_handler)(void (*handler)(void *, size_t));
     int (*set_typed_event_handler)(void (*handler)(size_t, const void *, size_t));
+    void (*const _Atomic *handler)(int32_t, int); /* Where set_handler() keeps it. */
 
     /* NULL before clang 20. */
     int32_t (*register_library)(const void *sleds, const void *sleds_end, const void *index,
@@ -42,6 +43,7 @@ struct runtime {
     X(set_argument_handler, __xray_set_handler_arg1)                                               \
     X(set_custom_event_handler, __xray_set_customevent_handler)                                    \
     X(set_typed_event_handler, __xray_set_typedevent_handler)                                      \
+    X(handler, _ZN6__xray19XRayPatchedFunctionE)                                                   \
     X(executable.trampolines.enter, __xray_FunctionEntry)                                          \
     X(executable.trampolines.exit, __xray_FunctionExit)                                            \
     X(executable.trampolines.tail_exit, __xray_FunctionTailExit)                                   \

@@ -1,4 +1,3 @@
-#include <fcntl.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 
@@ -33,7 +32,7 @@ static bool runtime_read(struct runtime *runtime, const struct elf_view *view)
 
 bool runtime_find(struct runtime *runtime)
 {
-    int fd = open(IMAGE_EXECUTABLE_PATH, O_RDONLY | O_CLOEXEC);
+    int fd = image_open_executable();
     if (fd < 0)
         return false;
     struct elf_view view;

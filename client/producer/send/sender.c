@@ -129,9 +129,23 @@ static void patch_obey(struct sender *sender)
         .count = (link->header.size_bytes - sizeof *patch) / sizeof *set.ids,
     };
     struct patch_result result = tracing_change(sender, &set, patch->flags & INGEST_PATCH_WAIT);
-    struct ingest_patched body = {patch->serial, result.functions, result.problem != NULL};
-    link_send_body(link, INGEST_PATCHED, &body, sizeof body, result.problem);
+    struct ingest_patched *answer = &sender->session.answer;
+    *answer = (struct ingest_patched){patch->serial, result.functions, result.problem != NULL};
+    link_send_body(link, INGEST_PATCHED, answer, sizeof *answer, result.problem);
     sender->session.awaits_patch = false;
+}
+
+/* Sleds that the program patches for itself lead to its handler, and their calls go unseen. */
+static void patch_check(struct sender *sender)
+{
+    struct ingest_patched *answer = &sender->session.answer;
+    if (answer->failed || answer->functions == 0 ||
+        !calibration_handlers_are_replaced(sender->objects.runtime))
+        return;
+    answer->failed = true;
+    link_send_body(&sender->session.link, INGEST_PATCHED, answer, sizeof *answer,
+                   "it has started XRay's own logging, which may take its calls: run it without "
+                   "that, and without XRAY_OPTIONS");
 }
 
 static void object_announce(struct sender *sender, uint32_t number)
@@ -235,7 +249,9 @@ static void session_rest(struct sender *sender)
 static void session_step(struct sender *sender)
 {
     struct session *session = &sender->session;
-    if (requests_take(&sender->requests)) {
+    bool asked = requests_take(&sender->requests);
+    patch_check(sender);
+    if (asked) {
         objects_announce(sender, false);
         if (atomic_load(&sender->exiting))
             session_finish(sender);

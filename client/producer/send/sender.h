@@ -11,7 +11,8 @@
 /* What lasts for one connection. */
 struct session {
     struct link link;
-    bool awaits_patch; /* READY has been sent and not answered. */
+    bool awaits_patch;            /* READY has been sent and not answered. */
+    struct ingest_patched answer; /* To the last PATCH. */
     uint64_t active_ms;
     uint64_t usage_ms;
     bool usage_is_stale;

@@ -16,8 +16,10 @@
 
 #define PRELOAD "libxrayd-preload.so"
 #define LINK_IT "link it with $(pkg-config --libs xrayd-producer)"
-#define BUILD_IT                                                                                   \
-    "with clang -fxray-instrument, adding -fxray-instruction-threshold=1 to cover small functions"
+#define STARTED_NONE                                                                               \
+    "has started no program that can be traced. Build the program with clang -fxray-instrument, "  \
+    "adding -fxray-instruction-threshold=1 to cover small functions. What starts it must keep "    \
+    "the user and the environment"
 
 /* Once installed, or else in the build tree. */
 static bool find_preload(char path[PATH_MAX])
@@ -51,8 +53,7 @@ static const char *judge(const struct elf_view *elf, const struct stat *file, bo
 {
     char preload[PATH_MAX];
     if (!elf_view_section(elf, ELF_SECTION_XRAY_MAP, NULL))
-        return "is not instrumented, and has started no program that can be traced. Build "
-               "the program " BUILD_IT;
+        return "is not instrumented, and " STARTED_NONE;
 
     *certain = true;
     if (((file->st_mode & S_ISUID) && file->st_uid != getuid()) ||
@@ -82,7 +83,7 @@ static const char *judge(const struct elf_view *elf, const struct stat *file, bo
 
 static const char *judge_file(const char *path, bool *certain)
 {
-    const char *verdict = "has started no program that can be traced. Build the program " BUILD_IT;
+    const char *verdict = STARTED_NONE;
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return verdict;
