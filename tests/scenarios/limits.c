@@ -246,15 +246,15 @@ TEST(the_processes_of_one_program_get_the_same_choice_of_functions)
 
 TEST(a_costly_filter_loses_its_own_rows_and_holds_nobody_up)
 {
-    enum { EVENTS = 20000 };
+    enum { EVENTS = 60000 };
     daemon_start(NULL);
     struct ledger *costly =
         ledger_subscribe("{'op':'subscribe','filter':'data =~ \"(a|b)*c\\\\\\\\d\"'}");
     struct ledger *cheap = ledger_subscribe("{'op':'subscribe','filter':'data ~ \"*c*\"'}");
     struct peer *mock = mock_start("talkative");
     const char *payload = test_format("%sc", repeated("ab", 20));
-    for (int i = 0; i < EVENTS; i++)
-        mock_event(mock, payload, strlen(payload));
+    /* All at once: on a busy machine the daemon would otherwise earn its time back in between. */
+    ck_assert(mock_events(mock, EVENTS, payload, strlen(payload)));
     mock_finish(mock);
 
     ledger_finish(cheap);

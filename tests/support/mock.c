@@ -105,6 +105,16 @@ bool mock_event(struct peer *mock, const void *payload, size_t size)
            peer_write(mock, payload, size);
 }
 
+bool mock_events(struct peer *mock, size_t count, const void *payload, size_t size)
+{
+    uint64_t head[2] = {CUSTOM_EVENT_BYTE | (uint64_t)size << 8};
+    size_t each = sizeof head + size;
+    char *records = test_alloc(count * each);
+    for (size_t i = 0; i < count; i++)
+        memcpy(mempcpy(records + i * each, head, sizeof head), payload, size);
+    return mock_data(mock, 0, records, count * each);
+}
+
 /* The body and a terminator. An ERROR that is not wanted fails the test. */
 static const char *message_wait(struct peer *mock, enum mock_type wanted)
 {

@@ -43,6 +43,8 @@ bool mock_data(struct peer *mock, uint32_t slot, const void *records, size_t siz
 /* In slot 0: an entry and an exit for each call, going round the ids from 1 to `function_count`. */
 bool mock_calls(struct peer *mock, size_t count, uint32_t function_count);
 bool mock_event(struct peer *mock, const void *payload, size_t size);
+/* That many, in one message. */
+bool mock_events(struct peer *mock, size_t count, const void *payload, size_t size);
 
 /* Waits for a PATCH, and gives its serial. */
 uint64_t mock_wait_patch(struct peer *mock);
