@@ -57,6 +57,22 @@ TEST(rows_merge_by_name_and_percentiles_come_from_all_of_them)
     stats_table_release(&table);
 }
 
+TEST(hosts_beyond_the_limit_add_up_under_other_and_no_call_is_lost)
+{
+    struct stats_table table = {.by = STATS_BY_PROCESS, .limit_bytes = 1};
+    struct process *first = process_with("first", "read", "write");
+    add(&table, first, 1, 0, 1, 10);
+    for (int i = 0; i < 100; i++)
+        add(&table, process_with(test_format("host%d", i), "read", "write"), 1, 0, 3, 10);
+    add(&table, first, 1, 0, 1, 10);
+
+    ck_assert(table.count == 2 && table.overflowed);
+    ck_assert_uint_eq(table.entries[0]->count, 2);
+    ck_assert_str_eq(table.entries[1]->host, STATS_OTHER);
+    ck_assert_uint_eq(table.entries[1]->count, 300);
+    stats_table_release(&table);
+}
+
 static const unsigned GROUPINGS[][2] = {
     {0, 1}, {STATS_BY_HOST, 2}, {STATS_BY_PROCESS, 2}, {STATS_BY_THREAD, 3}};
 

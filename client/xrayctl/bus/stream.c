@@ -3,6 +3,8 @@
 #include "xrayctl/core/frame_edit.h"
 #include "xrayctl/core/message.h"
 
+enum { PARTS_MAX_BYTES = 4 * PARCEL_MAX_BYTES };
+
 struct stream *stream_new(struct intake *intake, const char *host)
 {
     size_t size = strlen(host) + 1;
@@ -14,7 +16,7 @@ struct stream *stream_new(struct intake *intake, const char *host)
 
 static void drop_parts(struct stream *stream)
 {
-    stream->unpacker.intake->used_bytes -= stream->parts.size;
+    stream->unpacker.intake->parts_bytes -= stream->parts.size;
     buffer_release(&stream->parts);
 }
 
@@ -53,14 +55,14 @@ static bool join(struct stream *stream, const struct parcel *parcel)
         stream->parts_serial = parcel->head.serial;
     }
     if (parcel->head.serial != stream->parts_serial || parcel->offset != stream->parts.size ||
-        intake->used_bytes + parcel->size_bytes > INTAKE_MAX_BYTES) {
+        intake->parts_bytes + parcel->size_bytes > PARTS_MAX_BYTES) {
         drop_parts(stream);
         return false;
     }
     buffer_append(&stream->parts, parcel->bytes, parcel->size_bytes);
     if (stream->parts.failed)
         message_out_of_memory();
-    intake->used_bytes += parcel->size_bytes;
+    intake->parts_bytes += parcel->size_bytes;
     return stream->parts.size == parcel->total_bytes;
 }
 

@@ -8,7 +8,8 @@
 #include "xrayctl/core/message.h"
 
 enum {
-    STREAM_MAX_BYTES = 64 << 20,
+    STREAM_MAX_BYTES = 16 << 20,
+    INTAKE_MAX_BYTES = 96 << 20,
     NAMES_MAX_BYTES = 128 << 20,
     /* What tables take for one, besides its text. */
     PROCESS_BYTES = 1024,

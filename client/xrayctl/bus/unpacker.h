@@ -14,14 +14,13 @@ struct intake {
     struct source *source;
     const struct request *request;
     struct selection selection;
-    size_t used_bytes;
+    size_t used_bytes;  /* By what is known about processes. */
+    size_t parts_bytes; /* By parcels that are not yet whole. */
     /* Every name so far. Views add up by name and never forget one, so these are limited too. */
     struct key_map names;
     size_t names_bytes;
     struct buffer stamped;
 };
-
-enum { INTAKE_MAX_BYTES = 512 << 20 };
 
 void intake_release(struct intake *intake);
 /* Delivers one frame of the reader's own making. `host` may be NULL. */

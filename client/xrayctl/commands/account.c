@@ -1,3 +1,4 @@
+#include "xrayctl/core/message.h"
 #include "xrayctl/print/account_report.h"
 #include "xrayctl/print/json_rows.h"
 #include "xrayctl/source/places.h"
@@ -25,6 +26,9 @@ struct account {
 static void report(struct account *account)
 {
     struct stats_table *table = &account->table;
+    if (table->overflowed)
+        message("too many hosts and processes to keep apart: later ones add up under " STATS_OTHER
+                ". Use --watch, or choose fewer with --functions or --filter");
     stats_table_sort(table, account->sort);
     reports[account->format](&account->output, table,
                              table->count < account->top ? table->count : account->top);
@@ -37,14 +41,19 @@ static void take_frame(void *context, struct process *process, const struct fram
 {
     struct account *account = context;
     account->subscribed = true;
-    if (frame->type == FRAME_STATS || frame->type == FRAME_MUTED)
-        stats_table_add(&account->table, process, frame);
+    if (frame->type != FRAME_STATS && frame->type != FRAME_MUTED)
+        return;
+    if (!account->table.overflowed)
+        process->user = account;
+    stats_table_add(&account->table, process, frame);
 }
 
 static void print_json_notice(void *context, struct process *process, const struct frame *frame)
 {
     struct account *account = context;
+    /* Of a fleet's countless processes, only those with rows of their own wait. */
     bool held = frame->type == FRAME_PROCESS && frame->process.ended &&
+                (!process->host || process->user) &&
                 (account->table.by & (STATS_BY_PROCESS | STATS_BY_THREAD));
     json_row_notice(held ? &account->farewells : &account->output.text, process, frame);
 }

@@ -2,6 +2,9 @@
 
 #include "xrayctl/core/message.h"
 
+/* What the index, the allocator and the copied names add to an entry. */
+enum { ENTRY_OVERHEAD_BYTES = 256 };
+
 const char *const stats_column_names[] = {"total", "self", "count", "min",  "p50",
                                           "p90",   "p99",  "max",   "name", NULL};
 
@@ -43,13 +46,14 @@ static void table_append(struct stats_table *table, struct key_entry *slot,
         table->entries = allocated(reallocarray(table->entries, table->capacity, sizeof(void *)));
     }
     table->entries[table->count++] = entry;
+    table->size_bytes += sizeof *entry + slot->size + ENTRY_OVERHEAD_BYTES;
     slot->value = entry;
 }
 
-static struct stats_entry *entry_for(struct stats_table *table, const struct process *process,
-                                     const struct function *function, uint32_t tid)
+/* Finds or adds the entry of the key that has just been made. */
+static struct stats_entry *entry_enter(struct stats_table *table, const struct process *process,
+                                       const struct function *function, uint32_t tid)
 {
-    make_key(table, process, function, tid);
     struct key_entry *slot = key_map_enter(&table->index, table->key.data, table->key.size);
     if (slot->value)
         return slot->value;
@@ -68,6 +72,22 @@ static struct stats_entry *entry_for(struct stats_table *table, const struct pro
     return entry;
 }
 
+static struct stats_entry *entry_for(struct stats_table *table, const struct process *process,
+                                     const struct function *function, uint32_t tid)
+{
+    make_key(table, process, function, tid);
+    size_t limit_bytes = table->limit_bytes > 0 ? table->limit_bytes : STATS_LIMIT_BYTES;
+    if (!process->host || table->by == 0 || table->size_bytes < limit_bytes ||
+        key_map_find(&table->index, table->key.data, table->key.size))
+        return entry_enter(table, process, function, tid);
+
+    struct process other = {
+        .host = STATS_OTHER, .facts.name = STATS_OTHER, .clock = process->clock};
+    table->overflowed = true;
+    make_key(table, &other, function, 0);
+    return entry_enter(table, &other, function, 0);
+}
+
 struct stats_entry *stats_table_add_row(struct stats_table *table, struct process *process,
                                         const struct stats_row *row)
 {
@@ -81,10 +101,12 @@ struct stats_entry *stats_table_add_row(struct stats_table *table, struct proces
     entry->total_ns += row->total_ns;
     entry->self_ns += row->self_ns;
     entry->muted |= function->muted;
+    uint32_t width_before = entry->histogram.width;
     for (size_t i = 0; i < row->bucket_count; i++)
         if (!histogram_add(&entry->histogram, (uint32_t)row->histogram[2 * i],
                            row->histogram[2 * i + 1]))
             message_out_of_memory();
+    table->size_bytes += (entry->histogram.width - width_before) * sizeof(uint64_t);
     return entry;
 }
 
@@ -149,7 +171,7 @@ void stats_table_release(struct stats_table *table)
     key_map_release(&table->index, entry_free);
     buffer_release(&table->key);
     free(table->entries);
-    *table = (struct stats_table){.by = table->by};
+    *table = (struct stats_table){.by = table->by, .limit_bytes = table->limit_bytes};
 }
 
 static uint64_t percentile(const struct stats_entry *entry, unsigned percent)

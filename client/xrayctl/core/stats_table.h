@@ -19,6 +19,9 @@ enum {
     STATS_BY_ID = 1 << 4,
 };
 
+enum { STATS_LIMIT_BYTES = 192 << 20 };
+#define STATS_OTHER "(other)"
+
 struct stats_entry {
     const char *function;
     const char *place; /* In the source. NULL unless the table's user sets it. */
@@ -36,7 +39,14 @@ struct stats_table {
     unsigned by;
     struct stats_entry **entries; /* In order of arrival, or of the last sort. */
     size_t count;
+    /*
+     * Hosts and their processes come and go without end. Once their entries take `limit_bytes`, or
+     * STATS_LIMIT_BYTES if that is 0, new ones add up by function under STATS_OTHER.
+     */
+    size_t limit_bytes;
+    bool overflowed;
 
+    size_t size_bytes;
     size_t capacity;
     struct key_map index;
     struct buffer key;

@@ -17,8 +17,8 @@ enum {
     PROBE_MS = PARCEL_HEARTBEAT_MS + 500, /* Every forwarder is heard within this. */
     JUST_HEARD_MS = 200,
     FINISH_MS = 4000,
-    PENDING_MESSAGES = 1 << 18,
-    PENDING_BYTES = 128 << 20,
+    PENDING_MESSAGES = 1 << 17,
+    PENDING_BYTES = 64 << 20,
     OFFERS_BYTES = 4 << 20,
 };
 
