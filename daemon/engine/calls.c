@@ -347,3 +347,18 @@ void call_stack_release(struct call_stack *stack, struct quota *quota)
     quota_free(quota, stack->events);
     quota_free(quota, stack->calls);
 }
+
+uint64_t call_batch_event_bytes(const struct call_batch *batch)
+{
+    uint64_t bytes_before[THREAD_EVENTS_MAX + RECORD_BATCH_MAX + 1];
+    bytes_before[0] = 0;
+    for (size_t i = 0; i < batch->event_count; i++)
+        bytes_before[i + 1] = bytes_before[i] + batch->events[i].payload.size_bytes;
+
+    uint64_t bytes = 0;
+    for (const struct call *call = batch->calls; call < batch->calls + batch->count; call++) {
+        size_t first = batch->frames[call->frame].first_event;
+        bytes += bytes_before[first + call_event_count(batch, call)] - bytes_before[first];
+    }
+    return bytes;
+}

@@ -117,6 +117,9 @@ void call_tracker_prune(const struct call_tracker *tracker, struct call_stack *s
 
 void call_stack_release(struct call_stack *stack, struct quota *quota);
 
+/* The payloads of each call's events, added up over the calls. */
+uint64_t call_batch_event_bytes(const struct call_batch *batch);
+
 /* How many of a call's events were kept, from its frame's `first_event` on. */
 static inline size_t call_event_count(const struct call_batch *batch, const struct call *call)
 {

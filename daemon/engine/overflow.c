@@ -13,7 +13,8 @@ struct share {
 struct merged_gap {
     uint32_t pid;
     uint32_t tid;
-    unsigned causes;
+    unsigned counted_causes;
+    unsigned uncounted_causes; /* Reported apart, so that what is known stays exact. */
     uint64_t lost[GAP_CAUSE_COUNT];
 };
 
@@ -79,9 +80,12 @@ void overflow_merge_gap(struct overflow *overflow, uint32_t proc, const struct g
         quota_map_put(overflow->quota, &share->gaps, key, merged);
         overflow->gap_count++;
     }
-    merged->causes |= 1U << gap->cause;
-    if (__builtin_add_overflow(merged->lost[gap->cause], gap->lost, &merged->lost[gap->cause]))
-        merged->lost[gap->cause] = GAP_LOST_UNKNOWN;
+    if (gap->lost >= GAP_LOST_UNKNOWN - merged->lost[gap->cause]) {
+        merged->uncounted_causes |= 1U << gap->cause;
+    } else {
+        merged->counted_causes |= 1U << gap->cause;
+        merged->lost[gap->cause] += gap->lost;
+    }
 }
 
 static void merged_gap_write(const struct merged_gap *merged, uint32_t proc, struct buffer *out)
@@ -89,7 +93,10 @@ static void merged_gap_write(const struct merged_gap *merged, uint32_t proc, str
     for (unsigned cause = 0; cause < GAP_CAUSE_COUNT; cause++) {
         struct gap gap = {
             .pid = merged->pid, .tid = merged->tid, .lost = merged->lost[cause], .cause = cause};
-        if (merged->causes & 1U << cause)
+        if (merged->counted_causes & 1U << cause)
+            frame_write_gap(out, proc, &gap);
+        gap.lost = GAP_LOST_UNKNOWN;
+        if (merged->uncounted_causes & 1U << cause)
             frame_write_gap(out, proc, &gap);
     }
 }

@@ -243,7 +243,7 @@ bool query_has_globs(const struct query *query)
 
 static bool any_matches(const struct buffer *globs, const char *name, int64_t *work_left)
 {
-    for (size_t at = 0; at<globs->size && * work_left> 0;) {
+    for (size_t at = 0; *work_left > 0 && at < globs->size;) {
         const char *glob = (const char *)globs->data + at;
         if (glob_matches_within(glob, name, work_left))
             return true;

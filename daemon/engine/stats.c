@@ -254,7 +254,9 @@ static void tallies_send(struct tap *tap)
             calls += tally->row.count;
         }
         frame_end(out, &frame);
-        feed_send_rows(tap->feed, tap->process->origin, GAP_ANY_THREAD, calls);
+        /* A frame with event counts alone is missed too. */
+        feed_send_rows(tap->feed, tap->process->origin, GAP_ANY_THREAD,
+                       calls > 0 ? calls : GAP_LOST_UNKNOWN);
     } while (tally);
 }
 

@@ -133,16 +133,23 @@ static void slots_learn(struct tap *tap, size_t slot_count)
     feed_check_filter(tap->feed);
 }
 
+/* Nested calls share their events, so one batch of them can have a filter read far more than came.
+ */
+enum { EXAMINED_MAX_BYTES = 256 << 20 };
+
 /* All else in a filter is worked out once for each function, or takes a few ns. */
 static bool examines_events(const struct tap *tap)
 {
     return !tap->passes_all && filter_fields(tap->feed->filter) & (FILTER_DATA | FILTER_EVENT_TYPE);
 }
 
-/* Returns false if the feed has had its share of time, and loses the rows. */
-static bool rows_are_afforded(struct tap *tap, uint32_t pid, uint32_t tid, size_t count)
+/* Returns false if the feed has had its share of time, or would take it at once: the rows are lost.
+ */
+static bool rows_are_afforded(struct tap *tap, uint32_t pid, uint32_t tid, size_t count,
+                              uint64_t examined_bytes)
 {
-    if (cost_level(tap->feed) == COST_FAIR)
+    if (cost_level(tap->feed) == COST_FAIR &&
+        (examined_bytes <= EXAMINED_MAX_BYTES || tap->feed->engine->limits.lossless))
         return true;
     struct gap gap = {.pid = pid, .tid = tid, .lost = count, .cause = GAP_LIMIT};
     feed_send_gap(tap->feed, tap->process->origin.proc, &gap);
@@ -164,7 +171,7 @@ void tap_take_records(struct tap *tap, const struct delivery *delivery)
         return;
     if (view->scope != FILTER_RECORDS || delivery->event_count == 0 || !examines_events(tap)) {
         view->take_records(tap, delivery);
-    } else if (rows_are_afforded(tap, batch->pid, batch->tid, batch->count)) {
+    } else if (rows_are_afforded(tap, batch->pid, batch->tid, batch->count, 0)) {
         uint64_t start_ns = cost_clock_ns();
         view->take_records(tap, delivery);
         rows_charge(tap, start_ns, batch->count);
@@ -178,7 +185,8 @@ void tap_take_calls(struct tap *tap, const struct call_batch *batch)
         return;
     if (batch->event_count == 0 || !examines_events(tap)) {
         view->take_calls(tap, batch);
-    } else if (rows_are_afforded(tap, batch->pid, batch->tid, batch->count)) {
+    } else if (rows_are_afforded(tap, batch->pid, batch->tid, batch->count,
+                                 call_batch_event_bytes(batch))) {
         uint64_t start_ns = cost_clock_ns();
         view->take_calls(tap, batch);
         rows_charge(tap, start_ns, batch->count);

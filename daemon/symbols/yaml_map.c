@@ -143,6 +143,8 @@ static void entry_set_kind(struct entry *entry, const char *text)
         entry->flags = sled_flags(SLED_CUSTOM_EVENT);
     else if (strcasecmp(text, "log-args-enter") == 0)
         entry->flags = sled_flags(SLED_ENTER_ARGUMENT);
+    else
+        entry->flags = sled_flags(SLED_ENTER);
 }
 
 static void entry_set_name(struct entry *entry, const char *text)
@@ -196,7 +198,9 @@ static bool reader_entry(struct map_reader *reader)
     size_t line = reader->event.start_mark.line;
     if (reader->event.type != YAML_MAPPING_START_EVENT)
         return reader_refuse(reader, line, "expected an entry such as { id: 1, function-name: f }");
-    *entry = (struct entry){.line = line, .flags = sled_flags(SLED_ENTER), .name = entry->name};
+    /* With no `kind`, any record of the function fits. */
+    *entry =
+        (struct entry){.line = line, .flags = sled_flags(SLED_ENTER_ARGUMENT), .name = entry->name};
     buffer_clear(&entry->name);
 
     while (reader_next(reader)) {

@@ -230,6 +230,17 @@ TEST(a_map_that_is_missing_or_does_not_fit_is_reported)
                     "does not fit");
 }
 
+TEST(a_map_that_gives_only_names_fits_any_kind_of_entry)
+{
+    file_write_text("names.yaml",
+                    "- {id: 1, function-name: leaf}\n- {id: 2, function-name: top}\n");
+    struct process *viewer =
+        VIEW(source_path("tests/traces/fdr-args.clang19.xray"), "--instr-map", "names.yaml");
+    assert_contains(process_output(process_expect_exit(viewer, 0)), "top");
+    assert_lacks(test_format("%s%s", process_output(viewer), process_errors(viewer)),
+                 "does not fit");
+}
+
 TEST(slow_input_shows_progress_on_a_terminal)
 {
     struct model model = model_generate((struct model_options){newest, 6, 1, 1, 1, false, true});

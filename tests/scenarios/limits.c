@@ -264,6 +264,24 @@ TEST(a_costly_filter_loses_its_own_rows_and_holds_nobody_up)
     ck_assert_uint_eq(costly->filtered + costly->lost, EVENTS);
 }
 
+TEST(deep_calls_around_a_large_event_do_not_have_a_filter_read_it_for_each)
+{
+    enum { DEPTH = 2000, EVENT_BYTES = 1 << 20 };
+    daemon_start(NULL);
+    struct peer *viewer =
+        peer_subscribe("{'op':'subscribe','view':'calls','filter':'data == \"x\"'}");
+    struct peer *mock = mock_start("deep");
+    uint64_t records[DEPTH];
+    for (int is_exit = 0; is_exit <= 1; is_exit++) {
+        for (size_t i = 0; i < DEPTH; i++)
+            records[i] = mock_record(1, is_exit);
+        mock_data(mock, 0, records, sizeof records);
+        mock_event(mock, test_alloc(EVENT_BYTES), EVENT_BYTES);
+    }
+    mock_finish(mock);
+    peer_wait_frame(viewer, "{'type':'gap','cause':'limit'}");
+}
+
 enum { FEW_DESCRIPTORS = 48 };
 
 static void descriptors_limit(void)
