@@ -2,8 +2,10 @@
 # that, and otherwise just compiled, so that it keeps up with the code that it calls.
 add_part(rig rig)
 target_link_libraries(part_rig PUBLIC part_engine)
-# Maps are read in the fuzzer's own process, where it sees the coverage.
-target_link_options(part_rig INTERFACE LINKER:--wrap=sandbox_read LINKER:--undefined=__wrap_sandbox_read)
+# rig.c replaces these two.
+foreach(replaced sandbox_read file_set_settle)
+  target_link_options(part_rig INTERFACE LINKER:--wrap=${replaced},--undefined=__wrap_${replaced})
+endforeach()
 
 add_custom_target(fuzzers)
 file(GLOB sources CONFIGURE_DEPENDS *.c)

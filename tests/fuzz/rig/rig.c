@@ -7,12 +7,22 @@
 #include "../fuzz.h"
 #include "filter/payload.h"
 #include "proto/ingest.h"
+#include "symbols/file_set.h"
 #include "symbols/sandbox.h"
 
 enum { SETTLE_ROUNDS_MAX = 100000, PATIENCE_TICKS = 1000 };
 
 __typeof__(sandbox_read) __wrap_sandbox_read;
+__typeof__(file_set_settle) __wrap_file_set_settle;
 
+/* The rig's files never change, so there is no need to wait for their timestamps to age. */
+bool __wrap_file_set_settle(const struct file_set *set)
+{
+    (void)set;
+    return true;
+}
+
+/* Maps are read in the fuzzer's own process, where it sees the coverage. */
 void __wrap_sandbox_read(enum reading_task task, const struct symbols_request *request,
                          uint64_t input_bytes, struct listing *listing)
 {
