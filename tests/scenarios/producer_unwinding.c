@@ -89,6 +89,19 @@ TEST_EACH(other_stacks_and_tail_calls_unwind_nothing, SWITCHES)
     }
 }
 
+static const char *const JUMPS[] = {"jump_from_signal_stack", "jump_from_signal_stack_on_stack"};
+
+TEST_EACH(a_jump_out_of_a_signal_stack_unwinds_the_handler, JUMPS)
+{
+    static const char *const places[] = {"main", "thread"};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        json_t *calls = calls_of(ARGS(unwinding_program(), JUMPS[_i], places[i]));
+        ck_assert_str_eq(rows_column(calls, "{'end':'unwound'}", "function"),
+                         "on_fault faults on_fault faults on_fault faults");
+        ck_assert_uint_eq(rows_count(calls, "{'function':'leaf','stack':['recovers']}"), 3);
+    }
+}
+
 TEST(frames_on_a_stack_that_was_unmapped_are_never_read)
 {
     json_t *calls = calls_of(ARGS(unwinding_program(), "coroutine_unmapped"));

@@ -9,6 +9,9 @@ enum { SAME_STACK_BYTES = 1024 };
 /* Two calls from one function have return addresses about this close. */
 enum { SAME_CALLER_BYTES = 32 << 10 };
 
+/* Coroutines would otherwise pay for a system call at each switch. */
+enum { STRANGERS_PER_LOOKUP = 256 };
+
 /* No function has id 0. */
 enum { FRAME_GONE = 0 };
 
@@ -17,10 +20,11 @@ enum answer { UNKNOWN, YES, NO };
 /* What is known on the way through the frames, from the oldest to the newest. */
 struct inquiry {
     const struct frames *frames;
-    uintptr_t slot;      /* Where the thread is now. */
-    uintptr_t free_from; /* The lowest slot known to be free on the thread's present stack. */
-    uintptr_t reused;    /* A slot whose caller has made another call since, or 0. */
-    enum answer plain;   /* stack_is_plain, which is slow, for `slot`. */
+    uintptr_t slot;         /* Where the thread is now. */
+    uintptr_t free_from;    /* The lowest slot known to be free on the thread's present stack. */
+    uintptr_t reused;       /* A slot whose caller has made another call since, or 0. */
+    struct stack abandoned; /* A signal handler's stack that the thread has jumped out of. */
+    enum answer plain;      /* stack_is_plain, which is slow, for `slot`. */
 };
 
 static bool inquiry_is_plain(struct inquiry *inquiry)
@@ -42,6 +46,8 @@ static bool frame_was_replaced(const struct frames *frames, const struct frame *
 
 static bool frame_is_gone(struct inquiry *inquiry, const struct frame *frame)
 {
+    if (stack_contains(&inquiry->abandoned, frame->slot))
+        return true;
     if (frame->slot <= inquiry->slot && frame->slot + SAME_STACK_BYTES >= inquiry->free_from) {
         if (frame->slot < inquiry->free_from)
             inquiry->free_from = frame->slot;
@@ -78,12 +84,31 @@ void frames_clear(struct frames *frames)
         frames->list[i].witness = &frames->list[i].return_address;
     }
     frames->top = &frames->list[FRAMES_CHECKED - 1];
+    frames->stranger_count = 0;
+}
+
+/* The signal stack, if the newest frame is there while the thread is back on its own. */
+static struct stack frames_find_abandoned(struct frames *frames, uintptr_t slot)
+{
+    const struct stack none = {0};
+    uintptr_t newest = frames->top->slot;
+    bool is_stranger = !stack_contains(&frames->stack, newest) || newest > slot;
+    if (frames_depth(frames) == 0 || !stack_contains(&frames->stack, slot) || !is_stranger)
+        return none;
+    if (frames->stranger_count++ % STRANGERS_PER_LOOKUP == 0 ||
+        stack_contains(&frames->signal_stack, newest))
+        frames->signal_stack = stack_find_for_signals();
+    const struct stack *signals = &frames->signal_stack;
+    return stack_contains(signals, newest) && !stack_contains(signals, slot) ? *signals : none;
 }
 
 /* Sets the slot of each frame that is gone to 0, and says whether there was one. */
 static bool frames_mark(struct frames *frames, uint32_t exiting_id, uintptr_t slot)
 {
-    struct inquiry inquiry = {.frames = frames, .slot = slot, .free_from = slot};
+    struct inquiry inquiry = {.frames = frames,
+                              .slot = slot,
+                              .free_from = slot,
+                              .abandoned = frames_find_abandoned(frames, slot)};
     bool marked = false;
     for (struct frame *frame = &frames->list[FRAMES_CHECKED]; frame <= frames->top; frame++) {
         if (frame->slot == slot && frame->id == exiting_id)

@@ -23,6 +23,8 @@ struct frame {
 struct frames {
     struct frame *top;
     struct stack stack;
+    struct stack signal_stack; /* When it was last looked up. */
+    uint32_t stranger_count;   /* How often the newest frame may have been on another stack. */
     /* The first FRAMES_CHECKED are always there, so that the fast path needs no bounds. */
     struct frame list[FRAMES_CHECKED + FRAMES_MAX];
 };

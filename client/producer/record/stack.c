@@ -1,5 +1,7 @@
 #include "record/stack.h"
 
+#include <signal.h>
+
 #include "record/kernel.h"
 
 #ifndef MADV_POPULATE_READ
@@ -53,6 +55,13 @@ struct stack stack_find(void)
     if (stack.size_bytes == 0 && kernel_tid() == kernel_pid())
         stack = (struct stack){(uintptr_t)libc_stack_end - MAIN_STACK_BYTES, MAIN_STACK_BYTES};
     return stack;
+}
+
+struct stack stack_find_for_signals(void)
+{
+    stack_t stack = {.ss_flags = SS_DISABLE};
+    kernel_call(SYS_sigaltstack, 0, (long)&stack, 0, 0);
+    return (struct stack){(uintptr_t)stack.ss_sp, stack.ss_flags & SS_DISABLE ? 0 : stack.ss_size};
 }
 
 /* A program may put guard pages inside its own stack. */

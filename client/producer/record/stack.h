@@ -35,6 +35,9 @@ void stack_layout_survey(void);
 /* The calling thread's stack. It is empty if it cannot be found. */
 struct stack stack_find(void);
 
+/* The calling thread's stack for signal handlers, or an empty one. It makes a system call. */
+struct stack stack_find_for_signals(void);
+
 /*
  * Whether the thread, now running at `address`, is on its own stack and not on a coroutine's or a
  * signal handler's that lies within it. If so, all of its stack below `address` is free.

@@ -221,6 +221,54 @@ TRACED void signal_stack_in_data()
     WORK();
 }
 
+static sigjmp_buf recovery;
+
+TRACED void on_fault(int)
+{
+    siglongjmp(recovery, 1);
+}
+
+TRACED void faults()
+{
+    raise(SIGUSR1);
+    WORK();
+}
+
+TRACED void recovers()
+{
+    if (sigsetjmp(recovery, 1) == 0)
+        faults();
+    leaf();
+    WORK();
+}
+
+UNTRACED void recover_on(char *memory)
+{
+    struct sigaction action = {};
+    action.sa_handler = on_fault;
+    action.sa_flags = SA_ONSTACK;
+    sigaction(SIGUSR1, &action, nullptr);
+    stack_t stack = {memory, 0, STACK_BYTES};
+    REQUIRE(sigaltstack(&stack, nullptr) == 0);
+    for (int round = 0; round < 3; round++)
+        recovers();
+    stack.ss_flags = SS_DISABLE;
+    REQUIRE(sigaltstack(&stack, nullptr) == 0);
+}
+
+UNTRACED void jump_from_signal_stack()
+{
+    static char memory[STACK_BYTES];
+    recover_on(memory);
+}
+
+UNTRACED void jump_from_signal_stack_on_stack()
+{
+    char memory[STACK_BYTES];
+    recover_on(memory);
+    WORK();
+}
+
 TRACED void tail_caller()
 {
     WORK();
@@ -274,5 +322,6 @@ FUNCTION_WITH_MODES(choose, MODE(then_call), MODE(then_return), MODE(then_call_d
                     MODE(through_untraced), MODE(many_throws), MODE(coroutines_on_stack),
                     MODE(coroutines_in_data), MODE(coroutine_unmapped), MODE(throw_in_coroutine),
                     MODE(signal_stack_on_stack), MODE(signal_stack_in_data), MODE(tail_calls),
-                    MODE(unpatched_while_open))
+                    MODE(unpatched_while_open), MODE(jump_from_signal_stack),
+                    MODE(jump_from_signal_stack_on_stack))
 }
