@@ -1,6 +1,42 @@
 #include "proto/rows.h"
 
+#if defined(__x86_64__)
+#include <tmmintrin.h>
+#endif
+
 #include "proto/pack.h"
+
+#if defined(__x86_64__)
+_Static_assert(sizeof(struct record) == 16 && offsetof(struct record, id) == 8 &&
+                   offsetof(struct record, kind) == 12 && offsetof(struct record, unwound) == 13,
+               "the shuffle below knows this layout");
+
+/* A plain row is its record's bytes in another order. Takes four at a time, and says how many. */
+__attribute__((target("ssse3"))) static size_t
+plain_records_shuffle(uint8_t *rows, const struct record *records, size_t count)
+{
+    const __m128i order = _mm_setr_epi8(-1, 12, -1, 11, 10, 9, 8, -1, 7, 6, 5, 4, 3, 2, 1, 0);
+    const __m128i marks = _mm_set_epi64x(0, (int64_t)UINT64_C(0xcf00000000ce0093));
+    /* What is left of a plain record after subtracting these, with saturation, is zero. */
+    const __m128i most = _mm_setr_epi16(-1, -1, -1, -1, -1, -1, RECORD_TAIL_EXIT, -1);
+
+    size_t done = 0;
+    for (; count - done >= 4; done += 4) {
+        __m128i excess = _mm_setzero_si128();
+#pragma GCC unroll 4
+        for (size_t lane = 0; lane < 4; lane++) {
+            size_t i = done + lane;
+            __m128i record = _mm_loadu_si128((const __m128i *)&records[i]);
+            excess = _mm_or_si128(excess, _mm_subs_epu16(record, most));
+            _mm_storeu_si128((__m128i *)(rows + i * ROW_RECORD_BYTES),
+                             _mm_or_si128(_mm_shuffle_epi8(record, order), marks));
+        }
+        if (_mm_extract_epi16(excess, 6) != 0)
+            break;
+    }
+    return done;
+}
+#endif
 
 size_t row_write_plain_records(struct buffer *out, const struct record *records, size_t count)
 {
@@ -8,6 +44,10 @@ size_t row_write_plain_records(struct buffer *out, const struct record *records,
     if (!rows)
         return count;
     size_t done = 0;
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("ssse3"))
+        done = plain_records_shuffle(rows, records, count);
+#endif
     for (; done < count && row_is_plain(&records[done]); done++)
         row_store_record(rows + done * ROW_RECORD_BYTES, 3, &records[done]);
     out->size += done * ROW_RECORD_BYTES;

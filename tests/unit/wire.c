@@ -1,7 +1,8 @@
-/* Cutting streams into ingest messages and msgpack values. */
+/* Bytes on the sockets: ingest messages, msgpack values and rows. */
 #include "proto/extent.h"
 #include "proto/ingest_parser.h"
 #include "proto/pack.h"
+#include "proto/rows.h"
 #include "support/random.h"
 #include "support/test.h"
 
@@ -119,4 +120,31 @@ TEST(the_extent_of_a_value_is_its_length_and_more_than_any_prefix)
 TEST(a_huge_count_shows_in_the_extent_at_once)
 {
     ck_assert_uint_gt(extent_of_value((const uint8_t *)"\xdd\xff\xff\xff\xff", 5), UINT32_MAX);
+}
+
+TEST(a_run_of_plain_records_is_written_as_they_are_one_by_one)
+{
+    struct random random = random_start(0);
+    struct buffer run = {0}, singly = {0};
+    for (int round = 0; round < 500; round++) {
+        struct record records[40];
+        size_t count = random_below(&random, COUNT_OF(records) + 1);
+        size_t plain_count = random_below(&random, count + 1);
+        for (size_t i = 0; i < count; i++) {
+            records[i] = (struct record){.tsc = random_next(&random),
+                                         .id = (uint32_t)random_next(&random),
+                                         .kind = random_below(&random, RECORD_ENTER_ARG),
+                                         .extra = (uint16_t)random_next(&random)};
+            if (i < plain_count)
+                row_write_record(&singly, &records[i], NULL, NULL);
+            else if (i == plain_count && round % 2)
+                records[i].unwound = true;
+            else if (i == plain_count)
+                records[i].kind += RECORD_ENTER_ARG;
+        }
+        ck_assert_uint_eq(row_write_plain_records(&run, records, count), plain_count);
+    }
+    ck_assert(buffer_equal(&run, &singly));
+    buffer_release(&run);
+    buffer_release(&singly);
 }
