@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "support/scenario.h"
@@ -11,21 +10,11 @@
 /* Above the numbers that the harness uses, so that a child can move them into place. */
 enum { PASSED_FD = 100 };
 
-static int socket_bind(const char *path, int type)
-{
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
-    int fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
-    ck_assert_int_eq(bind(fd, (struct sockaddr *)&address, sizeof address), 0);
-    return fd;
-}
-
 static void sockets_prepare(void)
 {
     const char *const paths[] = {"subscribe.sock", "ingest.sock"};
     for (int i = 0; i < 2; i++) {
-        int fd = socket_bind(paths[i], SOCK_STREAM);
-        ck_assert_int_eq(listen(fd, 16), 0);
+        int fd = socket_serve(paths[i], SOCK_STREAM);
         ck_assert_int_eq(dup3(fd, PASSED_FD + i, O_CLOEXEC), PASSED_FD + i);
         close(fd);
     }
@@ -74,7 +63,7 @@ static bool has_notified(int manager, const char *part)
 
 TEST(the_manager_hears_of_each_change_and_gets_its_pings)
 {
-    int manager = socket_bind("notify", SOCK_DGRAM);
+    int manager = socket_serve("notify", SOCK_DGRAM);
     setenv("NOTIFY_SOCKET", scratch_path("notify"), 1);
     setenv("WATCHDOG_USEC", "100000", 1);
     struct process *daemon = daemon_start(NULL);

@@ -1,5 +1,4 @@
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include "proto/frames.h"
@@ -127,9 +126,7 @@ TEST(a_signal_ends_a_trace_that_is_still_arriving)
 /* Starts `xrayctl COMMAND` against a socket of the test's own, which answers with these bytes. */
 static struct process *answered_with(const char *command, const void *bytes, size_t size)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = "subscribe.sock"};
-    int server = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    ck_assert(bind(server, (struct sockaddr *)&address, sizeof address) == 0 && !listen(server, 1));
+    int server = socket_serve("subscribe.sock", SOCK_STREAM);
     struct process *viewer = spawn("xrayctl", command);
     ck_assert_int_eq(write(accept(server, NULL, NULL), bytes, size), size);
     return viewer;

@@ -8,21 +8,6 @@
 
 enum { FIRST_EVENT_KIND = 4, STATS_COUNT_COLUMN = 2 };
 
-static bool is_text(const msgpack_object *object, const char *text)
-{
-    return object->type == MSGPACK_OBJECT_STR && object->via.str.size == strlen(text) &&
-           memcmp(object->via.str.ptr, text, strlen(text)) == 0;
-}
-
-static const msgpack_object *field(const msgpack_object *frame, const char *key)
-{
-    static const msgpack_object absent = {.type = MSGPACK_OBJECT_NIL};
-    for (uint32_t i = 0; i < frame->via.map.size; i++)
-        if (is_text(&frame->via.map.ptr[i].key, key))
-            return &frame->via.map.ptr[i].val;
-    return &absent;
-}
-
 static uint64_t cell(const msgpack_object_array *rows, size_t row, size_t column)
 {
     return rows->ptr[row].via.array.ptr[column].via.u64;
@@ -67,7 +52,7 @@ struct ledger *ledger_subscribe(const char *request)
 
 static struct account *account_of(struct ledger *ledger, const msgpack_object *frame)
 {
-    uint64_t proc = field(frame, "proc")->via.u64;
+    uint64_t proc = frame_field(frame, "proc")->via.u64;
     if (proc >= ledger->account_count || !ledger->accounts[proc].named ||
         ledger->accounts[proc].has_ended)
         test_fail("a frame came outside the life of proc %lu", proc);
@@ -76,16 +61,16 @@ static struct account *account_of(struct ledger *ledger, const msgpack_object *f
 
 static void process_take(struct ledger *ledger, const msgpack_object *frame)
 {
-    if (!is_text(field(frame, "state"), "started")) {
+    if (!field_is_text(frame_field(frame, "state"), "started")) {
         account_of(ledger, frame)->has_ended = true;
         ledger->ended_count++;
         return;
     }
-    uint64_t proc = field(frame, "proc")->via.u64;
+    uint64_t proc = frame_field(frame, "proc")->via.u64;
     ledger->accounts =
         array_reach(ledger->accounts, &ledger->account_count, proc, sizeof *ledger->accounts);
     struct account *account = &ledger->accounts[proc];
-    account->pid = (uint32_t)field(frame, "pid")->via.u64;
+    account->pid = (uint32_t)frame_field(frame, "pid")->via.u64;
     account->named = array_reach(account->named, &account->named_count, 0, sizeof(bool));
 }
 
@@ -101,9 +86,9 @@ static void names_take(struct account *account, const msgpack_object_array *rows
 static void rows_take(struct ledger *ledger, const msgpack_object *frame)
 {
     struct account *account = account_of(ledger, frame);
-    const msgpack_object_array *rows = &field(frame, "rows")->via.array;
-    bool is_records = is_text(field(frame, "type"), "records");
-    bool is_stats = is_text(field(frame, "type"), "stats");
+    const msgpack_object_array *rows = &frame_field(frame, "rows")->via.array;
+    bool is_records = field_is_text(frame_field(frame, "type"), "records");
+    bool is_stats = field_is_text(frame_field(frame, "type"), "stats");
     for (size_t i = 0; i < rows->size; i++) {
         uint64_t id = cell(rows, i, is_records ? 1 : 0);
         bool is_event = is_records && cell(rows, i, 0) >= FIRST_EVENT_KIND;
@@ -118,47 +103,48 @@ static void rows_take(struct ledger *ledger, const msgpack_object *frame)
 static void gap_take(struct ledger *ledger, const msgpack_object *frame)
 {
     struct account *account = account_of(ledger, frame);
-    const msgpack_object *lost = field(frame, "lost");
+    const msgpack_object *lost = frame_field(frame, "lost");
     if (lost->type == MSGPACK_OBJECT_NIL) {
         account->has_uncounted_gap = true;
         return;
     }
     account->lost += lost->via.u64;
     ledger->lost += lost->via.u64;
-    if (!is_text(field(frame, "cause"), "producer-overflow"))
+    if (!field_is_text(frame_field(frame, "cause"), "producer-overflow"))
         account->lost_by_daemon += lost->via.u64;
 }
 
 static void end_take(struct ledger *ledger, const msgpack_object *frame)
 {
-    ck_assert_uint_eq(field(frame, "delivered")->via.u64, ledger->delivered);
-    ck_assert_uint_eq(field(frame, "lost")->via.u64, ledger->lost);
-    ledger->filtered = field(frame, "filtered")->via.u64;
+    ck_assert_uint_eq(frame_field(frame, "delivered")->via.u64, ledger->delivered);
+    ck_assert_uint_eq(frame_field(frame, "lost")->via.u64, ledger->lost);
+    ledger->filtered = frame_field(frame, "filtered")->via.u64;
     ledger->is_finished = true;
 }
 
 static void error_take(struct ledger *ledger, const msgpack_object *frame)
 {
-    const msgpack_object_str *code = &field(frame, "code")->via.str;
-    const msgpack_object_str *message = &field(frame, "message")->via.str;
+    const msgpack_object_str *code = &frame_field(frame, "code")->via.str;
+    const msgpack_object_str *message = &frame_field(frame, "message")->via.str;
     snprintf(ledger->error, sizeof ledger->error, "%.*s: %.*s", (int)code->size, code->ptr,
              (int)message->size, message->ptr);
 }
 
 void ledger_take(struct ledger *ledger, const msgpack_object *frame)
 {
-    const msgpack_object *type = field(frame, "type");
-    if (is_text(type, "records") || is_text(type, "calls") || is_text(type, "stats"))
+    const msgpack_object *type = frame_field(frame, "type");
+    if (field_is_text(type, "records") || field_is_text(type, "calls") ||
+        field_is_text(type, "stats"))
         rows_take(ledger, frame);
-    else if (is_text(type, "process"))
+    else if (field_is_text(type, "process"))
         process_take(ledger, frame);
-    else if (is_text(type, "names"))
-        names_take(account_of(ledger, frame), &field(frame, "rows")->via.array);
-    else if (is_text(type, "gap"))
+    else if (field_is_text(type, "names"))
+        names_take(account_of(ledger, frame), &frame_field(frame, "rows")->via.array);
+    else if (field_is_text(type, "gap"))
         gap_take(ledger, frame);
-    else if (is_text(type, "end"))
+    else if (field_is_text(type, "end"))
         end_take(ledger, frame);
-    else if (is_text(type, "error"))
+    else if (field_is_text(type, "error"))
         error_take(ledger, frame);
 }
 

@@ -46,6 +46,17 @@ struct peer *peer_connect(const char *name)
     return peer;
 }
 
+int socket_serve(const char *path, int type)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    int fd = socket(AF_UNIX, type | SOCK_CLOEXEC, 0);
+    if (bind(fd, (struct sockaddr *)&address, sizeof address) != 0 ||
+        (type != SOCK_DGRAM && listen(fd, SOMAXCONN) != 0))
+        test_fail("cannot serve %s: %s", path, strerror(errno));
+    return fd;
+}
+
 /* The bytes that a send or a receive moved, or 0 if the other side has closed. */
 static size_t moved_bytes(ssize_t result, const char *verb)
 {
@@ -142,15 +153,23 @@ static void pack_json(msgpack_packer *packer, json_t *value)
     }
 }
 
-void peer_send(struct peer *peer, const char *request)
+const void *peer_encode(const char *value, size_t *size)
 {
     msgpack_sbuffer bytes;
     msgpack_packer packer;
     msgpack_sbuffer_init(&bytes);
     msgpack_packer_init(&packer, &bytes, msgpack_sbuffer_write);
-    pack_json(&packer, row_parse(request));
-    peer_write(peer, bytes.data, bytes.size);
-    msgpack_sbuffer_destroy(&bytes);
+    pack_json(&packer, row_parse(value));
+    test_defer(free, bytes.data);
+    *size = bytes.size;
+    return bytes.data;
+}
+
+void peer_send(struct peer *peer, const char *request)
+{
+    size_t size = 0;
+    const void *bytes = peer_encode(request, &size);
+    peer_write(peer, bytes, size);
 }
 
 struct peer *peer_request(const char *request)
@@ -260,4 +279,19 @@ json_t *peer_frames(struct peer *peer)
     for (const msgpack_object *object; (object = peer_next_object(peer));)
         json_array_append_new(frames, object_to_json(object));
     return frames;
+}
+
+bool field_is_text(const msgpack_object *field, const char *text)
+{
+    return field->type == MSGPACK_OBJECT_STR && field->via.str.size == strlen(text) &&
+           memcmp(field->via.str.ptr, text, strlen(text)) == 0;
+}
+
+const msgpack_object *frame_field(const msgpack_object *frame, const char *key)
+{
+    static const msgpack_object absent = {.type = MSGPACK_OBJECT_NIL};
+    for (uint32_t i = 0; i < frame->via.map.size; i++)
+        if (field_is_text(&frame->via.map.ptr[i].key, key))
+            return &frame->via.map.ptr[i].val;
+    return &absent;
 }

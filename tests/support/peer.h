@@ -17,6 +17,8 @@ struct peer {
 /* `name` is "ingest.sock", "subscribe.sock" or a path. */
 struct peer *peer_connect(const char *name);
 void peer_close(struct peer *peer);
+/* A socket of the test's own at `path`, which listens if it is a stream. `type` is socket()'s. */
+int socket_serve(const char *path, int type);
 
 /* Each returns false if the other side has closed. */
 bool peer_write(struct peer *peer, const void *bytes, size_t size);
@@ -26,6 +28,8 @@ bool peer_read(struct peer *peer, void *bytes, size_t size);
 /* All until the other side closes, and a terminator. `size` may be NULL. */
 const char *peer_read_all(struct peer *peer, size_t *size);
 
+/* A value, written as rows.h says, in msgpack. */
+const void *peer_encode(const char *value, size_t *size);
 /* Sends a value, written as rows.h says, as msgpack. */
 void peer_send(struct peer *peer, const char *request);
 /* Connects to subscribe.sock and sends the request. */
@@ -41,3 +45,7 @@ json_t *peer_next_frame(struct peer *peer);
 json_t *peer_wait_frame(struct peer *peer, const char *pattern);
 /* The array of all frames until the daemon closes. */
 json_t *peer_frames(struct peer *peer);
+
+/* The value under `key` in such a frame, which is nil if there is none. */
+const msgpack_object *frame_field(const msgpack_object *frame, const char *key);
+bool field_is_text(const msgpack_object *field, const char *text);

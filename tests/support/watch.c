@@ -60,37 +60,20 @@ const char *rows_column(const json_t *rows, const char *pattern, const char *key
     return text;
 }
 
-static const msgpack_object *frame_value(const msgpack_object *frame, const char *key)
-{
-    for (uint32_t i = 0; i < frame->via.map.size; i++) {
-        const msgpack_object_str *name = &frame->via.map.ptr[i].key.via.str;
-        if (name->size == strlen(key) && memcmp(name->ptr, key, name->size) == 0)
-            return &frame->via.map.ptr[i].val;
-    }
-    return NULL;
-}
-
-static bool frame_has(const msgpack_object *frame, const char *key, const char *text)
-{
-    const msgpack_object *value = frame_value(frame, key);
-    return value && value->via.str.size == strlen(text) &&
-           memcmp(value->via.str.ptr, text, strlen(text)) == 0;
-}
-
 struct tally watch_tally(struct peer *peer)
 {
     struct tally tally = {0};
     for (const msgpack_object *frame; (frame = peer_next_object(peer));) {
-        const msgpack_object *rows = frame_value(frame, "rows");
-        const msgpack_object *lost = frame_value(frame, "lost");
-        if (rows && frame_has(frame, "type", "records"))
+        const msgpack_object *rows = frame_field(frame, "rows");
+        const msgpack_object *lost = frame_field(frame, "lost");
+        if (field_is_text(frame_field(frame, "type"), "records"))
             tally.delivered += rows->via.array.size;
-        if (lost && frame_has(frame, "type", "gap")) {
+        if (field_is_text(frame_field(frame, "type"), "gap")) {
             ck_assert_int_eq(lost->type, MSGPACK_OBJECT_POSITIVE_INTEGER);
             tally.lost += lost->via.u64;
         }
-        tally.died = frame_has(frame, "state", "died");
-        if (tally.died || frame_has(frame, "state", "exited"))
+        tally.died = field_is_text(frame_field(frame, "state"), "died");
+        if (tally.died || field_is_text(frame_field(frame, "state"), "exited"))
             return tally;
     }
     test_fail("the daemon closed the connection before a process ended");

@@ -2,6 +2,7 @@
 #include "proto/frames.h"
 #include "proto/pack.h"
 #include "proto/rows.h"
+#include "support/peer.h"
 #include "support/random.h"
 #include "support/rows.h"
 #include "support/test.h"
@@ -28,37 +29,11 @@ static struct frame_reader *reader_of(const void *bytes, size_t size)
     return reader;
 }
 
-static void pack_json(struct buffer *out, json_t *value) /* NOLINT(misc-no-recursion) */
-{
-    const char *key = NULL;
-    size_t index = 0;
-    json_t *item = NULL;
-    if (json_is_object(value)) {
-        pack_map(out, json_object_size(value));
-        json_object_foreach (value, key, item) {
-            pack_text(out, key);
-            pack_json(out, item);
-        }
-    } else if (json_is_array(value)) {
-        pack_array(out, json_array_size(value));
-        json_array_foreach (value, index, item)
-            pack_json(out, item);
-    } else if (json_is_integer(value)) {
-        pack_int64(out, json_integer_value(value));
-    } else if (json_is_boolean(value)) {
-        pack_bool(out, json_is_true(value));
-    } else {
-        pack_text(out, json_string_value(value));
-    }
-}
-
 static struct frame_reader *reader_of_json(const char *frame)
 {
-    struct buffer bytes = {0};
-    pack_json(&bytes, row_parse(frame));
-    struct frame_reader *reader = reader_of(bytes.data, bytes.size);
-    buffer_release(&bytes);
-    return reader;
+    size_t size = 0;
+    const void *bytes = peer_encode(frame, &size);
+    return reader_of(bytes, size);
 }
 
 static const struct frame *next_whole(struct frame_reader *reader)

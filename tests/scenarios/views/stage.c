@@ -1,7 +1,6 @@
 #include "stage.h"
 
 #include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 enum { ENTER, EXIT };
@@ -40,11 +39,7 @@ const char *known_trace(void)
 
 int stage_listen(void)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX, .sun_path = "subscribe.sock"};
-    int listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    ck_assert_int_eq(bind(listener, (struct sockaddr *)&address, sizeof address), 0);
-    ck_assert_int_eq(listen(listener, 1), 0);
-    return listener;
+    return socket_serve("subscribe.sock", SOCK_STREAM | SOCK_NONBLOCK);
 }
 
 static void subscriber_release(void *peer)
