@@ -63,7 +63,8 @@ subscribes again when it is back.
 	beside _NAME.xray_ is found without it.
 
 *--nats* _URL_
-	What *xrayctl-forward*(1) publishes from many hosts.
+	What *xrayctl-forward*(1) publishes from many hosts. *--filter*,
+	*--functions* and *--skip* then choose among that.
 
 # OPTIONS
 
