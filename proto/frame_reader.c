@@ -1,8 +1,7 @@
 #include "proto/frame_reader.h"
 
-#include <endian.h>
-
 #include "proto/buffer.h"
+#include "proto/byte_stream.h"
 #include "proto/extent.h"
 #include "proto/frame_decode.h"
 
@@ -19,6 +18,8 @@ static const char records_head[] = "\x87\xa4type\xa7records\xa4proc\xce....\xa3p
                                    "cpu\xce....\xa4size\xce....\xa4rows\xdd....";
 enum { HEAD_BYTES = sizeof records_head - 1 };
 enum { PROC_AT = 20, PID_AT = 29, TID_AT = 38, CPU_AT = 47, SIZE_AT = 57, COUNT_AT = 67 };
+
+static const bool BIG_END = true;
 
 struct frame_reader {
     struct buffer input;
@@ -67,20 +68,6 @@ const char *frame_reader_fault(const struct frame_reader *reader)
     return reader->decoder.fault[0] ? reader->decoder.fault : NULL;
 }
 
-static uint32_t load_u32(const uint8_t *bytes)
-{
-    uint32_t value = 0;
-    memcpy(&value, bytes, sizeof value);
-    return be32toh(value);
-}
-
-static uint64_t load_u64(const uint8_t *bytes)
-{
-    uint64_t value = 0;
-    memcpy(&value, bytes, sizeof value);
-    return be64toh(value);
-}
-
 /* msgpack-c allocates as soon as it sees a count, so it gets only values that were measured. */
 static bool unpack(struct frame_reader *reader, const uint8_t *bytes, size_t size,
                    msgpack_object *object)
@@ -112,17 +99,17 @@ static bool has_records_head(const uint8_t *bytes, size_t size)
 /* These two return the frame's size, or 0 if it is not all there. */
 static size_t read_records_head(struct frame_reader *reader, const uint8_t *bytes, size_t size)
 {
-    uint64_t rows_bytes = load_u32(bytes + SIZE_AT);
+    uint64_t rows_bytes = load_u32(bytes + SIZE_AT, BIG_END);
     if (!within_limit(reader, rows_bytes) || HEAD_BYTES + rows_bytes > size)
         return 0;
 
     struct frame *frame = &reader->frame;
     frame->type = FRAME_RECORDS;
-    frame->proc = load_u32(bytes + PROC_AT);
-    frame->pid = load_u32(bytes + PID_AT);
-    frame->tid = load_u32(bytes + TID_AT);
-    frame->cpu = load_u32(bytes + CPU_AT);
-    frame->count = load_u32(bytes + COUNT_AT);
+    frame->proc = load_u32(bytes + PROC_AT, BIG_END);
+    frame->pid = load_u32(bytes + PID_AT, BIG_END);
+    frame->tid = load_u32(bytes + TID_AT, BIG_END);
+    frame->cpu = load_u32(bytes + CPU_AT, BIG_END);
+    frame->count = load_u32(bytes + COUNT_AT, BIG_END);
     reader->rows = NULL;
     if (frame->proc == FRAME_NONE)
         frame_decoder_fail(&reader->decoder, "records", "frame has no proc");
@@ -198,8 +185,8 @@ static void read_fixed_rows(struct frame_reader *reader, struct frame *frame)
     const uint8_t *end = frame->bytes + frame->size_bytes;
     for (size_t left = frame->count; left > 0 && at; left--) {
         if (is_plain_row(at, end)) {
-            *row++ =
-                (struct record_row){.kind = at[1], .id = load_u32(at + 3), .tsc = load_u64(at + 8)};
+            *row++ = (struct record_row){
+                .kind = at[1], .id = load_u32(at + 3, BIG_END), .tsc = load_u64(at + 8, BIG_END)};
             at += PLAIN_ROW_BYTES;
         } else {
             at = read_any_row(reader, at, end, &row);

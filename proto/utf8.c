@@ -29,6 +29,13 @@ size_t utf8_decode(const uint8_t *bytes, size_t size, uint32_t *code_point)
     return length;
 }
 
+bool utf8_is_control(uint32_t code_point)
+{
+    return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0) ||
+           (code_point >= 0x2028 && code_point <= 0x202e) ||
+           (code_point >= 0x2066 && code_point <= 0x2069);
+}
+
 bool utf8_valid(const void *bytes, size_t size)
 {
     const uint8_t *text = bytes;

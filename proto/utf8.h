@@ -8,6 +8,8 @@
 /* The length of the character that `bytes` starts with, or 0 if it is not well formed. */
 size_t utf8_decode(const uint8_t *bytes, size_t size, uint32_t *code_point);
 bool utf8_valid(const void *bytes, size_t size);
+/* Whether a terminal would act on the character rather than show it. */
+bool utf8_is_control(uint32_t code_point);
 
 /*
  * Copies a peer's text into `out` as a terminated UTF-8 string. NUL and malformed bytes become

@@ -7,6 +7,7 @@
 #include "engine/recorder.h"
 #include "engine/requests.h"
 #include "engine/sieve.h"
+#include "symbols/descriptor.h"
 
 enum { CLOCK_UPDATE_TICKS = 1000 / ENGINE_TICK_MS };
 

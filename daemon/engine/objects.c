@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "engine/tasks.h"
+#include "symbols/descriptor.h"
 
 enum { DEBUG_ROOTS_MAX = 16 };
 

@@ -5,6 +5,7 @@
 
 #include "engine/messages.h"
 #include "engine/replay.h"
+#include "symbols/descriptor.h"
 
 enum {
     /* A program's start-up waits 100 ms at most. */

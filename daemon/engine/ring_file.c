@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "engine/state.h"
+#include "symbols/descriptor.h"
 
 enum { SEALS = F_SEAL_SHRINK | F_SEAL_GROW };
 

@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 struct user *user_retain(struct engine *engine, uint32_t uid)
@@ -103,12 +102,4 @@ void peer_log_failure(struct peer *peer, const char *message)
              peer->identity.uid, message);
     peer->engine->counters.failed++;
     peer->engine->host.log(peer->engine->host.context, line);
-}
-
-void descriptor_discard(int fd)
-{
-    /* Closing a socket that lingers would block. */
-    struct linger off = {0};
-    setsockopt(fd, SOL_SOCKET, SO_LINGER, &off, sizeof off);
-    close(fd);
 }

@@ -118,6 +118,3 @@ void peer_queue(struct peer *peer, struct chunk *chunk);
 void peer_queue_frame(struct peer *peer);
 /* Counts and logs why the peer is being closed. */
 void peer_log_failure(struct peer *peer, const char *message);
-
-/* Closes a descriptor that a peer has passed. */
-void descriptor_discard(int fd);

@@ -33,18 +33,13 @@ static bool writes_to_journal(void)
     return strcmp(journal, ours) == 0;
 }
 
-static bool is_control(uint32_t code_point)
-{
-    return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0);
-}
-
 /* `out` has room for four bytes for each of `text`. */
 static void escape(char *out, const char *text)
 {
     for (size_t left = strlen(text), length; left > 0; text += length, left -= length) {
         uint32_t code_point;
         length = utf8_decode((const uint8_t *)text, left, &code_point);
-        if (length == 0 || is_control(code_point)) {
+        if (length == 0 || utf8_is_control(code_point)) {
             length = 1;
             out += sprintf(out, "\\x%02x", (uint8_t)*text);
         } else {

@@ -2,9 +2,10 @@
 
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "symbols/descriptor.h"
 
 #define NS_PER_S INT64_C(1000000000)
 /* Time stamps move with the kernel's tick, or on some file systems every other second. */
@@ -25,13 +26,6 @@ static const char *descriptor_fault(int fd, struct stat *status)
     if (!S_ISREG(status->st_mode))
         return "it is a socket or a device, not a file";
     return status->st_size == 0 ? "it is empty" : NULL;
-}
-
-/* Closing a socket that lingers would wait for as long as its sender chose. */
-static void descriptor_discard(int fd)
-{
-    (void)setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){0}, sizeof(struct linger));
-    close(fd);
 }
 
 bool file_set_take(struct file_set *set, const struct symbols_request *request,

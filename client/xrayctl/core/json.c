@@ -26,7 +26,7 @@ static size_t put_character(struct buffer *out, const uint8_t *bytes, size_t siz
         buffer_append(out, (char[]){'\\', (char)code_point}, 2);
     else if (code_point == '\n')
         text_put(out, "\\n");
-    else if (text_is_control(code_point))
+    else if (utf8_is_control(code_point))
         text_printf(out, "\\u%04" PRIx32, code_point);
     else
         buffer_append(out, bytes, length);

@@ -42,7 +42,7 @@ void message_filter_fault(const char *fault, const char *filter, unsigned column
     for (size_t at = 0, index = 1; at < size; index++) {
         uint32_t code_point = 0;
         size_t length = utf8_decode((const uint8_t *)filter + at, size - at, &code_point);
-        bool shown = length > 0 && !text_is_control(code_point);
+        bool shown = length > 0 && !utf8_is_control(code_point);
         buffer_append(&text, shown ? filter + at : " ", shown ? length : 1);
         if (index < column)
             indent += shown ? text_width(code_point) : 1;

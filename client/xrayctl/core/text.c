@@ -74,13 +74,6 @@ void text_u64(struct buffer *out, uint64_t value)
         out->size += (size_t)(text_write_u64(at, value) - at);
 }
 
-bool text_is_control(uint32_t code_point)
-{
-    return code_point < 0x20 || (code_point >= 0x7f && code_point < 0xa0) ||
-           (code_point >= 0x2028 && code_point <= 0x202e) ||
-           (code_point >= 0x2066 && code_point <= 0x2069);
-}
-
 size_t text_width(uint32_t code_point)
 {
     locale_t utf8 = code_point < 0x80 ? NULL : newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
@@ -113,7 +106,7 @@ static void escape(struct buffer *out, const uint8_t *bytes, size_t size, const 
     while (at < size) {
         uint32_t code_point = 0;
         size_t length = utf8_decode(bytes + at, size - at, &code_point);
-        if (length == 0 || text_is_control(code_point)) {
+        if (length == 0 || utf8_is_control(code_point)) {
             escape_byte(out, bytes[at++]);
             continue;
         }

@@ -32,8 +32,6 @@ void text_quoted(struct buffer *out, const void *bytes, size_t size);
 /* A quoted CSV field that a spreadsheet will not take for a formula. */
 void text_csv(struct buffer *out, const char *string);
 
-/* Whether a terminal would act on the character rather than show it. */
-bool text_is_control(uint32_t code_point);
 /* How many columns a terminal gives the character. */
 size_t text_width(uint32_t code_point);
 

@@ -124,7 +124,7 @@ static void write_double_quoted(struct buffer *out, const uint8_t *bytes, size_t
         char letter = escape_letter(character);
         if (letter)
             buffer_append(out, (char[]){'\\', letter}, 2);
-        else if (!is_invisible(character) && (use == YAML_LIKE_LLVM || !text_is_control(character)))
+        else if (!is_invisible(character) && (use == YAML_LIKE_LLVM || !utf8_is_control(character)))
             buffer_append(out, bytes + at, length);
         else if (character <= 0xff)
             text_printf(out, "\\x%02X", character);
