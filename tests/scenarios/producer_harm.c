@@ -130,7 +130,9 @@ static bool tick_arrives(struct process *program, struct process *viewer)
 {
     process_write_text(program, "\n");
     process_wait_line(program, "reused");
-    return strstr(process_output(viewer), "\"tick\"") != NULL;
+    const char *output = process_output(viewer);
+    const char *death = strstr(output, "\"died\"");
+    return strstr(death ? death : output, "\"tick\"") != NULL;
 }
 
 TEST_EACH(a_program_that_reuses_every_descriptor_gets_no_trace_bytes_and_is_traced, KERNELS)
@@ -139,6 +141,10 @@ TEST_EACH(a_program_that_reuses_every_descriptor_gets_no_trace_bytes_and_is_trac
     struct process *viewer = watch_start(NULL);
     struct process *program = harm_start("descriptors", KERNELS[_i]);
     process_wait_line(program, "ready");
+    tick_arrives(program, viewer);
+    /* An old kernel costs it the first connection, whose ring file may yet hold a tick. */
+    if (KERNELS[_i])
+        process_wait_row(viewer, "{'state':'died'}");
     WAIT_UNTIL(tick_arrives(program, viewer));
     process_expect_exit(program, 0);
     assert_row(process_wait_row(viewer, "{'state':'exited'}"), "{'name':'harm'}");
