@@ -47,12 +47,28 @@ TEST_EACH(unwound_frames_end_before_the_next_call, UNWINDINGS)
 TEST_EACH(unwound_frames_are_found_through_xrays_own_trampolines, CLANG_VERSIONS)
 {
     const char *path = program_build("producer/unwinding.cc", .clang = CLANG_VERSIONS[_i],
-                                     .without_producer = true);
+                                     .without_producer = true,
+                                     .flags = ARGS("-I", source_path("client/producer/include")));
     /* No room near the program for a bridge to the preloaded library's trampolines. */
     refuse_system_call(SYS_mmap, 3, MAP_FIXED_NOREPLACE, EEXIST);
     check_three_unwindings(calls_of(ARGS(path, "then_call_deeper")), 3);
     ck_assert_str_eq(rows_column(calls_of(ARGS(path, "tail_calls")), "{}", "end"),
                      "tail-call return tail-call return return");
+}
+
+TEST(an_event_after_a_catch_belongs_to_the_catcher_alone)
+{
+    json_t *calls = calls_of(ARGS(unwinding_program(), "then_log"));
+    check_three_unwindings(calls, 0);
+    ck_assert_uint_eq(rows_count(calls, "{'end':'unwound','events':[]}"), 6);
+    ck_assert_uint_eq(rows_count(calls, "{'function':'catcher','events':[{},{},{}]}"), 1);
+}
+
+TEST_EACH(an_event_in_a_functions_last_statement_belongs_to_it, CLANG_VERSIONS)
+{
+    const char *path = program_build("producer/unwinding.cc", .clang = CLANG_VERSIONS[_i]);
+    assert_row(calls_of(ARGS(path, "ends_with_event")),
+               "[{'end':'return','events':[{'data':'last'}]}]");
 }
 
 TEST(a_hundred_thousand_throws_leave_the_stack_right)
@@ -69,6 +85,13 @@ TEST(a_throw_inside_a_coroutine_unwinds_only_there)
     ck_assert_str_eq(rows_column(calls, "{'end':'unwound'}", "function"),
                      "thrower thrower thrower");
     ck_assert_uint_eq(rows_count(calls, "{'end':'open'}"), 0);
+}
+
+TEST(a_throw_is_found_among_more_coroutines_than_are_watched)
+{
+    json_t *calls = watch_command(ARGS("--view", "calls", "--filter", "end == \"unwound\""),
+                                  ARGS(unwinding_program(), "throw_among_coroutines"));
+    ck_assert_str_eq(rows_column(calls, "{'type':'call'}", "function"), "thrower thrower thrower");
 }
 
 static const struct {

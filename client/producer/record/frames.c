@@ -12,6 +12,9 @@ enum { SAME_CALLER_BYTES = 32 << 10 };
 /* Coroutines would otherwise pay for a system call at each switch. */
 enum { STRANGERS_PER_LOOKUP = 256 };
 
+/* Each switch between coroutines goes through all the frames. */
+enum { FOREIGN_FRAMES_MAX = 256 };
+
 /* No function has id 0. */
 enum { FRAME_GONE = 0 };
 
@@ -60,6 +63,26 @@ static bool frame_is_gone(struct inquiry *inquiry, const struct frame *frame)
     }
     return (frame->slot < inquiry->slot || frame->slot < inquiry->reused) &&
            stack_contains(&inquiry->frames->stack, frame->slot) && inquiry_is_plain(inquiry);
+}
+
+static size_t frames_count_foreign(const struct frames *frames)
+{
+    size_t count = 0;
+    for (const struct frame *frame = &frames->list[FRAMES_CHECKED]; frame <= frames->top; frame++)
+        count += frame->id != FRAME_GONE && !stack_contains(&frames->stack, frame->slot);
+    return count;
+}
+
+/* Stops watching the oldest frames of coroutines, if there are too many. */
+static void frames_thin(struct frames *frames)
+{
+    size_t count = frames_depth(frames) > FOREIGN_FRAMES_MAX ? frames_count_foreign(frames) : 0;
+    for (struct frame *frame = &frames->list[FRAMES_CHECKED]; count > FOREIGN_FRAMES_MAX; frame++) {
+        if (frame->id != FRAME_GONE && !stack_contains(&frames->stack, frame->slot)) {
+            frame->id = FRAME_GONE;
+            count--;
+        }
+    }
 }
 
 static void frames_compact(struct frames *frames)
@@ -122,6 +145,21 @@ static bool frames_mark(struct frames *frames, uint32_t exiting_id, uintptr_t sl
     return marked;
 }
 
+static void frames_settle(struct frames *frames, uint32_t exiting_id, uintptr_t slot,
+                          frames_unwound_fn *unwound, void *context)
+{
+    if (!frames_mark(frames, exiting_id, slot))
+        return;
+    for (struct frame *frame = frames->top; frame >= &frames->list[FRAMES_CHECKED]; frame--) {
+        if (frame->slot == 0) {
+            unwound(context, frame->id);
+            frame->id = FRAME_GONE;
+        }
+    }
+    frames_thin(frames);
+    frames_compact(frames);
+}
+
 void frames_update(struct frames *frames, uint32_t id, bool entering, uintptr_t slot,
                    frames_unwound_fn *unwound, void *context)
 {
@@ -131,15 +169,13 @@ void frames_update(struct frames *frames, uint32_t id, bool entering, uintptr_t 
     if (unwatched && !entering)
         return;
 
-    if (frames_mark(frames, entering ? FRAME_GONE : id, slot)) {
-        for (struct frame *frame = frames->top; frame >= &frames->list[FRAMES_CHECKED]; frame--) {
-            if (frame->slot == 0) {
-                unwound(context, frame->id);
-                frame->id = FRAME_GONE;
-            }
-        }
-        frames_compact(frames);
-    }
+    frames_settle(frames, entering ? FRAME_GONE : id, slot, unwound, context);
     if (entering)
         frames_push(frames, id, slot);
+}
+
+void frames_check(struct frames *frames, uintptr_t slot, frames_unwound_fn *unwound, void *context)
+{
+    if (!frames_are_current(frames, slot))
+        frames_settle(frames, FRAME_GONE, slot, unwound, context);
 }

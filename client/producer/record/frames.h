@@ -40,6 +40,9 @@ void frames_clear(struct frames *frames);
 void frames_update(struct frames *frames, uint32_t id, bool entering, uintptr_t slot,
                    frames_unwound_fn *unwound, void *context);
 
+/* Likewise for a call at `slot` that opens no frame, such as one that logs an event. */
+void frames_check(struct frames *frames, uintptr_t slot, frames_unwound_fn *unwound, void *context);
+
 static inline size_t frames_depth(const struct frames *frames)
 {
     return (size_t)(frames->top + 1 - (frames->list + FRAMES_CHECKED));
@@ -58,16 +61,22 @@ static inline void frames_push(struct frames *frames, uint32_t id, uintptr_t slo
     frames->top = frame;
 }
 
-/* The ordinary cases of frames_update. If they return false, nothing has changed. */
-
-static inline bool frames_try_enter(struct frames *frames, uint32_t id, uintptr_t slot)
+/* Whether a call at `slot` is plainly from the newest frame, and so proves none gone. */
+static inline bool frames_are_current(const struct frames *frames, uintptr_t slot)
 {
     const struct frame *top = frames->top;
     uintptr_t changed = 0;
 #pragma GCC unroll 8
     for (int i = 0; i < FRAMES_CHECKED; i++)
         changed |= *top[-i].witness ^ top[-i].return_address;
-    if (__builtin_expect(changed != 0 || slot >= top->slot, false))
+    return changed == 0 && slot < top->slot;
+}
+
+/* The ordinary cases of frames_update. If they return false, nothing has changed. */
+
+static inline bool frames_try_enter(struct frames *frames, uint32_t id, uintptr_t slot)
+{
+    if (__builtin_expect(!frames_are_current(frames, slot), false))
         return false;
     frames_push(frames, id, slot);
     return true;

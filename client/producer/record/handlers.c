@@ -74,35 +74,38 @@ void handler_argument(int32_t id, int kind, uint64_t argument)
     handler_enter_arg((uint32_t)id, frame + handler_slot_offsets[SLED_ENTER_ARG], argument);
 }
 
+/* Where the function that uses this has its return address. */
+#define OWN_SLOT() ((uintptr_t)__builtin_dwarf_cfa() - sizeof(uintptr_t))
+
 /* An event sled may leave the stack misaligned. */
 static __attribute__((noinline, force_align_arg_pointer)) void
-event_record(enum sled_kind kind, uint16_t type, const void *data, size_t size_bytes)
+event_record(uintptr_t slot, enum sled_kind kind, uint16_t type, const void *data,
+             size_t size_bytes)
 {
     struct recorder *recorder = recorder_of_thread();
     if (recorder)
-        recorder_event(recorder, (uintptr_t)__builtin_frame_address(0), kind, type, data,
-                       size_bytes);
+        recorder_event(recorder, slot, kind, type, data, size_bytes);
 }
 
 void handler_custom_event(void *data, size_t size_bytes)
 {
-    event_record(SLED_CUSTOM_EVENT, 0, data, size_bytes);
+    event_record(OWN_SLOT(), SLED_CUSTOM_EVENT, 0, data, size_bytes);
 }
 
 /* clang 14 leaves garbage above the type's 16 bits. */
 void handler_typed_event(size_t type, const void *data, size_t size_bytes)
 {
-    event_record(SLED_TYPED_EVENT, (uint16_t)type, data, size_bytes);
+    event_record(OWN_SLOT(), SLED_TYPED_EVENT, (uint16_t)type, data, size_bytes);
 }
 
 void xrayd_event(const void *data, size_t size)
 {
     if (atomic_load_explicit(&tracing.epoch, memory_order_relaxed) != 0)
-        event_record(SLED_CUSTOM_EVENT, 0, data, size);
+        event_record(OWN_SLOT(), SLED_CUSTOM_EVENT, 0, data, size);
 }
 
 void xrayd_typed_event(uint16_t type, const void *data, size_t size)
 {
     if (atomic_load_explicit(&tracing.epoch, memory_order_relaxed) != 0)
-        event_record(SLED_TYPED_EVENT, type, data, size);
+        event_record(OWN_SLOT(), SLED_TYPED_EVENT, type, data, size);
 }

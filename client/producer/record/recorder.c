@@ -332,13 +332,14 @@ void recorder_function(struct recorder *recorder, uint32_t id, enum sled_kind ki
     recorder_catch_up(recorder, slot);
 }
 
-static bool recorder_try_event(struct recorder *recorder, enum sled_kind kind, uint16_t type,
-                               const void *data, size_t size_bytes)
+static bool recorder_try_event(struct recorder *recorder, uintptr_t here, enum sled_kind kind,
+                               uint16_t type, const void *data, size_t size_bytes)
 {
     uint64_t head = atomic_load_explicit(&recorder->ring.head, memory_order_relaxed);
     uint64_t now = clock_tsc();
     uint64_t delta = now - recorder->ticks;
-    if (!recorder_is_straightforward(recorder, head + size_bytes, delta))
+    if (!recorder_is_straightforward(recorder, head + size_bytes, delta) ||
+        !frames_are_current(&recorder->frames, here))
         return false;
     recorder->ticks = now;
     struct fdr_metadata record = event_head(kind, type, size_bytes, (uint32_t)delta);
@@ -366,9 +367,10 @@ void recorder_event(struct recorder *recorder, uintptr_t here, enum sled_kind ki
     if (!is_valid) {
         if (recorder_is_wanted(recorder))
             recorder_drop(recorder);
-    } else if (!recorder_try_event(recorder, kind, type, data, size_bytes) &&
+    } else if (!recorder_try_event(recorder, here, kind, type, data, size_bytes) &&
                recorder_reserve(recorder, FDR_METADATA_BYTES + size_bytes)) {
         struct draft draft = draft_start(recorder);
+        frames_check(&recorder->frames, here, draft_unwound, &draft);
         draft_event(&draft, kind, type, data, size_bytes);
         draft_publish(&draft);
     }

@@ -4,8 +4,12 @@
 #include <pthread.h>
 #include <sys/mman.h>
 #include <ucontext.h>
+#include <xrayd/producer.h>
 
 #include "../modes.h"
+
+// It is also built without the library, to be preloaded.
+#pragma weak xrayd_event
 
 // The functions are external because clang mangles the names of static ones.
 #pragma clang diagnostic ignored "-Wmissing-prototypes"
@@ -92,6 +96,21 @@ UNTRACED void through_untraced()
     catcher(3, untraced_middle, leaf);
 }
 
+UNTRACED void complain()
+{
+    xrayd_event("caught", 6);
+}
+
+UNTRACED void then_log()
+{
+    catcher(3, middle, complain);
+}
+
+TRACED void ends_with_event()
+{
+    xrayd_event("last", 4);
+}
+
 UNTRACED void many_throws()
 {
     catcher(100000, middle, leaf);
@@ -155,6 +174,17 @@ TRACED void coroutines_in_data()
     static char stacks[2 * STACK_BYTES];
     schedule(stacks);
     WORK();
+}
+
+// Those that are never resumed leave more frames than are watched.
+UNTRACED void small_catcher();
+UNTRACED void throw_among_coroutines()
+{
+    static char stacks[400][STACK_BYTES];
+    for (char *stack : stacks) {
+        coroutine_make(0, stack, stack == stacks[399] ? small_catcher : coroutine);
+        resume(0);
+    }
 }
 
 TRACED void coroutine_unmapped()
@@ -318,7 +348,8 @@ UNTRACED int main(int count, char **arguments)
     return pthread_join(thread, nullptr);
 }
 
-FUNCTION_WITH_MODES(choose, MODE(then_call), MODE(then_return), MODE(then_call_deeper),
+FUNCTION_WITH_MODES(choose, MODE(then_call), MODE(then_log), MODE(ends_with_event),
+                    MODE(throw_among_coroutines), MODE(then_return), MODE(then_call_deeper),
                     MODE(through_untraced), MODE(many_throws), MODE(coroutines_on_stack),
                     MODE(coroutines_in_data), MODE(coroutine_unmapped), MODE(throw_in_coroutine),
                     MODE(signal_stack_on_stack), MODE(signal_stack_in_data), MODE(tail_calls),

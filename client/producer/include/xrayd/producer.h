@@ -16,6 +16,13 @@ extern "C" {
 #pragma GCC visibility push(default)
 #endif
 
+/* In a tail call the event would come after the caller's exit, and not belong to it. */
+#if defined(__clang__)
+#define XRAYD_NOT_TAIL_CALLED __attribute__((__not_tail_called__))
+#else
+#define XRAYD_NOT_TAIL_CALLED
+#endif
+
 /* A larger event is dropped, and counted as lost. */
 #define XRAYD_EVENT_MAX_BYTES 1048576
 #define XRAYD_EVENT_NAME_MAX_BYTES 127
@@ -31,8 +38,9 @@ enum xrayd_encoding {
  * Copy `size` bytes into the calling thread's trace, if anyone subscribes.
  * They leave errno alone, and are safe in signal handlers.
  */
-void xrayd_event(const void *data, size_t size);
-void xrayd_typed_event(uint16_t type, const void *data, size_t size);
+XRAYD_NOT_TAIL_CALLED void xrayd_event(const void *data, size_t size);
+XRAYD_NOT_TAIL_CALLED void xrayd_typed_event(uint16_t type, const void *data, size_t size);
+#undef XRAYD_NOT_TAIL_CALLED
 
 /*
  * Gives a typed event a name, which is copied, and says how subscribers should decode its payload.
