@@ -1,3 +1,7 @@
+# The manual pages refer to these.
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR}
+        FILES_MATCHING PATTERN *.md PATTERN *.png PATTERN man EXCLUDE)
+
 # NAME.SECTION.scd becomes the manual page NAME(SECTION).
 find_program(SCDOC scdoc)
 if(NOT SCDOC)

@@ -74,6 +74,7 @@ subscribes again when it is back.
 
 *--filter* _EXPR_
 	Keeps the rows that match, as in *'function ~ "db::\*" && duration > 5ms'*.
+	_/usr/share/doc/xrayd/filters.md_ has the language.
 
 *--duration* _T_
 	Stops after this long. The units are *ns*, *us*, *ms*, *s*, *m* and *h*; a

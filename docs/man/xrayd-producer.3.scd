@@ -75,5 +75,5 @@ $ xrayctl subscribe --filter 'data.user == 42'
 
 # SEE ALSO
 
-*xrayctl*(1), *xrayd*(8), and _producer.md_ in the documentation for preloading,
-shared libraries and limits.
+*xrayctl*(1), *xrayd*(8), and _/usr/share/doc/xrayd/producer.md_ for preloading
+and shared libraries.

@@ -24,6 +24,7 @@ TEST(everything_lands_under_the_prefix_and_points_there)
         "p/lib/systemd/system/xrayd-ingest.socket\n",
         "p/lib/systemd/user/xrayd-subscribe.socket\n",
         "p/lib/systemd/user/xrayd.service\n",
+        "p/share/doc/xrayd/filters.md\n",
         "p/share/man/man1/xrayctl.1\n",
         "p/share/man/man5/xrayd.conf.5\n",
         "p/share/man/man8/xrayd.8\n",
