@@ -73,6 +73,13 @@ TEST(csv_keeps_functions_of_one_name_apart_and_says_where_each_is)
                      "count,debug,function\n4,\"b.c:2:0\",\"twin\"\n2,\"a.c:1:0\",\"twin\"\n");
 }
 
+TEST(calls_that_never_end_are_not_taken_for_a_lack_of_calls)
+{
+    const char *program =
+        program_build("hello.c", .flags = ARGS("-fxray-instrumentation-bundle=function-entry"));
+    assert_contains(process_errors(run("xrayctl", "account", "--", program)), "no call ended");
+}
+
 TEST(watch_prints_each_interval_by_itself)
 {
     struct process *viewer = spawn("xrayctl", "account", "--format", "json", "--watch",

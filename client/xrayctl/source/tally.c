@@ -5,6 +5,7 @@ void tally_add(struct tally *tally, const struct frame *frame)
     switch (frame->type) {
     case FRAME_PROCESS:
         tally->processes++;
+        tally->has_records |= frame->process.ended && frame->process.records > 0;
         tally->has_map |= frame->process.functions > 0;
         break;
     case FRAME_RECORDS:
@@ -53,6 +54,8 @@ const char *tally_explain(const struct tally *tally, const struct options *optio
         return request->view && strcmp(request->view, "records") != 0
                    ? "the trace holds no whole call"
                    : "the trace holds no records";
+    if (options->launch && tally->has_records)
+        return "no call ended while it was traced. `xrayctl subscribe` shows what was recorded";
     return "no instrumented function ran. clang leaves out small functions unless it is given "
            "-fxray-instruction-threshold=1";
 }

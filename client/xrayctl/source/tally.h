@@ -10,8 +10,9 @@ struct tally {
     uint64_t filtered;
     uint64_t overflows; /* Gaps of a process or a view that could not keep up. */
     uint64_t overflowed;
-    bool explained; /* A warning or a gap has already said what is wrong. */
-    bool has_map;   /* Some process has instrumented functions that are known. */
+    bool explained;   /* A warning or a gap has already said what is wrong. */
+    bool has_map;     /* Some process has instrumented functions that are known. */
+    bool has_records; /* Some process had sent records when it ended. */
     bool damaged;
 };
 
