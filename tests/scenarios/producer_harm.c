@@ -46,6 +46,18 @@ TEST_EACH(vector_arguments_and_errno_survive, PRELOADED)
     ck_assert_uint_eq(rows_count(rows, "{'type':'function','count':60000}"), 2);
 }
 
+TEST(registers_that_another_calling_convention_preserves_survive)
+{
+    json_t *rows = watch_command(ARGS("--view", "calls"), ARGS(harm_program(), "conventions"));
+    ck_assert_uint_eq(rows_count(rows, "{'function':'multiply'}"), 1000);
+}
+
+TEST(an_event_with_a_small_number_for_a_pointer_is_counted_as_lost)
+{
+    json_t *rows = watch_command(NULL, ARGS(harm_program(), "type_for_pointer"));
+    assert_row(rows_matching(rows, "{'type':'gap'}"), "[{'lost':1}]");
+}
+
 TEST(handlers_call_nothing_in_libc_and_use_no_vector_register)
 {
     const char *folder = build_path("client/producer/CMakeFiles/producer_common.dir/record");

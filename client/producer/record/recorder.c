@@ -351,10 +351,14 @@ static bool recorder_try_event(struct recorder *recorder, uintptr_t here, enum s
     return true;
 }
 
+/* Linux maps nothing lower, and an optimised __xray_typedevent can pass its type as the pointer. */
+enum { LOWEST_ADDRESS = 1 << 16 };
+
 void recorder_event(struct recorder *recorder, uintptr_t here, enum sled_kind kind, uint16_t type,
                     const void *data, size_t size_bytes)
 {
-    bool is_valid = size_bytes <= XRAYD_EVENT_MAX_BYTES && (data || size_bytes == 0);
+    bool is_valid = size_bytes <= XRAYD_EVENT_MAX_BYTES &&
+                    ((uintptr_t)data >= LOWEST_ADDRESS || size_bytes == 0);
     if (!recorder_enter(recorder, here)) {
         /* The largest size can never be deferred, and so is counted as lost. */
         struct deferred_record record = {.id = type,

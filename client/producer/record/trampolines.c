@@ -3,7 +3,8 @@
 /*
  * A sled passes the function's id in r10d. An exit sled jumps here in place of returning; the
  * others call, so their own return address lies below the function's. The number of registers that
- * each saves also aligns the stack.
+ * each saves also aligns the stack. Callers of `ms_abi` and `preserve_most` functions keep values
+ * in the argument registers, so an exit saves those too.
  */
 __asm__(".macro save registers:vararg\n"
         "    .irp register, \\registers\n"
@@ -51,10 +52,10 @@ __asm__(".macro save registers:vararg\n"
         "called_trampoline trampoline_enter_arg, handler_enter_arg\n"
 
         "begin trampoline_exit\n"
-        "    save rax, rdx, rcx\n"
+        "    save rax, rdx, rcx, rsi, rdi, r8, r9\n"
         "    mov %r10d, %edi\n"
-        "    lea 24(%rsp), %rsi\n"
+        "    lea 56(%rsp), %rsi\n"
         "    call handler_exit\n"
-        "    restore rcx, rdx, rax\n"
+        "    restore r9, r8, rdi, rsi, rcx, rdx, rax\n"
         "finish trampoline_exit\n"
         ".popsection\n");

@@ -55,6 +55,33 @@ AVX2 UNTRACED static void registers(void)
     }
 }
 
+__attribute__((ms_abi)) TRACED static long multiply(long a, long b)
+{
+    WORK();
+    return a * b;
+}
+
+/* It may keep its arguments where they came, since that convention makes the callee save them. */
+UNTRACED long weigh(long a, long b);
+UNTRACED long weigh(long a, long b)
+{
+    long product = multiply(a, b);
+    __asm__ volatile("" : "+D"(a), "+S"(b));
+    return product + 7 * a + 11 * b;
+}
+
+UNTRACED static void conventions(void)
+{
+    for (volatile long i = 0; i < 1000; i++)
+        REQUIRE(weigh(i, 3) == 10 * i + 33);
+}
+
+/* As an optimised __xray_typedevent may do, by mistake. */
+UNTRACED static void type_for_pointer(void)
+{
+    xrayd_event((const void *)7, 1);
+}
+
 static volatile sig_atomic_t alarms;
 static sigjmp_buf alarm_target;
 
@@ -219,6 +246,7 @@ UNTRACED static void count_threads(void)
     printf("%d threads\n", (int)status.st_nlink - 2);
 }
 
-MAIN_WITH_MODES(MODE(registers), MODE(signals), MODE(signals_that_jump), MODE(blocked_signal),
-                MODE(forks), MODE(raw_fork), MODE(execs), MODE(after_exec), MODE(descriptors),
-                MODE(main_thread_exits), MODE(crashes), MODE(count_threads))
+MAIN_WITH_MODES(MODE(registers), MODE(conventions), MODE(type_for_pointer), MODE(signals),
+                MODE(signals_that_jump), MODE(blocked_signal), MODE(forks), MODE(raw_fork),
+                MODE(execs), MODE(after_exec), MODE(descriptors), MODE(main_thread_exits),
+                MODE(crashes), MODE(count_threads))
