@@ -1,5 +1,4 @@
 /* Logs one of everything that a recording must keep. "die" ends by SIGKILL, "wait" reads input. */
-#define _GNU_SOURCE
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
