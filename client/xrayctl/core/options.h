@@ -30,6 +30,8 @@ const char *option_budget(const struct option_spec *spec, const char *text);   /
 enum { OPTIONS_GLOBS_MAX = 1024 };
 
 /* Its strings are argv's. It points into itself, so it must not be copied. */
+struct progress_board;
+
 struct options {
     const struct command *command;
     const char *dir;    /* NULL where not given, as are the strings below. */
@@ -50,6 +52,7 @@ struct options {
 
     const char *functions[OPTIONS_GLOBS_MAX];
     const char *skip[OPTIONS_GLOBS_MAX];
+    struct progress_board *progress_board; /* Set by a view that shows a file's progress. */
 };
 
 /* Whether the source is served by a daemon of xrayctl's own. */

@@ -4,15 +4,32 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+enum { PROGRESS_TEXT_BYTES = 64 };
+
+/* Where a forked child leaves its progress, for a view that has the terminal to show it. */
+struct progress_board {
+    const char *_Atomic activity; /* NULL until work begins. */
+    _Atomic uint64_t done_bytes, total_bytes;
+};
+
 struct progress {
-    const char *activity; /* NULL if nothing is to be shown. */
-    uint64_t total_bytes; /* 0 if unknown. */
+    struct progress_board *board; /* If set, it takes the terminal's place. */
+    const char *activity;         /* NULL if nothing is to be shown. */
+    uint64_t total_bytes;         /* 0 if unknown. */
     uint64_t due_ms;
     bool visible;
 };
 
 /* Shows nothing unless `wanted` and standard error is a terminal, nor for work that is quick. */
 struct progress progress_begin(bool wanted, const char *activity, uint64_t total_bytes);
+struct progress progress_begin_on(struct progress_board *board, const char *activity,
+                                  uint64_t total_bytes);
 void progress_update(struct progress *progress, uint64_t done_bytes);
 /* Takes the line away, until the next update. */
 void progress_erase(struct progress *progress);
+
+/* Exits when out of memory. */
+struct progress_board *progress_board_new(void);
+void progress_board_free(struct progress_board *board);
+/* "reading: 40% of 900 MiB". Returns false if work has not begun. */
+bool progress_board_read(const struct progress_board *board, char text[PROGRESS_TEXT_BYTES]);

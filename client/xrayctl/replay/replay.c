@@ -52,8 +52,10 @@ static bool send_annotations(struct uplink *uplink, struct annotation_reader *an
 
 static int send_trace(const struct replay *replay, struct trace_input *input, struct uplink *uplink)
 {
-    struct trace_sender sender = {
-        .input = input, .uplink = uplink, .show_progress = replay->show_progress};
+    struct trace_sender sender = {.input = input,
+                                  .uplink = uplink,
+                                  .show_progress = replay->show_progress,
+                                  .progress_board = replay->progress_board};
     if (!replay->report_damage)
         return trace_sender_run(&sender) ? STATUS_OK : STATUS_FAILURE;
 
@@ -111,5 +113,6 @@ int replay_feed(const struct options *options, const char *dir)
         .path = options->file,
         .instr_map = options->instr_map,
         .show_progress = !terminal_is_busy,
+        .progress_board = options->progress_board,
     });
 }

@@ -1,13 +1,14 @@
 /* Plays the part of a producer for a trace in a file or a pipe. */
 #pragma once
 
-#include <stdbool.h>
+#include "xrayctl/core/progress.h"
 
 struct replay {
     const char *dir;       /* Of the daemon's sockets, or NULL for the default. */
     const char *path;      /* "-" is standard input. With NULL only the map is sent. */
     const char *instr_map; /* Or NULL. */
     bool show_progress;
+    struct progress_board *progress_board; /* Or NULL. */
     bool report_damage; /* No view of ours will, so report it, and return STATUS_DAMAGED. */
 };
 

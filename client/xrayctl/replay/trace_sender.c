@@ -73,6 +73,13 @@ static bool send_pipe(struct trace_sender *sender)
     return size == 0 && !sender->uplink->failed;
 }
 
+static struct progress sender_begin(const struct trace_sender *sender, const char *activity,
+                                    uint64_t total_bytes)
+{
+    return sender->progress_board ? progress_begin_on(sender->progress_board, activity, total_bytes)
+                                  : progress_begin(sender->show_progress, activity, total_bytes);
+}
+
 static bool sorting_failed(const struct trace_sender *sender)
 {
     message("cannot sort the buffers of %s in a temporary file: %s; set TMPDIR to a directory "
@@ -83,8 +90,7 @@ static bool sorting_failed(const struct trace_sender *sender)
 
 static bool sort_buffers(struct trace_sender *sender, struct span_sorter *sorter)
 {
-    struct progress progress =
-        progress_begin(sender->show_progress, "sorting", sender->input->size_bytes);
+    struct progress progress = sender_begin(sender, "sorting", sender->input->size_bytes);
     struct buffer_scan *scan = allocated(malloc(sizeof *scan));
     buffer_scan_init(scan, sender->input);
 
@@ -141,12 +147,12 @@ bool trace_sender_run(struct trace_sender *sender)
     struct trace_input *input = sender->input;
     /* The last buffer of a ring that has wrapped may be the earliest. */
     if (!input->seekable && input->header.type == TRACE_FDR && !input->header.from_xrayd) {
-        struct progress progress = progress_begin(sender->show_progress, "receiving", 0);
+        struct progress progress = sender_begin(sender, "receiving", 0);
         if (!trace_input_spool(input, &progress))
             return false;
     }
 
-    sender->progress = progress_begin(sender->show_progress, "reading", input->size_bytes);
+    sender->progress = sender_begin(sender, "reading", input->size_bytes);
     send_bytes(sender, 0, input->header_bytes, FDR_HEADER_BYTES);
     bool sent = send_body(sender);
     progress_erase(&sender->progress);

@@ -10,6 +10,7 @@ struct trace_sender {
     struct uplink *uplink;
     struct trace_reader *witness; /* Gets the same bytes as the daemon. Or NULL. */
     bool show_progress;
+    struct progress_board *progress_board; /* Or NULL. */
 
     struct progress progress;
     uint64_t sent_bytes;

@@ -1,5 +1,7 @@
 #include "xrayctl/top/top.h"
 
+#include "xrayctl/core/progress.h"
+
 enum { NOTICE_SHOWN_S = 10 };
 
 static void line_draw(const struct top *top, int y, struct buffer *line, enum ink ground)
@@ -49,6 +51,11 @@ static void summary_put(const struct top *top, struct buffer *line)
         line_separate(line);
     }
     scope_put(top, line);
+    char progress[PROGRESS_TEXT_BYTES];
+    if (!top->is_drained && progress_board_read(top->options->progress_board, progress)) {
+        line_separate(line);
+        line_put(line, INK_WARNING, progress);
+    }
     if (top->rows.has_rates) {
         line_separate(line);
         text_printf(line, "%s calls/s", rate_text(top->rows.rate).text);

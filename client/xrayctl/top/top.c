@@ -1,11 +1,14 @@
 #include "xrayctl/top/top.h"
 
+#include "subscriber/clock.h"
 #include "xrayctl/core/message.h"
+#include "xrayctl/core/progress.h"
 
 #include <stdlib.h>
 
 /* A resize that comes just before the wait does not interrupt it. */
 enum { WAIT_MAX_MS = 500 };
+enum { PROGRESS_REFRESH_MS = 100 };
 
 static void top_fill_sheet(struct top *top)
 {
@@ -89,6 +92,14 @@ static bool top_take_keys(struct top *top)
     return has_taken;
 }
 
+static bool top_progress_is_due(struct top *top)
+{
+    if (!top->options->file || top->is_drained || clock_now_ms() < top->progress_due_ms)
+        return false;
+    top->progress_due_ms = clock_now_ms() + PROGRESS_REFRESH_MS;
+    return true;
+}
+
 static void top_loop(struct top *top)
 {
     top_draw(top);
@@ -102,12 +113,12 @@ static void top_loop(struct top *top)
         top->is_drained = state == SOURCE_DRAINED;
         if (has_news && !top->is_paused)
             top_refresh(top);
-        if (top_take_keys(top) || has_news)
+        if (top_take_keys(top) || has_news || top_progress_is_due(top))
             top_draw(top);
     }
 }
 
-int top_run(const struct options *options, enum column sort)
+static int top_show(const struct options *options, enum column sort)
 {
     struct top top = {.options = options, .request = options->request, .rows.sort = sort};
     top.model.all.has_no_intervals = options->file != NULL;
@@ -132,5 +143,14 @@ int top_run(const struct options *options, enum column sort)
     rows_release(&top.rows);
     sheet_release(&top.sheet);
     free(top.filter);
+    return status;
+}
+
+int top_run(const struct options *options, enum column sort)
+{
+    struct options with_board = *options;
+    with_board.progress_board = progress_board_new();
+    int status = top_show(&with_board, sort);
+    progress_board_free(with_board.progress_board);
     return status;
 }

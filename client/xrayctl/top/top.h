@@ -23,6 +23,7 @@ struct top {
     struct model model;
     bool is_drained;
     bool is_quitting;
+    uint64_t progress_due_ms;
 
     struct top_rows rows;
     uint64_t rows_span_ns;

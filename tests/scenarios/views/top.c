@@ -1,6 +1,7 @@
 /* `xrayctl top`, in a real terminal. */
 #include "stage.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -81,6 +82,20 @@ TEST(top_shows_a_filters_fault_and_then_applies_it)
     press("C-u", "duration > 400ns", "Enter");
     assert_lacks(wait_for("filter duration > 400ns", "main", "200 ns 500 ns 1", "walk"), "leaf");
     top_quit("q");
+}
+
+TEST(top_shows_how_far_it_has_read)
+{
+    output_of("mkfifo", "pipe");
+    int pipe = open("pipe", O_RDWR | O_CLOEXEC);
+    top_start("--file pipe");
+    /* A header of basic mode, version 3, and then records that enter function 0. */
+    static const uint8_t header[32] = {3, 0, 0, 0, 3, 0, 0, 0, 1}, records[2 << 20] = {0};
+    ck_assert_int_eq(write(pipe, header, sizeof header), sizeof header);
+    ck_assert_int_eq(write(pipe, records, sizeof records), sizeof records);
+    wait_for("pipe reading: 2 MiB");
+    close(pipe);
+    WAIT_UNTIL(!strstr(screen_text(), "reading:"));
 }
 
 TEST(top_survives_any_size_of_terminal)
