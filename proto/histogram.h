@@ -8,6 +8,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 enum { HISTOGRAM_BUCKETS = 60 * 32 };
 
@@ -19,8 +20,16 @@ struct histogram {
 
 static inline uint32_t histogram_bucket(uint64_t value)
 {
-    unsigned shift = 58 - (unsigned)__builtin_clzll(value | 32);
-    return 32 * shift + (uint32_t)(value >> shift);
+    if (__builtin_expect(value >> 53 != 0, 0)) {
+        unsigned shift = 58 - (unsigned)__builtin_clzll(value);
+        return 32 * shift + (uint32_t)(value >> shift);
+    }
+    /* The same is a double's exponent and first five bits, and AMD's processors find those sooner.
+     */
+    double exact = (double)(int64_t)value;
+    uint64_t bits;
+    memcpy(&bits, &exact, sizeof bits);
+    return value < 32 ? (uint32_t)value : (uint32_t)(bits >> 47) - 32 * (1023 + 4);
 }
 
 /* The smallest and the largest value of a bucket. */

@@ -1,5 +1,7 @@
 #include "engine/calls.h"
 
+#include <endian.h>
+
 /* Steps that a batch may spend looking for the frames of exits that do not match the innermost. */
 enum { SEARCH_STEPS = 4 * CALL_DEPTH_MAX, SEARCH_STEPS_PER_RECORD = 64 };
 
@@ -79,6 +81,16 @@ static inline void call_close(struct pairing *pairing, const struct timebase *ti
     pairing->top->callees_ns += duration_ns;
 }
 
+/* The kind, or a larger number if the record is marked as unwound: one load for both. */
+static inline unsigned shape_of(const struct record *record)
+{
+    _Static_assert(offsetof(struct record, unwound) == offsetof(struct record, kind) + 1,
+                   "the two are read together");
+    uint16_t shape;
+    memcpy(&shape, (const char *)record + offsetof(struct record, kind), sizeof shape);
+    return le16toh(shape);
+}
+
 /*
  * The fast path: takes plain entries, and exits from the innermost call, up to the first record
  * that is anything else. Returns how many it took.
@@ -101,8 +113,7 @@ __attribute__((noinline)) static size_t plain_run_pair(const struct call_tracker
         uint64_t now_ticks = record->tsc + skew_ticks;
         if (now_ticks < pairing.now_ticks)
             break;
-        /* The kind and the mark of an unwound frame, in one comparison. */
-        unsigned shape = record->kind | (unsigned)record->unwound << 8;
+        unsigned shape = shape_of(record);
         if (shape == RECORD_ENTER && selected[slot]) {
             pairing.now_ticks = now_ticks;
             call_open(&pairing, batch, &blank, record->tsc, slot);

@@ -143,6 +143,7 @@ static bool places_find(struct stats *stats, uint32_t tid, const struct call *ca
         }
         struct histogram *histogram = &tally->row.histogram;
         places[i] = (struct place){&tally->row, &histogram->counts[bucket - histogram->first]};
+        __builtin_prefetch(places[i].bucket, 1);
     }
     return is_steady;
 }

@@ -97,7 +97,7 @@ def best_runs(workload: Workload, tracers: dict[Tracer, int]) -> dict[Tracer, Ru
     return {tracer: min(runs[tracer], key=lambda each: each.thread_ns) for tracer in tracers}
 
 
-def dropped_by_shared_daemon(workload: Workload) -> int:
+def dropped_under_parsing_client(workload: Workload) -> int:
     with daemon():
         with subscribers([{}]) as received:
             output_of(workload.command("xrayd"))
@@ -106,6 +106,20 @@ def dropped_by_shared_daemon(workload: Workload) -> int:
     # Frames that longjmp left add rows, which the counting handler does not see.
     expect("every record was delivered or reported lost",
            received.rows[0] + lost >= workload.counts().records, True)
+    return lost
+
+
+def dropped_under_account(workload: Workload) -> int:
+    with daemon():
+        with started([*ACCOUNT]) as viewer:
+            assert viewer.stdout
+            viewer.stdout.readline()
+            output_of(workload.command("xrayd"))
+            viewer.terminate()
+            calls = account_calls(finish(viewer)[0])
+        lost = counters()["records_lost_total"]
+    if lost == 0:
+        expect_calls(calls, workload.counts().calls)
     return lost
 
 
@@ -131,8 +145,10 @@ def cost(report: Report) -> None:
         report.at_most("xrayd / the floor", each_ns[under_xrayd] / each_ns[under_floor], "x", 1.4)
         report.at_most("xrayd / stock FDR", each_ns[under_xrayd] / each_ns[under_stock_fdr], "x",
                        0.5)
-        report.at_most("dropped at this rate, with a shared daemon",
-                       dropped_by_shared_daemon(workload), "records", 0)
+        report.at_most("dropped by a shared daemon, under account",
+                       dropped_under_account(workload), "records", 0)
+        report.figure("  and for a client that parses every row",
+                      dropped_under_parsing_client(workload), "records")
 
 
 def unobserved(report: Report) -> None:

@@ -1,5 +1,5 @@
 /*
- * Subscribers that are never the bottleneck, and share no code with the product. It reads frames
+ * Subscribers that walk every row, and share no code with the product. It reads frames
  * from the connected sockets that its arguments number, until each has seen a process end.
  *
  * It prints "rows COUNT GAPS" for each socket. A payload of eight bytes is taken for a time from
