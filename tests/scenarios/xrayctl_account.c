@@ -1,3 +1,7 @@
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
 #include "support/scenario.h"
 
 #define ORDERS program_build("orders.c")
@@ -57,6 +61,44 @@ TEST(csv_has_the_columns_of_llvm_xray_in_seconds)
     assert_contains(csv, ",3,0.0");
     assert_contains(csv, ",\"orders.c:");
     assert_contains(csv, ":0\",\"lookup\"\n");
+}
+
+static const char *const TRACES_THAT_LLVM_READS[] = {
+    "fdr-plain", "fdr-plain-notsc", "fdr-args", "fdr-tsc-wrap", "basic-plain", "basic-args"};
+
+enum { CSV_COUNT, CSV_MIN, CSV_MEDIAN, CSV_P90, CSV_P99, CSV_MAX, CSV_SUM, CSV_NUMBERS };
+
+/* Returns false if the table has no row for the function. */
+static bool csv_numbers(const char *csv, int func_id, double numbers[CSV_NUMBERS])
+{
+    const char *row = strstr(csv, test_format("\n%d,", func_id));
+    char *comma = row ? strchr(row, ',') : NULL;
+    for (int i = 0; comma && i < CSV_NUMBERS; i++)
+        numbers[i] = strtod(comma + 1, &comma);
+    return comma != NULL;
+}
+
+TEST_EACH(account_agrees_with_llvm_xray, TRACES_THAT_LLVM_READS)
+{
+    const char *trace =
+        source_path(test_format("tests/traces/%s.clang19.xray", TRACES_THAT_LLVM_READS[_i]));
+    const char *theirs = output_of("llvm-xray-19", "account", "-format=csv", trace);
+    const char *ours = output_of("xrayctl", "account", "--format", "csv", "--file", trace);
+    int compared = 0;
+    for (int func_id = 1; func_id < 10; func_id++) {
+        double expected[CSV_NUMBERS] = {0}, actual[CSV_NUMBERS] = {0};
+        compared += csv_numbers(theirs, func_id, expected);
+        csv_numbers(ours, func_id, actual);
+        ck_assert(actual[CSV_COUNT] == expected[CSV_COUNT]);
+        for (int i = CSV_MIN; i < CSV_NUMBERS; i++) {
+            /* It prints seven digits, and we cut each call to whole nanoseconds. */
+            double share = i >= CSV_MEDIAN && i <= CSV_P99 ? 0.02 : 1e-6;
+            double cut_s = 1e-9 * (i == CSV_SUM ? expected[CSV_COUNT] : 1);
+            ck_assert_msg(fabs(actual[i] - expected[i]) <= share * expected[i] + cut_s,
+                          "function %d, column %d: %g, not %g", func_id, i, actual[i], expected[i]);
+        }
+    }
+    ck_assert_int_ge(compared, 2);
 }
 
 TEST(csv_keeps_functions_of_one_name_apart_and_says_where_each_is)
