@@ -179,3 +179,8 @@ const struct account *ledger_find(const struct ledger *ledger, pid_t pid)
             return &ledger->accounts[proc];
     return NULL;
 }
+
+void ledger_forget(struct ledger *ledger, const struct account *account)
+{
+    ledger->accounts[account - ledger->accounts].pid = 0;
+}

@@ -48,3 +48,5 @@ void ledger_finish(struct ledger *ledger);
 
 /* The account of the last process with that pid, or NULL. Valid until the next frame. */
 const struct account *ledger_find(const struct ledger *ledger, pid_t pid);
+/* Of one that has ended: a later process with its pid is then never taken for it. */
+void ledger_forget(struct ledger *ledger, const struct account *account);

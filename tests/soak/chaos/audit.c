@@ -66,6 +66,7 @@ static void claim_close(struct audit *audit, size_t index, struct audit_totals *
     totals->disturbed += !is_exact;
     totals->delivered += account->delivered;
     totals->lost += account->lost;
+    ledger_forget(audit->ledger, account);
     *claim = audit->claims[--audit->claim_count];
 }
 
