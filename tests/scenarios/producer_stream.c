@@ -1,12 +1,12 @@
 /* What a linked program's records look like when they reach a subscriber. */
 #include <errno.h>
 #include <string.h>
-#include <xrayd/producer.h>
 
 #include "support/scenario.h"
 #include "support/watch.h"
 
 enum {
+    EVENT_MAX_BYTES = 1 << 20,
     WORKERS = 4,
     WORKER_STEPS = 500,
     STEP_RECORDS = 4,
@@ -199,16 +199,10 @@ TEST(a_killed_daemon_leaves_the_program_unpatched_and_its_successor_learns_event
 
 TEST(a_description_is_checked_and_cannot_change)
 {
-    char name[XRAYD_EVENT_NAME_MAX_BYTES + 2] = "";
-    memset(name, 'n', sizeof name - 1);
-    ck_assert_int_eq(xrayd_describe_event(0, name, XRAYD_ENCODING_TEXT), EINVAL);
-    ck_assert_int_eq(xrayd_describe_event(0, NULL, XRAYD_ENCODING_TEXT), EINVAL);
-    ck_assert_int_eq(xrayd_describe_event(0, "a", XRAYD_ENCODING_MSGPACK + 1), EINVAL);
-    for (uint16_t type = 0; type < 1024; type++)
-        ck_assert_int_eq(xrayd_describe_event(type, name + 1, XRAYD_ENCODING_TEXT), 0);
-    ck_assert_int_eq(xrayd_describe_event(0, name + 1, XRAYD_ENCODING_TEXT), 0);
-    ck_assert_int_eq(xrayd_describe_event(0, name + 1, XRAYD_ENCODING_JSON), EEXIST);
-    ck_assert_int_eq(xrayd_describe_event(1024, "a", XRAYD_ENCODING_TEXT), ENOSPC);
+    ck_assert_str_eq(output_of(program_build("producer/describe.c")),
+                     test_format("long name %d\nno name %d\nbad encoding %d\ntaken 1024\n"
+                                 "same again 0\nchanged %d\none too many %d\n",
+                                 EINVAL, EINVAL, EINVAL, EEXIST, ENOSPC));
 }
 
 /* Runs a mode from "ready" to "done", or with `to_exit` to its end, while the daemon is stopped. */
@@ -267,8 +261,8 @@ TEST(the_largest_events_go_round_the_ring_intact)
     ck_assert_uint_eq(json_array_size(events), 12);
     for (size_t i = 0; i < json_array_size(events); i++) {
         const char *data = row_text(json_array_get(events, i), "data");
-        ck_assert_uint_eq(strlen(data), XRAYD_EVENT_MAX_BYTES - i);
-        ck_assert_uint_eq(strspn(data, (char[]){'a' + i, 0}), XRAYD_EVENT_MAX_BYTES - i);
+        ck_assert_uint_eq(strlen(data), EVENT_MAX_BYTES - i);
+        ck_assert_uint_eq(strspn(data, (char[]){'a' + i, 0}), EVENT_MAX_BYTES - i);
     }
     ck_assert_uint_eq(rows_count(rows, "{'function':'tick'}"), 24);
 }
