@@ -26,24 +26,29 @@ if(XRAYD_SANITIZE)
   add_link_options(-fsanitize=${XRAYD_SANITIZE})
 endif()
 
-# A static library of all the C files in `folder`, but for main.c and the folders after EXCEPT. Its
-# headers are included as "<name>/header.h", and only by the targets that link it: a forbidden
-# include does not compile.
+# A static library of the C files in `folder` and below, but for main.c. Its headers are included as
+# "<name>/header.h", and only by the targets that link it: a forbidden include does not compile.
+# The target of proto/base is part_proto_base. It links the parts after USES, which must have been
+# declared before it, so that no two parts can include each other.
 function(add_part name folder)
-  cmake_parse_arguments(PARSE_ARGV 2 part "" "" EXCEPT)
+  cmake_parse_arguments(PARSE_ARGV 2 part "" "" USES)
   cmake_path(ABSOLUTE_PATH folder NORMALIZE)
-  file(GLOB_RECURSE sources RELATIVE ${folder} CONFIGURE_DEPENDS ${folder}/*.c)
-  list(FILTER sources EXCLUDE REGEX "(^|/)main\\.c$")
-  foreach(other IN LISTS part_EXCEPT)
-    list(FILTER sources EXCLUDE REGEX "^${other}/")
-  endforeach()
-  cmake_path(APPEND folder "" OUTPUT_VARIABLE prefix)
-  list(TRANSFORM sources PREPEND ${prefix})
-  set(view ${PROJECT_BINARY_DIR}/parts/${name})
-  file(MAKE_DIRECTORY ${view})
+  string(MAKE_C_IDENTIFIER part_${name} target)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.c)
+  list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+  set(view ${PROJECT_BINARY_DIR}/parts/${target})
+  cmake_path(GET name PARENT_PATH group)
+  file(MAKE_DIRECTORY ${view}/${group})
   file(CREATE_LINK ${folder} ${view}/${name} SYMBOLIC)
-  add_library(part_${name} STATIC ${sources})
-  target_include_directories(part_${name} PUBLIC ${view})
+  add_library(${target} STATIC ${sources})
+  target_include_directories(${target} PUBLIC ${view})
+  foreach(used IN LISTS part_USES)
+    string(MAKE_C_IDENTIFIER part_${used} used_target)
+    if(NOT TARGET ${used_target})
+      message(FATAL_ERROR "${name} may not use ${used}, which is not declared before it")
+    endif()
+    target_link_libraries(${target} PUBLIC ${used_target})
+  endforeach()
 endfunction()
 
 # Sets `result` to the flags with which clang links a program against the library in this build.

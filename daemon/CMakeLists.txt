@@ -2,8 +2,7 @@ pkg_check_modules(SHELL REQUIRED IMPORTED_TARGET GLOBAL libuv libsystemd inih)
 
 add_subdirectory(symbols)
 
-add_part(engine engine)
-target_link_libraries(part_engine PUBLIC part_proto part_filter part_symbols)
+add_part(engine engine USES proto/ingest proto/frames proto/filter symbols)
 
 # GCC packs the fields of small structs into vectors, which costs the hot loops more than it saves.
 target_compile_options(part_engine PRIVATE -fno-tree-slp-vectorize)

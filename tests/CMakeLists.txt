@@ -14,14 +14,16 @@ target_link_libraries(part_support PUBLIC PkgConfig::TEST_LIBRARIES PkgConfig::M
 target_compile_definitions(part_support PRIVATE TEST_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
   TEST_BUILD_DIR="${PROJECT_BINARY_DIR}" TEST_PRODUCER_LIBRARY="${producer_library}")
 
-# Links what `source` includes: part_NAME for "NAME/header.h", xrayd-NAME for <xrayd/NAME.h>.
+# Links what `source` includes: part_A_B for "A/B/header.h", xrayd-NAME for <xrayd/NAME.h>.
 # Never the producer: its thread would run while Check forks, which can deadlock ASan's allocator.
 function(link_included target source)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${source})
   file(STRINGS ${source} includes REGEX "^#include .*/")
   foreach(line IN LISTS includes)
     string(REGEX REPLACE "^#include <xrayd/([a-z_]+).*" "xrayd-\\1" library "${line}")
-    string(REGEX REPLACE "^#include \"([a-z_]+)/.*" "part_\\1" library "${library}")
+    string(REGEX REPLACE "^#include \"([a-z_/]+)/.*" "part_\\1" library "${library}")
+    string(REGEX REPLACE "^part_xrayctl/.*" "part_xrayctl" library "${library}")
+    string(REPLACE "/" "_" library "${library}")
     if(TARGET "${library}" AND NOT library STREQUAL "xrayd-producer")
       target_link_libraries(${target} PRIVATE ${library})
     endif()

@@ -8,12 +8,12 @@ endif()
 set_directory_properties(PROPERTIES LINK_OPTIONS "")
 add_compile_options(-fno-sanitize=all -fno-lto -ftls-model=initial-exec)
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
-include_directories(. include ${PROJECT_BINARY_DIR}/parts/proto)
+include_directories(. include ${PROJECT_SOURCE_DIR})
 
 file(GLOB handler_sources CONFIGURE_DEPENDS record/*.c)
 file(GLOB other_sources CONFIGURE_DEPENDS patch/*.c send/*.c process.c)
 list(FILTER other_sources EXCLUDE REGEX "/runtime_[a-z]+\\.c$")
-set(common_sources ${handler_sources} ${other_sources} ${PROJECT_SOURCE_DIR}/proto/elf_view.c)
+set(common_sources ${handler_sources} ${other_sources} ${PROJECT_SOURCE_DIR}/proto/base/elf_view.c)
 
 # XRay's trampolines save few registers, so handlers may use no vector register and no libc.
 set(handler_options -O2 -mgeneral-regs-only -ffreestanding -fno-stack-protector)

@@ -1,5 +1,4 @@
-add_part(subscriber .)
-target_link_libraries(part_subscriber PUBLIC part_proto)
+add_part(subscriber . USES proto/frames)
 
 # Shared, so that it exports the public functions and nothing else.
 add_library(xrayd-subscriber SHARED subscriber.c)

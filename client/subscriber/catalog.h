@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "proto/frame_reader.h"
-#include "proto/id_map.h"
+#include "proto/base/id_map.h"
+#include "proto/frames/frame_reader.h"
 
 /* Lasts until a `names` frame gives its id another name, or its process is removed. */
 struct function {

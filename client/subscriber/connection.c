@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/sockets.h"
+#include "proto/base/sockets.h"
 
 enum { READ_BYTES = 256 << 10 };
 

@@ -3,7 +3,7 @@
 
 #include <sys/un.h>
 
-#include "proto/frame_reader.h"
+#include "proto/frames/frame_reader.h"
 #include "subscriber/request.h"
 
 struct connection {

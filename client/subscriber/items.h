@@ -1,7 +1,7 @@
 /* Presents a frame as the items of <xrayd/subscriber.h>. A zeroed struct is ready for use. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 #include "subscriber/catalog.h"
 #include "subscriber/xrayd/subscriber.h"
 

@@ -1,7 +1,7 @@
 #include "subscriber/request.h"
 
-#include "proto/pack.h"
-#include "proto/sockets.h"
+#include "proto/base/pack.h"
+#include "proto/base/sockets.h"
 
 /* A small map, whose first byte holds the count of its keys. */
 struct map_writer {

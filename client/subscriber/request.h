@@ -1,7 +1,7 @@
 /* A request on subscribe.sock. docs/protocol.md says what each key means. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 struct string_list {
     const char *const *items;

@@ -2,8 +2,8 @@ pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET GLOBAL ncursesw)
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd>=0.9.74)
 pkg_check_modules(NATS REQUIRED IMPORTED_TARGET GLOBAL libnats>=3.4)
 
-add_part(xrayctl .)
-target_link_libraries(part_xrayctl PUBLIC part_subscriber part_filter part_web PkgConfig::MICROHTTPD)
+add_part(xrayctl . USES subscriber web proto/ingest proto/filter)
+target_link_libraries(part_xrayctl PUBLIC PkgConfig::MICROHTTPD)
 target_link_libraries(part_xrayctl PRIVATE PkgConfig::NCURSES PkgConfig::NATS Threads::Threads)
 
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "engine/quota.h"
-#include "proto/record.h"
+#include "proto/trace/record.h"
 
 enum {
     /* A thread that goes deeper forgets the outer half of its calls. */

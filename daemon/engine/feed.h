@@ -6,8 +6,8 @@
 
 #include "engine/query.h"
 #include "engine/views.h"
-#include "filter/filter.h"
-#include "proto/frames.h"
+#include "proto/filter/filter.h"
+#include "proto/frames/frames.h"
 
 struct process;
 struct subscriber;

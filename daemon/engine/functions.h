@@ -5,8 +5,8 @@
 #pragma once
 
 #include "engine/quota.h"
-#include "proto/fdr.h"
-#include "proto/record.h"
+#include "proto/trace/fdr.h"
+#include "proto/trace/record.h"
 #include "symbols/symbols.h"
 
 struct function {

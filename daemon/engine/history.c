@@ -2,7 +2,7 @@
 
 #include "engine/calls.h"
 #include "engine/views.h"
-#include "proto/rows.h"
+#include "proto/frames/rows.h"
 
 enum { SEGMENT_SPAN_NS = 10 * 1000 * 1000 };
 

@@ -8,7 +8,7 @@
 
 #include "engine/list.h"
 #include "engine/outbox.h"
-#include "proto/frames.h"
+#include "proto/frames/frames.h"
 
 struct history {
     struct quota quota; /* All that it holds. */

@@ -4,7 +4,7 @@
 
 #include "engine/sieve.h"
 #include "engine/tasks.h"
-#include "proto/rows.h"
+#include "proto/frames/rows.h"
 
 enum { ENTRIES_MAX = 1 << 17, WORK_PER_TURN = 4 * 1000 * 1000, WORK_PER_FUNCTION = 100 };
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proto/timebase.h"
+#include "proto/base/timebase.h"
 
 struct clock_sample {
     uint64_t ticks;

@@ -2,7 +2,7 @@
 
 #include "engine/lens.h"
 #include "engine/replay.h"
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 #include "symbols/descriptor.h"
 
 /* The descriptors of one message. Those that it leaves are closed. */

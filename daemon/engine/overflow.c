@@ -1,6 +1,6 @@
 #include "engine/overflow.h"
 
-#include "proto/frames.h"
+#include "proto/frames/frames.h"
 
 /* Gaps of further threads are merged for each process. */
 enum { GAPS_BY_THREAD_MAX = 4096 };

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "engine/quota.h"
-#include "proto/record.h"
+#include "proto/trace/record.h"
 
 /* Zero it, and set `quota`. */
 struct overflow {

@@ -5,8 +5,8 @@
 #include "engine/feed.h"
 #include "engine/lens.h"
 #include "engine/process.h"
-#include "proto/ingest_parser.h"
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
+#include "proto/ingest/ingest_parser.h"
 
 void patching_request(struct process *process, bool must_send)
 {

@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "proto/buffer.h"
-#include "proto/ingest.h"
+#include "proto/base/buffer.h"
+#include "proto/ingest/ingest.h"
 
 struct process;
 

@@ -1,7 +1,7 @@
 #include "engine/paths.h"
 
 #include "engine/feed.h"
-#include "proto/rows.h"
+#include "proto/frames/rows.h"
 
 enum { NODES_FULL = 16384 };
 

@@ -9,7 +9,7 @@
 #include "engine/recorder.h"
 #include "engine/sieve.h"
 #include "engine/tap.h"
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 
 enum { WARNINGS_KEPT_BYTES = 8192 };
 

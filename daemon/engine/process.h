@@ -7,7 +7,7 @@
 #include "engine/functions.h"
 #include "engine/patching.h"
 #include "engine/state.h"
-#include "proto/frames.h"
+#include "proto/frames/frames.h"
 
 enum { NAME_BYTES = 256 };
 

@@ -9,8 +9,8 @@
 #include "engine/objects.h"
 #include "engine/process.h"
 #include "engine/streams.h"
-#include "proto/ingest_parser.h"
-#include "proto/trace_reader.h"
+#include "proto/ingest/ingest_parser.h"
+#include "proto/trace/trace_reader.h"
 
 enum dialect { DIALECT_UNKNOWN, DIALECT_BARE, DIALECT_MESSAGES };
 

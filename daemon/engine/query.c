@@ -4,11 +4,11 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "filter/filter.h"
-#include "proto/extent.h"
-#include "proto/object.h"
-#include "proto/sockets.h"
-#include "proto/utf8.h"
+#include "proto/base/extent.h"
+#include "proto/base/object.h"
+#include "proto/base/sockets.h"
+#include "proto/base/utf8.h"
+#include "proto/filter/filter.h"
 
 enum { INTERVAL_DEFAULT_MS = 1000, INTERVAL_MAX_MS = 24 * 3600 * 1000 };
 enum { LAST_DEFAULT_MS = 10000, AFTER_DEFAULT_MS = 1000, LAST_MAX_MS = 2000000000 };

@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "proto/buffer.h"
-#include "proto/id_map.h"
+#include "proto/base/buffer.h"
+#include "proto/base/id_map.h"
 
 struct quota {
     size_t used_bytes;

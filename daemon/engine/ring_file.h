@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "proto/ingest.h"
+#include "proto/ingest/ingest.h"
 
 enum { RING_SLOTS_PER_READ = 128 };
 

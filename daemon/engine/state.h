@@ -6,8 +6,8 @@
 #include "engine/list.h"
 #include "engine/live_clock.h"
 #include "engine/outbox.h"
-#include "proto/ingest.h"
-#include "proto/record.h"
+#include "proto/ingest/ingest.h"
+#include "proto/trace/record.h"
 
 enum { PEER_ROLE_COUNT = 2, MESSAGE_BYTES = 640 };
 

@@ -5,7 +5,7 @@
 #include "engine/feed.h"
 #include "engine/paths.h"
 #include "engine/sieve.h"
-#include "proto/rows.h"
+#include "proto/frames/rows.h"
 
 /* Statistics are sent early when they take this share of what a process may. */
 enum { MEMORY_SHARE = 4 };

@@ -8,7 +8,7 @@
 
 #include "engine/process.h"
 #include "engine/ring_file.h"
-#include "proto/expander.h"
+#include "proto/trace/expander.h"
 
 struct stream {
     bool open;

@@ -4,7 +4,7 @@
 #include "engine/lens.h"
 #include "engine/recorder.h"
 #include "engine/sieve.h"
-#include "proto/rows.h"
+#include "proto/frames/rows.h"
 
 /* What an ordinary filter takes, with room to spare: see cost.h. */
 enum {

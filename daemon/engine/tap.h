@@ -6,7 +6,7 @@
 
 #include "engine/calls.h"
 #include "engine/process.h"
-#include "filter/filter.h"
+#include "proto/filter/filter.h"
 
 /* Rows are grouped by a key: the slot times this, plus a record's kind modulo this. */
 enum { KEYS_PER_SLOT = RECORD_CUSTOM_EVENT };

@@ -5,8 +5,8 @@
 #include "engine/sieve.h"
 #include "engine/snapshot.h"
 #include "engine/stats.h"
-#include "filter/payload.h"
-#include "proto/rows.h"
+#include "proto/filter/payload.h"
+#include "proto/frames/rows.h"
 
 void view_write_record(const struct tap *tap, const struct record *record,
                        const struct record_extra *extra, struct buffer *out)

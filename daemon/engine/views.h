@@ -3,7 +3,7 @@
 
 #include "engine/calls.h"
 #include "engine/query.h"
-#include "filter/filter.h"
+#include "proto/filter/filter.h"
 
 /* A frame takes no further row once it is this long. */
 enum { FRAME_FULL_BYTES = 96 << 10 };

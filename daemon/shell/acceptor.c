@@ -6,8 +6,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/frames.h"
-#include "proto/ingest_parser.h"
+#include "proto/frames/frames.h"
+#include "proto/ingest/ingest_parser.h"
 #include "shell/log.h"
 
 enum { ACCEPTS_PER_TURN = 64, RETRY_MS = 100 };

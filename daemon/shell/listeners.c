@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "log.h"
-#include "proto/sockets.h"
+#include "proto/base/sockets.h"
 
 static const char *const FILE_NAMES[LISTENER_COUNT] = {SOCKET_INGEST, SOCKET_SUBSCRIBE};
 static const char *const SYSTEMD_NAMES[LISTENER_COUNT] = {"ingest", "subscribe"};

@@ -10,7 +10,7 @@
 #include <syslog.h>
 #include <time.h>
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 
 enum { MESSAGE_BYTES = 1024, WARNING_BURST = 50, WARNING_PERIOD_S = 10 };
 

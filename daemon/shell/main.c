@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "log.h"
-#include "proto/sockets.h"
+#include "proto/base/sockets.h"
 #include "service.h"
 
 enum { EXIT_USAGE = 2 };

@@ -4,5 +4,5 @@ pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET GLOBAL zlib)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 
 add_part(symbols .)
-target_link_libraries(part_symbols PRIVATE part_proto PkgConfig::ELFUTILS PkgConfig::YAML
+target_link_libraries(part_symbols PRIVATE part_proto_base PkgConfig::ELFUTILS PkgConfig::YAML
                       PkgConfig::ZLIB ${IBERTY_LIBRARY} Threads::Threads)

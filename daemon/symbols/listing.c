@@ -1,6 +1,6 @@
 #include "symbols/listing.h"
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

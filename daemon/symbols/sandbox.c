@@ -1,6 +1,6 @@
 #include "symbols/sandbox.h"
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 #include "symbols/sandbox_child.h"
 
 #include <errno.h>

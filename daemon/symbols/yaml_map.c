@@ -1,6 +1,6 @@
 #include "symbols/yaml_map.h"
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 #include "symbols/demangle.h"
 #include "symbols/instr_map.h"
 

@@ -1,10 +1,10 @@
-#include "filter/comparison.h"
+#include "proto/filter/comparison.h"
 
 #include <stdlib.h>
 
-#include "filter/fields.h"
-#include "filter/number.h"
-#include "filter/payload.h"
+#include "proto/filter/fields.h"
+#include "proto/filter/number.h"
+#include "proto/filter/payload.h"
 
 struct comparison {
     struct parser *parser;

@@ -1,8 +1,8 @@
 /* Compiles FIELD OPERATOR VALUE into one term, and checks that the three go together. */
 #pragma once
 
-#include "filter/lexer.h"
-#include "filter/program.h"
+#include "proto/filter/lexer.h"
+#include "proto/filter/program.h"
 
 struct parser {
     struct lexer lexer;

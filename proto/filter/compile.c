@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "filter/comparison.h"
+#include "proto/filter/comparison.h"
 
 /*
  * The terms of an expression are the filter's last, and leave it by NEXT_ACCEPT or NEXT_REJECT.

@@ -1,4 +1,4 @@
-#include "filter/program.h"
+#include "proto/filter/program.h"
 
 static inline bool passes(const struct term *term, const struct filter_subject *subject)
 {

@@ -1,5 +1,5 @@
-#include "filter/payload.h"
-#include "filter/program.h"
+#include "proto/filter/payload.h"
+#include "proto/filter/program.h"
 
 enum finding { FINDING_ABSENT, FINDING_FAILS, FINDING_PASSES };
 

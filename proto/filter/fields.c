@@ -1,4 +1,4 @@
-#include "filter/fields.h"
+#include "proto/filter/fields.h"
 
 #include <ctype.h>
 #include <stdio.h>

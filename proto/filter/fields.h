@@ -1,7 +1,7 @@
 /* The fields of the language: their spellings, their types and the scopes that have them. */
 #pragma once
 
-#include "filter/lexer.h"
+#include "proto/filter/lexer.h"
 
 enum field_type {
     FIELD_INTEGER,

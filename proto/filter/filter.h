@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "proto/record.h"
+#include "proto/trace/record.h"
 
 enum {
     FILTER_TEXT_MAX_BYTES = 4096,

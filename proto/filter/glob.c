@@ -1,9 +1,9 @@
-#include "filter/glob.h"
+#include "proto/filter/glob.h"
 
 #include <string.h>
 
-#include "filter/filter.h"
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
+#include "proto/filter/filter.h"
 
 enum { NOT_A_CHARACTER = 0x110000, WORK_PER_STEP = 4, WORK_PER_NAME = 16 };
 

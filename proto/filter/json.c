@@ -1,11 +1,11 @@
-#include "filter/json.h"
+#include "proto/filter/json.h"
 
 #include <math.h>
 #include <stdlib.h>
 
-#include "filter/payload.h"
-#include "proto/pack.h"
-#include "proto/utf8.h"
+#include "proto/base/pack.h"
+#include "proto/base/utf8.h"
+#include "proto/filter/payload.h"
 
 enum { HEAD_MAX_BYTES = 5, REPLACEMENT_CHARACTER = 0xfffd };
 

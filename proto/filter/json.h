@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "filter/glob.h"
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
+#include "proto/filter/glob.h"
 
 /*
  * Appends the value to `out`. Returns false, with part of a value

@@ -1,11 +1,11 @@
-#include "filter/lexer.h"
+#include "proto/filter/lexer.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "filter/json.h"
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
+#include "proto/filter/json.h"
 
 /* Of two spellings that start alike, the longer comes first. */
 static const struct mark {

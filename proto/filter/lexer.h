@@ -1,8 +1,8 @@
 /* The tokens of a filter, and errors that point at them. */
 #pragma once
 
-#include "filter/filter.h"
-#include "filter/glob.h"
+#include "proto/filter/filter.h"
+#include "proto/filter/glob.h"
 
 enum token_kind {
     TOKEN_END,

@@ -1,10 +1,10 @@
-#include "filter/number.h"
+#include "proto/filter/number.h"
 
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "filter/json.h"
+#include "proto/filter/json.h"
 
 static const struct unit {
     const char *name;

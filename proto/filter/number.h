@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "filter/lexer.h"
+#include "proto/filter/lexer.h"
 
 /* Decimal or hexadecimal, from -2^63 to 2^64 - 1. A negative value is in two's complement. */
 bool number_take_integer(struct lexer *lexer, uint64_t *value, bool *negative);

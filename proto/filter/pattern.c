@@ -1,4 +1,4 @@
-#include "filter/pattern.h"
+#include "proto/filter/pattern.h"
 
 #include <stdio.h>
 #include <string.h>

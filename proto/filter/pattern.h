@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "filter/glob.h"
+#include "proto/filter/glob.h"
 
 enum pattern_kind { PATTERN_EXACT, PATTERN_GLOB, PATTERN_REGEX };
 

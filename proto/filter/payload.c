@@ -1,9 +1,9 @@
-#include "filter/payload.h"
+#include "proto/filter/payload.h"
 
-#include "filter/json.h"
-#include "filter/value.h"
-#include "proto/pack.h"
-#include "proto/utf8.h"
+#include "proto/base/pack.h"
+#include "proto/base/utf8.h"
+#include "proto/filter/json.h"
+#include "proto/filter/value.h"
 
 static bool copy_text(struct buffer *out, struct text text)
 {

@@ -1,8 +1,8 @@
 /* Gives meaning to the payload of a described event, with no allocation per event. */
 #pragma once
 
-#include "proto/buffer.h"
-#include "proto/record.h"
+#include "proto/base/buffer.h"
+#include "proto/trace/record.h"
 
 /* With a frame's own levels around it, a value fits the 32 levels of msgpack-c's unpacker. */
 enum { PAYLOAD_DEPTH_MAX = 24 };

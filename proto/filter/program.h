@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "filter/filter.h"
-#include "filter/pattern.h"
-#include "filter/value.h"
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
+#include "proto/filter/filter.h"
+#include "proto/filter/pattern.h"
+#include "proto/filter/value.h"
 
 enum { NEXT_REJECT = FILTER_TERMS_MAX, NEXT_ACCEPT };
 

@@ -1,4 +1,4 @@
-#include "filter/value.h"
+#include "proto/filter/value.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "filter/glob.h"
+#include "proto/filter/glob.h"
 
 enum value_type {
     VALUE_NULL,

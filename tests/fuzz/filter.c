@@ -1,8 +1,8 @@
 /* A filter, a name and a payload. An error is fit to show; a partial verdict is never wrong. */
 #include "fuzz.h"
 
-#include "filter/filter.h"
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
+#include "proto/filter/filter.h"
 
 static void judge(struct filter *filter, const char *name, struct bytes payload)
 {

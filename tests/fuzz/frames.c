@@ -3,7 +3,7 @@
 
 #include <jansson.h>
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 #include "xrayctl/core/path_tree.h"
 #include "xrayctl/core/stats_table.h"
 #include "xrayctl/print/describe.h"

@@ -3,7 +3,7 @@
 
 #include <unistd.h>
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 #include "rig/rig.h"
 #include "symbols/reading.h"
 

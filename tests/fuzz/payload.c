@@ -3,7 +3,7 @@
 
 #include <msgpack.h>
 
-#include "filter/payload.h"
+#include "proto/filter/payload.h"
 
 static void check_value(const struct buffer *value)
 {

@@ -1,8 +1,8 @@
 /* A subscriber sends anything, in parts, while a well-behaved process is traced. */
 #include "fuzz.h"
 
-#include "proto/fdr_writer.h"
-#include "proto/ingest.h"
+#include "proto/ingest/ingest.h"
+#include "proto/trace/fdr_writer.h"
 #include "rig/rig.h"
 
 static const char map[] =

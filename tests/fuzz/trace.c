@@ -1,8 +1,8 @@
 /* A trace gives the same records and gaps however its bytes are split. */
 #include "fuzz.h"
 
-#include "proto/trace_reader.h"
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
+#include "proto/trace/trace_reader.h"
 
 static void mix(void *digest, const void *bytes, size_t size)
 {

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/fdr_writer.h"
+#include "proto/trace/fdr_writer.h"
 #include "support/scenario.h"
 #include "support/trace_model.h"
 

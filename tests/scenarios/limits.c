@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 #include "support/activity.h"
 #include "support/ledger.h"
 #include "support/load.h"

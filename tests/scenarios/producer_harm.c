@@ -280,7 +280,7 @@ TEST(threads_share_the_producer_without_a_data_race)
         "cd \"$0\"/client/producer && clang-19 -gline-tables-only -w -fsanitize=thread "
         "-D_GNU_SOURCE "
         "-DPRODUCER_SHARES_DESCRIPTORS -DXRAYD_VERSION='\"\"' -I. -Iinclude -I../.. -o \"$1\" "
-        "$(ls *.c */*.c | grep -v preloaded) ../../proto/elf_view.c "
+        "$(ls *.c */*.c | grep -v preloaded) ../../proto/base/elf_view.c "
         "../../tests/programs/producer/races.c";
     output_of("sh", "-c", script, source_path("."), scratch_path("races"));
     daemon_start(NULL);

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/fdr_writer.h"
+#include "proto/trace/fdr_writer.h"
 #include "support/scenario.h"
 
 static const char RECORDER[] = "[recorder]\nmemory = 2M\n";

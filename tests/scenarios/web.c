@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/fdr_writer.h"
+#include "proto/trace/fdr_writer.h"
 #include "support/scenario.h"
 
 #define MARKUP "<img src=x onerror=alert(1)>"

@@ -1,7 +1,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/frames.h"
+#include "proto/frames/frames.h"
 #include "support/scenario.h"
 
 #define ORDERS program_build("orders.c")

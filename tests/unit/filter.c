@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "filter/filter.h"
+#include "proto/filter/filter.h"
 #include "support/test.h"
 
 #define EVENT(text, ...)                                                                           \

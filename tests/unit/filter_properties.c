@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "filter/filter.h"
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
+#include "proto/filter/filter.h"
 #include "support/random.h"
 #include "support/test.h"
 

@@ -1,6 +1,6 @@
 /* How a full queue merges the gaps that it cannot send yet. */
 #include "engine/overflow.h"
-#include "proto/frames.h"
+#include "proto/frames/frames.h"
 #include "support/test.h"
 
 TEST(a_loss_of_unknown_size_leaves_the_known_count_exact)

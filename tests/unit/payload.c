@@ -1,7 +1,7 @@
 #include <jansson.h>
 #include <msgpack.h>
 
-#include "filter/payload.h"
+#include "proto/filter/payload.h"
 #include "support/random.h"
 #include "support/test.h"
 

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "proto/fdr.h"
+#include "proto/trace/fdr.h"
 #include "support/test.h"
 #include "trace_reader/collector.h"
 

@@ -1,10 +1,10 @@
 /* The small values that all parts share: times, histograms, maps and text. */
 #include <stdlib.h>
 
-#include "proto/histogram.h"
-#include "proto/id_map.h"
-#include "proto/timebase.h"
-#include "proto/utf8.h"
+#include "proto/base/histogram.h"
+#include "proto/base/id_map.h"
+#include "proto/base/timebase.h"
+#include "proto/base/utf8.h"
 #include "support/random.h"
 #include "support/test.h"
 

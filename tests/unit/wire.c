@@ -1,8 +1,8 @@
 /* Bytes on the sockets: ingest messages, msgpack values and rows. */
-#include "proto/extent.h"
-#include "proto/ingest_parser.h"
-#include "proto/pack.h"
-#include "proto/rows.h"
+#include "proto/base/extent.h"
+#include "proto/base/pack.h"
+#include "proto/frames/rows.h"
+#include "proto/ingest/ingest_parser.h"
 #include "support/random.h"
 #include "support/test.h"
 

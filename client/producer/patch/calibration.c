@@ -4,7 +4,7 @@
 #include <sys/auxv.h>
 #include <ucontext.h>
 
-#include "proto/elf_view.h"
+#include "proto/base/elf_view.h"
 #include "record/handlers.h"
 #include "record/slots.h"
 

@@ -1,7 +1,7 @@
 /* The ELF files behind the process's code. */
 #pragma once
 
-#include "proto/elf_view.h"
+#include "proto/base/elf_view.h"
 
 enum { IMAGE_DEBUG_FILES_MAX = 2 };
 

@@ -10,8 +10,8 @@
 #include "patch/bridges.h"
 #include "patch/descriptor.h"
 #include "patch/runtime.h"
-#include "proto/fdr.h"
-#include "proto/ingest.h"
+#include "proto/ingest/ingest.h"
+#include "proto/trace/fdr.h"
 
 struct object {
     struct sled_map map;

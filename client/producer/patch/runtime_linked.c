@@ -1,7 +1,7 @@
 #include <sys/auxv.h>
 
 #include "patch/runtime.h"
-#include "proto/elf_view.h"
+#include "proto/base/elf_view.h"
 
 /* Weak, so that a program built without -fxray-instrument links, and the daemon can say so. */
 #define DECLARE(member, symbol)                                                                    \

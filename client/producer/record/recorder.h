@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "proto/fdr.h"
+#include "proto/trace/fdr.h"
 #include "record/bytes.h"
 #include "record/clock.h"
 #include "record/deferred.h"

@@ -9,7 +9,7 @@
 
 #include <stdatomic.h>
 
-#include "proto/ingest.h"
+#include "proto/ingest/ingest.h"
 #include "record/kernel.h"
 
 enum { RING_BYTES = 8 << 20, RING_SLOTS = 4096 };

@@ -7,7 +7,7 @@
 #include <sys/uio.h>
 
 #include "patch/descriptor.h"
-#include "proto/ingest.h"
+#include "proto/ingest/ingest.h"
 #include "send/settings.h"
 
 struct link {

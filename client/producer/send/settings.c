@@ -7,7 +7,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "proto/sockets.h"
+#include "proto/base/sockets.h"
 
 static const char *variable(const char *name)
 {

@@ -1,7 +1,7 @@
 /* What a frame holds, as both ends of the bus must see it. `records` rows must be decoded. */
 #pragma once
 
-#include "proto/frame_reader.h"
+#include "proto/frames/frame_reader.h"
 
 enum mention { MENTION_FUNCTION, MENTION_EVENT_TYPE, MENTION_THREAD };
 

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "proto/frames.h"
+#include "proto/frames/frames.h"
 #include "xrayctl/bus/subject.h"
 #include "xrayctl/bus/terms.h"
 #include "xrayctl/core/message.h"

@@ -3,8 +3,8 @@
 #include <sys/random.h>
 #include <unistd.h>
 
-#include "proto/frames.h"
-#include "proto/rows.h"
+#include "proto/frames/frames.h"
+#include "proto/frames/rows.h"
 #include "subscriber/clock.h"
 #include "xrayctl/bus/contents.h"
 #include "xrayctl/core/message.h"

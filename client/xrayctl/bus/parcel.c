@@ -1,6 +1,6 @@
 #include "xrayctl/bus/parcel.h"
 
-#include "proto/pack.h"
+#include "proto/base/pack.h"
 #include "xrayctl/core/frame_edit.h"
 
 enum { HEAD_KEYS = 9, BIN_HEAD_BYTES = 5, ENVELOPE_MAX_BYTES = 2 << 20 };

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "proto/buffer.h"
-#include "proto/object.h"
+#include "proto/base/buffer.h"
+#include "proto/base/object.h"
 
 enum {
     PARCEL_MAX_BYTES = 8 << 20,

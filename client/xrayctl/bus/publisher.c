@@ -4,7 +4,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-#include "proto/timebase.h"
+#include "proto/base/timebase.h"
 #include "subscriber/clock.h"
 #include "xrayctl/bus/backlog.h"
 #include "xrayctl/bus/server.h"

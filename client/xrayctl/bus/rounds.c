@@ -1,6 +1,6 @@
 #include "xrayctl/bus/rounds.h"
 
-#include "proto/timebase.h"
+#include "proto/base/timebase.h"
 #include "subscriber/clock.h"
 
 void rounds_start(struct rounds *rounds, uint64_t length_ms)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "filter/filter.h"
+#include "proto/filter/filter.h"
 #include "xrayctl/core/key_map.h"
 #include "xrayctl/source/source.h"
 

@@ -1,6 +1,6 @@
 #include "xrayctl/bus/terms.h"
 
-#include "proto/timebase.h"
+#include "proto/base/timebase.h"
 #include "xrayctl/core/message.h"
 #include "xrayctl/core/text.h"
 

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "proto/pack.h"
+#include "proto/base/pack.h"
 #include "xrayctl/bus/contents.h"
 #include "xrayctl/core/frame_edit.h"
 #include "xrayctl/core/message.h"

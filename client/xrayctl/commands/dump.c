@@ -1,6 +1,6 @@
 #include <stdlib.h>
 
-#include "proto/fdr_file.h"
+#include "proto/trace/fdr_file.h"
 #include "xrayctl/core/message.h"
 #include "xrayctl/core/options.h"
 #include "xrayctl/print/fdr_dump.h"

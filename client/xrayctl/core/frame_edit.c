@@ -1,7 +1,7 @@
 #include "xrayctl/core/frame_edit.h"
 
-#include "proto/object.h"
-#include "proto/pack.h"
+#include "proto/base/object.h"
+#include "proto/base/pack.h"
 #include "xrayctl/core/message.h"
 
 struct frame_reader *frame_reader_of(const void *bytes, size_t size)

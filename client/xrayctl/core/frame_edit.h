@@ -1,8 +1,8 @@
 /* Frames that xrayctl makes or changes itself. Each function exits when out of memory. */
 #pragma once
 
-#include "proto/buffer.h"
-#include "proto/frame_reader.h"
+#include "proto/base/buffer.h"
+#include "proto/frames/frame_reader.h"
 
 /* A reader that holds a copy of these bytes. */
 struct frame_reader *frame_reader_of(const void *bytes, size_t size);

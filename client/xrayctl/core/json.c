@@ -4,7 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 
 static size_t plain_length(const uint8_t *bytes, size_t size)
 {

@@ -1,7 +1,7 @@
 /* A hash table from strings of bytes to pointers. A zeroed struct is an empty map. */
 #pragma once
 
-#include "proto/id_map.h"
+#include "proto/base/id_map.h"
 
 /* It stays where it is until the map is released. */
 struct key_entry {

@@ -1,7 +1,7 @@
 /* Adds up gaps, for the views that sum a trace up. A zeroed struct has lost nothing. */
 #pragma once
 
-#include "proto/frame_reader.h"
+#include "proto/frames/frame_reader.h"
 #include "xrayctl/core/text.h"
 
 struct losses {

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 #include "xrayctl/core/command.h"
 #include "xrayctl/core/text.h"
 

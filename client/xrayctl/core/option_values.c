@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "proto/timebase.h"
+#include "proto/base/timebase.h"
 
 const char *option_flag(const struct option_spec *spec, const char *text)
 {

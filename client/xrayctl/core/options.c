@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "proto/timebase.h"
+#include "proto/base/timebase.h"
 #include "xrayctl/core/help.h"
 #include "xrayctl/core/message.h"
 #include "xrayctl/core/output.h"

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "proto/buffer.h"
-#include "proto/histogram.h"
+#include "proto/base/buffer.h"
+#include "proto/base/histogram.h"
 #include "subscriber/catalog.h"
 #include "xrayctl/core/key_map.h"
 

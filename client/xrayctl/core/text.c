@@ -6,8 +6,8 @@
 #include <time.h>
 #include <wchar.h>
 
-#include "proto/timebase.h"
-#include "proto/utf8.h"
+#include "proto/base/timebase.h"
+#include "proto/base/utf8.h"
 
 void text_printf(struct buffer *out, const char *format, ...)
 {

@@ -1,7 +1,7 @@
 /* Appends text to a buffer: numbers, units, and users' bytes made safe for a terminal. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 static inline void text_put(struct buffer *out, const char *string)
 {

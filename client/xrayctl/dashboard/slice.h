@@ -1,7 +1,7 @@
 /* All that happened in one stretch of time. A zeroed struct is an empty slice. */
 #pragma once
 
-#include "proto/histogram.h"
+#include "proto/base/histogram.h"
 #include "xrayctl/dashboard/call_tree.h"
 #include "xrayctl/dashboard/exhibit.h"
 

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "proto/timebase.h"
+#include "proto/base/timebase.h"
 #include "xrayctl/core/key_map.h"
 
 enum { LABEL_MAX_BYTES = 512 };

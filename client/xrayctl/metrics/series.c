@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "proto/histogram.h"
+#include "proto/base/histogram.h"
 #include "xrayctl/core/message.h"
 #include "xrayctl/metrics/exposition.h"
 

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 #include "subscriber/catalog.h"
 #include "xrayctl/core/key_map.h"
 

@@ -1,6 +1,6 @@
 #include "xrayctl/print/json_rows.h"
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 
 enum {
     RUN_BYTES = 64 << 10,

@@ -1,8 +1,8 @@
 /* Follows a thread's entries and exits, to indent its records and time its calls. */
 #pragma once
 
-#include "proto/buffer.h"
-#include "proto/frame_reader.h"
+#include "proto/base/buffer.h"
+#include "proto/frames/frame_reader.h"
 
 /* A zeroed struct is outside any call. Release `entries` when done. */
 struct nesting {

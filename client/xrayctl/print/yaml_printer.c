@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "proto/fdr.h"
+#include "proto/trace/fdr.h"
 #include "xrayctl/core/message.h"
 #include "xrayctl/print/printer.h"
 #include "xrayctl/print/yaml_scalar.h"

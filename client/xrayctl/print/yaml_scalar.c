@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 #include "xrayctl/core/json.h"
 #include "xrayctl/core/text.h"
 

@@ -1,7 +1,7 @@
 /* Strings in YAML, quoted as llvm-xray does. */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 enum yaml_use {
     YAML_LIKE_LLVM,

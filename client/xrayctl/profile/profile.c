@@ -1,6 +1,6 @@
 #include "xrayctl/profile/profile.h"
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 #include "xrayctl/core/message.h"
 #include "xrayctl/source/source.h"
 

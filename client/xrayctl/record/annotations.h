@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 enum annotation_kind {
     ANNOTATION_PROCESS,

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/fdr_decoder.h"
-#include "proto/fdr_writer.h"
+#include "proto/trace/fdr_decoder.h"
+#include "proto/trace/fdr_writer.h"
 #include "xrayctl/core/files.h"
 #include "xrayctl/core/message.h"
 

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "proto/frame_reader.h"
-#include "proto/id_map.h"
+#include "proto/base/id_map.h"
+#include "proto/frames/frame_reader.h"
 
 /* Zero it, and set `path`, which is borrowed, and `is_from_stock`. Functions that fail set errno.
  */

@@ -1,6 +1,6 @@
 #include "xrayctl/replay/buffer_scan.h"
 
-#include "proto/fdr_writer.h"
+#include "proto/trace/fdr_writer.h"
 
 void buffer_scan_init(struct buffer_scan *scan, const struct trace_input *input)
 {

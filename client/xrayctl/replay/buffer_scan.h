@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proto/fdr_file.h"
+#include "proto/trace/fdr_file.h"
 #include "xrayctl/replay/span_sorter.h"
 #include "xrayctl/replay/trace_input.h"
 

@@ -1,7 +1,7 @@
 /* Reads along with a replay that no view of ours watches, and tells the user what is wrong. */
 #pragma once
 
-#include "proto/trace_reader.h"
+#include "proto/trace/trace_reader.h"
 
 struct damage_check {
     const char *name;

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/elf_view.h"
+#include "proto/base/elf_view.h"
 #include "xrayctl/core/files.h"
 #include "xrayctl/core/message.h"
 

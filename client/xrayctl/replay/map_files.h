@@ -1,8 +1,8 @@
 /* Finds and opens the files that name a trace's functions. */
 #pragma once
 
-#include "proto/fdr.h"
-#include "proto/ingest.h"
+#include "proto/ingest/ingest.h"
+#include "proto/trace/fdr.h"
 #include "xrayctl/replay/trace_input.h"
 
 /* A map, then the candidates for its debug file. */

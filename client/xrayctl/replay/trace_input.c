@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/trace_header.h"
+#include "proto/trace/trace_header.h"
 #include "xrayctl/core/files.h"
 #include "xrayctl/core/message.h"
 

@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
-#include "proto/fdr.h"
-#include "proto/record.h"
+#include "proto/trace/fdr.h"
+#include "proto/trace/record.h"
 #include "xrayctl/core/progress.h"
 
 enum { TRACE_CHUNK_BYTES = 256 << 10 };

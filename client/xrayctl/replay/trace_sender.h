@@ -1,7 +1,7 @@
 /* Sends a trace's bytes as TRACE messages, with an FDR file's buffers in time order. */
 #pragma once
 
-#include "proto/trace_reader.h"
+#include "proto/trace/trace_reader.h"
 #include "xrayctl/replay/trace_input.h"
 #include "xrayctl/replay/uplink.h"
 

@@ -4,7 +4,7 @@
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 
-#include "proto/sockets.h"
+#include "proto/base/sockets.h"
 #include "xrayctl/core/files.h"
 #include "xrayctl/core/message.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proto/ingest.h"
+#include "proto/ingest/ingest.h"
 #include "subscriber/connection.h"
 
 struct uplink {

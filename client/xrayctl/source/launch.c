@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "proto/elf_view.h"
-#include "proto/sockets.h"
+#include "proto/base/elf_view.h"
+#include "proto/base/sockets.h"
 #include "xrayctl/core/message.h"
 #include "xrayctl/source/feed.h"
 #include "xrayctl/source/private_daemon.h"

@@ -3,7 +3,7 @@
 #include <poll.h>
 #include <stdio.h>
 
-#include "proto/frames.h"
+#include "proto/frames/frames.h"
 #include "xrayctl/bus/fleet.h"
 #include "xrayctl/bus/server.h"
 #include "xrayctl/bus/subject.h"

@@ -1,6 +1,6 @@
 #include "xrayctl/top/top.h"
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 
 #include <limits.h>
 

@@ -1,6 +1,6 @@
 #include "xrayctl/top/model.h"
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 #include "xrayctl/core/message.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "xrayctl/top/sheet.h"
 
-#include "proto/utf8.h"
+#include "proto/base/utf8.h"
 #include "xrayctl/core/message.h"
 #include "xrayctl/top/terminal.h"
 

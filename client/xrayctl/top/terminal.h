@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "proto/buffer.h"
+#include "proto/base/buffer.h"
 
 #include <curses.h>
 

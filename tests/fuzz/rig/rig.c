@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "../fuzz.h"
-#include "filter/payload.h"
-#include "proto/ingest.h"
+#include "proto/filter/payload.h"
+#include "proto/ingest/ingest.h"
 #include "symbols/file_set.h"
 #include "symbols/sandbox.h"
 

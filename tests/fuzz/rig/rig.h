@@ -5,7 +5,7 @@
 #pragma once
 
 #include "engine/engine.h"
-#include "proto/frame_reader.h"
+#include "proto/frames/frame_reader.h"
 
 enum { RIG_PEERS = 16, RIG_JOBS = 64, RIG_PROCESSES = 256 };
 

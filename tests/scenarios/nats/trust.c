@@ -2,8 +2,8 @@
 #include <string.h>
 
 #include "bus.h"
-#include "proto/frames.h"
-#include "proto/rows.h"
+#include "proto/frames/frames.h"
+#include "proto/frames/rows.h"
 #include "subscriber/request.h"
 #include "xrayctl/bus/parcel.h"
 

@@ -1,8 +1,8 @@
 /* Descriptors and files that are not what they should be. */
 #include "fixture.h"
 
-#include "proto/elf_view.h"
-#include "proto/utf8.h"
+#include "proto/base/elf_view.h"
+#include "proto/base/utf8.h"
 
 #include <fcntl.h>
 #include <pthread.h>

@@ -1,7 +1,7 @@
 /* A sink that keeps all that it is given, until the test ends. */
 #pragma once
 
-#include "proto/trace_reader.h"
+#include "proto/trace/trace_reader.h"
 #include "support/random.h"
 #include "support/trace_model.h"
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "collector.h"
-#include "proto/fdr_writer.h"
+#include "proto/trace/fdr_writer.h"
 #include "support/process.h"
 #include "support/program.h"
 #include "support/test.h"

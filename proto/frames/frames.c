@@ -1,0 +1,245 @@
+#include "proto/frames/frames.h"
+
+#include "proto/base/pack.h"
+#include "proto/base/sockets.h"
+#include "proto/frames/rows.h"
+
+/* The bytes of `"rows": array32`, which stand between the value of `size` and the first row. */
+enum { ROWS_KEY_BYTES = 10 };
+
+static void begin(struct buffer *out, const char *type, size_t further_keys)
+{
+    pack_map(out, further_keys + 1);
+    pack_key_text(out, "type", type);
+}
+
+static void begin_about(struct buffer *out, const char *type, struct frame_origin origin,
+                        size_t further_keys)
+{
+    begin(out, type, further_keys + 2);
+    pack_key_number(out, "proc", origin.proc);
+    pack_key_number(out, "pid", origin.pid);
+}
+
+void frame_write_subscribed(struct buffer *out, const char *view, uint32_t processes)
+{
+    begin(out, "subscribed", 3);
+    pack_key_number(out, "protocol", SUBSCRIBE_VERSION);
+    pack_key_text(out, "view", view);
+    pack_key_number(out, "processes", processes);
+}
+
+void frame_write_error(struct buffer *out, const char *code, const char *message, size_t column)
+{
+    begin(out, "error", column > 0 ? 3 : 2);
+    pack_key_text(out, "code", code);
+    pack_key_text(out, "message", message);
+    if (column > 0)
+        pack_key_number(out, "column", column);
+}
+
+void frame_write_warning(struct buffer *out, struct frame_origin origin, const char *code,
+                         const char *message)
+{
+    begin_about(out, "warning", origin, 2);
+    pack_key_text(out, "code", code);
+    pack_key_text(out, "message", message);
+}
+
+void frame_write_process(struct buffer *out, const struct frame_process *process)
+{
+    begin_about(out, "process", process->origin, process->header ? 9 : 8);
+    pack_key_number(out, "uid", process->uid);
+    pack_key_text(out, "name", process->name);
+    pack_key_text(out, "state", process->state);
+    pack_key_bool(out, "replayed", process->replayed);
+    pack_key_number(out, "functions", process->functions);
+    pack_key_number(out, "patched", process->patched);
+    pack_key_number(out, "records", process->records);
+    pack_key_number(out, "lost", process->lost);
+    if (process->header) {
+        pack_text(out, "header");
+        pack_map(out, 5);
+        pack_key_number(out, "version", process->header->version);
+        pack_key_number(out, "type", process->header->type);
+        pack_key_bool(out, "constant_tsc", process->header->constant_tsc);
+        pack_key_bool(out, "nonstop_tsc", process->header->nonstop_tsc);
+        pack_key_bool(out, "marks_unwinding", process->header->marks_unwinding);
+    }
+}
+
+void frame_write_thread(struct buffer *out, uint32_t proc, uint32_t tid, const char *name)
+{
+    begin(out, "thread", 3);
+    pack_key_number(out, "proc", proc);
+    pack_key_number(out, "tid", tid);
+    pack_key_text(out, "name", name);
+}
+
+void frame_write_clock(struct buffer *out, uint32_t proc, const struct timebase *timebase)
+{
+    begin(out, "clock", 4);
+    pack_key_number(out, "proc", proc);
+    pack_key_number(out, "ticks_per_second", timebase->ticks_per_second);
+    pack_key_number(out, "tsc", timebase->tsc);
+    pack_text(out, "unix_ns");
+    pack_optional(out, timebase->has_unix_time, timebase->unix_ns);
+}
+
+void frame_write_event_type(struct buffer *out, uint32_t proc, uint16_t type, const char *name,
+                            enum event_encoding encoding)
+{
+    begin(out, "event_type", 4);
+    pack_key_number(out, "proc", proc);
+    pack_key_number(out, "event_type", type);
+    pack_key_text(out, "name", name);
+    pack_key_text(out, "encoding", event_encoding_names[encoding]);
+}
+
+void frame_write_gap(struct buffer *out, uint32_t proc, const struct gap *gap)
+{
+    begin_about(out, "gap", (struct frame_origin){proc, gap->pid}, gap->detail ? 5 : 3);
+    pack_text(out, "tid");
+    pack_optional(out, gap->tid != GAP_ANY_THREAD, gap->tid);
+    pack_text(out, "lost");
+    pack_optional(out, gap->lost != GAP_LOST_UNKNOWN, gap->lost);
+    pack_key_text(out, "cause", gap_cause_names[gap->cause]);
+    if (gap->detail) {
+        pack_key_number(out, "offset", gap->offset);
+        pack_key_text(out, "detail", gap->detail);
+    }
+}
+
+void frame_write_muted(struct buffer *out, struct frame_origin origin, uint64_t time_ns,
+                       const uint32_t *ids, size_t count)
+{
+    begin_about(out, "muted", origin, 2);
+    pack_key_number(out, "time_ns", time_ns);
+    pack_text(out, "functions");
+    pack_array(out, count);
+    for (size_t i = 0; i < count; i++)
+        pack_uint32(out, ids[i]);
+}
+
+void frame_write_interval(struct buffer *out, uint64_t start_ns, uint64_t end_ns)
+{
+    begin(out, "interval", 2);
+    pack_key_number(out, "start_ns", start_ns);
+    pack_key_number(out, "end_ns", end_ns);
+}
+
+void frame_write_snapshot(struct buffer *out, const struct frame_snapshot *snapshot)
+{
+    begin(out, "snapshot", snapshot->function ? 5 : 2);
+    pack_key_number(out, "proc", snapshot->origin.proc);
+    pack_key_number(out, "pid", snapshot->origin.pid);
+    if (!snapshot->function)
+        return;
+    pack_key_text(out, "function", snapshot->function);
+    pack_key_number(out, "tid", snapshot->tid);
+    pack_key_number(out, "duration_ns", snapshot->duration_ns);
+}
+
+void frame_write_status(struct buffer *out, uint32_t pid, uint64_t uptime_ms,
+                        const struct frame_counter *counters, size_t count)
+{
+    begin(out, "status", 5);
+    pack_key_text(out, "version", XRAYD_VERSION);
+    pack_key_number(out, "protocol", SUBSCRIBE_VERSION);
+    pack_key_number(out, "pid", pid);
+    pack_key_number(out, "uptime_ms", uptime_ms);
+    pack_text(out, "counters");
+    pack_map(out, count);
+    for (size_t i = 0; i < count; i++)
+        pack_key_number(out, counters[i].name, counters[i].value);
+}
+
+void frame_write_end(struct buffer *out, const struct frame_counts *counts)
+{
+    begin(out, "end", counts ? 3 : 0);
+    if (counts) {
+        pack_key_number(out, "delivered", counts->delivered);
+        pack_key_number(out, "filtered", counts->filtered);
+        pack_key_number(out, "lost", counts->lost);
+    }
+}
+
+static struct open_frame begin_rows(struct buffer *out)
+{
+    static const uint8_t array32[5] = {0xdd};
+    pack_text(out, "rows");
+    buffer_append(out, array32, sizeof array32);
+    return (struct open_frame){.rows_at = out->size};
+}
+
+struct open_frame frame_begin_names(struct buffer *out, uint32_t proc)
+{
+    begin(out, "names", 2);
+    pack_key_number(out, "proc", proc);
+    return begin_rows(out);
+}
+
+struct open_frame frame_begin_functions(struct buffer *out, uint32_t proc)
+{
+    begin(out, "functions", 2);
+    pack_key_number(out, "proc", proc);
+    return begin_rows(out);
+}
+
+static void pack_key_fixed(struct buffer *out, const char *key, uint32_t value)
+{
+    pack_text(out, key);
+    pack_fix_uint32(out, value);
+}
+
+struct open_frame frame_begin_records(struct buffer *out, struct frame_origin origin, uint32_t tid,
+                                      uint32_t cpu)
+{
+    begin(out, "records", 6);
+    pack_key_fixed(out, "proc", origin.proc);
+    pack_key_fixed(out, "pid", origin.pid);
+    pack_key_fixed(out, "tid", tid);
+    pack_key_fixed(out, "cpu", cpu);
+    pack_key_fixed(out, "size", 0);
+    struct open_frame frame = begin_rows(out);
+    frame.sized = true;
+    return frame;
+}
+
+struct open_frame frame_begin_calls(struct buffer *out, struct frame_origin origin, uint32_t tid)
+{
+    begin_about(out, "calls", origin, 2);
+    pack_key_number(out, "tid", tid);
+    return begin_rows(out);
+}
+
+struct open_frame frame_begin_stats(struct buffer *out, struct frame_origin origin,
+                                    const struct event_count *events, size_t event_count)
+{
+    begin_about(out, "stats", origin, 2);
+    pack_text(out, "events");
+    pack_array(out, event_count);
+    for (size_t i = 0; i < event_count; i++) {
+        pack_array(out, 2);
+        pack_optional(out, events[i].typed, events[i].type);
+        pack_uint64(out, events[i].count);
+    }
+    return begin_rows(out);
+}
+
+struct open_frame frame_begin_paths(struct buffer *out, struct frame_origin origin)
+{
+    begin_about(out, "paths", origin, 1);
+    return begin_rows(out);
+}
+
+void frame_end(struct buffer *out, const struct open_frame *frame)
+{
+    if (out->failed)
+        return;
+    uint8_t *rows = out->data + frame->rows_at;
+    row_store_u32(rows - sizeof(uint32_t), frame->row_count);
+    if (frame->sized)
+        row_store_u32(rows - ROWS_KEY_BYTES - sizeof(uint32_t),
+                      (uint32_t)(out->size - frame->rows_at));
+}

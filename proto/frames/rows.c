@@ -1,0 +1,162 @@
+#include "proto/frames/rows.h"
+
+#if defined(__x86_64__)
+#include <tmmintrin.h>
+#endif
+
+#include "proto/base/pack.h"
+
+#if defined(__x86_64__)
+_Static_assert(sizeof(struct record) == 16 && offsetof(struct record, id) == 8 &&
+                   offsetof(struct record, kind) == 12 && offsetof(struct record, unwound) == 13,
+               "the shuffle below knows this layout");
+
+/* A plain row is its record's bytes in another order. Takes four at a time, and says how many. */
+__attribute__((target("ssse3"))) static size_t
+plain_records_shuffle(uint8_t *rows, const struct record *records, size_t count)
+{
+    const __m128i order = _mm_setr_epi8(-1, 12, -1, 11, 10, 9, 8, -1, 7, 6, 5, 4, 3, 2, 1, 0);
+    const __m128i marks = _mm_set_epi64x(0, (int64_t)UINT64_C(0xcf00000000ce0093));
+    /* What is left of a plain record after subtracting these, with saturation, is zero. */
+    const __m128i most = _mm_setr_epi16(-1, -1, -1, -1, -1, -1, RECORD_TAIL_EXIT, -1);
+
+    size_t done = 0;
+    for (; count - done >= 4; done += 4) {
+        __m128i excess = _mm_setzero_si128();
+#pragma GCC unroll 4
+        for (size_t lane = 0; lane < 4; lane++) {
+            size_t i = done + lane;
+            __m128i record = _mm_loadu_si128((const __m128i *)&records[i]);
+            excess = _mm_or_si128(excess, _mm_subs_epu16(record, most));
+            _mm_storeu_si128((__m128i *)(rows + i * ROW_RECORD_BYTES),
+                             _mm_or_si128(_mm_shuffle_epi8(record, order), marks));
+        }
+        if (_mm_extract_epi16(excess, 6) != 0)
+            break;
+    }
+    return done;
+}
+#endif
+
+size_t row_write_plain_records(struct buffer *out, const struct record *records, size_t count)
+{
+    uint8_t *rows = buffer_reserve(out, count * ROW_RECORD_BYTES);
+    if (!rows)
+        return count;
+    size_t done = 0;
+#if defined(__x86_64__)
+    if (__builtin_cpu_supports("ssse3"))
+        done = plain_records_shuffle(rows, records, count);
+#endif
+    for (; done < count && row_is_plain(&records[done]); done++)
+        row_store_record(rows + done * ROW_RECORD_BYTES, 3, &records[done]);
+    out->size += done * ROW_RECORD_BYTES;
+    return done;
+}
+
+static void write_arguments(struct buffer *out, const uint64_t *arguments, size_t count)
+{
+    pack_array(out, count);
+    for (size_t i = 0; i < count; i++)
+        pack_uint64(out, arguments[i]);
+}
+
+void row_write_record(struct buffer *out, const struct record *record,
+                      const struct record_extra *extra, const struct buffer *value)
+{
+    uint8_t head[ROW_RECORD_BYTES];
+    row_store_record(head, row_is_plain(record) ? 3 : value ? 5 : 4, record);
+    buffer_append(out, head, sizeof head);
+
+    if (record_is_event(record)) {
+        pack_bin(out, extra->size_bytes);
+        buffer_append(out, extra->data, extra->size_bytes);
+        if (value)
+            buffer_append(out, value->data, value->size);
+    } else if (record->kind == RECORD_ENTER_ARG) {
+        write_arguments(out, extra->data, extra->size_bytes / sizeof(uint64_t));
+    } else if (record->unwound) {
+        pack_true(out);
+    }
+}
+
+void row_begin_call(struct buffer *out, const struct row_call *call)
+{
+    pack_array(out, 10);
+    pack_uint32(out, call->func_id);
+    pack_fix_uint64(out, call->start_ns);
+    pack_uint64(out, call->duration_ns);
+    pack_uint64(out, call->self_ns);
+    pack_uint32(out, call->end);
+    pack_uint32(out, call->cpu);
+    write_arguments(out, call->arg0, call->arg0 ? 1 : 0);
+    pack_array(out, call->depth);
+    for (size_t i = 0; i < call->depth; i++)
+        pack_uint32(out, call->stack[i]);
+    pack_array(out, call->event_count);
+}
+
+void row_end_call(struct buffer *out, uint64_t events_omitted)
+{
+    pack_uint64(out, events_omitted);
+}
+
+static void write_histogram(struct buffer *out, const struct histogram *histogram)
+{
+    size_t used = 0;
+    for (uint32_t i = 0; i < histogram->width; i++)
+        used += histogram->counts[i] > 0;
+    pack_array(out, 2 * used);
+    for (uint32_t i = 0; i < histogram->width; i++) {
+        if (histogram->counts[i] > 0) {
+            pack_uint32(out, histogram->first + i);
+            pack_uint64(out, histogram->counts[i]);
+        }
+    }
+}
+
+void row_write_stats(struct buffer *out, uint32_t func_id, const uint32_t *tid,
+                     const struct row_stats *row)
+{
+    pack_array(out, 11);
+    pack_uint32(out, func_id);
+    pack_optional(out, tid != NULL, tid ? *tid : 0);
+    pack_uint64(out, row->count);
+    pack_uint64(out, row->total_ns);
+    pack_uint64(out, row->self_ns);
+    pack_uint64(out, row->min_ns);
+    pack_uint64(out, row->max_ns);
+    pack_uint64(out, histogram_percentile(&row->histogram, 50, row->min_ns, row->max_ns));
+    pack_uint64(out, histogram_percentile(&row->histogram, 90, row->min_ns, row->max_ns));
+    pack_uint64(out, histogram_percentile(&row->histogram, 99, row->min_ns, row->max_ns));
+    write_histogram(out, &row->histogram);
+}
+
+void row_write_path(struct buffer *out, const struct row_path *row)
+{
+    pack_array(out, 5);
+    pack_optional(out, row->parent != PATH_NO_PARENT, row->parent);
+    pack_uint32(out, row->func_id);
+    pack_uint64(out, row->count);
+    pack_uint64(out, row->total_ns);
+    pack_uint64(out, row->self_ns);
+}
+
+void row_write_name(struct buffer *out, uint32_t func_id, const char *name, uint64_t address)
+{
+    pack_array(out, 3);
+    pack_uint32(out, func_id);
+    pack_text(out, name);
+    pack_uint64(out, address);
+}
+
+void row_write_function(struct buffer *out, const struct row_function *row)
+{
+    pack_array(out, 6);
+    pack_uint32(out, row->func_id);
+    pack_text(out, row->name);
+    pack_uint64(out, row->address);
+    pack_text(out, row->file);
+    pack_optional(out, row->file != NULL, row->line);
+    pack_bool(out, row->patched);
+}

@@ -1,0 +1,93 @@
+/* Writes the rows of the frames in frames.h. */
+#pragma once
+
+#include <endian.h>
+
+#include "proto/base/buffer.h"
+#include "proto/base/histogram.h"
+#include "proto/trace/record.h"
+
+/* A `records` row starts with an array's head, the kind, a uint32 and a uint64. */
+enum { ROW_RECORD_BYTES = 16 };
+
+static inline void row_store_u32(uint8_t *at, uint32_t value)
+{
+    value = htobe32(value);
+    memcpy(at, &value, sizeof value);
+}
+
+static inline void row_store_record(uint8_t *at, unsigned elements, const struct record *record)
+{
+    uint64_t head = htole64(UINT64_C(0xcf00000000ce0090) | elements | (uint64_t)record->kind << 8 |
+                            (uint64_t)__builtin_bswap32(record->id) << 24);
+    uint64_t tsc = htobe64(record->tsc);
+    memcpy(at, &head, sizeof head);
+    memcpy(at + sizeof head, &tsc, sizeof tsc);
+}
+
+/* Whether its row is ROW_RECORD_BYTES long, with three elements. */
+static inline bool row_is_plain(const struct record *record)
+{
+    return record->kind < RECORD_ENTER_ARG && !record->unwound;
+}
+
+/* Writes the plain records that `records` starts with. Returns how many there were. */
+size_t row_write_plain_records(struct buffer *out, const struct record *records, size_t count);
+
+/* Any record. `value` is an event's decoded payload in msgpack, or NULL. */
+void row_write_record(struct buffer *out, const struct record *record,
+                      const struct record_extra *extra, const struct buffer *value);
+
+struct row_call {
+    uint32_t func_id;
+    uint64_t start_ns;
+    uint64_t duration_ns;
+    uint64_t self_ns;
+    enum call_end end;
+    uint32_t cpu;
+    const uint64_t *arg0; /* Or NULL. */
+    const uint32_t *stack;
+    size_t depth;
+    size_t event_count;
+};
+
+/* Follow it with `event_count` calls of row_write_record(), then row_end_call(). */
+void row_begin_call(struct buffer *out, const struct row_call *call);
+void row_end_call(struct buffer *out, uint64_t events_omitted);
+
+struct row_stats {
+    uint64_t count;
+    uint64_t total_ns;
+    uint64_t self_ns;
+    uint64_t min_ns;
+    uint64_t max_ns;
+    struct histogram histogram;
+};
+
+/* `tid` is NULL for a row that covers all threads. */
+void row_write_stats(struct buffer *out, uint32_t func_id, const uint32_t *tid,
+                     const struct row_stats *row);
+
+#define PATH_NO_PARENT UINT32_MAX
+
+struct row_path {
+    uint32_t parent;
+    uint32_t func_id;
+    uint64_t count;
+    uint64_t total_ns;
+    uint64_t self_ns;
+};
+
+void row_write_path(struct buffer *out, const struct row_path *row);
+void row_write_name(struct buffer *out, uint32_t func_id, const char *name, uint64_t address);
+
+struct row_function {
+    uint32_t func_id;
+    const char *name;
+    uint64_t address;
+    const char *file; /* Or NULL. */
+    uint32_t line;
+    bool patched;
+};
+
+void row_write_function(struct buffer *out, const struct row_function *row);

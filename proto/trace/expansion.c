@@ -1,0 +1,191 @@
+#include "proto/trace/expansion.h"
+
+#include "proto/base/byte_stream.h"
+#include "proto/base/utf8.h"
+
+/* An entry with no argument, an exit or a tail exit, and not a hole in a file. */
+static bool is_plain_function(uint64_t word)
+{
+    enum {
+        PLAIN = 1 << (RECORD_ENTER << 1) | 1 << (RECORD_EXIT << 1) | 1 << (RECORD_TAIL_EXIT << 1)
+    };
+    return (PLAIN >> (word & 15) & 1) && word != 0;
+}
+
+/* Two stores, where filling in the fields takes five. */
+static void store_plain(struct record *record, uint64_t tsc, uint64_t word)
+{
+    _Static_assert(offsetof(struct record, id) == 8 && offsetof(struct record, kind) == 12 &&
+                       sizeof *record == 16,
+                   "the layout of a record");
+    uint64_t rest = (uint32_t)word >> 4 | (word & 6) << 31;
+    record->tsc = tsc;
+    memcpy((char *)record + offsetof(struct record, id), &rest, sizeof rest);
+}
+
+size_t expansion_take_run(struct expansion *expansion, const uint8_t *bytes, size_t size)
+{
+    if (expansion->unwound)
+        return 0;
+    struct batcher *batcher = &expansion->batcher;
+    struct record *out = batcher->space->records + batcher->count;
+    size_t limit = size / FDR_FUNCTION_BYTES;
+    if (limit > RECORD_BATCH_MAX - batcher->count)
+        limit = RECORD_BATCH_MAX - batcher->count;
+
+    uint64_t tsc = expansion->base_tsc;
+    size_t count = 0;
+#pragma GCC unroll 4
+    for (; count < limit; count++) {
+        uint64_t word = load_u64(bytes + count * FDR_FUNCTION_BYTES, false);
+        if (__builtin_expect(!is_plain_function(word), 0))
+            break;
+        tsc += word >> 32;
+        store_plain(&out[count], tsc, word);
+    }
+    expansion->base_tsc = tsc;
+    batcher->count += count;
+    return count * FDR_FUNCTION_BYTES;
+}
+
+static void take_function(struct expansion *expansion, const struct fdr_record *record)
+{
+    expansion->base_tsc += (uint64_t)record->delta;
+    struct record function = {
+        .tsc = expansion->base_tsc,
+        .id = record->id,
+        .kind = record->function_kind,
+        .unwound = expansion->unwound && record->function_kind == RECORD_EXIT,
+    };
+    expansion->unwound = false;
+    batcher_add(&expansion->batcher, function);
+}
+
+static void take_event(struct expansion *expansion, const struct fdr_record *record)
+{
+    expansion->base_tsc += (uint64_t)record->delta;
+    struct record event = {
+        .tsc = record->has_own_tsc ? record->tsc : expansion->base_tsc,
+        .id = record->id,
+        .kind = record->kind == FDR_TYPED_EVENT ? RECORD_TYPED_EVENT : RECORD_CUSTOM_EVENT,
+    };
+    batcher_add_event(&expansion->batcher, event, record->payload, record->payload_bytes);
+}
+
+static void take_empty_event(struct expansion *expansion, enum record_kind kind, uint16_t type)
+{
+    struct record event = {.tsc = expansion->base_tsc, .id = type, .kind = (uint8_t)kind};
+    batcher_add_event(&expansion->batcher, event, "", 0);
+}
+
+void expansion_count_dropped(struct expansion *expansion, uint64_t dropped)
+{
+    if (dropped <= expansion->dropped)
+        return;
+    struct gap gap = {
+        .pid = expansion->batcher.pid,
+        .tid = expansion->batcher.tid,
+        .lost = dropped - expansion->dropped,
+        .cause = GAP_PRODUCER_OVERFLOW,
+    };
+    expansion->dropped = dropped;
+    batcher_add_gap(&expansion->batcher, &gap);
+}
+
+static void take_gap_detail(struct expansion *expansion, uint64_t value)
+{
+    for (; value != 0 && expansion->gap_detail_bytes < FDR_GAP_DETAIL_MAX_BYTES; value >>= 8)
+        expansion->gap_detail[expansion->gap_detail_bytes++] = (char)value;
+}
+
+static void take_gap(struct expansion *expansion, uint64_t value)
+{
+    char detail[FDR_GAP_DETAIL_MAX_BYTES + 1];
+    utf8_copy(detail, sizeof detail, expansion->gap_detail, expansion->gap_detail_bytes);
+    uint64_t lost = value & FDR_GAP_LOST_UNKNOWN;
+    uint64_t cause = value >> FDR_GAP_CAUSE_SHIFT;
+    struct gap gap = {
+        .pid = expansion->batcher.pid,
+        .tid = expansion->batcher.tid,
+        .lost = lost == FDR_GAP_LOST_UNKNOWN ? GAP_LOST_UNKNOWN : lost,
+        .cause = cause < GAP_CAUSE_COUNT ? (enum gap_cause)cause : GAP_DAMAGED,
+        .detail = detail[0] ? detail : NULL,
+        .offset = expansion->gap_offset,
+    };
+    expansion->gap_detail_bytes = 0;
+    expansion->gap_offset = 0;
+    batcher_add_gap(&expansion->batcher, &gap);
+}
+
+static void take_clock(struct expansion *expansion, uint64_t nanoseconds)
+{
+    uint64_t unix_ns = expansion->clock_seconds * NS_PER_SECOND + nanoseconds;
+    if (!expansion->is_live)
+        batcher_add_clock(&expansion->batcher, timebase_from_anchor(expansion->clock_rate,
+                                                                    expansion->base_tsc, unix_ns));
+}
+
+static void take_note(struct expansion *expansion, unsigned note, uint64_t value)
+{
+    switch (note) {
+    case FDR_NOTE_UNWOUND:
+        expansion->unwound = true;
+        break;
+    case FDR_NOTE_DROPPED:
+        expansion_count_dropped(expansion, value);
+        break;
+    case FDR_NOTE_GAP_OFFSET:
+        expansion->gap_offset = value;
+        break;
+    case FDR_NOTE_GAP_DETAIL:
+        take_gap_detail(expansion, value);
+        break;
+    case FDR_NOTE_GAP:
+        take_gap(expansion, value);
+        break;
+    case FDR_NOTE_EMPTY_CUSTOM_EVENT:
+        take_empty_event(expansion, RECORD_CUSTOM_EVENT, 0);
+        break;
+    case FDR_NOTE_EMPTY_TYPED_EVENT:
+        take_empty_event(expansion, RECORD_TYPED_EVENT, (uint16_t)value);
+        break;
+    case FDR_NOTE_CLOCK_RATE:
+        expansion->clock_rate = value;
+        break;
+    case FDR_NOTE_CLOCK_SECONDS:
+        expansion->clock_seconds = value;
+        break;
+    case FDR_NOTE_CLOCK_NANOSECONDS:
+        take_clock(expansion, value);
+        break;
+    default:
+        break;
+    }
+}
+
+const char *expansion_take(struct expansion *expansion, const struct fdr_record *record)
+{
+    struct batcher *batcher = &expansion->batcher;
+    switch (record->kind) {
+    case FDR_FUNCTION:
+        take_function(expansion, record);
+        return NULL;
+    case FDR_CALL_ARGUMENT:
+        return batcher_add_argument(batcher, record->value);
+    case FDR_CUSTOM_EVENT:
+    case FDR_TYPED_EVENT:
+        take_event(expansion, record);
+        return NULL;
+    case FDR_NEW_CPU:
+        batcher_switch(batcher, batcher->pid, batcher->tid, record->cpu);
+        expansion->base_tsc = record->tsc;
+        return NULL;
+    case FDR_TSC_WRAP:
+        expansion->base_tsc = record->tsc;
+        if (expansion->has_notes)
+            take_note(expansion, record->note, record->value);
+        return NULL;
+    default:
+        return NULL;
+    }
+}

@@ -1,0 +1,36 @@
+/*
+ * The state machine inside both the expander and the trace reader: decoded FDR records in,
+ * whole records with absolute times out.
+ */
+#pragma once
+
+#include "proto/trace/batcher.h"
+#include "proto/trace/fdr_decoder.h"
+
+struct expansion {
+    struct batcher batcher;
+    uint64_t base_tsc;
+    uint64_t dropped;
+    bool has_notes;
+    bool is_live; /* Only the daemon knows a live process's clock. */
+
+    /* Notes that wait for the record or the note that they belong to. */
+    bool unwound;
+    uint64_t clock_rate;
+    uint64_t clock_seconds;
+    uint64_t gap_offset;
+    size_t gap_detail_bytes;
+    char gap_detail[FDR_GAP_DETAIL_MAX_BYTES];
+};
+
+/* Takes the plain little-endian function records that `bytes` starts with. Returns their size. */
+size_t expansion_take_run(struct expansion *expansion, const uint8_t *bytes, size_t size);
+
+/*
+ * Takes any record, but leaves pid and tid to the caller. A payload is borrowed until the
+ * batcher is flushed or paused. Returns NULL, or why the record cannot be here.
+ */
+const char *expansion_take(struct expansion *expansion, const struct fdr_record *record);
+
+/* Reports a gap if `dropped` is higher than it has been. */
+void expansion_count_dropped(struct expansion *expansion, uint64_t dropped);

@@ -1,0 +1,41 @@
+/*
+ * Writes FDR version 5 that llvm-xray reads, with notes for what FDR has no record for.
+ * Running out of memory shows in the output buffer's `failed`.
+ */
+#pragma once
+
+#include "proto/base/buffer.h"
+#include "proto/trace/fdr.h"
+#include "proto/trace/record.h"
+
+/* One thread's records. Zero it, and set `pid` and `tid`. */
+struct fdr_writer {
+    uint32_t pid;
+    uint32_t tid; /* GAP_ANY_THREAD suits clocks, and gaps of no one thread. */
+    uint32_t cpu;
+    uint64_t base_tsc;
+    uint32_t buffer_count;
+};
+
+/* BufferExtents, NewBuffer, WallClock, PID and NewCPUId. */
+enum { FDR_PREAMBLE_BYTES = 5 * FDR_METADATA_BYTES };
+
+void fdr_write_header(struct buffer *out, uint64_t ticks_per_second, uint64_t buffer_size_bytes);
+
+/* Starts a buffer, which the functions below fill. Its size is 0 until fdr_write_extents(). */
+void fdr_write_preamble(struct buffer *out, struct fdr_writer *writer);
+/* Fills in the first record of a buffer of `size_bytes` in all. */
+void fdr_write_extents(uint8_t start[FDR_METADATA_BYTES], uint64_t size_bytes);
+
+/* Says where the next records ran, if that is news. `tsc` is the first one's. */
+void fdr_write_cpu(struct buffer *out, struct fdr_writer *writer, uint32_t cpu, uint64_t tsc);
+/* Reads `extra` only for the kinds that have one. */
+void fdr_write_record(struct buffer *out, struct fdr_writer *writer, const struct record *record,
+                      const struct record_extra *extra);
+/* Takes the batch's cpu, but neither its pid nor its tid. */
+void fdr_write_batch(struct buffer *out, struct fdr_writer *writer,
+                     const struct record_batch *batch);
+void fdr_write_gap(struct buffer *out, const struct fdr_writer *writer, const struct gap *gap);
+/* `timebase` has Unix time. */
+void fdr_write_clock(struct buffer *out, struct fdr_writer *writer,
+                     const struct timebase *timebase);

@@ -1,0 +1,124 @@
+/*
+ * What a trace is once it is expanded: batches of whole records, gaps and clocks,
+ * and the sink through which a reader hands them over.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "proto/base/timebase.h"
+
+/* The values are those of a `records` row. The first four are also FDR's. */
+enum record_kind {
+    RECORD_ENTER,
+    RECORD_EXIT,
+    RECORD_TAIL_EXIT,
+    RECORD_ENTER_ARG,
+    RECORD_CUSTOM_EVENT,
+    RECORD_TYPED_EVENT,
+    RECORD_KIND_COUNT
+};
+
+enum {
+    RECORD_BATCH_MAX = 4096,
+    RECORD_ARGS_MAX = 16,
+    RECORD_PAYLOAD_MAX_BYTES = 4 << 20,
+};
+
+struct record {
+    uint64_t tsc;
+    uint32_t id;    /* The function, a typed event's type, or 0. */
+    uint8_t kind;   /* enum record_kind */
+    bool unwound;   /* An exit that stands for a frame which never returned. */
+    uint16_t extra; /* From RECORD_ENTER_ARG on: the index into the batch's extras. */
+};
+
+/* An event's payload, or an entry's arguments as aligned uint64_t in host order. */
+struct record_extra {
+    const void *data;
+    size_t size_bytes;
+};
+
+/* Consecutive records of one thread on one CPU: at least one, RECORD_BATCH_MAX at most. */
+struct record_batch {
+    uint32_t pid;
+    uint32_t tid;
+    uint32_t cpu;
+    size_t count;
+    const struct record *records;
+    const struct record_extra *extras;
+};
+
+/* The values are those of a call's `end` in a `calls` row. */
+enum call_end { CALL_RETURN, CALL_TAIL_CALL, CALL_UNWOUND, CALL_OPEN, CALL_END_COUNT };
+
+/* The values are those of the EVENT_TYPE message. */
+enum event_encoding {
+    ENCODING_BYTES,
+    ENCODING_TEXT,
+    ENCODING_JSON,
+    ENCODING_MSGPACK,
+    ENCODING_COUNT
+};
+
+/* The values are stored in recordings. */
+enum gap_cause {
+    GAP_PRODUCER_OVERFLOW,
+    GAP_SUBSCRIBER_OVERFLOW,
+    GAP_DAMAGED,
+    GAP_LIMIT,
+    GAP_DISCONNECTED,
+    GAP_CAUSE_COUNT
+};
+
+#define GAP_LOST_UNKNOWN UINT64_MAX
+#define GAP_ANY_THREAD UINT32_MAX
+
+struct gap {
+    uint32_t pid;
+    uint32_t tid;  /* Or GAP_ANY_THREAD. */
+    uint64_t lost; /* Or GAP_LOST_UNKNOWN. */
+    enum gap_cause cause;
+    const char *detail; /* What was wrong at `offset` in the trace, or NULL. */
+    uint64_t offset;
+};
+
+enum trace_type { TRACE_BASIC, TRACE_FDR };
+
+struct trace_header {
+    uint16_t version;
+    uint16_t type; /* enum trace_type */
+    bool constant_tsc;
+    bool nonstop_tsc;
+    bool big_endian;
+    bool from_xrayd;      /* Its notes count. */
+    bool marks_unwinding; /* It has an exit for each frame that was unwound. */
+    uint64_t ticks_per_second;
+    uint64_t buffer_size_bytes;
+};
+
+/*
+ * Calls come in the order of the trace. What they point to lasts until they return.
+ * All are required.
+ */
+struct trace_sink {
+    void *context;
+    void (*header)(void *context, const struct trace_header *header);
+    void (*clock)(void *context, const struct timebase *timebase);
+    void (*records)(void *context, const struct record_batch *batch);
+    void (*gap)(void *context, const struct gap *gap);
+    void (*warning)(void *context, const char *message);
+};
+
+static inline bool record_is_event(const struct record *record)
+{
+    return record->kind >= RECORD_CUSTOM_EVENT;
+}
+
+/* How each value is spelt in frames, JSON and filters. */
+extern const char *const record_kind_names[RECORD_KIND_COUNT];
+extern const char *const call_end_names[CALL_END_COUNT];
+extern const char *const event_encoding_names[ENCODING_COUNT];
+extern const char *const gap_cause_names[GAP_CAUSE_COUNT];
