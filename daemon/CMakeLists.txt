@@ -2,7 +2,7 @@ pkg_check_modules(SHELL REQUIRED IMPORTED_TARGET GLOBAL libuv libsystemd inih)
 
 add_subdirectory(symbols)
 
-add_part(engine engine USES proto/ingest proto/frames proto/filter symbols)
+add_part(engine engine USES proto/ingest proto/frames proto/filter daemon/symbols)
 
 # GCC packs the fields of small structs into vectors, which costs the hot loops more than it saves.
 target_compile_options(part_engine PRIVATE -fno-tree-slp-vectorize)

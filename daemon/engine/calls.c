@@ -9,14 +9,14 @@ _Static_assert(RECORD_TAIL_EXIT - RECORD_EXIT == CALL_TAIL_CALL - CALL_RETURN &&
                "the fast path takes a call's end from the kind of its exit");
 
 /* A batch while it is being built: the tops of its arrays. */
-struct pairing {
+struct progress {
     struct open_call *top;
     struct call *next_call;
     uint32_t frame_count;
     uint64_t now_ticks;
 };
 
-static struct pairing pairing_load(struct call_batch *batch, const struct call_stack *stack)
+static struct progress pairing_load(struct call_batch *batch, const struct call_stack *stack)
 {
     batch->pid = stack->pid;
     batch->tid = stack->tid;
@@ -33,8 +33,8 @@ static struct pairing pairing_load(struct call_batch *batch, const struct call_s
         batch->events[i] = stack->events[i];
     batch->event_count = stack->event_count;
     batch->events_forgotten = stack->events_logged - stack->event_count;
-    return (struct pairing){&batch->open[stack->depth], batch->calls, stack->depth + 1,
-                            stack->now_ticks};
+    return (struct progress){&batch->open[stack->depth], batch->calls, stack->depth + 1,
+                             stack->now_ticks};
 }
 
 /* What all frames have in common until the next event. */
@@ -47,7 +47,7 @@ static struct call_frame frame_blank(const struct call_tracker *tracker)
     };
 }
 
-static inline void call_open(struct pairing *pairing, struct call_batch *batch,
+static inline void call_open(struct progress *pairing, struct call_batch *batch,
                              const struct call_frame *blank, uint64_t tsc, uint32_t slot)
 {
     struct call_frame *frame = &batch->frames[pairing->frame_count];
@@ -59,7 +59,7 @@ static inline void call_open(struct pairing *pairing, struct call_batch *batch,
     *++pairing->top = (struct open_call){pairing->now_ticks, 0, slot, pairing->frame_count++};
 }
 
-static inline void call_add(struct pairing *pairing, const struct open_call *open,
+static inline void call_add(struct progress *pairing, const struct open_call *open,
                             uint64_t duration_ns, size_t event_count, enum call_end end)
 {
     struct call *call = pairing->next_call++;
@@ -72,7 +72,7 @@ static inline void call_add(struct pairing *pairing, const struct open_call *ope
 }
 
 /* Rounding down keeps the callees' sum within their caller's duration. */
-static inline void call_close(struct pairing *pairing, const struct timebase *timebase,
+static inline void call_close(struct progress *pairing, const struct timebase *timebase,
                               size_t event_count, enum call_end end)
 {
     const struct open_call *open = pairing->top--;
@@ -96,11 +96,11 @@ static inline unsigned shape_of(const struct record *record)
  * that is anything else. Returns how many it took.
  */
 __attribute__((noinline)) static size_t plain_run_pair(const struct call_tracker *tracker,
-                                                       struct pairing *state, uint64_t skew_ticks,
+                                                       struct progress *state, uint64_t skew_ticks,
                                                        const struct record *records,
                                                        const uint32_t *slots, size_t count)
 {
-    struct pairing pairing = *state;
+    struct progress pairing = *state;
     struct call_batch *batch = tracker->batch;
     const struct timebase timebase = tracker->timebase;
     const struct call_frame blank = frame_blank(tracker);
@@ -132,7 +132,7 @@ __attribute__((noinline)) static size_t plain_run_pair(const struct call_tracker
  * Ends a call from under others, which live on: they belong to another coroutine. They get new
  * frames while there is room, so that calls which have ended keep the stack that they had.
  */
-static void call_close_beneath(const struct call_tracker *tracker, struct pairing *pairing,
+static void call_close_beneath(const struct call_tracker *tracker, struct progress *pairing,
                                struct open_call *open, enum call_end end)
 {
     struct call_batch *batch = tracker->batch;
@@ -157,7 +157,7 @@ static void call_close_beneath(const struct call_tracker *tracker, struct pairin
 }
 
 /* NULL for the exit from a call that began before tracing did. */
-static struct open_call *open_call_find(const struct pairing *pairing, uint32_t slot,
+static struct open_call *open_call_find(const struct progress *pairing, uint32_t slot,
                                         size_t *steps_left)
 {
     struct open_call *open = pairing->top;
@@ -167,7 +167,7 @@ static struct open_call *open_call_find(const struct pairing *pairing, uint32_t 
 }
 
 /* `previous_ticks` is when the thread was last seen before this exit. */
-static void exit_pair(const struct call_tracker *tracker, struct pairing *pairing,
+static void exit_pair(const struct call_tracker *tracker, struct progress *pairing,
                       const struct record *record, struct open_call *open, uint64_t previous_ticks)
 {
     struct call_batch *batch = tracker->batch;
@@ -186,7 +186,7 @@ static void exit_pair(const struct call_tracker *tracker, struct pairing *pairin
     call_close(pairing, &tracker->timebase, batch->event_count, end);
 }
 
-static void entry_pair(const struct call_tracker *tracker, struct pairing *pairing,
+static void entry_pair(const struct call_tracker *tracker, struct progress *pairing,
                        const struct record_batch *records, const struct record *record,
                        uint32_t slot)
 {
@@ -199,7 +199,7 @@ static void entry_pair(const struct call_tracker *tracker, struct pairing *pairi
     }
 }
 
-static void time_advance(struct call_stack *stack, struct pairing *pairing, uint64_t tsc)
+static void time_advance(struct call_stack *stack, struct progress *pairing, uint64_t tsc)
 {
     uint64_t now_ticks = tsc + stack->skew_ticks;
     if (now_ticks < pairing->now_ticks)
@@ -208,11 +208,11 @@ static void time_advance(struct call_stack *stack, struct pairing *pairing, uint
         pairing->now_ticks = now_ticks;
 }
 
-static struct pairing records_pair(const struct call_tracker *tracker, struct call_stack *stack,
-                                   const struct record_batch *records, const uint32_t *slots)
+static struct progress records_pair(const struct call_tracker *tracker, struct call_stack *stack,
+                                    const struct record_batch *records, const uint32_t *slots)
 {
     struct call_batch *batch = tracker->batch;
-    struct pairing pairing = pairing_load(batch, stack);
+    struct progress pairing = pairing_load(batch, stack);
     size_t steps_left = SEARCH_STEPS + SEARCH_STEPS_PER_RECORD * records->count;
 
     for (size_t i = 0;; i++) {
@@ -240,7 +240,7 @@ static struct pairing records_pair(const struct call_tracker *tracker, struct ca
     }
 }
 
-static void pairing_deliver(const struct call_tracker *tracker, const struct pairing *pairing)
+static void pairing_deliver(const struct call_tracker *tracker, const struct progress *pairing)
 {
     struct call_batch *batch = tracker->batch;
     batch->count = (size_t)(pairing->next_call - batch->calls);
@@ -251,7 +251,7 @@ static void pairing_deliver(const struct call_tracker *tracker, const struct pai
 
 /* Returns how many of the outer calls there was no room for. */
 static size_t calls_save(const struct call_tracker *tracker, struct call_stack *stack,
-                         const struct pairing *pairing)
+                         const struct progress *pairing)
 {
     size_t depth = (size_t)(pairing->top - tracker->batch->open);
     stack->depth = depth <= CALL_DEPTH_MAX ? depth : CALL_DEPTH_MAX / 2;
@@ -317,7 +317,7 @@ size_t call_tracker_feed(const struct call_tracker *tracker, struct call_stack *
                          const struct record_batch *records, const uint32_t *slots)
 {
     stack->cpu = records->cpu;
-    struct pairing pairing = records_pair(tracker, stack, records, slots);
+    struct progress pairing = records_pair(tracker, stack, records, slots);
     pairing_deliver(tracker, &pairing);
 
     stack->now_ticks = pairing.now_ticks;
@@ -329,7 +329,7 @@ size_t call_tracker_feed(const struct call_tracker *tracker, struct call_stack *
 void call_tracker_end_all(const struct call_tracker *tracker, struct call_stack *stack,
                           enum call_end end, uint64_t tsc)
 {
-    struct pairing pairing = pairing_load(tracker->batch, stack);
+    struct progress pairing = pairing_load(tracker->batch, stack);
     uint64_t end_ticks = tsc + stack->skew_ticks;
     if (end_ticks > pairing.now_ticks)
         pairing.now_ticks = end_ticks;

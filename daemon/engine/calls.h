@@ -8,11 +8,9 @@
 #pragma once
 
 #include "engine/quota.h"
-#include "proto/trace/record.h"
+#include "proto/trace/pairing.h"
 
 enum {
-    /* A thread that goes deeper forgets the outer half of its calls. */
-    CALL_DEPTH_MAX = 16384,
     /* A call keeps its first events, those of its callees included. */
     CALL_EVENTS_MAX = 256,
     /* All the open calls of a thread keep this much. The oldest events go first. */

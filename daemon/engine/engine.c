@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "daemon/symbols/descriptor.h"
 #include "engine/producer.h"
 #include "engine/recorder.h"
 #include "engine/requests.h"
 #include "engine/sieve.h"
-#include "symbols/descriptor.h"
 
 enum { CLOCK_UPDATE_TICKS = 1000 / ENGINE_TICK_MS };
 

@@ -4,10 +4,10 @@
  */
 #pragma once
 
+#include "daemon/symbols/symbols.h"
 #include "engine/quota.h"
 #include "proto/trace/fdr.h"
 #include "proto/trace/record.h"
-#include "symbols/symbols.h"
 
 struct function {
     const struct symbol *symbol; /* NULL if no map has it. */

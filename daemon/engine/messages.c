@@ -1,9 +1,9 @@
 #include "engine/messages.h"
 
+#include "daemon/symbols/descriptor.h"
 #include "engine/lens.h"
 #include "engine/replay.h"
 #include "proto/base/utf8.h"
-#include "symbols/descriptor.h"
 
 /* The descriptors of one message. Those that it leaves are closed. */
 struct passed {

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "daemon/symbols/descriptor.h"
 #include "engine/tasks.h"
-#include "symbols/descriptor.h"
 
 enum { DEBUG_ROOTS_MAX = 16 };
 

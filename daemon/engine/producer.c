@@ -3,9 +3,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "daemon/symbols/descriptor.h"
 #include "engine/messages.h"
 #include "engine/replay.h"
-#include "symbols/descriptor.h"
 
 enum {
     /* A program's start-up waits 100 ms at most. */

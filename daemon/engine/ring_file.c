@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "daemon/symbols/descriptor.h"
 #include "engine/state.h"
-#include "symbols/descriptor.h"
 
 enum { SEALS = F_SEAL_SHRINK | F_SEAL_GROW };
 

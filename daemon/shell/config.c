@@ -7,7 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "quantity.h"
+#include "proto/base/quantity.h"
+#include "proto/base/timebase.h"
 
 #define KIB ((uint64_t)1 << 10)
 #define MIB ((uint64_t)1 << 20)
@@ -15,7 +16,9 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
-enum { CONNECTIONS_MAX = 1000000, DRAIN_TIMEOUT_MAX_MS = 3600000, DRAIN_TIMEOUT_DEFAULT_MS = 5000 };
+#define DRAIN_TIMEOUT_MAX_NS (3600 * NS_PER_SECOND)
+
+enum { CONNECTIONS_MAX = 1000000, DRAIN_TIMEOUT_DEFAULT_MS = 5000 };
 
 struct parser;
 
@@ -23,7 +26,7 @@ struct setting {
     const char *section;
     const char *name;
     bool (*apply)(struct parser *parser, const struct setting *setting, const char *value);
-    size_t offset; /* Of a size_t for a size, and otherwise of a uint32_t. */
+    size_t offset; /* Of a size_t for a size, and otherwise of a uint32_t. Durations are in ms. */
     uint64_t least;
     uint64_t most;
     enum quantity_kind kind;
@@ -49,7 +52,7 @@ static const struct setting SETTINGS[] = {
     {"limits", "user_subscribers", QUANTITY(COUNT, limits.user_subscribers, 1, CONNECTIONS_MAX)},
     {"recorder", "memory", QUANTITY(SIZE, limits.recorder_bytes, 64 * KIB, TIB),
      .can_be_off = true},
-    {"shutdown", "drain_timeout", QUANTITY(DURATION, drain_timeout_ms, 0, DRAIN_TIMEOUT_MAX_MS)},
+    {"shutdown", "drain_timeout", QUANTITY(DURATION, drain_timeout_ms, 0, DRAIN_TIMEOUT_MAX_NS)},
     {"access", "admin_group", .apply = apply_group},
     {"symbols", "debug_root", .apply = apply_root},
 };
@@ -85,9 +88,10 @@ static bool fail_range(struct parser *parser, const struct setting *setting, con
 
 static bool apply_quantity(struct parser *parser, const struct setting *setting, const char *value)
 {
-    uint64_t number = 0;
     bool says_off = setting->can_be_off && strcasecmp(value, "off") == 0;
-    if (!says_off && !quantity_parse(setting->kind, value, &number))
+    struct quantity quantity = quantity_parse(setting->kind, says_off ? "0" : value, NULL);
+    uint64_t number = quantity.value;
+    if (quantity.status != QUANTITY_OK && quantity.status != QUANTITY_TOO_LARGE)
         return fail(parser, "%s must be %s, not \"%s\"", setting->name,
                     quantity_describe(setting->kind), value);
     bool is_off = setting->can_be_off && number == 0;
@@ -98,7 +102,8 @@ static bool apply_quantity(struct parser *parser, const struct setting *setting,
     if (setting->kind == QUANTITY_SIZE)
         *(size_t *)field = number;
     else
-        *(uint32_t *)field = (uint32_t)number;
+        *(uint32_t *)field =
+            (uint32_t)(setting->kind == QUANTITY_DURATION ? number / NS_PER_MS : number);
     return true;
 }
 
@@ -106,8 +111,9 @@ static bool apply_group(struct parser *parser, const struct setting *setting, co
 {
     if (*value == '\0')
         return true;
-    uint64_t id;
-    if (!quantity_parse(QUANTITY_COUNT, value, &id) || id >= (gid_t)-1) {
+    struct quantity number = quantity_parse(QUANTITY_COUNT, value, NULL);
+    uint64_t id = number.value;
+    if (number.status != QUANTITY_OK || id >= (gid_t)-1) {
         const struct group *group = getgrnam(value);
         if (!group)
             return fail(parser, "%s: there is no group named \"%s\"", setting->name, value);

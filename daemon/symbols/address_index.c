@@ -1,4 +1,4 @@
-#include "symbols/address_index.h"
+#include "daemon/symbols/address_index.h"
 
 #include <stdlib.h>
 

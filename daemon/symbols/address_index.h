@@ -1,7 +1,7 @@
 /* Finds a listing's functions by their address. */
 #pragma once
 
-#include "symbols/listing.h"
+#include "daemon/symbols/listing.h"
 
 struct address_index {
     const struct row *rows;

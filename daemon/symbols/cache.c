@@ -1,6 +1,6 @@
-#include "symbols/symbols.h"
+#include "daemon/symbols/symbols.h"
 
-#include "symbols/table.h"
+#include "daemon/symbols/table.h"
 
 #include <pthread.h>
 #include <stdio.h>

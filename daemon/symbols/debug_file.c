@@ -1,6 +1,6 @@
-#include "symbols/debug_file.h"
+#include "daemon/symbols/debug_file.h"
 
-#include "symbols/elf_file.h"
+#include "daemon/symbols/elf_file.h"
 
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>

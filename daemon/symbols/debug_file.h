@@ -1,7 +1,7 @@
 /* Finds the separate debug file of a binary, and makes sure that it is of the same build. */
 #pragma once
 
-#include "symbols/symbols.h"
+#include "daemon/symbols/symbols.h"
 
 #include <gelf.h>
 

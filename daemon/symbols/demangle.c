@@ -1,4 +1,4 @@
-#include "symbols/demangle.h"
+#include "daemon/symbols/demangle.h"
 
 #include <setjmp.h>
 

@@ -1,7 +1,7 @@
 /* C++ and Rust names, spelt as c++filt spells them. */
 #pragma once
 
-#include "symbols/listing.h"
+#include "daemon/symbols/listing.h"
 
 /*
  * Adds a symbol's name to the listing, like listing_add_text(). One that is not mangled, or that

@@ -1,6 +1,6 @@
-#include "symbols/elf_file.h"
+#include "daemon/symbols/elf_file.h"
 
-#include "symbols/instr_map.h"
+#include "daemon/symbols/instr_map.h"
 
 #define MAP_SECTION "xray_instr_map"
 

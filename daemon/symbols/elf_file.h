@@ -1,7 +1,7 @@
 /* The sections of an ELF file, and the functions that its map lists. */
 #pragma once
 
-#include "symbols/listing.h"
+#include "daemon/symbols/listing.h"
 
 #include <gelf.h>
 

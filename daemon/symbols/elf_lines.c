@@ -1,7 +1,7 @@
-#include "symbols/elf_lines.h"
+#include "daemon/symbols/elf_lines.h"
 
-#include "symbols/address_index.h"
-#include "symbols/elf_file.h"
+#include "daemon/symbols/address_index.h"
+#include "daemon/symbols/elf_file.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>

@@ -1,7 +1,7 @@
 /* Where functions are defined, from DWARF. */
 #pragma once
 
-#include "symbols/listing.h"
+#include "daemon/symbols/listing.h"
 
 #include <gelf.h>
 

@@ -1,8 +1,8 @@
-#include "symbols/elf_names.h"
+#include "daemon/symbols/elf_names.h"
 
-#include "symbols/address_index.h"
-#include "symbols/demangle.h"
-#include "symbols/elf_file.h"
+#include "daemon/symbols/address_index.h"
+#include "daemon/symbols/demangle.h"
+#include "daemon/symbols/elf_file.h"
 
 #include <stdlib.h>
 

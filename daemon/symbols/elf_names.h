@@ -1,7 +1,7 @@
 /* Names a listing's functions from ELF symbol tables. */
 #pragma once
 
-#include "symbols/listing.h"
+#include "daemon/symbols/listing.h"
 
 #include <gelf.h>
 

@@ -1,11 +1,11 @@
-#include "symbols/file_set.h"
+#include "daemon/symbols/file_set.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "symbols/descriptor.h"
+#include "daemon/symbols/descriptor.h"
 
 #define NS_PER_S INT64_C(1000000000)
 /* Time stamps move with the kernel's tick, or on some file systems every other second. */

@@ -1,7 +1,7 @@
 /* The descriptors of one request, and what tells their files from all others. */
 #pragma once
 
-#include "symbols/sandbox.h"
+#include "daemon/symbols/sandbox.h"
 
 #include <sys/stat.h>
 

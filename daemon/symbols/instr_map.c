@@ -1,4 +1,4 @@
-#include "symbols/instr_map.h"
+#include "daemon/symbols/instr_map.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* The xray_instr_map section: from its sleds to functions, numbered as __xray_patch() does. */
 #pragma once
 
-#include "symbols/listing.h"
+#include "daemon/symbols/listing.h"
 
 /* An entry is the sled's address, the function's, then these bytes, padded to four words. */
 enum { ENTRY_WORDS = 4, ENTRY_KIND = 0, ENTRY_ALWAYS = 1, ENTRY_VERSION = 2, ENTRY_PADDING = 3 };

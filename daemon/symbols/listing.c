@@ -1,4 +1,4 @@
-#include "symbols/listing.h"
+#include "daemon/symbols/listing.h"
 
 #include "proto/base/utf8.h"
 

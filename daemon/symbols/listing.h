@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "daemon/symbols/symbols.h"
 #include "proto/base/buffer.h"
-#include "symbols/symbols.h"
 
 enum {
     LISTING_ROWS_MAX = (1 << 24) - 1, /* The ids that one object has room for. */

@@ -1,11 +1,11 @@
-#include "symbols/reading.h"
+#include "daemon/symbols/reading.h"
 
-#include "symbols/debug_file.h"
-#include "symbols/elf_file.h"
-#include "symbols/elf_lines.h"
-#include "symbols/elf_names.h"
-#include "symbols/instr_map.h"
-#include "symbols/yaml_map.h"
+#include "daemon/symbols/debug_file.h"
+#include "daemon/symbols/elf_file.h"
+#include "daemon/symbols/elf_lines.h"
+#include "daemon/symbols/elf_names.h"
+#include "daemon/symbols/instr_map.h"
+#include "daemon/symbols/yaml_map.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "symbols/listing.h"
+#include "daemon/symbols/listing.h"
 
 enum reading_task { READING_NAMES, READING_LINES };
 

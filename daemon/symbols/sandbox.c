@@ -1,7 +1,7 @@
-#include "symbols/sandbox.h"
+#include "daemon/symbols/sandbox.h"
 
+#include "daemon/symbols/sandbox_child.h"
 #include "proto/base/utf8.h"
-#include "symbols/sandbox_child.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "symbols/reading.h"
+#include "daemon/symbols/reading.h"
 
 enum { SANDBOX_FILES_MAX = 4 };
 

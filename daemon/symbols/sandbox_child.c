@@ -1,4 +1,4 @@
-#include "symbols/sandbox_child.h"
+#include "daemon/symbols/sandbox_child.h"
 
 #include <errno.h>
 #include <fcntl.h>

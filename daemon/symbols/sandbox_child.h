@@ -1,7 +1,7 @@
 /* What the two sides of the sandbox agree on. They talk over a socket pair, in native layout. */
 #pragma once
 
-#include "symbols/sandbox.h"
+#include "daemon/symbols/sandbox.h"
 
 /* The reader's arguments are this name, then the debug roots. Its standard input is the socket. */
 extern char sandbox_child_name[];

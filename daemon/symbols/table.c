@@ -1,4 +1,4 @@
-#include "symbols/table.h"
+#include "daemon/symbols/table.h"
 
 #include <stdio.h>
 #include <stdlib.h>

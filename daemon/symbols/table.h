@@ -1,7 +1,7 @@
 /* One loaded set of files: the public table, and what it takes to read the files again. */
 #pragma once
 
-#include "symbols/file_set.h"
+#include "daemon/symbols/file_set.h"
 
 struct table {
     struct symbols symbols;

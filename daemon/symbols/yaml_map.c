@@ -1,8 +1,8 @@
-#include "symbols/yaml_map.h"
+#include "daemon/symbols/yaml_map.h"
 
+#include "daemon/symbols/demangle.h"
+#include "daemon/symbols/instr_map.h"
 #include "proto/base/utf8.h"
-#include "symbols/demangle.h"
-#include "symbols/instr_map.h"
 
 #include <ctype.h>
 #include <errno.h>

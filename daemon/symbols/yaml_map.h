@@ -1,7 +1,7 @@
 /* Instrumentation maps in YAML, as `llvm-xray extract` and `xrayctl record` write them. */
 #pragma once
 
-#include "symbols/listing.h"
+#include "daemon/symbols/listing.h"
 
 /* Reads the first `size` bytes of `fd`. A map that is cut short gives its whole entries. */
 void yaml_map_read(int fd, uint64_t size, struct listing *listing);

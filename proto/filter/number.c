@@ -1,18 +1,12 @@
 #include "proto/filter/number.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/base/quantity.h"
 #include "proto/filter/json.h"
-
-static const struct unit {
-    const char *name;
-    uint64_t ns;
-} units[] = {
-    {"ns", 1},         {"us", NS_PER_US},    {"µs", NS_PER_US},         {"μs", NS_PER_US},
-    {"ms", NS_PER_MS}, {"s", NS_PER_SECOND}, {"m", 60 * NS_PER_SECOND},
-};
 
 enum scan { SCAN_OK, SCAN_MALFORMED, SCAN_TOO_LARGE };
 
@@ -65,63 +59,46 @@ bool number_take_real(struct lexer *lexer, long double *value)
                       digits.text);
 }
 
-/* A decimal is digits / scale. */
-struct decimal {
-    uint64_t digits;
-    uint64_t scale;
-    bool overflowed;
-    size_t size;
-};
-
-static struct decimal scan_decimal(struct text text)
+/* `unit` is a word that follows the number, or empty. */
+static struct quantity duration_parse(struct text number, struct text unit, size_t *unit_at)
 {
-    struct decimal decimal = {.scale = 1};
-    for (bool fraction = false; decimal.size < text.size; decimal.size++) {
-        char next = text.data[decimal.size];
-        if (next == '.' && !fraction) {
-            fraction = true;
-            continue;
-        }
-        if (next < '0' || next > '9')
-            break;
-        decimal.overflowed |=
-            __builtin_mul_overflow(decimal.digits, 10, &decimal.digits) ||
-            __builtin_add_overflow(decimal.digits, next - '0', &decimal.digits) ||
-            __builtin_mul_overflow(decimal.scale, fraction ? 10 : 1, &decimal.scale);
-    }
-    return decimal;
-}
-
-static uint64_t unit_ns(struct text name)
-{
-    for (size_t i = 0; i < sizeof units / sizeof *units; i++) {
-        if (text_is(name, units[i].name))
-            return units[i].ns;
-    }
-    return 0;
+    char text[256];
+    int size = snprintf(text, sizeof text, "%.*s%.*s", (int)number.size, number.data,
+                        (int)unit.size, unit.data);
+    if (size >= (int)sizeof text)
+        return (struct quantity){.status = QUANTITY_TOO_LARGE};
+    struct quantity duration = quantity_parse(QUANTITY_DURATION, text, NULL);
+    *unit_at = (size_t)(duration.unit - text);
+    return duration;
 }
 
 bool number_take_duration(struct lexer *lexer, uint64_t *duration_ns)
 {
     struct text text = lexer_take(lexer).text;
-    struct decimal decimal = scan_decimal(text);
-    struct text unit = {text.data + decimal.size, text.size - decimal.size};
-    if (unit.size == 0 && lexer->token.kind == TOKEN_WORD && unit_ns(lexer->token.text))
-        unit = lexer_take(lexer).text;
     if (text.data[0] == '-')
         return lexer_fail(lexer, text.data, "a duration cannot be negative");
-    if (unit.size == 0 && decimal.digits > 0)
+    size_t unit_at = 0;
+    struct quantity duration = duration_parse(text, (struct text){"", 0}, &unit_at);
+    if (unit_at == text.size && lexer->token.kind == TOKEN_WORD) {
+        struct quantity joined = duration_parse(text, lexer->token.text, &unit_at);
+        if (joined.status != QUANTITY_UNKNOWN_UNIT) {
+            duration = joined;
+            lexer_take(lexer);
+        }
+    }
+
+    if (duration.status == QUANTITY_NO_UNIT)
         return lexer_fail(lexer, text.data,
-                          "a duration needs a unit (ns, us, ms, s or m), as in %sms",
+                          "a duration needs a unit (ns, us, ms, s, m or h), as in %sms",
                           excerpt(text).text);
-    if (unit.size > 0 && !unit_ns(unit))
-        return lexer_fail(lexer, unit.data, "unknown unit '%s': the units are ns, us, ms, s and m",
-                          excerpt(unit).text);
-    __uint128_t scaled = (__uint128_t)decimal.digits * unit_ns(unit);
-    if (decimal.overflowed || scaled / decimal.scale > UINT64_MAX)
+    if (duration.status == QUANTITY_TOO_LARGE)
         return lexer_fail(lexer, text.data, "this duration does not fit in 64 bits of nanoseconds");
-    if (scaled % decimal.scale != 0)
+    if (duration.status != QUANTITY_OK)
+        return lexer_fail(lexer, text.data + unit_at,
+                          "unknown unit '%s': the units are ns, us, ms, s, m and h",
+                          excerpt((struct text){text.data + unit_at, text.size - unit_at}).text);
+    if (duration.was_rounded)
         return lexer_fail(lexer, text.data, "a duration is a whole number of nanoseconds");
-    *duration_ns = (uint64_t)(scaled / decimal.scale);
+    *duration_ns = duration.value;
     return true;
 }

@@ -3,9 +3,9 @@
 
 #include <unistd.h>
 
+#include "daemon/symbols/reading.h"
 #include "proto/base/utf8.h"
 #include "rig/rig.h"
-#include "symbols/reading.h"
 
 static void check_listing(const struct listing *listing)
 {

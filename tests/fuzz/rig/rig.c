@@ -5,10 +5,10 @@
 #include <unistd.h>
 
 #include "../fuzz.h"
+#include "daemon/symbols/file_set.h"
+#include "daemon/symbols/sandbox.h"
 #include "proto/filter/payload.h"
 #include "proto/ingest/ingest.h"
-#include "symbols/file_set.h"
-#include "symbols/sandbox.h"
 
 enum { SETTLE_ROUNDS_MAX = 100000, PATIENCE_TICKS = 1000 };
 

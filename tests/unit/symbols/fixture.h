@@ -1,8 +1,8 @@
 /* Loading tables in a test. Everything is released when the test ends. */
 #pragma once
 
+#include "daemon/symbols/symbols.h"
 #include "support/scenario.h"
-#include "symbols/symbols.h"
 
 enum { FIXTURE_MEMORY_BYTES = 64 << 20 };
 

@@ -1,6 +1,6 @@
 #include "fixture.h"
 
-#include "symbols/reading.h"
+#include "daemon/symbols/reading.h"
 
 #include <unistd.h>
 
