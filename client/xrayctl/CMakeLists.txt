@@ -2,16 +2,41 @@ pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET GLOBAL ncursesw)
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd>=0.9.74)
 pkg_check_modules(NATS REQUIRED IMPORTED_TARGET GLOBAL libnats>=3.4)
 
-add_part(xrayctl . USES subscriber web proto/ingest proto/filter)
-target_link_libraries(part_xrayctl PUBLIC PkgConfig::MICROHTTPD)
-target_link_libraries(part_xrayctl PRIVATE PkgConfig::NCURSES PkgConfig::NATS Threads::Threads)
+# A folder may include only what it uses, directly or through those, and they come before it.
+function(add_xrayctl_part folder)
+  list(TRANSFORM ARGN PREPEND xrayctl/)
+  add_part(xrayctl/${folder} ${folder} USES ${ARGN})
+endfunction()
+
+add_part(xrayctl/base base USES subscriber)
+add_xrayctl_part(model base)
+add_xrayctl_part(source/common model)
+add_part(xrayctl/source/file source/file USES xrayctl/base proto/ingest)
+add_part(xrayctl/source/launch source/launch USES xrayctl/base proto/ingest)
+add_xrayctl_part(source/daemon source/common source/file source/launch)
+add_part(xrayctl/source/nats source/nats USES xrayctl/source/common proto/filter)
+add_xrayctl_part(source/open source/daemon source/nats)
+add_xrayctl_part(formats/rows source/open)
+add_xrayctl_part(formats/recording formats/rows)
+add_part(xrayctl/formats/summary formats/summary USES xrayctl/source/open web)
+add_xrayctl_part(views/http base)
+add_xrayctl_part(views/forward source/open)
+add_xrayctl_part(views/metrics source/open)
+add_xrayctl_part(views/top source/open)
+add_part(xrayctl/views/web views/web USES xrayctl/source/open xrayctl/views/http web)
+add_xrayctl_part(commands formats/recording formats/summary
+                 views/forward views/metrics views/top views/web)
+
+target_link_libraries(part_xrayctl_source_nats PUBLIC PkgConfig::NATS Threads::Threads)
+target_link_libraries(part_xrayctl_views_http PUBLIC PkgConfig::MICROHTTPD)
+target_link_libraries(part_xrayctl_views_top PUBLIC PkgConfig::NCURSES)
 
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_source_files_properties(source/launch.c PROPERTIES
+set_source_files_properties(source/launch/launch.c PROPERTIES
   COMPILE_DEFINITIONS LIB_FROM_BIN="${lib_from_bin}")
 
 add_executable(xrayctl main.c)
-target_link_libraries(xrayctl PRIVATE part_xrayctl)
+target_link_libraries(xrayctl PRIVATE part_xrayctl_commands)
 
 install(TARGETS xrayctl)
 install(FILES completion.bash

@@ -3,9 +3,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "xrayctl/core/command.h"
-#include "xrayctl/core/message.h"
-#include "xrayctl/core/signals.h"
+#include "xrayctl/base/command.h"
+#include "xrayctl/base/message.h"
+#include "xrayctl/base/signals.h"
+#include "xrayctl/commands/commands.h"
 
 static const struct command *const commands[] = {
 #define COMMAND(name) &name##_command,

@@ -4,10 +4,10 @@
 #include <jansson.h>
 
 #include "proto/base/utf8.h"
-#include "xrayctl/core/path_tree.h"
-#include "xrayctl/core/stats_table.h"
-#include "xrayctl/print/describe.h"
-#include "xrayctl/print/json_rows.h"
+#include "xrayctl/base/describe.h"
+#include "xrayctl/formats/rows/json_rows.h"
+#include "xrayctl/model/path_tree.h"
+#include "xrayctl/model/stats_table.h"
 
 struct viewer {
     struct catalog catalog;

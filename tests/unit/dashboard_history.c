@@ -2,7 +2,7 @@
 
 #include "support/random.h"
 #include "support/test.h"
-#include "xrayctl/dashboard/timeline.h"
+#include "xrayctl/views/web/timeline.h"
 
 static const uint64_t epoch_ns = 1700000000 * NS_PER_SECOND;
 

@@ -1,6 +1,6 @@
 #include "support/test.h"
-#include "xrayctl/core/path_tree.h"
-#include "xrayctl/core/stats_table.h"
+#include "xrayctl/model/path_tree.h"
+#include "xrayctl/model/stats_table.h"
 
 static void free_catalog(void *catalog)
 {

@@ -3,8 +3,8 @@
 
 #include "support/random.h"
 #include "support/test.h"
-#include "xrayctl/core/json.h"
-#include "xrayctl/core/short_names.h"
+#include "xrayctl/base/json.h"
+#include "xrayctl/base/short_names.h"
 
 static const char *taken(struct buffer *out)
 {

@@ -1,7 +1,8 @@
-#include "xrayctl/core/message.h"
-#include "xrayctl/print/account_report.h"
-#include "xrayctl/print/json_rows.h"
-#include "xrayctl/source/places.h"
+#include "xrayctl/base/message.h"
+#include "xrayctl/commands/commands.h"
+#include "xrayctl/formats/rows/json_rows.h"
+#include "xrayctl/formats/summary/account_report.h"
+#include "xrayctl/source/open/places.h"
 
 enum { FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON };
 static const char *const formats[] = {"text", "csv", "json", NULL};
@@ -81,16 +82,16 @@ static int gather(struct account *account, const struct options *options)
     request.view = "stats";
     request.by_thread = account->table.by & STATS_BY_THREAD;
 
-    struct view view = {.context = account, .raw = take_frame, .output = &account->output};
+    struct handlers handlers = {.context = account, .raw = take_frame, .output = &account->output};
     if (account->format == FORMAT_JSON)
-        view.on[FRAME_SUBSCRIBED] = view.on[FRAME_PROCESS] = view.on[FRAME_GAP] =
-            view.on[FRAME_MUTED] = print_json_notice;
+        handlers.on[FRAME_SUBSCRIBED] = handlers.on[FRAME_PROCESS] = handlers.on[FRAME_GAP] =
+            handlers.on[FRAME_MUTED] = print_json_notice;
     if (account->watch)
-        view.on[FRAME_INTERVAL] = report_interval;
+        handlers.on[FRAME_INTERVAL] = report_interval;
 
     int status = account->format == FORMAT_CSV
-                     ? places_run_beside(&account->places, options, &request, &view)
-                     : source_run(options, &request, &view);
+                     ? places_run_beside(&account->places, options, &request, &handlers)
+                     : source_run(options, &request, &handlers);
     places_assign(&account->places, &account->table);
     if (account->subscribed)
         report(account);

@@ -1,11 +1,12 @@
 #include <stdlib.h>
 
 #include "proto/trace/fdr_file.h"
-#include "xrayctl/core/message.h"
-#include "xrayctl/core/options.h"
-#include "xrayctl/print/fdr_dump.h"
-#include "xrayctl/replay/damage_check.h"
-#include "xrayctl/replay/trace_input.h"
+#include "xrayctl/base/message.h"
+#include "xrayctl/base/options.h"
+#include "xrayctl/commands/commands.h"
+#include "xrayctl/formats/rows/fdr_dump.h"
+#include "xrayctl/source/file/damage_check.h"
+#include "xrayctl/source/file/trace_input.h"
 
 struct dump {
     struct trace_input input;

@@ -1,4 +1,5 @@
-#include "xrayctl/profile/profile.h"
+#include "xrayctl/commands/commands.h"
+#include "xrayctl/formats/summary/profile.h"
 
 static const char *const formats[] = {"folded", "svg", NULL};
 static profile_writer *const writers[] = {profile_write_folded, profile_write_svg};

@@ -2,10 +2,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "xrayctl/bus/packer.h"
-#include "xrayctl/core/message.h"
-#include "xrayctl/print/describe.h"
-#include "xrayctl/source/source.h"
+#include "xrayctl/base/describe.h"
+#include "xrayctl/base/message.h"
+#include "xrayctl/commands/commands.h"
+#include "xrayctl/source/open/open.h"
+#include "xrayctl/views/forward/packer.h"
 
 #define DEFAULT_CALLS "duration > 10ms"
 
@@ -27,7 +28,7 @@ struct settings {
 /* One view on its way. The first has the user's source, and the others use that one's daemon. */
 struct lane {
     struct packer packer;
-    struct view view;
+    struct handlers handlers;
     struct source *source;
     char last_message[512];
 };
@@ -93,17 +94,17 @@ static bool open_lane(struct forwarder *forwarder, const struct options *options
 {
     struct lane *lane = &forwarder->lanes[forwarder->count++];
     packer_init(&lane->packer, forwarder->publisher, host, request);
-    lane->view = (struct view){
+    lane->handlers = (struct handlers){
         .context = lane, .raw = take_frame, .on[FRAME_RECORDS] = ignore, .forget = forget};
     if (lane != forwarder->lanes) {
         forwarder->beside = (struct options){.command = options->command,
                                              .dir = source_dir(forwarder->lanes[0].source)};
         options = &forwarder->beside;
-        lane->view.on[FRAME_WARNING] = lane->view.on[FRAME_MUTED] = ignore;
-        lane->view.on[FRAME_GAP] = say_own_gap;
-        lane->view.message = keep_message;
+        lane->handlers.on[FRAME_WARNING] = lane->handlers.on[FRAME_MUTED] = ignore;
+        lane->handlers.on[FRAME_GAP] = say_own_gap;
+        lane->handlers.message = keep_message;
     }
-    lane->source = source_open(options, request, &lane->view, status);
+    lane->source = source_open(options, request, &lane->handlers, status);
     return lane->source != NULL;
 }
 

@@ -1,8 +1,9 @@
 #include <inttypes.h>
 
-#include "xrayctl/core/json.h"
-#include "xrayctl/core/listing.h"
-#include "xrayctl/core/short_names.h"
+#include "xrayctl/base/json.h"
+#include "xrayctl/base/short_names.h"
+#include "xrayctl/commands/answer.h"
+#include "xrayctl/commands/commands.h"
 
 static void put_json(struct buffer *out, const struct process *process,
                      const struct function_row *row)
@@ -20,11 +21,11 @@ static void put_json(struct buffer *out, const struct process *process,
     json_row_end(out);
 }
 
-static void put_text(struct listing *listing, const struct process *process,
+static void put_text(struct answer *answer, const struct process *process,
                      const struct function_row *row)
 {
-    struct buffer *out = &listing->output.text;
-    const char *name = short_names_get(listing->state, row->name);
+    struct buffer *out = &answer->output.text;
+    const char *name = short_names_get(answer->state, row->name);
     text_printf(out, "%7" PRIu32 "  %9" PRIu32 "  %-7s  ", process->pid, row->func_id,
                 row->patched ? "yes" : "no");
     if (row->file) {
@@ -40,15 +41,15 @@ static void put_text(struct listing *listing, const struct process *process,
 
 static void print_functions(void *context, struct process *process, const struct frame *frame)
 {
-    struct listing *listing = context;
+    struct answer *answer = context;
     for (size_t i = 0; i < frame->count; i++) {
-        listing_begin_row(
-            listing,
+        answer_begin_row(
+            answer,
             "    pid         id  patched  function                                  source");
-        if (listing->json)
-            put_json(&listing->output.text, process, &frame->functions[i]);
+        if (answer->json)
+            put_json(&answer->output.text, process, &frame->functions[i]);
         else
-            put_text(listing, process, &frame->functions[i]);
+            put_text(answer, process, &frame->functions[i]);
     }
 }
 
@@ -61,11 +62,11 @@ static int run(int argc, char **argv)
 
     struct short_names names = {0};
     int status =
-        listing_run(&options, "functions",
-                    (struct view){.context = &names, .on[FRAME_FUNCTIONS] = print_functions},
-                    narrowed ? "no function matches"
-                             : "no instrumented function was found. clang leaves out small "
-                               "functions unless it is given -fxray-instruction-threshold=1");
+        answer_run(&options, "functions",
+                   (struct handlers){.context = &names, .on[FRAME_FUNCTIONS] = print_functions},
+                   narrowed ? "no function matches"
+                            : "no instrumented function was found. clang leaves out small "
+                              "functions unless it is given -fxray-instruction-threshold=1");
     short_names_release(&names);
     return status;
 }
@@ -75,7 +76,7 @@ const struct command functions_command = {
     .summary = "List the functions that can be traced, and where they are in the source",
     .examples = "xrayctl functions --filter 'process == \"server\"'\n"
                 "xrayctl functions --instr-map ./app --functions 'db::*' --format json\n",
-    .formats = listing_formats,
+    .formats = answer_formats,
     .takes = TAKES_VIEW | TAKES_BARE_MAP,
     .run = run,
 };

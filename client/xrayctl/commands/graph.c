@@ -1,4 +1,5 @@
-#include "xrayctl/profile/profile.h"
+#include "xrayctl/commands/commands.h"
+#include "xrayctl/formats/summary/profile.h"
 
 static int graph_run(int argc, char **argv)
 {

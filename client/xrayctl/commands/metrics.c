@@ -1,11 +1,12 @@
 #include <stdio.h>
 
-#include "xrayctl/core/message.h"
-#include "xrayctl/http/listener.h"
-#include "xrayctl/metrics/exposition.h"
-#include "xrayctl/metrics/health.h"
-#include "xrayctl/metrics/series.h"
-#include "xrayctl/source/source.h"
+#include "xrayctl/base/message.h"
+#include "xrayctl/commands/commands.h"
+#include "xrayctl/source/open/open.h"
+#include "xrayctl/views/http/listener.h"
+#include "xrayctl/views/metrics/exposition.h"
+#include "xrayctl/views/metrics/health.h"
+#include "xrayctl/views/metrics/series.h"
 
 enum { DEFAULT_PORT = 9479, DEFAULT_SERIES = 50000 };
 
@@ -95,9 +96,9 @@ static int serve(struct exporter *exporter, struct listener *listener)
 {
     struct request request = exporter->options->request;
     request.view = "stats";
-    struct view view = {.context = exporter, .raw = take_frame, .forget = forget};
+    struct handlers handlers = {.context = exporter, .raw = take_frame, .forget = forget};
     int status = STATUS_FAILURE;
-    exporter->source = source_open(exporter->options, &request, &view, &status);
+    exporter->source = source_open(exporter->options, &request, &handlers, &status);
     if (!exporter->source)
         return status;
     message("serving %s/metrics", listener->url);

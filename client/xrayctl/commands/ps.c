@@ -2,8 +2,9 @@
 #include <pwd.h>
 #include <stdio.h>
 
-#include "xrayctl/core/listing.h"
-#include "xrayctl/print/json_rows.h"
+#include "xrayctl/commands/answer.h"
+#include "xrayctl/commands/commands.h"
+#include "xrayctl/formats/rows/json_rows.h"
 
 static void put_user(struct buffer *out, uint32_t uid)
 {
@@ -15,12 +16,12 @@ static void put_user(struct buffer *out, uint32_t uid)
 
 static void print_process(void *context, struct process *process, const struct frame *frame)
 {
-    struct listing *listing = context;
-    struct buffer *out = &listing->output.text;
+    struct answer *answer = context;
+    struct buffer *out = &answer->output.text;
     const struct process_facts *facts = &frame->process;
-    listing_begin_row(listing,
-                      "    pid  user        functions  patched         records        lost  name");
-    if (listing->json) {
+    answer_begin_row(answer,
+                     "    pid  user        functions  patched         records        lost  name");
+    if (answer->json) {
         json_row_notice(out, process, frame);
         return;
     }
@@ -41,9 +42,9 @@ static int run(int argc, char **argv)
 {
     struct options options;
     options_parse(&options, &ps_command, NULL, argc, argv);
-    return listing_run(&options, "ps", (struct view){.on[FRAME_PROCESS] = print_process},
-                       "no process that you may see is connected. A program connects if it is "
-                       "built with clang -fxray-instrument and linked with xrayd-producer");
+    return answer_run(&options, "ps", (struct handlers){.on[FRAME_PROCESS] = print_process},
+                      "no process that you may see is connected. A program connects if it is "
+                      "built with clang -fxray-instrument and linked with xrayd-producer");
 }
 
 const struct command ps_command = {
@@ -51,7 +52,7 @@ const struct command ps_command = {
     .summary = "List the processes that are connected to the daemon",
     .examples = "xrayctl ps\n"
                 "xrayctl ps --format json\n",
-    .formats = listing_formats,
+    .formats = answer_formats,
     .takes = TAKES_OUTPUT,
     .run = run,
 };

@@ -1,4 +1,5 @@
-#include "xrayctl/record/recording.h"
+#include "xrayctl/commands/commands.h"
+#include "xrayctl/formats/recording/recording.h"
 
 static int run(int argc, char **argv)
 {

@@ -1,5 +1,6 @@
-#include "xrayctl/core/options.h"
-#include "xrayctl/replay/replay.h"
+#include "xrayctl/base/options.h"
+#include "xrayctl/commands/commands.h"
+#include "xrayctl/source/file/replay.h"
 
 static int run(int argc, char **argv)
 {

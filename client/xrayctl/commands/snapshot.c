@@ -1,7 +1,8 @@
 #include <stdlib.h>
 
-#include "xrayctl/core/message.h"
-#include "xrayctl/record/recording.h"
+#include "xrayctl/base/message.h"
+#include "xrayctl/commands/commands.h"
+#include "xrayctl/formats/recording/recording.h"
 
 struct snapshot {
     const char *dir;

@@ -1,7 +1,8 @@
 #include <inttypes.h>
 
-#include "xrayctl/core/json.h"
-#include "xrayctl/core/listing.h"
+#include "xrayctl/base/json.h"
+#include "xrayctl/commands/answer.h"
+#include "xrayctl/commands/commands.h"
 
 static void put_json(struct buffer *out, const struct frame *frame)
 {
@@ -39,18 +40,19 @@ static void put_text(struct buffer *out, const struct frame *frame)
 static void print_status(void *context, struct process *process, const struct frame *frame)
 {
     (void)process;
-    struct listing *listing = context;
-    if (listing->json)
-        put_json(&listing->output.text, frame);
+    struct answer *answer = context;
+    if (answer->json)
+        put_json(&answer->output.text, frame);
     else
-        put_text(&listing->output.text, frame);
+        put_text(&answer->output.text, frame);
 }
 
 static int run(int argc, char **argv)
 {
     struct options options;
     options_parse(&options, &status_command, NULL, argc, argv);
-    return listing_run(&options, "status", (struct view){.on[FRAME_STATUS] = print_status}, NULL);
+    return answer_run(&options, "status", (struct handlers){.on[FRAME_STATUS] = print_status},
+                      NULL);
 }
 
 const struct command status_command = {
@@ -58,7 +60,7 @@ const struct command status_command = {
     .summary = "Print the daemon's version and counters",
     .examples = "xrayctl status\n"
                 "xrayctl status --format json\n",
-    .formats = listing_formats,
+    .formats = answer_formats,
     .takes = TAKES_OUTPUT,
     .run = run,
 };

@@ -1,4 +1,5 @@
-#include "xrayctl/print/printer.h"
+#include "xrayctl/commands/commands.h"
+#include "xrayctl/formats/rows/printer.h"
 
 static const char *const formats[] = {"text", "json", "yaml", "msgpack", "trace-event", NULL};
 static const struct printer *const printers[] = {&text_printer, &json_printer, &yaml_printer,
@@ -53,7 +54,7 @@ static int print_stream(struct subscription *subscription, const struct request 
 {
     struct printing *printing = &subscription->printing;
     const struct printer *printer = subscription->printer;
-    struct view view = {
+    struct handlers handlers = {
         .context = subscription,
         .raw = take_raw,
         .forget = printer->forget,
@@ -61,13 +62,13 @@ static int print_stream(struct subscription *subscription, const struct request 
         .done = &subscription->done,
         .anonymous = !printing->symbolize,
     };
-    memcpy(view.on, printer->on, sizeof view.on);
-    view.on[FRAME_RECORDS] = printer->on[FRAME_RECORDS] ? take_rows : NULL;
-    view.on[FRAME_CALLS] = printer->on[FRAME_CALLS] ? take_rows : NULL;
+    memcpy(handlers.on, printer->on, sizeof handlers.on);
+    handlers.on[FRAME_RECORDS] = printer->on[FRAME_RECORDS] ? take_rows : NULL;
+    handlers.on[FRAME_CALLS] = printer->on[FRAME_CALLS] ? take_rows : NULL;
 
     if (printer->begin)
         printer->begin(printing);
-    int status = source_run(printing->options, request, &view);
+    int status = source_run(printing->options, request, &handlers);
     if (printer->end)
         printer->end(printing);
     return status;

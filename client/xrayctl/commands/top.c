@@ -1,4 +1,5 @@
-#include "xrayctl/top/top.h"
+#include "xrayctl/views/top/top.h"
+#include "xrayctl/commands/commands.h"
 
 static int top_command_run(int argc, char **argv)
 {

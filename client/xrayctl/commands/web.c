@@ -1,5 +1,6 @@
-#include "xrayctl/core/message.h"
-#include "xrayctl/dashboard/site.h"
+#include "xrayctl/base/message.h"
+#include "xrayctl/commands/commands.h"
+#include "xrayctl/views/web/site.h"
 
 static bool announce(const struct site *site)
 {

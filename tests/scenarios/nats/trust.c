@@ -5,7 +5,7 @@
 #include "proto/frames/frames.h"
 #include "proto/frames/rows.h"
 #include "subscriber/request.h"
-#include "xrayctl/bus/parcel.h"
+#include "xrayctl/source/nats/parcel.h"
 
 #define with_env(variables, ...)                                                                   \
     process_start((struct process_options){.argv = ARGS(__VA_ARGS__), .env = (variables)})

@@ -1,0 +1,32 @@
+/*
+ * A command of xrayctl. Each has a file in commands/, a line in commands/list.h and a manual page.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+enum status { STATUS_OK, STATUS_FAILURE, STATUS_USAGE, STATUS_DAMAGED };
+
+/* The shared options that a command takes. All take --dir and --help. */
+enum {
+    TAKES_OUTPUT = 1 << 0,    /* -o FILE */
+    TAKES_SELECTION = 1 << 1, /* --functions, --skip, --filter */
+    TAKES_SOURCE = 1 << 2,    /* --file, --instr-map, -- CMD, --duration, --budget */
+    TAKES_INTERVAL = 1 << 3,  /* --interval */
+    TAKES_NATS = 1 << 4,      /* --nats, as a source */
+    TAKES_BARE_MAP = 1 << 5,  /* --instr-map with no --file, as a source */
+    TAKES_VIEW = TAKES_OUTPUT | TAKES_SELECTION | TAKES_SOURCE,
+};
+
+struct command {
+    const char *name;
+    const char *summary;        /* One line, with no full stop. */
+    const char *examples;       /* Lines that each end with a newline. */
+    const char *operand;        /* What --help calls the one operand that it needs, or NULL. */
+    const char *const *formats; /* For --format: the default first, NULL last. Or NULL. */
+    unsigned takes;
+    double budget_percent;   /* The default of --budget. 0 is off. */
+    bool prints_as_it_reads; /* Or draws: its terminal has no room for a line of progress. */
+    /* argv[0] is the command's name. Returns the exit status. */
+    int (*run)(int argc, char **argv);
+};

@@ -1,0 +1,105 @@
+#include "xrayctl/base/describe.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "xrayctl/base/json.h"
+
+enum { PAYLOAD_SHOWN_BYTES = 1024, MUTED_SHOWN = 8 };
+
+void describe_process(struct buffer *out, const struct process *process)
+{
+    if (process->host) {
+        text_name(out, process->host);
+        text_put(out, ": ");
+    }
+    text_name(out, process->facts.name);
+    text_printf(out, "[%" PRIu32 "]", process->pid);
+}
+
+struct short_text describe_time(const struct process *process, uint64_t time_ns)
+{
+    if (process->clock.ticks_per_second > 0)
+        return process->clock.has_unix_time ? text_time_of_day(time_ns) : text_seconds(time_ns);
+    struct short_text result;
+    snprintf(result.text, sizeof result.text, "tick %" PRIu64, time_ns);
+    return result;
+}
+
+static void describe_gap(struct buffer *out, const struct frame *frame)
+{
+    static const char *const reasons[GAP_CAUSE_COUNT + 1] = {
+        [GAP_PRODUCER_OVERFLOW] = "the process could not record them",
+        [GAP_SUBSCRIBER_OVERFLOW] = "this view could not keep up; narrow it with --functions",
+        [GAP_DAMAGED] = "part of the trace cannot be read",
+        [GAP_LIMIT] = "a limit was reached, such as on the depth of calls or a filter's work",
+        [GAP_DISCONNECTED] = "the connection was lost",
+        [GAP_CAUSE_COUNT] = "for a reason that this version does not know",
+    };
+    text_put(out, "gap (");
+    text_name(out, frame->gap.cause_name);
+    text_char(out, ')');
+    if (frame->tid != FRAME_NONE)
+        text_printf(out, " in thread %" PRIu32, frame->tid);
+    if (frame->gap.lost != GAP_LOST_UNKNOWN)
+        text_printf(out, ", %s lost", text_count(frame->gap.lost).text);
+    if (frame->gap.detail)
+        text_printf(out, " at byte %" PRIu64, frame->gap.offset);
+    text_put(out, ": ");
+    text_name(out, frame->gap.detail ? frame->gap.detail : reasons[frame->gap.cause]);
+}
+
+static void describe_muted(struct buffer *out, const struct process *process,
+                           const struct frame *frame)
+{
+    text_printf(out,
+                "muted by the budget from %s:", describe_time(process, frame->muted_time_ns).text);
+    for (size_t i = 0; i < frame->count && i < MUTED_SHOWN; i++) {
+        const struct function *function = id_map_get(&process->functions, frame->muted[i]);
+        const char *name = !function ? "?" : function->label ? function->label : function->name;
+        text_put(out, i > 0 ? ", " : " ");
+        text_name(out, name);
+    }
+    if (frame->count > MUTED_SHOWN)
+        text_printf(out, " and %zu more", frame->count - MUTED_SHOWN);
+}
+
+void describe_notice(struct buffer *out, const struct process *process, const struct frame *frame)
+{
+    if (!process && frame->host) {
+        text_name(out, frame->host);
+        text_put(out, ": ");
+    }
+    if (process) {
+        describe_process(out, process);
+        text_put(out, ": ");
+    } else if (frame->pid != 0) {
+        text_printf(out, "pid %" PRIu32 ": ", frame->pid);
+    }
+    if (frame->type == FRAME_GAP)
+        describe_gap(out, frame);
+    else if (frame->type == FRAME_WARNING)
+        text_name(out, frame->notice.message);
+    else if (process)
+        describe_muted(out, process, frame);
+}
+
+void describe_event(struct buffer *out, const struct process *process,
+                    const struct record_row *event)
+{
+    bool typed = event->kind == RECORD_TYPED_EVENT;
+    const struct event_type *type = typed ? process_event_type(process, event->id) : NULL;
+    text_name(out, type ? type->name : "event");
+    if (typed && !type)
+        text_printf(out, " %" PRIu32, event->id);
+    text_char(out, ' ');
+
+    if (event->size > PAYLOAD_SHOWN_BYTES) {
+        text_quoted(out, event->payload, PAYLOAD_SHOWN_BYTES);
+        text_printf(out, "... (%s bytes)", text_count(event->size).text);
+    } else if (event->value) {
+        json_put_value(out, event->value);
+    } else {
+        text_quoted(out, event->payload, event->size);
+    }
+}

@@ -1,0 +1,55 @@
+#include "xrayctl/base/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+size_t file_write_all(int fd, const void *bytes, size_t size)
+{
+    size_t done = 0;
+    while (done < size) {
+        ssize_t written = write(fd, (const char *)bytes + done, size - done);
+        if (written < 0 && errno != EINTR)
+            break;
+        if (written > 0)
+            done += (size_t)written;
+    }
+    return done;
+}
+
+bool file_read_at(int fd, void *bytes, size_t size, uint64_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t got = pread(fd, (char *)bytes + done, size - done, (off_t)(offset + done));
+        if (got == 0)
+            errno = ENODATA;
+        if (got > 0)
+            done += (size_t)got;
+        else if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
+static int open_temporary_in(const char *dir)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/xrayctl-XXXXXX", dir);
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd >= 0)
+        unlink(path);
+    return fd;
+}
+
+int file_open_temporary(void)
+{
+    const char *chosen = getenv("TMPDIR");
+    if (chosen && chosen[0])
+        return open_temporary_in(chosen);
+    /* /tmp is often in memory. */
+    int fd = open_temporary_in("/var/tmp");
+    return fd >= 0 ? fd : open_temporary_in("/tmp");
+}

@@ -1,0 +1,190 @@
+#include "xrayctl/base/json.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "proto/base/utf8.h"
+
+static size_t plain_length(const uint8_t *bytes, size_t size)
+{
+    size_t length = 0;
+    while (length < size && bytes[length] >= ' ' && bytes[length] <= '~' && bytes[length] != '"' &&
+           bytes[length] != '\\')
+        length++;
+    return length;
+}
+
+/* Returns how many bytes it took. */
+static size_t put_character(struct buffer *out, const uint8_t *bytes, size_t size)
+{
+    uint32_t code_point = 0;
+    size_t length = utf8_decode(bytes, size, &code_point);
+    if (length == 0)
+        text_put(out, "\\ufffd");
+    else if (code_point == '"' || code_point == '\\')
+        buffer_append(out, (char[]){'\\', (char)code_point}, 2);
+    else if (code_point == '\n')
+        text_put(out, "\\n");
+    else if (utf8_is_control(code_point))
+        text_printf(out, "\\u%04" PRIx32, code_point);
+    else
+        buffer_append(out, bytes, length);
+    return length > 0 ? length : 1;
+}
+
+void json_put_bytes(struct buffer *out, const void *bytes, size_t size)
+{
+    const uint8_t *text = bytes;
+    text_char(out, '"');
+    for (size_t at = 0; at < size;) {
+        size_t length = plain_length(text + at, size - at);
+        buffer_append(out, text + at, length);
+        at += length;
+        if (at < size)
+            at += put_character(out, text + at, size - at);
+    }
+    text_char(out, '"');
+}
+
+void json_put_string(struct buffer *out, const char *string)
+{
+    if (string)
+        json_put_bytes(out, string, strlen(string));
+    else
+        text_put(out, "null");
+}
+
+void json_put_base64(struct buffer *out, const void *bytes, size_t size)
+{
+    static const char letters[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    text_char(out, '"');
+    for (size_t at = 0; at < size; at += 3) {
+        uint8_t in[3] = {0};
+        size_t length = size - at < 3 ? size - at : 3;
+        memcpy(in, (const uint8_t *)bytes + at, length);
+        char group[] = "====";
+        for (size_t i = 0; i <= length; i++)
+            group[i] = letters[(in[0] << 16 | in[1] << 8 | in[2]) >> (18 - 6 * i) & 63];
+        buffer_append(out, group, 4);
+    }
+    text_char(out, '"');
+}
+
+/* With the fewest digits that read back as the same number. */
+static void put_real(struct buffer *out, double value)
+{
+    char text[32] = "null";
+    for (int digits = 15; isfinite(value) && digits <= 17; digits++) {
+        snprintf(text, sizeof text, "%.*g", digits, value);
+        if (strtod(text, NULL) == value)
+            break;
+    }
+    text_put(out, text);
+}
+
+/* NOLINTBEGIN(misc-no-recursion): msgpack-c unpacks no more than 32 levels. */
+static void put_array(struct buffer *out, const msgpack_object_array *array)
+{
+    text_char(out, '[');
+    for (uint32_t i = 0; i < array->size; i++) {
+        text_put(out, i > 0 ? "," : "");
+        json_put_value(out, &array->ptr[i]);
+    }
+    text_char(out, ']');
+}
+
+/* The daemon makes every key a string. Pairs with other keys have no place in JSON. */
+static void put_map(struct buffer *out, const msgpack_object_map *map)
+{
+    const char *separator = "";
+    text_char(out, '{');
+    for (uint32_t i = 0; i < map->size; i++) {
+        if (map->ptr[i].key.type != MSGPACK_OBJECT_STR)
+            continue;
+        text_put(out, separator);
+        json_put_value(out, &map->ptr[i].key);
+        text_char(out, ':');
+        json_put_value(out, &map->ptr[i].val);
+        separator = ",";
+    }
+    text_char(out, '}');
+}
+
+void json_put_value(struct buffer *out, const msgpack_object *value)
+{
+    switch (value->type) {
+    case MSGPACK_OBJECT_BOOLEAN:
+        text_put(out, value->via.boolean ? "true" : "false");
+        break;
+    case MSGPACK_OBJECT_POSITIVE_INTEGER:
+        text_u64(out, value->via.u64);
+        break;
+    case MSGPACK_OBJECT_NEGATIVE_INTEGER:
+        text_printf(out, "%" PRId64, value->via.i64);
+        break;
+    case MSGPACK_OBJECT_FLOAT32:
+    case MSGPACK_OBJECT_FLOAT64:
+        put_real(out, value->via.f64);
+        break;
+    case MSGPACK_OBJECT_STR:
+        json_put_bytes(out, value->via.str.ptr, value->via.str.size);
+        break;
+    case MSGPACK_OBJECT_BIN:
+        json_put_base64(out, value->via.bin.ptr, value->via.bin.size);
+        break;
+    case MSGPACK_OBJECT_EXT:
+        json_put_base64(out, value->via.ext.ptr, value->via.ext.size);
+        break;
+    case MSGPACK_OBJECT_ARRAY:
+        put_array(out, &value->via.array);
+        break;
+    case MSGPACK_OBJECT_MAP:
+        put_map(out, &value->via.map);
+        break;
+    default:
+        text_put(out, "null");
+    }
+}
+/* NOLINTEND(misc-no-recursion) */
+
+void json_key(struct buffer *out, const char *key)
+{
+    text_put(out, ",\"");
+    text_put(out, key);
+    text_put(out, "\":");
+}
+
+void json_key_string(struct buffer *out, const char *key, const char *string)
+{
+    json_key(out, key);
+    json_put_string(out, string);
+}
+
+void json_key_u64(struct buffer *out, const char *key, uint64_t value)
+{
+    json_key(out, key);
+    text_u64(out, value);
+}
+
+void json_key_bool(struct buffer *out, const char *key, bool value)
+{
+    json_key(out, key);
+    text_put(out, value ? "true" : "false");
+}
+
+void json_row_begin(struct buffer *out, const char *type, const struct process *process)
+{
+    text_put(out, "{\"type\":");
+    json_put_string(out, type);
+    if (process && process->host)
+        json_key_string(out, "host", process->host);
+    if (process)
+        json_key_u64(out, "pid", process->pid);
+}
+
+void json_row_end(struct buffer *out)
+{
+    text_put(out, "}\n");
+}

@@ -1,0 +1,259 @@
+#include "xrayctl/base/options.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "proto/base/timebase.h"
+#include "xrayctl/base/help.h"
+#include "xrayctl/base/message.h"
+#include "xrayctl/base/output.h"
+
+enum { SPECS_MAX = 48, INTERVAL_DEFAULT_MS = 1000 };
+
+struct parser {
+    struct options *options;
+    struct option_spec specs[SPECS_MAX + 1];
+    bool seen[SPECS_MAX];
+    size_t count;
+    bool help;
+};
+
+void options_refuse(const struct command *command, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    message("%s", text);
+    fprintf(stderr, "Try `xrayctl %s --help`.\n", command->name);
+    exit(STATUS_USAGE);
+}
+
+static const char *option_glob(const struct option_spec *spec, const char *text)
+{
+    struct string_list *list = spec->target;
+    if (list->count == OPTIONS_GLOBS_MAX)
+        return "no more than 1024 globs";
+    ((const char **)list->items)[list->count++] = text;
+    return *text ? NULL : "a glob";
+}
+
+static const char *option_filter(const struct option_spec *spec, const char *text)
+{
+    *(const char **)spec->target = *text ? text : NULL;
+    return NULL;
+}
+
+static struct option_spec *add(struct parser *parser, const char *name, const char *value,
+                               const char *help, option_parser *parse, void *target)
+{
+    if (parser->count == SPECS_MAX)
+        abort();
+    parser->specs[parser->count] = (struct option_spec){
+        .name = name, .value = value, .help = help, .parse = parse, .target = target};
+    return &parser->specs[parser->count++];
+}
+
+static void add_selection(struct parser *parser, struct request *request)
+{
+    add(parser, "functions", "GLOB", "Trace only these functions (repeatable)", option_glob,
+        &request->functions);
+    add(parser, "skip", "GLOB", "Leave these functions out (repeatable)", option_glob,
+        &request->skip);
+    add(parser, "filter", "EXPR", "Keep only what matches, such as 'pid == 42'", option_filter,
+        &request->filter);
+}
+
+static void add_source(struct parser *parser, struct options *options)
+{
+    add(parser, "duration", "T", "Stop after this long, such as 500ms, 10s or 5m", option_duration,
+        &options->duration_ns);
+    add(parser, "budget", "PERCENT",
+        options->command->budget_percent > 0
+            ? "Mute hot functions when tracing costs more CPU; or off"
+            : "Mute hot functions when tracing costs more CPU, such as 2%",
+        option_budget, &options->request.budget_percent);
+    add(parser, "file", "TRACE", "Read a trace, or - for standard input", option_text,
+        &options->file);
+    add(parser, "instr-map", "FILE", "The binary or YAML map that names the trace's functions",
+        option_text, &options->instr_map);
+}
+
+static void add_shared(struct parser *parser, struct options *options, unsigned takes)
+{
+    if (options->command->formats)
+        add(parser, "format", NULL, "How to write the results; the first is the default",
+            option_choice, &options->format)
+            ->choices = options->command->formats;
+    if (takes & TAKES_OUTPUT)
+        add(parser, "output", "FILE", "Write the results to this file", option_text,
+            &options->output)
+            ->letter = 'o';
+    if (takes & TAKES_SELECTION)
+        add_selection(parser, &options->request);
+    if (takes & TAKES_INTERVAL)
+        add(parser, "interval", "T", "How often live statistics are refreshed (1s)",
+            option_duration, &options->interval_ns);
+    if (takes & TAKES_SOURCE)
+        add_source(parser, options);
+    if (takes & TAKES_NATS)
+        add(parser, "nats", "URL", "Read what `xrayctl forward` publishes there", option_text,
+            &options->nats);
+    add(parser, "dir", "DIR", "Where the daemon's sockets are, in place of XRAYD_DIR", option_text,
+        &options->dir);
+    add(parser, "help", NULL, "Show this help", option_flag, &parser->help)->letter = 'h';
+}
+
+/* Sets `value` if the word holds it too, as in --format=json or -ofile. */
+static const struct option_spec *find_spec(const struct parser *parser, const char *word,
+                                           const char **value)
+{
+    size_t length = strcspn(word, "=");
+    for (const struct option_spec *spec = parser->specs; spec->name; spec++) {
+        if (word[1] == spec->letter) {
+            *value = word[2] ? word + 2 : NULL;
+            return spec;
+        }
+        if (word[1] == '-' && length == 2 + strlen(spec->name) &&
+            strncmp(word + 2, spec->name, length - 2) == 0) {
+            *value = word[length] ? word + length + 1 : NULL;
+            return spec;
+        }
+    }
+    options_refuse(parser->options->command, "%s has no option %.*s",
+                   parser->options->command->name, (int)length, word);
+}
+
+static _Noreturn void refuse_value(const struct command *command, const struct option_spec *spec,
+                                   const char *expected, const char *value)
+{
+    char choices[256] = "";
+    struct buffer text = {0};
+    help_write_choices(&text, spec);
+    if (text.size > 0)
+        snprintf(choices, sizeof choices, "%.*s", (int)text.size, text.data);
+    buffer_release(&text);
+    options_refuse(command, "--%s takes %s%s, not '%s'", spec->name, expected, choices, value);
+}
+
+/* Returns how many words it took. */
+static int take_option(struct parser *parser, char **words)
+{
+    const struct command *command = parser->options->command;
+    const char *attached = NULL;
+    const struct option_spec *spec = find_spec(parser, words[0], &attached);
+    bool needs_value = spec->value || spec->choices;
+    const char *value = attached || !needs_value ? attached : words[1];
+    if (needs_value != (value != NULL))
+        options_refuse(command, "--%s %s", spec->name, value ? "takes no value" : "needs a value");
+
+    bool *seen = &parser->seen[spec - parser->specs];
+    if (*seen && spec->parse == option_filter)
+        options_refuse(command, "--filter is given twice: join the two with &&");
+    if (*seen && spec->target == &parser->options->file)
+        options_refuse(command, "--file is given twice, and there can be only one source");
+    *seen = true;
+
+    const char *expected = spec->parse(spec, value);
+    if (expected)
+        refuse_value(command, spec, expected, value ? value : "");
+    return needs_value && !attached ? 2 : 1;
+}
+
+static void take_operand(struct options *options, const char *word)
+{
+    const struct command *command = options->command;
+    if (command->operand && !options->operand)
+        options->operand = word;
+    else if (command->takes & TAKES_SOURCE)
+        options_refuse(command, "unexpected '%s': a trace goes after --file, a command after --",
+                       word);
+    else
+        options_refuse(command, "unexpected '%s'", word);
+}
+
+static void take_rest(struct options *options, char **words)
+{
+    if (!(options->command->takes & TAKES_SOURCE)) {
+        for (; *words; words++)
+            take_operand(options, *words);
+    } else if (*words) {
+        options->launch = words;
+    } else {
+        options_refuse(options->command, "no command follows --");
+    }
+}
+
+static _Noreturn void show_help(const struct parser *parser)
+{
+    struct output output;
+    output_open(&output, NULL);
+    help_write(&output.text, parser->options->command, parser->specs);
+    exit(output_close(&output, STATUS_OK));
+}
+
+static bool same_file(const char *a, const char *b)
+{
+    struct stat first;
+    struct stat second;
+    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+static void check(const struct options *options)
+{
+    const struct command *command = options->command;
+    if (command->operand && !options->operand)
+        options_refuse(command, "%s is missing", command->operand);
+    if ((command->takes & (TAKES_SOURCE | TAKES_BARE_MAP)) == TAKES_SOURCE && options->instr_map &&
+        !options->file)
+        options_refuse(command, "--instr-map goes with --file: a live process brings its names");
+    if ((options->file || options->instr_map) + (options->launch != NULL) +
+            (options->nats != NULL) >
+        1)
+        options_refuse(command, "there can be only one source: --file, --nats or -- CMD");
+    if (same_file(options->output, options->file) || same_file(options->output, options->operand) ||
+        same_file(options->output, options->instr_map) ||
+        (options->launch && same_file(options->output, options->launch[0])))
+        options_refuse(command, "-o would overwrite %s, which is an input", options->output);
+}
+
+static void settle_request(struct options *options)
+{
+    struct request *request = &options->request;
+    request->interval_ms = options->file ? 0 : INTERVAL_DEFAULT_MS;
+    if (options->interval_ns > 0)
+        request->interval_ms = (options->interval_ns + NS_PER_MS - 1) / NS_PER_MS;
+    if (options->file)
+        request->budget_percent = 0;
+}
+
+void options_parse(struct options *options, const struct command *command,
+                   const struct option_spec *own, int argc, char **argv)
+{
+    *options = (struct options){.command = command};
+    options->request = (struct request){.functions.items = options->functions,
+                                        .skip.items = options->skip,
+                                        .budget_percent = command->budget_percent};
+    struct parser parser = {.options = options};
+    for (; own && own->name; own++)
+        *add(&parser, NULL, NULL, NULL, NULL, NULL) = *own;
+    add_shared(&parser, options, command->takes);
+
+    int at = 1;
+    while (at < argc && strcmp(argv[at], "--") != 0) {
+        if (argv[at][0] == '-' && argv[at][1])
+            at += take_option(&parser, argv + at);
+        else
+            take_operand(options, argv[at++]);
+        if (parser.help)
+            show_help(&parser);
+    }
+    if (at < argc)
+        take_rest(options, argv + at + 1);
+    check(options);
+    settle_request(options);
+}

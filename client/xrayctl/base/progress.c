@@ -1,0 +1,83 @@
+#include "xrayctl/base/progress.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "subscriber/clock.h"
+#include "xrayctl/base/message.h"
+
+enum { DELAY_MS = 300, REFRESH_MS = 100 };
+
+struct progress progress_begin(bool wanted, const char *activity, uint64_t total_bytes)
+{
+    const char *terminal = getenv("TERM");
+    bool shown = wanted && isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+    return (struct progress){NULL, shown ? activity : NULL, total_bytes, clock_now_ms() + DELAY_MS,
+                             false};
+}
+
+struct progress progress_begin_on(struct progress_board *board, const char *activity,
+                                  uint64_t total_bytes)
+{
+    board->done_bytes = 0;
+    board->total_bytes = total_bytes;
+    board->activity = activity;
+    return (struct progress){.board = board};
+}
+
+static void progress_describe(char text[PROGRESS_TEXT_BYTES], const char *activity,
+                              uint64_t done_bytes, uint64_t total_bytes)
+{
+    if (total_bytes > 0)
+        (void)snprintf(text, PROGRESS_TEXT_BYTES, "%s: %" PRIu64 "%% of %" PRIu64 " MiB", activity,
+                       done_bytes * 100 / total_bytes, total_bytes >> 20);
+    else
+        (void)snprintf(text, PROGRESS_TEXT_BYTES, "%s: %" PRIu64 " MiB", activity,
+                       done_bytes >> 20);
+}
+
+void progress_update(struct progress *progress, uint64_t done_bytes)
+{
+    if (progress->board)
+        progress->board->done_bytes = done_bytes;
+    if (!progress->activity || clock_now_ms() < progress->due_ms)
+        return;
+    progress->due_ms = clock_now_ms() + REFRESH_MS;
+    progress->visible = true;
+
+    char text[PROGRESS_TEXT_BYTES];
+    progress_describe(text, progress->activity, done_bytes, progress->total_bytes);
+    /* The cursor goes back, so that a message from another process replaces the line. */
+    fprintf(stderr, "%s\033[K\r", text);
+}
+
+void progress_erase(struct progress *progress)
+{
+    if (progress->visible)
+        fputs("\033[K", stderr);
+    progress->visible = false;
+}
+
+struct progress_board *progress_board_new(void)
+{
+    void *memory = mmap(NULL, sizeof(struct progress_board), PROT_READ | PROT_WRITE,
+                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    return allocated(memory == MAP_FAILED ? NULL : memory);
+}
+
+void progress_board_free(struct progress_board *board)
+{
+    munmap(board, sizeof *board);
+}
+
+bool progress_board_read(const struct progress_board *board, char text[PROGRESS_TEXT_BYTES])
+{
+    const char *activity = board->activity;
+    if (activity)
+        progress_describe(text, activity, board->done_bytes, board->total_bytes);
+    return activity != NULL;
+}

@@ -1,7 +1,0 @@
-/* Writes what the page shows, as the JSON that client/web/page/api.js calls a View. */
-#pragma once
-
-#include "xrayctl/dashboard/dashboard.h"
-#include "xrayctl/dashboard/digest.h"
-
-void report_write(struct buffer *out, struct dashboard *dashboard, const struct page_query *query);

@@ -1,0 +1,303 @@
+#include "xrayctl/formats/recording/recording.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "subscriber/clock.h"
+#include "xrayctl/base/message.h"
+#include "xrayctl/formats/recording/map_writer.h"
+#include "xrayctl/formats/recording/trace_file.h"
+
+enum {
+    FLUSH_INTERVAL_MS = 1000,
+    GATHERED_MAX_BYTES = 12 << 20,
+    FILE_NAME_MAX_BYTES = 100,
+};
+
+struct recorded_process {
+    char *path;
+    struct trace_file trace;
+    struct map_writer maps;
+    uint32_t pid;
+    uint64_t gap_count;
+    uint64_t lost;
+};
+
+struct recording {
+    const char *dir;
+    struct output listing;
+    struct id_map processes; /* By `proc`. */
+    size_t gathered_bytes;
+    bool failed;
+
+    bool is_snapshot; /* Only the processes that a `snapshot` frame announces are saved. */
+    uint32_t announced_proc;
+    size_t saved_count;
+};
+
+static void check_write(struct recording *recording, const struct recorded_process *recorded,
+                        bool written)
+{
+    if (written || recording->failed)
+        return;
+    recording->failed = true;
+    message("cannot write %s: %s; the recording stops here, and what it has written can be read",
+            recorded->path, strerror(errno));
+}
+
+/* Any process chooses its own name, so little of it is trusted in a file's. */
+static char *trace_path(const char *dir, const struct process *process, unsigned attempt)
+{
+    struct buffer path = {0};
+    text_printf(&path, "%s%s", dir, dir[strlen(dir) - 1] == '/' ? "" : "/");
+    const char *name = process->facts.name[0] ? process->facts.name : "process";
+    for (size_t i = 0; name[i] && i < FILE_NAME_MAX_BYTES; i++) {
+        bool is_safe = isalnum((unsigned char)name[i]) || (i > 0 && strchr(".-+", name[i]));
+        buffer_append(&path, is_safe ? &name[i] : "_", 1);
+    }
+    text_printf(&path, ".%u", process->pid);
+    if (attempt > 1)
+        text_printf(&path, "-%u", attempt);
+    buffer_append(&path, ".xray", sizeof ".xray");
+    return allocated(path.failed ? NULL : path.data);
+}
+
+static struct recorded_process *begin_process(struct recording *recording,
+                                              const struct process *process)
+{
+    struct recorded_process *recorded = allocated(calloc(1, sizeof *recorded));
+    if (!id_map_put(&recording->processes, process->proc, recorded))
+        message_out_of_memory();
+    recorded->pid = process->pid;
+    recorded->trace.is_from_stock =
+        process->facts.has_header && !process->facts.header.marks_unwinding;
+    recording->saved_count++;
+
+    bool created = false;
+    unsigned attempt = 0;
+    do {
+        free(recorded->path);
+        recorded->path = trace_path(recording->dir, process, ++attempt);
+        recorded->trace.path = recorded->maps.trace_path = recorded->path;
+        created = trace_file_create(&recorded->trace);
+    } while (!created && errno == EEXIST);
+
+    struct annotation name = {.kind = ANNOTATION_PROCESS, .name = process->facts.name};
+    check_write(recording, recorded, created && map_writer_annotate(&recorded->maps, name));
+    return recorded;
+}
+
+static bool add_gap(struct recorded_process *recorded, const struct frame *frame)
+{
+    struct gap gap = {
+        .pid = frame->proc == FRAME_NONE ? recorded->pid : frame->pid,
+        .tid = frame->tid == FRAME_NONE ? GAP_ANY_THREAD : frame->tid,
+        .lost = frame->gap.lost,
+        .cause = frame->gap.cause < GAP_CAUSE_COUNT ? frame->gap.cause : GAP_LIMIT,
+        .detail = frame->gap.detail,
+        .offset = frame->gap.offset,
+    };
+    recorded->gap_count++;
+    recorded->lost += gap.lost == GAP_LOST_UNKNOWN ? 0 : gap.lost;
+    return trace_file_add_gap(&recorded->trace, &gap);
+}
+
+static bool add_event_type(struct recorded_process *recorded, const struct process *process,
+                           uint32_t type)
+{
+    const struct event_type *described = process_event_type(process, type);
+    return !described ||
+           map_writer_annotate(&recorded->maps,
+                               (struct annotation){ANNOTATION_EVENT_TYPE, type, described->encoding,
+                                                   described->name});
+}
+
+static bool add_frame(struct recorded_process *recorded, struct process *process,
+                      const struct frame *frame)
+{
+    struct map_writer *maps = &recorded->maps;
+    switch (frame->type) {
+    case FRAME_RECORDS:
+        return map_writer_add_arguments(maps, process, frame) &&
+               trace_file_add_records(&recorded->trace, frame);
+    case FRAME_GAP:
+        return add_gap(recorded, frame);
+    case FRAME_CLOCK:
+        return trace_file_add_clock(&recorded->trace, process->pid, &frame->clock);
+    case FRAME_NAMES:
+        return map_writer_add_names(maps, frame->functions, frame->count);
+    case FRAME_THREAD:
+        return map_writer_annotate(
+            maps, (struct annotation){ANNOTATION_THREAD, frame->tid, 0, frame->thread_name});
+    case FRAME_EVENT_TYPE:
+        return add_event_type(recorded, process, frame->event_type.type);
+    default:
+        return strcmp(process->facts.state, "died") != 0 ||
+               map_writer_annotate(maps, (struct annotation){.kind = ANNOTATION_DIED, .name = ""});
+    }
+}
+
+static void flush_all(struct recording *recording)
+{
+    for (size_t i = 0; i < recording->processes.capacity; i++) {
+        struct recorded_process *recorded = recording->processes.slots[i].value;
+        if (recorded && !recording->failed)
+            check_write(recording, recorded, trace_file_flush(&recorded->trace));
+    }
+    recording->gathered_bytes = 0;
+}
+
+static void take_frame(struct recording *recording, struct recorded_process *recorded,
+                       struct process *process, const struct frame *frame)
+{
+    if (recording->failed)
+        return;
+    recording->gathered_bytes -= recorded->trace.gathered_bytes;
+    check_write(recording, recorded, add_frame(recorded, process, frame));
+    recording->gathered_bytes += recorded->trace.gathered_bytes;
+    if (recording->gathered_bytes >= GATHERED_MAX_BYTES)
+        flush_all(recording);
+}
+
+static void on_frame(void *context, struct process *process, const struct frame *frame)
+{
+    struct recording *recording = context;
+    if (process) {
+        if (!process->user &&
+            (!recording->is_snapshot || process->proc == recording->announced_proc))
+            process->user = begin_process(recording, process);
+        if (process->user)
+            take_frame(recording, process->user, process, frame);
+        return;
+    }
+    for (size_t i = 0; frame->type == FRAME_GAP && i < recording->processes.capacity; i++)
+        if (recording->processes.slots[i].value)
+            take_frame(recording, recording->processes.slots[i].value, NULL, frame);
+}
+
+static void on_snapshot(void *context, struct process *process, const struct frame *frame)
+{
+    struct recording *recording = context;
+    recording->announced_proc = frame->proc;
+    if (frame->snapshot.function)
+        message("%s took %s, in thread %u of process %u", frame->snapshot.function,
+                text_duration(frame->snapshot.duration_ns, false).text, frame->tid, process->pid);
+}
+
+static void list_trace(struct recording *recording, const struct recorded_process *recorded)
+{
+    struct buffer *out = &recording->listing.text;
+    text_name(out, recorded->path);
+    text_printf(out, ": %s records", text_count(recorded->trace.record_count).text);
+    if (recorded->gap_count > 0)
+        text_printf(out, ", gaps: %s", text_count(recorded->gap_count).text);
+    if (recorded->lost > 0)
+        text_printf(out, ", lost: %s", text_count(recorded->lost).text);
+    text_char(out, '\n');
+    output_flush(&recording->listing);
+}
+
+static void on_forget(void *context, struct process *process)
+{
+    struct recording *recording = context;
+    struct recorded_process *recorded = process->user;
+    if (!recorded)
+        return;
+    recording->gathered_bytes -= recorded->trace.gathered_bytes;
+    if (!recording->failed)
+        check_write(recording, recorded, trace_file_flush(&recorded->trace));
+    if (!recording->failed)
+        list_trace(recording, recorded);
+
+    id_map_remove(&recording->processes, process->proc);
+    trace_file_release(&recorded->trace);
+    map_writer_release(&recorded->maps);
+    free(recorded->path);
+    free(recorded);
+    process->user = NULL;
+}
+
+static bool make_directory(const char *dir)
+{
+    char *path = allocated(strdup(dir));
+    for (char *slash = path; *slash && (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        mkdir(path, 0777);
+        *slash = '/';
+    }
+    free(path);
+
+    struct stat status;
+    bool exists = (mkdir(dir, 0777) == 0 || errno == EEXIST) && stat(dir, &status) == 0;
+    if (exists && !S_ISDIR(status.st_mode))
+        errno = ENOTDIR;
+    else if (exists && access(dir, W_OK | X_OK) == 0)
+        return true;
+    message("cannot record into %s: %s", dir, strerror(errno));
+    return false;
+}
+
+static void run_source(struct recording *recording, struct source *source)
+{
+    uint64_t flush_ms = clock_now_ms() + FLUSH_INTERVAL_MS;
+    while (source_step(source) == SOURCE_RUNNING && !recording->failed) {
+        uint64_t now_ms = clock_now_ms();
+        if (now_ms >= flush_ms) {
+            flush_all(recording);
+            flush_ms = now_ms + FLUSH_INTERVAL_MS;
+        }
+        struct pollfd work = {.fd = source_fd(source), .events = POLLIN};
+        poll(&work, 1, recording->gathered_bytes > 0 ? (int)(flush_ms - now_ms) : -1);
+    }
+}
+
+struct option_spec recording_dir_option(const char **dir)
+{
+    return (struct option_spec){
+        .name = "output",
+        .letter = 'o',
+        .value = "DIR",
+        .help = "The directory to save into, which is created if need be",
+        .parse = option_text,
+        .target = dir,
+    };
+}
+
+int recording_run(const struct options *options, const struct request *request, const char *dir,
+                  const char *if_empty)
+{
+    if (!dir || !dir[0])
+        options_refuse(options->command, "say where to save the traces, with -o DIR");
+
+    struct recording recording = {.dir = dir, .is_snapshot = request->last_ms > 0};
+    struct handlers handlers = {
+        .context = &recording,
+        .on = {[FRAME_PROCESS] = on_frame,
+               [FRAME_THREAD] = on_frame,
+               [FRAME_CLOCK] = on_frame,
+               [FRAME_NAMES] = on_frame,
+               [FRAME_EVENT_TYPE] = on_frame,
+               [FRAME_RECORDS] = on_frame,
+               [FRAME_GAP] = on_frame,
+               [FRAME_SNAPSHOT] = on_snapshot},
+        .forget = on_forget,
+        .done = &recording.failed,
+    };
+    if (!make_directory(dir) || !output_open(&recording.listing, NULL))
+        return STATUS_FAILURE;
+
+    int status = STATUS_OK;
+    struct source *source = source_open(options, request, &handlers, &status);
+    if (source) {
+        run_source(&recording, source);
+        status = source_close(source);
+    }
+    if (source && recording.saved_count == 0 && status != STATUS_FAILURE)
+        message("%s", if_empty);
+    id_map_release(&recording.processes, NULL);
+    return output_close(&recording.listing, recording.failed ? STATUS_FAILURE : status);
+}

@@ -1,0 +1,31 @@
+/* A --format of `xrayctl subscribe`. */
+#pragma once
+
+#include "xrayctl/source/open/open.h"
+
+/* The context of a printer's handlers. */
+struct printing {
+    struct output output;
+    const struct options *options;
+    bool calls; /* The view is `calls`, and not `records`. */
+    bool symbolize;
+    bool cut;    /* --count has lowered this frame's count, but its bytes hold all the rows. */
+    void *state; /* The printer's own. */
+};
+
+/* All members are optional, and those that struct handlers has too mean the same. */
+struct printer {
+    /* Before subscribing. It may call options_refuse(), and should write nothing yet. */
+    void (*begin)(struct printing *printing);
+    /* After the last frame and the last forget(), even if subscribing failed. */
+    void (*end)(struct printing *printing);
+    frame_handler *on[FRAME_TYPE_COUNT];
+    frame_handler *raw;
+    void (*forget)(void *context, struct process *process);
+};
+
+extern const struct printer text_printer;
+extern const struct printer json_printer;
+extern const struct printer yaml_printer;
+extern const struct printer msgpack_printer;
+extern const struct printer trace_event_printer;

@@ -1,0 +1,269 @@
+#include <inttypes.h>
+
+#include "xrayctl/base/describe.h"
+#include "xrayctl/base/message.h"
+#include "xrayctl/base/short_names.h"
+#include "xrayctl/formats/rows/nesting.h"
+#include "xrayctl/formats/rows/printer.h"
+
+enum { ORIGIN_WIDTH = 24, INDENT_MAX = 32, CALLERS_SHOWN = 12 };
+
+/* The printer's state is its short names, and a process's is a map from tid to nesting. */
+static void begin(struct printing *printing)
+{
+    printing->state = allocated(calloc(1, sizeof(struct short_names)));
+}
+
+static void end(struct printing *printing)
+{
+    short_names_release(printing->state);
+    free(printing->state);
+}
+
+static void nesting_free(void *value)
+{
+    struct nesting *nesting = value;
+    buffer_release(&nesting->entries);
+    free(nesting);
+}
+
+static void forget(void *context, struct process *process)
+{
+    (void)context;
+    if (process->user)
+        id_map_release(process->user, nesting_free);
+    free(process->user);
+    process->user = NULL;
+}
+
+static struct nesting *nesting_for(struct process *process, uint32_t tid)
+{
+    if (!process->user)
+        process->user = allocated(calloc(1, sizeof(struct id_map)));
+    struct nesting *nesting = id_map_get(process->user, tid);
+    if (!nesting &&
+        !id_map_put(process->user, tid, nesting = allocated(calloc(1, sizeof *nesting))))
+        message_out_of_memory();
+    return nesting;
+}
+
+static void drop_nesting(struct process *process, uint32_t tid)
+{
+    nesting_free(nesting_for(process, tid));
+    id_map_remove(process->user, tid);
+}
+
+static void put_styled(struct output *output, enum style style, const char *text)
+{
+    output_style(output, style);
+    text_put(&output->text, text);
+    output_style(output, STYLE_PLAIN);
+}
+
+/* Starts a line with when and where. */
+static void put_origin(struct output *output, const struct process *process,
+                       const struct frame *frame, uint64_t time_ns)
+{
+    struct buffer *out = &output->text;
+    const char *thread = process_thread_name(process, frame->tid);
+    output_style(output, STYLE_DIM);
+    text_put(out, describe_time(process, time_ns).text);
+    text_put(out, "  ");
+
+    size_t start = out->size;
+    if (process->host) {
+        text_name(out, process->host);
+        text_char(out, ' ');
+    }
+    text_u64(out, frame->pid);
+    text_char(out, '/');
+    text_u64(out, frame->tid);
+    text_char(out, ' ');
+    text_name(out, thread ? thread : "");
+    text_spaces(out, out->size - start < ORIGIN_WIDTH ? ORIGIN_WIDTH + 2 - (out->size - start) : 2);
+    output_style(output, STYLE_PLAIN);
+}
+
+static void put_function(struct printing *printing, struct process *process, uint32_t id)
+{
+    text_name(&printing->output.text,
+              short_names_label(printing->state, process_function(process, id)));
+}
+
+/* Large values are nearly always addresses. */
+static void put_args(struct output *output, const uint64_t *args, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        text_printf(&output->text, "  arg%zu=", i);
+        if (args[i] >> 40)
+            text_printf(&output->text, "%#" PRIx64, args[i]);
+        else
+            text_u64(&output->text, args[i]);
+    }
+}
+
+static void put_event(struct output *output, const struct process *process,
+                      const struct record_row *event)
+{
+    output_style(output, STYLE_CYAN);
+    text_put(&output->text, "* ");
+    describe_event(&output->text, process, event);
+    output_style(output, STYLE_PLAIN);
+}
+
+static void put_exit(struct printing *printing, struct process *process,
+                     const struct record_row *row, struct placement placement)
+{
+    struct output *output = &printing->output;
+    put_styled(output, STYLE_DIM, "<- ");
+    put_function(printing, process, row->id);
+    if (placement.paired) {
+        text_put(&output->text, "  ");
+        put_styled(output, STYLE_BOLD,
+                   text_duration(timebase_span_ns(&process->clock, placement.ticks),
+                                 process->clock.ticks_per_second == 0)
+                       .text);
+    }
+    if (row->unwound)
+        put_styled(output, STYLE_YELLOW, "  unwound");
+    else if (row->kind == RECORD_TAIL_EXIT)
+        put_styled(output, STYLE_DIM, "  tail-call");
+}
+
+static void put_record(struct printing *printing, struct process *process,
+                       const struct record_row *row, struct placement placement)
+{
+    struct output *output = &printing->output;
+    text_spaces(&output->text, 2 * (placement.depth < INDENT_MAX ? placement.depth : INDENT_MAX));
+    if (row->kind >= RECORD_CUSTOM_EVENT) {
+        put_event(output, process, row);
+    } else if (row->kind == RECORD_EXIT || row->kind == RECORD_TAIL_EXIT) {
+        put_exit(printing, process, row, placement);
+    } else {
+        put_styled(output, STYLE_DIM, "-> ");
+        put_function(printing, process, row->id);
+        put_args(output, row->args, row->size);
+    }
+    text_char(&output->text, '\n');
+}
+
+static void print_records(void *context, struct process *process, const struct frame *frame)
+{
+    struct printing *printing = context;
+    struct nesting *nesting = nesting_for(process, frame->tid);
+    for (size_t i = 0; i < frame->count; i++) {
+        const struct record_row *row = &frame->records[i];
+        put_origin(&printing->output, process, frame, timebase_time_ns(&process->clock, row->tsc));
+        /* What a filter lets through need not pair up. */
+        put_record(printing, process, row,
+                   printing->options->request.filter ? (struct placement){0}
+                                                     : nesting_place(nesting, row));
+        output_pace(&printing->output);
+    }
+    if (nesting->entries.size == 0)
+        drop_nesting(process, frame->tid);
+}
+
+static void put_callers(struct printing *printing, struct process *process,
+                        const struct call_row *call)
+{
+    struct buffer *out = &printing->output.text;
+    size_t first = call->depth > CALLERS_SHOWN ? call->depth - CALLERS_SHOWN : 0;
+    output_style(&printing->output, STYLE_DIM);
+    text_put(out, "    in ");
+    if (first > 0)
+        text_printf(out, "(%zu more) > ", first);
+    for (size_t i = first; i < call->depth; i++) {
+        text_put(out, i > first ? " > " : "");
+        put_function(printing, process, call->stack[i]);
+    }
+    output_style(&printing->output, STYLE_PLAIN);
+    text_char(out, '\n');
+}
+
+static void put_call(struct printing *printing, struct process *process,
+                     const struct call_row *call)
+{
+    struct output *output = &printing->output;
+    bool ticks = process->clock.ticks_per_second == 0;
+    output_style(output, STYLE_BOLD);
+    text_printf(&output->text, "%8s  ", text_duration(call->duration_ns, ticks).text);
+    put_function(printing, process, call->func_id);
+    output_style(output, STYLE_PLAIN);
+    put_args(output, call->args, call->arg_count);
+    text_printf(&output->text, "  self %s", text_duration(call->self_ns, ticks).text);
+    if (call->end != CALL_RETURN && call->end < CALL_END_COUNT) {
+        text_put(&output->text, "  ");
+        put_styled(output, call->end == CALL_TAIL_CALL ? STYLE_DIM : STYLE_YELLOW,
+                   call_end_names[call->end]);
+    }
+    text_char(&output->text, '\n');
+}
+
+static void put_call_events(struct output *output, const struct process *process,
+                            const struct call_row *call)
+{
+    for (size_t i = 0; i < call->event_count; i++) {
+        text_put(&output->text, "    ");
+        put_event(output, process, &call->events[i]);
+        text_char(&output->text, '\n');
+    }
+    if (call->events_omitted > 0)
+        text_printf(&output->text, "    and %s more events\n",
+                    text_count(call->events_omitted).text);
+}
+
+static void print_calls(void *context, struct process *process, const struct frame *frame)
+{
+    struct printing *printing = context;
+    for (size_t i = 0; i < frame->count; i++) {
+        const struct call_row *call = &frame->calls[i];
+        put_origin(&printing->output, process, frame, call->start_ns);
+        put_call(printing, process, call);
+        if (call->depth > 0)
+            put_callers(printing, process, call);
+        put_call_events(&printing->output, process, call);
+        output_pace(&printing->output);
+    }
+}
+
+static void print_process(void *context, struct process *process, const struct frame *frame)
+{
+    struct output *output = &((struct printing *)context)->output;
+    const struct process_facts *facts = &frame->process;
+    output_style(output, strcmp(facts->state, "died") == 0 ? STYLE_RED : STYLE_BOLD);
+    text_put(&output->text, "== ");
+    describe_process(&output->text, process);
+    text_char(&output->text, ' ');
+    text_name(&output->text, facts->state);
+    text_put(&output->text, facts->replayed ? " (replayed)" : "");
+    output_style(output, STYLE_PLAIN);
+    text_char(&output->text, '\n');
+}
+
+/* A gap or a muting. No duration may span either. */
+static void print_break(void *context, struct process *process, const struct frame *frame)
+{
+    struct output *output = &((struct printing *)context)->output;
+    output_style(output, frame->type == FRAME_GAP ? STYLE_RED : STYLE_YELLOW);
+    text_put(&output->text, "!! ");
+    describe_notice(&output->text, process, frame);
+    output_style(output, STYLE_PLAIN);
+    text_char(&output->text, '\n');
+
+    if (process && frame->tid != FRAME_NONE)
+        drop_nesting(process, frame->tid);
+    else if (process)
+        forget(context, process);
+}
+
+const struct printer text_printer = {
+    .begin = begin,
+    .end = end,
+    .forget = forget,
+    .on[FRAME_PROCESS] = print_process,
+    .on[FRAME_GAP] = print_break,
+    .on[FRAME_MUTED] = print_break,
+    .on[FRAME_RECORDS] = print_records,
+    .on[FRAME_CALLS] = print_calls,
+};

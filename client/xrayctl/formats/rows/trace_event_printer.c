@@ -1,0 +1,168 @@
+/* Records and calls as a timeline for Perfetto and chrome://tracing. */
+#include "xrayctl/formats/rows/printer.h"
+
+#include <stdlib.h>
+
+#include "xrayctl/base/message.h"
+#include "xrayctl/formats/rows/json_rows.h"
+#include "xrayctl/formats/rows/track.h"
+
+/* Above any pid of Linux. Processes of other hosts get numbers from here on. */
+enum { REMOTE_PID_FIRST = 1 << 23 };
+
+struct state {
+    struct trace_events events;
+    uint32_t remote_count;
+    bool has_subscribed;
+};
+
+struct tracks {
+    struct id_map by_thread;
+    uint32_t remote_pid;
+};
+
+static struct tracks *tracks_of(struct state *state, struct process *process)
+{
+    if (!process->user) {
+        struct tracks *tracks = process->user = allocated(calloc(1, sizeof *tracks));
+        tracks->remote_pid = process->host ? REMOTE_PID_FIRST + state->remote_count++ : 0;
+    }
+    return process->user;
+}
+
+static uint32_t pid_shown(struct state *state, struct process *process, const struct frame *frame)
+{
+    uint32_t remote_pid = process ? tracks_of(state, process)->remote_pid : 0;
+    return remote_pid ? remote_pid : frame->pid;
+}
+
+/* A replayed trace can hold several pids. */
+static struct track *track_of(struct state *state, struct process *process,
+                              const struct frame *frame)
+{
+    struct id_map *by_thread = &tracks_of(state, process)->by_thread;
+    uint64_t key = (uint64_t)frame->pid << 32 | frame->tid;
+    struct track *track = id_map_get(by_thread, key);
+    if (track)
+        return track;
+    track = allocated(malloc(sizeof *track));
+    *track = (struct track){.events = &state->events,
+                            .process = process,
+                            .pid = pid_shown(state, process, frame),
+                            .tid = frame->tid};
+    if (!id_map_put(by_thread, key, track))
+        message_out_of_memory();
+    track_introduce(track);
+    return track;
+}
+
+static void on_records(void *context, struct process *process, const struct frame *frame)
+{
+    struct printing *printing = context;
+    struct track *track = track_of(printing->state, process, frame);
+    for (const struct record_row *row = frame->records; row < frame->records + frame->count;
+         row++) {
+        track_put_record(track, row);
+        output_pace(&printing->output);
+    }
+}
+
+static void on_calls(void *context, struct process *process, const struct frame *frame)
+{
+    struct printing *printing = context;
+    struct track *track = track_of(printing->state, process, frame);
+    for (const struct call_row *call = frame->calls; call < frame->calls + frame->count; call++) {
+        track_put_call(track, call);
+        output_pace(&printing->output);
+    }
+}
+
+/* Ends the open slices of one thread or of all, and returns the latest of their times, or 0. */
+static uint64_t tracks_close(struct tracks *tracks, uint32_t tid, const char *end)
+{
+    uint64_t latest_ns = 0;
+    for (size_t i = 0; i < tracks->by_thread.capacity; i++) {
+        struct track *track = tracks->by_thread.slots[i].value;
+        if (track && (tid == FRAME_NONE || tid == track->tid)) {
+            track_close(track, 0, end);
+            latest_ns = track->latest_ns > latest_ns ? track->latest_ns : latest_ns;
+        }
+    }
+    return latest_ns;
+}
+
+/* A mark on a thread, on a process, or across the whole events, with the frame's JSON row. */
+static void notice_mark(struct state *state, struct process *process, const struct frame *frame,
+                        const char *name, uint64_t time_ns)
+{
+    struct buffer keys = {0};
+    uint32_t pid = pid_shown(state, process, frame);
+    bool has_thread = process && frame->tid != FRAME_NONE;
+    json_key_u64(&keys, "pid", pid);
+    json_key_u64(&keys, "tid", has_thread ? frame->tid : pid);
+    json_key_string(&keys, "name", name);
+    json_key_string(&keys, "cat", name);
+    json_key_string(&keys, "s", has_thread ? "t" : process ? "p" : "g");
+    json_key(&keys, "args");
+    json_row_notice(&keys, process, frame);
+    keys.size -= strlen("\n");
+    trace_events_mark(&state->events, &keys, time_ns);
+    buffer_release(&keys);
+}
+
+static void on_thread(void *context, struct process *process, const struct frame *frame)
+{
+    struct state *state = ((struct printing *)context)->state;
+    const struct track *track = id_map_get(&tracks_of(state, process)->by_thread,
+                                           (uint64_t)process->pid << 32 | frame->tid);
+    if (track)
+        track_put_name(track, "thread_name", frame->thread_name);
+}
+
+/* Not the handler of gaps and mutings, so that the source still reports them in words. */
+static void on_frame(void *context, struct process *process, const struct frame *frame)
+{
+    struct state *state = ((struct printing *)context)->state;
+    state->has_subscribed = true;
+    if (frame->type == FRAME_GAP)
+        notice_mark(state, process, frame, "gap",
+                    process ? tracks_close(tracks_of(state, process), frame->tid, "gap") : 0);
+    else if (frame->type == FRAME_MUTED && process)
+        notice_mark(state, process, frame, "muted", frame->muted_time_ns);
+}
+
+static void track_free(void *track)
+{
+    buffer_release(&((struct track *)track)->open);
+    free(track);
+}
+
+static void forget(void *context, struct process *process)
+{
+    struct tracks *tracks = tracks_of(((struct printing *)context)->state, process);
+    tracks_close(tracks, FRAME_NONE, call_end_names[CALL_OPEN]);
+    id_map_release(&tracks->by_thread, track_free);
+    free(tracks);
+}
+
+static void begin(struct printing *printing)
+{
+    struct state *state = printing->state = allocated(calloc(1, sizeof *state));
+    state->events.out = &printing->output.text;
+}
+
+static void end(struct printing *printing)
+{
+    struct state *state = printing->state;
+    if (state->has_subscribed)
+        trace_events_finish(&state->events);
+    free(state);
+}
+
+const struct printer trace_event_printer = {
+    .begin = begin,
+    .end = end,
+    .on = {[FRAME_RECORDS] = on_records, [FRAME_CALLS] = on_calls, [FRAME_THREAD] = on_thread},
+    .raw = on_frame,
+    .forget = forget,
+};

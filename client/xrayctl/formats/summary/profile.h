@@ -1,0 +1,45 @@
+/* A whole run's call tree, and what it misses: what `flame` and `graph` draw. */
+#pragma once
+
+#include "xrayctl/base/options.h"
+#include "xrayctl/base/output.h"
+#include "xrayctl/base/short_names.h"
+#include "xrayctl/model/losses.h"
+#include "xrayctl/model/path_tree.h"
+
+/* Where a node of the tree lies in a flame graph. Callees go side by side, by name. */
+struct span {
+    uint64_t start_ns;
+    uint64_t width_ns; /* Its self time and that of all below it. */
+};
+
+struct profile {
+    struct path_tree tree;
+    struct span *spans;
+    uint32_t *order; /* The nodes, each followed by all that it calls. */
+    uint64_t width_ns;
+    struct losses losses;
+    struct key_map muted;
+    struct key_map process_names;
+    struct buffer title; /* The first few process names, not escaped. */
+    struct short_names labels;
+    struct buffer scratch;
+};
+
+typedef void profile_writer(struct profile *profile, struct output *output, void *context);
+
+/* Reads the options' source to its end, and then writes. Returns the exit status. */
+int profile_run(const struct options *options, profile_writer *write, void *context);
+
+bool profile_is_muted(const struct profile *profile, const char *function);
+struct short_text profile_duration(const struct profile *profile, uint64_t ns);
+double profile_percent(const struct profile *profile, uint64_t ns);
+/* What was lost or muted, as a sentence, or NULL. It lasts until the next call. */
+const char *profile_caveat(struct profile *profile);
+/* Appends a name as text_name() does, and safe in XML and in a quoted DOT string. */
+void profile_put_markup(struct buffer *out, const char *name, size_t characters_max);
+
+profile_writer profile_write_folded;
+profile_writer profile_write_svg;
+/* The context is a uint64_t: how many functions to draw at most. */
+profile_writer profile_write_dot;

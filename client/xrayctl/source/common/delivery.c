@@ -1,0 +1,61 @@
+#include "xrayctl/source/common/delivery.h"
+
+void delivery_add(struct delivery *delivery, const struct frame *frame)
+{
+    switch (frame->type) {
+    case FRAME_PROCESS:
+        delivery->processes++;
+        delivery->has_records |= frame->process.ended && frame->process.records > 0;
+        delivery->has_map |= frame->process.functions > 0;
+        break;
+    case FRAME_RECORDS:
+    case FRAME_CALLS:
+    case FRAME_STATS:
+    case FRAME_PATHS:
+        delivery->rows += frame->count;
+        break;
+    case FRAME_GAP:
+        delivery->damaged |= frame->gap.cause == GAP_DAMAGED;
+        delivery->explained = true;
+        delivery->overflows += gap_is_overflow(frame);
+        if (gap_is_overflow(frame) && frame->gap.lost != GAP_LOST_UNKNOWN)
+            delivery->overflowed += frame->gap.lost;
+        break;
+    case FRAME_WARNING:
+        delivery->explained |= strcmp(frame->notice.code, "symbols") != 0;
+        break;
+    case FRAME_END:
+        delivery->filtered += frame->end.filtered;
+        break;
+    default:
+        break;
+    }
+}
+
+const char *delivery_explain(const struct delivery *delivery, const struct options *options,
+                             const struct request *request)
+{
+    bool is_listing = request->op || (request->view && strcmp(request->view, "functions") == 0);
+    if (is_listing || delivery->rows > 0 || delivery->explained || delivery->processes == 0)
+        return NULL;
+    if (options->nats)
+        return request->filter || request->functions.count > 0 || request->skip.count > 0
+                   ? "nothing that the forwarders published in that time matched"
+                   : "the forwarders published no call or record in that time";
+    if (options->file && !delivery->has_map && (request->filter || request->functions.count > 0))
+        return "nothing matched. With no --instr-map, functions have only their ids for names, "
+               "such as #7";
+    if (request->filter)
+        return delivery->filtered > 0 ? "nothing matched the filter"
+                                      : "nothing was recorded that the filter could match";
+    if (request->functions.count > 0 || request->skip.count > 0)
+        return "none of the chosen functions was called";
+    if (options->file)
+        return request->view && strcmp(request->view, "records") != 0
+                   ? "the trace holds no whole call"
+                   : "the trace holds no records";
+    if (options->launch && delivery->has_records)
+        return "no call ended while it was traced. `xrayctl subscribe` shows what was recorded";
+    return "no instrumented function ran. clang leaves out small functions unless it is given "
+           "-fxray-instruction-threshold=1";
+}

@@ -1,0 +1,28 @@
+/* Counts what a source has delivered, so that losses and an empty result can be explained. */
+#pragma once
+
+#include "subscriber/catalog.h"
+#include "xrayctl/base/options.h"
+
+struct delivery {
+    uint64_t processes;
+    uint64_t rows;
+    uint64_t filtered;
+    uint64_t overflows; /* Gaps of a process or a view that could not keep up. */
+    uint64_t overflowed;
+    bool explained;   /* A warning or a gap has already said what is wrong. */
+    bool has_map;     /* Some process has instrumented functions that are known. */
+    bool has_records; /* Some process had sent records when it ended. */
+    bool damaged;
+};
+
+static inline bool gap_is_overflow(const struct frame *frame)
+{
+    return frame->type == FRAME_GAP && (frame->gap.cause == GAP_PRODUCER_OVERFLOW ||
+                                        frame->gap.cause == GAP_SUBSCRIBER_OVERFLOW);
+}
+
+void delivery_add(struct delivery *delivery, const struct frame *frame);
+/* Why a subscription that has ended gave nothing. NULL if it gave something, or has said why. */
+const char *delivery_explain(const struct delivery *delivery, const struct options *options,
+                             const struct request *request);

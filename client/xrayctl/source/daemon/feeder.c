@@ -1,0 +1,245 @@
+#include "xrayctl/source/daemon/feeder.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "xrayctl/base/message.h"
+#include "xrayctl/base/signals.h"
+#include "xrayctl/source/file/replay.h"
+
+enum {
+    ADVICE_AFTER_MS = 2000,
+    CONNECT_GRACE_MS = 1000, /* For a child that outlives the command to show that it is traced. */
+    END_GRACE_MS = 3000,
+};
+
+/* Runs in a child process of its own, after `subscribed`. Returns the exit status. */
+typedef int feed_function(const struct options *options, const char *dir);
+
+static feed_function *feed_for(const struct options *options)
+{
+    return options->launch ? launch_become_command : replay_options;
+}
+
+bool feeder_open(struct feeder *feeder, struct source *source, const struct options *options)
+{
+    *feeder = (struct feeder){.source = source, .options = options, .advised = !options->launch};
+    if (options->launch) {
+        int status = launch_inspect(options->launch[0], &feeder->advice);
+        if (status != STATUS_OK) {
+            source_fail(source, status);
+            return false;
+        }
+        /* Orphans become xrayctl's children, which is how it learns of them. */
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+    }
+    return private_daemon_start(&feeder->daemon);
+}
+
+const char *feeder_obstacle(const struct feeder *feeder)
+{
+    const char *path = feeder->options->file;
+    struct stat file;
+    if (feeder->started_ms == 0)
+        return NULL;
+    if (!path)
+        return feeder->done ? "the command has ended" : NULL;
+    return strcmp(path, "-") != 0 && stat(path, &file) == 0 && S_ISREG(file.st_mode)
+               ? NULL
+               : "a trace from a pipe cannot be read again";
+}
+
+static void prepare_command(const struct feeder *feeder)
+{
+    signals_restore();
+    /* Results that a program will read must not have the command's output among them. */
+    if (source_prints_to_stdout(feeder->source) && !isatty(STDOUT_FILENO))
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+}
+
+/* A sender that a signal cut short would look like a damaged trace. */
+static void prepare_sender(const struct feeder *feeder, int subscription_fd)
+{
+    signal(SIGINT, SIG_IGN);
+    signal(SIGTERM, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    close(feeder->daemon.input_fd);
+    close(subscription_fd);
+}
+
+static void kill_sender(struct feeder *feeder)
+{
+    if (feeder->pid > 0) {
+        kill(feeder->pid, SIGKILL);
+        waitpid(feeder->pid, NULL, 0);
+    }
+    feeder->pid = 0;
+}
+
+void feeder_start(struct feeder *feeder, int subscription_fd)
+{
+    const struct options *options = feeder->options;
+    if (feeder->started_ms > 0)
+        return;
+    if (feeder->advice.certain)
+        feeder_advise(feeder);
+
+    feeder->started_ms = clock_now_ms();
+    feeder->pid = fork();
+    if (feeder->pid < 0) {
+        source_say(feeder->source, "cannot start a process: %s", strerror(errno));
+        source_fail(feeder->source, STATUS_FAILURE);
+    } else if (feeder->pid == 0) {
+        if (options->launch)
+            prepare_command(feeder);
+        else
+            prepare_sender(feeder, subscription_fd);
+        _exit(feed_for(options)(options, feeder->daemon.dir));
+    }
+}
+
+void feeder_advise(struct feeder *feeder)
+{
+    if (!feeder->advised)
+        source_say(feeder->source, "%s", feeder->advice.text);
+    feeder->advised = true;
+}
+
+static void note_end(struct feeder *feeder, int wait_status)
+{
+    feeder->pid = 0;
+    feeder->ended_ms = feeder->quiet_since_ms = clock_now_ms();
+    feeder->status = WEXITSTATUS(wait_status);
+    if (!WIFSIGNALED(wait_status))
+        return;
+
+    const struct options *options = feeder->options;
+    feeder->status = options->launch ? STATUS_SIGNALLED + WTERMSIG(wait_status) : STATUS_FAILURE;
+    if (!signals_interrupted() && WTERMSIG(wait_status) != SIGTERM)
+        source_say(feeder->source, "%s ended by a signal: %s",
+                   options->launch ? options->launch[0] : "reading the trace",
+                   strsignal(WTERMSIG(wait_status)));
+}
+
+static void reap(struct feeder *feeder)
+{
+    int wait_status = 0;
+    if (!feeder->options->launch) {
+        if (feeder->pid > 0 && waitpid(feeder->pid, &wait_status, WNOHANG) > 0)
+            note_end(feeder, wait_status);
+        return;
+    }
+    for (pid_t pid; (pid = waitpid(-1, &wait_status, WNOHANG)) > 0;) {
+        if (pid == feeder->pid)
+            note_end(feeder, wait_status);
+        else if (pid == feeder->daemon.pid)
+            feeder->daemon.pid = 0;
+    }
+}
+
+/* True where the kernel does not say. */
+static bool has_orphans(const struct feeder *feeder)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/self/task/%d/children", getpid());
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return true;
+    char children[64];
+    char only_daemon[16];
+    snprintf(only_daemon, sizeof only_daemon, "%d ", feeder->daemon.pid);
+    bool others = fgets(children, sizeof children, file) && strcmp(children, only_daemon) != 0;
+    fclose(file);
+    return others;
+}
+
+/* Traced children are followed to their end. Others might stay for ever, and are left. */
+static bool children_are_done(struct feeder *feeder, size_t connected)
+{
+    uint64_t now_ms = clock_now_ms();
+    if (connected > 0 || feeder->was_connected)
+        feeder->quiet_since_ms = now_ms;
+    feeder->was_connected = connected > 0;
+    if (!has_orphans(feeder) || now_ms >= feeder->quiet_since_ms + CONNECT_GRACE_MS)
+        return true;
+
+    if (connected > 0 && !feeder->said_waiting && now_ms >= feeder->ended_ms + CONNECT_GRACE_MS) {
+        source_say(feeder->source, "%s has ended, but not its traced children. Ctrl-C stops",
+                   feeder->options->launch[0]);
+        feeder->said_waiting = true;
+    }
+    if (connected == 0 || !feeder->said_waiting)
+        source_wake(feeder->source, CONNECT_GRACE_MS);
+    return false;
+}
+
+bool feeder_is_done(struct feeder *feeder, size_t connected)
+{
+    reap(feeder);
+    if (feeder->ended_ms > 0) {
+        feeder->done = !feeder->options->launch || children_are_done(feeder, connected);
+        return feeder->done;
+    }
+    uint64_t advice_in_ms = clock_left_ms(feeder->started_ms + ADVICE_AFTER_MS);
+    if (advice_in_ms == 0)
+        feeder_advise(feeder);
+    else if (!feeder->advised)
+        source_wake(feeder->source, advice_in_ms);
+    return false;
+}
+
+void feeder_cut_short(struct feeder *feeder)
+{
+    if (feeder->options->launch)
+        return;
+    reap(feeder);
+    if (feeder->pid > 0)
+        source_say(feeder->source, "stopped before the end of the trace");
+    kill_sender(feeder);
+}
+
+static void await_command(struct feeder *feeder)
+{
+    uint64_t deadline_ms = clock_now_ms() + END_GRACE_MS;
+    struct pollfd signalled = {.fd = signals_catch(), .events = POLLIN};
+    while (feeder->pid > 0 && clock_left_ms(deadline_ms) > 0) {
+        poll(&signalled, 1, (int)clock_left_ms(deadline_ms));
+        signals_acknowledge();
+        reap(feeder);
+    }
+}
+
+static void end_command(struct feeder *feeder)
+{
+    /* Ctrl-C has reached it already, and SIGTERM on top might cut its own clean-up short. */
+    if (signals_from_terminal())
+        await_command(feeder);
+    if (feeder->pid > 0) {
+        kill(feeder->pid, SIGTERM);
+        await_command(feeder);
+    }
+    if (feeder->pid > 0)
+        message("%s (pid %d) has not ended on SIGTERM, and runs on untraced",
+                feeder->options->launch[0], feeder->pid);
+}
+
+int feeder_close(struct feeder *feeder)
+{
+    if (!feeder->source)
+        return STATUS_OK;
+    reap(feeder);
+    int status = signals_interrupted() ? STATUS_OK : feeder->status;
+    if (feeder->options->launch)
+        end_command(feeder);
+    else
+        kill_sender(feeder);
+    private_daemon_stop(&feeder->daemon);
+    return status;
+}

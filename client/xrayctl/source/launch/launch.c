@@ -1,0 +1,155 @@
+#include "xrayctl/source/launch/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "proto/base/elf_view.h"
+#include "proto/base/sockets.h"
+#include "xrayctl/base/message.h"
+#include "xrayctl/source/launch/private_daemon.h"
+
+#define PRELOAD "libxrayd-preload.so"
+#define LINK_IT "link it with $(pkg-config --libs xrayd-producer)"
+#define STARTED_NONE                                                                               \
+    "has started no program that can be traced. Build the program with clang -fxray-instrument, "  \
+    "adding -fxray-instruction-threshold=1 to cover small functions. What starts it must keep "    \
+    "the user and the environment"
+
+/* Once installed, or else in the build tree. */
+static bool find_preload(char path[PATH_MAX])
+{
+    static const char *const places[] = {LIB_FROM_BIN "/xrayd/" PRELOAD, "../lib/xrayd/" PRELOAD};
+    return path_beside_xrayctl(path, places[0]) || path_beside_xrayctl(path, places[1]);
+}
+
+/* Returns 0 or an errno. */
+static int find_command(const char *command, char path[PATH_MAX])
+{
+    if (strchr(command, '/')) {
+        snprintf(path, PATH_MAX, "%s", command);
+        return access(path, X_OK) == 0 ? 0 : errno;
+    }
+    const char *dirs = getenv("PATH");
+    for (dirs = dirs ? dirs : "/bin:/usr/bin"; *command; dirs++) {
+        int length = (int)strcspn(dirs, ":");
+        snprintf(path, PATH_MAX, "%.*s/%s", length ? length : 1, length ? dirs : ".", command);
+        struct stat file;
+        if (access(path, X_OK) == 0 && stat(path, &file) == 0 && S_ISREG(file.st_mode))
+            return 0;
+        dirs += length;
+        if (!*dirs)
+            break;
+    }
+    return ENOENT;
+}
+
+static const char *judge(const struct elf_view *elf, const struct stat *file, bool *certain)
+{
+    char preload[PATH_MAX];
+    if (!elf_view_section(elf, ELF_SECTION_XRAY_MAP, NULL))
+        return "is not instrumented, and " STARTED_NONE;
+
+    *certain = true;
+    if (((file->st_mode & S_ISUID) && file->st_uid != getuid()) ||
+        ((file->st_mode & S_ISGID) && file->st_gid != getgid()))
+        return "is set-uid or set-gid, so it ignores a private daemon. Trace it through the "
+               "system's daemon, or run it as its owner";
+    if (elf_view_section(elf, ELF_SECTION_PRODUCER, NULL)) {
+        *certain = false;
+        return "has not connected to the daemon";
+    }
+    if (elf_view_is_static(elf))
+        return "is statically linked, so nothing can be preloaded into it. To trace it, " LINK_IT;
+    if (!find_preload(preload))
+        return "needs " PRELOAD ", which is missing from xrayd's installation. Reinstall xrayd, "
+               "or " LINK_IT;
+
+    bool has_runtime = elf_view_symbol(elf, ".symtab", ELF_SYMBOL_XRAY_RUNTIME, NULL);
+    *certain = !has_runtime && !elf_view_debug_link(elf);
+    if (has_runtime)
+        return "has not connected to the daemon with the preloaded library. To trace it, " LINK_IT;
+    return elf_view_section(elf, ".symtab", NULL)
+               ? "lacks the symbols of the XRay runtime. Link it with clang -fxray-instrument, "
+                 "and do not strip it; or " LINK_IT
+               : "is stripped, so the preloaded library cannot find its XRay runtime. Use the "
+                 "unstripped binary, or " LINK_IT;
+}
+
+static const char *judge_file(const char *path, bool *certain)
+{
+    const char *verdict = STARTED_NONE;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return verdict;
+    struct stat file;
+    void *bytes = fstat(fd, &file) == 0
+                      ? mmap(NULL, (size_t)file.st_size, PROT_READ, MAP_PRIVATE, fd, 0)
+                      : MAP_FAILED;
+    close(fd);
+    if (bytes == MAP_FAILED)
+        return verdict;
+
+    struct elf_view elf;
+    if (elf_view_init(&elf, bytes, (size_t)file.st_size))
+        verdict = judge(&elf, &file, certain);
+    munmap(bytes, (size_t)file.st_size);
+    return verdict;
+}
+
+static int refuse(const char *command, int error)
+{
+    bool here = error == ENOENT && !strchr(command, '/') && access(command, X_OK) == 0;
+    message("cannot run %s: %s%s", command, strerror(error),
+            here ? ". Put ./ before a program in this directory" : "");
+    return error == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+}
+
+int launch_inspect(const char *command, struct launch_advice *advice)
+{
+    char path[PATH_MAX];
+    int error = find_command(command, path);
+    if (error != 0)
+        return refuse(command, error);
+    advice->certain = false;
+    const char *verdict = judge_file(path, &advice->certain);
+    snprintf(advice->text, sizeof advice->text, "%.512s %s", command, verdict);
+    return STATUS_OK;
+}
+
+static void extend_variable(const char *name, const char *item)
+{
+    const char *old = getenv(name);
+    char *joined = NULL;
+    if (old && *old && asprintf(&joined, "%s:%s", old, item) < 0)
+        message_out_of_memory();
+    setenv(name, joined ? joined : item, 1);
+    free(joined);
+}
+
+static void add_preload(const char *dir)
+{
+    char path[PATH_MAX];
+    if (!find_preload(path))
+        return;
+    /* LD_PRELOAD has no way to quote its separators. */
+    char link[PATH_MAX];
+    snprintf(link, sizeof link, "%s/" PRELOAD, dir);
+    bool linked = strpbrk(path, " :") && symlink(path, link) == 0;
+    extend_variable("LD_PRELOAD", linked ? link : path);
+    /* A program with ASan's shared runtime would otherwise refuse to start. */
+    extend_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
+}
+
+int launch_become_command(const struct options *options, const char *dir)
+{
+    setenv(SOCKET_DIR_VARIABLE, dir, 1);
+    setenv(SOCKET_WAIT_VARIABLE, "1", 1);
+    add_preload(dir);
+    execvp(options->launch[0], options->launch);
+    return refuse(options->launch[0], errno);
+}

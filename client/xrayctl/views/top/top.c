@@ -1,0 +1,156 @@
+#include "xrayctl/views/top/top.h"
+
+#include "subscriber/clock.h"
+#include "xrayctl/base/message.h"
+#include "xrayctl/base/progress.h"
+
+#include <stdlib.h>
+
+/* A resize that comes just before the wait does not interrupt it. */
+enum { WAIT_MAX_MS = 500 };
+enum { PROGRESS_REFRESH_MS = 100 };
+
+static void top_fill_sheet(struct top *top)
+{
+    if (top->page == PAGE_FUNCTION)
+        sheet_of_function(&top->sheet, top->opened, &top->rows, model_ledger(&top->model), COLS);
+    else if (top->page == PAGE_PROCESSES)
+        sheet_of_processes(&top->sheet, &top->model);
+    else if (top->page == PAGE_KEYS)
+        sheet_of_keys(&top->sheet);
+}
+
+void top_open(struct top *top, enum page page)
+{
+    top->page = page;
+    top->sheet_cursor = (struct cursor){0};
+    top_fill_sheet(top);
+    for (size_t i = top->sheet.count; i-- > 0;)
+        if (top->sheet.lines[i].function)
+            top->sheet_cursor.line = i;
+}
+
+void top_arrange(struct top *top)
+{
+    rows_arrange(&top->rows, top->search);
+    top->row_cursor = (struct cursor){0};
+}
+
+/* A file is read at our own speed, which says nothing about the program's. */
+static struct rows_source top_rows_source(struct top *top)
+{
+    struct model *model = &top->model;
+    uint64_t span_ns = top->is_drained ? model->overall_ns : model->latest_ns;
+    return (struct rows_source){
+        .ledger = model_ledger(model),
+        .latest_only = top->latest_only && !top->is_drained && !top->options->file,
+        .rates_are_overall = top->is_drained,
+        .rate_span_ns = top->options->file ? 0 : span_ns,
+    };
+}
+
+/* Once the user has moved the cursor, it stays with its function while rows change places. */
+void top_refresh(struct top *top)
+{
+    struct top_rows *rows = &top->rows;
+    size_t line = top->row_cursor.line;
+    const char *followed = line > 0 && line < rows->matching ? rows->items[line].function : NULL;
+    struct rows_source source = top_rows_source(top);
+    rows_fill(rows, &source);
+    rows_arrange(rows, top->search);
+    top->rows_span_ns = source.latest_only ? top->model.latest_ns : top->model.overall_ns;
+    const struct top_row *row = followed ? rows_find(rows, followed) : NULL;
+    if (row)
+        top->row_cursor.line = (size_t)(row - rows->items);
+    top_fill_sheet(top);
+}
+
+bool top_apply_filter(struct top *top)
+{
+    char *filter = top->draft[0] != '\0' ? allocated(strdup(top->draft)) : NULL;
+    struct request request = top->request;
+    request.filter = filter;
+    if (!source_resubscribe(top->source, &request, &top->refusal)) {
+        free(filter);
+        return false;
+    }
+    free(top->filter);
+    top->filter = filter;
+    top->request = request;
+    model_release(&top->model);
+    top->is_drained = top->is_paused = false;
+    top_refresh(top);
+    return true;
+}
+
+/* Returns whether the screen needs drawing. */
+static bool top_take_keys(struct top *top)
+{
+    bool has_taken = false;
+    for (int key; !top->is_quitting && (key = getch()) != ERR; has_taken = true)
+        top_press(top, key);
+    return has_taken;
+}
+
+static bool top_progress_is_due(struct top *top)
+{
+    if (!top->options->file || top->is_drained || clock_now_ms() < top->progress_due_ms)
+        return false;
+    top->progress_due_ms = clock_now_ms() + PROGRESS_REFRESH_MS;
+    return true;
+}
+
+static void top_loop(struct top *top)
+{
+    top_draw(top);
+    while (!top->is_quitting &&
+           terminal_wait(&top->terminal, source_fd(top->source), WAIT_MAX_MS)) {
+        enum source_state state = source_step(top->source);
+        if (state == SOURCE_STOPPED)
+            return;
+        bool has_news = top->model.has_news || top->is_drained != (state == SOURCE_DRAINED);
+        top->model.has_news = false;
+        top->is_drained = state == SOURCE_DRAINED;
+        if (has_news && !top->is_paused)
+            top_refresh(top);
+        if (top_take_keys(top) || has_news || top_progress_is_due(top))
+            top_draw(top);
+    }
+}
+
+static int top_show(const struct options *options, enum column sort)
+{
+    struct top top = {.options = options, .request = options->request, .rows.sort = sort};
+    top.model.all.has_no_intervals = options->file != NULL;
+    top.request.view = "stats";
+    top.request.paths = top.request.slowest = true;
+    if (!terminal_open(&top.terminal))
+        return STATUS_FAILURE;
+
+    int status = STATUS_OK;
+    struct handlers handlers = model_view(&top.model);
+    top.source = source_open(options, &top.request, &handlers, &status);
+    if (top.source)
+        top_loop(&top);
+    terminal_restore(&top.terminal);
+    if (top.source)
+        status = source_close(top.source);
+    terminal_close(&top.terminal);
+    if (status != STATUS_OK && top.model.notice[0] != '\0')
+        message("%s", top.model.notice);
+
+    model_release(&top.model);
+    rows_release(&top.rows);
+    sheet_release(&top.sheet);
+    free(top.filter);
+    return status;
+}
+
+int top_run(const struct options *options, enum column sort)
+{
+    struct options with_board = *options;
+    with_board.progress_board = progress_board_new();
+    int status = top_show(&with_board, sort);
+    progress_board_free(with_board.progress_board);
+    return status;
+}
