@@ -8,7 +8,7 @@ function(add_xrayctl_part folder)
   add_part(xrayctl/${folder} ${folder} USES ${ARGN})
 endfunction()
 
-add_part(xrayctl/base base USES subscriber)
+add_part(xrayctl/base base USES subscriber proto/filter)
 add_xrayctl_part(model base)
 add_xrayctl_part(source/common model)
 add_part(xrayctl/source/file source/file USES xrayctl/base proto/ingest)

@@ -1,3 +1,4 @@
+#include "proto/filter/name_match.h"
 #include "proto/filter/program.h"
 
 static inline bool passes(const struct term *term, const struct filter_subject *subject)
@@ -84,21 +85,33 @@ enum verdict filter_evaluate(struct filter *filter, const struct filter_subject 
     return at == NEXT_REJECT ? VERDICT_NO : VERDICT_YES;
 }
 
+struct trial {
+    const struct pattern *pattern;
+    struct matcher *matcher;
+};
+
+static bool try_spelling(const void *context, struct text spelling)
+{
+    const struct trial *trial = context;
+    return pattern_matches(trial->pattern, spelling, trial->matcher);
+}
+
 uint64_t filter_match_name(struct filter *filter, enum filter_field field, const char *name)
 {
     uint64_t bits = 0;
     if (!(filter->fields & field))
         return 0;
     struct text whole = {name, strlen(name)};
-    struct text stem = field == FILTER_PROCESS ? whole : name_stem(whole);
     matcher_allow(&filter->matcher, whole.size);
     for (size_t i = 0; i < filter->term_count; i++) {
         const struct term *term = &filter->terms[i];
         if (term->field != field)
             continue;
         const struct pattern *pattern = &term->operand->pattern;
-        if (pattern_matches(pattern, whole, &filter->matcher) ||
-            (stem.size < whole.size && pattern_matches(pattern, stem, &filter->matcher)))
+        struct trial trial = {pattern, &filter->matcher};
+        struct name_pattern rule = {pattern->source, pattern->kind == PATTERN_REGEX, try_spelling,
+                                    &trial};
+        if (field == FILTER_PROCESS ? try_spelling(&trial, whole) : name_matches(&rule, name))
             bits |= term->bits;
     }
     return bits;

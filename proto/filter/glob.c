@@ -3,9 +3,8 @@
 #include <string.h>
 
 #include "proto/base/utf8.h"
-#include "proto/filter/filter.h"
 
-enum { NOT_A_CHARACTER = 0x110000, WORK_PER_STEP = 4, WORK_PER_NAME = 16 };
+enum { NOT_A_CHARACTER = 0x110000, WORK_PER_STEP = 4 };
 
 static void skip(struct text *text, size_t size)
 {
@@ -143,48 +142,4 @@ bool glob_match(struct text glob, struct text text, int64_t *work)
             return false;
     }
     return true;
-}
-
-static size_t size_without_hash(struct text name)
-{
-    static const size_t hash_size = sizeof "::h0123456789abcdef" - 1;
-    if (name.size <= hash_size || memcmp(name.data + name.size - hash_size, "::h", 3) != 0)
-        return name.size;
-    for (size_t i = name.size - hash_size + 3; i < name.size; i++) {
-        if (!strchr("0123456789abcdef", name.data[i]))
-            return name.size;
-    }
-    return name.size - hash_size;
-}
-
-struct text name_stem(struct text name)
-{
-    size_t end = name.size;
-    while (end > 0 && name.data[end - 1] != ')' && name.data[end - 1] != ':')
-        end--;
-    if (end == 0 || name.data[end - 1] == ':' || name.data[0] == '@')
-        return (struct text){name.data, size_without_hash(name)};
-    for (size_t depth = 0; end-- > 1;) {
-        depth += name.data[end] == ')';
-        if (name.data[end] == '(' && --depth == 0)
-            return (struct text){name.data, end};
-    }
-    return name;
-}
-
-bool glob_matches_within(const char *pattern, const char *text, int64_t *work)
-{
-    struct text glob = {pattern, strlen(pattern)};
-    struct text name = {text, strlen(text)};
-    *work -= WORK_PER_NAME + (int64_t)(glob.size + name.size / 4);
-    if (glob_match(glob, name, work))
-        return true;
-    struct text stem = name_stem(name);
-    return stem.size < name.size && glob_match(glob, stem, work);
-}
-
-bool glob_matches(const char *pattern, const char *text)
-{
-    int64_t work = INT64_MAX;
-    return glob_matches_within(pattern, text, &work);
 }

@@ -17,6 +17,3 @@ struct text {
  * zero the search stops, and the answer means nothing.
  */
 bool glob_match(struct text glob, struct text text, int64_t *work);
-
-/* A C++ name without its parameters, or a Rust name without its hash. Otherwise all of `name`. */
-struct text name_stem(struct text name);
