@@ -1,5 +1,6 @@
 pkg_check_modules(SHELL REQUIRED IMPORTED_TARGET GLOBAL libuv libsystemd inih)
 
+add_subdirectory(planner)
 add_subdirectory(symbols)
 
 add_part(engine engine USES proto/ingest proto/frames proto/filter daemon/symbols)

@@ -4,7 +4,7 @@ pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.36)
 
 add_part(proto/base base)
 add_part(proto/trace trace USES proto/base)
-add_part(proto/ingest ingest USES proto/base)
+add_part(proto/ingest ingest USES proto/trace)
 add_part(proto/frames frames USES proto/trace)
 add_part(proto/filter filter USES proto/trace)
 

@@ -115,7 +115,7 @@ void listing_add_process(struct listing *listing, const struct process *process)
 static void lines_find(struct job *job)
 {
     struct lines_task *task = CONTAINER_OF(job, struct lines_task, task.job);
-    task->lines = symbols_find_lines(task->symbols);
+    task->lines = symbols_find_lines(task->symbols, (char[SYMBOLS_MESSAGE_BYTES]){0});
 }
 
 static void lines_found(struct task *finished)

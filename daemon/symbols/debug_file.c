@@ -5,12 +5,14 @@
 #include <elfutils/libdwelf.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <lzma.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <zlib.h>
 
-enum { BUILD_ID_MAX_BYTES = 64 };
+enum { BUILD_ID_MAX_BYTES = 64, UNPACKED_MAX_BYTES = 128 << 20 };
 
 struct search {
     const uint8_t *build_id;
@@ -25,6 +27,7 @@ struct search {
 void debug_file_close(struct debug_file *file)
 {
     elf_end(file->elf);
+    free(file->image);
     if (file->fd >= 0)
         close(file->fd);
 }
@@ -56,7 +59,8 @@ static void search_try(struct search *search, int fd)
     struct stat status;
     if (!search->found.elf && fd >= 0 && fstat(fd, &status) == 0 && S_ISREG(status.st_mode))
         candidate.elf = elf_file_open(fd);
-    if (candidate.elf && search->is_useful(candidate.elf) && search_matches(search, &candidate))
+    if (candidate.elf && (!search->is_useful || search->is_useful(candidate.elf)) &&
+        search_matches(search, &candidate))
         search->found = candidate;
     else
         debug_file_close(&candidate);
@@ -120,4 +124,41 @@ struct debug_file debug_file_find(Elf *binary, const struct symbols_request *req
     for (size_t i = 0; i < request->debug_root_count && !search.found.elf; i++)
         search_try_root(&search, request->debug_roots[i]);
     return search.found;
+}
+
+struct debug_file debug_file_find_shared(Elf *debug, const struct symbols_request *request)
+{
+    struct search search = {.found.fd = -1};
+    const Elf_Data *link = elf_file_contents(debug, ".gnu_debugaltlink");
+    const char *path = link ? link->d_buf : "";
+    size_t path_bytes = link ? strnlen(path, link->d_size) + 1 : 0;
+    if (!link || path_bytes >= link->d_size || link->d_size - path_bytes > BUILD_ID_MAX_BYTES)
+        return search.found;
+    search.build_id = (const uint8_t *)path + path_bytes;
+    search.build_id_bytes = link->d_size - path_bytes;
+    /* Packages keep it in the folder .dwz of the root. */
+    const char *below = strstr(path, "/.dwz/");
+    for (size_t i = 0; i < request->debug_root_count; i++) {
+        search_try_root(&search, request->debug_roots[i]);
+        if (below && !strstr(below, "/.."))
+            search_try_path(&search, request->debug_roots[i], "", below + 1);
+    }
+    return search.found;
+}
+
+struct debug_file debug_file_unpack(Elf *binary, struct listing *listing)
+{
+    const Elf_Data *packed = elf_file_contents(binary, ".gnu_debugdata");
+    /* Only the pages that are written take memory. */
+    struct debug_file file = {.fd = -1, .image = packed ? malloc(UNPACKED_MAX_BYTES) : NULL};
+    uint64_t memory_max_bytes = UNPACKED_MAX_BYTES;
+    size_t read = 0, size = 0;
+    if (file.image &&
+        lzma_stream_buffer_decode(&memory_max_bytes, 0, NULL, packed->d_buf, &read, packed->d_size,
+                                  file.image, &size, UNPACKED_MAX_BYTES) == LZMA_OK)
+        file.elf = elf_memory(file.image, size);
+    if (packed && elf_kind(file.elf) != ELF_K_ELF)
+        listing_warn(listing, "its .gnu_debugdata is damaged or too large, so addresses stand in "
+                              "for the names that it holds");
+    return file;
 }

@@ -2,6 +2,9 @@
 
 #include "daemon/symbols/instr_map.h"
 
+#include <elfutils/libdwelf.h>
+#include <zlib.h>
+
 #define MAP_SECTION "xray_instr_map"
 
 Elf *elf_file_open(int fd)
@@ -28,6 +31,13 @@ Elf_Scn *elf_file_section(Elf *elf, GElf_Word type, const char *name)
             return section;
     }
     return NULL;
+}
+
+const Elf_Data *elf_file_contents(Elf *elf, const char *name)
+{
+    Elf_Scn *section = elf_file_section(elf, SHT_PROGBITS, name);
+    const Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
+    return data && data->d_buf && data->d_size > 0 ? data : NULL;
 }
 
 static void map_relocate_from(struct instr_map *map, Elf_Data *relocations, Elf_Data *symbols)
@@ -94,6 +104,10 @@ bool elf_file_list(Elf *elf, struct listing *listing)
         .word_bytes = gelf_fsize(elf, ELF_T_ADDR, 1, EV_CURRENT),
         .big_endian = file.e_ident[EI_DATA] == ELFDATA2MSB,
     };
+    const void *id;
+    ssize_t id_bytes = dwelf_elf_gnu_build_id(elf, &id);
+    uLong checksum = id_bytes > 0 ? crc32_z(0, id, (size_t)id_bytes) : 0;
+    listing->checksum = (uint32_t)crc32_z(checksum, map.bytes, map.size);
     map_relocate(&map, elf);
     return instr_map_list(&map, listing);
 }

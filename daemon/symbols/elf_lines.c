@@ -1,10 +1,8 @@
 #include "daemon/symbols/elf_lines.h"
 
 #include "daemon/symbols/address_index.h"
-#include "daemon/symbols/elf_file.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,12 +18,6 @@ struct survey {
     struct place *places;
     const char *folder; /* Of the unit that is being read. */
 };
-
-bool elf_lines_present(Elf *elf)
-{
-    return elf_file_section(elf, SHT_PROGBITS, ".debug_line") ||
-           elf_file_section(elf, SHT_PROGBITS, ".zdebug_line");
-}
 
 /* The first to describe an address wins: the linker keeps the first copy of an inline function. */
 static void survey_note(struct survey *survey, Dwarf_Addr address, const char *file, int line)
@@ -136,41 +128,18 @@ static void survey_apply(const struct survey *survey, struct listing *listing)
     }
 }
 
-/* libdw 0.188 reads past the end of one that is not. It has inflated them by now. */
-static bool strings_are_terminated(Elf *elf)
-{
-    size_t names;
-    if (elf_getshdrstrndx(elf, &names) != 0)
-        return false;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
-        GElf_Shdr header;
-        const char *name =
-            gelf_getshdr(section, &header) ? elf_strptr(elf, names, header.sh_name) : NULL;
-        if (!name || strstr(name, "_offsets") ||
-            !(strstr(name, "debug_str") || strstr(name, "debug_line_str")))
-            continue;
-        const Elf_Data *data = elf_rawdata(section, NULL);
-        if (data && data->d_buf && data->d_size > 0 &&
-            ((const char *)data->d_buf)[data->d_size - 1] != '\0')
-            return false;
-    }
-    return true;
-}
-
-void elf_lines_fill(Elf *elf, struct listing *listing)
+void elf_lines_fill(Dwarf *dwarf, struct listing *listing)
 {
     struct survey survey = {0};
     if (!address_index_init(&survey.index, listing))
         return;
     survey.places = calloc(listing_count(listing), sizeof *survey.places);
-    Dwarf *dwarf = dwarf_begin_elf(elf, DWARF_C_READ, NULL);
-    if (survey.places && dwarf && strings_are_terminated(elf)) {
+    if (survey.places) {
         survey_units(&survey, dwarf);
         survey_apply(&survey, listing);
     } else {
-        listing_fail(listing, "its debug information cannot be read");
+        listing_fail(listing, "out of memory");
     }
-    dwarf_end(dwarf);
     free(survey.places);
     address_index_release(&survey.index);
 }

@@ -3,8 +3,7 @@
 
 #include "daemon/symbols/listing.h"
 
-#include <gelf.h>
+#include <elfutils/libdw.h>
 
-bool elf_lines_present(Elf *elf);
-/* Turns each row's address into a line and a file. libdw may try to open paths that `elf` names. */
-void elf_lines_fill(Elf *elf, struct listing *listing);
+/* Turns each row's address into a line and a file. */
+void elf_lines_fill(Dwarf *dwarf, struct listing *listing);

@@ -1,9 +1,10 @@
 /* Names a listing's functions from ELF symbol tables. */
 #pragma once
 
-#include "daemon/symbols/listing.h"
+#include "daemon/symbols/demangle.h"
 
 #include <gelf.h>
 
 /* `debug` is the binary's separate debug file, or NULL. Every function ends up with a name. */
-void elf_names_fill(Elf *binary, Elf *debug, struct listing *listing);
+void elf_names_fill(Elf *binary, Elf *debug, const struct demangler *demangler,
+                    struct listing *listing);

@@ -117,6 +117,8 @@ static bool instr_map_number(const struct instr_map *map, struct listing *listin
         row->number = function;
         row->flags |= sled_flags(tail[ENTRY_KIND]);
         sleds[i] = (struct sled){entry_address(map, entry, 0), listing_count(listing)};
+        if (tail[ENTRY_KIND] == SLED_ENTER || tail[ENTRY_KIND] == SLED_ENTER_ARGUMENT)
+            row->entry_offset = (uint32_t)(sleds[i].address - function);
     }
     return true;
 }

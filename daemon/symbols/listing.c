@@ -3,13 +3,16 @@
 #include "proto/base/utf8.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 void listing_release(struct listing *listing)
 {
     buffer_release(&listing->rows);
     buffer_release(&listing->texts);
+    buffer_release(&listing->plans);
 }
 
 static bool listing_has_room(struct listing *listing, size_t count, size_t text_bytes)
@@ -80,6 +83,61 @@ uint32_t listing_name_by_address(struct listing *listing)
         named++;
     }
     return named;
+}
+
+struct namesake {
+    uint32_t text;
+    struct row *row;
+    const char *file;
+};
+
+static int namesake_compare(const void *left, const void *right, void *texts)
+{
+    const struct namesake *a = left, *b = right;
+    int order = strcmp((char *)texts + a->text, (char *)texts + b->text);
+    return order ? order : strcmp(a->file, b->file);
+}
+
+/* `neighbours` are the two beside it, in the order of names and files. Either may be itself. */
+static void namesake_mark(struct listing *listing, const struct namesake *self,
+                          const struct namesake *const neighbours[2])
+{
+    bool shares_name = false, shares_file = false;
+    for (int i = 0; i < 2; i++) {
+        const struct namesake *other = neighbours[i];
+        const char *texts = (const char *)listing->texts.data;
+        if (other->row->number == self->row->number ||
+            strcmp(texts + other->text, texts + self->text) != 0)
+            continue;
+        shares_name = true;
+        shares_file |= strcmp(other->file, self->file) == 0;
+    }
+    char origin[NAME_MAX + sizeof " @(ffffffffffffffff)"];
+    int size = shares_name ? snprintf(origin, NAME_MAX, "%.200s", self->file) : 0;
+    if (shares_file)
+        size += snprintf(origin + size, sizeof origin - (size_t)size, "%s@(%" PRIx64 ")",
+                         size > 0 ? " " : "", self->row->number);
+    self->row->origin = listing_add_text(listing, origin, (size_t)size);
+}
+
+void listing_tell_apart(struct listing *listing, const char *const *files)
+{
+    struct namesake *all = calloc(listing_count(listing) + 1, sizeof *all);
+    size_t count = 0;
+    if (!all) {
+        listing_fail(listing, "out of memory");
+        return;
+    }
+    for (uint32_t i = 0; i < listing_count(listing); i++) {
+        struct row *row = &listing_rows(listing)[i];
+        if (row->text)
+            all[count++] = (struct namesake){row->text, row, files && files[i] ? files[i] : ""};
+    }
+    qsort_r(all, count, sizeof *all, namesake_compare, listing->texts.data);
+    for (size_t i = 0; i < count; i++)
+        namesake_mark(listing, &all[i],
+                      (const struct namesake *[]){&all[i - (i > 0)], &all[i + (i + 1 < count)]});
+    free(all);
 }
 
 /* Messages quote the file, so they get the same care as names. */

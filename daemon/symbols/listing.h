@@ -1,6 +1,7 @@
 /*
- * What reading a file gives: one row for each function id, with a number and a text. It holds no
- * pointers into itself, so it can pass from one process to another. A zeroed struct is empty.
+ * What reading a file gives: one row for each function id or plan, with a number and a text. It
+ * holds no pointers into itself, so it can pass from one process to another. A zeroed struct is
+ * empty.
  */
 #pragma once
 
@@ -12,20 +13,25 @@ enum {
     LISTING_TEXT_MAX_BYTES = 16384,
 };
 
-enum row_flag { ROW_CALLS = 1, ROW_EVENTS = 2, ROW_ARGUMENT = 4, ROW_FOLDED = 8 };
+enum row_flag { ROW_CALLS = 1, ROW_EVENTS = 2, ROW_ARGUMENT = 4, ROW_FOLDED = 8, ROW_UNTYPED = 16 };
 
 struct row {
-    uint64_t number; /* An address, or a line. */
-    uint32_t text;   /* The offset of a name, or of a file's path. 0 is none. */
+    uint64_t number; /* An address, a line, or the offset of a plan. */
+    uint32_t text;   /* The offset of a name, a file's path or a plan's problem. 0 is none. */
+    uint32_t origin; /* The offset of what tells equal names apart. */
     uint32_t flags;
+    uint32_t entry_offset; /* From a function's address to its entry sled. */
 };
 
 struct listing {
     struct buffer rows;
     struct buffer texts;
+    struct buffer plans;
+    uint32_t checksum;       /* Of the build id and the map, so it differs between builds. */
     size_t memory_max_bytes; /* For the table that it will become. */
     bool failed;
     bool wants_debug_file;               /* A debug file that turns up later would add names. */
+    bool has_mangled_names;              /* LLVM's demangler might read them. */
     char message[SYMBOLS_MESSAGE_BYTES]; /* The error if it failed, else a warning or nothing. */
 };
 
@@ -47,6 +53,11 @@ struct row *listing_row(struct listing *listing, uint32_t id);
 uint32_t listing_add_text(struct listing *listing, const char *text, size_t size);
 /* Names each function that has no name yet after its address. Returns how many they were. */
 uint32_t listing_name_by_address(struct listing *listing);
+/*
+ * Gives an origin to each function whose name another has too: its file, if that is enough, and
+ * else its address. `files` has an element for each row, which may be NULL; or is NULL.
+ */
+void listing_tell_apart(struct listing *listing, const char *const *files);
 
 /* The first error stays, as does the first warning. listing_fail() returns false. */
 bool listing_fail(struct listing *listing, const char *format, ...)

@@ -1,9 +1,11 @@
 #include "daemon/symbols/reading.h"
 
 #include "daemon/symbols/debug_file.h"
+#include "daemon/symbols/debug_info.h"
 #include "daemon/symbols/elf_file.h"
 #include "daemon/symbols/elf_lines.h"
 #include "daemon/symbols/elf_names.h"
+#include "daemon/symbols/elf_plans.h"
 #include "daemon/symbols/instr_map.h"
 #include "daemon/symbols/yaml_map.h"
 
@@ -19,22 +21,45 @@ static bool elf_has_symbols(Elf *elf)
     return elf_file_section(elf, SHT_SYMTAB, NULL) != NULL;
 }
 
-static void read_elf(enum reading_task task, const struct symbols_request *request,
-                     bool (*lock_down)(void), Elf *binary, struct listing *listing)
+static bool confine(bool (*lock_down)(void), struct listing *listing)
 {
-    if (!elf_file_list(binary, listing) || listing_count(listing) == 0)
-        return;
-    bool (*is_useful)(Elf *) = task == READING_NAMES ? elf_has_symbols : elf_lines_present;
-    struct debug_file debug = {.fd = -1};
-    if (!is_useful(binary))
-        debug = debug_file_find(binary, request, is_useful);
+    return !lock_down || lock_down() ||
+           listing_fail(listing, "the reader cannot be confined: %s", strerror(errno));
+}
 
-    if (lock_down && !lock_down())
-        listing_fail(listing, "the reader cannot be confined: %s", strerror(errno));
-    else if (task == READING_NAMES)
-        elf_names_fill(binary, debug.elf, listing);
-    else
-        elf_lines_fill(debug.elf ? debug.elf : binary, listing);
+static void read_names(const struct demangler *demangler, const struct symbols_request *request,
+                       bool (*lock_down)(void), Elf *binary, struct listing *listing)
+{
+    struct debug_file debug = {.fd = -1};
+    bool is_stripped = !elf_has_symbols(binary);
+    if (is_stripped)
+        debug = debug_file_find(binary, request, elf_has_symbols);
+    if (confine(lock_down, listing)) {
+        if (is_stripped && !debug.elf)
+            debug = debug_file_unpack(binary, listing);
+        elf_names_fill(binary, debug.elf, demangler, listing);
+    }
+    debug_file_close(&debug);
+}
+
+static void read_dwarf(struct reading_task task, const struct symbols_request *request,
+                       bool (*lock_down)(void), Elf *binary, struct listing *listing)
+{
+    struct debug_file debug = {.fd = -1};
+    if (!debug_info_present(binary))
+        debug = debug_file_find(binary, request, debug_info_present);
+    Elf *described = debug.elf ? debug.elf : binary;
+    struct debug_file shared = debug_file_find_shared(described, request);
+    if (confine(lock_down, listing)) {
+        struct debug_info info = debug_info_open(described, shared.elf, listing);
+        if (task.kind == READING_PLANS)
+            elf_plans_fill(&(struct plan_sources){binary, debug.elf, info.dwarf}, task.wishes,
+                           task.wish_count, listing);
+        else if (info.dwarf)
+            elf_lines_fill(info.dwarf, listing);
+        debug_info_close(&info);
+    }
+    debug_file_close(&shared);
     debug_file_close(&debug);
 }
 
@@ -62,7 +87,7 @@ static void read_section(int fd, size_t size, struct listing *listing)
     free(map.bytes);
 }
 
-static void read_map(int fd, struct listing *listing)
+static void read_map(int fd, const struct demangler *demangler, struct listing *listing)
 {
     uint8_t head[ENTRY_WORDS * SECTION_WORD_BYTES];
     struct stat status;
@@ -76,19 +101,29 @@ static void read_map(int fd, struct listing *listing)
     else if (instr_map_plausible(&first))
         read_section(fd, (size_t)status.st_size, listing);
     else
-        yaml_map_read(fd, (uint64_t)status.st_size, listing);
+        yaml_map_read(fd, (uint64_t)status.st_size, demangler, listing);
 }
 
-void reading_run(enum reading_task task, const struct symbols_request *request,
+void reading_run(struct reading_task task, const struct symbols_request *request,
                  bool (*lock_down)(void), struct listing *listing)
 {
     listing->memory_max_bytes = request->memory_max_bytes;
+    bool wants_names = task.kind < READING_LINES;
+    struct demangler demangler = {0};
+    if (task.kind == READING_NAMES_WITH_LLVM)
+        demangler_load_llvm(&demangler);
     Elf *binary = elf_file_open(request->fds[0]);
-    if (binary)
-        read_elf(task, request, lock_down, binary, listing);
-    else if (task == READING_NAMES)
-        read_map(request->fds[0], listing);
-    else
-        listing_fail(listing, "only an ELF file has source lines");
+    bool has_functions = binary && elf_file_list(binary, listing) && listing_count(listing) > 0;
+    if (has_functions && wants_names)
+        read_names(&demangler, request, lock_down, binary, listing);
+    else if (has_functions)
+        read_dwarf(task, request, lock_down, binary, listing);
+    else if (!binary && wants_names)
+        read_map(request->fds[0], &demangler, listing);
+    else if (!binary && task.kind == READING_PLANS)
+        listing_fail(listing, "its functions come from a map, and only an ELF file has types");
+    if (listing->has_mangled_names && task.kind == READING_NAMES_WITH_LLVM && !demangler.cxx)
+        listing_warn(listing, "some of its names stay mangled: install libllvm19 or a later one, "
+                              "whose demangler reads C++20");
     elf_end(binary);
 }

@@ -131,8 +131,9 @@ static bool listing_is_sound(const struct listing *listing)
 {
     const struct buffer *texts = &listing->texts;
     for (uint32_t i = 0; i < listing_count(listing); i++) {
-        uint32_t text = listing_rows(listing)[i].text;
-        if (text != 0 && text >= texts->size)
+        const struct row *row = &listing_rows(listing)[i];
+        uint32_t last = row->text > row->origin ? row->text : row->origin;
+        if (last != 0 && last >= texts->size)
             return false;
     }
     return texts->size == 0 ||
@@ -144,15 +145,18 @@ static bool child_collect(struct child *child, size_t memory_max_bytes, struct l
 {
     struct sandbox_reply reply;
     if (!child_receive(child, &reply, sizeof reply) || reply.count > LISTING_ROWS_MAX ||
-        reply.text_bytes > UINT32_MAX ||
+        reply.text_bytes > UINT32_MAX || reply.plan_bytes > CAPTURE_MESSAGE_MAX_BYTES ||
         reply.count * sizeof(struct symbol) + reply.text_bytes > memory_max_bytes)
         return false;
     listing->failed = reply.failed != 0;
+    listing->checksum = reply.checksum;
+    listing->has_mangled_names = reply.has_mangled_names != 0;
     listing->wants_debug_file = reply.wants_debug_file != 0;
     utf8_copy(listing->message, sizeof listing->message, reply.message,
               strnlen(reply.message, sizeof reply.message));
     return child_receive_buffer(child, &listing->rows, reply.count * sizeof(struct row), listing) &&
            child_receive_buffer(child, &listing->texts, reply.text_bytes, listing) &&
+           child_receive_buffer(child, &listing->plans, reply.plan_bytes, listing) &&
            listing_is_sound(listing);
 }
 
@@ -171,14 +175,15 @@ static int child_stop(struct child *child)
     return WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 }
 
-static struct sandbox_order order_make(enum reading_task task,
+static struct sandbox_order order_make(struct reading_task task,
                                        const struct symbols_request *request, uint64_t input_bytes)
 {
     uint64_t cpu_s = CPU_MIN_S + input_bytes / INPUT_BYTES_PER_CPU_S;
     struct sandbox_order order = {
-        .task = task,
-        /* Lines may come from a debug file of any size, below a root. */
-        .cpu_s = cpu_s < CPU_MAX_S && task == READING_NAMES ? (uint32_t)cpu_s : CPU_MAX_S,
+        .kind = task.kind,
+        .wish_count = (uint32_t)task.wish_count,
+        /* DWARF may come from a debug file of any size, below a root. */
+        .cpu_s = cpu_s < CPU_MAX_S && task.kind < READING_LINES ? (uint32_t)cpu_s : CPU_MAX_S,
         .wall_s = WALL_S,
         .memory_max_bytes = request->memory_max_bytes,
     };
@@ -188,7 +193,7 @@ static struct sandbox_order order_make(enum reading_task task,
     return order;
 }
 
-void sandbox_read(enum reading_task task, const struct symbols_request *request,
+void sandbox_read(struct reading_task task, const struct symbols_request *request,
                   uint64_t input_bytes, struct listing *listing)
 {
     struct sandbox_order order = order_make(task, request, input_bytes);
@@ -198,6 +203,9 @@ void sandbox_read(enum reading_task task, const struct symbols_request *request,
         listing_fail(listing, "no process could be started to read it: %s", strerror(error));
         return;
     }
+    /* It takes them before it touches a file. If it has died, that shows in its reply. */
+    if (task.wish_count > 0)
+        (void)send(child.socket, task.wishes, task.wish_count * sizeof *task.wishes, MSG_NOSIGNAL);
     bool is_whole = child_collect(&child, request->memory_max_bytes, listing);
     int cause = child_stop(&child);
     if (is_whole)

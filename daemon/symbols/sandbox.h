@@ -16,5 +16,5 @@ enum { SANDBOX_FILES_MAX = 4 };
  * Like reading_run(), and blocks as long. `input_bytes`, the size of the files, sets the time that
  * they get. Unless the listing has failed, its texts are terminated and its offsets are in range.
  */
-void sandbox_read(enum reading_task task, const struct symbols_request *request,
+void sandbox_read(struct reading_task task, const struct symbols_request *request,
                   uint64_t input_bytes, struct listing *listing);

@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { NAMES_MEMORY_MIB = 512, LINES_MEMORY_MIB = 2048 };
+enum { NAMES_MEMORY_MIB = 512, LARGE_MEMORY_MIB = 2048 };
 
 char sandbox_child_name[] = "xrayd-symbols";
 
@@ -35,7 +35,7 @@ static rlim_t address_space_bytes(void)
 
 static bool child_confine(const struct sandbox_order *order)
 {
-    rlim_t memory_mib = order->task == READING_NAMES ? NAMES_MEMORY_MIB : LINES_MEMORY_MIB;
+    rlim_t memory_mib = order->kind == READING_NAMES ? NAMES_MEMORY_MIB : LARGE_MEMORY_MIB;
     /* The parent keeps the time too, but may be gone by then. */
     alarm(order->wall_s);
     (void)prctl(PR_SET_NAME, sandbox_child_name);
@@ -65,13 +65,17 @@ static bool child_reply(const struct listing *listing)
     struct sandbox_reply reply = {
         .count = listing->failed ? 0 : listing_count(listing),
         .text_bytes = listing->failed ? 0 : listing->texts.size,
+        .plan_bytes = listing->failed ? 0 : (uint32_t)listing->plans.size,
+        .checksum = listing->checksum,
+        .has_mangled_names = listing->has_mangled_names,
         .failed = listing->failed,
         .wants_debug_file = listing->wants_debug_file,
     };
     memcpy(reply.message, listing->message, sizeof reply.message);
     return child_send(&reply, sizeof reply) &&
            child_send(listing->rows.data, reply.count * sizeof(struct row)) &&
-           child_send(listing->texts.data, reply.text_bytes);
+           child_send(listing->texts.data, reply.text_bytes) &&
+           child_send(listing->plans.data, reply.plan_bytes);
 }
 
 static bool child_run(const char *const *roots, size_t root_count)
@@ -79,6 +83,12 @@ static bool child_run(const char *const *roots, size_t root_count)
     struct sandbox_order order;
     if (recv(STDIN_FILENO, &order, sizeof order, MSG_WAITALL) != sizeof order)
         return false;
+    size_t wish_bytes = order.wish_count * sizeof(struct capture_wish);
+    struct capture_wish *wishes = malloc(wish_bytes + 1);
+    if (!wishes || (wish_bytes > 0 &&
+                    recv(STDIN_FILENO, wishes, wish_bytes, MSG_WAITALL) != (ssize_t)wish_bytes))
+        _exit(1);
+    struct reading_task task = {order.kind, wishes, order.wish_count};
     struct symbols_request request = {
         .fds = order.fds,
         .fd_count = order.fd_count,
@@ -88,9 +98,10 @@ static bool child_run(const char *const *roots, size_t root_count)
     };
     struct listing listing = {0};
     if (child_confine(&order))
-        reading_run(order.task, &request, child_forbid_opening, &listing);
+        reading_run(task, &request, child_forbid_opening, &listing);
     else
         listing_fail(&listing, "the reader cannot be confined: %s", strerror(errno));
+    free(wishes);
     return child_reply(&listing);
 }
 

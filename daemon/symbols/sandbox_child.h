@@ -6,8 +6,10 @@
 /* The reader's arguments are this name, then the debug roots. Its standard input is the socket. */
 extern char sandbox_child_name[];
 
+/* The wishes follow. */
 struct sandbox_order {
-    uint32_t task;
+    uint32_t kind;
+    uint32_t wish_count;
     uint32_t cpu_s;
     uint32_t wall_s;
     uint32_t fd_count;
@@ -15,11 +17,14 @@ struct sandbox_order {
     uint64_t memory_max_bytes;
 };
 
-/* The rows and the texts follow. */
+/* The rows, the texts and the plans follow. */
 struct sandbox_reply {
     uint64_t count;
     uint64_t text_bytes;
+    uint32_t plan_bytes;
+    uint32_t checksum;
     uint32_t failed;
+    uint32_t has_mangled_names;
     uint32_t wants_debug_file;
     char message[SYMBOLS_MESSAGE_BYTES];
 };

@@ -6,14 +6,13 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "proto/ingest/capture.h"
 
 enum { SYMBOLS_MESSAGE_BYTES = 512 };
 
 struct symbol {
     const char *name; /* UTF-8, as c++filt spells it, or "@(address)". NULL if the id is unused. */
+    const char *origin; /* Tells a static function from others of its name: its file, or address. */
     uint64_t address;
     bool has_calls;     /* It has entry or exit sleds. */
     bool has_events;    /* It has sleds of clang's event builtins. */
@@ -62,6 +61,29 @@ struct source_line {
 
 /*
  * Where each function is defined, in the order of `functions`. Blocks like symbols_load().
- * One free() releases the result. Returns NULL if there is no debug information.
+ * One free() releases the result. Returns NULL if there is no debug information. `warning` says
+ * why some that exists cannot be read, or is empty.
  */
-struct source_line *symbols_find_lines(const struct symbols *symbols);
+struct source_line *symbols_find_lines(const struct symbols *symbols,
+                                       char warning[SYMBOLS_MESSAGE_BYTES]);
+
+enum { SYMBOLS_WISHES_MAX = 4096 };
+
+/* One value to capture. An empty expression stands for every parameter and the result. */
+struct capture_wish {
+    uint32_t function; /* Its id in the table. */
+    char expression[CAPTURED_KEY_MAX_BYTES + 1];
+};
+
+struct planned_value {
+    const struct capture_plan *plan; /* It is valid, and NULL after the last. */
+    const char *problem;             /* Why the value will be null, or NULL. */
+    bool is_untyped;                 /* Its function has no debug information. */
+};
+
+/*
+ * Plans the wishes, in their order. Blocks like symbols_load(). One free() releases the result.
+ * `message` says why the result is NULL; or else why the debug information cannot be read, if so.
+ */
+struct planned_value *symbols_plan(const struct symbols *symbols, const struct capture_wish *wishes,
+                                   size_t count, char message[SYMBOLS_MESSAGE_BYTES]);

@@ -38,7 +38,7 @@ void table_release(struct table *table)
     free((void *)table->symbols.functions);
 }
 
-static void table_list(const struct table *table, enum reading_task task, struct listing *listing)
+static void table_list(const struct table *table, struct reading_task task, struct listing *listing)
 {
     struct symbols_request request = {
         .fds = table->files.fds,
@@ -48,7 +48,10 @@ static void table_list(const struct table *table, enum reading_task task, struct
         .memory_max_bytes = table->memory_max_bytes,
     };
     sandbox_read(task, &request, file_set_bytes(&table->files), listing);
-    if (!file_set_unchanged(&table->files)) {
+    /* Another build may have been copied over it, with the same size and time stamp. */
+    bool is_other_build =
+        task.kind >= READING_LINES && !listing->failed && listing->checksum != table->checksum;
+    if (is_other_build || !file_set_unchanged(&table->files)) {
         listing->failed = false;
         listing_fail(listing, "it changed while it was being read");
     }
@@ -80,6 +83,7 @@ static void table_fill(struct table *table, struct listing *listing)
         const struct row *row = &listing_rows(listing)[i];
         functions[i] = (struct symbol){
             .name = row->text ? texts + row->text : NULL,
+            .origin = row->origin ? texts + row->origin : NULL,
             .address = row->number,
             .has_calls = row->flags & ROW_CALLS,
             .has_events = row->flags & ROW_EVENTS,
@@ -87,6 +91,7 @@ static void table_fill(struct table *table, struct listing *listing)
         };
     }
     memcpy(table->warning, listing->message, sizeof table->warning);
+    table->checksum = listing->checksum;
     table->wants_debug_file = listing->wants_debug_file;
     table->content_bytes = count * sizeof *functions + listing->texts.size;
     table->symbols = (struct symbols){
@@ -97,11 +102,23 @@ static void table_fill(struct table *table, struct listing *listing)
     };
 }
 
+/* If that reader fails too, the names stay as they are. */
+static void table_list_with_llvm(const struct table *table, struct listing *listing)
+{
+    struct listing better = {0};
+    table_list(table, (struct reading_task){.kind = READING_NAMES_WITH_LLVM}, &better);
+    listing_release(better.failed ? &better : listing);
+    if (!better.failed)
+        *listing = better;
+}
+
 bool table_read(struct table *table, char error[SYMBOLS_MESSAGE_BYTES])
 {
     struct listing listing = {0};
     table->is_settled = file_set_settle(&table->files);
-    table_list(table, READING_NAMES, &listing);
+    table_list(table, (struct reading_task){.kind = READING_NAMES}, &listing);
+    if (!listing.failed && listing.has_mangled_names)
+        table_list_with_llvm(table, &listing);
     table_fill(table, &listing);
     if (listing.failed)
         memcpy(error, listing.message, SYMBOLS_MESSAGE_BYTES);
@@ -128,7 +145,7 @@ static bool symbol_equal(const struct symbol *a, const struct symbol *b)
 
 bool table_same_names(const struct table *a, const struct table *b)
 {
-    if (a->symbols.count != b->symbols.count)
+    if (a->symbols.count != b->symbols.count || a->checksum != b->checksum)
         return false;
     for (uint32_t i = 0; i < a->symbols.count; i++)
         if (!symbol_equal(&a->symbols.functions[i], &b->symbols.functions[i]))
@@ -136,10 +153,13 @@ bool table_same_names(const struct table *a, const struct table *b)
     return true;
 }
 
-struct source_line *symbols_find_lines(const struct symbols *symbols)
+struct source_line *symbols_find_lines(const struct symbols *symbols,
+                                       char warning[SYMBOLS_MESSAGE_BYTES])
 {
     struct listing listing = {0};
-    table_list((const struct table *)symbols, READING_LINES, &listing);
+    table_list((const struct table *)symbols, (struct reading_task){.kind = READING_LINES},
+               &listing);
+    memcpy(warning, listing.message, SYMBOLS_MESSAGE_BYTES);
     const char *texts;
     struct source_line *lines = NULL;
     if (listing_count(&listing) == symbols->count && listing.texts.size > 0)
@@ -151,4 +171,56 @@ struct source_line *symbols_find_lines(const struct symbols *symbols)
     }
     listing_release(&listing);
     return lines;
+}
+
+static bool plans_are_sound(const struct listing *listing, uint32_t function_count)
+{
+    size_t offset = 0;
+    for (uint32_t i = 0; i < listing_count(listing); i++) {
+        const struct capture_plan *plan = (const void *)(listing->plans.data + offset);
+        if (listing_rows(listing)[i].number != offset ||
+            !capture_plan_valid(plan, listing->plans.size - offset) ||
+            plan->function - 1 >= function_count)
+            return false;
+        offset += plan->size_bytes;
+    }
+    return true;
+}
+
+/* One block: the values, then the plans, then the texts. */
+static struct planned_value *values_make(const struct listing *listing)
+{
+    size_t count = listing_count(listing),
+           values_bytes = (count + 1) * sizeof(struct planned_value);
+    struct planned_value *values =
+        calloc(1, values_bytes + listing->plans.size + listing->texts.size);
+    if (!values || count == 0)
+        return values;
+    char *plans = (char *)values + values_bytes;
+    char *texts = mempcpy(plans, listing->plans.data, listing->plans.size);
+    if (listing->texts.size > 0)
+        memcpy(texts, listing->texts.data, listing->texts.size);
+    for (size_t i = 0; i < count; i++) {
+        const struct row *row = &listing_rows(listing)[i];
+        values[i] =
+            (struct planned_value){(const void *)(plans + row->number),
+                                   row->text ? texts + row->text : NULL, row->flags & ROW_UNTYPED};
+    }
+    return values;
+}
+
+struct planned_value *symbols_plan(const struct symbols *symbols, const struct capture_wish *wishes,
+                                   size_t count, char message[SYMBOLS_MESSAGE_BYTES])
+{
+    struct listing listing = {0};
+    table_list((const struct table *)symbols, (struct reading_task){READING_PLANS, wishes, count},
+               &listing);
+    if (!listing.failed && !plans_are_sound(&listing, symbols->count))
+        listing_fail(&listing, "it is damaged: the process that read it gave a wrong plan");
+    struct planned_value *values = listing.failed ? NULL : values_make(&listing);
+    if (!values)
+        listing_fail(&listing, "out of memory");
+    memcpy(message, listing.message, SYMBOLS_MESSAGE_BYTES);
+    listing_release(&listing);
+    return values;
 }

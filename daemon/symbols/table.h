@@ -10,7 +10,8 @@ struct table {
     size_t root_count;
     size_t memory_max_bytes;
     size_t content_bytes; /* The functions, then their names, in one block. */
-    bool is_settled;      /* Equal files are sure to give an equal table. */
+    uint32_t checksum;
+    bool is_settled; /* Equal files are sure to give an equal table. */
     bool wants_debug_file;
     char warning[SYMBOLS_MESSAGE_BYTES];
 };

@@ -33,6 +33,7 @@ struct map_reader {
     yaml_parser_t parser;
     yaml_event_t event;
     struct entry entry;
+    const struct demangler *demangler;
     struct listing *listing;
     bool has_list;
 };
@@ -188,7 +189,7 @@ static bool reader_store(struct map_reader *reader)
     row->number = entry->function;
     row->flags |= entry->flags;
     if (row->text == 0 && entry->name.size > 0)
-        row->text = demangle_into(reader->listing, (char *)entry->name.data);
+        row->text = demangle_into(reader->listing, reader->demangler, (char *)entry->name.data);
     return !reader->listing->failed;
 }
 
@@ -254,9 +255,11 @@ static void reader_documents(struct map_reader *reader)
     }
 }
 
-void yaml_map_read(int fd, uint64_t size, struct listing *listing)
+void yaml_map_read(int fd, uint64_t size, const struct demangler *demangler,
+                   struct listing *listing)
 {
-    struct map_reader reader = {.source = {.fd = fd, .size = size}, .listing = listing};
+    struct map_reader reader = {
+        .source = {.fd = fd, .size = size}, .demangler = demangler, .listing = listing};
     if (!yaml_parser_initialize(&reader.parser)) {
         listing_fail(listing, "out of memory");
         return;
@@ -269,6 +272,7 @@ void yaml_map_read(int fd, uint64_t size, struct listing *listing)
     buffer_release(&reader.entry.name);
 
     uint32_t unnamed = listing_name_by_address(listing);
+    listing_tell_apart(listing, NULL);
     if (unnamed > 0)
         listing_warn(listing,
                      "the YAML map has no name for %u functions, so addresses stand in: write it "

@@ -14,6 +14,8 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS init-system-helpers)
+# For the C++20 names that libiberty cannot read.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libllvm19 | libllvm22")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "clang, libclang-rt-dev, pkgconf")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 foreach(file conffiles postinst prerm postrm)

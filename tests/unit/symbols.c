@@ -97,15 +97,16 @@ TEST(a_shared_library_keeps_its_exported_names_when_stripped)
     assert_contains(stripped->warning, "stand in for 1 of");
 }
 
-TEST_EACH(functions_that_gold_folded_have_no_name, CLANG_VERSIONS)
+TEST_EACH(functions_that_gold_folded_have_all_their_names, CLANG_VERSIONS)
 {
     const char *program =
         names_build(.clang = CLANG_VERSIONS[_i],
                     .flags = ARGS("-ffunction-sections", "-fuse-ld=gold", "-Wl,--icf=all"));
     const struct symbols *table = load(program);
     assert_contains(table->warning, "--icf");
-    assert_lacks(table_text(table), "db::find(int)");
-    assert_lacks(table_text(table), "db::twin(int)");
+    assert_lacks(table_text(table), " db::find(int)\n");
+    assert_lacks(table_text(table), " db::twin(int)\n");
+    function_named(table, "db::find(int) | db::twin(int) [folded]");
     function_named(table, "db::Table::Table()");
 
     file_write_text("map.yaml", output_of("llvm-xray-19", "extract", "--symbolize", program));
@@ -160,7 +161,7 @@ TEST(a_binary_with_no_instrumentation_gives_an_empty_table)
 {
     const struct symbols *table = load("/bin/sh");
     ck_assert_uint_eq(table->count, 0);
-    ck_assert_ptr_null(symbols_find_lines(table));
+    ck_assert_ptr_null(find_lines(table));
 }
 
 TEST(an_elf_file_of_the_wrong_kind_is_named)

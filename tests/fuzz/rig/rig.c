@@ -23,7 +23,7 @@ bool __wrap_file_set_settle(const struct file_set *set)
 }
 
 /* Maps are read in the fuzzer's own process, where it sees the coverage. */
-void __wrap_sandbox_read(enum reading_task task, const struct symbols_request *request,
+void __wrap_sandbox_read(struct reading_task task, const struct symbols_request *request,
                          uint64_t input_bytes, struct listing *listing)
 {
     (void)input_bytes;

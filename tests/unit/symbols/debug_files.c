@@ -33,7 +33,7 @@ static void assert_nameless(const struct symbols *table)
 /* Gives the text of the line of names.cc at which the table says that a function is defined. */
 static const char *definition_of(const struct symbols *table, const char *name)
 {
-    struct source_line *lines = symbols_find_lines(table);
+    struct source_line *lines = find_lines(table);
     ck_assert_ptr_nonnull(lines);
     test_defer(free, lines);
     struct source_line place = lines[function_named(table, name) - table->functions];
@@ -45,7 +45,7 @@ TEST_EACH(a_passed_debug_file_names_a_stripped_binary, BUILD_IDS)
 {
     const char *expected = split_build(BUILD_IDS[_i]);
     assert_nameless(load("app"));
-    ck_assert_ptr_null(symbols_find_lines(load("app")));
+    ck_assert_ptr_null(find_lines(load("app")));
     const struct symbols *table = load("app", ".", "/bin/sh", "app.debug");
     ck_assert_str_eq(table_text(table), expected);
     assert_contains(definition_of(table, "db::twin(int)"), "int twin(int key)");
@@ -102,7 +102,7 @@ TEST(lines_outlast_a_deployment_but_not_a_rewrite)
 
     const struct symbols *rewritten = load(file_copy(program, "app"));
     file_copy(names_build(.clang = 22, .flags = ARGS("-pie")), "app");
-    ck_assert_ptr_null(symbols_find_lines(rewritten));
+    ck_assert_ptr_null(find_lines(rewritten));
 }
 
 static const char *const SPELLINGS[][2] = {
@@ -116,7 +116,7 @@ TEST_EACH(a_source_path_has_no_detours, SPELLINGS)
     file_write_text("app.c", "#line 1 \"./../../lib/app.c\"\nint main(void) { return 0; }\n");
     output_of("clang-19", "-g", test_format("-fdebug-compilation-dir=%s", SPELLINGS[_i][0]),
               "-fxray-instrument", "-fxray-instruction-threshold=1", "app.c", "-o", "app");
-    struct source_line *lines = symbols_find_lines(load("app"));
+    struct source_line *lines = find_lines(load("app"));
     ck_assert_ptr_nonnull(lines);
     test_defer(free, lines);
     ck_assert_pstr_eq(lines[0].file, SPELLINGS[_i][1]);
@@ -133,7 +133,7 @@ TEST_EACH(debug_strings_that_lack_their_end_are_not_read, STRING_SECTIONS)
     strings[size - 1] = 'x';
     file_write("strings", strings, size);
     output_of("objcopy", "--update-section", section, "app");
-    ck_assert_ptr_null(symbols_find_lines(load("app")));
+    ck_assert_ptr_null(find_lines(load("app")));
 }
 
 static int opens_watch(const char *path)
@@ -160,7 +160,7 @@ TEST(files_that_the_debug_information_names_are_not_opened)
     output_of("objcopy", "--add-section", ".gnu_debugaltlink=link", "app");
 
     int watch = opens_watch("split.dwo");
-    struct source_line *lines = symbols_find_lines(load("app"));
+    struct source_line *lines = find_lines(load("app"));
     ck_assert(!was_opened(watch));
     ck_assert_ptr_nonnull(lines);
     ck_assert_pstr_eq(lines[0].file, scratch_path("split.c"));

@@ -90,3 +90,10 @@ const char *table_text(const struct symbols *table)
     test_defer(free, text);
     return text;
 }
+
+char lines_warning[SYMBOLS_MESSAGE_BYTES];
+
+struct source_line *find_lines(const struct symbols *table)
+{
+    return symbols_find_lines(table, lines_warning);
+}

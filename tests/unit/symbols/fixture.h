@@ -25,3 +25,7 @@ const char *load_error(int fd);
 const struct symbol *function_named(const struct symbols *table, const char *name);
 /* A line of "id address name" for each function. */
 const char *table_text(const struct symbols *table);
+
+/* symbols_find_lines(), which leaves its warning in `lines_warning`. */
+struct source_line *find_lines(const struct symbols *table);
+extern char lines_warning[SYMBOLS_MESSAGE_BYTES];

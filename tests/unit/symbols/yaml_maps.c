@@ -59,7 +59,7 @@ TEST(a_map_that_is_cut_anywhere_gives_its_whole_entries)
         int fd = file_open("map");
         struct symbols_request request = {&fd, 1, .memory_max_bytes = FIXTURE_MEMORY_BYTES};
         struct listing listing = {0};
-        reading_run(READING_NAMES, &request, NULL, &listing);
+        reading_run((struct reading_task){.kind = READING_NAMES}, &request, NULL, &listing);
         ck_assert_msg(!listing.failed, "cut at %zu: %s", size, listing.message);
         size_t named = 0;
         for (uint32_t i = 0; i < listing_count(&listing); i++)

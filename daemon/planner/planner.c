@@ -1,0 +1,236 @@
+#include "daemon/planner/planner.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "daemon/planner/abi.h"
+#include "daemon/planner/forms.h"
+#include "proto/filter/capture_spec.h"
+
+enum { PROBLEM_BYTES = 400, NAMES_BYTES = 240 };
+
+/* The planning of one expression. */
+struct draft {
+    struct signature *signature; /* NULL without debug information. */
+    const char *key;
+    struct capture_expression expression;
+    struct capture_plan plan;
+    struct buffer labels;
+    char problem[PROBLEM_BYTES];
+};
+
+__attribute__((format(printf, 2, 3))) static bool refuse(struct draft *draft, const char *format,
+                                                         ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(draft->problem, sizeof draft->problem, format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+static bool text_is(struct text text, const char *word)
+{
+    return text.size == strlen(word) && memcmp(text.data, word, text.size) == 0;
+}
+
+/* The N of argN, or SIZE_MAX. */
+static size_t argument_number(struct text name)
+{
+    char word[sizeof "arg" + 2];
+    for (unsigned i = 0; i < SIGNATURE_PARAMETERS_MAX; i++) {
+        (void)snprintf(word, sizeof word, "arg%u", i);
+        if (text_is(name, word))
+            return i;
+    }
+    return SIZE_MAX;
+}
+
+static void names_add(char names[NAMES_BYTES], const char *name)
+{
+    size_t size = strlen(names);
+    if (!name[0] || strstr(names, "..."))
+        return;
+    bool fits = size + strlen(name) + sizeof ", , ..." <= NAMES_BYTES;
+    (void)snprintf(names + size, NAMES_BYTES - size, "%s%s", size ? ", " : "", fits ? name : "...");
+}
+
+static const char *member_names(Dwarf_Die *type, char names[NAMES_BYTES], int depth)
+{
+    for (struct member member = {0}; depth < TYPE_DEPTH_MAX && member_next(type, &member);) {
+        names_add(names, member.name);
+        if (!member.name[0])
+            member_names(&member.type, names, depth + 1);
+    }
+    return names[0] ? names : "none";
+}
+
+static const struct variable *find_root(struct draft *draft)
+{
+    const struct signature *signature = draft->signature;
+    struct text root = draft->expression.root;
+    char names[NAMES_BYTES] = "";
+    if (draft->plan.at_exit && signature->result.type.addr)
+        return &signature->result;
+    for (size_t i = 0; i < signature->count; i++) {
+        if (text_is(root, signature->parameters[i].name))
+            return &signature->parameters[i];
+        names_add(names, signature->parameters[i].name);
+    }
+    if (argument_number(root) < signature->count)
+        return &signature->parameters[argument_number(root)];
+    if (draft->plan.at_exit)
+        refuse(draft, "the function returns nothing");
+    else
+        refuse(draft, "there is no parameter %.*s (there %s%s)", (int)root.size, root.data,
+               names[0] ? "are: " : "are none", names);
+    return NULL;
+}
+
+/* `.` and `->` are alike: either follows pointers until it finds a struct. */
+static bool take_member(struct draft *draft, const struct capture_step *step, const char *name,
+                        struct cursor *value, struct cursor *holder)
+{
+    int so_far = (int)step->start;
+    struct member member;
+    for (int depth = 0; !member_find(&value->type, name, &member); depth++) {
+        if (depth < CAPTURE_PATH_MAX && cursor_follow(value))
+            continue;
+        char names[NAMES_BYTES] = "";
+        if (type_kind(&value->type) != DW_TAG_structure_type)
+            return refuse(draft, "%.*s has no members", so_far, draft->key);
+        if (!type_complete(&value->type))
+            return refuse(draft,
+                          "the debug information does not define %s: with clang, build with "
+                          "-fstandalone-debug",
+                          die_name(&value->type));
+        return refuse(draft, "%.*s has no member %s (it has: %s)", so_far, draft->key, name,
+                      member_names(&value->type, names, 0));
+    }
+    *holder = *value;
+    cursor_enter(value, &member);
+    return true;
+}
+
+static bool refuse_type(struct draft *draft, Dwarf_Die *type)
+{
+    char names[NAMES_BYTES] = "";
+    struct member first = {0};
+    if (draft->expression.as_string)
+        return refuse(draft, ":string needs a pointer or an array of bytes");
+    if (type_kind(type) == DW_TAG_array_type)
+        return refuse(draft, "it is an array: name an element, as in %s[0]", draft->key);
+    if (type_complete(type) && member_next(type, &first))
+        return refuse(draft, "it is a struct: name one of its members (%s)",
+                      member_names(type, names, 0));
+    return refuse(draft, "its type cannot be shown%s%s", die_name(type)[0] ? ": " : "",
+                  die_name(type));
+}
+
+static bool plan_typed(struct draft *draft)
+{
+    const struct variable *root = find_root(draft);
+    if (!root)
+        return false;
+    struct cursor value = {.type = root->type, .place = root->place}, holder = {0};
+    char name[CAPTURED_KEY_MAX_BYTES + 1] = "";
+    for (size_t i = 0; i < draft->expression.step_count; i++) {
+        const struct capture_step *step = &draft->expression.steps[i];
+        (void)snprintf(name, sizeof name, "%.*s", (int)step->member.size,
+                       step->member.size ? step->member.data : "");
+        const char *fault = name[0] ? NULL : cursor_index(&value, step->index);
+        if (fault)
+            return refuse(draft, "%.*s %s", (int)step->start, draft->key, fault);
+        if (name[0] && !take_member(draft, step, name, &value, &holder))
+            return false;
+    }
+    if (!form_choose(value, draft->expression.as_string, &draft->plan, &draft->labels))
+        return refuse_type(draft, &value.type);
+    form_bound_text(holder, name, &draft->plan);
+    if (capture_form_valid(&draft->plan))
+        return true;
+    if (value.is_too_deep || cursor_path(&value, 1).count == CAPTURE_PATH_MAX)
+        return refuse(draft, "it goes through more than %d pointers", CAPTURE_PATH_MAX - 1);
+    return refuse(draft, "the compiler %s, or does not say where it is",
+                  draft->plan.at_exit ? "may have dropped the result" : "optimised it away");
+}
+
+static bool plan_untyped(struct draft *draft)
+{
+    size_t number = argument_number(draft->expression.root);
+    struct capture_plan *plan = &draft->plan;
+    if ((!plan->at_exit && number >= ABI_GENERALS) || draft->expression.step_count > 0)
+        return refuse(draft, "without debug information only arg0 to arg5 and return can be read");
+    plan->value = plan->at_exit ? path_of_register(CAPTURE_RAX) : abi_general((unsigned)number);
+    plan->form = CAPTURE_SIGNED;
+    plan->bit_count = 64;
+    if (draft->expression.as_string) {
+        plan->form = CAPTURE_TEXT;
+        plan->value = path_follow(plan->value, 0);
+        plan->fixed_length = UINT64_MAX;
+    }
+    return true;
+}
+
+static void plan_one(struct signature *signature, uint32_t function, const char *key,
+                     const struct plan_sink *sink)
+{
+    struct draft draft = {.signature = signature, .key = key};
+    size_t key_bytes = strnlen(key, CAPTURED_KEY_MAX_BYTES);
+    const char *fault =
+        capture_expression_parse((struct text){key, strlen(key)}, &draft.expression);
+    bool at_exit = text_is(draft.expression.root, "return");
+    draft.plan.at_exit = at_exit;
+    if (fault       ? refuse(&draft, "%s", fault)
+        : signature ? plan_typed(&draft)
+                    : plan_untyped(&draft)) {
+        draft.plan.function = function;
+    } else {
+        draft.plan = (struct capture_plan){.function = function, .at_exit = at_exit};
+        draft.labels.size = 0;
+    }
+    draft.plan.key_bytes = (uint16_t)key_bytes;
+    draft.plan.size_bytes = (uint32_t)(sizeof draft.plan + key_bytes + draft.labels.size + 7) & ~7U;
+
+    uint8_t *bytes = calloc(1, draft.plan.size_bytes);
+    if (!bytes || draft.labels.failed)
+        abort();
+    uint8_t *end = mempcpy(mempcpy(bytes, &draft.plan, sizeof draft.plan), key, key_bytes);
+    if (draft.labels.size > 0)
+        memcpy(end, draft.labels.data, draft.labels.size);
+    sink->plan(sink->context, (const void *)bytes, draft.problem[0] ? draft.problem : NULL);
+    free(bytes);
+    buffer_release(&draft.labels);
+}
+
+/* One with no name of its own, as in a parameter pack, is called by its position. */
+static const char *parameter_key(const struct signature *signature, size_t index, char *spare,
+                                 size_t spare_bytes)
+{
+    const char *name = signature ? signature->parameters[index].name : "";
+    struct capture_expression expression;
+    bool is_usable = !capture_expression_parse((struct text){name, strlen(name)}, &expression);
+    for (size_t i = 0; is_usable && i < index; i++)
+        is_usable = strcmp(signature->parameters[i].name, name) != 0;
+    (void)snprintf(spare, spare_bytes, "arg%zu", index);
+    return is_usable ? name : spare;
+}
+
+bool planner_run(const struct subject *subject, uint32_t function, const char *expression,
+                 const struct plan_sink *sink)
+{
+    struct signature read;
+    struct signature *signature = signature_read(&read, subject) ? &read : NULL;
+    if (expression[0]) {
+        plan_one(signature, function, expression, sink);
+        return signature != NULL;
+    }
+    for (size_t i = 0; i < (signature ? signature->count : ABI_GENERALS); i++) {
+        char spare[sizeof "arg18446744073709551615"];
+        plan_one(signature, function, parameter_key(signature, i, spare, sizeof spare), sink);
+    }
+    if (!signature || signature->result.type.addr)
+        plan_one(signature, function, "return", sink);
+    return signature != NULL;
+}

@@ -1,0 +1,52 @@
+/*
+ * One captured value, as a trace holds it. It names and describes itself, so a recording needs no
+ * binary: a byte for its type, a byte for the size of its key, the key, and then the value.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    CAPTURED_HEAD_BYTES = 2,
+    CAPTURED_KEY_MAX_BYTES = 128,
+    CAPTURED_MAX_BYTES = 1400, /* Room for a text of which every byte was escaped. */
+};
+
+/* The values are stored in recordings. */
+enum captured_type {
+    CAPTURED_NULL,     /* No bytes. */
+    CAPTURED_UNSIGNED, /* These four have eight bytes. */
+    CAPTURED_SIGNED,
+    CAPTURED_BOOLEAN,
+    CAPTURED_POINTER,
+    CAPTURED_FLOAT, /* 4, 8 or 10 bytes. */
+    CAPTURED_TEXT,
+    CAPTURED_CUT_TEXT, /* The start of a longer one. */
+};
+
+struct buffer;
+
+/* The texts point into the bytes that were parsed, and may be any bytes. */
+struct captured {
+    enum captured_type type;
+    const char *key;
+    size_t key_bytes;
+    uint64_t number;
+    double real;
+    const char *text;
+    size_t text_bytes;
+};
+
+/* False if the bytes are malformed. A type from a later release reads as null. */
+bool captured_parse(const void *bytes, size_t size, struct captured *value);
+/* The reverse. What does not fit is cut. Returns the size. */
+size_t captured_store(const struct captured *value, uint8_t out[CAPTURED_MAX_BYTES]);
+
+/*
+ * Both append msgpack, in which all text is UTF-8. A pointer becomes text such as "0x7ffc10", and
+ * a text that was cut ends with "…".
+ */
+void captured_pack_key(struct buffer *out, const struct captured *value);
+void captured_pack_value(struct buffer *out, const struct captured *value);
