@@ -42,7 +42,26 @@ struct function *process_unnamed_function(struct process *process, uint32_t id)
 
 const char *process_thread_name(const struct process *process, uint32_t tid)
 {
-    return id_map_get(&process->threads, tid);
+    const char *name = id_map_get(&process->threads, tid);
+    return name ? name : id_map_get(&process->older_threads, tid);
+}
+
+/* Takes `name`, which may be NULL. */
+static bool keep_thread_name(struct process *process, uint32_t tid, char *name)
+{
+    if (process->threads.count >= THREAD_NAMES_PER_GENERATION) {
+        id_map_release(&process->older_threads, free);
+        process->older_threads = process->threads;
+        process->threads = (struct id_map){0};
+    }
+    return replace(&process->threads, tid, name);
+}
+
+static bool renew_thread_name(struct process *process, uint32_t tid)
+{
+    const char *name = id_map_get(&process->older_threads, tid);
+    return !name || id_map_get(&process->threads, tid) ||
+           keep_thread_name(process, tid, strdup(name));
 }
 
 const struct event_type *process_event_type(const struct process *process, uint32_t type)
@@ -78,7 +97,7 @@ static bool take_names(struct process *process, const struct frame *frame)
             continue;
         struct function *function = function_new(row->func_id, row->name, row->address);
         if (function && known)
-            function->muted = known->muted;
+            function->muted_ns = known->muted_ns;
         if (!replace(&process->functions, row->func_id, function))
             return false;
     }
@@ -106,7 +125,10 @@ static bool process_update(struct process *process, const struct frame *frame)
         process->pid = frame->pid;
         return take_facts(process, frame->process);
     case FRAME_THREAD:
-        return replace(&process->threads, frame->tid, strdup(frame->thread_name));
+        return keep_thread_name(process, frame->tid, strdup(frame->thread_name));
+    case FRAME_RECORDS:
+    case FRAME_CALLS:
+        return renew_thread_name(process, frame->tid);
     case FRAME_CLOCK:
         process->clock = frame->clock;
         return true;
@@ -116,7 +138,8 @@ static bool process_update(struct process *process, const struct frame *frame)
         return take_event_type(process, frame);
     case FRAME_MUTED:
         for (size_t i = 0; i < frame->count; i++)
-            process_function(process, frame->muted[i])->muted = true;
+            process_function(process, frame->muted[i])->muted_ns =
+                frame->muted_time_ns > 0 ? frame->muted_time_ns : 1;
         return true;
     default:
         return true;
@@ -130,6 +153,7 @@ static void process_free(void *value)
     free(process->nameless);
     id_map_release(&process->functions, free);
     id_map_release(&process->threads, free);
+    id_map_release(&process->older_threads, free);
     id_map_release(&process->event_types, free);
     free(process);
 }

@@ -11,8 +11,8 @@
 struct function {
     uint64_t address;
     const char *label; /* For a view to keep the name that it shows. Borrowed. */
+    uint64_t muted_ns; /* When the budget muted it, or 0. */
     uint32_t id;
-    bool muted;
     bool plain; /* Printable ASCII with no quote or backslash, which no format escapes. */
     size_t name_bytes;
     char name[];
@@ -22,6 +22,12 @@ struct event_type {
     enum event_encoding encoding;
     char name[];
 };
+
+/*
+ * No frame says that a thread has ended, so a process keeps two generations of this many names.
+ * A name is dropped once its thread has had no frame while that many others had.
+ */
+enum { THREAD_NAMES_PER_GENERATION = 16384 };
 
 struct process {
     const char *host; /* The catalog's. */
@@ -33,7 +39,7 @@ struct process {
 
     struct function *nameless; /* Stands in for any function when memory has run out. */
     struct id_map functions;
-    struct id_map threads;
+    struct id_map threads, older_threads;
     struct id_map event_types;
 };
 

@@ -67,7 +67,8 @@ void request_encode(const struct request *request, struct buffer *out)
         out->data[start] |= map.keys;
 }
 
-const char *request_parse_decimal(const char *text, double *value)
+/* Reads digits with an optional fraction. Returns what follows them, or NULL if there are none. */
+static const char *parse_decimal(const char *text, double *value)
 {
     double digits = 0;
     double divisor = 1;
@@ -90,7 +91,7 @@ bool request_parse_budget(const char *text, double *percent)
 {
     double value = 0;
     if (strcmp(text, "off") != 0) {
-        const char *rest = request_parse_decimal(text, &value);
+        const char *rest = parse_decimal(text, &value);
         if (!rest || (*rest && strcmp(rest, "%") != 0) || !(value > 0 && value <= 100))
             return false;
     }

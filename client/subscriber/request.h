@@ -29,5 +29,3 @@ void request_encode(const struct request *request, struct buffer *out);
 
 /* Reads "2", "0.5%" or "off", which is 0, whatever the locale. */
 bool request_parse_budget(const char *text, double *percent);
-/* Reads digits with an optional fraction. Returns what follows them, or NULL if there are none. */
-const char *request_parse_decimal(const char *text, double *value);

@@ -6,23 +6,20 @@
 #include "proto/base/utf8.h"
 #include "xrayctl/base/describe.h"
 #include "xrayctl/formats/rows/json_rows.h"
-#include "xrayctl/model/path_tree.h"
-#include "xrayctl/model/stats_table.h"
+
+#include "xrayctl/model/model.h"
 
 struct viewer {
     struct catalog catalog;
-    struct stats_table table;
-    struct path_tree tree;
+    struct names names;
+    struct model model;
     struct buffer json;
     struct buffer text;
 };
 
 static void show_rows(struct viewer *viewer, struct process *process, const struct frame *frame)
 {
-    if (frame->type == FRAME_STATS || frame->type == FRAME_MUTED)
-        stats_table_add(&viewer->table, process, frame);
-    if (frame->type == FRAME_PATHS)
-        path_tree_add(&viewer->tree, process, frame);
+    model_add_frame(&viewer->model, process, frame);
     for (size_t i = 0; frame->type == FRAME_CALLS && i < frame->count; i++)
         json_row_call(&viewer->json, process, frame, &frame->calls[i]);
     for (size_t i = 0; frame->type == FRAME_RECORDS && i < frame->count;)
@@ -60,21 +57,23 @@ static void check_json_lines(struct bytes lines)
 
 static void finish(struct viewer *viewer)
 {
-    stats_table_sort(&viewer->table, STATS_P99);
+    model_sort(&viewer->model, FIGURE_P99);
     check_json_lines((struct bytes){viewer->json.data, viewer->json.size});
     REQUIRE(utf8_valid(viewer->text.data, viewer->text.size));
     for (size_t i = 0; i < viewer->text.size; i++)
         REQUIRE(viewer->text.data[i] >= ' ');
     catalog_release(&viewer->catalog);
-    stats_table_release(&viewer->table);
-    path_tree_release(&viewer->tree);
+    model_release(&viewer->model);
+    names_release(&viewer->names);
     buffer_release(&viewer->json);
     buffer_release(&viewer->text);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
-    struct viewer viewer = {0};
+    struct viewer viewer = {
+        .model.rules = {
+            .names = &viewer.names, .by = BY_RUN, .slow_calls = 2, .paths = KEEP_CALL_TREE}};
     struct frame_reader *reader = frame_reader_new();
     for (struct bytes rest = {bytes, size}; rest.size > 0 && !frame_reader_fault(reader);) {
         struct bytes piece = bytes_take(&rest, 1 + size % 251);

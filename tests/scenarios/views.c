@@ -154,3 +154,17 @@ TEST(both_pictures_show_losses_and_muted_functions)
     assert_contains(graph_text(layout), "hash|9 calls, then muted|");
     assert_contains(graph_text(layout), "serve|no call ended|total 900 ns");
 }
+
+TEST(unnamed_functions_of_different_programs_stay_apart)
+{
+    int listener = stage_listen();
+    struct process *viewer = spawn("xrayctl", "flame");
+    struct peer *peer = stage_accept(listener);
+    peer_send(peer,
+              "{'type':'paths','proc':1,'pid':11,'rows':[[null,1,1,9,1],[0,7,1,5,5],[0,8,1,3,3]]}");
+    peer_send(peer, "{'type':'paths','proc':2,'pid':22,'rows':[[null,1,1,8,2],[0,7,1,6,6]]}");
+    process_signal(viewer, SIGINT);
+    stage_finish(peer);
+    ck_assert_str_eq(process_output(process_expect_exit(viewer, 0)),
+                     "serve 3\nserve;#7 (alpha) 5\nserve;#7 (beta) 6\nserve;#8 3\n");
+}

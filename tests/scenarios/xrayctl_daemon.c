@@ -149,6 +149,30 @@ TEST(many_overflows_are_added_up)
     buffer_release(&frames);
 
     const char *errors = process_errors(process_expect_exit(viewer, 0));
-    assert_contains(errors, "5,050 lost in 100 overflows");
+    assert_contains(errors, "5,050 records lost in 100 overflows");
     assert_lacks(errors, " 99 lost");
+}
+
+TEST(overflows_of_records_and_of_calls_are_added_up_apart)
+{
+    struct buffer frames = {0};
+    frame_write_subscribed(&frames, "stats", 1);
+    for (int i = 0; i < 5; i++) {
+        frame_write_gap(&frames, 1, &(struct gap){.lost = 100, .cause = GAP_PRODUCER_OVERFLOW});
+        frame_write_gap(&frames, 1, &(struct gap){.lost = 1, .cause = GAP_SUBSCRIBER_OVERFLOW});
+    }
+    frame_write_end(&frames, NULL);
+    struct process *viewer = answered_with("account", frames.data, frames.size);
+    buffer_release(&frames);
+    assert_contains(process_errors(process_expect_exit(viewer, 0)),
+                    "500 records and 5 calls lost in 10 overflows");
+}
+
+static const char *const DURATIONS[] = {"5min", "5µs", "1h", "2 seconds", "1.5", "500 ms"};
+
+TEST_EACH(options_take_every_unit_that_filters_take, DURATIONS)
+{
+    process_expect_exit(spawn("xrayctl", "account", "--duration", DURATIONS[_i], "--file",
+                              source_path("tests/traces/fdr-plain.clang19.xray")),
+                        0);
 }

@@ -41,7 +41,8 @@
  * @property {string} state
  * @property {boolean} replayed
  * @property {number} calls
- * @property {number} lost
+ * @property {number} lost_records
+ * @property {number} lost_calls
  * @property {number} gaps
  * @property {number} muted
  *
@@ -49,7 +50,9 @@
  * @property {number} start_ms
  * @property {number} end_ms
  * @property {string} cause
- * @property {number} lost
+ * @property {number} lost In the unit of its cause.
+ * @property {number} lost_records
+ * @property {number} lost_calls
  * @property {boolean} uncounted More was lost than could be counted.
  *
  * @typedef {object} Row

@@ -28,18 +28,31 @@ function renderSource({ source }, { until }) {
   else showStatus(source.timed ? "Live" : "Reading", "good");
 }
 
+/**
+ * @param {number} records
+ * @param {number} calls
+ * @param {(count: number) => string} format
+ * @returns {string} Both with their units, if there are both: they do not add up.
+ */
+function formatLost(records, calls, format) {
+  return records && calls
+    ? `${format(records)} records, ${format(calls)} calls`
+    : format(records || calls);
+}
+
 /** @param {View} view */
 function renderTotals({ source, span, losses }) {
-  const lost = losses.reduce((sum, loss) => sum + loss.lost, 0);
+  const records = losses.reduce((sum, loss) => sum + loss.lost_records, 0);
+  const calls = losses.reduce((sum, loss) => sum + loss.lost_calls, 0);
   const uncounted = losses.some((loss) => loss.uncounted);
-  const counted = formatCount(lost) + (uncounted ? "+" : "");
+  const counted = formatLost(records, calls, formatCount) + (uncounted ? "+" : "");
   fill(
     byId("totals"),
     source.timed && fact("Covering", formatSpan(span.end_ms - span.start_ms)),
     fact("Calls", formatCount(span.calls)),
     fact("Functions", formatCount(span.functions)),
     fact("Events", formatCount(span.events)),
-    fact("Lost", uncounted && !lost ? "some" : counted, losses.length ? "bad" : "")
+    fact("Lost", uncounted && !records && !calls ? "some" : counted, losses.length ? "bad" : "")
   );
 }
 
@@ -47,14 +60,16 @@ function renderTotals({ source, span, losses }) {
  * @param {Process} process
  * @returns {import("./dom.js").Child[]}
  */
-function describeProcess({ name, host, pid, state, replayed, calls, lost, gaps, muted }) {
+function describeProcess(process) {
+  const { name, host, pid, state, replayed, calls, lost_records, lost_calls, gaps, muted } = process;
+  const lost = lost_records || lost_calls ? formatLost(lost_records, lost_calls, formatCompact) : "some";
   const place = host ? `${host} · ${pid}` : `pid ${pid}`;
   return [
     titled(element("b", "clip", name), name),
     element("small", "", `${place} · ${formatCompact(calls)} ${calls === 1 ? "call" : "calls"}`),
     replayed && element("span", "badge", "replayed"),
     state !== "started" && element("span", state === "died" ? "badge bad" : "badge", state),
-    gaps > 0 && element("span", "badge bad", `${lost ? formatCompact(lost) : "some"} lost`),
+    gaps > 0 && element("span", "badge bad", `${lost} lost`),
     muted > 0 && element("span", "badge warn", `${formatCount(muted)} muted`),
   ];
 }

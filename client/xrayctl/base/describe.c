@@ -17,10 +17,17 @@ void describe_process(struct buffer *out, const struct process *process)
     text_printf(out, "[%" PRIu32 "]", process->pid);
 }
 
-struct short_text describe_time(const struct process *process, uint64_t time_ns)
+enum time_form time_form_of(const struct process *process)
 {
-    if (process->clock.ticks_per_second > 0)
-        return process->clock.has_unix_time ? text_time_of_day(time_ns) : text_seconds(time_ns);
+    if (process->clock.ticks_per_second == 0)
+        return TIME_IN_TICKS;
+    return process->clock.has_unix_time ? TIME_OF_DAY : TIME_IN_SECONDS;
+}
+
+struct short_text describe_time_as(enum time_form form, uint64_t time_ns)
+{
+    if (form != TIME_IN_TICKS)
+        return form == TIME_OF_DAY ? text_time_of_day(time_ns) : text_seconds(time_ns);
     struct short_text result;
     snprintf(result.text, sizeof result.text, "tick %" PRIu64, time_ns);
     return result;

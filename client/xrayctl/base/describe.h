@@ -11,5 +11,15 @@ void describe_notice(struct buffer *out, const struct process *process, const st
 /* An event's name and value. A long payload is cut, and its size given. */
 void describe_event(struct buffer *out, const struct process *process,
                     const struct record_row *event);
-/* A time as timebase_time_ns() gives it: the time of day, or seconds, or ticks. */
-struct short_text describe_time(const struct process *process, uint64_t time_ns);
+
+/* How far a process's clock can say when something happened. */
+enum time_form { TIME_OF_DAY, TIME_IN_SECONDS, TIME_IN_TICKS };
+
+enum time_form time_form_of(const struct process *process);
+/* `time_ns` is as timebase_time_ns() gives it. */
+struct short_text describe_time_as(enum time_form form, uint64_t time_ns);
+
+static inline struct short_text describe_time(const struct process *process, uint64_t time_ns)
+{
+    return describe_time_as(time_form_of(process), time_ns);
+}

@@ -51,3 +51,20 @@ void key_map_release(struct key_map *map, void (*release)(void *value))
     }
     id_map_release(&map->chains, NULL);
 }
+
+void *id_map_keep(struct id_map *map, uint64_t id, void *value)
+{
+    if (!id_map_put(map, id, value))
+        message_out_of_memory();
+    return value;
+}
+
+void *id_map_next(const struct id_map *map, size_t *at)
+{
+    while (*at < map->capacity) {
+        void *value = map->slots[(*at)++].value;
+        if (value)
+            return value;
+    }
+    return NULL;
+}

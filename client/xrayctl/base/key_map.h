@@ -24,3 +24,8 @@ struct key_entry *key_map_find(const struct key_map *map, const void *key, size_
 struct key_entry *key_map_enter(struct key_map *map, const void *key, size_t size);
 /* Calls `release`, if not NULL, on each value, and leaves the map empty. */
 void key_map_release(struct key_map *map, void (*release)(void *value));
+
+/* id_map_put() that exits when out of memory. Returns `value`. */
+void *id_map_keep(struct id_map *map, uint64_t id, void *value);
+/* The next value from slot `*at` on, or NULL. Start at 0. */
+void *id_map_next(const struct id_map *map, size_t *at);

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "proto/base/timebase.h"
+#include "proto/base/quantity.h"
 
 const char *option_flag(const struct option_spec *spec, const char *text)
 {
@@ -41,22 +41,11 @@ const char *option_count(const struct option_spec *spec, const char *text)
 
 const char *option_duration(const struct option_spec *spec, const char *text)
 {
-    static const struct {
-        const char *name;
-        double ns;
-    } units[] = {{"ns", 1}, {"us", 1e3}, {"ms", 1e6},  {"s", 1e9},
-                 {"", 1e9}, {"m", 6e10}, {"h", 3.6e12}};
-
-    double value = 0;
-    const char *unit = request_parse_decimal(text, &value);
-    for (size_t i = 0; unit && i < sizeof units / sizeof *units; i++) {
-        double ns = value * units[i].ns + 0.5;
-        if (strcmp(unit + (*unit == ' '), units[i].name) == 0 && ns >= 1 && ns < 9e18) {
-            *(uint64_t *)spec->target = (uint64_t)ns;
-            return NULL;
-        }
-    }
-    return "a time above 0, such as 500ms, 10s or 5m";
+    struct quantity time = quantity_parse(QUANTITY_DURATION, text, "s");
+    if (time.status != QUANTITY_OK || time.value == 0 || time.value > INT64_MAX)
+        return "a time above 0, such as 500ms, 10s or 5m";
+    *(uint64_t *)spec->target = time.value;
+    return NULL;
 }
 
 const char *option_budget(const struct option_spec *spec, const char *text)

@@ -8,6 +8,7 @@
 
 #include "proto/base/timebase.h"
 #include "proto/base/utf8.h"
+#include "xrayctl/base/message.h"
 
 void text_printf(struct buffer *out, const char *format, ...)
 {
@@ -222,4 +223,10 @@ struct short_text text_time_of_day(uint64_t unix_ns)
         last.seconds = seconds;
     }
     return with_microseconds(last.text, unix_ns);
+}
+
+char *text_finish(struct buffer *out)
+{
+    text_char(out, '\0');
+    return allocated(out->failed ? NULL : out->data);
 }

@@ -14,6 +14,8 @@ static inline void text_char(struct buffer *out, char character)
 }
 
 __attribute__((format(printf, 2, 3))) void text_printf(struct buffer *out, const char *format, ...);
+/* Terminates the text and returns it. It stays the buffer's. Exits if memory has run out. */
+char *text_finish(struct buffer *out);
 void text_spaces(struct buffer *out, size_t count);
 void text_u64(struct buffer *out, uint64_t value);
 

@@ -6,15 +6,14 @@
 
 enum { FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON };
 static const char *const formats[] = {"text", "csv", "json", NULL};
-static account_report *const reports[] = {account_report_text, account_report_csv,
-                                          account_report_json};
 
 static const char *const groupings[] = {"function", "process", "thread", "host", NULL};
-static const unsigned grouping_flags[] = {0, STATS_BY_PROCESS, STATS_BY_THREAD, STATS_BY_HOST};
+static const unsigned grouping_flags[] = {0, BY_PID, BY_PID | BY_THREAD, BY_HOST};
 
 struct account {
     struct output output;
-    struct stats_table table;
+    struct names names;
+    struct model model;
     struct places places;
     int format;
     int sort;
@@ -26,16 +25,22 @@ struct account {
 
 static void report(struct account *account)
 {
-    struct stats_table *table = &account->table;
-    if (table->overflowed)
-        message("too many hosts and processes to keep apart: later ones add up under " STATS_OTHER
-                ". Use --watch, or choose fewer with --functions or --filter");
-    stats_table_sort(table, account->sort);
-    reports[account->format](&account->output, table,
-                             table->count < account->top ? table->count : account->top);
+    struct model *model = &account->model;
+    if (model->overflowed)
+        message("too many hosts, processes or threads to keep apart: later ones add up "
+                "under " NAME_OTHER ". Use --watch, or choose fewer with --functions or --filter");
+    model_sort(model, account->sort);
+    size_t count = model->row_count < account->top ? model->row_count : account->top;
+    if (account->format == FORMAT_CSV)
+        account_report_csv(&account->output, model, count, &account->places);
+    else if (account->format == FORMAT_JSON)
+        account_report_json(&account->output, model, count);
+    else
+        account_report_text(&account->output, model, count);
     buffer_append(&account->output.text, account->farewells.data, account->farewells.size);
     buffer_release(&account->farewells);
-    stats_table_release(table);
+    model_release(model);
+    names_release(&account->names);
 }
 
 static void take_frame(void *context, struct process *process, const struct frame *frame)
@@ -44,18 +49,18 @@ static void take_frame(void *context, struct process *process, const struct fram
     account->subscribed = true;
     if (frame->type != FRAME_STATS && frame->type != FRAME_MUTED)
         return;
-    if (!account->table.overflowed)
+    if (!account->model.overflowed)
         process->user = account;
-    stats_table_add(&account->table, process, frame);
+    model_add_frame(&account->model, process, frame);
 }
 
 static void print_json_notice(void *context, struct process *process, const struct frame *frame)
 {
     struct account *account = context;
-    /* Of a fleet's countless processes, only those with rows of their own wait. */
-    bool held = frame->type == FRAME_PROCESS && frame->process.ended &&
-                (!process->host || process->user) &&
-                (account->table.by & (STATS_BY_PROCESS | STATS_BY_THREAD));
+    /* Of countless processes, only those with rows of their own wait. */
+    bool has_rows = process && (process->user || (!process->host && !account->model.overflowed));
+    bool held = frame->type == FRAME_PROCESS && frame->process.ended && has_rows &&
+                (account->model.rules.by & BY_PID);
     json_row_notice(held ? &account->farewells : &account->output.text, process, frame);
 }
 
@@ -64,7 +69,7 @@ static void report_interval(void *context, struct process *process, const struct
     (void)process;
     struct account *account = context;
     struct buffer *out = &account->output.text;
-    if (account->format == FORMAT_TEXT && account->table.count > 0)
+    if (account->format == FORMAT_TEXT && account->model.row_count > 0)
         text_printf(out, "\n%.12s to %.12s\n", text_time_of_day(frame->interval.start_ns).text,
                     text_time_of_day(frame->interval.end_ns).text);
     report(account);
@@ -80,7 +85,7 @@ static int gather(struct account *account, const struct options *options)
 {
     struct request request = options->request;
     request.view = "stats";
-    request.by_thread = account->table.by & STATS_BY_THREAD;
+    request.by_thread = account->model.rules.by & BY_THREAD;
 
     struct handlers handlers = {.context = account, .raw = take_frame, .output = &account->output};
     if (account->format == FORMAT_JSON)
@@ -92,7 +97,7 @@ static int gather(struct account *account, const struct options *options)
     int status = account->format == FORMAT_CSV
                      ? places_run_beside(&account->places, options, &request, &handlers)
                      : source_run(options, &request, &handlers);
-    places_assign(&account->places, &account->table);
+
     if (account->subscribed)
         report(account);
     places_release(&account->places);
@@ -102,13 +107,13 @@ static int gather(struct account *account, const struct options *options)
 static int run(int argc, char **argv)
 {
     int grouping = 0;
-    struct account account = {.sort = STATS_TOTAL, .top = UINT64_MAX};
+    struct account account = {.sort = FIGURE_TOTAL, .top = UINT64_MAX};
     const struct option_spec own[] = {
         {.name = "sort",
          .help = "The column to sort by, largest first (total)",
          .parse = option_choice,
          .target = &account.sort,
-         .choices = stats_column_names},
+         .choices = figure_names},
         {.name = "top",
          .value = "N",
          .help = "Print only the first N rows",
@@ -131,10 +136,11 @@ static int run(int argc, char **argv)
         options_refuse(&account_command, "CSV has no place for intervals: use --watch with json");
 
     account.format = options.format;
-    account.table.by = grouping_flags[grouping];
+    account.model.rules =
+        (struct model_rules){.names = &account.names, .by = grouping_flags[grouping] | BY_UNIT};
     /* Its rows have an id and a place, which functions of one name do not share. */
     if (options.format == FORMAT_CSV && !options.nats)
-        account.table.by |= STATS_BY_ID;
+        account.model.rules.by |= BY_ID;
     if (!output_open(&account.output, options.output))
         return STATUS_FAILURE;
     return output_close(&account.output, gather(&account, &options));

@@ -2,6 +2,7 @@
 
 #include "xrayctl/base/message.h"
 #include "xrayctl/commands/commands.h"
+#include "xrayctl/model/losses.h"
 #include "xrayctl/source/open/open.h"
 #include "xrayctl/views/http/listener.h"
 #include "xrayctl/views/metrics/exposition.h"
@@ -16,17 +17,8 @@ struct exporter {
     struct series series;
     struct health health;
     uint64_t deaths;
-    uint64_t gaps[GAP_CAUSE_COUNT + 1];
-    uint64_t lost_records, lost_calls;
+    struct losses losses;
 };
-
-static void take_gap(struct exporter *exporter, const struct frame *frame)
-{
-    exporter->gaps[frame->gap.cause]++;
-    if (frame->gap.lost != GAP_LOST_UNKNOWN)
-        *(frame->gap.cause == GAP_SUBSCRIBER_OVERFLOW ? &exporter->lost_calls
-                                                      : &exporter->lost_records) += frame->gap.lost;
-}
 
 static void take_frame(void *context, struct process *process, const struct frame *frame)
 {
@@ -34,7 +26,7 @@ static void take_frame(void *context, struct process *process, const struct fram
     if (process)
         series_add(&exporter->series, process, frame);
     if (frame->type == FRAME_GAP)
-        take_gap(exporter, frame);
+        losses_add_gap(&exporter->losses, frame, true);
     else if (frame->type == FRAME_PROCESS)
         exporter->deaths += strcmp(frame->process.state, "died") == 0;
 }
@@ -51,12 +43,12 @@ static void write_losses(const struct exporter *exporter, struct buffer *out)
         char labels[64];
         snprintf(labels, sizeof labels, "cause=\"%s\"",
                  cause < GAP_CAUSE_COUNT ? gap_cause_names[cause] : "other");
-        exposition_count(out, "gaps_total", labels, exporter->gaps[cause]);
+        exposition_count(out, "gaps_total", labels, exporter->losses.by_cause[cause].gaps);
     }
     exposition_single(out, "lost_records_total", "Records lost before the daemon could count them.",
-                      exporter->lost_records);
+                      losses_sum(&exporter->losses).records);
     exposition_single(out, "lost_calls_total", "Calls lost because this exporter fell behind.",
-                      exporter->lost_calls);
+                      losses_sum(&exporter->losses).calls);
 }
 
 static void write_metrics(struct exporter *exporter, struct buffer *out)

@@ -1,41 +1,63 @@
 #include "xrayctl/model/losses.h"
 
-void losses_add(struct losses *losses, const struct frame *frame)
+static void loss_add(struct loss *into, const struct loss *from)
 {
-    losses->gaps++;
-    losses->causes |= 1U << frame->gap.cause;
-    if (frame->gap.lost == GAP_LOST_UNKNOWN)
-        losses->has_unknown = true;
-    else if (frame->gap.cause == GAP_SUBSCRIBER_OVERFLOW || frame->gap.cause == GAP_DISCONNECTED)
-        losses->calls += frame->gap.lost;
-    else
-        losses->records += frame->gap.lost;
+    into->gaps += from->gaps;
+    into->records += from->records;
+    into->calls += from->calls;
+    into->uncounted |= from->uncounted;
 }
 
-static void losses_put_amount(const struct losses *losses, struct buffer *out)
+void losses_add_gap(struct losses *losses, const struct frame *frame, bool of_calls)
 {
-    if (losses->records == 0 && losses->calls == 0) {
+    enum gap_cause cause = frame->gap.cause;
+    struct loss *loss = &losses->by_cause[cause];
+    loss->gaps++;
+    if (frame->gap.lost == GAP_LOST_UNKNOWN)
+        loss->uncounted = true;
+    else if (of_calls && (cause == GAP_SUBSCRIBER_OVERFLOW || cause == GAP_DISCONNECTED))
+        loss->calls += frame->gap.lost;
+    else
+        loss->records += frame->gap.lost;
+}
+
+void losses_add(struct losses *into, const struct losses *from)
+{
+    for (size_t cause = 0; cause <= GAP_CAUSE_COUNT; cause++)
+        loss_add(&into->by_cause[cause], &from->by_cause[cause]);
+}
+
+struct loss losses_sum(const struct losses *losses)
+{
+    struct loss sum = {0};
+    for (size_t cause = 0; cause <= GAP_CAUSE_COUNT; cause++)
+        loss_add(&sum, &losses->by_cause[cause]);
+    return sum;
+}
+
+void loss_put_amount(struct loss loss, struct buffer *out)
+{
+    if (loss.records == 0 && loss.calls == 0) {
         text_put(out, "records");
         return;
     }
-    if (losses->has_unknown)
+    if (loss.uncounted)
         text_put(out, "at least ");
-    if (losses->records > 0)
-        text_printf(out, "%s record%s%s", text_count(losses->records).text,
-                    losses->records == 1 ? "" : "s", losses->calls > 0 ? " and " : "");
-    if (losses->calls > 0)
-        text_printf(out, "%s call%s", text_count(losses->calls).text,
-                    losses->calls == 1 ? "" : "s");
+    if (loss.records > 0)
+        text_printf(out, "%s record%s%s", text_count(loss.records).text,
+                    loss.records == 1 ? "" : "s", loss.calls > 0 ? " and " : "");
+    if (loss.calls > 0)
+        text_printf(out, "%s call%s", text_count(loss.calls).text, loss.calls == 1 ? "" : "s");
 }
 
 void losses_describe(const struct losses *losses, struct buffer *out)
 {
-    losses_put_amount(losses, out);
-    text_printf(out, " lost in %s gap%s ", text_count(losses->gaps).text,
-                losses->gaps == 1 ? "" : "s");
+    struct loss loss = losses_sum(losses);
+    loss_put_amount(loss, out);
+    text_printf(out, " lost in %s gap%s ", text_count(loss.gaps).text, loss.gaps == 1 ? "" : "s");
     const char *separator = "(";
     for (unsigned cause = 0; cause <= GAP_CAUSE_COUNT; cause++) {
-        if (losses->causes & (1U << cause)) {
+        if (losses->by_cause[cause].gaps > 0) {
             text_put(out, separator);
             text_put(out, cause < GAP_CAUSE_COUNT ? gap_cause_names[cause] : "other");
             separator = ", ";

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "support/mock.h"
+
 static json_t *document_parse(const char *text)
 {
     json_error_t error;
@@ -89,13 +91,62 @@ TEST(a_live_timeline_streams_and_is_valid_after_ctrl_c)
     assert_contains(row_text(json_object_get(event, "args"), "data"), "request-");
 }
 
+static struct process *view_crossed_calls(const char *view, const char *format)
+{
+    struct process *viewer = spawn("xrayctl", "subscribe", "--view", view, "--format", format);
+    WAIT_UNTIL(strstr(process_errors(viewer), "no process is connected"));
+    return viewer;
+}
+
+TEST(every_view_agrees_on_calls_that_cross_as_coroutines_do)
+{
+    daemon_start(NULL);
+    struct process *calls = view_crossed_calls("calls", "json");
+    struct process *timeline = view_crossed_calls("records", "trace-event");
+    struct process *text = view_crossed_calls("records", "text");
+    struct peer *mock = mock_connect("fibers");
+    mock_pass_map(mock, 2);
+    mock_ready(mock);
+    uint64_t records[] = {mock_record(1, false), mock_record(2, false), mock_record(1, true),
+                          mock_record(2, true)};
+    mock_data(mock, 0, records, sizeof records);
+    mock_finish(mock);
+
+    assert_row(process_wait_row(calls, "{'function':'f2'}"), "{'end':'return'}");
+    process_wait_line(text, "<- f1  2");
+    assert_lacks(process_wait_line(text, "<- f2  2"), "unwound");
+    process_stop(timeline);
+    ck_assert_str_eq(thread_text(events_parse(process_output(timeline)), MOCK_TID),
+                     "B f1 0, B f2 1, E f2 2 continued, E f1 2, B f2 2, E f2 3, ");
+}
+
+TEST(in_a_stock_trace_the_calls_above_an_exit_are_unwound_when_the_calls_view_says)
+{
+    const char *trace = source_path("tests/traces/fdr-exceptions.clang19.xray");
+    const char *map = source_path("tests/traces/fdr-exceptions.clang19.map.yaml");
+    json_t *slices =
+        rows_matching(events_parse(output_of("xrayctl", "subscribe", "--format", "trace-event",
+                                             "--file", trace, "--instr-map", map)),
+                      "{'name':'mid()'}");
+    json_t *calls =
+        rows_matching(events_parse(output_of("xrayctl", "subscribe", "--view", "calls", "--format",
+                                             "trace-event", "--file", trace, "--instr-map", map)),
+                      "{'name':'mid()'}");
+    json_t *begin = json_array_get(slices, 0), *end = json_array_get(slices, 1);
+    assert_row(end, "{'ph':'E','args':{'end':'unwound'}}");
+    /* Each time is rounded to whole nanoseconds by itself. */
+    ck_assert_int_le(labs(event_ns(end, "ts") - event_ns(begin, "ts") -
+                          event_ns(json_array_get(calls, 0), "dur")),
+                     1);
+}
+
 TEST(no_slice_spans_a_gap_and_marks_are_where_things_happened)
 {
     static const char *const frames[] = {
         "{'type':'gap','proc':2,'pid':22,'tid':7,'lost':3,'cause':'limit'}",
         "{'type':'records','proc':1,'pid':11,'tid':6,'cpu':0,'size':0,'rows':[[0,1,101]]}",
         ("{'type':'records','proc':1,'pid':11,'tid':5,'cpu':0,'size':0,'rows':"
-         "[[3,1,101,[7,9007199254740993]],[0,2,111],[0,3,121],[1,2,131],[0,2,125]]}"),
+         "[[3,1,101,[7,9007199254740993]],[0,2,111],[0,3,121],[1,3,126],[1,2,131],[0,2,125]]}"),
         "{'type':'gap','proc':1,'pid':11,'tid':5,'lost':40,'cause':'producer-overflow'}",
         "{'type':'records','proc':1,'pid':11,'tid':5,'cpu':0,'size':0,'rows':[[1,1,901]]}",
         "{'type':'muted','proc':1,'pid':11,'time_ns':1700000000000000950,'functions':[3]}",
@@ -112,7 +163,7 @@ TEST(no_slice_spans_a_gap_and_marks_are_where_things_happened)
     json_t *events = json_object_get(document, "traceEvents");
 
     ck_assert_str_eq(thread_text(events, 5),
-                     "B serve 0, B parse 10, B hash 20, E hash 30 unwound, E parse 30, B parse 30, "
+                     "B serve 0, B parse 10, B hash 20, E hash 25, E parse 30, B parse 30, "
                      "E parse 30 gap, E serve 30 gap, i gap 30, i serve 800, ");
     ck_assert_str_eq(thread_text(events, 6), "B serve 0, E serve 0 open, ");
     ck_assert_uint_eq(rows_count(events, "{'args':{'arg0':7,'arg1':'9007199254740993'}}"), 1);

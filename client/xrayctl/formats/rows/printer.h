@@ -1,6 +1,7 @@
 /* A --format of `xrayctl subscribe`. */
 #pragma once
 
+#include "proto/trace/pairing.h"
 #include "xrayctl/source/open/open.h"
 
 /* The context of a printer's handlers. */
@@ -23,6 +24,11 @@ struct printer {
     frame_handler *raw;
     void (*forget)(void *context, struct process *process);
 };
+
+static inline bool process_infers_unwinding(const struct process *process)
+{
+    return pairing_infers_unwinding(process->facts.has_header ? &process->facts.header : NULL);
+}
 
 extern const struct printer text_printer;
 extern const struct printer json_printer;

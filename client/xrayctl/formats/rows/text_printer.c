@@ -1,14 +1,15 @@
 #include <inttypes.h>
 
+#include "proto/trace/pairing.h"
 #include "xrayctl/base/describe.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/short_names.h"
-#include "xrayctl/formats/rows/nesting.h"
+
 #include "xrayctl/formats/rows/printer.h"
 
 enum { ORIGIN_WIDTH = 24, INDENT_MAX = 32, CALLERS_SHOWN = 12 };
 
-/* The printer's state is its short names, and a process's is a map from tid to nesting. */
+/* The printer's state is its short names, and a process's is a map from tid to open calls. */
 static void begin(struct printing *printing)
 {
     printing->state = allocated(calloc(1, sizeof(struct short_names)));
@@ -20,37 +21,61 @@ static void end(struct printing *printing)
     free(printing->state);
 }
 
-static void nesting_free(void *value)
+static void stack_free(void *value)
 {
-    struct nesting *nesting = value;
-    buffer_release(&nesting->entries);
-    free(nesting);
+    entry_stack_release(value);
+    free(value);
 }
 
 static void forget(void *context, struct process *process)
 {
     (void)context;
     if (process->user)
-        id_map_release(process->user, nesting_free);
+        id_map_release(process->user, stack_free);
     free(process->user);
     process->user = NULL;
 }
 
-static struct nesting *nesting_for(struct process *process, uint32_t tid)
+static struct entry_stack *stack_for(struct process *process, uint32_t tid)
 {
     if (!process->user)
         process->user = allocated(calloc(1, sizeof(struct id_map)));
-    struct nesting *nesting = id_map_get(process->user, tid);
-    if (!nesting &&
-        !id_map_put(process->user, tid, nesting = allocated(calloc(1, sizeof *nesting))))
-        message_out_of_memory();
-    return nesting;
+    struct entry_stack *stack = id_map_get(process->user, tid);
+    if (stack)
+        return stack;
+    stack = allocated(calloc(1, sizeof *stack));
+    stack->pairing.infers_unwinding = process_infers_unwinding(process);
+    return id_map_keep(process->user, tid, stack);
 }
 
-static void drop_nesting(struct process *process, uint32_t tid)
+static void drop_stack(struct process *process, uint32_t tid)
 {
-    nesting_free(nesting_for(process, tid));
+    stack_free(stack_for(process, tid));
     id_map_remove(process->user, tid);
+}
+
+/* How far to indent a record, and for an exit whose entry was seen, how long its call took. */
+struct placement {
+    size_t depth;
+    bool paired;
+    uint64_t ticks;
+};
+
+static struct placement place(struct entry_stack *stack, const struct record_row *row)
+{
+    struct placement placement = {.depth = entry_stack_depth(stack)};
+    if (row->kind == RECORD_ENTER || row->kind == RECORD_ENTER_ARG) {
+        entry_stack_push(stack, (struct open_entry){.tsc = row->tsc, .id = row->id});
+    } else if (row->kind < RECORD_CUSTOM_EVENT) {
+        struct exit_match match =
+            entry_stack_match(stack, row->id, pairing_call_end(row->kind, row->unwound));
+        if (!match.found)
+            return placement;
+        uint64_t start = entry_stack_at(stack, match.depth)->tsc;
+        placement = (struct placement){match.depth, row->tsc >= start, row->tsc - start};
+        entry_stack_pop(stack, match);
+    }
+    return placement;
 }
 
 static void put_styled(struct output *output, enum style style, const char *text)
@@ -150,18 +175,17 @@ static void put_record(struct printing *printing, struct process *process,
 static void print_records(void *context, struct process *process, const struct frame *frame)
 {
     struct printing *printing = context;
-    struct nesting *nesting = nesting_for(process, frame->tid);
+    struct entry_stack *stack = stack_for(process, frame->tid);
     for (size_t i = 0; i < frame->count; i++) {
         const struct record_row *row = &frame->records[i];
         put_origin(&printing->output, process, frame, timebase_time_ns(&process->clock, row->tsc));
         /* What a filter lets through need not pair up. */
         put_record(printing, process, row,
-                   printing->options->request.filter ? (struct placement){0}
-                                                     : nesting_place(nesting, row));
+                   printing->options->request.filter ? (struct placement){0} : place(stack, row));
         output_pace(&printing->output);
     }
-    if (nesting->entries.size == 0)
-        drop_nesting(process, frame->tid);
+    if (entry_stack_depth(stack) == 0)
+        drop_stack(process, frame->tid);
 }
 
 static void put_callers(struct printing *printing, struct process *process,
@@ -252,7 +276,7 @@ static void print_break(void *context, struct process *process, const struct fra
     text_char(&output->text, '\n');
 
     if (process && frame->tid != FRAME_NONE)
-        drop_nesting(process, frame->tid);
+        drop_stack(process, frame->tid);
     else if (process)
         forget(context, process);
 }

@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "xrayctl/base/key_map.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/formats/rows/json_rows.h"
 #include "xrayctl/formats/rows/track.h"
@@ -14,6 +15,7 @@ struct state {
     struct trace_events events;
     uint32_t remote_count;
     bool has_subscribed;
+    bool is_filtered;
 };
 
 struct tracks {
@@ -50,8 +52,9 @@ static struct track *track_of(struct state *state, struct process *process,
                             .process = process,
                             .pid = pid_shown(state, process, frame),
                             .tid = frame->tid};
-    if (!id_map_put(by_thread, key, track))
-        message_out_of_memory();
+    /* A filter may have left out the exits of the calls above one that ends. */
+    track->open.pairing.infers_unwinding = state->is_filtered || process_infers_unwinding(process);
+    id_map_keep(by_thread, key, track);
     track_introduce(track);
     return track;
 }
@@ -84,7 +87,7 @@ static uint64_t tracks_close(struct tracks *tracks, uint32_t tid, const char *en
     for (size_t i = 0; i < tracks->by_thread.capacity; i++) {
         struct track *track = tracks->by_thread.slots[i].value;
         if (track && (tid == FRAME_NONE || tid == track->tid)) {
-            track_close(track, 0, end);
+            track_close(track, end);
             latest_ns = track->latest_ns > latest_ns ? track->latest_ns : latest_ns;
         }
     }
@@ -133,7 +136,7 @@ static void on_frame(void *context, struct process *process, const struct frame 
 
 static void track_free(void *track)
 {
-    buffer_release(&((struct track *)track)->open);
+    entry_stack_release(&((struct track *)track)->open);
     free(track);
 }
 
@@ -149,6 +152,7 @@ static void begin(struct printing *printing)
 {
     struct state *state = printing->state = allocated(calloc(1, sizeof *state));
     state->events.out = &printing->output.text;
+    state->is_filtered = printing->options->request.filter != NULL;
 }
 
 static void end(struct printing *printing)

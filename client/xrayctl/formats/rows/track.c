@@ -3,9 +3,6 @@
 #include "xrayctl/base/describe.h"
 #include "xrayctl/formats/rows/json_rows.h"
 
-/* A filter may pass entries and no exits. Beyond this depth an entry is only marked. */
-enum { DEPTH_MAX = 16384 };
-
 void track_put_name(const struct track *track, const char *kind, const char *name)
 {
     trace_events_begin(track->events, 'M', track->pid, track->tid);
@@ -78,33 +75,35 @@ static void arguments_put(struct buffer *out, const uint64_t *arguments, size_t 
     }
 }
 
-static size_t track_depth(const struct track *track)
+/* Ends the slices from the innermost down to `depth`. `end` says why, or is NULL for a return. */
+static void slices_end(const struct track *track, size_t from, size_t depth, const char *end)
 {
-    return track->open.size / sizeof(uint32_t);
-}
-
-void track_close(struct track *track, size_t depth, const char *end)
-{
-    while (track_depth(track) > depth) {
-        track->open.size -= sizeof(uint32_t);
-        uint32_t id = ((uint32_t *)track->open.data)[track_depth(track)];
-        struct buffer *out = track_begin_function(track, 'E', id);
+    while (from-- > depth) {
+        struct buffer *out =
+            track_begin_function(track, 'E', entry_stack_at(&track->open, from)->id);
         if (end)
             text_printf(out, ",\"args\":{\"end\":\"%s\"}", end);
         text_char(out, '}');
     }
+}
+
+void track_close(struct track *track, const char *end)
+{
+    slices_end(track, entry_stack_depth(&track->open), 0, end);
+    entry_stack_clear(&track->open);
     track->unopened = 0;
 }
 
+/* A filter may pass entries and no exits. Beyond CALL_DEPTH_MAX an entry is only marked. */
 static void track_enter(struct track *track, const struct record_row *row)
 {
-    bool has_room = track_depth(track) < DEPTH_MAX;
+    bool has_room = entry_stack_depth(&track->open) < CALL_DEPTH_MAX;
     struct buffer *out = track_begin_function(track, has_room ? 'B' : 'i', row->id);
     if (has_room)
-        buffer_append(&track->open, &row->id, sizeof row->id);
+        entry_stack_push(&track->open, (struct open_entry){.id = row->id});
     else
         track->unopened++;
-    out->failed |= track->open.failed;
+    out->failed |= track->open.entries.failed;
     if (row->kind == RECORD_ENTER_ARG) {
         size_t start = args_begin(out);
         arguments_put(out, row->args, row->size);
@@ -113,21 +112,41 @@ static void track_enter(struct track *track, const struct record_row *row)
     text_char(out, '}');
 }
 
-/* A stock trace has no exits for what an exception left, so the entry may not be the last one. */
-static void track_exit(struct track *track, const struct record_row *row)
+/* The exit of a call that was open when its function was muted never comes. */
+static bool all_are_muted(const struct track *track, size_t from)
 {
-    size_t depth = track->unopened > 0 ? 0 : track_depth(track);
-    while (depth > 0 && ((uint32_t *)track->open.data)[depth - 1] != row->id)
-        depth--;
-    if (depth == 0) {
+    for (size_t at = from; at < entry_stack_depth(&track->open); at++)
+        if (process_function(track->process, entry_stack_at(&track->open, at)->id)->muted_ns == 0)
+            return false;
+    return true;
+}
+
+static void track_exit(struct track *track, const struct record_row *row, uint64_t time_ns)
+{
+    struct exit_match match = {0};
+    if (track->unopened == 0)
+        match = entry_stack_match(&track->open, row->id, pairing_call_end(row->kind, row->unwound));
+    if (!match.found) {
         track->unopened -= track->unopened > 0;
+        track_advance(track, time_ns);
         text_put(track_begin_function(track, 'i', row->id),
                  ",\"s\":\"t\",\"cat\":\"exit\",\"args\":{\"note\":\"an exit with no slice\"}}");
         return;
     }
-    const char *end = row->kind == RECORD_TAIL_EXIT ? call_end_names[CALL_TAIL_CALL] : NULL;
-    track_close(track, depth, call_end_names[CALL_UNWOUND]);
-    track_close(track, depth - 1, row->unwound ? call_end_names[CALL_UNWOUND] : end);
+
+    size_t depth = entry_stack_depth(&track->open);
+    if (all_are_muted(track, match.depth + 1))
+        match.unwound_count = depth - match.depth - 1;
+    size_t alive = depth - match.unwound_count;
+    slices_end(track, depth, alive, call_end_names[CALL_UNWOUND]);
+    track_advance(track, time_ns);
+    /* Slices must nest, so a call that outlives the one below it goes on in a second slice. */
+    slices_end(track, alive, match.depth + 1, "continued");
+    slices_end(track, match.depth + 1, match.depth,
+               match.end == CALL_RETURN ? NULL : call_end_names[match.end]);
+    entry_stack_pop(&track->open, match);
+    for (size_t at = match.depth; at < entry_stack_depth(&track->open); at++)
+        text_char(track_begin_function(track, 'B', entry_stack_at(&track->open, at)->id), '}');
 }
 
 static void track_event(const struct track *track, const struct record_row *row)
@@ -145,13 +164,16 @@ static void track_event(const struct track *track, const struct record_row *row)
 
 void track_put_record(struct track *track, const struct record_row *row)
 {
-    track_advance(track, timebase_time_ns(&track->process->clock, row->tsc));
+    uint64_t time_ns = timebase_time_ns(&track->process->clock, row->tsc);
+    if (row->kind == RECORD_EXIT || row->kind == RECORD_TAIL_EXIT) {
+        track_exit(track, row, time_ns);
+        return;
+    }
+    track_advance(track, time_ns);
     if (row->kind >= RECORD_CUSTOM_EVENT)
         track_event(track, row);
-    else if (row->kind == RECORD_ENTER || row->kind == RECORD_ENTER_ARG)
-        track_enter(track, row);
     else
-        track_exit(track, row);
+        track_enter(track, row);
 }
 
 /* An event belongs to every call around it, so as a mark of its own it would come many times. */

@@ -1,16 +1,17 @@
 /* One thread on a timeline. Viewers need its slices to nest, and each that begins to end. */
 #pragma once
 
+#include "proto/trace/pairing.h"
 #include "xrayctl/formats/rows/trace_events.h"
 
-/* The first four members are set and the rest zeroed. Release `open` when done. */
+/* Set the first four members and `open.pairing`, and zero the rest. Release `open` when done. */
 struct track {
     struct trace_events *events;
     struct process *process;
     uint32_t pid, tid;
     uint64_t latest_ns;
-    struct buffer open; /* Function ids, outermost first. */
-    size_t unopened;    /* Entries beyond DEPTH_MAX that have not had their exits. */
+    struct entry_stack open;
+    size_t unopened; /* Entries beyond CALL_DEPTH_MAX that have not had their exits. */
 };
 
 /* Writes the names of its process and thread. */
@@ -19,5 +20,5 @@ void track_introduce(const struct track *track);
 void track_put_name(const struct track *track, const char *kind, const char *name);
 void track_put_record(struct track *track, const struct record_row *row);
 void track_put_call(struct track *track, const struct call_row *call);
-/* Ends slices until `depth` are left. `end` says why, unless it is NULL for a plain return. */
-void track_close(struct track *track, size_t depth, const char *end);
+/* Ends all its open slices. `end` says why. */
+void track_close(struct track *track, const char *end);

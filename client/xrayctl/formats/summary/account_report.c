@@ -5,28 +5,28 @@
 #include "xrayctl/base/json.h"
 #include "xrayctl/base/short_names.h"
 
-static const enum stats_column times[] = {STATS_TOTAL, STATS_SELF, STATS_MIN, STATS_P50,
-                                          STATS_P90,   STATS_P99,  STATS_MAX};
+static const enum figure times[] = {FIGURE_TOTAL, FIGURE_SELF, FIGURE_MIN, FIGURE_P50,
+                                    FIGURE_P90,   FIGURE_P99,  FIGURE_MAX};
 enum { TIME_COUNT = sizeof times / sizeof *times };
 
-static bool shows_thread(const struct stats_table *table)
+static bool shows_thread(const struct model *model)
 {
-    return table->by & STATS_BY_THREAD;
+    return model->rules.by & BY_THREAD;
 }
 
-static bool shows_process(const struct stats_table *table)
+static bool shows_process(const struct model *model)
 {
-    return table->by & (STATS_BY_PROCESS | STATS_BY_THREAD);
+    return model->rules.by & BY_PID;
 }
 
-static bool shows_host(const struct stats_table *table)
+static bool shows_host(const struct model *model)
 {
-    return (table->by & ~STATS_BY_ID) != 0 && table->count > 0 && table->entries[0]->host;
+    return model->row_count > 0 && model->rows[0]->key.process && model->rows[0]->key.process->host;
 }
 
-static const char *host_of(const struct stats_entry *entry)
+static const char *host_of(const struct model_row *row)
 {
-    return entry->host ? entry->host : "";
+    return row->key.process && row->key.process->host ? row->key.process->host : "";
 }
 
 struct widths {
@@ -39,66 +39,66 @@ static void widen(int *width, const char *text)
         *width = (int)strlen(text);
 }
 
-static struct widths measure(const struct stats_table *table, size_t count)
+static struct widths measure(const struct model *model, size_t count)
 {
     struct widths widths = {strlen("count"), strlen("1.00 ms"), strlen("host"), strlen("process")};
     for (size_t i = 0; i < count; i++) {
-        const struct stats_entry *entry = table->entries[i];
-        widen(&widths.count, text_count(entry->count).text);
-        widen(&widths.time, entry->ticks ? "1.00k ticks" : text_duration(entry->total_ns, 0).text);
-        widen(&widths.host, host_of(entry));
-        widen(&widths.process, entry->process);
+        const struct model_row *row = model->rows[i];
+        widen(&widths.count, text_count(row->figures.count).text);
+        widen(&widths.time,
+              row->key.ticks ? "1.00k ticks" : text_duration(row->figures.total_ns, 0).text);
+        widen(&widths.host, host_of(row));
+        widen(&widths.process, row->key.process ? row->key.process->name : "");
     }
     return widths;
 }
 
-static void put_heading(struct output *output, const struct stats_table *table,
-                        struct widths widths)
+static void put_heading(struct output *output, const struct model *model, struct widths widths)
 {
     struct buffer *out = &output->text;
     output_style(output, STYLE_BOLD);
     text_printf(out, "%*s  ", widths.count, "count");
     for (size_t i = 0; i < TIME_COUNT; i++)
-        text_printf(out, "%*s  ", widths.time, stats_column_names[times[i]]);
-    if (shows_host(table))
+        text_printf(out, "%*s  ", widths.time, figure_names[times[i]]);
+    if (shows_host(model))
         text_column(out, "host", widths.host);
-    if (shows_process(table))
+    if (shows_process(model))
         text_printf(out, "%-*s  %7s  ", widths.process, "process", "pid");
-    if (shows_thread(table))
+    if (shows_thread(model))
         text_printf(out, "%7s  ", "tid");
     text_put(out, "function");
     output_style(output, STYLE_PLAIN);
     text_char(out, '\n');
 }
 
-static void put_cells(struct buffer *out, const struct stats_table *table,
-                      const struct stats_entry *entry, struct widths widths)
+static void put_cells(struct buffer *out, const struct model *model, const struct model_row *row,
+                      struct widths widths)
 {
-    text_printf(out, "%*s  ", widths.count, text_count(entry->count).text);
+    text_printf(out, "%*s  ", widths.count, text_count(row->figures.count).text);
     for (size_t i = 0; i < TIME_COUNT; i++)
         text_printf(out, "%*s  ", widths.time,
-                    text_duration(stats_entry_value(entry, times[i]), entry->ticks).text);
-    if (shows_host(table))
-        text_column(out, host_of(entry), widths.host);
-    if (shows_process(table)) {
-        text_column(out, entry->process, widths.process);
-        text_printf(out, "%7" PRIu32 "  ", entry->pid);
+                    text_duration(figures_value(&row->figures, times[i]), row->key.ticks).text);
+    if (shows_host(model))
+        text_column(out, host_of(row), widths.host);
+    if (shows_process(model)) {
+        text_column(out, row->key.process->name, widths.process);
+        text_printf(out, "%7" PRIu32 "  ", row->key.process->pid);
     }
-    if (shows_thread(table))
-        text_printf(out, "%7" PRIu32 "  ", entry->tid);
+    if (shows_thread(model))
+        text_printf(out, "%7" PRIu32 "  ", row->key.tid);
 }
 
-void account_report_text(struct output *output, const struct stats_table *table, size_t count)
+void account_report_text(struct output *output, const struct model *model, size_t count)
 {
     struct short_names names = {0};
-    struct widths widths = measure(table, count);
+    struct widths widths = measure(model, count);
     if (count > 0)
-        put_heading(output, table, widths);
+        put_heading(output, model, widths);
     for (size_t i = 0; i < count; i++) {
-        const struct stats_entry *entry = table->entries[i];
-        put_cells(&output->text, table, entry, widths);
-        text_name(&output->text, short_names_get(&names, entry->function));
-        if (entry->muted) {
+        const struct model_row *row = model->rows[i];
+        put_cells(&output->text, model, row, widths);
+        text_name(&output->text, short_names_get(&names, row->key.symbol->name));
+        if (row->figures.muted_ns > 0) {
             output_style(output, STYLE_YELLOW);
             text_put(&output->text, "  (muted)");
             output_style(output, STYLE_PLAIN);
@@ -110,74 +110,74 @@ void account_report_text(struct output *output, const struct stats_table *table,
 }
 
 /* In seconds, as llvm-xray has them, or in ticks where it too has no rate. */
-static void put_csv_times(struct buffer *out, const struct stats_entry *entry)
+static void put_csv_times(struct buffer *out, const struct model_row *row)
 {
-    static const enum stats_column columns[] = {STATS_MIN, STATS_P50, STATS_P90,
-                                                STATS_P99, STATS_MAX, STATS_TOTAL};
+    static const enum figure columns[] = {FIGURE_MIN, FIGURE_P50, FIGURE_P90,
+                                          FIGURE_P99, FIGURE_MAX, FIGURE_TOTAL};
     for (size_t i = 0; i < sizeof columns / sizeof *columns; i++) {
-        uint64_t ns = stats_entry_value(entry, columns[i]);
-        if (entry->ticks)
+        uint64_t ns = figures_value(&row->figures, columns[i]);
+        if (row->key.ticks)
             text_printf(out, ",%" PRIu64, ns);
         else
             text_printf(out, ",%" PRIu64 ".%09" PRIu64, ns / NS_PER_SECOND, ns % NS_PER_SECOND);
     }
 }
 
-void account_report_csv(struct output *output, const struct stats_table *table, size_t count)
+void account_report_csv(struct output *output, const struct model *model, size_t count,
+                        struct places *places)
 {
     struct buffer *out = &output->text;
     text_printf(out, "funcid,count,min,median,90%%ile,99%%ile,max,sum,debug,function%s%s%s\n",
-                shows_host(table) ? ",host" : "", shows_process(table) ? ",pid" : "",
-                shows_thread(table) ? ",tid" : "");
+                shows_host(model) ? ",host" : "", shows_process(model) ? ",pid" : "",
+                shows_thread(model) ? ",tid" : "");
     for (size_t i = 0; i < count; i++) {
-        const struct stats_entry *entry = table->entries[i];
-        text_printf(out, "%" PRIu32 ",%" PRIu64, entry->func_id, entry->count);
-        put_csv_times(out, entry);
+        const struct model_row *row = model->rows[i];
+        text_printf(out, "%" PRIu32 ",%" PRIu64, row->key.func_id, row->figures.count);
+        put_csv_times(out, row);
         text_char(out, ',');
-        text_csv(out, entry->place ? entry->place : "");
+        text_csv(out, places_find(places, row->key.func_id, row->key.symbol->name));
         text_char(out, ',');
-        text_csv(out, entry->function);
-        if (shows_host(table)) {
+        text_csv(out, row->key.symbol->name);
+        if (shows_host(model)) {
             text_char(out, ',');
-            text_csv(out, host_of(entry));
+            text_csv(out, host_of(row));
         }
-        if (shows_process(table))
-            text_printf(out, ",%" PRIu32, entry->pid);
-        if (shows_thread(table))
-            text_printf(out, ",%" PRIu32, entry->tid);
+        if (shows_process(model))
+            text_printf(out, ",%" PRIu32, row->key.process->pid);
+        if (shows_thread(model))
+            text_printf(out, ",%" PRIu32, row->key.tid);
         text_char(out, '\n');
         output_pace(output);
     }
 }
 
-static void put_json_entry(struct buffer *out, const struct stats_table *table,
-                           const struct stats_entry *entry)
+static void put_json_row(struct buffer *out, const struct model *model, const struct model_row *row)
 {
     json_row_begin(out, "function", NULL);
-    json_key_string(out, "function", entry->function);
-    if (shows_host(table))
-        json_key_string(out, "host", entry->host);
-    if (shows_process(table)) {
-        json_key_u64(out, "pid", entry->pid);
-        json_key_string(out, "process", entry->process);
+    json_key_string(out, "function", row->key.symbol->name);
+    if (shows_host(model))
+        json_key_string(out, "host", row->key.process->host);
+    if (shows_process(model)) {
+        json_key_u64(out, "pid", row->key.process->pid);
+        json_key_string(out, "process", row->key.process->name);
     }
-    if (shows_thread(table))
-        json_key_u64(out, "tid", entry->tid);
-    json_key_u64(out, "count", entry->count);
+    if (shows_thread(model))
+        json_key_u64(out, "tid", row->key.tid);
+    json_key_u64(out, "count", row->figures.count);
     for (size_t i = 0; i < TIME_COUNT; i++)
-        text_printf(out, ",\"%s_ns\":%" PRIu64, stats_column_names[times[i]],
-                    stats_entry_value(entry, times[i]));
-    if (entry->ticks)
+        text_printf(out, ",\"%s_ns\":%" PRIu64, figure_names[times[i]],
+                    figures_value(&row->figures, times[i]));
+    if (row->key.ticks)
         json_key_string(out, "time_unit", "ticks");
-    if (entry->muted)
+    if (row->figures.muted_ns > 0)
         json_key_bool(out, "muted", true);
     json_row_end(out);
 }
 
-void account_report_json(struct output *output, const struct stats_table *table, size_t count)
+void account_report_json(struct output *output, const struct model *model, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
-        put_json_entry(&output->text, table, table->entries[i]);
+        put_json_row(&output->text, model, model->rows[i]);
         output_pace(output);
     }
 }

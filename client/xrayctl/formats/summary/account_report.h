@@ -1,12 +1,12 @@
-/* A table of statistics, as `xrayctl account` prints it. */
+/* A model's rows, as `xrayctl account` prints them. */
 #pragma once
 
 #include "xrayctl/base/output.h"
-#include "xrayctl/model/stats_table.h"
+#include "xrayctl/model/model.h"
+#include "xrayctl/source/open/places.h"
 
-/* Each prints the table's first `count` entries, in the order that they have. */
-typedef void account_report(struct output *output, const struct stats_table *table, size_t count);
-
-account_report account_report_text;
-account_report account_report_csv;
-account_report account_report_json;
+/* Each prints the model's first `count` rows, in the order that they have. */
+void account_report_text(struct output *output, const struct model *model, size_t count);
+void account_report_json(struct output *output, const struct model *model, size_t count);
+void account_report_csv(struct output *output, const struct model *model, size_t count,
+                        struct places *places);

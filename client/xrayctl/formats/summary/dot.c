@@ -8,102 +8,75 @@
 /* Graphviz refuses a string of more than 16 KiB. */
 enum { NAME_CHARACTERS_MAX = 1000 };
 
-/* A function, or the calls from one to another. */
-struct part {
-    const char *function;
-    const struct part *caller, *callee;
-    uint64_t count, total_ns, self_ns;
-    uint32_t open; /* How often it is on the path that is being walked. */
-    size_t rank;   /* A function's place by total time. */
-};
-
-struct parts {
-    struct part *items; /* With room for one for each node of the tree. */
-    size_t count;
-    struct id_map index;
-};
-
+/* A node of the call graph that a walk through the call tree has entered. */
 struct step {
-    struct part *function, *edge;
+    uint32_t function, edge;
 };
 
 struct graph {
-    struct parts functions, edges;
+    struct call_tree calls; /* In the form of a call graph: see call_tree.h. */
+    uint32_t *open;         /* For each node, how often it is on the path that is being walked. */
+    uint32_t *ranks;        /* For each function, its place by total time. */
+    size_t function_count;
 };
 
-static struct part *parts_enter(struct parts *parts, uint64_t key)
-{
-    struct part *part = id_map_get(&parts->index, key);
-    if (part)
-        return part;
-    part = &parts->items[parts->count++];
-    return allocated(id_map_put(&parts->index, key, part) ? part : NULL);
-}
-
 /* Time inside a recursive call is part of the outer call's already. */
-static void part_open(struct part *part, const struct path_node *node, uint64_t total_ns)
+static uint32_t graph_enter(struct graph *graph, struct tree_node node, uint32_t parent)
 {
-    part->count += node->count;
-    part->self_ns += node->self_ns;
-    if (part->open++ == 0)
-        part->total_ns += total_ns;
-}
-
-static struct step graph_enter(struct graph *graph, const struct path_node *node,
-                               const struct part *caller, uint64_t total_ns)
-{
-    struct step step = {.function = parts_enter(&graph->functions, (uintptr_t)node->function)};
-    step.function->function = node->function;
-    part_open(step.function, node, total_ns);
-    if (caller) {
-        const struct part *first = graph->functions.items;
-        step.edge = parts_enter(&graph->edges, (uint64_t)(caller - first) << 32 |
-                                                   (uint64_t)(step.function - first));
-        step.edge->caller = caller;
-        step.edge->callee = step.function;
-        part_open(step.edge, node, total_ns);
-    }
-    return step;
+    uint64_t total_ns = node.total_ns;
+    node.parent = parent;
+    node.total_ns = 0;
+    uint32_t index = call_tree_add(&graph->calls, node);
+    if (index >= graph->calls.count)
+        return FRAME_NONE;
+    if (graph->open[index]++ == 0)
+        graph->calls.nodes[index].total_ns += total_ns;
+    return index;
 }
 
 static void graph_build(struct graph *graph, const struct profile *profile)
 {
-    size_t count = profile->tree.count;
-    graph->functions.items = allocated(calloc(count + 1, sizeof(struct part)));
-    graph->edges.items = allocated(calloc(count + 1, sizeof(struct part)));
+    size_t count = profile->model.tree.count;
+    graph->open = allocated(calloc(2 * count + 1, sizeof *graph->open));
     struct step *path = allocated(calloc(count + 1, sizeof *path));
-    for (size_t i = 0, depth = 0; i < count; i++) {
-        const struct path_node *node = &profile->tree.nodes[profile->order[i]];
-        for (; depth > node->depth; depth--) {
-            path[depth - 1].function->open--;
-            if (path[depth - 1].edge)
-                path[depth - 1].edge->open--;
+    for (size_t i = 0, depth = 0; i < count; i++, depth++) {
+        struct tree_node node = profile->model.tree.nodes[profile->order[i]];
+        for (; depth > node.depth; depth--) {
+            graph->open[path[depth - 1].function]--;
+            if (path[depth - 1].edge != FRAME_NONE)
+                graph->open[path[depth - 1].edge]--;
         }
         /* A caller that is still running has no total of its own yet. */
-        uint64_t below_ns = profile->spans[profile->order[i]].width_ns;
-        path[depth] = graph_enter(graph, node, depth > 0 ? path[depth - 1].function : NULL,
-                                  node->total_ns > below_ns ? node->total_ns : below_ns);
-        depth++;
+        if (node.total_ns < profile->widths_ns[profile->order[i]])
+            node.total_ns = profile->widths_ns[profile->order[i]];
+        path[depth].function = graph_enter(graph, node, FRAME_NONE);
+        node.self_ns = 0;
+        path[depth].edge =
+            depth > 0 ? graph_enter(graph, node, path[depth - 1].function) : FRAME_NONE;
     }
     free(path);
 }
 
-static int compare_totals(const void *left, const void *right)
+static int compare_totals(const void *left, const void *right, void *context)
 {
-    const struct part *a = *(struct part *const *)left, *b = *(struct part *const *)right;
+    const struct tree_node *nodes = context;
+    const struct tree_node *a = &nodes[*(const uint32_t *)left],
+                           *b = &nodes[*(const uint32_t *)right];
     if (a->total_ns != b->total_ns)
         return a->total_ns < b->total_ns ? 1 : -1;
-    return strcmp(a->function, b->function);
+    return strcmp(a->symbol->label, b->symbol->label);
 }
 
-static void parts_rank(struct parts *parts)
+static void graph_rank(struct graph *graph)
 {
-    struct part **sorted = allocated(calloc(parts->count + 1, sizeof *sorted));
-    for (size_t i = 0; i < parts->count; i++)
-        sorted[i] = &parts->items[i];
-    qsort(sorted, parts->count, sizeof *sorted, compare_totals);
-    for (size_t i = 0; i < parts->count; i++)
-        sorted[i]->rank = i;
+    uint32_t *sorted = allocated(calloc(graph->calls.count + 1, sizeof *sorted));
+    graph->ranks = allocated(calloc(graph->calls.count + 1, sizeof *graph->ranks));
+    for (uint32_t i = 0; i < graph->calls.count; i++)
+        if (graph->calls.nodes[i].parent == FRAME_NONE)
+            sorted[graph->function_count++] = i;
+    qsort_r(sorted, graph->function_count, sizeof *sorted, compare_totals, graph->calls.nodes);
+    for (uint32_t i = 0; i < graph->function_count; i++)
+        graph->ranks[sorted[i]] = i;
     free(sorted);
 }
 
@@ -134,25 +107,27 @@ static double profile_share(const struct profile *profile, uint64_t ns)
     return ns < profile->width_ns ? profile_percent(profile, ns) / 100 : profile->width_ns > 0;
 }
 
-static void dot_put_function(struct profile *profile, struct buffer *out, const struct part *part)
+static void dot_put_function(struct profile *profile, struct buffer *out,
+                             const struct tree_node *node, size_t rank)
 {
-    bool is_muted = profile_is_muted(profile, part->function);
-    double heat = profile_share(profile, part->self_ns);
-    text_printf(out, "  f%zu [label=\"", part->rank);
-    dot_put_name(out, short_names_get(&profile->labels, part->function));
+    bool is_muted = profile_is_muted(profile, node->symbol);
+    double heat = profile_share(profile, node->self_ns);
+    text_printf(out, "  f%zu [label=\"", rank);
+    dot_put_name(out, short_names_get(&profile->labels, node->symbol->label));
     text_put(out, "\\n");
-    dot_put_calls(out, part->count);
+    dot_put_calls(out, node->count);
     text_printf(out, "%s\\ntotal %s, self %s\", tooltip=\"", is_muted ? ", then muted" : "",
-                profile_duration(profile, part->total_ns).text,
-                profile_duration(profile, part->self_ns).text);
-    dot_put_name(out, part->function);
+                profile_duration(profile, node->total_ns).text,
+                profile_duration(profile, node->self_ns).text);
+    dot_put_name(out, node->symbol->label);
     text_printf(out, "\", fillcolor=\"0.06 %.3f 1\"%s];\n", 0.03 + 0.72 * heat * (2 - heat),
                 is_muted ? ", style=\"filled,rounded,dashed\"" : "");
 }
 
-static void dot_put_edge(const struct profile *profile, struct buffer *out, const struct part *edge)
+static void dot_put_edge(const struct profile *profile, struct buffer *out,
+                         const struct tree_node *edge, size_t from, size_t to)
 {
-    text_printf(out, "  f%zu -> f%zu [label=\" ", edge->caller->rank, edge->callee->rank);
+    text_printf(out, "  f%zu -> f%zu [label=\" ", from, to);
     dot_put_calls(out, edge->count);
     text_printf(out, "\\l %s\\l\", penwidth=%.2f];\n",
                 profile_duration(profile, edge->total_ns).text,
@@ -180,24 +155,27 @@ void profile_write_dot(struct profile *profile, struct output *output, void *con
     uint64_t top = *(const uint64_t *)context;
     struct graph graph = {0};
     graph_build(&graph, profile);
-    parts_rank(&graph.functions);
+    graph_rank(&graph);
+    const struct tree_node *nodes = graph.calls.nodes;
 
-    dot_put_start(profile, &output->text, graph.functions.count, top);
-    for (size_t i = 0; i < graph.functions.count; i++) {
-        if (graph.functions.items[i].rank < top)
-            dot_put_function(profile, &output->text, &graph.functions.items[i]);
+    dot_put_start(profile, &output->text, graph.function_count, top);
+    for (size_t i = 0; i < graph.calls.count; i++) {
+        if (nodes[i].parent == FRAME_NONE && graph.ranks[i] < top)
+            dot_put_function(profile, &output->text, &nodes[i], graph.ranks[i]);
         output_pace(output);
     }
-    for (size_t i = 0; i < graph.edges.count; i++) {
-        const struct part *edge = &graph.edges.items[i];
-        if (edge->caller->rank < top && edge->callee->rank < top)
-            dot_put_edge(profile, &output->text, edge);
+    for (size_t i = 0; i < graph.calls.count; i++) {
+        if (nodes[i].parent == FRAME_NONE)
+            continue;
+        size_t from = graph.ranks[nodes[i].parent];
+        size_t to = graph.ranks[call_tree_find_root(&graph.calls, nodes[i].symbol)];
+        if (from < top && to < top)
+            dot_put_edge(profile, &output->text, &nodes[i], from, to);
         output_pace(output);
     }
     text_put(&output->text, "}\n");
 
-    id_map_release(&graph.functions.index, NULL);
-    id_map_release(&graph.edges.index, NULL);
-    free(graph.functions.items);
-    free(graph.edges.items);
+    call_tree_release(&graph.calls);
+    free(graph.open);
+    free(graph.ranks);
 }

@@ -23,11 +23,11 @@ void profile_write_folded(struct profile *profile, struct output *output, void *
     struct buffer stack = {0};
     uint32_t depth = 0;
     (void)context;
-    for (size_t i = 0; i < profile->tree.count && !stack.failed; i++) {
-        const struct path_node *node = &profile->tree.nodes[profile->order[i]];
+    for (size_t i = 0; i < profile->model.tree.count && !stack.failed; i++) {
+        const struct tree_node *node = &profile->model.tree.nodes[profile->order[i]];
         for (; depth > node->depth; depth--)
             stack_pop(&stack);
-        stack_push(&stack, node->function);
+        stack_push(&stack, node->symbol->label);
         depth++;
         if (node->self_ns == 0 || stack.failed)
             continue;

@@ -23,7 +23,7 @@ static void profile_note_process(struct profile *profile, const char *name)
 static void on_paths(void *context, struct process *process, const struct frame *frame)
 {
     struct profile *profile = context;
-    path_tree_add(&profile->tree, process, frame);
+    model_add_frame(&profile->model, process, frame);
     profile_note_process(profile, process->facts.name);
 }
 
@@ -31,12 +31,8 @@ static void on_paths(void *context, struct process *process, const struct frame 
 static void on_frame(void *context, struct process *process, const struct frame *frame)
 {
     struct profile *profile = context;
-    if (frame->type == FRAME_GAP)
-        losses_add(&profile->losses, frame);
-    for (size_t i = 0; frame->type == FRAME_MUTED && i < frame->count; i++) {
-        const struct function *function = process_function(process, frame->muted[i]);
-        key_map_enter(&profile->muted, function->name, function->name_bytes);
-    }
+    if (frame->type == FRAME_GAP || frame->type == FRAME_MUTED)
+        model_add_frame(&profile->model, process, frame);
 }
 
 static int compare_numbers(uint64_t a, uint64_t b)
@@ -47,37 +43,29 @@ static int compare_numbers(uint64_t a, uint64_t b)
 /* Roots come first, and every node after its parent. */
 static int compare_siblings(const void *left, const void *right, void *context)
 {
-    const struct path_node *nodes = context;
-    const struct path_node *a = &nodes[*(const uint32_t *)left];
-    const struct path_node *b = &nodes[*(const uint32_t *)right];
+    const struct tree_node *nodes = context;
+    const struct tree_node *a = &nodes[*(const uint32_t *)left];
+    const struct tree_node *b = &nodes[*(const uint32_t *)right];
     int order = compare_numbers((uint32_t)(a->parent + 1), (uint32_t)(b->parent + 1));
-    return order != 0 ? order : strcmp(a->function, b->function);
-}
-
-static void profile_measure(struct profile *profile, uint32_t *subtree_nodes)
-{
-    for (size_t i = profile->tree.count; i-- > 0;) {
-        const struct path_node *node = &profile->tree.nodes[i];
-        profile->spans[i].width_ns += node->self_ns;
-        profile->width_ns += node->self_ns;
-        subtree_nodes[i]++;
-        if (node->parent != FRAME_NONE) {
-            profile->spans[node->parent].width_ns += profile->spans[i].width_ns;
-            subtree_nodes[node->parent] += subtree_nodes[i];
-        }
-    }
+    return order != 0 ? order : strcmp(a->symbol->label, b->symbol->label);
 }
 
 /* With no recursion: a traced program's stack may be deeper than ours. */
 static void profile_lay_out(struct profile *profile)
 {
-    struct path_node *nodes = profile->tree.nodes;
-    size_t count = profile->tree.count;
-    profile->spans = allocated(calloc(count + 1, sizeof *profile->spans));
+    struct tree_node *nodes = profile->model.tree.nodes;
+    size_t count = profile->model.tree.count;
+    profile->widths_ns = call_tree_widths(&profile->model.tree);
+    profile->starts_ns = allocated(calloc(count + 1, sizeof *profile->starts_ns));
     profile->order = allocated(calloc(count + 1, sizeof *profile->order));
     uint32_t *sorted = allocated(calloc(3 * count + 1, sizeof *sorted));
     uint32_t *subtree_nodes = sorted + count, *places = sorted + 2 * count;
-    profile_measure(profile, subtree_nodes);
+    for (size_t i = count; i-- > 0;) {
+        profile->width_ns += nodes[i].self_ns;
+        subtree_nodes[i]++;
+        if (nodes[i].parent != FRAME_NONE)
+            subtree_nodes[nodes[i].parent] += subtree_nodes[i];
+    }
     for (uint32_t i = 0; i < count; i++)
         sorted[i] = i;
     qsort_r(sorted, count, sizeof *sorted, compare_siblings, nodes);
@@ -89,23 +77,25 @@ static void profile_lay_out(struct profile *profile)
         if (nodes[node].parent != parent) {
             parent = nodes[node].parent;
             place = places[parent] + 1;
-            start_ns = profile->spans[parent].start_ns;
+            start_ns = profile->starts_ns[parent];
         }
         places[node] = place;
         profile->order[place] = node;
-        profile->spans[node].start_ns = start_ns;
+        profile->starts_ns[node] = start_ns;
         place += subtree_nodes[node];
-        start_ns += profile->spans[node].width_ns;
+        start_ns += profile->widths_ns[node];
     }
     free(sorted);
 }
 
 static void profile_release(struct profile *profile)
 {
-    path_tree_release(&profile->tree);
-    free(profile->spans);
+    model_release(&profile->model);
+    names_release(&profile->names);
+    free(profile->starts_ns);
+    free(profile->widths_ns);
     free(profile->order);
-    key_map_release(&profile->muted, NULL);
+
     key_map_release(&profile->process_names, NULL);
     buffer_release(&profile->title);
     short_names_release(&profile->labels);
@@ -117,7 +107,7 @@ int profile_run(const struct options *options, profile_writer *write, void *cont
     struct output output;
     if (!output_open(&output, options->output))
         return STATUS_FAILURE;
-    struct profile profile = {0};
+    struct profile profile = {.model.rules = {.names = &profile.names, .paths = KEEP_CALL_TREE}};
     struct request request = options->request;
     request.view = "stats";
     request.paths = true;
@@ -127,9 +117,12 @@ int profile_run(const struct options *options, profile_writer *write, void *cont
         .raw = on_frame,
     };
     int status = source_run(options, &request, &handlers);
-    if (profile.tree.count > 0 || status == STATUS_OK || status == STATUS_DAMAGED) {
-        text_char(&profile.title, '\0');
-        (void)allocated(profile.title.failed ? NULL : profile.title.data);
+    if (profile.model.tree.count > 0 || status == STATUS_OK || status == STATUS_DAMAGED) {
+        if (profile.model.tree.overflowed)
+            message("too many call paths to keep apart: later ones count as their callers' self "
+                    "time. Choose fewer with --functions or --skip");
+        text_finish(&profile.title);
+        names_tell_apart(&profile.names);
         profile_lay_out(&profile);
         write(&profile, &output, context);
     }
@@ -137,14 +130,14 @@ int profile_run(const struct options *options, profile_writer *write, void *cont
     return output_close(&output, status);
 }
 
-bool profile_is_muted(const struct profile *profile, const char *function)
+bool profile_is_muted(const struct profile *profile, const struct symbol *symbol)
 {
-    return key_map_find(&profile->muted, function, strlen(function)) != NULL;
+    return model_find(&profile->model, symbol) != NULL;
 }
 
 struct short_text profile_duration(const struct profile *profile, uint64_t ns)
 {
-    return text_duration(ns, profile->tree.ticks);
+    return text_duration(ns, profile->model.ticks);
 }
 
 double profile_percent(const struct profile *profile, uint64_t ns)
@@ -155,18 +148,21 @@ double profile_percent(const struct profile *profile, uint64_t ns)
 const char *profile_caveat(struct profile *profile)
 {
     struct buffer *text = &profile->scratch;
-    size_t muted = profile->muted.chains.count;
-    if (profile->losses.gaps == 0 && muted == 0)
-        return NULL;
+    size_t muted = profile->model.row_count;
+    struct losses losses = model_totals(&profile->model, NULL).losses;
+    bool has_gaps = losses_sum(&losses).gaps > 0;
     buffer_clear(text);
-    text_put(text, "Incomplete: ");
-    if (profile->losses.gaps > 0)
-        losses_describe(&profile->losses, text);
+    if (has_gaps) {
+        text_put(text, "Incomplete: ");
+        losses_describe(&losses, text);
+    }
     if (muted > 0)
         text_printf(text, "%s%zu function%s muted by the budget (dashed)",
-                    profile->losses.gaps > 0 ? "; " : "", muted, muted == 1 ? "" : "s");
-    text_char(text, '\0');
-    return allocated(text->failed ? NULL : text->data);
+                    text->size > 0 ? "; " : "Incomplete: ", muted, muted == 1 ? "" : "s");
+    if (profile->model.tree.overflowed)
+        text_printf(text, "%ssome call paths count as their callers",
+                    text->size > 0 ? "; " : "Incomplete: ");
+    return text->size > 0 ? text_finish(text) : NULL;
 }
 
 /* Graphviz reads entities in quoted strings too. */

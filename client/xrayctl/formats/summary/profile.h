@@ -4,22 +4,18 @@
 #include "xrayctl/base/options.h"
 #include "xrayctl/base/output.h"
 #include "xrayctl/base/short_names.h"
-#include "xrayctl/model/losses.h"
-#include "xrayctl/model/path_tree.h"
 
-/* Where a node of the tree lies in a flame graph. Callees go side by side, by name. */
-struct span {
-    uint64_t start_ns;
-    uint64_t width_ns; /* Its self time and that of all below it. */
-};
+#include "xrayctl/model/model.h"
 
 struct profile {
-    struct path_tree tree;
-    struct span *spans;
+    struct names names;
+    struct model model; /* Its rows are only those of muted functions. */
+
+    /* Where each node lies in a flame graph. Callees go side by side, by name. */
+    uint64_t *starts_ns, *widths_ns;
     uint32_t *order; /* The nodes, each followed by all that it calls. */
     uint64_t width_ns;
-    struct losses losses;
-    struct key_map muted;
+
     struct key_map process_names;
     struct buffer title; /* The first few process names, not escaped. */
     struct short_names labels;
@@ -31,7 +27,7 @@ typedef void profile_writer(struct profile *profile, struct output *output, void
 /* Reads the options' source to its end, and then writes. Returns the exit status. */
 int profile_run(const struct options *options, profile_writer *write, void *context);
 
-bool profile_is_muted(const struct profile *profile, const char *function);
+bool profile_is_muted(const struct profile *profile, const struct symbol *symbol);
 struct short_text profile_duration(const struct profile *profile, uint64_t ns);
 double profile_percent(const struct profile *profile, uint64_t ns);
 /* What was lost or muted, as a sentence, or NULL. It lasts until the next call. */

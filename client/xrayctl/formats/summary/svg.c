@@ -10,10 +10,19 @@ enum { WIDTH = 1200, MARGIN = 16, HEADING = 64, CAVEAT = 20, ROW = 19, PADDING =
 #define CHARACTER_WIDTH 7.25
 #define FRAME_WIDTH_MIN 0.1
 
+struct span {
+    uint64_t start_ns, width_ns;
+};
+
 struct box {
     double x, width;
     unsigned y;
 };
+
+static struct span span_of(const struct profile *profile, size_t node)
+{
+    return (struct span){profile->starts_ns[node], profile->widths_ns[node]};
+}
 
 static struct box box_for(const struct profile *profile, struct span span, unsigned y)
 {
@@ -24,16 +33,16 @@ static struct box box_for(const struct profile *profile, struct span span, unsig
 
 static bool node_is_visible(const struct profile *profile, size_t node)
 {
-    return box_for(profile, profile->spans[node], 0).width >= FRAME_WIDTH_MIN;
+    return box_for(profile, span_of(profile, node), 0).width >= FRAME_WIDTH_MIN;
 }
 
 /* The row of "all" counts. */
 static unsigned profile_rows(const struct profile *profile)
 {
     unsigned rows = 1;
-    for (size_t i = 0; i < profile->tree.count; i++)
-        if (node_is_visible(profile, i) && profile->tree.nodes[i].depth + 2 > rows)
-            rows = profile->tree.nodes[i].depth + 2;
+    for (size_t i = 0; i < profile->model.tree.count; i++)
+        if (node_is_visible(profile, i) && profile->model.tree.nodes[i].depth + 2 > rows)
+            rows = profile->model.tree.nodes[i].depth + 2;
     return rows;
 }
 
@@ -69,20 +78,20 @@ static void svg_put_box(struct buffer *out, struct box box, const char *label, u
 
 static void svg_put_node(struct profile *profile, struct buffer *out, uint32_t index, unsigned base)
 {
-    const struct path_node *node = &profile->tree.nodes[index];
-    struct span span = profile->spans[index];
-    bool is_muted = profile_is_muted(profile, node->function);
-    const char *label = short_names_get(&profile->labels, node->function);
+    const struct tree_node *node = &profile->model.tree.nodes[index];
+    struct span span = span_of(profile, index);
+    bool is_muted = profile_is_muted(profile, node->symbol);
+    const char *label = short_names_get(&profile->labels, node->symbol->label);
     svg_put_group(out, span, label, is_muted);
     text_put(out, "<title>");
-    profile_put_markup(out, node->function, SIZE_MAX);
+    profile_put_markup(out, node->symbol->label, SIZE_MAX);
     text_printf(out, "\n%s (%.2f%%), self %s, %s call%s%s</title>",
                 profile_duration(profile, span.width_ns).text,
                 profile_percent(profile, span.width_ns),
                 profile_duration(profile, node->self_ns).text, text_count(node->count).text,
                 node->count == 1 ? "" : "s", is_muted ? ", then muted" : "");
     svg_put_box(out, box_for(profile, span, base - (node->depth + 1) * ROW), label,
-                name_colour(node->function));
+                name_colour(node->symbol->label));
 }
 
 static void svg_put_start(struct buffer *out, unsigned height)
@@ -148,7 +157,7 @@ void profile_write_svg(struct profile *profile, struct output *output, void *con
     svg_put_group(out, whole, "all", false);
     text_printf(out, "<title>all\n%s</title>", profile_duration(profile, profile->width_ns).text);
     svg_put_box(out, box_for(profile, whole, base), "all", 0xe6eaef);
-    for (size_t i = 0; i < profile->tree.count; i++) {
+    for (size_t i = 0; i < profile->model.tree.count; i++) {
         if (node_is_visible(profile, profile->order[i]))
             svg_put_node(profile, out, profile->order[i], base);
         output_pace(output);

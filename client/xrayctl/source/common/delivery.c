@@ -17,9 +17,8 @@ void delivery_add(struct delivery *delivery, const struct frame *frame)
     case FRAME_GAP:
         delivery->damaged |= frame->gap.cause == GAP_DAMAGED;
         delivery->explained = true;
-        delivery->overflows += gap_is_overflow(frame);
-        if (gap_is_overflow(frame) && frame->gap.lost != GAP_LOST_UNKNOWN)
-            delivery->overflowed += frame->gap.lost;
+        if (gap_is_overflow(frame))
+            losses_add_gap(&delivery->overflows, frame, delivery->of_calls);
         break;
     case FRAME_WARNING:
         delivery->explained |= strcmp(frame->notice.code, "symbols") != 0;

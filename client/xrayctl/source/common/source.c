@@ -126,8 +126,9 @@ static bool handlers_are_done(const struct handlers *handlers)
 static void say_notice(struct source *source, const struct process *process,
                        const struct frame *frame)
 {
-    if (gap_is_overflow(frame) && source->delivery.overflows > OVERFLOWS_SAID) {
-        if (source->delivery.overflows == OVERFLOWS_SAID + 1)
+    uint64_t overflows = losses_sum(&source->delivery.overflows).gaps;
+    if (gap_is_overflow(frame) && overflows > OVERFLOWS_SAID) {
+        if (overflows == OVERFLOWS_SAID + 1)
             source_say(source, "further overflows are added up, and reported at the end");
         return;
     }
@@ -240,7 +241,8 @@ bool source_resubscribe(struct source *source, const struct request *request,
         return false;
 
     source->current = !source->current;
-    source->delivery = (struct delivery){0};
+    source->delivery =
+        (struct delivery){.of_calls = request->view && strcmp(request->view, "records") != 0};
     if (source->state == SOURCE_DRAINED)
         source->state = SOURCE_RUNNING;
     source_wake(source, 0);
@@ -300,12 +302,21 @@ struct source *source_start(const struct source_driver *driver, const struct opt
     return NULL;
 }
 
+static void say_overflows(struct source *source)
+{
+    struct loss loss = losses_sum(&source->delivery.overflows);
+    if (source->handlers->on[FRAME_GAP] || loss.gaps <= OVERFLOWS_SAID)
+        return;
+    struct buffer amount = {0};
+    loss_put_amount(loss, &amount);
+    source_say(source, "%s lost in %s overflows. Trace less, with --functions or --budget",
+               text_finish(&amount), text_count(loss.gaps).text);
+    buffer_release(&amount);
+}
+
 int source_close(struct source *source)
 {
-    if (!source->handlers->on[FRAME_GAP] && source->delivery.overflows > OVERFLOWS_SAID)
-        source_say(source, "%s lost in %s overflows. Trace less, with --functions or --budget",
-                   text_count(source->delivery.overflowed).text,
-                   text_count(source->delivery.overflows).text);
+    say_overflows(source);
     int own = source->self ? source->driver->destroy(source->self) : STATUS_OK;
     int status = source->status != STATUS_OK ? source->status : own;
     /* What someone else replays into the running daemon is not this user's trace. */

@@ -90,14 +90,11 @@ int places_run_beside(struct places *places, const struct options *options,
     return source_close(source);
 }
 
-void places_assign(struct places *places, struct stats_table *table)
+const char *places_find(struct places *places, uint32_t func_id, const char *name)
 {
-    for (size_t i = 0; i < table->count; i++) {
-        struct stats_entry *entry = table->entries[i];
-        make_key(&places->key, entry->func_id, entry->function);
-        struct key_entry *found = key_map_find(&places->texts, places->key.data, places->key.size);
-        entry->place = found ? found->value : NULL;
-    }
+    make_key(&places->key, func_id, name);
+    struct key_entry *found = key_map_find(&places->texts, places->key.data, places->key.size);
+    return found ? found->value : "";
 }
 
 void places_release(struct places *places)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "xrayctl/model/stats_table.h"
+#include "xrayctl/base/key_map.h"
 #include "xrayctl/source/open/open.h"
 
 struct places {
@@ -19,6 +19,6 @@ struct places {
 int places_run_beside(struct places *places, const struct options *options,
                       const struct request *request, const struct handlers *handlers);
 
-/* Sets the `place` of the table's entries. They are good until places_release(). */
-void places_assign(struct places *places, struct stats_table *table);
+/* Such as "main.c:12:0", or "" if it is unknown. It lasts until places_release(). */
+const char *places_find(struct places *places, uint32_t func_id, const char *name);
 void places_release(struct places *places);

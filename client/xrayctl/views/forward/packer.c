@@ -136,7 +136,7 @@ static void repeat_mutings(struct packer *packer, struct member *member)
     const struct id_map *functions = &member->process->functions;
     for (size_t i = 0; i < functions->capacity; i++) {
         const struct function *function = functions->slots[i].value;
-        if (function && function->muted)
+        if (function && function->muted_ns)
             explain(&glossary, MENTION_FUNCTION, function->id);
     }
     glossary_end(&glossary);

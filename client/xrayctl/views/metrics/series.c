@@ -5,9 +5,9 @@
 
 #include "proto/base/histogram.h"
 #include "xrayctl/base/message.h"
+#include "xrayctl/model/figures.h"
+#include "xrayctl/model/names.h"
 #include "xrayctl/views/metrics/exposition.h"
-
-#define OTHER "(other)"
 
 /*
  * The bounds are 2^k - 1 ns, from 255 ns to 34 s. Each is the upper edge of one of the daemon's
@@ -20,10 +20,10 @@ enum { SERIES_EACH_FUNCTION = BOUNDS + 5 };
 struct series_entry {
     struct series_entry *next;
     const char *labels;
-    uint64_t count;
+    struct figures figures; /* An event has only a count. */
     uint64_t muting_processes;
-    __uint128_t total_ns, self_ns;
-    uint64_t buckets[]; /* A function's: the calls that fit in each bound, and in no lower one. */
+    /* A counter must never go back, and many threads can fill 64 bits within weeks. */
+    uint64_t total_wraps, self_wraps;
 };
 
 static const char *make_labels(struct series *series, const char *process, const char *key,
@@ -32,19 +32,14 @@ static const char *make_labels(struct series *series, const char *process, const
     buffer_clear(&series->labels);
     exposition_label(&series->labels, "process", process);
     exposition_label(&series->labels, key, value);
-    text_char(&series->labels, '\0');
-    if (series->labels.failed)
-        message_out_of_memory();
-    return (const char *)series->labels.data;
+    return text_finish(&series->labels);
 }
 
-static struct series_entry *family_enter(struct series_family *family, const char *labels,
-                                         size_t buckets)
+static struct series_entry *family_enter(struct series_family *family, const char *labels)
 {
     struct key_entry *slot = key_map_enter(&family->index, labels, strlen(labels));
     if (!slot->value) {
-        struct series_entry *entry =
-            allocated(calloc(1, sizeof *entry + buckets * sizeof(uint64_t)));
+        struct series_entry *entry = allocated(calloc(1, sizeof *entry));
         entry->labels = slot->key;
         *(family->last ? &family->last->next : &family->first) = entry;
         family->last = slot->value = entry;
@@ -64,21 +59,10 @@ static struct series_entry *entry_for(struct series *series, struct series_famil
     bool known = key_map_find(&family->index, labels, strlen(labels));
     *overflowed = !known && series->count + cost > series->limit;
     if (*overflowed)
-        labels = make_labels(series, OTHER, key, OTHER);
+        labels = make_labels(series, NAME_OTHER, key, NAME_OTHER);
     else if (!known)
         series->count += cost;
-    return family_enter(family, labels, is_function ? BOUNDS : 0);
-}
-
-static void add_buckets(struct series_entry *entry, const struct stats_row *row)
-{
-    for (size_t i = 0; i < row->bucket_count; i++) {
-        uint64_t high_ns = histogram_bucket_high((uint32_t)row->histogram[2 * i]);
-        int power = 64 - __builtin_clzll(high_ns | 1);
-        if (power <= LAST_POWER)
-            entry->buckets[power < FIRST_POWER ? 0 : power - FIRST_POWER] +=
-                row->histogram[2 * i + 1];
-    }
+    return family_enter(family, labels);
 }
 
 static void add_row(struct series *series, struct process *process, const struct stats_row *row)
@@ -92,10 +76,9 @@ static void add_row(struct series *series, struct process *process, const struct
         entry_for(series, &series->functions, process->facts.name,
                   process_function(process, row->func_id)->name, &overflowed);
     series->overflow_calls += overflowed ? row->count : 0;
-    entry->count += row->count;
-    entry->total_ns += row->total_ns;
-    entry->self_ns += row->self_ns;
-    add_buckets(entry, row);
+    figures_add_row(&entry->figures, row);
+    entry->total_wraps += entry->figures.total_ns < row->total_ns;
+    entry->self_wraps += entry->figures.self_ns < row->self_ns;
 }
 
 static void add_events(struct series *series, const struct process *process,
@@ -109,7 +92,7 @@ static void add_events(struct series *series, const struct process *process,
     bool overflowed = false;
     entry_for(series, &series->events, process->facts.name, type ? type->name : unnamed,
               &overflowed)
-        ->count += row->count;
+        ->figures.count += row->count;
     series->overflow_events += overflowed ? row->count : 0;
 }
 
@@ -156,15 +139,23 @@ static void write_histogram(const struct series_entry *entry, struct buffer *out
 {
     static const char bucket[] = "xrayd_call_duration_seconds_bucket";
     uint64_t calls = 0;
+    size_t next = 0;
     for (int i = 0; i < BOUNDS; i++) {
         uint64_t bound_ns = (UINT64_C(1) << (FIRST_POWER + i)) - 1;
-        calls += entry->buckets[i];
+        for (; next < entry->figures.bucket_count; next++) {
+            struct bucket counted = figures_bucket(&entry->figures, next);
+            if (histogram_bucket_high(counted.number) > bound_ns)
+                break;
+            calls += counted.count;
+        }
         text_printf(out, "%s{%s,le=\"%" PRIu64 ".%09" PRIu64 "\"} %" PRIu64 "\n", bucket,
                     entry->labels, bound_ns / NS_PER_SECOND, bound_ns % NS_PER_SECOND, calls);
     }
-    text_printf(out, "%s{%s,le=\"+Inf\"} %" PRIu64 "\n", bucket, entry->labels, entry->count);
-    exposition_seconds(out, "call_duration_seconds_sum", entry->labels, entry->total_ns);
-    exposition_count(out, "call_duration_seconds_count", entry->labels, entry->count);
+    text_printf(out, "%s{%s,le=\"+Inf\"} %" PRIu64 "\n", bucket, entry->labels,
+                entry->figures.count);
+    exposition_seconds(out, "call_duration_seconds_sum", entry->labels,
+                       (__uint128_t)entry->total_wraps << 64 | entry->figures.total_ns);
+    exposition_count(out, "call_duration_seconds_count", entry->labels, entry->figures.count);
 }
 
 static void write_functions(const struct series_entry *first, struct buffer *out)
@@ -176,7 +167,8 @@ static void write_functions(const struct series_entry *first, struct buffer *out
     exposition_family(out, "call_self_seconds_total", "counter",
                       "Time in the function itself, less its traced callees.");
     for (const struct series_entry *entry = first; entry; entry = entry->next)
-        exposition_seconds(out, "call_self_seconds_total", entry->labels, entry->self_ns);
+        exposition_seconds(out, "call_self_seconds_total", entry->labels,
+                           (__uint128_t)entry->self_wraps << 64 | entry->figures.self_ns);
     exposition_family(out, "function_muted", "gauge",
                       "Running processes in which the budget has stopped tracing the function.");
     for (const struct series_entry *entry = first; entry; entry = entry->next)
@@ -188,23 +180,30 @@ void series_write(const struct series *series, struct buffer *out)
     write_functions(series->functions.first, out);
     exposition_family(out, "events_total", "counter", "Events that programs have logged.");
     for (const struct series_entry *entry = series->events.first; entry; entry = entry->next)
-        exposition_count(out, "events_total", entry->labels, entry->count);
+        exposition_count(out, "events_total", entry->labels, entry->figures.count);
 
     exposition_single(out, "series", "Series of functions and events.", series->count);
     exposition_single(out, "series_limit", "How many of those there may be.", series->limit);
     exposition_single(out, "series_overflow_calls_total",
-                      "Calls counted under " OTHER " for want of series.", series->overflow_calls);
+                      "Calls counted under " NAME_OTHER " for want of series.",
+                      series->overflow_calls);
     exposition_single(out, "series_overflow_events_total",
-                      "Events counted under " OTHER " for want of series.",
+                      "Events counted under " NAME_OTHER " for want of series.",
                       series->overflow_events);
     exposition_single(out, "untimed_calls_total",
                       "Calls left out because their trace has no tick rate.",
                       series->untimed_calls);
 }
 
+static void entry_free(void *entry)
+{
+    figures_release(&((struct series_entry *)entry)->figures);
+    free(entry);
+}
+
 void series_release(struct series *series)
 {
-    key_map_release(&series->functions.index, free);
-    key_map_release(&series->events.index, free);
+    key_map_release(&series->functions.index, entry_free);
+    key_map_release(&series->events.index, entry_free);
     buffer_release(&series->labels);
 }

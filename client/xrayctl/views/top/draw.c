@@ -17,13 +17,13 @@ static void line_separate(struct buffer *line)
 
 static void scope_put(const struct top *top, struct buffer *line)
 {
-    const struct watched *chosen = model_chosen(&top->model);
+    const struct known_process *chosen = watch_chosen(&top->watch)->process;
     size_t running = 0;
-    for (const struct watched *watched = top->model.processes; watched; watched = watched->next)
-        running += !watched->has_ended;
+    for (const struct watched *watched = top->watch.all.next; watched; watched = watched->next)
+        running += watched->process->state == PROCESS_RUNNING;
     if (chosen) {
-        text_name(line, chosen->name);
-        text_printf(line, " [%u]%s", chosen->pid, chosen->has_ended ? " ended" : "");
+        process_name_put(line, chosen);
+        text_printf(line, " [%u]%s", chosen->pid, chosen->state != PROCESS_RUNNING ? " ended" : "");
     } else if (top->options->file) {
         text_name(line, basename(top->options->file));
     } else if (top->is_drained) {
@@ -79,20 +79,20 @@ static void setting_put(struct buffer *line, const char *label, const char *valu
 /* All that keeps the figures from being the whole truth. */
 static void caveats_put(struct top *top, struct buffer *line)
 {
-    const struct ledger *ledger = model_ledger(&top->model);
+    const struct watched *chosen = watch_chosen(&top->watch);
     text_char(line, ' ');
     setting_put(line, "filter ", top->request.filter);
     setting_put(line, "search ", top->search);
-    if (ledger->muted_count > 0) {
+    if (top->rows.muted_count > 0) {
         line_ink(line, INK_WARNING);
-        text_printf(line, "%zu muted", ledger->muted_count);
+        text_printf(line, "%zu muted", top->rows.muted_count);
         line_separate(line);
     }
-    if (ledger->losses.gaps > 0) {
+    if (losses_sum(&chosen->losses).gaps > 0) {
         line_ink(line, INK_ALARM);
-        losses_describe(&ledger->losses, line);
+        losses_describe(&chosen->losses, line);
         if (!top->options->file)
-            text_printf(line, ", last at %.8s", text_time_of_day(ledger->last_loss_ns).text);
+            text_printf(line, ", last at %.8s", text_time_of_day(chosen->last_loss_ns).text);
     }
 }
 
@@ -116,7 +116,7 @@ static const char *emptiness_cause(const struct top *top)
         return top->request.filter ? "  No call passed the filter." : "  No call ended.";
     if (top->options->file)
         return "  Reading the trace...";
-    if (!top->model.processes)
+    if (!top->watch.all.next)
         return "  Waiting for a traced program to start...";
     return top->request.filter ? "  Waiting for a call that passes the filter..."
                                : "  Waiting for a call to end...";
@@ -182,13 +182,13 @@ static int notice_draw(const struct top *top, const char *text, enum ink ink, st
 
 static int notices_draw(const struct top *top, struct buffer *line)
 {
-    const struct model *model = &top->model;
+    const struct watch *watch = &top->watch;
     if (top->prompt == PROMPT_FILTER && top->refusal.message[0] != '\0')
         return notice_draw(top, top->refusal.message, INK_ALARM, line);
     if (top->prompt == PROMPT_FILTER)
         return notice_draw(top, "Such as: duration > 5ms && stack ~ \"handle*\"", INK_DIM, line);
-    if (top->rows.count == 0 || model->notice_age_ns < NOTICE_SHOWN_S * NS_PER_SECOND)
-        return notice_draw(top, model->notice, INK_WARNING, line);
+    if (top->rows.count == 0 || watch->notice_age_ns < NOTICE_SHOWN_S * NS_PER_SECOND)
+        return notice_draw(top, watch->notice, INK_WARNING, line);
     return 0;
 }
 

@@ -95,9 +95,9 @@ static void top_resume(struct top *top)
     top_refresh(top);
 }
 
-static void top_open_function(struct top *top, const char *function)
+static void top_open_function(struct top *top, const struct symbol *symbol)
 {
-    top->opened = function;
+    top->opened = symbol;
     top_open(top, PAGE_FUNCTION);
 }
 
@@ -106,14 +106,14 @@ static void top_enter(struct top *top)
     size_t line = top->sheet_cursor.line;
     if (top->page == PAGE_TABLE) {
         if (top->row_cursor.line < top->rows.matching)
-            top_open_function(top, top->rows.items[top->row_cursor.line].function);
+            top_open_function(top, top->rows.items[top->row_cursor.line].symbol);
     } else if (top->page == PAGE_PROCESSES && line < top->sheet.count) {
-        top->model.chosen = top->sheet.lines[line].serial;
+        top->watch.chosen = top->sheet.lines[line].process_id;
         top->row_cursor = (struct cursor){0};
         top_open(top, PAGE_TABLE);
         top_resume(top);
-    } else if (line < top->sheet.count && top->sheet.lines[line].function) {
-        top_open_function(top, top->sheet.lines[line].function);
+    } else if (line < top->sheet.count && top->sheet.lines[line].symbol) {
+        top_open_function(top, top->sheet.lines[line].symbol);
     }
 }
 
@@ -171,7 +171,7 @@ static void command_press(struct top *top, int key)
         break;
     case 'r':
         if (!top->is_drained)
-            model_reset(&top->model);
+            watch_reset(&top->watch);
         top_resume(top);
         break;
     case ' ':

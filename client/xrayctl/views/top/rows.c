@@ -22,42 +22,40 @@ static const struct {
     [COLUMN_MAX] = {"MAX", 7, 76},
 };
 
-const char *rows_intern(struct top_rows *rows, const char *function)
-{
-    return key_map_enter(&rows->names, function, strlen(function))->key;
-}
-
-static uint64_t rate_of(const struct rows_source *source, const struct stats_entry *entry)
+static uint64_t rate_of(const struct rows_source *source, const struct model_row *row)
 {
     if (source->rate_span_ns == 0)
         return 0;
-    uint64_t count = source->rates_are_overall
-                         ? entry->count
-                         : ledger_latest_count(source->ledger, entry->function);
+    const struct model_row *counted =
+        source->rates_are_overall ? row : model_find_key(source->latest, row->key);
+    uint64_t count = counted ? counted->figures.count : 0;
     return (uint64_t)((__uint128_t)count * RATE_SECONDS * NS_PER_SECOND / source->rate_span_ns);
 }
 
 void rows_fill(struct top_rows *rows, const struct rows_source *source)
 {
-    const struct ledger *ledger = source->ledger;
-    const struct stats_table *table = source->latest_only ? &ledger->latest : &ledger->overall;
-    rows->items = allocated(reallocarray(rows->items, table->count + 1, sizeof *rows->items));
-    rows->count = table->count;
-    rows->self_ns = rows->rate = 0;
+    const struct model *model = source->latest_only ? source->latest : source->overall;
+    rows->items = allocated(reallocarray(rows->items, model->row_count + 1, sizeof *rows->items));
+    rows->count = rows->self_ns = rows->rate = 0;
+    rows->muted_count = model_count_muted(source->overall);
     rows->has_rates = source->rate_span_ns > 0;
-    for (size_t i = 0; i < table->count; i++) {
-        const struct stats_entry *entry = table->entries[i];
-        const struct function_notes *notes = ledger_notes(ledger, entry->function);
-        rows->items[i] = (struct top_row){
-            .function = rows_intern(rows, entry->function),
-            .values = {entry->self_ns, entry->total_ns, entry->count, rate_of(source, entry),
-                       stats_entry_value(entry, STATS_P50), stats_entry_value(entry, STATS_P99),
-                       entry->max_ns},
-            .ticks = entry->ticks,
-            .is_muted = notes && notes->is_muted,
+    for (size_t i = 0; i < model->row_count; i++) {
+        const struct model_row *row = model->rows[i];
+        const struct model_row *overall =
+            source->latest_only ? model_find_key(source->overall, row->key) : row;
+        const struct figures *figures = &row->figures;
+        if (figures->count == 0)
+            continue;
+        rows->items[rows->count] = (struct top_row){
+            .symbol = row->key.symbol,
+            .values = {figures->self_ns, figures->total_ns, figures->count, rate_of(source, row),
+                       figures_value(figures, FIGURE_P50), figures_value(figures, FIGURE_P99),
+                       figures->max_ns},
+            .ticks = row->key.ticks,
+            .is_muted = overall && overall->figures.muted_ns > 0,
         };
-        rows->self_ns += entry->self_ns;
-        rows->rate += rows->items[i].values[COLUMN_RATE];
+        rows->self_ns += figures->self_ns;
+        rows->rate += rows->items[rows->count++].values[COLUMN_RATE];
     }
 }
 
@@ -67,7 +65,7 @@ static int compare_rows(const void *left, const void *right, void *context)
     enum column sort = *(const enum column *)context;
     if (sort != COLUMN_NAME && a->values[sort] != b->values[sort])
         return a->values[sort] < b->values[sort] ? 1 : -1;
-    return strcmp(a->function, b->function);
+    return strcmp(a->symbol->name, b->symbol->name);
 }
 
 void rows_arrange(struct top_rows *rows, const char *search)
@@ -75,7 +73,7 @@ void rows_arrange(struct top_rows *rows, const char *search)
     rows->matching = 0;
     for (size_t i = 0; i < rows->count; i++) {
         struct top_row row = rows->items[i];
-        if (strcasestr(row.function, search)) {
+        if (strcasestr(row.symbol->name, search)) {
             rows->items[i] = rows->items[rows->matching];
             rows->items[rows->matching++] = row;
         }
@@ -87,14 +85,14 @@ void rows_arrange(struct top_rows *rows, const char *search)
 void rows_release(struct top_rows *rows)
 {
     free(rows->items);
-    key_map_release(&rows->names, NULL);
+
     short_names_release(&rows->labels);
 }
 
-const struct top_row *rows_find(const struct top_rows *rows, const char *interned)
+const struct top_row *rows_find(const struct top_rows *rows, const struct symbol *symbol)
 {
     for (size_t i = 0; i < rows->count; i++)
-        if (rows->items[i].function == interned)
+        if (rows->items[i].symbol == symbol)
             return &rows->items[i];
     return NULL;
 }
@@ -177,5 +175,5 @@ void rows_put_row(struct top_rows *rows, const struct top_row *row, int width, s
         text_printf(line, "%*s", column_width(rows, column, width), cell_text(row, column).text);
     }
     line_put(line, INK_WARNING, row->is_muted ? "  [muted] " : "  ");
-    text_name(line, short_names_get(&rows->labels, row->function));
+    text_name(line, short_names_get(&rows->labels, row->symbol->name));
 }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "xrayctl/base/short_names.h"
-#include "xrayctl/views/top/ledger.h"
+#include "xrayctl/model/model.h"
 
 enum column {
     COLUMN_SELF,
@@ -20,7 +20,7 @@ enum column {
 extern const char *const column_names[COLUMN_COUNT + 1];
 
 struct top_row {
-    const char *function;         /* From rows_intern(). */
+    const struct symbol *symbol;
     uint64_t values[COLUMN_NAME]; /* The rate is in calls per 1,000 s. */
     bool ticks;
     bool is_muted;
@@ -33,15 +33,16 @@ struct top_rows {
     size_t matching; /* The first so many match the search. */
     uint64_t self_ns;
     uint64_t rate;
+    size_t muted_count; /* With those that have no row. */
     bool has_rates;
     enum column sort;
-    struct key_map names;
+
     struct short_names labels;
 };
 
 /* Which figures to take. */
 struct rows_source {
-    const struct ledger *ledger;
+    const struct model *overall, *latest;
     bool latest_only;
     bool rates_are_overall;
     uint64_t rate_span_ns; /* 0 if there are no rates. */
@@ -53,10 +54,8 @@ void rows_fill(struct top_rows *rows, const struct rows_source *source);
 void rows_arrange(struct top_rows *rows, const char *search);
 void rows_release(struct top_rows *rows);
 
-/* A copy that lasts until rows_release(). Equal names are equal pointers. */
-const char *rows_intern(struct top_rows *rows, const char *function);
 /* NULL if it has no row. */
-const struct top_row *rows_find(const struct top_rows *rows, const char *interned);
+const struct top_row *rows_find(const struct top_rows *rows, const struct symbol *symbol);
 
 /* These append lines for terminal_draw(), with the columns that fit in `width`. */
 void rows_put_heading(const struct top_rows *rows, int width, struct buffer *line);

@@ -4,9 +4,10 @@
 #include "xrayctl/base/message.h"
 #include "xrayctl/views/top/terminal.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
-enum { LINKS_SHOWN = 6, NAME_LINES_MAX = 4 };
+enum { EDGES_SHOWN = 6, NAME_LINES_MAX = 4, CALLERS_SHOWN = 12, EVENTS_SHOWN = 4 };
 
 static void sheet_clear(struct sheet *sheet)
 {
@@ -72,124 +73,172 @@ static void sheet_add_figures(struct sheet *sheet, const struct top_row *row)
                        text_duration(row->values[column], row->ticks));
 }
 
-static int compare_links(const void *left, const void *right, void *context)
+static int compare_edges(const void *left, const void *right)
 {
-    const struct link *a = left, *b = right;
-    enum side side = *(const enum side *)context;
+    const struct tree_node *a = left, *b = right;
     if (a->total_ns != b->total_ns)
         return a->total_ns < b->total_ns ? 1 : -1;
-    return strcmp(a->functions[side], b->functions[side]);
+    return strcmp(a->symbol->name, b->symbol->name);
 }
 
-static void sheet_add_links(struct sheet *sheet, const struct function_notes *notes, enum side side,
-                            struct top_rows *rows, bool ticks)
+/* Lists the function's callers, or its callees. */
+static void sheet_add_edges(struct sheet *sheet, const struct call_tree *graph,
+                            const struct symbol *symbol, bool callers, struct top_rows *rows)
 {
-    struct buffer list = {0};
-    for (const struct link *link = notes->links[side]; link; link = link->next[side])
-        buffer_append(&list, link, sizeof *link);
-    struct link *links = (struct link *)list.data;
-    size_t count = list.size / sizeof *links;
-    if (count > 0)
-        qsort_r(links, count, sizeof *links, compare_links, &side);
-    for (size_t i = 0; i < count && i < LINKS_SHOWN; i++) {
-        const struct link *link = &links[i];
-        sheet_add(sheet, INK_PLAIN, "")->function = rows_intern(rows, link->functions[side]);
-        text_printf(&sheet->text, "%10s %11s call%s  ", text_duration(link->total_ns, ticks).text,
-                    text_count(link->count).text, link->count == 1 ? " " : "s");
-        text_name(&sheet->text, short_names_get(&rows->labels, link->functions[side]));
+    bool ticks = rows->count > 0 && rows->items[0].ticks;
+    struct tree_node *edges = allocated(calloc(graph->count + 1, sizeof *edges));
+    size_t count = 0;
+    for (size_t i = 0; i < graph->count; i++) {
+        const struct tree_node *edge = &graph->nodes[i];
+        struct symbol *caller =
+            edge->parent == FRAME_NONE ? NULL : graph->nodes[edge->parent].symbol;
+        if (!caller || symbol != (callers ? edge->symbol : caller))
+            continue;
+        edges[count] = *edge;
+        edges[count++].symbol = callers ? caller : edge->symbol;
     }
-    if (count == 0 || count > LINKS_SHOWN) {
+    qsort(edges, count, sizeof *edges, compare_edges);
+
+    sheet_add_section(sheet, callers ? " Callers" : " Callees");
+    for (size_t i = 0; i < count && i < EDGES_SHOWN; i++) {
+        sheet_add(sheet, INK_PLAIN, "")->symbol = edges[i].symbol;
+        text_printf(&sheet->text, "%10s %11s call%s  ",
+                    text_duration(edges[i].total_ns, ticks).text, text_count(edges[i].count).text,
+                    edges[i].count == 1 ? " " : "s");
+        text_name(&sheet->text, short_names_get(&rows->labels, edges[i].symbol->name));
+    }
+    if (count == 0 || count > EDGES_SHOWN) {
         sheet_add(sheet, INK_PLAIN, "   ");
         line_ink(&sheet->text, INK_DIM);
         if (count == 0)
             text_put(&sheet->text, "none that is traced");
         else
-            text_printf(&sheet->text, "and %zu more, with less time", count - LINKS_SHOWN);
+            text_printf(&sheet->text, "and %zu more, with less time", count - EDGES_SHOWN);
     }
-    buffer_release(&list);
+    free(edges);
 }
 
-static void sheet_add_call(struct sheet *sheet, const struct slow_call *call)
+/* The nearest caller comes first, since the screen cuts off the end. */
+static void sheet_add_callers(struct sheet *sheet, const struct slow_call *call,
+                              struct short_names *labels)
+{
+    size_t depth = (size_t)call->caller_count + call->callers_omitted;
+    if (depth > 0)
+        sheet_add(sheet, INK_DIM, "            from ");
+    for (size_t shown = 0; shown < depth && shown < CALLERS_SHOWN; shown++) {
+        text_put(&sheet->text, shown > 0 ? " < " : "");
+        text_name(&sheet->text,
+                  short_names_get(labels, call->stack[call->caller_count - 1 - shown]->name));
+    }
+    if (depth > CALLERS_SHOWN)
+        text_printf(&sheet->text, " < %zu more", depth - CALLERS_SHOWN);
+}
+
+static void sheet_add_events(struct sheet *sheet, const struct slow_call *call)
+{
+    size_t shown = 0;
+    for (; shown < call->event_count && shown < EVENTS_SHOWN; shown++) {
+        sheet_add(sheet, INK_DIM, "            logged ");
+        text_put(&sheet->text, call->events[shown].line);
+    }
+    uint64_t more = call->event_count - shown + call->events_omitted;
+    if (more > 0) {
+        sheet_add(sheet, INK_DIM, "            logged ");
+        text_printf(&sheet->text, "and %s more", text_count(more).text);
+    }
+}
+
+static void sheet_add_call(struct sheet *sheet, const struct slow_call *call,
+                           struct short_names *labels)
 {
     struct buffer *text = &sheet->text;
+    bool ticks = call->time_form == TIME_IN_TICKS;
     sheet_add(sheet, INK_PLAIN, "");
     line_ink(text, INK_BOLD);
-    text_printf(text, "%10s  ", text_duration(call->duration_ns, call->ticks).text);
-    figure_put(text, "at", call->start);
-    figure_put(text, "self", text_duration(call->self_ns, call->ticks));
+    text_printf(text, "%10s  ", text_duration(call->duration_ns, ticks).text);
+    figure_put(text, "at", describe_time_as(call->time_form, call->start_ns));
+    figure_put(text, "self", text_duration(call->self_ns, ticks));
     line_put(text, INK_DIM, "thread");
-    text_printf(text, " %u/%u%s", call->pid, call->tid, call->arguments);
-    if (call->stack[0] != '\0') {
-        sheet_add(sheet, INK_DIM, "            from ");
-        text_put(text, call->stack);
-    }
-    for (const char *event = call->events, *end; (end = strchr(event, '\n')); event = end + 1) {
-        sheet_add(sheet, INK_DIM, "            logged ");
-        buffer_append(text, event, (size_t)(end - event));
-    }
+    text_printf(text, " %u/%u", call->process->pid, call->tid);
+    for (size_t i = 0; i < call->arg_count; i++)
+        text_printf(text, call->args[i] > UINT32_MAX ? "  arg%zu 0x%" PRIx64 : "  arg%zu %" PRIu64,
+                    i, call->args[i]);
+    if (call->end != CALL_RETURN && call->end < CALL_END_COUNT)
+        text_printf(text, "  (%s)", call_end_names[call->end]);
+    sheet_add_callers(sheet, call, labels);
+    sheet_add_events(sheet, call);
 }
 
-void sheet_of_function(struct sheet *sheet, const char *function, struct top_rows *rows,
-                       const struct ledger *ledger, int width)
+void sheet_of_function(struct sheet *sheet, const struct symbol *symbol, struct top_rows *rows,
+                       const struct watch *watch, int width)
 {
-    const struct top_row *row = rows_find(rows, function);
-    const struct function_notes *notes = ledger_notes(ledger, function);
-    bool ticks = rows->count > 0 && rows->items[0].ticks;
+    const struct top_row *shown = rows_find(rows, symbol);
     sheet_clear(sheet);
-    sheet_add_name(sheet, function, width);
-    if (row)
-        sheet_add_figures(sheet, row);
+    sheet_add_name(sheet, symbol->name, width);
+    if (shown)
+        sheet_add_figures(sheet, shown);
     else
         sheet_add(sheet, INK_DIM, " None of its calls has ended in this time.");
-    if (!notes)
-        return;
-    if (notes->is_muted) {
+
+    struct model model = watch_function(watch, symbol);
+    const struct model_row *row = model_find(&model, symbol);
+    if (row && row->figures.muted_ns > 0) {
         sheet_add(sheet, INK_PLAIN, " ");
         line_ink(&sheet->text, INK_WARNING);
         text_printf(&sheet->text,
                     "Muted by the budget at %.8s: later calls count as callers' self time.",
-                    text_time_of_day(notes->muted_ns).text);
+                    text_time_of_day(row->figures.muted_ns).text);
     }
-    sheet_add_section(sheet, " Callers");
-    sheet_add_links(sheet, notes, SIDE_CALLERS, rows, ticks);
-    sheet_add_section(sheet, " Callees");
-    sheet_add_links(sheet, notes, SIDE_CALLEES, rows, ticks);
+    sheet_add_edges(sheet, &model.tree, symbol, true, rows);
+    sheet_add_edges(sheet, &model.tree, symbol, false, rows);
     sheet_add_section(sheet, " Slowest recent calls");
-    for (size_t i = 0; i < notes->slow_count; i++)
-        sheet_add_call(sheet, notes->slowest[i]);
+    for (size_t i = 0; row && i < SLOW_CALLS_MAX && row->slowest[i]; i++)
+        sheet_add_call(sheet, row->slowest[i], &rows->labels);
+    model_release(&model);
 }
 
-static void ledger_put(struct buffer *line, const struct ledger *ledger)
+static void totals_put(struct buffer *line, const struct watch *watch,
+                       const struct watched *watched)
 {
-    uint64_t count = 0, self_ns = 0;
-    bool ticks = false;
-    for (size_t i = 0; i < ledger->overall.count; i++) {
-        count += ledger->overall.entries[i]->count;
-        self_ns += ledger->overall.entries[i]->self_ns;
-        ticks |= ledger->overall.entries[i]->ticks;
-    }
-    text_printf(line, "%14s%12s", text_count(count).text, text_duration(self_ns, ticks).text);
-    line_ink(line, ledger->losses.gaps > 0 ? INK_ALARM : INK_PLAIN);
-    text_printf(line, "%7s", text_count(ledger->losses.gaps).text);
-    line_ink(line, ledger->muted_count > 0 ? INK_WARNING : INK_PLAIN);
-    text_printf(line, "%7zu  ", ledger->muted_count);
+    struct model scratch;
+    const struct model *model = watch_figures(watch, watched, PERIOD_OVERALL, &scratch);
+    struct totals totals = model_totals(model, NULL);
+    uint64_t gaps = losses_sum(&watched->losses).gaps;
+    size_t muted = model_count_muted(model);
+    text_printf(line, "%14s%12s", text_count(totals.calls).text,
+                text_duration(totals.self_ns, model->ticks).text);
+    line_ink(line, gaps > 0 ? INK_ALARM : INK_PLAIN);
+    text_printf(line, "%7s", text_count(gaps).text);
+    line_ink(line, muted > 0 ? INK_WARNING : INK_PLAIN);
+    text_printf(line, "%7zu  ", muted);
     line_ink(line, INK_PLAIN);
+    model_release(&scratch);
 }
 
-void sheet_of_processes(struct sheet *sheet, const struct model *model)
+void process_name_put(struct buffer *line, const struct known_process *process)
 {
+    text_name(line, process->name);
+    text_put(line, process->host ? " on " : "");
+    text_name(line, process->host ? process->host : "");
+}
+
+void sheet_of_processes(struct sheet *sheet, const struct watch *watch)
+{
+    static const char *const states[] = {[PROCESS_RUNNING] = "running",
+                                         [PROCESS_EXITED] = "ended",
+                                         [PROCESS_DIED] = "died",
+                                         [PROCESS_DISCONNECTED] = "ended"};
     sheet_clear(sheet);
     sheet_add(sheet, INK_PLAIN, "");
     text_spaces(&sheet->text, strlen("     PID  STATE  "));
-    ledger_put(&sheet->text, &model->all);
+    totals_put(&sheet->text, watch, &watch->all);
     text_put(&sheet->text, "All processes");
-    for (const struct watched *watched = model->processes; watched; watched = watched->next) {
-        const char *ending = watched->has_died ? "died" : "ended";
-        sheet_add(sheet, INK_PLAIN, "")->serial = watched->serial;
-        text_printf(&sheet->text, "%8u  %-7s", watched->pid,
-                    watched->has_ended ? ending : "running");
-        ledger_put(&sheet->text, model_ledger_of(model, watched));
-        text_name(&sheet->text, watched->name);
+    for (const struct watched *watched = watch->all.next; watched; watched = watched->next) {
+        const struct known_process *process = watched->process;
+        sheet_add(sheet, INK_PLAIN, "")->process_id = process->id;
+        text_printf(&sheet->text, "%8u  %-7s", process->pid, states[process->state]);
+        totals_put(&sheet->text, watch, watched);
+        process_name_put(&sheet->text, process);
     }
 }
 

@@ -1,13 +1,13 @@
 /* The pages of `top` other than its table, as lines that are ready for terminal_draw(). */
 #pragma once
 
-#include "xrayctl/views/top/model.h"
 #include "xrayctl/views/top/rows.h"
+#include "xrayctl/views/top/watch.h"
 
 struct sheet_line {
-    size_t offset;        /* In the sheet's text. */
-    const char *function; /* What Enter opens, from rows_intern(). Or NULL. */
-    uint64_t serial;      /* The process that Enter picks. */
+    size_t offset;               /* In the sheet's text. */
+    const struct symbol *symbol; /* What Enter opens, or NULL. */
+    uint64_t process_id;         /* What Enter picks. */
 };
 
 /* A zeroed struct is empty. */
@@ -17,10 +17,13 @@ struct sheet {
     size_t count, capacity;
 };
 
-/* Each replaces what the sheet held. `function` is from rows_intern(). */
-void sheet_of_function(struct sheet *sheet, const char *function, struct top_rows *rows,
-                       const struct ledger *ledger, int width);
+/* Each replaces what the sheet held.  */
+void sheet_of_function(struct sheet *sheet, const struct symbol *symbol, struct top_rows *rows,
+                       const struct watch *watch, int width);
 #define PROCESSES_HEADING "     PID  STATE           CALLS        TIME   GAPS  MUTED  PROCESS"
-void sheet_of_processes(struct sheet *sheet, const struct model *model);
+void sheet_of_processes(struct sheet *sheet, const struct watch *watch);
 void sheet_of_keys(struct sheet *sheet);
 void sheet_release(struct sheet *sheet);
+
+/* Appends "server", or "server on host". */
+void process_name_put(struct buffer *line, const struct known_process *process);

@@ -13,9 +13,9 @@ enum { PROGRESS_REFRESH_MS = 100 };
 static void top_fill_sheet(struct top *top)
 {
     if (top->page == PAGE_FUNCTION)
-        sheet_of_function(&top->sheet, top->opened, &top->rows, model_ledger(&top->model), COLS);
+        sheet_of_function(&top->sheet, top->opened, &top->rows, &top->watch, COLS);
     else if (top->page == PAGE_PROCESSES)
-        sheet_of_processes(&top->sheet, &top->model);
+        sheet_of_processes(&top->sheet, &top->watch);
     else if (top->page == PAGE_KEYS)
         sheet_of_keys(&top->sheet);
 }
@@ -26,7 +26,7 @@ void top_open(struct top *top, enum page page)
     top->sheet_cursor = (struct cursor){0};
     top_fill_sheet(top);
     for (size_t i = top->sheet.count; i-- > 0;)
-        if (top->sheet.lines[i].function)
+        if (top->sheet.lines[i].symbol)
             top->sheet_cursor.line = i;
 }
 
@@ -39,10 +39,10 @@ void top_arrange(struct top *top)
 /* A file is read at our own speed, which says nothing about the program's. */
 static struct rows_source top_rows_source(struct top *top)
 {
-    struct model *model = &top->model;
-    uint64_t span_ns = top->is_drained ? model->overall_ns : model->latest_ns;
+    struct watch *watch = &top->watch;
+    uint64_t span_ns = top->is_drained ? watch->overall_ns : watch->latest_ns;
     return (struct rows_source){
-        .ledger = model_ledger(model),
+
         .latest_only = top->latest_only && !top->is_drained && !top->options->file,
         .rates_are_overall = top->is_drained,
         .rate_span_ns = top->options->file ? 0 : span_ns,
@@ -54,11 +54,18 @@ void top_refresh(struct top *top)
 {
     struct top_rows *rows = &top->rows;
     size_t line = top->row_cursor.line;
-    const char *followed = line > 0 && line < rows->matching ? rows->items[line].function : NULL;
+    const struct symbol *followed =
+        line > 0 && line < rows->matching ? rows->items[line].symbol : NULL;
     struct rows_source source = top_rows_source(top);
+    struct model scratch[2];
+    const struct watched *chosen = watch_chosen(&top->watch);
+    source.overall = watch_figures(&top->watch, chosen, PERIOD_OVERALL, &scratch[0]);
+    source.latest = watch_figures(&top->watch, chosen, PERIOD_LATEST, &scratch[1]);
     rows_fill(rows, &source);
+    model_release(&scratch[0]);
+    model_release(&scratch[1]);
     rows_arrange(rows, top->search);
-    top->rows_span_ns = source.latest_only ? top->model.latest_ns : top->model.overall_ns;
+    top->rows_span_ns = source.latest_only ? top->watch.latest_ns : top->watch.overall_ns;
     const struct top_row *row = followed ? rows_find(rows, followed) : NULL;
     if (row)
         top->row_cursor.line = (size_t)(row - rows->items);
@@ -77,7 +84,7 @@ bool top_apply_filter(struct top *top)
     free(top->filter);
     top->filter = filter;
     top->request = request;
-    model_release(&top->model);
+    watch_clear(&top->watch);
     top->is_drained = top->is_paused = false;
     top_refresh(top);
     return true;
@@ -108,8 +115,8 @@ static void top_loop(struct top *top)
         enum source_state state = source_step(top->source);
         if (state == SOURCE_STOPPED)
             return;
-        bool has_news = top->model.has_news || top->is_drained != (state == SOURCE_DRAINED);
-        top->model.has_news = false;
+        bool has_news = top->watch.has_news || top->is_drained != (state == SOURCE_DRAINED);
+        top->watch.has_news = false;
         top->is_drained = state == SOURCE_DRAINED;
         if (has_news && !top->is_paused)
             top_refresh(top);
@@ -121,14 +128,14 @@ static void top_loop(struct top *top)
 static int top_show(const struct options *options, enum column sort)
 {
     struct top top = {.options = options, .request = options->request, .rows.sort = sort};
-    top.model.all.has_no_intervals = options->file != NULL;
+
     top.request.view = "stats";
     top.request.paths = top.request.slowest = true;
     if (!terminal_open(&top.terminal))
         return STATUS_FAILURE;
 
     int status = STATUS_OK;
-    struct handlers handlers = model_view(&top.model);
+    struct handlers handlers = watch_init(&top.watch, !options->file);
     top.source = source_open(options, &top.request, &handlers, &status);
     if (top.source)
         top_loop(&top);
@@ -136,10 +143,10 @@ static int top_show(const struct options *options, enum column sort)
     if (top.source)
         status = source_close(top.source);
     terminal_close(&top.terminal);
-    if (status != STATUS_OK && top.model.notice[0] != '\0')
-        message("%s", top.model.notice);
+    if (status != STATUS_OK && top.watch.notice[0] != '\0')
+        message("%s", top.watch.notice);
 
-    model_release(&top.model);
+    watch_release(&top.watch);
     rows_release(&top.rows);
     sheet_release(&top.sheet);
     free(top.filter);

@@ -20,7 +20,7 @@ struct top {
     struct source *source;
     struct request request;
     struct terminal terminal;
-    struct model model;
+    struct watch watch;
     bool is_drained;
     bool is_quitting;
     uint64_t progress_due_ms;
@@ -29,7 +29,7 @@ struct top {
     uint64_t rows_span_ns;
     struct cursor row_cursor;
     enum page page;
-    const char *opened; /* PAGE_FUNCTION's, from rows_intern(). */
+    const struct symbol *opened; /* PAGE_FUNCTION's. */
     struct sheet sheet;
     struct cursor sheet_cursor;
     bool is_paused;
@@ -45,7 +45,7 @@ struct top {
 /* Runs until the user quits or the source stops. Returns the exit status. */
 int top_run(const struct options *options, enum column sort);
 
-/* Takes the model's present figures, even when paused. */
+/* Takes the present figures, even when paused. */
 void top_refresh(struct top *top);
 /* After a change to the order or the search. */
 void top_arrange(struct top *top);

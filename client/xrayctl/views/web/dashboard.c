@@ -7,6 +7,7 @@
 #include "subscriber/clock.h"
 #include "xrayctl/base/describe.h"
 #include "xrayctl/base/message.h"
+#include "xrayctl/views/web/report_calls.h"
 
 enum {
     LIVE_LIMIT_BYTES = 64 << 20,
@@ -39,8 +40,7 @@ static void on_warning(void *context, struct process *process, const struct fram
 {
     struct buffer text = {0};
     describe_notice(&text, process, frame);
-    text_char(&text, '\0');
-    add_notice(context, allocated(text.failed ? NULL : text.data), false);
+    add_notice(context, text_finish(&text), false);
     buffer_release(&text);
 }
 
@@ -58,7 +58,7 @@ static void on_subscribed(void *context, struct process *process, const struct f
 static void on_process(void *context, struct process *process, const struct frame *frame)
 {
     struct dashboard *dashboard = context;
-    slice_ledger(&dashboard->history.open, roster_member(&dashboard->history.roster, process));
+    model_totals_for(&dashboard->history.open, names_process(&dashboard->history.names, process));
     for (size_t i = 0; i < DASHBOARD_NOTICES_MAX && !frame->process.ended; i++) {
         if (dashboard->notices[i].passing)
             dashboard->notices[i].serial = 0;
@@ -68,51 +68,12 @@ static void on_process(void *context, struct process *process, const struct fram
 static void forget(void *context, struct process *process)
 {
     struct dashboard *dashboard = context;
-    struct member *member = roster_member(&dashboard->history.roster, process);
-    if (!process->facts.ended)
-        member->state = MEMBER_DISCONNECTED;
-    else
-        member->state = strcmp(process->facts.state, "died") == 0 ? MEMBER_DIED : MEMBER_EXITED;
+    names_end_process(&dashboard->history.names, process);
 }
 
-static void on_stats(void *context, struct process *process, const struct frame *frame)
+static void on_figures(void *context, struct process *process, const struct frame *frame)
 {
-    struct dashboard *dashboard = context;
-    struct history *history = &dashboard->history;
-    struct member *member = roster_member(&history->roster, process);
-    dashboard->ticks |= process->clock.ticks_per_second == 0 && frame->count > 0;
-    for (const struct stats_row *row = frame->stats; row < frame->stats + frame->count; row++)
-        slice_add_stats(&history->open, member,
-                        roster_symbol(&history->roster, process, row->func_id), row);
-    for (size_t i = 0; i < frame->events.count; i++)
-        slice_ledger(&history->open, member)->events += frame->events.rows[i].count;
-}
-
-static void on_paths(void *context, struct process *process, const struct frame *frame)
-{
-    struct history *history = &((struct dashboard *)context)->history;
-    uint32_t *places = allocated(calloc(frame->count + 1, sizeof *places));
-    for (size_t i = 0; i < frame->count; i++) {
-        const struct path_row *row = &frame->paths[i];
-        struct tree_node node = {
-            .member = roster_member(&history->roster, process),
-            .symbol = roster_symbol(&history->roster, process, row->func_id),
-            .parent = row->parent == FRAME_NONE ? FRAME_NONE : places[row->parent],
-            .count = row->count,
-            .self_ns = row->self_ns,
-        };
-        places[i] = call_tree_add(&history->open.tree, node);
-    }
-    free(places);
-}
-
-static void on_calls(void *context, struct process *process, const struct frame *frame)
-{
-    struct dashboard *dashboard = context;
-    struct history *history = &dashboard->history;
-    for (size_t i = 0; i < frame->count; i++)
-        slice_add_call(&history->open, exhibit_from_call(&history->roster, process, frame->tid,
-                                                         &frame->calls[i], ++dashboard->serial));
+    model_add_frame(&((struct dashboard *)context)->history.open, process, frame);
 }
 
 static void on_records(void *context, struct process *process, const struct frame *frame)
@@ -121,19 +82,15 @@ static void on_records(void *context, struct process *process, const struct fram
     struct history *history = &dashboard->history;
     for (size_t i = 0; i < frame->count; i++) {
         if (frame->records[i].kind >= RECORD_CUSTOM_EVENT)
-            history_add_event(history, exhibit_from_event(&history->roster, process, frame->tid,
-                                                          &frame->records[i], ++dashboard->serial));
+            history_add_event(history, listed_event_make(&history->names, process, frame->tid,
+                                                         &frame->records[i], ++dashboard->serial));
     }
 }
 
 static void on_gap(void *context, struct process *process, const struct frame *frame)
 {
     struct dashboard *dashboard = context;
-    struct history *history = &dashboard->history;
-    struct member *member = process ? roster_member(&history->roster, process) : NULL;
-    bool uncounted = frame->gap.lost == GAP_LOST_UNKNOWN;
-    loss_add(&slice_ledger(&history->open, member)->losses[frame->gap.cause],
-             &(struct loss){1, uncounted ? 0 : frame->gap.lost, uncounted});
+    on_figures(context, process, frame);
     dashboard->disconnected |= frame->gap.cause == GAP_DISCONNECTED && !process && !frame->host;
     if (frame->gap.detail || (frame->host && !process))
         on_warning(context, process, frame);
@@ -142,8 +99,7 @@ static void on_gap(void *context, struct process *process, const struct frame *f
 static void on_muted(void *context, struct process *process, const struct frame *frame)
 {
     struct dashboard *dashboard = context;
-    for (size_t i = 0; i < frame->count; i++)
-        roster_mute(&dashboard->history.roster, process, frame->muted[i], frame->muted_time_ns);
+    names_mute(&dashboard->history.names, process, frame);
 }
 
 static void on_interval(void *context, struct process *process, const struct frame *frame)
@@ -166,9 +122,9 @@ static const struct handlers first_handlers = {
            [FRAME_WARNING] = on_warning,
            [FRAME_PROCESS] = on_process,
            [FRAME_RECORDS] = on_records,
-           [FRAME_CALLS] = on_calls,
-           [FRAME_STATS] = on_stats,
-           [FRAME_PATHS] = on_paths,
+           [FRAME_CALLS] = on_figures,
+           [FRAME_STATS] = on_figures,
+           [FRAME_PATHS] = on_figures,
            [FRAME_INTERVAL] = on_interval,
            [FRAME_GAP] = on_gap,
            [FRAME_MUTED] = on_muted},
@@ -202,9 +158,9 @@ struct dashboard *dashboard_open(const struct options *options, int *status)
     struct dashboard *dashboard = allocated(calloc(1, sizeof *dashboard));
     dashboard->options = options;
     bool timed = dashboard_is_timed(dashboard);
-    dashboard->history.limit_bytes = timed ? LIVE_LIMIT_BYTES : FILE_LIMIT_BYTES;
-    dashboard->rereading.roster = &dashboard->history.roster;
-    dashboard->rereading.serial = &dashboard->serial;
+    history_init(&dashboard->history, timed ? LIVE_LIMIT_BYTES : FILE_LIMIT_BYTES);
+    dashboard->rereading.names = &dashboard->history.names;
+
     start_afresh(dashboard);
     dashboard->request = options->request;
     dashboard->request.view = "stats";
@@ -253,7 +209,8 @@ bool dashboard_set_filter(struct dashboard *dashboard, const char *filter, struc
     return true;
 }
 
-const struct timeline *dashboard_timeline(struct dashboard *dashboard, const struct symbol *symbol)
+const struct latency_chart *dashboard_chart(struct dashboard *dashboard,
+                                            const struct symbol *symbol)
 {
     struct rereading *rereading = &dashboard->rereading;
     if (!rereading_find(rereading, symbol) && dashboard->state == SOURCE_DRAINED &&

@@ -1,6 +1,7 @@
 /* The state behind `xrayctl web`: a subscription to statistics, and the history that it fills. */
 #pragma once
 
+#include "xrayctl/views/web/history.h"
 #include "xrayctl/views/web/rereading.h"
 
 enum { DASHBOARD_NOTICES_MAX = 4 };
@@ -20,7 +21,7 @@ struct dashboard {
     enum source_state state;
     bool complete; /* The file or command is over, though a file may be being read again. */
     bool disconnected;
-    bool ticks;
+
     uint64_t serial;
     struct history history;
     struct rereading rereading;
@@ -38,10 +39,11 @@ bool dashboard_step(struct dashboard *dashboard);
 bool dashboard_set_filter(struct dashboard *dashboard, const char *filter, struct refusal *refusal);
 
 /*
- * The symbol's timeline in a file, so far. Asks for it if there is none and the source is idle.
+ * The symbol's chart in a file, so far. Asks for it if there is none and the source is idle.
  * Returns NULL until then, or if `rereading.refusal` says why there will be none.
  */
-const struct timeline *dashboard_timeline(struct dashboard *dashboard, const struct symbol *symbol);
+const struct latency_chart *dashboard_chart(struct dashboard *dashboard,
+                                            const struct symbol *symbol);
 
 /* Whether figures come interval by interval. A file's come all at once. */
 static inline bool dashboard_is_timed(const struct dashboard *dashboard)

@@ -1,7 +1,9 @@
 #include "xrayctl/views/web/report.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
+#include "xrayctl/base/message.h"
 #include "xrayctl/views/web/report_parts.h"
 
 enum { PROCESSES_SHOWN = 200, EVENTS_SHOWN = 200, MUTED_NAMES_SHOWN = 4, MUTED_TIMES_SHOWN = 64 };
@@ -37,20 +39,20 @@ static void put_source(struct buffer *out, const struct dashboard *dashboard)
     text_printf(out, ",\"budget_percent\":%g}", dashboard->request.budget_percent);
 }
 
-static void put_span(struct report *report, bool ticks)
+static void put_span(struct report *report)
 {
-    const struct digest *digest = &report->digest;
+    const struct range *range = &report->range;
     struct buffer *out = report->out;
-    size_t count = digest->slice_count;
-    text_printf(out, ",\"span\":{\"observed_ns\":%" PRIu64, digest->observed_ns);
-    report_key_ms(report, "start_ms", count > 0 ? digest->slices[0].start_ns : 0);
-    report_key_ms(report, "end_ms", count > 0 ? digest->slices[count - 1].end_ns : 0);
+    size_t count = range->slice_count;
+    text_printf(out, ",\"span\":{\"observed_ns\":%" PRIu64, range->observed_ns);
+    report_key_ms(report, "start_ms", count > 0 ? range->slices[0].start_ns : 0);
+    report_key_ms(report, "end_ms", count > 0 ? range->slices[count - 1].end_ns : 0);
     json_key_bool(out, "trimmed",
-                  digest->history->trimmed && digest->slices == digest->history->slices);
-    json_key_bool(out, "ticks", ticks);
-    json_key_u64(out, "calls", digest->calls);
-    json_key_u64(out, "functions", digest->summaries.count);
-    json_key_u64(out, "events", digest->events);
+                  range->history->trimmed && range->slices == range->history->slices);
+    json_key_bool(out, "ticks", range->model.ticks);
+    json_key_u64(out, "calls", report->totals.calls);
+    json_key_u64(out, "functions", range->model.row_count);
+    json_key_u64(out, "events", report->totals.events);
     text_char(out, '}');
 }
 
@@ -67,52 +69,68 @@ static void put_notices(struct report *report, const struct dashboard_notice *no
     text_char(report->out, ']');
 }
 
-static void put_process(struct report *report, const struct presence *presence)
+/* `lost` has one unit only within one cause. */
+static void put_loss(struct buffer *out, struct loss loss)
+{
+    json_key_u64(out, "lost", loss.records + loss.calls);
+    json_key_u64(out, "lost_records", loss.records);
+    json_key_u64(out, "lost_calls", loss.calls);
+}
+
+static void put_process(struct report *report, const struct totals *totals)
 {
     static const char *const states[] = {"started", "exited", "died", "disconnected"};
-    const struct member *member = presence->member;
+    const struct known_process *process = totals->process;
     struct buffer *out = report->out;
-    report_element(report, member->id);
-    json_key_string(out, "name", member->name);
-    json_key_string(out, "host", member->host);
-    json_key_u64(out, "pid", member->pid);
-    json_key_string(out, "state", states[member->state]);
-    json_key_bool(out, "replayed", member->replayed);
-    json_key_u64(out, "calls", presence->calls);
-    json_key_u64(out, "lost", presence->loss.lost);
-    json_key_u64(out, "gaps", presence->loss.gaps);
-    json_key_u64(out, "muted", member->mutings.size / sizeof(struct muting));
+    report_element(report, process->id);
+    json_key(out, "name");
+    report_put_name(out, process->name);
+    json_key(out, "host");
+    report_put_name(out, process->host);
+    json_key_u64(out, "pid", process->pid);
+    json_key_string(out, "state", states[process->state]);
+    json_key_bool(out, "replayed", process->replayed);
+    json_key_u64(out, "calls", totals->calls);
+    put_loss(out, losses_sum(&totals->losses));
+    json_key_u64(out, "gaps", losses_sum(&totals->losses).gaps);
+    json_key_u64(out, "muted", process->muting_count);
     text_char(out, '}');
 }
 
-/* The busiest, and the chosen one. The page puts them in an order that holds still. */
+static int compare_processes(const void *left, const void *right, void *chosen)
+{
+    const struct totals *a = *(const struct totals *const *)left,
+                        *b = *(const struct totals *const *)right;
+    if (a->process == chosen || b->process == chosen)
+        return (b->process == chosen) - (a->process == chosen);
+    if (a->calls != b->calls)
+        return a->calls > b->calls ? -1 : 1;
+    int order = strcmp(a->process->name, b->process->name);
+    return order != 0 ? order
+                      : (a->process->id > b->process->id) - (a->process->id < b->process->id);
+}
+
+/* The chosen one, and the busiest. The page puts them in an order that holds still. */
 static void put_processes(struct report *report)
 {
-    struct ranking ranking = {0};
-    const struct presence *presence;
-    for (size_t at = 0; (presence = id_map_next(&report->digest.presences, &at));) {
-        const struct member *member = presence->member;
-        uint64_t value = member == report->digest.member ? UINT64_MAX : presence->calls;
-        ranking_add(&ranking, (struct rank){value, member->name, member->id, presence});
-    }
-    ranking_sort(&ranking);
-    text_printf(report->out, ",\"processes\":{\"count\":%zu,\"rows\":[", ranking.count);
-    for (size_t i = 0; i < ranking.count && i < PROCESSES_SHOWN; i++)
-        put_process(report, ranking.ranks[i].item);
+    const struct id_map *all = &report->range.processes.totals;
+    const struct totals **sorted = allocated(calloc(all->count + 1, sizeof(void *)));
+    size_t count = 0;
+    for (size_t at = 0; (sorted[count] = id_map_next(all, &at));)
+        count += sorted[count]->process != NULL;
+    qsort_r(sorted, count, sizeof(void *), compare_processes, (void *)report->range.process);
+
+    text_printf(report->out, ",\"processes\":{\"count\":%zu,\"rows\":[", count);
+    for (size_t i = 0; i < count && i < PROCESSES_SHOWN; i++)
+        put_process(report, sorted[i]);
     text_put(report->out, "]}");
-    ranking_release(&ranking);
+    free(sorted);
 }
 
 static void put_slice_losses(struct report *report, const struct slice *slice)
 {
-    struct loss losses[GAP_CAUSE_COUNT + 1] = {0};
-    const struct ledger *ledger;
-    for (size_t at = 0; (ledger = id_map_next(&slice->ledgers, &at));) {
-        for (size_t cause = 0; cause <= GAP_CAUSE_COUNT; cause++) {
-            if (digest_covers(&report->digest, ledger->member))
-                loss_add(&losses[cause], &ledger->losses[cause]);
-        }
-    }
+    struct totals totals = model_totals(&slice->model, report->range.process);
+    const struct loss *losses = totals.losses.by_cause;
     for (size_t cause = 0; cause <= GAP_CAUSE_COUNT; cause++) {
         if (losses[cause].gaps == 0)
             continue;
@@ -121,7 +139,7 @@ static void put_slice_losses(struct report *report, const struct slice *slice)
                     cause < GAP_CAUSE_COUNT ? gap_cause_names[cause] : "unknown");
         report_key_ms(report, "start_ms", slice->start_ns);
         report_key_ms(report, "end_ms", slice->end_ns);
-        json_key_u64(report->out, "lost", losses[cause].lost);
+        put_loss(report->out, losses[cause]);
         json_key_bool(report->out, "uncounted", losses[cause].uncounted);
         text_char(report->out, '}');
     }
@@ -130,45 +148,59 @@ static void put_slice_losses(struct report *report, const struct slice *slice)
 static void put_losses(struct report *report)
 {
     text_put(report->out, ",\"losses\":[");
-    for (size_t i = 0; i < report->digest.slice_count; i++)
-        put_slice_losses(report, &report->digest.slices[i]);
+    for (size_t i = 0; i < report->range.slice_count; i++)
+        put_slice_losses(report, &report->range.slices[i]);
     text_char(report->out, ']');
+}
+
+static uint64_t muted_ms(const struct model_row *row)
+{
+    return row->figures.muted_ns / NS_PER_MS;
+}
+
+static int compare_mutings(const void *left, const void *right)
+{
+    const struct model_row *a = *(const struct model_row *const *)left,
+                           *b = *(const struct model_row *const *)right;
+    if (muted_ms(a) != muted_ms(b))
+        return muted_ms(a) > muted_ms(b) ? -1 : 1;
+    return strcmp(a->key.symbol->name, b->key.symbol->name);
 }
 
 static void put_muted(struct report *report)
 {
-    struct ranking ranking = {0};
-    const struct summary *summary;
-    for (size_t at = 0; (summary = id_map_next(&report->digest.summaries, &at));) {
-        if (summary->muted_ns > 0)
-            ranking_add(&ranking, (struct rank){.value = summary->muted_ns / NS_PER_MS,
-                                                .name = summary->symbol->name});
-    }
-    ranking_sort(&ranking);
-    text_printf(report->out, ",\"muted\":{\"count\":%zu,\"names\":[", ranking.count);
-    for (size_t i = 0; i < ranking.count && i < MUTED_NAMES_SHOWN; i++) {
+    const struct model *model = &report->range.model;
+    const struct model_row **muted = allocated(calloc(model->row_count + 1, sizeof(void *)));
+    size_t count = 0;
+    for (size_t i = 0; i < model->row_count; i++)
+        if (model->rows[i]->figures.muted_ns > 0)
+            muted[count++] = model->rows[i];
+    qsort(muted, count, sizeof(void *), compare_mutings);
+
+    text_printf(report->out, ",\"muted\":{\"count\":%zu,\"names\":[", count);
+    for (size_t i = 0; i < count && i < MUTED_NAMES_SHOWN; i++) {
         report_next(report);
-        json_put_string(report->out, short_names_get(&report->names, ranking.ranks[i].name));
+        report_put_name(report->out, short_names_get(&report->labels, muted[i]->key.symbol->name));
     }
     text_put(report->out, "],\"times_ms\":[");
-    for (size_t i = 0, shown = 0; i < ranking.count && shown < MUTED_TIMES_SHOWN; i++) {
-        if (i > 0 && ranking.ranks[i].value == ranking.ranks[i - 1].value)
+    for (size_t i = 0, shown = 0; i < count && shown < MUTED_TIMES_SHOWN; i++) {
+        if (i > 0 && muted_ms(muted[i]) == muted_ms(muted[i - 1]))
             continue;
         report_next(report);
-        text_u64(report->out, ranking.ranks[i].value);
+        text_u64(report->out, muted_ms(muted[i]));
         shown++;
     }
     text_put(report->out, "]}");
-    ranking_release(&ranking);
+    free(muted);
 }
 
 static void put_events(struct report *report)
 {
     text_put(report->out, ",\"events\":[");
-    const struct exhibit *event;
+    const struct listed_event *event;
     size_t shown = 0;
-    for (size_t age = 0; (event = history_event(report->digest.history, age)); age++) {
-        if (!digest_covers(&report->digest, event->member) || shown++ >= EVENTS_SHOWN)
+    for (size_t age = 0; (event = history_event(report->range.history, age)); age++) {
+        if (!range_covers(&report->range, event->process) || shown++ >= EVENTS_SHOWN)
             continue;
         report_element(report, event->serial);
         text_printf(report->out, "%s}", event->keys);
@@ -179,9 +211,10 @@ static void put_events(struct report *report)
 void report_write(struct buffer *out, struct dashboard *dashboard, const struct page_query *query)
 {
     struct report report = {.out = out, .dashboard = dashboard, .query = query};
-    digest_build(&report.digest, &dashboard->history, query);
+    range_build(&report.range, &dashboard->history, query);
+    report.totals = model_totals(&report.range.model, NULL);
     put_source(out, dashboard);
-    put_span(&report, dashboard->ticks);
+    put_span(&report);
     put_notices(&report, dashboard->notices);
     put_processes(&report);
     put_losses(&report);
@@ -192,6 +225,6 @@ void report_write(struct buffer *out, struct dashboard *dashboard, const struct 
     put_muted(&report);
     put_events(&report);
     text_put(out, "}\n");
-    short_names_release(&report.names);
-    digest_release(&report.digest);
+    short_names_release(&report.labels);
+    range_release(&report.range);
 }

@@ -2,6 +2,6 @@
 #pragma once
 
 #include "xrayctl/views/web/dashboard.h"
-#include "xrayctl/views/web/digest.h"
+#include "xrayctl/views/web/range.h"
 
 void report_write(struct buffer *out, struct dashboard *dashboard, const struct page_query *query);

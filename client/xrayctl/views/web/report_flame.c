@@ -7,15 +7,11 @@
 /* No more than a screen can show. Zooming brings the rest within these. */
 enum { FRAMES_SHOWN = 2000, FRAMES_PER_ROW = 1000, ROWS_SHOWN = 64, TRAIL_SHOWN = 8 };
 
-struct extent {
-    uint64_t value_ns; /* Its self time and its descendants'. */
-    uint32_t row;      /* From 1 at the zoomed frame, or at the roots. 0 outside the zoom. */
-};
-
 struct flame {
     const struct call_tree *tree;
-    struct extent *extents;
-    uint32_t zoom; /* A node's index, or FRAME_NONE. */
+    uint64_t *widths_ns;
+    uint32_t *rows; /* From 1 at the zoomed frame, or at the roots. 0 outside the zoom. */
+    uint32_t zoom;  /* A node's index, or FRAME_NONE. */
     uint64_t value_ns;
     uint64_t narrowest_ns;
 };
@@ -23,27 +19,22 @@ struct flame {
 static void measure(struct flame *flame)
 {
     const struct tree_node *nodes = flame->tree->nodes;
-    struct extent *extents = flame->extents;
-    for (size_t i = flame->tree->count; i-- > 0;) {
-        extents[i].value_ns += nodes[i].self_ns;
-        if (nodes[i].parent != FRAME_NONE)
-            extents[nodes[i].parent].value_ns += extents[i].value_ns;
-    }
+    uint32_t *rows = flame->rows;
     for (size_t i = 0; i < flame->tree->count; i++) {
         uint32_t parent = nodes[i].parent;
         if (flame->zoom == FRAME_NONE ? parent == FRAME_NONE : i == flame->zoom) {
-            extents[i].row = 1;
-            flame->value_ns += extents[i].value_ns;
-        } else if (parent != FRAME_NONE && extents[parent].row > 0) {
-            extents[i].row = extents[parent].row + 1;
+            rows[i] = 1;
+            flame->value_ns += flame->widths_ns[i];
+        } else if (parent != FRAME_NONE && rows[parent] > 0) {
+            rows[i] = rows[parent] + 1;
         }
     }
 }
 
 static bool is_shown(const struct flame *flame, size_t index)
 {
-    const struct extent *extent = &flame->extents[index];
-    return extent->row > 0 && extent->row <= ROWS_SHOWN && extent->value_ns >= flame->narrowest_ns;
+    uint32_t row = flame->rows[index];
+    return row > 0 && row <= ROWS_SHOWN && flame->widths_ns[index] >= flame->narrowest_ns;
 }
 
 static size_t count_shown(const struct flame *flame)
@@ -59,7 +50,7 @@ static void put_trail(struct report *report, uint32_t index, size_t room)
 {
     if (index == FRAME_NONE || room == 0)
         return;
-    const struct tree_node *node = &report->digest.tree.nodes[index];
+    const struct tree_node *node = &report->range.model.tree.nodes[index];
     put_trail(report, node->parent, room - 1);
     report_element(report, node->id);
     report_key_name(report, node->symbol);
@@ -69,27 +60,28 @@ static void put_trail(struct report *report, uint32_t index, size_t room)
 static void put_frame(struct report *report, const struct flame *flame, size_t index)
 {
     const struct tree_node *node = &flame->tree->nodes[index];
-    const struct summary *summary = id_map_get(&report->digest.summaries, node->symbol->id);
+    const struct model_row *row = model_find(&report->range.model, node->symbol);
     report_element(report, node->id);
-    if (flame->extents[index].row > 1)
+    if (flame->rows[index] > 1)
         report_key_id(report, "parent", flame->tree->nodes[node->parent].id);
     else
         json_key_string(report->out, "parent", NULL);
     report_key_id(report, "function", node->symbol->id);
     report_key_name(report, node->symbol);
-    json_key_bool(report->out, "muted", summary && summary->muted_ns > 0);
+    json_key_bool(report->out, "muted", row && row->figures.muted_ns > 0);
     json_key_u64(report->out, "count", node->count);
     json_key_u64(report->out, "self", node->self_ns);
-    json_key_u64(report->out, "value", flame->extents[index].value_ns);
+    json_key_u64(report->out, "value", flame->widths_ns[index]);
     text_char(report->out, '}');
 }
 
 void report_flame(struct report *report)
 {
-    const struct call_tree *tree = &report->digest.tree;
+    const struct call_tree *tree = &report->range.model.tree;
     struct flame flame = {
         .tree = tree,
-        .extents = allocated(calloc(tree->count + 1, sizeof *flame.extents)),
+        .widths_ns = call_tree_widths(tree),
+        .rows = allocated(calloc(tree->count + 1, sizeof *flame.rows)),
         .zoom = call_tree_find(tree, report->query->zoom),
     };
     measure(&flame);
@@ -106,5 +98,6 @@ void report_flame(struct report *report)
             put_frame(report, &flame, i);
     }
     text_put(report->out, "]}");
-    free(flame.extents);
+    free(flame.widths_ns);
+    free(flame.rows);
 }

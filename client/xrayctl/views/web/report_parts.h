@@ -4,13 +4,16 @@
 #include "xrayctl/base/json.h"
 #include "xrayctl/base/short_names.h"
 #include "xrayctl/views/web/dashboard.h"
+#include "xrayctl/views/web/range.h"
+#include "xrayctl/views/web/report_calls.h"
 
 struct report {
     struct buffer *out;
     struct dashboard *dashboard;
     const struct page_query *query;
-    struct digest digest;
-    struct short_names names;
+    struct range range;
+    struct totals totals; /* Of the range. */
+    struct short_names labels;
     const struct symbol *chosen; /* Set by report_table(). NULL if there is no function. */
 };
 
@@ -26,21 +29,3 @@ void report_key_ms(struct report *report, const char *key, uint64_t unix_ns);
 void report_key_name(struct report *report, const struct symbol *symbol);
 /* Opens an object that is an element of an array, and gives it its id. */
 void report_element(struct report *report, uint64_t id);
-
-/* Things to be shown in order: the largest `value` first, then by `name`, then by `id`. */
-struct rank {
-    uint64_t value;
-    const char *name;
-    uint64_t id;
-    const void *item;
-};
-
-struct ranking {
-    struct buffer storage;
-    const struct rank *ranks; /* After ranking_sort(). */
-    size_t count;
-};
-
-void ranking_add(struct ranking *ranking, struct rank rank);
-void ranking_sort(struct ranking *ranking);
-void ranking_release(struct ranking *ranking);

@@ -1,26 +1,25 @@
 /*
- * Reads the dashboard's file again for a function's timeline, and keeps the latest few.
- * A zeroed struct, with its first two members set, is ready for use.
+ * Reads the dashboard's file again for a function's chart, and keeps the latest few.
+ * A zeroed struct, with `names` set, is ready for use.
  */
 #pragma once
 
 #include "xrayctl/source/open/open.h"
-#include "xrayctl/views/web/timeline.h"
+#include "xrayctl/views/web/latency_chart.h"
 
-enum { REREADING_TIMELINES = 16 };
+enum { REREADING_CHARTS = 16 };
 
 struct rereading {
-    struct roster *roster; /* Borrowed, as is the counter. Nothing may sweep it meanwhile. */
-    uint64_t *serial;
-    struct timeline timelines[REREADING_TIMELINES];
+    struct names *names; /* Borrowed. Nothing may sweep it meanwhile. */
+    struct latency_chart charts[REREADING_CHARTS];
     size_t started;
     struct buffer filter; /* The source's, during a reading. */
     struct refusal refusal;
 };
 
 /* Returns NULL if there is none yet. */
-const struct timeline *rereading_find(const struct rereading *rereading,
-                                      const struct symbol *symbol);
+const struct latency_chart *rereading_find(const struct rereading *rereading,
+                                           const struct symbol *symbol);
 
 /*
  * Subscribes `source` to the symbol's calls among those of `request`, and replaces `view`, which

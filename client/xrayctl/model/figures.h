@@ -1,0 +1,45 @@
+/* The count and the durations of some calls. Figures add up. A zeroed struct holds no call. */
+#pragma once
+
+#include "proto/frames/frame_reader.h"
+
+struct figures {
+    uint64_t count, total_ns, self_ns, min_ns, max_ns;
+    uint64_t muted_ns; /* When the budget first left some of the calls out, or 0. */
+    /* The histogram's buckets that are in use, in order. Read them with figures_bucket(). */
+    uint64_t *buckets;
+    size_t bucket_count;
+};
+
+void figures_add_row(struct figures *figures, const struct stats_row *row);
+void figures_add_call(struct figures *figures, const struct call_row *call);
+void figures_add(struct figures *into, const struct figures *from);
+/* Does nothing if `muted_ns` is 0. */
+void figures_mute(struct figures *figures, uint64_t muted_ns);
+void figures_release(struct figures *figures);
+
+/* `number` is as in proto/base/histogram.h. */
+struct bucket {
+    uint32_t number;
+    uint64_t count;
+};
+
+struct bucket figures_bucket(const struct figures *figures, size_t index);
+
+enum figure {
+    FIGURE_TOTAL,
+    FIGURE_SELF,
+    FIGURE_CALLS,
+    FIGURE_MIN,
+    FIGURE_P50,
+    FIGURE_P90,
+    FIGURE_P99,
+    FIGURE_MAX,
+    FIGURE_NAME, /* For sorting by name alone. Its value is 0. */
+    FIGURE_COUNT
+};
+
+/* With NULL last, as option_choice() wants. */
+extern const char *const figure_names[FIGURE_COUNT + 1];
+
+uint64_t figures_value(const struct figures *figures, enum figure figure);

@@ -1,0 +1,90 @@
+/*
+ * The name table: the functions and processes that models refer to. It decides which functions
+ * are the same, and its entries outlive the source's own. An id follows from the name, so it is
+ * the same in every subscription and every run. A zeroed struct is an empty table.
+ *
+ * Like everything in this folder, it exits when out of memory.
+ */
+#pragma once
+
+#include "proto/base/buffer.h"
+#include "subscriber/catalog.h"
+#include "xrayctl/base/key_map.h"
+
+/* The name under which things add up when there are too many to keep apart. */
+#define NAME_OTHER "(other)"
+
+enum {
+    NAMES_LIMIT_BYTES = 256 << 20, /* Beyond this, every new function is NAME_OTHER. */
+    /* What an entry costs beyond its own size: its slot in a table, and the allocator's header. */
+    ENTRY_OVERHEAD_BYTES = 64,
+};
+
+/* A function, in whichever process it runs. Its strings are not escaped. */
+struct symbol {
+    uint64_t id;
+    const char *scope; /* What keeps it apart from others of its name, such as a program. Or "". */
+    const char *label; /* The name, until names_tell_apart() adds the scope. */
+    bool marked;
+    char name[];
+};
+
+/* The budget has stopped tracing a function in a process. */
+struct muting {
+    struct symbol *symbol;
+    uint64_t time_ns;
+    bool ticks; /* The process's durations are in ticks. */
+};
+
+enum process_state { PROCESS_RUNNING, PROCESS_EXITED, PROCESS_DIED, PROCESS_DISCONNECTED };
+
+/* A process that is traced, or was. Its strings are not escaped. */
+struct known_process {
+    uint64_t id;
+    bool marked;
+    bool replayed;
+    enum process_state state;
+    uint32_t pid;
+    char *host; /* NULL for this machine. */
+    char *name;
+    struct muting *mutings;
+    size_t muting_count;
+    void *user; /* The view's own. */
+};
+
+struct names {
+    struct id_map symbols;
+    struct id_map processes;
+    size_t size_bytes;
+};
+
+struct symbol *names_symbol(struct names *names, struct process *process, uint32_t func_id);
+/* Gives the functions that share their name with another a label such as "#7 (server)". */
+void names_tell_apart(struct names *names);
+
+/*
+ * The entry for one run of a process, remembered in `process->user`. A process that comes back
+ * after a lost connection gets its old entry, and one that reuses a pid gets a new one.
+ */
+struct known_process *names_process(struct names *names, struct process *process);
+/* Call it when the source forgets the process. */
+struct known_process *names_end_process(struct names *names, struct process *process);
+/* The entry that stands for all processes with these three. If new, it is NULL unless `add`. */
+struct known_process *names_process_group(struct names *names, const char *host, uint32_t pid,
+                                          const char *name, bool add);
+/* Takes a `muted` frame, and adds to the process's mutings. */
+void names_mute(struct names *names, struct process *process, const struct frame *frame);
+
+/* Frees the processes that are neither marked nor running, and clears the marks. */
+void names_sweep_processes(struct names *names);
+/* The same, and then frees the functions that are neither marked nor muted. */
+void names_sweep(struct names *names);
+void names_release(struct names *names);
+
+/* An id for the pair, which is never 0. */
+static inline uint64_t id_join(uint64_t first, uint64_t second)
+{
+    uint64_t mixed = (first * UINT64_C(0x9e3779b97f4a7c15) + second) * UINT64_C(0xbf58476d1ce4e5b9);
+    mixed ^= mixed >> 32;
+    return mixed ? mixed : 1;
+}
