@@ -1,5 +1,7 @@
 #include "subscriber/items.h"
 
+#include "proto/base/histogram.h"
+
 _Static_assert((int)XRAYD_TYPED_EVENT == RECORD_TYPED_EVENT && (int)XRAYD_END_OPEN == CALL_OPEN &&
                    XRAYD_ANY_THREAD == FRAME_NONE && XRAYD_LOST_UNKNOWN == GAP_LOST_UNKNOWN,
                "the public values are those of the protocol");
@@ -11,9 +13,11 @@ size_t items_count(const struct frame *frame)
     case FRAME_PROCESS:
     case FRAME_GAP:
     case FRAME_WARNING:
+    case FRAME_INTERVAL:
         return 1;
     case FRAME_RECORDS:
     case FRAME_CALLS:
+    case FRAME_STATS:
     case FRAME_MUTED:
         return frame->count;
     default:
@@ -96,6 +100,34 @@ static const struct xrayd_call *present_call(struct item_space *space, struct pr
     return &space->call;
 }
 
+static const struct xrayd_stats *present_stats(struct item_space *space, struct process *process,
+                                               const struct stats_row *row)
+{
+    struct xrayd_bucket *buckets =
+        (void *)buffer_reserve(&space->buckets, row->bucket_count * sizeof *buckets);
+    if (!buckets)
+        return NULL;
+    for (size_t i = 0; i < row->bucket_count; i++) {
+        uint32_t number = (uint32_t)row->histogram[2 * i];
+        buckets[i] = (struct xrayd_bucket){
+            histogram_bucket_low(number), histogram_bucket_high(number), row->histogram[2 * i + 1]};
+    }
+    const struct function *function = process_function(process, row->func_id);
+    space->stats = (struct xrayd_stats){
+        .function = function->name,
+        .func_id = row->func_id,
+        .muted = function->muted_ns > 0,
+        .count = row->count,
+        .total_ns = row->total_ns,
+        .self_ns = row->self_ns,
+        .min_ns = row->min_ns,
+        .max_ns = row->max_ns,
+        .buckets = buckets,
+        .bucket_count = row->bucket_count,
+    };
+    return &space->stats;
+}
+
 const struct xrayd_item *items_get(struct item_space *space, struct process *process,
                                    const struct frame *frame, size_t index)
 {
@@ -118,6 +150,15 @@ const struct xrayd_item *items_get(struct item_space *space, struct process *pro
         item->type = XRAYD_ITEM_CALL;
         item->call = present_call(space, process, &frame->calls[index]);
         return item->call ? item : NULL;
+    } else if (process && frame->type == FRAME_STATS) {
+        item->type = XRAYD_ITEM_STATS;
+        item->tid = frame->stats[index].tid;
+        item->stats = present_stats(space, process, &frame->stats[index]);
+        return item->stats ? item : NULL;
+    } else if (frame->type == FRAME_INTERVAL) {
+        space->interval = (struct xrayd_interval){frame->interval.start_ns, frame->interval.end_ns};
+        item->type = XRAYD_ITEM_INTERVAL;
+        item->interval = &space->interval;
     } else if (process && frame->type == FRAME_MUTED) {
         item->type = XRAYD_ITEM_MUTED;
         item->text = process_function(process, frame->muted[index])->name;
@@ -129,6 +170,7 @@ const struct xrayd_item *items_get(struct item_space *space, struct process *pro
 
 void items_release(struct item_space *space)
 {
+    buffer_release(&space->buckets);
     buffer_release(&space->stack);
     buffer_release(&space->events);
     buffer_release(&space->event_pointers);

@@ -11,6 +11,9 @@ struct item_space {
     struct xrayd_process process;
     struct xrayd_record record;
     struct xrayd_call call;
+    struct xrayd_stats stats;
+    struct xrayd_interval interval;
+    struct buffer buckets;
     struct buffer stack;
     struct buffer events;
     struct buffer event_pointers;

@@ -3,9 +3,13 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "proto/base/histogram.h"
+#include "proto/base/quantity.h"
 #include "subscriber/clock.h"
 #include "subscriber/connection.h"
 #include "subscriber/items.h"
+
+enum { DEFAULT_INTERVAL_MS = 1000 };
 
 struct xrayd_subscriber {
     const char *dir;
@@ -36,6 +40,7 @@ struct xrayd_subscriber *xrayd_subscriber_new(void)
     struct xrayd_subscriber *subscriber = calloc(1, sizeof *subscriber);
     if (subscriber) {
         subscriber->connection = CONNECTION_CLOSED;
+        subscriber->request.interval_ms = DEFAULT_INTERVAL_MS;
         fail(subscriber, "not connected");
     }
     return subscriber;
@@ -93,6 +98,24 @@ static int add_glob(struct xrayd_subscriber *subscriber, struct string_list *lis
     return 0;
 }
 
+static int set_interval(struct xrayd_subscriber *subscriber, const char *value)
+{
+    struct quantity time = quantity_parse(QUANTITY_DURATION, value, "s");
+    if (time.status != QUANTITY_OK || (time.value > 0 && time.value < NS_PER_MS))
+        return fail(subscriber, "the interval is a time such as \"500ms\", or \"0\", not \"%s\"",
+                    value);
+    subscriber->request.interval_ms = time.value / NS_PER_MS;
+    return 0;
+}
+
+static int set_grouping(struct xrayd_subscriber *subscriber, const char *value)
+{
+    if (strcmp(value, "process") != 0 && strcmp(value, "thread") != 0)
+        return fail(subscriber, "statistics are by \"process\" or \"thread\", not \"%s\"", value);
+    subscriber->request.by_thread = strcmp(value, "thread") == 0;
+    return 0;
+}
+
 int xrayd_subscriber_set(struct xrayd_subscriber *subscriber, const char *option, const char *value)
 {
     struct request *request = &subscriber->request;
@@ -110,10 +133,15 @@ int xrayd_subscriber_set(struct xrayd_subscriber *subscriber, const char *option
         return request_parse_budget(value, &request->budget_percent)
                    ? 0
                    : fail(subscriber, "the budget is a percentage or \"off\", not \"%s\"", value);
+    if (strcmp(option, "interval") == 0)
+        return set_interval(subscriber, value);
+    if (strcmp(option, "by") == 0)
+        return set_grouping(subscriber, value);
     if (strcmp(option, "view") != 0)
         return fail(subscriber, "there is no option \"%s\"", option);
-    if (strcmp(value, "records") != 0 && strcmp(value, "calls") != 0)
-        return fail(subscriber, "the view is \"records\" or \"calls\", not \"%s\"", value);
+    if (strcmp(value, "records") != 0 && strcmp(value, "calls") != 0 && strcmp(value, "stats") != 0)
+        return fail(subscriber, "the view is \"records\", \"calls\" or \"stats\", not \"%s\"",
+                    value);
     return set_text(subscriber, &request->view, value);
 }
 
@@ -216,4 +244,15 @@ int xrayd_subscriber_finish(struct xrayd_subscriber *subscriber)
 const char *xrayd_subscriber_error(const struct xrayd_subscriber *subscriber)
 {
     return subscriber->error;
+}
+
+uint64_t xrayd_stats_percentile_ns(const struct xrayd_stats *stats, unsigned percent)
+{
+    if (percent >= 100)
+        return stats->max_ns;
+    uint64_t counts[HISTOGRAM_BUCKETS] = {0};
+    for (size_t i = 0; i < stats->bucket_count; i++)
+        counts[histogram_bucket(stats->buckets[i].low_ns)] += stats->buckets[i].count;
+    return histogram_percentile(&(struct histogram){.counts = counts, .width = HISTOGRAM_BUCKETS},
+                                percent, stats->min_ns, stats->max_ns);
 }

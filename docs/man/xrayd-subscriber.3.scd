@@ -2,7 +2,7 @@ xrayd-subscriber(3)
 
 # NAME
 
-xrayd-subscriber - read records and calls from xrayd
+xrayd-subscriber - read records, calls and statistics from xrayd
 
 # SYNOPSIS
 
@@ -19,6 +19,8 @@ int xrayd_subscriber_fd(const struct xrayd_subscriber *);
 int xrayd_subscriber_finish(struct xrayd_subscriber *);
 const char *xrayd_subscriber_error(const struct xrayd_subscriber *);
 void xrayd_subscriber_free(struct xrayd_subscriber *);
+uint64_t xrayd_stats_percentile_ns(const struct xrayd_stats *,
+                                   unsigned percent);
 ```
 
 Build with *pkg-config --cflags --libs xrayd-subscriber*.
@@ -43,6 +45,25 @@ error, call *xrayd_subscriber_connect*() again.
 
 One thread at a time may use a subscriber. The library starts no thread and
 touches no signal.
+
+# STATISTICS
+
+With the view *stats* the daemon adds calls up. For each interval it sends an
+*XRAYD_ITEM_STATS* for each function and process that had calls, and then an
+*XRAYD_ITEM_INTERVAL*. A process's last statistics come before its end. Each
+item covers only its own interval, so add them up for a longer time.
+
+*interval*
+	How often statistics come, such as *500ms*. The default is *1s*. With *0*
+	they come only when a process or the subscription ends.
+
+*by*
+	*process*, the default, or *thread*, which also sets the item's *tid*.
+
+An item has the count, the total and self time, the extremes and a histogram.
+*xrayd_stats_percentile_ns*() reads a percentile from the histogram, to within
+1.6%. It also takes a struct of your own that holds the buckets of several
+items, in any order, with their least *min_ns* and greatest *max_ns*.
 
 # RETURN VALUE
 

@@ -74,6 +74,55 @@ TEST(calls_come_with_their_stacks_and_events)
     ck_assert_mem_eq(call->events[1]->data, "\033[2J\xff", 5);
 }
 
+TEST(statistics_come_for_each_thread_with_their_histogram)
+{
+    daemon_start(NULL);
+    struct xrayd_subscriber *subscriber = subscriber_with("view", "stats");
+    ck_assert_int_eq(xrayd_subscriber_set(subscriber, "functions", "lookup"), 0);
+    ck_assert_int_eq(xrayd_subscriber_set(subscriber, "interval", "0"), 0);
+    ck_assert_int_eq(xrayd_subscriber_set(subscriber, "by", "thread"), 0);
+    ck_assert_int_eq(xrayd_subscriber_connect(subscriber), 0);
+    await(subscriber, XRAYD_ITEM_SUBSCRIBED);
+    pid_t pid = serve_orders("3")->pid;
+
+    const struct xrayd_item *item = await(subscriber, XRAYD_ITEM_STATS);
+    const struct xrayd_stats *stats = item->stats;
+    ck_assert_str_eq(stats->function, "lookup");
+    ck_assert(item->tid == (uint32_t)pid && stats->count == 3 && !stats->muted);
+    ck_assert(stats->max_ns > 19000000 && stats->total_ns >= stats->max_ns + 2 * stats->min_ns - 3);
+    uint64_t counted = 0;
+    for (size_t i = 0; i < stats->bucket_count; i++)
+        counted += stats->buckets[i].count;
+    ck_assert_uint_eq(counted, 3);
+    ck_assert(stats->buckets[0].low_ns <= stats->min_ns &&
+              stats->min_ns <= stats->buckets[0].high_ns);
+    ck_assert_double_eq_tol(xrayd_stats_percentile_ns(stats, 99), stats->max_ns,
+                            0.02 * stats->max_ns);
+}
+
+TEST(intervals_follow_each_other_even_with_no_calls)
+{
+    daemon_start(NULL);
+    struct xrayd_subscriber *subscriber = subscriber_with("view", "stats");
+    ck_assert_int_eq(xrayd_subscriber_set(subscriber, "interval", "soon"), -1);
+    assert_contains(xrayd_subscriber_error(subscriber), "\"soon\"");
+    ck_assert_int_eq(xrayd_subscriber_set(subscriber, "by", "host"), -1);
+    ck_assert_int_eq(xrayd_subscriber_set(subscriber, "interval", "100 ms"), 0);
+    ck_assert_int_eq(xrayd_subscriber_connect(subscriber), 0);
+    struct xrayd_interval first = *await(subscriber, XRAYD_ITEM_INTERVAL)->interval;
+    ck_assert_uint_gt(first.end_ns, first.start_ns);
+    ck_assert_uint_gt(await(subscriber, XRAYD_ITEM_INTERVAL)->interval->end_ns, first.end_ns);
+}
+
+TEST(a_percentile_can_be_read_from_the_buckets_of_several_items)
+{
+    struct xrayd_bucket buckets[] = {{40, 40, 5}, {10, 10, 50}, {20, 20, 5}, {10, 10, 40}};
+    struct xrayd_stats sum = {.min_ns = 10, .max_ns = 40, .buckets = buckets, .bucket_count = 4};
+    ck_assert_uint_eq(xrayd_stats_percentile_ns(&sum, 89), 10);
+    ck_assert_uint_eq(xrayd_stats_percentile_ns(&sum, 90), 20);
+    ck_assert_uint_eq(xrayd_stats_percentile_ns(&sum, 100), 40);
+}
+
 TEST(each_failure_says_why_and_the_subscriber_can_be_used_again)
 {
     struct xrayd_subscriber *subscriber = subscriber_with("filter", "pid == ");

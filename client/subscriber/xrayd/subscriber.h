@@ -1,5 +1,5 @@
 /*
- * Subscribes to xrayd from C or C++, and gives named, timed records and calls one at a time.
+ * Subscribes to xrayd from C or C++, and gives named records, calls or statistics one at a time.
  * Link with `pkg-config --cflags --libs xrayd-subscriber`. See xrayd-subscriber(3).
  *
  * One thread at a time may use a subscriber. The library starts no thread and touches no signal.
@@ -60,6 +60,33 @@ struct xrayd_call {
     uint64_t events_omitted;
 };
 
+/* `count` calls took from `low_ns` to `high_ns`, both included. This struct will not grow. */
+struct xrayd_bucket {
+    uint64_t low_ns;
+    uint64_t high_ns;
+    uint64_t count;
+};
+
+/* One function's calls that ended in one process, or thread, during one interval. */
+struct xrayd_stats {
+    const char *function;
+    uint32_t func_id;
+    bool muted; /* The budget has left out some of its calls. */
+    uint64_t count;
+    uint64_t total_ns;
+    uint64_t self_ns;
+    uint64_t min_ns;
+    uint64_t max_ns;
+    const struct xrayd_bucket *buckets; /* Those with calls. All histograms have the same edges. */
+    size_t bucket_count;
+};
+
+/* In Unix time. */
+struct xrayd_interval {
+    uint64_t start_ns;
+    uint64_t end_ns;
+};
+
 struct xrayd_process {
     uint32_t pid;
     uint32_t uid;
@@ -77,7 +104,9 @@ enum xrayd_item_type {
     XRAYD_ITEM_CALL,       /* `call` */
     XRAYD_ITEM_GAP,        /* `lost` rows are missing, and `text` is the cause. */
     XRAYD_ITEM_MUTED,      /* From now on the budget leaves out the function named `text`. */
-    XRAYD_ITEM_WARNING     /* `text` */
+    XRAYD_ITEM_WARNING,    /* `text` */
+    XRAYD_ITEM_STATS,      /* `stats` */
+    XRAYD_ITEM_INTERVAL    /* `interval` has ended, and all its statistics have come. */
 };
 
 #define XRAYD_ANY_THREAD UINT32_MAX
@@ -92,6 +121,8 @@ struct xrayd_item {
     const struct xrayd_call *call;
     uint64_t lost; /* Or XRAYD_LOST_UNKNOWN. */
     const char *text;
+    const struct xrayd_stats *stats;
+    const struct xrayd_interval *interval;
 };
 
 struct xrayd_subscriber;
@@ -106,10 +137,12 @@ void xrayd_subscriber_free(struct xrayd_subscriber *subscriber);
 /*
  * Sets an option before connecting, and copies the value. Returns 0 or -1.
  *   "dir"                 The sockets' directory, in place of XRAYD_DIR and the defaults
- *   "view"                "records", the default, or "calls"
+ *   "view"                "records", the default, "calls" or "stats"
  *   "filter"              An expression, as for xrayctl
  *   "functions", "skip"   A glob of functions to trace, or to leave out. Each use adds one
  *   "budget"              A percentage of each process's CPU time, such as "2"
+ *   "interval"            How often statistics come: "1s", the default, or "0" for at the end
+ *   "by"                  Keeps statistics apart by "process", the default, or by "thread"
  */
 int xrayd_subscriber_set(struct xrayd_subscriber *subscriber, const char *option,
                          const char *value);
@@ -138,6 +171,12 @@ int xrayd_subscriber_finish(struct xrayd_subscriber *subscriber);
 
 /* Why the last call that failed did so. */
 const char *xrayd_subscriber_error(const struct xrayd_subscriber *subscriber);
+
+/*
+ * The duration that `percent` of the calls, from 0 to 100, stay within, as xrayctl works it out.
+ * It is within 1.6% of the true one. `stats` may also be your own sum of several.
+ */
+uint64_t xrayd_stats_percentile_ns(const struct xrayd_stats *stats, unsigned percent);
 
 #pragma GCC visibility pop
 
