@@ -4,25 +4,25 @@
 #include "proto/base/sockets.h"
 
 /* A small map, whose first byte holds the count of its keys. */
-struct map_writer {
+struct small_map {
     struct buffer *out;
     uint8_t keys;
 };
 
-static struct buffer *key(struct map_writer *map, const char *name)
+static struct buffer *key(struct small_map *map, const char *name)
 {
     map->keys++;
     pack_text(map->out, name);
     return map->out;
 }
 
-static void put_text(struct map_writer *map, const char *name, const char *text)
+static void put_text(struct small_map *map, const char *name, const char *text)
 {
     if (text)
         pack_text(key(map, name), text);
 }
 
-static void put_list(struct map_writer *map, const char *name, struct string_list list)
+static void put_list(struct small_map *map, const char *name, struct string_list list)
 {
     if (list.count > 0)
         pack_array(key(map, name), list.count);
@@ -30,7 +30,7 @@ static void put_list(struct map_writer *map, const char *name, struct string_lis
         pack_text(map->out, list.items[i]);
 }
 
-static void put_flag(struct map_writer *map, const char *name, bool flag)
+static void put_flag(struct small_map *map, const char *name, bool flag)
 {
     if (flag)
         pack_true(key(map, name));
@@ -39,7 +39,7 @@ static void put_flag(struct map_writer *map, const char *name, bool flag)
 void request_encode(const struct request *request, struct buffer *out)
 {
     size_t start = out->size;
-    struct map_writer map = {.out = out};
+    struct small_map map = {.out = out};
     pack_map(out, 0);
 
     put_text(&map, "op", request->op ? request->op : "subscribe");

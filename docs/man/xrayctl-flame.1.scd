@@ -14,6 +14,9 @@ Adds up the self time of each call path, over all threads and processes, until
 the source ends, *--duration* has passed or Ctrl-C is pressed. Only calls that
 have ended count. Losses and muted functions are reported on standard error.
 
+A function with no name goes by its id, such as *#7*. Where several programs
+have that id, each is followed by its program: *#7 (server)*.
+
 # OPTIONS
 
 *--format* folded

@@ -25,7 +25,8 @@ functions appear among them.
 	*json* is one object a line, with nothing left out. *msgpack* is the
 	daemon's frames as they came, and is refused on a terminal. *yaml* is what
 	*llvm-xray convert* writes. *trace-event* is a timeline for Perfetto and
-	chrome://tracing.
+	chrome://tracing. Its slices nest, so a call that outlives the one below
+	it, as in another coroutine, ends as *continued* and goes on in a new slice.
 
 *--count* _N_
 	Stops after this many records or calls.

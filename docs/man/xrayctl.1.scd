@@ -77,8 +77,8 @@ subscribes again when it is back.
 	_/usr/share/doc/xrayd/filters.md_ has the language.
 
 *--duration* _T_
-	Stops after this long. The units are *ns*, *us*, *ms*, *s*, *m* and *h*; a
-	bare number is seconds.
+	Stops after this long. The units are *ns*, *us* or *µs*, *ms*, *s*, *m* or
+	*min*, and *h*, as in filters; a bare number is seconds.
 
 *--budget* _PERCENT_ | *off*
 	When tracing costs a live process more than this share of its CPU time,

@@ -24,8 +24,7 @@ void frame_write_source_gap(struct buffer *out, enum gap_cause cause, uint64_t l
     pack_key_text(out, "cause", gap_cause_names[cause]);
     pack_text(out, "lost");
     pack_optional(out, lost != GAP_LOST_UNKNOWN, lost);
-    if (out->failed)
-        message_out_of_memory();
+    buffer_check(out);
 }
 
 static int append(void *out, const char *bytes, size_t size)
@@ -61,8 +60,7 @@ static msgpack_object rows_size(const msgpack_object_array *rows)
     struct buffer packed = {0};
     for (uint32_t i = 0; i < rows->size; i++)
         msgpack_pack_object(&(msgpack_packer){&packed, append}, rows->ptr[i]);
-    if (packed.failed)
-        message_out_of_memory();
+    buffer_check(&packed);
     msgpack_object size = {.type = MSGPACK_OBJECT_POSITIVE_INTEGER, .via.u64 = packed.size};
     buffer_release(&packed);
     return size;
@@ -84,7 +82,6 @@ bool frame_write_rows(struct buffer *out, const struct frame *frame, const bool 
         msgpack_pack_object(&(msgpack_packer){out, append}, map.data);
     }
     msgpack_unpacked_destroy(&map);
-    if (out->failed)
-        message_out_of_memory();
+    buffer_check(out);
     return sound;
 }

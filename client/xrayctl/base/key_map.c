@@ -33,9 +33,7 @@ struct key_entry *key_map_enter(struct key_map *map, const void *key, size_t siz
     entry->next = id_map_get(&map->chains, chain);
     entry->size = size;
     memcpy(entry->key, key, size);
-    if (!id_map_put(&map->chains, chain, entry))
-        message_out_of_memory();
-    return entry;
+    return id_map_keep(&map->chains, chain, entry);
 }
 
 void key_map_release(struct key_map *map, void (*release)(void *value))
@@ -57,6 +55,12 @@ void *id_map_keep(struct id_map *map, uint64_t id, void *value)
     if (!id_map_put(map, id, value))
         message_out_of_memory();
     return value;
+}
+
+void *id_map_enter(struct id_map *map, uint64_t id, size_t size)
+{
+    void *value = id_map_get(map, id);
+    return value ? value : id_map_keep(map, id, allocated(calloc(1, size)));
 }
 
 void *id_map_next(const struct id_map *map, size_t *at)

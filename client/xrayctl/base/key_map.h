@@ -27,5 +27,7 @@ void key_map_release(struct key_map *map, void (*release)(void *value));
 
 /* id_map_put() that exits when out of memory. Returns `value`. */
 void *id_map_keep(struct id_map *map, uint64_t id, void *value);
+/* Finds the value, or adds one of `size` zeroed bytes, to be freed with free(). */
+void *id_map_enter(struct id_map *map, uint64_t id, size_t size);
 /* The next value from slot `*at` on, or NULL. Start at 0. */
 void *id_map_next(const struct id_map *map, size_t *at);

@@ -1,6 +1,8 @@
 /* Messages for the user, on standard error. */
 #pragma once
 
+#include "proto/base/buffer.h"
+
 /* Prints "xrayctl: ", the text with its control bytes escaped, and a newline. */
 __attribute__((format(printf, 1, 2))) void message(const char *format, ...);
 
@@ -16,4 +18,11 @@ static inline void *allocated(void *pointer)
     if (!pointer)
         message_out_of_memory();
     return pointer;
+}
+
+/* The same if the buffer could not grow. */
+static inline void buffer_check(const struct buffer *buffer)
+{
+    if (buffer->failed)
+        message_out_of_memory();
 }

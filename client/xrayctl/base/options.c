@@ -130,13 +130,12 @@ static const struct option_spec *find_spec(const struct parser *parser, const ch
 static _Noreturn void refuse_value(const struct command *command, const struct option_spec *spec,
                                    const char *expected, const char *value)
 {
-    char choices[256] = "";
-    struct buffer text = {0};
-    help_write_choices(&text, spec);
-    if (text.size > 0)
-        snprintf(choices, sizeof choices, "%.*s", (int)text.size, text.data);
-    buffer_release(&text);
-    options_refuse(command, "--%s takes %s%s, not '%s'", spec->name, expected, choices, value);
+    struct buffer choices = {0};
+    help_write_choices(&choices, spec);
+    char text[256];
+    snprintf(text, sizeof text, "%s", text_finish(&choices));
+    buffer_release(&choices);
+    options_refuse(command, "--%s takes %s%s, not '%s'", spec->name, expected, text, value);
 }
 
 /* Returns how many words it took. */

@@ -27,6 +27,23 @@ const char *option_count(const struct option_spec *spec, const char *text);    /
 const char *option_duration(const struct option_spec *spec, const char *text); /* uint64_t ns > 0 */
 const char *option_budget(const struct option_spec *spec, const char *text);   /* double */
 
+/* Specs for those parsers. A target of another type does not compile. */
+#define OPTION_OF(type, parser, name_, value_, choices_, target_, help_)                           \
+    {                                                                                              \
+        .name = (name_), .value = (value_), .choices = (choices_), .help = (help_),                \
+        .parse = (parser),                                                                         \
+        .target = _Generic((target_), type                                                         \
+                           : (target_))                                                            \
+    }
+#define OPTION_FLAG(name, ...) OPTION_OF(bool *, option_flag, name, NULL, NULL, __VA_ARGS__)
+#define OPTION_TEXT(name, value, ...)                                                              \
+    OPTION_OF(const char **, option_text, name, value, NULL, __VA_ARGS__)
+#define OPTION_CHOICE(name, ...) OPTION_OF(int *, option_choice, name, NULL, __VA_ARGS__)
+#define OPTION_COUNT(name, value, ...)                                                             \
+    OPTION_OF(uint64_t *, option_count, name, value, NULL, __VA_ARGS__)
+#define OPTION_DURATION(name, value, ...)                                                          \
+    OPTION_OF(uint64_t *, option_duration, name, value, NULL, __VA_ARGS__)
+
 enum { OPTIONS_GLOBS_MAX = 1024 };
 
 /* Its strings are argv's. It points into itself, so it must not be copied. */

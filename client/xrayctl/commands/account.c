@@ -109,25 +109,12 @@ static int run(int argc, char **argv)
     int grouping = 0;
     struct account account = {.sort = FIGURE_TOTAL, .top = UINT64_MAX};
     const struct option_spec own[] = {
-        {.name = "sort",
-         .help = "The column to sort by, largest first (total)",
-         .parse = option_choice,
-         .target = &account.sort,
-         .choices = figure_names},
-        {.name = "top",
-         .value = "N",
-         .help = "Print only the first N rows",
-         .parse = option_count,
-         .target = &account.top},
-        {.name = "by",
-         .help = "Keep a function's rows apart by these",
-         .parse = option_choice,
-         .target = &grouping,
-         .choices = groupings},
-        {.name = "watch",
-         .help = "Print each interval by itself, in place of one total",
-         .parse = option_flag,
-         .target = &account.watch},
+        OPTION_CHOICE("sort", figure_names, &account.sort,
+                      "The column to sort by, largest first (total)"),
+        OPTION_COUNT("top", "N", &account.top, "Print only the first N rows"),
+        OPTION_CHOICE("by", groupings, &grouping, "Keep a function's rows apart by these"),
+        OPTION_FLAG("watch", &account.watch,
+                    "Print each interval by itself, in place of one total"),
         {0},
     };
     struct options options;

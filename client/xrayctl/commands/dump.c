@@ -36,8 +36,7 @@ static void dump_piece(struct dump *dump)
             report(dump, dump->stream.offset - FDR_METADATA_BYTES, FDR_EVENT_TOO_LARGE);
         output_pace(&dump->output);
     }
-    if (dump->stream.carry.failed)
-        message_out_of_memory();
+    buffer_check(&dump->stream.carry);
 }
 
 static int dump_records(struct dump *dump)

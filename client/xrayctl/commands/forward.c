@@ -26,7 +26,7 @@ struct settings {
 };
 
 /* One view on its way. The first has the user's source, and the others use that one's daemon. */
-struct lane {
+struct forwarded_view {
     struct packer packer;
     struct handlers handlers;
     struct source *source;
@@ -35,19 +35,19 @@ struct lane {
 
 struct forwarder {
     struct publisher *publisher;
-    struct options beside; /* Of the lanes after the first. */
-    struct lane lanes[VIEW_COUNT];
+    struct options beside; /* Of the views after the first. */
+    struct forwarded_view views[VIEW_COUNT];
     size_t count;
 };
 
 static void take_frame(void *context, struct process *process, const struct frame *frame)
 {
-    packer_add(&((struct lane *)context)->packer, process, frame);
+    packer_add(&((struct forwarded_view *)context)->packer, process, frame);
 }
 
 static void forget(void *context, struct process *process)
 {
-    packer_forget(&((struct lane *)context)->packer, process);
+    packer_forget(&((struct forwarded_view *)context)->packer, process);
 }
 
 static void ignore(void *context, struct process *process, const struct frame *frame)
@@ -55,21 +55,21 @@ static void ignore(void *context, struct process *process, const struct frame *f
     (void)context, (void)process, (void)frame;
 }
 
-/* The first lane has said all that the lanes have in common. */
+/* The first view has said all that the views have in common. */
 static void say_own_gap(void *context, struct process *process, const struct frame *frame)
 {
     struct buffer text = {0};
     describe_notice(&text, process, frame);
     if (frame->gap.cause == GAP_SUBSCRIBER_OVERFLOW && !text.failed)
-        message("%s: %.*s", ((struct lane *)context)->packer.channel.view, (int)text.size,
+        message("%s: %.*s", ((struct forwarded_view *)context)->packer.channel.view, (int)text.size,
                 (const char *)text.data);
     buffer_release(&text);
 }
 
 static void keep_message(void *context, const char *text)
 {
-    struct lane *lane = context;
-    snprintf(lane->last_message, sizeof lane->last_message, "%s", text);
+    struct forwarded_view *forwarded = context;
+    snprintf(forwarded->last_message, sizeof forwarded->last_message, "%s", text);
 }
 
 static struct request request_for(const struct options *options, const struct settings *settings,
@@ -89,53 +89,53 @@ static struct request request_for(const struct options *options, const struct se
     return request;
 }
 
-static bool open_lane(struct forwarder *forwarder, const struct options *options,
+static bool open_view(struct forwarder *forwarder, const struct options *options,
                       const struct request *request, const char *host, int *status)
 {
-    struct lane *lane = &forwarder->lanes[forwarder->count++];
-    packer_init(&lane->packer, forwarder->publisher, host, request);
-    lane->handlers = (struct handlers){
-        .context = lane, .raw = take_frame, .on[FRAME_RECORDS] = ignore, .forget = forget};
-    if (lane != forwarder->lanes) {
+    struct forwarded_view *forwarded = &forwarder->views[forwarder->count++];
+    packer_init(&forwarded->packer, forwarder->publisher, host, request);
+    forwarded->handlers = (struct handlers){
+        .context = forwarded, .raw = take_frame, .on[FRAME_RECORDS] = ignore, .forget = forget};
+    if (forwarded != forwarder->views) {
         forwarder->beside = (struct options){.command = options->command,
-                                             .dir = source_dir(forwarder->lanes[0].source)};
+                                             .dir = source_dir(forwarder->views[0].source)};
         options = &forwarder->beside;
-        lane->handlers.on[FRAME_WARNING] = lane->handlers.on[FRAME_MUTED] = ignore;
-        lane->handlers.on[FRAME_GAP] = say_own_gap;
-        lane->handlers.message = keep_message;
+        forwarded->handlers.on[FRAME_WARNING] = forwarded->handlers.on[FRAME_MUTED] = ignore;
+        forwarded->handlers.on[FRAME_GAP] = say_own_gap;
+        forwarded->handlers.message = keep_message;
     }
-    lane->source = source_open(options, request, &lane->handlers, status);
-    return lane->source != NULL;
+    forwarded->source = source_open(options, request, &forwarded->handlers, status);
+    return forwarded->source != NULL;
 }
 
 /* Returns how many are still running. */
-static size_t step_lanes(struct forwarder *forwarder)
+static size_t step_views(struct forwarder *forwarder)
 {
     struct pollfd fds[VIEW_COUNT];
     size_t running = 0;
     uint64_t wait_ms = PARCEL_HEARTBEAT_MS;
     for (size_t i = 0; i < forwarder->count; i++) {
-        struct lane *lane = &forwarder->lanes[i];
-        if (source_step(lane->source) == SOURCE_RUNNING)
-            fds[running++] = (struct pollfd){.fd = source_fd(lane->source), .events = POLLIN};
-        uint64_t due_ms = packer_tick(&lane->packer);
+        struct forwarded_view *forwarded = &forwarder->views[i];
+        if (source_step(forwarded->source) == SOURCE_RUNNING)
+            fds[running++] = (struct pollfd){.fd = source_fd(forwarded->source), .events = POLLIN};
+        uint64_t due_ms = packer_tick(&forwarded->packer);
         wait_ms = due_ms < wait_ms ? due_ms : wait_ms;
     }
     if (running < forwarder->count || publisher_has_failed(forwarder->publisher))
         for (size_t i = 0; i < forwarder->count; i++)
-            source_finish(forwarder->lanes[i].source);
+            source_finish(forwarder->views[i].source);
     if (running > 0)
         poll(fds, running, (int)wait_ms);
     return running;
 }
 
-static int close_lanes(struct forwarder *forwarder, int status)
+static int close_views(struct forwarder *forwarder, int status)
 {
     for (size_t i = forwarder->count; i-- > 0;) {
-        struct lane *lane = &forwarder->lanes[i];
-        int own = lane->source ? source_close(lane->source) : STATUS_OK;
-        if (own != STATUS_OK && lane->last_message[0])
-            message("%s", lane->last_message);
+        struct forwarded_view *forwarded = &forwarder->views[i];
+        int own = forwarded->source ? source_close(forwarded->source) : STATUS_OK;
+        if (own != STATUS_OK && forwarded->last_message[0])
+            message("%s", forwarded->last_message);
         if (own != STATUS_OK)
             status = own;
     }
@@ -149,14 +149,14 @@ static int forward(struct forwarder *forwarder, const struct options *options,
     for (int view = 0; view < VIEW_COUNT; view++) {
         struct request request = request_for(options, settings, view);
         if ((settings->views & 1U << view) &&
-            !open_lane(forwarder, options, &request, settings->host, &status))
-            return close_lanes(forwarder, status);
+            !open_view(forwarder, options, &request, settings->host, &status))
+            return close_views(forwarder, status);
     }
-    while (step_lanes(forwarder) > 0)
+    while (step_views(forwarder) > 0)
         continue;
     for (size_t i = 0; i < forwarder->count; i++)
-        packer_finish(&forwarder->lanes[i].packer);
-    return close_lanes(forwarder, status);
+        packer_finish(&forwarder->views[i].packer);
+    return close_views(forwarder, status);
 }
 
 static int publish(const struct options *options, const struct settings *settings)
@@ -176,7 +176,7 @@ static int publish(const struct options *options, const struct settings *setting
     int status = forward(&forwarder, options, settings);
     bool whole = publisher_close(forwarder.publisher);
     for (size_t i = 0; i < forwarder.count; i++)
-        packer_release(&forwarder.lanes[i].packer);
+        packer_release(&forwarder.views[i].packer);
     return status == STATUS_OK && !whole ? STATUS_FAILURE : status;
 }
 
@@ -211,39 +211,22 @@ static int run(int argc, char **argv)
     struct settings settings = {
         .url = getenv("NATS_URL"), .host = own_name.text, .buffer_mib = BUFFER_DEFAULT_MIB};
     const struct option_spec own[] = {
-        {.name = "nats",
-         .value = "URL",
-         .help = "The server; NATS_CREDS, NATS_CA and others add credentials",
-         .parse = option_text,
-         .target = &settings.url},
-        {.name = "host",
-         .value = "NAME",
-         .help = "Publish under this name, and not the machine's",
-         .parse = option_text,
-         .target = &settings.host},
+        OPTION_TEXT("nats", "URL", &settings.url,
+                    "The server; NATS_CREDS, NATS_CA and others add credentials"),
+        OPTION_TEXT("host", "NAME", &settings.host,
+                    "Publish under this name, and not the machine's"),
         {.name = "view",
          .help = "What to publish, repeatable (stats, and calls with " DEFAULT_CALLS ")",
          .parse = option_view,
          .target = &settings.views,
          .choices = view_names},
-        {.name = "stats-filter",
-         .value = "EXPR",
-         .help = "Count only these calls; --filter leaves the statistics whole",
-         .parse = option_text,
-         .target = &settings.stats_filter},
-        {.name = "brief",
-         .help = "Leave call paths, slowest calls and events out of the statistics",
-         .parse = option_flag,
-         .target = &settings.brief},
-        {.name = "by-thread",
-         .help = "Keep each thread's statistics apart",
-         .parse = option_flag,
-         .target = &settings.by_thread},
-        {.name = "buffer",
-         .value = "MIB",
-         .help = "How much to keep while the server is away (16)",
-         .parse = option_count,
-         .target = &settings.buffer_mib},
+        OPTION_TEXT("stats-filter", "EXPR", &settings.stats_filter,
+                    "Count only these calls; --filter leaves the statistics whole"),
+        OPTION_FLAG("brief", &settings.brief,
+                    "Leave call paths, slowest calls and events out of the statistics"),
+        OPTION_FLAG("by-thread", &settings.by_thread, "Keep each thread's statistics apart"),
+        OPTION_COUNT("buffer", "MIB", &settings.buffer_mib,
+                     "How much to keep while the server is away (16)"),
         {0},
     };
     struct options options;

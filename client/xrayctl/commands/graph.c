@@ -5,11 +5,7 @@ static int graph_run(int argc, char **argv)
 {
     uint64_t top = UINT64_MAX;
     const struct option_spec own[] = {
-        {.name = "top",
-         .value = "N",
-         .help = "Draw only the N functions with the most total time",
-         .parse = option_count,
-         .target = &top},
+        OPTION_COUNT("top", "N", &top, "Draw only the N functions with the most total time"),
         {0},
     };
     struct options options;

@@ -111,11 +111,8 @@ static int run(int argc, char **argv)
          .help = "Where to serve /metrics (127.0.0.1:9479)",
          .parse = option_listen,
          .target = &address},
-        {.name = "max-series",
-         .value = "N",
-         .help = "Series for functions, which take 33 each, and for events (50000)",
-         .parse = option_count,
-         .target = &exporter.series.limit},
+        OPTION_COUNT("max-series", "N", &exporter.series.limit,
+                     "Series for functions, which take 33 each, and for events (50000)"),
         {0},
     };
     options_parse(&options, &metrics_command, own, argc, argv);

@@ -6,11 +6,8 @@ static int run(int argc, char **argv)
 {
     struct replay replay = {.show_progress = true, .report_damage = true};
     const struct option_spec own[] = {
-        {.name = "instr-map",
-         .value = "FILE",
-         .help = "The binary or YAML map that names the trace's functions",
-         .parse = option_text,
-         .target = &replay.instr_map},
+        OPTION_TEXT("instr-map", "FILE", &replay.instr_map,
+                    "The binary or YAML map that names the trace's functions"),
         {0},
     };
     struct options options;

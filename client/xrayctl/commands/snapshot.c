@@ -1,4 +1,3 @@
-#include <stdlib.h>
 
 #include "xrayctl/base/message.h"
 #include "xrayctl/commands/commands.h"
@@ -60,16 +59,9 @@ static int run(int argc, char **argv)
     struct snapshot snapshot = {.last_ns = 10 * NS_PER_SECOND, .after_ns = NS_PER_SECOND};
     const struct option_spec own[] = {
         recording_dir_option(&snapshot.dir),
-        {.name = "last",
-         .value = "T",
-         .help = "How far back to go (10s)",
-         .parse = option_duration,
-         .target = &snapshot.last_ns},
-        {.name = "when",
-         .value = "EXPR",
-         .help = "Wait for a call that matches this filter, and save the time around it",
-         .parse = option_text,
-         .target = &snapshot.when},
+        OPTION_DURATION("last", "T", &snapshot.last_ns, "How far back to go (10s)"),
+        OPTION_TEXT("when", "EXPR", &snapshot.when,
+                    "Wait for a call that matches this filter, and save the time around it"),
         {.name = "after",
          .value = "T",
          .help = "With --when: how long to go on after that call has ended (1s)",

@@ -80,20 +80,11 @@ static int run(int argc, char **argv)
     bool no_symbolize = false;
     struct subscription subscription = {.rows_left = UINT64_MAX};
     const struct option_spec own[] = {
-        {.name = "view",
-         .help = "Each entry, exit and event; or each call, with its stack",
-         .parse = option_choice,
-         .target = &view,
-         .choices = views},
-        {.name = "count",
-         .value = "N",
-         .help = "Stop after this many records or calls",
-         .parse = option_count,
-         .target = &subscription.rows_left},
-        {.name = "no-symbolize",
-         .help = "Show functions by their ids",
-         .parse = option_flag,
-         .target = &no_symbolize},
+        OPTION_CHOICE("view", views, &view,
+                      "Each entry, exit and event; or each call, with its stack"),
+        OPTION_COUNT("count", "N", &subscription.rows_left,
+                     "Stop after this many records or calls"),
+        OPTION_FLAG("no-symbolize", &no_symbolize, "Show functions by their ids"),
         {0},
     };
     struct options options;

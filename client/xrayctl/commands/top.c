@@ -5,11 +5,7 @@ static int top_command_run(int argc, char **argv)
 {
     int sort = COLUMN_SELF;
     const struct option_spec own[] = {
-        {.name = "sort",
-         .help = "The column to sort by at first",
-         .parse = option_choice,
-         .target = &sort,
-         .choices = column_names},
+        OPTION_CHOICE("sort", column_names, &sort, "The column to sort by at first"),
         {0},
     };
     struct options options;

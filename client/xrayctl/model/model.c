@@ -112,14 +112,11 @@ static struct row_key key_for(struct model *model, struct process *process, uint
 struct totals *model_totals_for(struct model *model, struct known_process *process)
 {
     process = model->rules.by & BY_RUN ? process : NULL;
-    uint64_t id = process ? process->id : 0;
-    struct totals *totals = id_map_get(&model->totals, id);
-    if (totals)
-        return totals;
-    totals = allocated(calloc(1, sizeof *totals));
+    size_t count = model->totals.count;
+    struct totals *totals = id_map_enter(&model->totals, process ? process->id : 0, sizeof *totals);
     totals->process = process;
-    model->entries_bytes += sizeof *totals + ENTRY_OVERHEAD_BYTES;
-    return id_map_keep(&model->totals, id, totals);
+    model->entries_bytes += (model->totals.count - count) * (sizeof *totals + ENTRY_OVERHEAD_BYTES);
+    return totals;
 }
 
 static void add_stats(struct model *model, struct process *process, const struct frame *frame)

@@ -91,7 +91,7 @@ TEST(a_live_timeline_streams_and_is_valid_after_ctrl_c)
     assert_contains(row_text(json_object_get(event, "args"), "data"), "request-");
 }
 
-static struct process *view_crossed_calls(const char *view, const char *format)
+static struct process *viewer_start(const char *view, const char *format)
 {
     struct process *viewer = spawn("xrayctl", "subscribe", "--view", view, "--format", format);
     WAIT_UNTIL(strstr(process_errors(viewer), "no process is connected"));
@@ -101,9 +101,9 @@ static struct process *view_crossed_calls(const char *view, const char *format)
 TEST(every_view_agrees_on_calls_that_cross_as_coroutines_do)
 {
     daemon_start(NULL);
-    struct process *calls = view_crossed_calls("calls", "json");
-    struct process *timeline = view_crossed_calls("records", "trace-event");
-    struct process *text = view_crossed_calls("records", "text");
+    struct process *calls = viewer_start("calls", "json");
+    struct process *timeline = viewer_start("records", "trace-event");
+    struct process *text = viewer_start("records", "text");
     struct peer *mock = mock_connect("fibers");
     mock_pass_map(mock, 2);
     mock_ready(mock);
@@ -138,6 +138,29 @@ TEST(in_a_stock_trace_the_calls_above_an_exit_are_unwound_when_the_calls_view_sa
     ck_assert_int_le(labs(event_ns(end, "ts") - event_ns(begin, "ts") -
                           event_ns(json_array_get(calls, 0), "dur")),
                      1);
+}
+
+TEST(endless_short_threads_leave_a_timeline_but_an_open_call_stays)
+{
+    enum { THREADS = 40000 };
+    daemon_start(NULL);
+    struct process *timeline = viewer_start("records", "trace-event");
+    struct peer *mock = mock_start("threads");
+    uint64_t call[] = {mock_record(1, false), mock_record(1, true)};
+    mock_data(mock, 0, &call[0], sizeof *call);
+    /* The last takes the id of the first again. */
+    for (uint32_t i = 0; i <= THREADS; i++) {
+        mock_thread(mock, 1, 100 + i % THREADS);
+        mock_data(mock, 1, call, sizeof call);
+        mock_send(mock, MOCK_THREAD_END, (uint32_t[]){1, 0}, 2 * sizeof(uint32_t));
+    }
+    mock_data(mock, 0, &call[1], sizeof *call);
+    mock_finish(mock);
+    process_stop(timeline);
+
+    json_t *events = events_parse(process_output(timeline));
+    ck_assert_uint_eq(rows_count(events, "{'tid':100,'name':'process_name'}"), 2);
+    ck_assert_str_eq(thread_text(events, MOCK_TID), "B #1 0, E #1 1, ");
 }
 
 TEST(no_slice_spans_a_gap_and_marks_are_where_things_happened)

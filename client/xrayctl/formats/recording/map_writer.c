@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "xrayctl/base/files.h"
-#include "xrayctl/base/message.h"
+#include "xrayctl/base/key_map.h"
 #include "xrayctl/base/text.h"
 #include "xrayctl/formats/rows/yaml_scalar.h"
 #include "xrayctl/source/file/map_files.h"
@@ -88,8 +88,7 @@ bool map_writer_add_arguments(struct map_writer *writer, struct process *process
          row++) {
         if (row->kind != RECORD_ENTER_ARG || id_map_get(&writer->argument_loggers, row->id))
             continue;
-        if (!id_map_put(&writer->argument_loggers, row->id, writer))
-            message_out_of_memory();
+        id_map_keep(&writer->argument_loggers, row->id, writer);
         const struct function *function = process_function(process, row->id);
         if (row->id > FDR_ID_MAX || !is_in_a_map(function->name, function->address))
             continue;

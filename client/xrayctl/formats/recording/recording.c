@@ -11,6 +11,7 @@
 #include "xrayctl/base/message.h"
 #include "xrayctl/formats/recording/map_writer.h"
 #include "xrayctl/formats/recording/trace_file.h"
+#include "xrayctl/formats/rows/printer.h"
 
 enum {
     FLUSH_INTERVAL_MS = 1000,
@@ -29,7 +30,7 @@ struct recorded_process {
 
 struct recording {
     const char *dir;
-    struct output listing;
+    struct output output;
     struct id_map processes; /* By `proc`. */
     size_t gathered_bytes;
     bool failed;
@@ -62,19 +63,17 @@ static char *trace_path(const char *dir, const struct process *process, unsigned
     text_printf(&path, ".%u", process->pid);
     if (attempt > 1)
         text_printf(&path, "-%u", attempt);
-    buffer_append(&path, ".xray", sizeof ".xray");
-    return allocated(path.failed ? NULL : path.data);
+    text_put(&path, ".xray");
+    return text_finish(&path);
 }
 
 static struct recorded_process *begin_process(struct recording *recording,
                                               const struct process *process)
 {
     struct recorded_process *recorded = allocated(calloc(1, sizeof *recorded));
-    if (!id_map_put(&recording->processes, process->proc, recorded))
-        message_out_of_memory();
+    id_map_keep(&recording->processes, process->proc, recorded);
     recorded->pid = process->pid;
-    recorded->trace.is_from_stock =
-        process->facts.has_header && !process->facts.header.marks_unwinding;
+    recorded->trace.is_from_stock = process_infers_unwinding(process);
     recording->saved_count++;
 
     bool created = false;
@@ -143,9 +142,9 @@ static bool add_frame(struct recorded_process *recorded, struct process *process
 
 static void flush_all(struct recording *recording)
 {
-    for (size_t i = 0; i < recording->processes.capacity; i++) {
-        struct recorded_process *recorded = recording->processes.slots[i].value;
-        if (recorded && !recording->failed)
+    struct recorded_process *recorded;
+    for (size_t at = 0; (recorded = id_map_next(&recording->processes, &at));) {
+        if (!recording->failed)
             check_write(recording, recorded, trace_file_flush(&recorded->trace));
     }
     recording->gathered_bytes = 0;
@@ -190,7 +189,7 @@ static void on_snapshot(void *context, struct process *process, const struct fra
 
 static void list_trace(struct recording *recording, const struct recorded_process *recorded)
 {
-    struct buffer *out = &recording->listing.text;
+    struct buffer *out = &recording->output.text;
     text_name(out, recorded->path);
     text_printf(out, ": %s records", text_count(recorded->trace.record_count).text);
     if (recorded->gap_count > 0)
@@ -198,7 +197,7 @@ static void list_trace(struct recording *recording, const struct recorded_proces
     if (recorded->lost > 0)
         text_printf(out, ", lost: %s", text_count(recorded->lost).text);
     text_char(out, '\n');
-    output_flush(&recording->listing);
+    output_flush(&recording->output);
 }
 
 static void on_forget(void *context, struct process *process)
@@ -287,7 +286,7 @@ int recording_run(const struct options *options, const struct request *request, 
         .forget = on_forget,
         .done = &recording.failed,
     };
-    if (!make_directory(dir) || !output_open(&recording.listing, NULL))
+    if (!make_directory(dir) || !output_open(&recording.output, NULL))
         return STATUS_FAILURE;
 
     int status = STATUS_OK;
@@ -299,5 +298,5 @@ int recording_run(const struct options *options, const struct request *request, 
     if (source && recording.saved_count == 0 && status != STATUS_FAILURE)
         message("%s", if_empty);
     id_map_release(&recording.processes, NULL);
-    return output_close(&recording.listing, recording.failed ? STATUS_FAILURE : status);
+    return output_close(&recording.output, recording.failed ? STATUS_FAILURE : status);
 }

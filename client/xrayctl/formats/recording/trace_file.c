@@ -8,6 +8,7 @@
 #include "proto/trace/fdr_decoder.h"
 #include "proto/trace/fdr_writer.h"
 #include "xrayctl/base/files.h"
+#include "xrayctl/base/key_map.h"
 #include "xrayctl/base/message.h"
 
 enum { BUFFER_BYTES = 4 << 20, GAP_BYTES = 8 * FDR_METADATA_BYTES };
@@ -22,8 +23,7 @@ static bool write_header(struct trace_file *file, int flags)
 {
     struct buffer header = {0};
     fdr_write_header(&header, file->ticks_per_second, BUFFER_BYTES);
-    if (header.failed)
-        message_out_of_memory();
+    buffer_check(&header);
     if (file->is_from_stock)
         header.data[FDR_FLAGS_OFFSET] |= FDR_FLAG_UNWINDING_UNMARKED;
     int fd = open(file->path, O_WRONLY | O_CLOEXEC | flags, 0666);
@@ -91,8 +91,7 @@ static void mend_short_write(struct trace_file *file, int fd, struct thread *thr
 static bool write_buffer(struct trace_file *file, struct thread *thread)
 {
     struct buffer *buffer = &thread->buffer;
-    if (buffer->failed)
-        message_out_of_memory();
+    buffer_check(buffer);
     int fd = open(file->path, O_WRONLY | O_CLOEXEC);
     if (fd < 0)
         return false;
@@ -115,9 +114,9 @@ static bool write_buffer(struct trace_file *file, struct thread *thread)
 
 bool trace_file_flush(struct trace_file *file)
 {
-    for (size_t i = 0; i < file->threads.capacity; i++) {
-        struct thread *thread = file->threads.slots[i].value;
-        if (thread && thread->buffer.size > 0 && !write_buffer(file, thread))
+    struct thread *thread;
+    for (size_t at = 0; (thread = id_map_next(&file->threads, &at));) {
+        if (thread->buffer.size > 0 && !write_buffer(file, thread))
             return false;
     }
     /* Threads come and go, so none is remembered. */
@@ -128,14 +127,10 @@ bool trace_file_flush(struct trace_file *file)
 static struct thread *open_buffer(struct trace_file *file, uint32_t pid, uint32_t tid)
 {
     uint64_t key = (uint64_t)pid << 32 | tid;
-    struct thread *thread = id_map_get(&file->threads, key);
-    if (!thread) {
-        thread = allocated(calloc(1, sizeof *thread));
-        thread->writer = (struct fdr_writer){.pid = pid, .tid = tid};
-        if (!id_map_put(&file->threads, key, thread))
-            message_out_of_memory();
-    }
+    struct thread *thread = id_map_enter(&file->threads, key, sizeof *thread);
     if (thread->buffer.size == 0) {
+        thread->writer.pid = pid;
+        thread->writer.tid = tid;
         thread->writer.buffer_count = file->buffer_count++;
         fdr_write_preamble(&thread->buffer, &thread->writer);
         file->gathered_bytes += thread->buffer.size;

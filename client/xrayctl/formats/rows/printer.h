@@ -4,6 +4,9 @@
 #include "proto/trace/pairing.h"
 #include "xrayctl/source/open/open.h"
 
+/* Beyond this many threads of a process, a printer drops what it can do without. */
+enum { THREADS_KEPT_MAX = 2 * THREAD_NAMES_PER_GENERATION };
+
 /* The context of a printer's handlers. */
 struct printing {
     struct output output;

@@ -38,14 +38,10 @@ static void forget(void *context, struct process *process)
 
 static struct entry_stack *stack_for(struct process *process, uint32_t tid)
 {
-    if (!process->user)
-        process->user = allocated(calloc(1, sizeof(struct id_map)));
-    struct entry_stack *stack = id_map_get(process->user, tid);
-    if (stack)
-        return stack;
-    stack = allocated(calloc(1, sizeof *stack));
+    struct entry_stack *stack =
+        id_map_enter(process_user(process, sizeof(struct id_map)), tid, sizeof *stack);
     stack->pairing.infers_unwinding = process_infers_unwinding(process);
-    return id_map_keep(process->user, tid, stack);
+    return stack;
 }
 
 static void drop_stack(struct process *process, uint32_t tid)

@@ -20,6 +20,7 @@ struct state {
 
 struct tracks {
     struct id_map by_thread;
+    size_t kept_count; /* How many drop_idle_tracks() last left. */
     uint32_t remote_pid;
 };
 
@@ -38,15 +39,37 @@ static uint32_t pid_shown(struct state *state, struct process *process, const st
     return remote_pid ? remote_pid : frame->pid;
 }
 
+static void track_free(void *track)
+{
+    entry_stack_release(&((struct track *)track)->open);
+    free(track);
+}
+
+/* No frame says that a thread has ended. One that comes back is named again. */
+static void drop_idle_tracks(struct tracks *tracks)
+{
+    struct track *track;
+    for (size_t at = 0; (track = id_map_next(&tracks->by_thread, &at));) {
+        if (entry_stack_depth(&track->open) > 0)
+            continue;
+        id_map_remove(&tracks->by_thread, tracks->by_thread.slots[--at].id);
+        track_free(track);
+    }
+    tracks->kept_count = tracks->by_thread.count;
+}
+
 /* A replayed trace can hold several pids. */
 static struct track *track_of(struct state *state, struct process *process,
                               const struct frame *frame)
 {
-    struct id_map *by_thread = &tracks_of(state, process)->by_thread;
+    struct tracks *tracks = tracks_of(state, process);
+    struct id_map *by_thread = &tracks->by_thread;
     uint64_t key = (uint64_t)frame->pid << 32 | frame->tid;
     struct track *track = id_map_get(by_thread, key);
     if (track)
         return track;
+    if (by_thread->count >= 2 * tracks->kept_count + THREADS_KEPT_MAX)
+        drop_idle_tracks(tracks);
     track = allocated(malloc(sizeof *track));
     *track = (struct track){.events = &state->events,
                             .process = process,
@@ -84,9 +107,9 @@ static void on_calls(void *context, struct process *process, const struct frame 
 static uint64_t tracks_close(struct tracks *tracks, uint32_t tid, const char *end)
 {
     uint64_t latest_ns = 0;
-    for (size_t i = 0; i < tracks->by_thread.capacity; i++) {
-        struct track *track = tracks->by_thread.slots[i].value;
-        if (track && (tid == FRAME_NONE || tid == track->tid)) {
+    struct track *track;
+    for (size_t at = 0; (track = id_map_next(&tracks->by_thread, &at));) {
+        if ((tid == FRAME_NONE || tid == track->tid)) {
             track_close(track, end);
             latest_ns = track->latest_ns > latest_ns ? track->latest_ns : latest_ns;
         }
@@ -132,12 +155,6 @@ static void on_frame(void *context, struct process *process, const struct frame 
                     process ? tracks_close(tracks_of(state, process), frame->tid, "gap") : 0);
     else if (frame->type == FRAME_MUTED && process)
         notice_mark(state, process, frame, "muted", frame->muted_time_ns);
-}
-
-static void track_free(void *track)
-{
-    entry_stack_release(&((struct track *)track)->open);
-    free(track);
 }
 
 static void forget(void *context, struct process *process)

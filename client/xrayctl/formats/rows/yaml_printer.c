@@ -1,7 +1,6 @@
 /* Prints what `llvm-xray convert -f yaml --sort=false` does. docs/files.md lists the differences.
  */
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "proto/trace/fdr.h"
@@ -96,8 +95,7 @@ static const struct phrase *spell_function(struct printing *printing, struct pro
     struct phrase *phrase = allocated(text->failed ? NULL : malloc(sizeof *phrase + text->size));
     phrase->size = text->size;
     memcpy(phrase->text, text->data, text->size);
-    if (!id_map_put(&((struct yaml_process *)process->user)->functions, id, phrase))
-        message_out_of_memory();
+    id_map_keep(&((struct yaml_process *)process->user)->functions, id, phrase);
     return phrase;
 }
 
@@ -167,16 +165,11 @@ static void print_row(struct printing *printing, const struct record_row *row,
 
 static uint32_t *last_id_of(struct process *process, uint32_t tid)
 {
-    if (!process->user)
-        process->user = allocated(calloc(1, sizeof(struct yaml_process)));
-    struct id_map *last_ids = &((struct yaml_process *)process->user)->last_ids;
-    uint32_t *id = id_map_get(last_ids, tid);
-    if (!id) {
-        id = allocated(calloc(1, sizeof *id));
-        if (!id_map_put(last_ids, tid, id))
-            message_out_of_memory();
-    }
-    return id;
+    struct yaml_process *state = process_user(process, sizeof *state);
+    /* No frame says that a thread has ended. An event that is left without one shows id 0. */
+    if (state->last_ids.count > THREADS_KEPT_MAX)
+        id_map_release(&state->last_ids, free);
+    return id_map_enter(&state->last_ids, tid, sizeof(uint32_t));
 }
 
 static void print_records(void *context, struct process *process, const struct frame *frame)

@@ -8,13 +8,13 @@
 
 enum quoting { QUOTING_NONE, QUOTING_SINGLE, QUOTING_DOUBLE };
 
-struct cursor {
+struct text_left {
     const uint8_t *at;
     const uint8_t *end;
 };
 
 /* Passes over `limit` characters of `set` at most, and returns how many there were. */
-static size_t pass_over(struct cursor *text, const char *set, size_t limit)
+static size_t pass_over(struct text_left *text, const char *set, size_t limit)
 {
     size_t count = 0;
     for (; count < limit && text->at < text->end && *text->at && strchr(set, *text->at); count++)
@@ -22,7 +22,7 @@ static size_t pass_over(struct cursor *text, const char *set, size_t limit)
     return count;
 }
 
-static bool is_number(struct cursor text)
+static bool is_number(struct text_left text)
 {
     static const char digits[] = "0123456789";
     if (text.end - text.at > 2 && text.at[0] == '0' && (text.at[1] == 'x' || text.at[1] == 'o')) {
@@ -64,7 +64,7 @@ static enum quoting quoting_for(const uint8_t *bytes, size_t size, enum yaml_use
         plain = plain && (isalnum(byte) || strchr(use == YAML_STRICT ? "_-^. " : "_-^. ,\t", byte));
     }
     plain = plain && !strchr("-, \t", bytes[0]) && !isspace(bytes[size - 1]) &&
-            !is_keyword(bytes, size) && !is_number((struct cursor){bytes, bytes + size});
+            !is_keyword(bytes, size) && !is_number((struct text_left){bytes, bytes + size});
     return plain ? QUOTING_NONE : QUOTING_SINGLE;
 }
 

@@ -34,8 +34,8 @@ void delivery_add(struct delivery *delivery, const struct frame *frame)
 const char *delivery_explain(const struct delivery *delivery, const struct options *options,
                              const struct request *request)
 {
-    bool is_listing = request->op || (request->view && strcmp(request->view, "functions") == 0);
-    if (is_listing || delivery->rows > 0 || delivery->explained || delivery->processes == 0)
+    bool is_question = request->op || (request->view && strcmp(request->view, "functions") == 0);
+    if (is_question || delivery->rows > 0 || delivery->explained || delivery->processes == 0)
         return NULL;
     if (options->nats)
         return request->filter || request->functions.count > 0 || request->skip.count > 0

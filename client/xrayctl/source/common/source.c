@@ -27,6 +27,7 @@ struct source {
     /* A driver borrows the current request while the next is tried, so there are two. */
     struct request requests[2];
     size_t current;
+    char *filter; /* From source_set_filter(). */
 
     enum source_state state;
     bool finishing;
@@ -53,7 +54,7 @@ void source_say(struct source *source, const char *format, ...)
         output_flush(source->handlers->output);
     if (source->handlers->message)
         source->handlers->message(source->handlers->context, text);
-    else
+    else if (!source->handlers->quiet)
         message("%s", text);
 }
 
@@ -249,6 +250,19 @@ bool source_resubscribe(struct source *source, const struct request *request,
     return true;
 }
 
+bool source_set_filter(struct source *source, struct request *request, const char *filter,
+                       struct refusal *refusal)
+{
+    struct request changed = *request;
+    char *copy = filter[strspn(filter, " \t")] ? allocated(strdup(filter)) : NULL;
+    changed.filter = copy;
+    bool taken = source_resubscribe(source, &changed, refusal);
+    free(taken ? source->filter : copy);
+    if (taken)
+        request->filter = source->filter = copy;
+    return taken;
+}
+
 static void report_refusal(struct source *source, const struct request *request,
                            const struct refusal *refusal)
 {
@@ -324,6 +338,7 @@ int source_close(struct source *source)
         status = STATUS_DAMAGED;
     close(source->timer_fd);
     close(source->epoll_fd);
+    free(source->filter);
     free(source);
     return status;
 }

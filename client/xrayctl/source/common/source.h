@@ -7,7 +7,11 @@
  */
 #pragma once
 
+#include <stdlib.h>
+
 #include "subscriber/catalog.h"
+#include "xrayctl/base/key_map.h"
+#include "xrayctl/base/message.h"
 #include "xrayctl/base/options.h"
 #include "xrayctl/base/output.h"
 
@@ -18,6 +22,12 @@ struct source;
  * an interval, a `disconnected` gap or some warnings. The frame lasts until the handler returns.
  */
 typedef void frame_handler(void *context, struct process *process, const struct frame *frame);
+
+/* The view's own state for the process: at first `size` zeroed bytes. Its forget() frees that. */
+static inline void *process_user(struct process *process, size_t size)
+{
+    return process->user ? process->user : (process->user = allocated(calloc(1, size)));
+}
 
 /* What a view does with the frames. All members are optional. */
 struct handlers {
@@ -30,6 +40,8 @@ struct handlers {
     void (*forget)(void *context, struct process *process);
     /* Gets the source's own messages in place of standard error. */
     void (*message)(void *context, const char *text);
+    /* Drops those messages, as when another subscription has said the same. */
+    bool quiet;
     /* Flushed after each step. If it fails the source stops. */
     struct output *output;
     /* The source stops, and hands over no more frames, once this is true. */
@@ -70,6 +82,13 @@ struct refusal {
  */
 bool source_resubscribe(struct source *source, const struct request *request,
                         struct refusal *refusal);
+
+/*
+ * The same, with another filter in `request`, or none if it is blank. The source owns the copy
+ * that it puts there. After a refusal `request` is unchanged.
+ */
+bool source_set_filter(struct source *source, struct request *request, const char *filter,
+                       struct refusal *refusal);
 
 /* NULL, or why source_resubscribe() would refuse any request now. */
 const char *source_obstacle(const struct source *source);

@@ -9,7 +9,7 @@
 
 enum { RETRY_MS = 200, PATIENCE_MS = 10000, SIGNAL_CHECK_MS = 100 };
 
-struct link {
+struct daemon_source {
     struct source *source;
     const struct options *options;
     const struct request *request;
@@ -24,50 +24,50 @@ struct link {
     uint64_t heard_ms;
 };
 
-static void *link_create(struct source *source, const struct options *options)
+static void *daemon_source_create(struct source *source, const struct options *options)
 {
-    struct link *link = allocated(malloc(sizeof *link));
-    *link = (struct link){
+    struct daemon_source *daemon = allocated(malloc(sizeof *daemon));
+    *daemon = (struct daemon_source){
         .source = source,
         .options = options,
         .is_private = options_are_private(options),
         .connection = CONNECTION_CLOSED,
     };
-    if (link->is_private && !feeder_open(&link->feeder, source, options)) {
-        free(link);
+    if (daemon->is_private && !feeder_open(&daemon->feeder, source, options)) {
+        free(daemon);
         return NULL;
     }
-    return link;
+    return daemon;
 }
 
-static void hang_up(struct link *link)
+static void hang_up(struct daemon_source *daemon)
 {
-    if (link->connection.fd >= 0)
-        source_unwatch(link->source, link->connection.fd);
-    connection_close(&link->connection);
-    link->answer = NULL;
-    source_forget(link->source, &link->catalog);
+    if (daemon->connection.fd >= 0)
+        source_unwatch(daemon->source, daemon->connection.fd);
+    connection_close(&daemon->connection);
+    daemon->answer = NULL;
+    source_forget(daemon->source, &daemon->catalog);
 }
 
-static int link_destroy(void *self)
+static int daemon_source_destroy(void *self)
 {
-    struct link *link = self;
-    hang_up(link);
-    int status = feeder_close(&link->feeder);
-    free(link);
+    struct daemon_source *daemon = self;
+    hang_up(daemon);
+    int status = feeder_close(&daemon->feeder);
+    free(daemon);
     return status;
 }
 
-static const char *link_obstacle(const void *self)
+static const char *daemon_source_obstacle(const void *self)
 {
-    const struct link *link = self;
-    return link->is_private ? feeder_obstacle(&link->feeder) : NULL;
+    const struct daemon_source *daemon = self;
+    return daemon->is_private ? feeder_obstacle(&daemon->feeder) : NULL;
 }
 
-static const char *link_dir(const void *self)
+static const char *daemon_source_dir(const void *self)
 {
-    const struct link *link = self;
-    return link->is_private ? link->feeder.daemon.dir : link->connection.dir;
+    const struct daemon_source *daemon = self;
+    return daemon->is_private ? daemon->feeder.daemon.dir : daemon->connection.dir;
 }
 
 static const struct frame *refuse(struct refusal *refusal, const char *why, const char *more)
@@ -96,7 +96,7 @@ static const struct frame *await_answer(struct connection *connection, struct re
 }
 
 /* Replaces the connection, if the daemon in `dir` takes the request. */
-static bool connect_to(struct link *link, const char *dir, const struct request *request,
+static bool connect_to(struct daemon_source *daemon, const char *dir, const struct request *request,
                        struct refusal *refusal)
 {
     struct connection connection;
@@ -111,203 +111,204 @@ static bool connect_to(struct link *link, const char *dir, const struct request 
         connection_close(&connection);
         return false;
     }
-    hang_up(link);
-    link->connection = connection;
-    link->answer = answer;
-    link->request = request;
-    link->finishing = false;
-    link->heard_ms = clock_now_ms();
-    source_watch(link->source, connection.fd);
+    hang_up(daemon);
+    daemon->connection = connection;
+    daemon->answer = answer;
+    daemon->request = request;
+    daemon->finishing = false;
+    daemon->heard_ms = clock_now_ms();
+    source_watch(daemon->source, connection.fd);
     return true;
 }
 
 /* A fresh daemon, so that nothing of the earlier pass can show in this one. */
-static bool read_file_again(struct link *link, const struct request *request,
+static bool read_file_again(struct daemon_source *daemon, const struct request *request,
                             struct refusal *refusal)
 {
     struct feeder fresh;
-    if (!feeder_open(&fresh, link->source, link->options))
+    if (!feeder_open(&fresh, daemon->source, daemon->options))
         return refuse(refusal, "the private xrayd did not start", "");
-    bool connected = connect_to(link, fresh.daemon.dir, request, refusal);
-    feeder_close(connected ? &link->feeder : &fresh);
+    bool connected = connect_to(daemon, fresh.daemon.dir, request, refusal);
+    feeder_close(connected ? &daemon->feeder : &fresh);
     if (connected)
-        link->feeder = fresh;
+        daemon->feeder = fresh;
     return connected;
 }
 
-static bool link_subscribe(void *self, const struct request *request, struct refusal *refusal)
+static bool daemon_source_subscribe(void *self, const struct request *request,
+                                    struct refusal *refusal)
 {
-    struct link *link = self;
-    if (!link->is_private)
-        return connect_to(link, link->options->dir, request, refusal);
-    const char *obstacle = feeder_obstacle(&link->feeder);
+    struct daemon_source *daemon = self;
+    if (!daemon->is_private)
+        return connect_to(daemon, daemon->options->dir, request, refusal);
+    const char *obstacle = feeder_obstacle(&daemon->feeder);
     if (obstacle)
         return refuse(refusal, obstacle, "");
-    if (link->options->file && link->request)
-        return read_file_again(link, request, refusal);
-    return connect_to(link, link->feeder.daemon.dir, request, refusal);
+    if (daemon->options->file && daemon->request)
+        return read_file_again(daemon, request, refusal);
+    return connect_to(daemon, daemon->feeder.daemon.dir, request, refusal);
 }
 
-static void fail(struct link *link, const char *why, const char *more)
+static void fail(struct daemon_source *daemon, const char *why, const char *more)
 {
-    source_say(link->source, "%s%s", why, more);
-    source_fail(link->source, STATUS_FAILURE);
-    hang_up(link);
+    source_say(daemon->source, "%s%s", why, more);
+    source_fail(daemon->source, STATUS_FAILURE);
+    hang_up(daemon);
 }
 
-static void lose_connection(struct link *link, const char *why)
+static void lose_connection(struct daemon_source *daemon, const char *why)
 {
-    if (link->is_private || link->request->op) {
-        fail(link, link->is_private ? "the private xrayd has gone: " : "", why);
+    if (daemon->is_private || daemon->request->op) {
+        fail(daemon, daemon->is_private ? "the private xrayd has gone: " : "", why);
         return;
     }
-    hang_up(link);
-    if (!link->down)
-        source_disconnected(link->source);
-    link->down = true;
-    link->retry_at_ms = clock_now_ms() + RETRY_MS;
-    if (link->finishing)
-        source_drained(link->source);
+    hang_up(daemon);
+    if (!daemon->down)
+        source_disconnected(daemon->source);
+    daemon->down = true;
+    daemon->retry_at_ms = clock_now_ms() + RETRY_MS;
+    if (daemon->finishing)
+        source_drained(daemon->source);
 }
 
-static void reconnect(struct link *link)
+static void reconnect(struct daemon_source *daemon)
 {
-    if (clock_left_ms(link->retry_at_ms) == 0) {
-        link->retry_at_ms = clock_now_ms() + RETRY_MS;
-        if (connection_open(&link->connection, link->options->dir, link->request))
-            source_watch(link->source, link->connection.fd);
+    if (clock_left_ms(daemon->retry_at_ms) == 0) {
+        daemon->retry_at_ms = clock_now_ms() + RETRY_MS;
+        if (connection_open(&daemon->connection, daemon->options->dir, daemon->request))
+            source_watch(daemon->source, daemon->connection.fd);
     }
-    if (link->connection.fd < 0)
-        source_wake(link->source, clock_left_ms(link->retry_at_ms));
+    if (daemon->connection.fd < 0)
+        source_wake(daemon->source, clock_left_ms(daemon->retry_at_ms));
 }
 
-static void take_error(struct link *link, const struct notice *error)
+static void take_error(struct daemon_source *daemon, const struct notice *error)
 {
-    if (strcmp(error->code, "shutdown") == 0 || (link->down && strcmp(error->code, "limit") == 0))
-        lose_connection(link, error->message);
+    if (strcmp(error->code, "shutdown") == 0 || (daemon->down && strcmp(error->code, "limit") == 0))
+        lose_connection(daemon, error->message);
     else
-        fail(link, "the daemon ended the subscription: ", error->message);
+        fail(daemon, "the daemon ended the subscription: ", error->message);
 }
 
-static void take_subscribed(struct link *link, const struct frame *frame)
+static void take_subscribed(struct daemon_source *daemon, const struct frame *frame)
 {
-    if (link->is_private && !link->finishing)
-        feeder_start(&link->feeder, link->connection.fd);
-    else if (link->down)
-        source_say(link->source, "connected to the daemon again");
-    else if (frame->subscribed.processes == 0 && !link->is_private)
-        source_say(link->source,
+    if (daemon->is_private && !daemon->finishing)
+        feeder_start(&daemon->feeder, daemon->connection.fd);
+    else if (daemon->down)
+        source_say(daemon->source, "connected to the daemon again");
+    else if (frame->subscribed.processes == 0 && !daemon->is_private)
+        source_say(daemon->source,
                    "no process%s is connected yet. Waiting for a program that is built with "
                    "clang -fxray-instrument and linked with xrayd-producer",
-                   link->request->filter ? " that the filter can match" : "");
-    link->down = false;
+                   daemon->request->filter ? " that the filter can match" : "");
+    daemon->down = false;
 }
 
 /* Returns whether to go on with this connection. */
-static bool take_frame(struct link *link, const struct frame *frame)
+static bool take_frame(struct daemon_source *daemon, const struct frame *frame)
 {
     if (frame->type == FRAME_ERROR) {
-        take_error(link, &frame->notice);
+        take_error(daemon, &frame->notice);
         return false;
     }
-    if (!source_deliver(link->source, &link->catalog, link->connection.reader, frame))
+    if (!source_deliver(daemon->source, &daemon->catalog, daemon->connection.reader, frame))
         return false;
 
     if (frame->type == FRAME_SUBSCRIBED) {
-        take_subscribed(link, frame);
+        take_subscribed(daemon, frame);
     } else if (frame->type == FRAME_PROCESS) {
-        link->feeder.advised = true;
+        daemon->feeder.advised = true;
     } else if (frame->type == FRAME_END) {
-        if (link->feeder.done)
-            feeder_advise(&link->feeder);
-        source_unwatch(link->source, link->connection.fd);
-        connection_close(&link->connection);
-        if (link->feeder.status == STATUS_FAILURE && !link->options->launch)
-            source_fail(link->source, STATUS_FAILURE);
-        source_drained(link->source);
+        if (daemon->feeder.done)
+            feeder_advise(&daemon->feeder);
+        source_unwatch(daemon->source, daemon->connection.fd);
+        connection_close(&daemon->connection);
+        if (daemon->feeder.status == STATUS_FAILURE && !daemon->options->launch)
+            source_fail(daemon->source, STATUS_FAILURE);
+        source_drained(daemon->source);
         return false;
     }
     return true;
 }
 
-static bool take_frames(struct link *link)
+static bool take_frames(struct daemon_source *daemon)
 {
-    const struct frame *frame = link->answer;
-    link->answer = NULL;
-    while (frame || (frame = frame_reader_next(link->connection.reader))) {
-        if (!take_frame(link, frame))
+    const struct frame *frame = daemon->answer;
+    daemon->answer = NULL;
+    while (frame || (frame = frame_reader_next(daemon->connection.reader))) {
+        if (!take_frame(daemon, frame))
             return false;
         frame = NULL;
     }
-    const char *fault = frame_reader_fault(link->connection.reader);
+    const char *fault = frame_reader_fault(daemon->connection.reader);
     if (fault)
-        fail(link, "malformed reply: ", fault);
+        fail(daemon, "malformed reply: ", fault);
     return !fault;
 }
 
 /* Returns whether the connection is still in use. */
-static bool receive(struct link *link)
+static bool receive(struct daemon_source *daemon)
 {
-    if (link->answer && !take_frames(link))
+    if (daemon->answer && !take_frames(daemon))
         return false;
-    enum connection_result result = connection_read(&link->connection, 0);
+    enum connection_result result = connection_read(&daemon->connection, 0);
     if (result == CONNECTION_LOST) {
-        lose_connection(link, link->connection.error);
+        lose_connection(daemon, daemon->connection.error);
         return false;
     }
-    bool going = result == CONNECTION_IDLE || take_frames(link);
+    bool going = result == CONNECTION_IDLE || take_frames(daemon);
     if (result == CONNECTION_READ)
-        link->heard_ms = clock_now_ms();
+        daemon->heard_ms = clock_now_ms();
     return going;
 }
 
-static void link_finish(void *self)
+static void daemon_source_finish(void *self)
 {
-    struct link *link = self;
-    if (link->is_private)
-        feeder_cut_short(&link->feeder);
-    if (link->request->op || link->down) {
-        source_drained(link->source);
-    } else if (!link->finishing &&
-               !connection_send(&link->connection, &(struct request){.op = "finish"})) {
-        fail(link, link->connection.error, "");
+    struct daemon_source *daemon = self;
+    if (daemon->is_private)
+        feeder_cut_short(&daemon->feeder);
+    if (daemon->request->op || daemon->down) {
+        source_drained(daemon->source);
+    } else if (!daemon->finishing &&
+               !connection_send(&daemon->connection, &(struct request){.op = "finish"})) {
+        fail(daemon, daemon->connection.error, "");
     }
-    link->finishing = true;
-    link->heard_ms = clock_now_ms();
+    daemon->finishing = true;
+    daemon->heard_ms = clock_now_ms();
 }
 
-static void mind_patience(struct link *link)
+static void mind_patience(struct daemon_source *daemon)
 {
-    uint64_t left_ms = clock_left_ms(link->heard_ms + PATIENCE_MS);
+    uint64_t left_ms = clock_left_ms(daemon->heard_ms + PATIENCE_MS);
     if (left_ms > 0)
-        source_wake(link->source, left_ms);
+        source_wake(daemon->source, left_ms);
     else
-        fail(link, "the daemon does not answer, so the last results are missing", "");
+        fail(daemon, "the daemon does not answer, so the last results are missing", "");
 }
 
-static void link_step(void *self)
+static void daemon_source_step(void *self)
 {
-    struct link *link = self;
-    bool going = link->connection.fd >= 0 && receive(link);
-    if (!going && link->down && !link->finishing && link->connection.fd < 0)
-        reconnect(link);
+    struct daemon_source *daemon = self;
+    bool going = daemon->connection.fd >= 0 && receive(daemon);
+    if (!going && daemon->down && !daemon->finishing && daemon->connection.fd < 0)
+        reconnect(daemon);
     if (!going)
         return;
 
-    if (link->is_private && !link->finishing &&
-        feeder_is_done(&link->feeder, link->catalog.processes.count))
-        link_finish(link);
+    if (daemon->is_private && !daemon->finishing &&
+        feeder_is_done(&daemon->feeder, daemon->catalog.processes.count))
+        daemon_source_finish(daemon);
     /* The tail of a command or a file that has ended may take as long as it does. */
-    if (!link->feeder.done && (link->finishing || link->request->op))
-        mind_patience(link);
+    if (!daemon->feeder.done && (daemon->finishing || daemon->request->op))
+        mind_patience(daemon);
 }
 
 const struct source_driver daemon_driver = {
-    .create = link_create,
-    .subscribe = link_subscribe,
-    .step = link_step,
-    .finish = link_finish,
-    .obstacle = link_obstacle,
-    .dir = link_dir,
-    .destroy = link_destroy,
+    .create = daemon_source_create,
+    .subscribe = daemon_source_subscribe,
+    .step = daemon_source_step,
+    .finish = daemon_source_finish,
+    .obstacle = daemon_source_obstacle,
+    .dir = daemon_source_dir,
+    .destroy = daemon_source_destroy,
 };

@@ -20,12 +20,12 @@ bool fleet_init(struct fleet *fleet, struct source *source, const struct options
                 const struct request *request, struct refusal *refusal)
 {
     *fleet = (struct fleet){
-        .intake = {.source = source, .request = request},
+        .shared = {.source = source, .request = request},
         .options = options,
         .joined_ms = clock_now_ms(),
     };
     rounds_start(&fleet->rounds, request->interval_ms);
-    return selection_init(&fleet->intake.selection, request, refusal);
+    return selection_init(&fleet->shared.selection, request, refusal);
 }
 
 static void release_stream(void *stream)
@@ -37,7 +37,7 @@ void fleet_release(struct fleet *fleet)
 {
     id_map_release(&fleet->streams, release_stream);
     key_map_release(&fleet->remarks, NULL);
-    intake_release(&fleet->intake);
+    nats_reader_release(&fleet->shared);
 }
 
 /* Says each thing for the first host that it is true of, and only so many things. */
@@ -47,37 +47,29 @@ static void remark(struct fleet *fleet, const char *host, const char *lead, cons
     if (count > REMARKS_MAX || key_map_find(&fleet->remarks, text, strlen(text)))
         return;
     key_map_enter(&fleet->remarks, text, strlen(text));
-    source_say(fleet->intake.source, "%s%s%s", host, lead, text);
+    source_say(fleet->shared.source, "%s%s%s", host, lead, text);
     if (count == REMARKS_MAX)
-        source_say(fleet->intake.source, "further remarks about hosts are left out");
-}
-
-static const char *as_string(struct buffer *text)
-{
-    text_char(text, '\0');
-    if (text->failed)
-        message_out_of_memory();
-    return (const char *)text->data;
+        source_say(fleet->shared.source, "further remarks about hosts are left out");
 }
 
 static void note_misfit(struct fleet *fleet, const char *host, struct buffer *why)
 {
     if (fleet->misfit[0])
         return;
-    snprintf(fleet->misfit, sizeof fleet->misfit, "%.100s %.400s", host, as_string(why));
+    snprintf(fleet->misfit, sizeof fleet->misfit, "%.100s %.400s", host, text_finish(why));
     fleet->misfit_ms = clock_now_ms();
 }
 
 static void probe(struct fleet *fleet, const char *host, const struct envelope *envelope)
 {
-    const struct request *request = fleet->intake.request;
+    const struct request *request = fleet->shared.request;
     struct buffer why = {0};
     struct parcel parcel;
     if (object_is_text(object_key(&envelope->map.data, "type"), "offer")) {
         if (!terms_offered(&envelope->map.data, request, &why))
             note_misfit(fleet, host, &why);
     } else if (parcel_read(envelope, &parcel) == PARCEL_READ && parcel.offset == 0) {
-        if (terms_fit(parcel.request, fleet->options, &fleet->intake.selection, &why))
+        if (terms_fit(parcel.request, fleet->options, &fleet->shared.selection, &why))
             fleet->answered = true;
         else
             note_misfit(fleet, host, &why);
@@ -118,20 +110,20 @@ static void place(struct fleet *fleet, struct stream *stream, const struct parce
 static void welcome(struct fleet *fleet, struct stream *stream, const struct parcel *parcel)
 {
     struct buffer text = {0};
-    if (terms_fit(parcel->request, fleet->options, &fleet->intake.selection, &text)) {
+    if (terms_fit(parcel->request, fleet->options, &fleet->shared.selection, &text)) {
         fleet->answered = true;
         set_state(fleet, stream, STREAM_LIVE);
         place(fleet, stream, &parcel->head);
-        stream->unpacker.filtered = terms_share_filter(parcel->request, fleet->intake.request);
+        stream->unpacker.filtered = terms_share_filter(parcel->request, fleet->shared.request);
         stream->interval_ms = terms_interval_ms(parcel->request);
         if (stream->interval_ms > fleet->rounds.length_ms)
             fleet->rounds.length_ms = stream->interval_ms;
-        terms_describe(parcel->request, fleet->intake.request, &text);
+        terms_describe(parcel->request, fleet->shared.request, &text);
         if (text.size > 0)
-            remark(fleet, stream->host, " ", as_string(&text));
+            remark(fleet, stream->host, " ", text_finish(&text));
     } else {
         note_misfit(fleet, stream->host, &text);
-        remark(fleet, stream->host, " is left out, as is any other host that ", as_string(&text));
+        remark(fleet, stream->host, " is left out, as is any other host that ", text_finish(&text));
     }
     buffer_release(&text);
 }
@@ -149,22 +141,21 @@ static struct stream *stream_for(struct fleet *fleet, const char *host, const st
         remark(fleet, host, " is left out: ", "a reader follows 100,000 forwarders at most");
         return NULL;
     }
-    stream = stream_new(&fleet->intake, host);
+    stream = stream_new(&fleet->shared, host);
     stream->state = STREAM_UNFIT;
-    if (!id_map_put(&fleet->streams, parcel->head.run, stream))
-        message_out_of_memory();
+    id_map_keep(&fleet->streams, parcel->head.run, stream);
     welcome(fleet, stream, parcel);
     return stream;
 }
 
 static void end_interval(struct fleet *fleet)
 {
-    if (strcmp(fleet->intake.request->view, "stats") != 0)
+    if (strcmp(fleet->shared.request->view, "stats") != 0)
         return;
     struct round_span span = rounds_close(&fleet->rounds);
     struct buffer frame = {0};
     frame_write_interval(&frame, span.start_ns, span.end_ns);
-    intake_deliver(&fleet->intake, NULL, &frame);
+    nats_reader_deliver(&fleet->shared, NULL, &frame);
     buffer_release(&frame);
 }
 

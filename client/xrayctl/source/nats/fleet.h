@@ -7,7 +7,7 @@
 #include "xrayctl/source/nats/stream.h"
 
 struct fleet {
-    struct intake intake;
+    struct nats_reader shared;
     const struct options *options;
     struct id_map streams; /* By run. */
     size_t live;

@@ -24,7 +24,7 @@ enum {
 
 #define FIXED "the forwarders choose what is published"
 
-struct listening {
+struct nats_source {
     struct source *source;
     const struct options *options;
     struct server server;
@@ -38,33 +38,33 @@ struct listening {
     uint64_t finish_by_ms; /* 0 until it is finishing. */
 };
 
-static int listening_destroy(void *self)
+static int nats_source_destroy(void *self)
 {
-    struct listening *listening = self;
-    fleet_release(&listening->fleet);
-    natsMsg_Destroy(listening->first);
-    natsSubscription_Destroy(listening->offers);
-    natsSubscription_Destroy(listening->parcels);
-    natsConnection_Destroy(listening->connection);
-    server_release(&listening->server);
-    free(listening);
+    struct nats_source *nats = self;
+    fleet_release(&nats->fleet);
+    natsMsg_Destroy(nats->first);
+    natsSubscription_Destroy(nats->offers);
+    natsSubscription_Destroy(nats->parcels);
+    natsConnection_Destroy(nats->connection);
+    server_release(&nats->server);
+    free(nats);
     return STATUS_OK;
 }
 
-static void *listening_create(struct source *source, const struct options *options)
+static void *nats_source_create(struct source *source, const struct options *options)
 {
-    struct listening *listening = allocated(malloc(sizeof *listening));
-    *listening = (struct listening){.source = source, .options = options};
-    if (!server_init(&listening->server, options->nats, "xrayctl")) {
-        free(listening);
+    struct nats_source *nats = allocated(malloc(sizeof *nats));
+    *nats = (struct nats_source){.source = source, .options = options};
+    if (!server_init(&nats->server, options->nats, "xrayctl")) {
+        free(nats);
         return NULL;
     }
     struct server_fault fault;
-    listening->connection = server_connect(&listening->server, &fault);
-    if (listening->connection)
-        return listening;
+    nats->connection = server_connect(&nats->server, &fault);
+    if (nats->connection)
+        return nats;
     message("%s", fault.text);
-    listening_destroy(listening);
+    nats_source_destroy(nats);
     return NULL;
 }
 
@@ -75,51 +75,51 @@ static struct bus_message contents_of(natsMsg *message)
 }
 
 /* Returns NULL if none has arrived. */
-static natsMsg *next_message(struct listening *listening, natsSubscription *subscription)
+static natsMsg *next_message(struct nats_source *nats, natsSubscription *subscription)
 {
     natsMsg *message = NULL;
     natsStatus status = natsSubscription_NextMsg(&message, subscription, 0);
     if (status == NATS_SLOW_CONSUMER) {
-        if (subscription == listening->parcels)
-            fleet_note_outage(&listening->fleet);
+        if (subscription == nats->parcels)
+            fleet_note_outage(&nats->fleet);
         status = natsSubscription_NextMsg(&message, subscription, 0);
     }
     return status == NATS_OK ? message : NULL;
 }
 
-static void hear_offers(struct listening *listening)
+static void hear_offers(struct nats_source *nats)
 {
     uint64_t until_ms = clock_now_ms() + STEP_MS;
     for (natsMsg *message;
-         clock_left_ms(until_ms) > 0 && (message = next_message(listening, listening->offers));) {
-        fleet_probe(&listening->fleet, contents_of(message));
+         clock_left_ms(until_ms) > 0 && (message = next_message(nats, nats->offers));) {
+        fleet_probe(&nats->fleet, contents_of(message));
         natsMsg_Destroy(message);
     }
 }
 
 /* Listens until a forwarder fits, or all have had their turn. */
-static void probe(struct listening *listening)
+static void probe(struct nats_source *nats)
 {
-    struct fleet *fleet = &listening->fleet;
+    struct fleet *fleet = &nats->fleet;
     uint64_t until_ms = clock_now_ms() + PROBE_MS;
-    while (!listening->first && clock_left_ms(until_ms) > 0 && !signals_interrupted()) {
-        hear_offers(listening);
-        natsMsg *message = next_message(listening, listening->parcels);
+    while (!nats->first && clock_left_ms(until_ms) > 0 && !signals_interrupted()) {
+        hear_offers(nats);
+        natsMsg *message = next_message(nats, nats->parcels);
         if (message)
             fleet_probe(fleet, contents_of(message));
         else
             poll(NULL, 0, POLL_MS);
         if (fleet->answered)
-            listening->first = message;
+            nats->first = message;
         else
             natsMsg_Destroy(message);
     }
 }
 
-static bool subscribe_to(struct listening *listening, natsSubscription **subscription,
+static bool subscribe_to(struct nats_source *nats, natsSubscription **subscription,
                          const char *topic, int limit_bytes)
 {
-    return natsConnection_SubscribeSync(subscription, listening->connection,
+    return natsConnection_SubscribeSync(subscription, nats->connection,
                                         subject_make(NULL, topic).text) == NATS_OK &&
            natsSubscription_SetPendingLimits(*subscription, PENDING_MESSAGES, limit_bytes) ==
                NATS_OK;
@@ -137,155 +137,153 @@ static bool none_fits(const struct fleet *fleet)
     return !fleet->answered && fleet->misfit[0];
 }
 
-static bool listening_subscribe(void *self, const struct request *request, struct refusal *refusal)
+static bool nats_source_subscribe(void *self, const struct request *request,
+                                  struct refusal *refusal)
 {
-    struct listening *listening = self;
-    if (listening->parcels)
+    struct nats_source *nats = self;
+    if (nats->parcels)
         return refuse(refusal, "request", FIXED);
-    if (!fleet_init(&listening->fleet, listening->source, listening->options, request, refusal))
+    if (!fleet_init(&nats->fleet, nats->source, nats->options, request, refusal))
         return false;
-    listening->session = server_session(listening->connection);
+    nats->session = server_session(nats->connection);
 
     struct server_fault fault;
-    if (!subscribe_to(listening, &listening->parcels, request->view, PENDING_BYTES) ||
-        !subscribe_to(listening, &listening->offers, SUBJECT_OFFER, OFFERS_BYTES) ||
-        natsConnection_FlushTimeout(listening->connection, CONFIRM_MS) != NATS_OK)
+    if (!subscribe_to(nats, &nats->parcels, request->view, PENDING_BYTES) ||
+        !subscribe_to(nats, &nats->offers, SUBJECT_OFFER, OFFERS_BYTES) ||
+        natsConnection_FlushTimeout(nats->connection, CONFIRM_MS) != NATS_OK)
         return refuse(refusal, "", "the NATS server does not answer");
-    if (server_refused(&listening->server, listening->connection, &fault))
+    if (server_refused(&nats->server, nats->connection, &fault))
         return refuse(refusal, "", fault.text);
 
-    probe(listening);
+    probe(nats);
     /* One that has only just been heard may have others close behind it. */
-    if (none_fits(&listening->fleet) && clock_now_ms() - listening->fleet.misfit_ms < JUST_HEARD_MS)
-        probe(listening);
-    return !none_fits(&listening->fleet) || refuse(refusal, "request", listening->fleet.misfit);
+    if (none_fits(&nats->fleet) && clock_now_ms() - nats->fleet.misfit_ms < JUST_HEARD_MS)
+        probe(nats);
+    return !none_fits(&nats->fleet) || refuse(refusal, "request", nats->fleet.misfit);
 }
 
-static void announce(struct listening *listening)
+static void announce(struct nats_source *nats)
 {
-    struct fleet *fleet = &listening->fleet;
+    struct fleet *fleet = &nats->fleet;
     struct buffer frame = {0};
-    frame_write_subscribed(&frame, fleet->intake.request->view, 0);
-    intake_deliver(&fleet->intake, NULL, &frame);
+    frame_write_subscribed(&frame, fleet->shared.request->view, 0);
+    nats_reader_deliver(&fleet->shared, NULL, &frame);
     buffer_release(&frame);
     rounds_start(&fleet->rounds, fleet->rounds.length_ms);
     if (!fleet->answered)
-        source_say(listening->source,
-                   "nothing is published on %s yet. Waiting for `xrayctl forward`",
-                   listening->server.name);
-    listening->announced = true;
+        source_say(nats->source, "nothing is published on %s yet. Waiting for `xrayctl forward`",
+                   nats->server.name);
+    nats->announced = true;
 }
 
-static void mind_server(struct listening *listening)
+static void mind_server(struct nats_source *nats)
 {
     struct server_fault fault;
-    if (server_refused(&listening->server, listening->connection, &fault)) {
-        fleet_note_outage(&listening->fleet);
-        fleet_finish(&listening->fleet);
-        source_say(listening->source, "%s", fault.text);
-        source_fail(listening->source, STATUS_FAILURE);
+    if (server_refused(&nats->server, nats->connection, &fault)) {
+        fleet_note_outage(&nats->fleet);
+        fleet_finish(&nats->fleet);
+        source_say(nats->source, "%s", fault.text);
+        source_fail(nats->source, STATUS_FAILURE);
         return;
     }
-    uint64_t session = server_session(listening->connection);
-    if (session != listening->session || session == 0)
-        fleet_note_outage(&listening->fleet);
-    if (session != listening->session && listening->session != 0)
-        source_say(listening->source, "lost the connection to the NATS server %s",
-                   listening->server.name);
-    if (session != listening->session && session != 0)
-        source_say(listening->source, "connected to the NATS server again");
-    listening->session = session;
+    uint64_t session = server_session(nats->connection);
+    if (session != nats->session || session == 0)
+        fleet_note_outage(&nats->fleet);
+    if (session != nats->session && nats->session != 0)
+        source_say(nats->source, "lost the connection to the NATS server %s", nats->server.name);
+    if (session != nats->session && session != 0)
+        source_say(nats->source, "connected to the NATS server again");
+    nats->session = session;
 }
 
 /* Returns whether it took all that had arrived. */
-static bool receive(struct listening *listening)
+static bool receive(struct nats_source *nats)
 {
     for (uint64_t until_ms = clock_now_ms() + STEP_MS; clock_left_ms(until_ms) > 0;) {
-        natsMsg *message =
-            listening->first ? listening->first : next_message(listening, listening->parcels);
-        listening->first = NULL;
+        natsMsg *message = nats->first ? nats->first : next_message(nats, nats->parcels);
+        nats->first = NULL;
         if (!message)
             return true;
-        fleet_take(&listening->fleet, contents_of(message));
+        fleet_take(&nats->fleet, contents_of(message));
         natsMsg_Destroy(message);
     }
     return false;
 }
 
 /* Forwarders that start after the reader get the same hearing as those that were there. */
-static void mind_fit(struct listening *listening)
+static void mind_fit(struct nats_source *nats)
 {
-    struct fleet *fleet = &listening->fleet;
+    struct fleet *fleet = &nats->fleet;
     if (fleet->answered) {
-        natsSubscription_Destroy(listening->offers);
-        listening->offers = NULL;
+        natsSubscription_Destroy(nats->offers);
+        nats->offers = NULL;
         return;
     }
-    hear_offers(listening);
+    hear_offers(nats);
     if (none_fits(fleet) &&
-        (listening->finish_by_ms != 0 || clock_left_ms(fleet->misfit_ms + PROBE_MS) == 0)) {
-        source_say(listening->source, "%s", fleet->misfit);
-        source_fail(listening->source, STATUS_USAGE);
+        (nats->finish_by_ms != 0 || clock_left_ms(fleet->misfit_ms + PROBE_MS) == 0)) {
+        source_say(nats->source, "%s", fleet->misfit);
+        source_fail(nats->source, STATUS_USAGE);
     }
 }
 
-static void mind_filter(struct listening *listening)
+static void mind_filter(struct nats_source *nats)
 {
-    const char *failure = selection_failure(&listening->fleet.intake.selection);
+    const char *failure = selection_failure(&nats->fleet.shared.selection);
     if (failure) {
-        source_say(listening->source, "%s", failure);
-        source_fail(listening->source, STATUS_USAGE);
+        source_say(nats->source, "%s", failure);
+        source_fail(nats->source, STATUS_USAGE);
     }
 }
 
-static void mind_finish(struct listening *listening, bool caught_up)
+static void mind_finish(struct nats_source *nats, bool caught_up)
 {
-    struct fleet *fleet = &listening->fleet;
-    bool settled = caught_up && (listening->session == 0 || !fleet_has_doubts(fleet));
-    if (!settled && clock_left_ms(listening->finish_by_ms) > 0)
+    struct fleet *fleet = &nats->fleet;
+    bool settled = caught_up && (nats->session == 0 || !fleet_has_doubts(fleet));
+    if (!settled && clock_left_ms(nats->finish_by_ms) > 0)
         return;
     if (!caught_up)
         fleet_note_outage(fleet);
     fleet_finish(fleet);
-    source_drained(listening->source);
+    source_drained(nats->source);
 }
 
-static void listening_step(void *self)
+static void nats_source_step(void *self)
 {
-    struct listening *listening = self;
-    if (!listening->announced)
-        announce(listening);
-    bool caught_up = receive(listening);
-    mind_server(listening);
-    mind_fit(listening);
-    mind_filter(listening);
-    fleet_tick(&listening->fleet);
-    if (listening->finish_by_ms != 0)
-        mind_finish(listening, caught_up);
-    source_wake(listening->source, caught_up ? POLL_MS : 0);
+    struct nats_source *nats = self;
+    if (!nats->announced)
+        announce(nats);
+    bool caught_up = receive(nats);
+    mind_server(nats);
+    mind_fit(nats);
+    mind_filter(nats);
+    fleet_tick(&nats->fleet);
+    if (nats->finish_by_ms != 0)
+        mind_finish(nats, caught_up);
+    source_wake(nats->source, caught_up ? POLL_MS : 0);
 }
 
 /* The server answers a flush after all that it has passed on. */
-static void listening_finish(void *self)
+static void nats_source_finish(void *self)
 {
-    struct listening *listening = self;
-    if (server_session(listening->connection) != 0 &&
-        natsConnection_FlushTimeout(listening->connection, CONFIRM_MS) != NATS_OK)
-        fleet_note_outage(&listening->fleet);
-    listening->finish_by_ms = clock_now_ms() + FINISH_MS;
+    struct nats_source *nats = self;
+    if (server_session(nats->connection) != 0 &&
+        natsConnection_FlushTimeout(nats->connection, CONFIRM_MS) != NATS_OK)
+        fleet_note_outage(&nats->fleet);
+    nats->finish_by_ms = clock_now_ms() + FINISH_MS;
 }
 
-static const char *listening_obstacle(const void *self)
+static const char *nats_source_obstacle(const void *self)
 {
     (void)self;
     return FIXED;
 }
 
 const struct source_driver nats_driver = {
-    .create = listening_create,
-    .subscribe = listening_subscribe,
-    .step = listening_step,
-    .finish = listening_finish,
-    .obstacle = listening_obstacle,
-    .destroy = listening_destroy,
+    .create = nats_source_create,
+    .subscribe = nats_source_subscribe,
+    .step = nats_source_step,
+    .finish = nats_source_finish,
+    .obstacle = nats_source_obstacle,
+    .destroy = nats_source_destroy,
 };

@@ -5,18 +5,18 @@
 
 enum { PARTS_MAX_BYTES = 4 * PARCEL_MAX_BYTES };
 
-struct stream *stream_new(struct intake *intake, const char *host)
+struct stream *stream_new(struct nats_reader *shared, const char *host)
 {
     size_t size = strlen(host) + 1;
     struct stream *stream = allocated(calloc(1, sizeof *stream + size));
     memcpy(stream->host, host, size);
-    stream->unpacker = (struct unpacker){.intake = intake, .catalog.host = stream->host};
+    stream->unpacker = (struct unpacker){.shared = shared, .catalog.host = stream->host};
     return stream;
 }
 
 static void drop_parts(struct stream *stream)
 {
-    stream->unpacker.intake->parts_bytes -= stream->parts.size;
+    stream->unpacker.shared->parts_bytes -= stream->parts.size;
     buffer_release(&stream->parts);
 }
 
@@ -37,7 +37,7 @@ static void report(struct stream *stream, enum gap_cause cause, uint64_t lost)
 {
     struct buffer gap = {0};
     frame_write_source_gap(&gap, cause, lost);
-    intake_deliver(stream->unpacker.intake, stream->host, &gap);
+    nats_reader_deliver(stream->unpacker.shared, stream->host, &gap);
     buffer_release(&gap);
 }
 
@@ -49,20 +49,19 @@ void stream_report_gap(struct stream *stream, uint64_t lost)
 /* Returns whether the parcel is now whole. One that misses a part shows later, as a hole. */
 static bool join(struct stream *stream, const struct parcel *parcel)
 {
-    struct intake *intake = stream->unpacker.intake;
+    struct nats_reader *shared = stream->unpacker.shared;
     if (parcel->offset == 0) {
         drop_parts(stream);
         stream->parts_serial = parcel->head.serial;
     }
     if (parcel->head.serial != stream->parts_serial || parcel->offset != stream->parts.size ||
-        intake->parts_bytes + parcel->size_bytes > PARTS_MAX_BYTES) {
+        shared->parts_bytes + parcel->size_bytes > PARTS_MAX_BYTES) {
         drop_parts(stream);
         return false;
     }
     buffer_append(&stream->parts, parcel->bytes, parcel->size_bytes);
-    if (stream->parts.failed)
-        message_out_of_memory();
-    intake->parts_bytes += parcel->size_bytes;
+    buffer_check(&stream->parts);
+    shared->parts_bytes += parcel->size_bytes;
     return stream->parts.size == parcel->total_bytes;
 }
 

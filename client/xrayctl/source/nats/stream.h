@@ -30,7 +30,7 @@ struct stream {
     char host[];
 };
 
-struct stream *stream_new(struct intake *intake, const char *host);
+struct stream *stream_new(struct nats_reader *shared, const char *host);
 void stream_free(struct stream *stream);
 
 /* Takes a parcel or a part. Returns whether that completed a new parcel, and then sets `result`. */

@@ -9,7 +9,7 @@
 
 enum {
     STREAM_MAX_BYTES = 16 << 20,
-    INTAKE_MAX_BYTES = 96 << 20,
+    READER_MAX_BYTES = 96 << 20,
     NAMES_MAX_BYTES = 128 << 20,
     /* What tables take for one, besides its text. */
     PROCESS_BYTES = 1024,
@@ -18,7 +18,7 @@ enum {
 };
 
 /* What is kept about a process beside the catalog. */
-struct guest {
+struct remote_process {
     uint64_t serial; /* Of the last parcel that introduced it. */
     size_t used_bytes;
     struct id_map charges; /* From each mention that has been named to the bytes that it takes. */
@@ -26,11 +26,11 @@ struct guest {
 
 enum { MENTION_PROCESS = MENTION_THREAD + 1 };
 
-void intake_release(struct intake *intake)
+void nats_reader_release(struct nats_reader *shared)
 {
-    key_map_release(&intake->names, NULL);
-    buffer_release(&intake->stamped);
-    selection_release(&intake->selection);
+    key_map_release(&shared->names, NULL);
+    buffer_release(&shared->stamped);
+    selection_release(&shared->selection);
 }
 
 /* The frame with a `host` key too, which comes last so that it outweighs a forged one. */
@@ -46,8 +46,7 @@ static struct frame stamp(struct buffer *out, const struct frame *frame, const c
     pack_map(out, keys + 1);
     buffer_append(out, bytes + head_bytes, frame->size_bytes - head_bytes);
     pack_key_text(out, "host", host);
-    if (out->failed)
-        message_out_of_memory();
+    buffer_check(out);
     struct frame stamped = *frame;
     stamped.bytes = out->data;
     stamped.size_bytes = out->size;
@@ -55,77 +54,75 @@ static struct frame stamp(struct buffer *out, const struct frame *frame, const c
     return stamped;
 }
 
-static void deliver(struct intake *intake, struct catalog *catalog, struct frame_reader *reader,
-                    const struct frame *frame)
+static void deliver(struct nats_reader *shared, struct catalog *catalog,
+                    struct frame_reader *reader, const struct frame *frame)
 {
-    struct frame stamped = catalog->host ? stamp(&intake->stamped, frame, catalog->host) : *frame;
-    source_deliver(intake->source, catalog, reader, &stamped);
+    struct frame stamped = catalog->host ? stamp(&shared->stamped, frame, catalog->host) : *frame;
+    source_deliver(shared->source, catalog, reader, &stamped);
 }
 
-void intake_deliver(struct intake *intake, const char *host, const struct buffer *frame)
+void nats_reader_deliver(struct nats_reader *shared, const char *host, const struct buffer *frame)
 {
-    if (frame->failed)
-        message_out_of_memory();
+    buffer_check(frame);
     struct frame_reader *reader = frame_reader_of(frame->data, frame->size);
     const struct frame *decoded = frame_reader_next(reader);
     if (decoded)
-        deliver(intake, &(struct catalog){.host = host}, reader, decoded);
+        deliver(shared, &(struct catalog){.host = host}, reader, decoded);
     frame_reader_free(reader);
 }
 
-static bool admit_name(struct intake *intake, const char *name)
+static bool admit_name(struct nats_reader *shared, const char *name)
 {
     size_t size = strlen(name);
-    if (key_map_find(&intake->names, name, size))
+    if (key_map_find(&shared->names, name, size))
         return true;
-    if (intake->names_bytes + NAME_BYTES + size > NAMES_MAX_BYTES)
+    if (shared->names_bytes + NAME_BYTES + size > NAMES_MAX_BYTES)
         return false;
-    intake->names_bytes += NAME_BYTES + size;
-    key_map_enter(&intake->names, name, size);
+    shared->names_bytes += NAME_BYTES + size;
+    key_map_enter(&shared->names, name, size);
     return true;
 }
 
-static void charge(struct unpacker *unpacker, struct guest *guest, unsigned kind, uint32_t id,
-                   size_t size_bytes)
+static void charge(struct unpacker *unpacker, struct remote_process *remote, unsigned kind,
+                   uint32_t id, size_t size_bytes)
 {
     uint64_t key = (uint64_t)kind << 32 | id;
-    size_t change = size_bytes - (uintptr_t)id_map_get(&guest->charges, key);
-    if (!id_map_put(&guest->charges, key, (void *)(uintptr_t)size_bytes))
-        message_out_of_memory();
-    guest->used_bytes += change;
+    size_t change = size_bytes - (uintptr_t)id_map_get(&remote->charges, key);
+    id_map_keep(&remote->charges, key, (void *)(uintptr_t)size_bytes);
+    remote->used_bytes += change;
     unpacker->used_bytes += change;
-    unpacker->intake->used_bytes += change;
+    unpacker->shared->used_bytes += change;
 }
 
-static void guest_remove(struct unpacker *unpacker, uint32_t proc)
+static void remote_remove(struct unpacker *unpacker, uint32_t proc)
 {
-    struct guest *guest = id_map_get(&unpacker->guests, proc);
-    unpacker->used_bytes -= guest->used_bytes;
-    unpacker->intake->used_bytes -= guest->used_bytes;
-    id_map_remove(&unpacker->guests, proc);
-    id_map_release(&guest->charges, NULL);
-    free(guest);
+    struct remote_process *remote = id_map_get(&unpacker->remotes, proc);
+    unpacker->used_bytes -= remote->used_bytes;
+    unpacker->shared->used_bytes -= remote->used_bytes;
+    id_map_remove(&unpacker->remotes, proc);
+    id_map_release(&remote->charges, NULL);
+    free(remote);
 }
 
-static void dismiss(struct unpacker *unpacker, uint32_t proc)
+static void forget_process(struct unpacker *unpacker, uint32_t proc)
 {
     struct catalog leaving = {0};
     struct process *process = id_map_get(&unpacker->catalog.processes, proc);
-    if (process && !id_map_put(&leaving.processes, proc, process))
-        message_out_of_memory();
+    if (process)
+        id_map_keep(&leaving.processes, proc, process);
     id_map_remove(&unpacker->catalog.processes, proc);
-    source_forget(unpacker->intake->source, &leaving);
-    guest_remove(unpacker, proc);
+    source_forget(unpacker->shared->source, &leaving);
+    remote_remove(unpacker, proc);
 }
 
 /* Keeps those that the parcel numbered `serial` has introduced. */
-static void dismiss_others(struct unpacker *unpacker, uint64_t serial)
+static void forget_other_processes(struct unpacker *unpacker, uint64_t serial)
 {
     /* A removal may move a later entry into the same slot. */
-    for (size_t i = 0; i < unpacker->guests.capacity;) {
-        const struct id_slot *slot = &unpacker->guests.slots[i];
-        if (slot->value && ((struct guest *)slot->value)->serial != serial)
-            dismiss(unpacker, (uint32_t)slot->id);
+    for (size_t i = 0; i < unpacker->remotes.capacity;) {
+        const struct id_slot *slot = &unpacker->remotes.slots[i];
+        if (slot->value && ((struct remote_process *)slot->value)->serial != serial)
+            forget_process(unpacker, (uint32_t)slot->id);
         else
             i++;
     }
@@ -133,8 +130,8 @@ static void dismiss_others(struct unpacker *unpacker, uint64_t serial)
 
 void unpacker_forget(struct unpacker *unpacker)
 {
-    dismiss_others(unpacker, 0);
-    id_map_release(&unpacker->guests, NULL);
+    forget_other_processes(unpacker, 0);
+    id_map_release(&unpacker->remotes, NULL);
     catalog_release(&unpacker->catalog);
 }
 
@@ -213,30 +210,31 @@ static bool is_wanted(const struct request *request, enum frame_type type)
 }
 
 /* Counts what the catalog will keep of the frame. Returns false if it has one name too many. */
-static bool admit(struct unpacker *unpacker, struct guest *guest, const struct frame *frame)
+static bool admit(struct unpacker *unpacker, struct remote_process *remote,
+                  const struct frame *frame)
 {
     if (frame->type == FRAME_PROCESS) {
-        charge(unpacker, guest, MENTION_PROCESS, 0,
+        charge(unpacker, remote, MENTION_PROCESS, 0,
                PROCESS_BYTES + strlen(frame->process.name) + strlen(frame->process.state));
-        return admit_name(unpacker->intake, frame->process.name);
+        return admit_name(unpacker->shared, frame->process.name);
     }
     if (frame->type == FRAME_THREAD)
-        charge(unpacker, guest, MENTION_THREAD, frame->tid,
+        charge(unpacker, remote, MENTION_THREAD, frame->tid,
                ENTRY_BYTES + strlen(frame->thread_name));
     if (frame->type == FRAME_EVENT_TYPE)
-        charge(unpacker, guest, MENTION_EVENT_TYPE, frame->event_type.type,
+        charge(unpacker, remote, MENTION_EVENT_TYPE, frame->event_type.type,
                ENTRY_BYTES + strlen(frame->event_type.name));
     for (size_t i = 0; frame->type == FRAME_NAMES && i < frame->count; i++)
-        if (!admit_name(unpacker->intake, frame->functions[i].name))
+        if (!admit_name(unpacker->shared, frame->functions[i].name))
             return false;
     for (size_t i = 0; frame->type == FRAME_NAMES && i < frame->count; i++)
-        charge(unpacker, guest, MENTION_FUNCTION, frame->functions[i].func_id,
+        charge(unpacker, remote, MENTION_FUNCTION, frame->functions[i].func_id,
                ENTRY_BYTES + strlen(frame->functions[i].name));
     return true;
 }
 
 struct inspection {
-    const struct guest *guest;
+    const struct remote_process *remote;
     bool unnamed;
 };
 
@@ -244,25 +242,22 @@ static void inspect(void *context, enum mention kind, uint32_t id)
 {
     struct inspection *inspection = context;
     if (kind == MENTION_FUNCTION)
-        inspection->unnamed |= !id_map_get(&inspection->guest->charges, (uint64_t)kind << 32 | id);
+        inspection->unnamed |= !id_map_get(&inspection->remote->charges, (uint64_t)kind << 32 | id);
 }
 
-static struct guest *guest_for(struct unpacker *unpacker, const struct frame *frame,
-                               uint64_t serial)
+static struct remote_process *remote_for(struct unpacker *unpacker, const struct frame *frame,
+                                         uint64_t serial)
 {
-    struct guest *guest = id_map_get(&unpacker->guests, frame->proc);
     if (frame->type != FRAME_PROCESS)
-        return guest;
-    if (!guest &&
-        !id_map_put(&unpacker->guests, frame->proc, guest = allocated(calloc(1, sizeof *guest))))
-        message_out_of_memory();
-    guest->serial = serial;
-    return guest;
+        return id_map_get(&unpacker->remotes, frame->proc);
+    struct remote_process *remote = id_map_enter(&unpacker->remotes, frame->proc, sizeof *remote);
+    remote->serial = serial;
+    return remote;
 }
 
-static bool is_named(const struct guest *guest, const struct frame *frame)
+static bool is_named(const struct remote_process *remote, const struct frame *frame)
 {
-    struct inspection inspection = {.guest = guest};
+    struct inspection inspection = {.remote = remote};
     contents_mention(frame, inspect, &inspection);
     return !inspection.unnamed;
 }
@@ -274,32 +269,32 @@ static const char *take_frame(struct unpacker *unpacker, struct frame_reader *re
     if (!frame_reader_rows(reader))
         return frame_reader_fault(reader);
     struct frame frame = *published;
-    struct selection *selection = &unpacker->intake->selection;
-    struct guest *guest = guest_for(unpacker, &frame, serial);
+    struct selection *selection = &unpacker->shared->selection;
+    struct remote_process *remote = remote_for(unpacker, &frame, serial);
     struct process *process = id_map_get(&unpacker->catalog.processes, frame.proc);
     if (frame.type != FRAME_GAP && frame.type != FRAME_WARNING) {
-        if (!guest)
+        if (!remote)
             return "a frame is about a process that has not been introduced";
-        if (!is_named(guest, &frame))
+        if (!is_named(remote, &frame))
             return "a row has a function that has not been named";
         if (process && (!selection_apply(selection, process, unpacker->filtered, &frame) ||
                         is_repeat(process, &frame)))
             return NULL;
-        if (!admit(unpacker, guest, &frame)) {
-            dismiss(unpacker, frame.proc);
+        if (!admit(unpacker, remote, &frame)) {
+            forget_process(unpacker, frame.proc);
             return "the hosts have sent more different names than a reader keeps";
         }
     }
-    deliver(unpacker->intake, &unpacker->catalog, reader, &frame);
+    deliver(unpacker->shared, &unpacker->catalog, reader, &frame);
     if (frame.type == FRAME_PROCESS && frame.process.ended)
-        guest_remove(unpacker, frame.proc);
+        remote_remove(unpacker, frame.proc);
     return NULL;
 }
 
 static const char *take_frames(struct unpacker *unpacker, struct frame_reader *reader,
                                uint64_t serial, size_t size, struct unpacked *result)
 {
-    const struct request *request = unpacker->intake->request;
+    const struct request *request = unpacker->shared->request;
     for (const struct frame *frame; (frame = frame_reader_next(reader));) {
         size -= frame->size_bytes;
         result->reports += frame->type == FRAME_INTERVAL;
@@ -329,9 +324,9 @@ struct unpacked unpacker_take(struct unpacker *unpacker, const struct parcel_hea
     frame_reader_free(reader);
 
     /* Forgetting loses no row, since the next parcel names all that it needs. */
-    if (unpacker->used_bytes > STREAM_MAX_BYTES || unpacker->intake->used_bytes > INTAKE_MAX_BYTES)
+    if (unpacker->used_bytes > STREAM_MAX_BYTES || unpacker->shared->used_bytes > READER_MAX_BYTES)
         unpacker_forget(unpacker);
     else if (head->roll && !fault)
-        dismiss_others(unpacker, head->serial);
+        forget_other_processes(unpacker, head->serial);
     return result;
 }

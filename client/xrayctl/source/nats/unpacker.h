@@ -10,7 +10,7 @@
 #include "xrayctl/source/nats/selection.h"
 
 /* What all the unpackers of one reader share. */
-struct intake {
+struct nats_reader {
     struct source *source;
     const struct request *request;
     struct selection selection;
@@ -22,15 +22,15 @@ struct intake {
     struct buffer stamped;
 };
 
-void intake_release(struct intake *intake);
+void nats_reader_release(struct nats_reader *shared);
 /* Delivers one frame of the reader's own making. `host` may be NULL. */
-void intake_deliver(struct intake *intake, const char *host, const struct buffer *frame);
+void nats_reader_deliver(struct nats_reader *shared, const char *host, const struct buffer *frame);
 
-/* A zeroed struct, with `intake` and `catalog.host` set, is ready. */
+/* A zeroed struct, with `shared` and `catalog.host` set, is ready. */
 struct unpacker {
-    struct intake *intake;
+    struct nats_reader *shared;
     struct catalog catalog;
-    struct id_map guests;
+    struct id_map remotes;
     size_t used_bytes;
     uint64_t epoch;
     bool filtered; /* The forwarder applies the reader's filter itself. */

@@ -10,8 +10,7 @@ static void make_key(struct buffer *key, uint32_t func_id, const char *name)
     buffer_clear(key);
     buffer_append(key, &func_id, sizeof func_id);
     buffer_append(key, name, strlen(name));
-    if (key->failed)
-        message_out_of_memory();
+    buffer_check(key);
 }
 
 /* As llvm-xray spells it, whose column for the start of a function is 0. */
@@ -38,19 +37,11 @@ static void take_functions(void *context, struct process *process, const struct 
     }
 }
 
-/* The view's own subscription has said it. */
-static void ignore_message(void *context, const char *text)
-{
-    (void)context, (void)text;
-}
-
 static void places_open(struct places *places, const struct options *options, const char *dir)
 {
     places->options = (struct options){.command = options->command, .dir = dir};
-    places->handlers = (struct handlers){.context = places,
-                                         .on[FRAME_FUNCTIONS] = take_functions,
-                                         .message = ignore_message,
-                                         .anonymous = true};
+    places->handlers = (struct handlers){
+        .context = places, .on[FRAME_FUNCTIONS] = take_functions, .quiet = true, .anonymous = true};
     struct request request = {.view = "functions",
                               .functions = options->request.functions,
                               .skip = options->request.skip};

@@ -6,13 +6,14 @@
 #include "proto/frames/frames.h"
 #include "proto/frames/rows.h"
 #include "subscriber/clock.h"
+#include "xrayctl/base/key_map.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/source/nats/contents.h"
 
 enum { FULL_BYTES = 256 << 10, LINGER_MS = 100, ROLL_MS = 3000 };
 
 /* What is kept for a live process. */
-struct member {
+struct packed_process {
     struct process *process;
     struct buffer introduction; /* Its latest `process` frame. */
     struct buffer mutings;      /* Its `muted` frames. */
@@ -21,8 +22,8 @@ struct member {
 };
 
 /* The mentions of one frame. */
-struct glossary {
-    struct member *member;
+struct name_writer {
+    struct packed_process *packed;
     struct buffer *out;
     struct buffer names;
     struct open_frame names_frame;
@@ -47,8 +48,7 @@ void packer_init(struct packer *packer, struct publisher *publisher, const char 
         .head = {.run = random_run(), .serial = 1},
     };
     request_encode(request, &packer->channel.request);
-    if (packer->channel.request.failed)
-        message_out_of_memory();
+    buffer_check(&packer->channel.request);
 }
 
 void packer_release(struct packer *packer)
@@ -58,37 +58,36 @@ void packer_release(struct packer *packer)
     id_map_release(&packer->processes, NULL);
 }
 
-static struct member *member_of(struct packer *packer, struct process *process)
+static struct packed_process *packed_for(struct packer *packer, struct process *process)
 {
     if (!process->user) {
-        struct member *member = process->user = allocated(calloc(1, sizeof *member));
-        member->process = process;
-        if (!id_map_put(&packer->processes, process->proc, member))
-            message_out_of_memory();
+        struct packed_process *packed = process->user = allocated(calloc(1, sizeof *packed));
+        packed->process = process;
+        id_map_keep(&packer->processes, process->proc, packed);
     }
     return process->user;
 }
 
 void packer_forget(struct packer *packer, struct process *process)
 {
-    struct member *member = process->user;
-    if (!member)
+    struct packed_process *packed = process->user;
+    if (!packed)
         return;
     id_map_remove(&packer->processes, process->proc);
-    buffer_release(&member->introduction);
-    buffer_release(&member->mutings);
-    id_map_release(&member->told, NULL);
-    free(member);
+    buffer_release(&packed->introduction);
+    buffer_release(&packed->mutings);
+    id_map_release(&packed->told, NULL);
+    free(packed);
 }
 
-static void introduce(struct packer *packer, struct member *member)
+static void introduce(struct packer *packer, struct packed_process *packed)
 {
-    if (member->serial == packer->head.serial)
+    if (packed->serial == packer->head.serial)
         return;
-    member->serial = packer->head.serial;
-    id_map_release(&member->told, NULL);
-    buffer_append(&packer->frames, member->introduction.data, member->introduction.size);
-    frame_write_clock(&packer->frames, member->process->proc, &member->process->clock);
+    packed->serial = packer->head.serial;
+    id_map_release(&packed->told, NULL);
+    buffer_append(&packer->frames, packed->introduction.data, packed->introduction.size);
+    frame_write_clock(&packer->frames, packed->process->proc, &packed->process->clock);
 }
 
 static uint64_t mention_key(enum mention kind, uint32_t id)
@@ -98,49 +97,48 @@ static uint64_t mention_key(enum mention kind, uint32_t id)
 
 static void explain(void *context, enum mention kind, uint32_t id)
 {
-    struct glossary *glossary = context;
-    struct member *member = glossary->member;
-    struct process *process = member->process;
-    if (id_map_get(&member->told, mention_key(kind, id)))
+    struct name_writer *writer = context;
+    struct packed_process *packed = writer->packed;
+    struct process *process = packed->process;
+    if (id_map_get(&packed->told, mention_key(kind, id)))
         return;
-    if (!id_map_put(&member->told, mention_key(kind, id), member))
-        message_out_of_memory();
+    id_map_keep(&packed->told, mention_key(kind, id), packed);
 
     if (kind == MENTION_FUNCTION) {
         const struct function *function = process_function(process, id);
-        if (glossary->names_frame.row_count == 0)
-            glossary->names_frame = frame_begin_names(&glossary->names, process->proc);
-        row_write_name(&glossary->names, id, function->name, function->address);
-        glossary->names_frame.row_count++;
+        if (writer->names_frame.row_count == 0)
+            writer->names_frame = frame_begin_names(&writer->names, process->proc);
+        row_write_name(&writer->names, id, function->name, function->address);
+        writer->names_frame.row_count++;
     } else if (kind == MENTION_THREAD && process_thread_name(process, id)) {
-        frame_write_thread(glossary->out, process->proc, id, process_thread_name(process, id));
+        frame_write_thread(writer->out, process->proc, id, process_thread_name(process, id));
     } else if (kind == MENTION_EVENT_TYPE && process_event_type(process, id)) {
         const struct event_type *type = process_event_type(process, id);
-        frame_write_event_type(glossary->out, process->proc, (uint16_t)id, type->name,
+        frame_write_event_type(writer->out, process->proc, (uint16_t)id, type->name,
                                type->encoding);
     }
 }
 
-static void glossary_end(struct glossary *glossary)
+static void name_writer_end(struct name_writer *writer)
 {
-    if (glossary->names_frame.row_count > 0)
-        frame_end(&glossary->names, &glossary->names_frame);
-    buffer_append(glossary->out, glossary->names.data, glossary->names.size);
-    glossary->out->failed |= glossary->names.failed;
-    buffer_release(&glossary->names);
+    if (writer->names_frame.row_count > 0)
+        frame_end(&writer->names, &writer->names_frame);
+    buffer_append(writer->out, writer->names.data, writer->names.size);
+    writer->out->failed |= writer->names.failed;
+    buffer_release(&writer->names);
 }
 
-static void repeat_mutings(struct packer *packer, struct member *member)
+static void repeat_mutings(struct packer *packer, struct packed_process *packed)
 {
-    struct glossary glossary = {.member = member, .out = &packer->frames};
-    const struct id_map *functions = &member->process->functions;
+    struct name_writer writer = {.packed = packed, .out = &packer->frames};
+    const struct id_map *functions = &packed->process->functions;
     for (size_t i = 0; i < functions->capacity; i++) {
         const struct function *function = functions->slots[i].value;
         if (function && function->muted_ns)
-            explain(&glossary, MENTION_FUNCTION, function->id);
+            explain(&writer, MENTION_FUNCTION, function->id);
     }
-    glossary_end(&glossary);
-    buffer_append(&packer->frames, member->mutings.data, member->mutings.size);
+    name_writer_end(&writer);
+    buffer_append(&packer->frames, packed->mutings.data, packed->mutings.size);
 }
 
 /* Idle processes and mutings reach a late reader this way, and a lost `exited` is made good. */
@@ -148,11 +146,11 @@ static void call_roll(struct packer *packer)
 {
     size_t size_before = packer->frames.size;
     for (size_t i = 0; i < packer->processes.capacity; i++) {
-        struct member *member = packer->processes.slots[i].value;
-        if (member)
-            introduce(packer, member);
-        if (member && member->mutings.size > 0)
-            repeat_mutings(packer, member);
+        struct packed_process *packed = packer->processes.slots[i].value;
+        if (packed)
+            introduce(packer, packed);
+        if (packed && packed->mutings.size > 0)
+            repeat_mutings(packer, packed);
     }
     packer->head.roll = packer->frames.size <= PARCEL_MAX_BYTES;
     if (!packer->head.roll)
@@ -164,8 +162,7 @@ static void send_parcel(struct packer *packer)
 {
     if (clock_left_ms(packer->roll_at_ms) == 0 && publisher_is_connected(packer->publisher))
         call_roll(packer);
-    if (packer->frames.failed)
-        message_out_of_memory();
+    buffer_check(&packer->frames);
     publisher_send(packer->publisher, &packer->channel, &packer->head, &packer->frames);
     buffer_clear(&packer->frames);
     packer->head.serial++;
@@ -192,49 +189,50 @@ static void count_news(struct packer *packer, uint64_t rows, bool is_gap)
 }
 
 /* A gap takes the frame's place. */
-static void leave_out(struct packer *packer, struct member *member, const struct frame *frame,
-                      uint64_t rows)
+static void leave_out(struct packer *packer, struct packed_process *packed,
+                      const struct frame *frame, uint64_t rows)
 {
     message("a frame of %zu bytes does not fit in a parcel with its names, and is lost",
             frame->size_bytes);
-    if (member) {
-        member->serial = 0;
-        introduce(packer, member);
+    if (packed) {
+        packed->serial = 0;
+        introduce(packer, packed);
     }
     struct gap gap = {
         .pid = frame->pid, .tid = frame->tid, .lost = rows, .cause = GAP_SUBSCRIBER_OVERFLOW};
     frame_write_gap(&packer->frames, frame->proc, &gap);
 }
 
-static void put_news(struct packer *packer, struct member *member, const struct frame *frame)
+static void put_news(struct packer *packer, struct packed_process *packed,
+                     const struct frame *frame)
 {
     size_t size_before = packer->frames.size;
-    if (member) {
-        struct glossary glossary = {.member = member, .out = &packer->frames};
-        introduce(packer, member);
-        contents_mention(frame, explain, &glossary);
-        glossary_end(&glossary);
+    if (packed) {
+        struct name_writer writer = {.packed = packed, .out = &packer->frames};
+        introduce(packer, packed);
+        contents_mention(frame, explain, &writer);
+        name_writer_end(&writer);
     }
     buffer_append(&packer->frames, frame->bytes, frame->size_bytes);
     uint64_t rows = contents_rows(frame, packer->channel.view);
     if (packer->frames.size > PARCEL_MAX_BYTES - FULL_BYTES) {
         packer->frames.size = size_before;
-        leave_out(packer, member, frame, rows);
+        leave_out(packer, packed, frame, rows);
     }
     count_news(packer, rows, frame->type == FRAME_GAP && rows == 0);
 }
 
-static void take_process(struct packer *packer, struct member *member, const struct frame *frame)
+static void take_process(struct packer *packer, struct packed_process *packed,
+                         const struct frame *frame)
 {
     if (frame->process.ended)
-        introduce(packer, member);
-    buffer_clear(&member->introduction);
-    buffer_append(&member->introduction, frame->bytes, frame->size_bytes);
-    if (member->introduction.failed)
-        message_out_of_memory();
-    if (member->serial == packer->head.serial)
+        introduce(packer, packed);
+    buffer_clear(&packed->introduction);
+    buffer_append(&packed->introduction, frame->bytes, frame->size_bytes);
+    buffer_check(&packed->introduction);
+    if (packed->serial == packer->head.serial)
         buffer_append(&packer->frames, frame->bytes, frame->size_bytes);
-    introduce(packer, member);
+    introduce(packer, packed);
     /* No roll may bring it back. */
     if (frame->process.ended)
         id_map_remove(&packer->processes, frame->proc);
@@ -242,34 +240,34 @@ static void take_process(struct packer *packer, struct member *member, const str
 }
 
 /* What has changed is told again when a row next needs it. */
-static void take_about_process(struct packer *packer, struct member *member,
+static void take_about_process(struct packer *packer, struct packed_process *packed,
                                const struct frame *frame)
 {
     switch (frame->type) {
     case FRAME_PROCESS:
-        take_process(packer, member, frame);
+        take_process(packer, packed, frame);
         break;
     case FRAME_CLOCK:
-        if (member->serial == packer->head.serial)
+        if (packed->serial == packer->head.serial)
             buffer_append(&packer->frames, frame->bytes, frame->size_bytes);
         break;
     case FRAME_NAMES:
         for (size_t i = 0; i < frame->count; i++)
-            id_map_remove(&member->told,
+            id_map_remove(&packed->told,
                           mention_key(MENTION_FUNCTION, frame->functions[i].func_id));
         break;
     case FRAME_THREAD:
-        id_map_remove(&member->told, mention_key(MENTION_THREAD, frame->tid));
+        id_map_remove(&packed->told, mention_key(MENTION_THREAD, frame->tid));
         break;
     case FRAME_EVENT_TYPE:
-        id_map_remove(&member->told, mention_key(MENTION_EVENT_TYPE, frame->event_type.type));
+        id_map_remove(&packed->told, mention_key(MENTION_EVENT_TYPE, frame->event_type.type));
         break;
     case FRAME_MUTED:
-        buffer_append(&member->mutings, frame->bytes, frame->size_bytes);
-        put_news(packer, member, frame);
+        buffer_append(&packed->mutings, frame->bytes, frame->size_bytes);
+        put_news(packer, packed, frame);
         break;
     default:
-        put_news(packer, member, frame);
+        put_news(packer, packed, frame);
     }
 }
 
@@ -287,7 +285,7 @@ static void send_if_useful(struct packer *packer)
 void packer_add(struct packer *packer, struct process *process, const struct frame *frame)
 {
     if (process) {
-        take_about_process(packer, member_of(packer, process), frame);
+        take_about_process(packer, packed_for(packer, process), frame);
     } else if (frame->type == FRAME_INTERVAL) {
         buffer_append(&packer->frames, frame->bytes, frame->size_bytes);
         send_if_useful(packer);

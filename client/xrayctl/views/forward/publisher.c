@@ -112,8 +112,7 @@ static bool mind_server(struct publisher *publisher)
 
 static bool publish(struct publisher *publisher, const struct subject *subject)
 {
-    if (publisher->message.failed)
-        message_out_of_memory();
+    buffer_check(&publisher->message);
     return natsConnection_Publish(publisher->connection, subject->text, publisher->message.data,
                                   (int)publisher->message.size) == NATS_OK;
 }

@@ -104,8 +104,7 @@ static void add_muting(struct series *series, struct process *process, uint32_t 
     bool overflowed = false;
     struct series_entry *entry = entry_for(series, &series->functions, process->facts.name,
                                            process_function(process, id)->name, &overflowed);
-    if (!id_map_put(process->user, id, entry))
-        message_out_of_memory();
+    id_map_keep(process->user, id, entry);
     entry->muting_processes++;
 }
 

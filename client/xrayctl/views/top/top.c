@@ -4,8 +4,6 @@
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/progress.h"
 
-#include <stdlib.h>
-
 /* A resize that comes just before the wait does not interrupt it. */
 enum { WAIT_MAX_MS = 500 };
 enum { PROGRESS_REFRESH_MS = 100 };
@@ -74,16 +72,8 @@ void top_refresh(struct top *top)
 
 bool top_apply_filter(struct top *top)
 {
-    char *filter = top->draft[0] != '\0' ? allocated(strdup(top->draft)) : NULL;
-    struct request request = top->request;
-    request.filter = filter;
-    if (!source_resubscribe(top->source, &request, &top->refusal)) {
-        free(filter);
+    if (!source_set_filter(top->source, &top->request, top->draft, &top->refusal))
         return false;
-    }
-    free(top->filter);
-    top->filter = filter;
-    top->request = request;
     watch_clear(&top->watch);
     top->is_drained = top->is_paused = false;
     top_refresh(top);
@@ -149,7 +139,7 @@ static int top_show(const struct options *options, enum column sort)
     watch_release(&top.watch);
     rows_release(&top.rows);
     sheet_release(&top.sheet);
-    free(top.filter);
+
     return status;
 }
 

@@ -38,8 +38,8 @@ struct top {
     enum prompt prompt;
     char search[INPUT_BYTES];
     char draft[INPUT_BYTES]; /* The filter that is being typed. */
-    char *filter;            /* The request's, once one has been typed. */
-    struct refusal refusal;  /* Of the draft. */
+
+    struct refusal refusal; /* Of the draft. */
 };
 
 /* Runs until the user quits or the source stops. Returns the exit status. */

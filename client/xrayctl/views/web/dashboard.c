@@ -2,7 +2,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "subscriber/clock.h"
 #include "xrayctl/base/describe.h"
@@ -149,7 +148,7 @@ static void dashboard_free(struct dashboard *dashboard)
 {
     history_release(&dashboard->history);
     rereading_release(&dashboard->rereading);
-    free(dashboard->filter);
+
     free(dashboard);
 }
 
@@ -195,16 +194,8 @@ bool dashboard_step(struct dashboard *dashboard)
 
 bool dashboard_set_filter(struct dashboard *dashboard, const char *filter, struct refusal *refusal)
 {
-    struct request request = dashboard->request;
-    char *copy = filter[strspn(filter, " \t")] ? allocated(strdup(filter)) : NULL;
-    request.filter = copy;
-    if (!source_resubscribe(dashboard->source, &request, refusal)) {
-        free(copy);
+    if (!source_set_filter(dashboard->source, &dashboard->request, filter, refusal))
         return false;
-    }
-    free(dashboard->filter);
-    dashboard->filter = copy;
-    dashboard->request = request;
     start_afresh(dashboard);
     return true;
 }

@@ -15,7 +15,7 @@ struct dashboard_notice {
 struct dashboard {
     const struct options *options;
     struct request request;
-    char *filter; /* The request's, once the page has changed it. */
+
     struct handlers handlers;
     struct source *source;
     enum source_state state;

@@ -1,7 +1,5 @@
 #include "xrayctl/views/web/rereading.h"
 
-#include <stdlib.h>
-
 #include "xrayctl/base/message.h"
 
 static struct latency_chart *latest(struct rereading *rereading)
@@ -28,12 +26,6 @@ static void on_calls(void *context, struct process *process, const struct frame 
         slowest_offer(chart->slowest, CALLS_SHOWN, slow);
         slow_call_release(slow);
     }
-}
-
-/* The first reading has shown the file's warnings and gaps. */
-static void ignore_message(void *context, const char *text)
-{
-    (void)context, (void)text;
 }
 
 const struct latency_chart *rereading_find(const struct rereading *rereading,
@@ -64,8 +56,7 @@ bool rereading_start(struct rereading *rereading, struct source *source, struct 
     rereading->started++;
     latency_chart_release(latest(rereading));
     latest(rereading)->symbol_id = symbol->id;
-    *handlers = (struct handlers){
-        .context = rereading, .on[FRAME_CALLS] = on_calls, .message = ignore_message};
+    *handlers = (struct handlers){.context = rereading, .on[FRAME_CALLS] = on_calls, .quiet = true};
     return true;
 }
 
