@@ -1,16 +1,18 @@
-pkg_check_modules(SHELL REQUIRED IMPORTED_TARGET GLOBAL libuv libsystemd inih)
+pkg_check_modules(SERVER REQUIRED IMPORTED_TARGET GLOBAL libuv libsystemd inih)
 
+add_part(daemon/base base USES proto/base)
 add_subdirectory(planner)
 add_subdirectory(symbols)
-
-add_part(engine engine USES proto/ingest proto/frames proto/filter daemon/symbols)
+add_part(daemon/analysis analysis USES daemon/base daemon/symbols proto/frames proto/filter)
+add_part(daemon/ingest ingest USES daemon/analysis proto/ingest)
+add_part(daemon/publish publish USES daemon/ingest)
+add_part(daemon/engine engine USES daemon/publish)
+add_part(daemon/server server USES daemon/engine)
+target_link_libraries(part_daemon_server PUBLIC PkgConfig::SERVER)
 
 # GCC packs the fields of small structs into vectors, which costs the hot loops more than it saves.
-target_compile_options(part_engine PRIVATE -fno-tree-slp-vectorize)
+target_compile_options(part_daemon_analysis PRIVATE -fno-tree-slp-vectorize)
 
-add_part(shell shell)
-target_link_libraries(part_shell PUBLIC part_engine PkgConfig::SHELL)
-
-add_executable(xrayd shell/main.c)
-target_link_libraries(xrayd PRIVATE part_shell)
+add_executable(xrayd server/main.c)
+target_link_libraries(xrayd PRIVATE part_daemon_server)
 install(TARGETS xrayd)

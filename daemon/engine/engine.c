@@ -1,121 +1,96 @@
-#include "engine/engine.h"
+#include "daemon/engine/engine.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 
+#include "daemon/base/tasks.h"
+#include "daemon/ingest/producer.h"
+#include "daemon/publish/session.h"
+#include "daemon/publish/snapshot.h"
 #include "daemon/symbols/descriptor.h"
-#include "engine/producer.h"
-#include "engine/recorder.h"
-#include "engine/requests.h"
-#include "engine/sieve.h"
 
 enum { CLOCK_UPDATE_TICKS = 1000 / ENGINE_TICK_MS };
 
-static struct producer *as_producer(const struct peer *peer)
-{
-    return peer->role == PEER_PRODUCER ? CONTAINER_OF(peer, struct producer, peer) : NULL;
-}
-
-static struct subscriber *as_subscriber(const struct peer *peer)
-{
-    return CONTAINER_OF(peer, struct subscriber, peer);
-}
+struct engine {
+    struct daemon_state daemon;
+    struct registry registry;
+    struct publisher publisher;
+};
 
 struct engine *engine_new(const struct engine_host *host, const struct limits *limits)
 {
     struct engine *engine = quota_alloc(NULL, sizeof *engine);
-    engine->host = *host;
-    engine->limits = *limits;
-    list_init(&engine->producers);
-    list_init(&engine->pending_producers);
-    list_init(&engine->processes);
-    list_init(&engine->subscribers);
-    list_init(&engine->pending_subscribers);
-    list_init(&engine->feeds);
-    list_init(&engine->listings);
-    list_init(&engine->changed_peers);
-    engine->clocks[INGEST_LIVE_TSC].is_tsc = true;
-    engine->started_ms = engine_now_ms(engine);
-
-    engine->symbols_cache = symbols_cache_new();
-    engine->scratch.batch_space = batch_space_new();
-    memory_require(engine->symbols_cache && engine->scratch.batch_space);
-    engine->scratch.calls = quota_alloc(NULL, sizeof *engine->scratch.calls);
-    engine->scratch.sieve = sieve_new();
-    recorder_configure(engine);
+    daemon_state_init(&engine->daemon, host, limits);
+    registry_init(&engine->registry);
+    engine->publisher =
+        (struct publisher){.daemon = &engine->daemon, .registry = &engine->registry};
+    list_init(&engine->publisher.subscriptions);
+    flight_recorder_configure(&engine->publisher);
     return engine;
 }
 
 void engine_free(struct engine *engine)
 {
-    if (engine->recorder_feed)
-        feed_free(engine->recorder_feed);
-    sieve_free(engine->scratch.sieve);
-    free(engine->scratch.calls);
-    batch_space_free(engine->scratch.batch_space);
-    buffer_release(&engine->scratch.frame);
-    buffer_release(&engine->scratch.value);
-    symbols_cache_free(engine->symbols_cache);
-    buffer_release(&engine->debug_roots);
-    id_map_release(&engine->users, NULL);
-    free(engine);
+    if (engine->publisher.flight_recorder)
+        subscription_free(engine->publisher.flight_recorder);
+    registry_release(&engine->registry);
+    daemon_state_release(&engine->daemon);
+    quota_free(NULL, engine);
 }
 
 void engine_configure(struct engine *engine, const struct limits *limits,
                       const char *const *debug_roots, size_t debug_root_count)
 {
-    engine->limits = *limits;
-    buffer_clear(&engine->debug_roots);
-    for (size_t i = 0; i < debug_root_count; i++)
-        buffer_append(&engine->debug_roots, debug_roots[i], strlen(debug_roots[i]) + 1);
-    memory_require(!engine->debug_roots.failed);
-    recorder_configure(engine);
+    engine->daemon.limits = *limits;
+    registry_set_debug_roots(&engine->registry, debug_roots, debug_root_count);
+    flight_recorder_configure(&engine->publisher);
 }
 
 /* The setting that has no room for the peer, or NULL. It is already counted. */
 static const char *admission_limit(const struct peer *peer)
 {
-    const struct limits *limits = &peer->engine->limits;
+    const struct limits *limits = &peer->daemon->limits;
     bool produces = peer->role == PEER_PRODUCER;
     if (limits->lossless)
         return NULL;
-    if (peer->user->peers[peer->role] >
+    if (peer->user->peer_counts[peer->role] >
         (produces ? limits->user_producers : limits->user_subscribers))
         return produces ? "user_producers" : "user_subscribers";
-    if (peer->engine->peers[peer->role] > (produces ? limits->producers : limits->subscribers))
+    if (peer->daemon->peer_counts[peer->role] >
+        (produces ? limits->producers : limits->subscribers))
         return produces ? "producers" : "subscribers";
-    return user_memory_excess(peer->engine, peer->user, 1);
+    return user_memory_excess(peer->user, 1);
 }
 
 struct peer *engine_accept(struct engine *engine, enum peer_role role,
                            const struct peer_identity *identity, void *owner)
 {
-    struct peer *peer = role == PEER_PRODUCER ? &producer_new(engine, identity, owner)->peer
-                                              : &subscriber_new(engine, identity, owner)->peer;
+    struct peer *peer =
+        role == PEER_PRODUCER
+            ? &producer_new(&engine->daemon, &engine->registry, identity, owner)->peer
+            : &session_new(&engine->publisher, identity, owner)->subscriber.peer;
     const char *limit = admission_limit(peer);
     if (!limit) {
-        engine->counters.accepted[role]++;
+        peer->counters[role == PEER_PRODUCER ? COUNTER_PRODUCERS : COUNTER_SUBSCRIBERS]++;
         return peer;
     }
     char message[MESSAGE_BYTES];
     snprintf(message, sizeof message, "the daemon's limit \"%s\" is reached; see xrayd.conf(5)",
              limit);
-    engine->counters.refused++;
+    peer->counters[COUNTER_PEERS_REFUSED]++;
     if (role == PEER_PRODUCER)
-        producer_fail(as_producer(peer), "%s", message);
+        producer_fail(producer_of(peer), "%s", message);
     else
-        subscriber_fail(as_subscriber(peer), "limit", message, 0);
+        subscriber_fail(&session_of(peer)->subscriber, "limit", message, 0);
     return peer;
 }
 
 /* Each peer gets one turn. Those that are marked meanwhile wait for the next call. */
-static bool producers_settle(struct engine *engine)
+static bool producers_settle(struct list *pending)
 {
     bool is_busy = false;
-    for (size_t turns = list_length(&engine->pending_producers); turns > 0; turns--) {
-        struct peer *peer =
-            CONTAINER_OF(list_pop(&engine->pending_producers), struct peer, pending_link);
-        enum producer_progress progress = producer_advance(as_producer(peer));
+    for (size_t turns = list_length(pending); turns > 0; turns--) {
+        struct peer *peer = CONTAINER_OF(list_pop(pending), struct peer, pending_link);
+        enum producer_progress progress = producer_advance(producer_of(peer));
         /* It has marked itself, or another has: there is something new to do. */
         is_busy |= progress == PRODUCER_BUSY ||
                    (progress == PRODUCER_SETTLED && !list_is_empty(&peer->pending_link));
@@ -125,76 +100,82 @@ static bool producers_settle(struct engine *engine)
     return is_busy;
 }
 
-static void subscribers_settle(struct engine *engine)
+static void sessions_settle(struct daemon_state *daemon)
 {
-    LIST_FOR_EACH (peer, peer, &engine->pending_subscribers, pending_link)
-        if (!requests_advance(as_subscriber(peer)))
+    LIST_FOR_EACH (peer, peer, &daemon->pending_peers[PEER_SUBSCRIBER], pending_link)
+        if (!session_advance(session_of(peer)))
             list_remove(&peer->pending_link);
 }
 
-static bool has_live_subscribers(const struct engine *engine)
+static bool has_live_subscribers(const struct daemon_state *daemon)
 {
-    LIST_FOR_EACH (subscriber, subscriber, &engine->subscribers, link)
-        if (!subscriber->peer.done)
+    LIST_FOR_EACH (peer, peer, &daemon->peers[PEER_SUBSCRIBER], link)
+        if (!peer->done)
             return true;
     return false;
 }
 
 bool engine_settle(struct engine *engine)
 {
-    bool is_busy = producers_settle(engine);
-    uint64_t serial = engine->serial;
-    subscribers_settle(engine);
-    if (engine->stopping && !has_live_subscribers(engine))
-        LIST_FOR_EACH (producer, producer, &engine->producers, link)
-            producer_end(producer, "died");
-    return is_busy || engine->serial != serial;
+    struct daemon_state *daemon = &engine->daemon;
+    bool is_busy = producers_settle(&daemon->pending_peers[PEER_PRODUCER]);
+    uint64_t serial = engine->registry.serial;
+    sessions_settle(daemon);
+    if (daemon->is_stopping && !has_live_subscribers(daemon))
+        LIST_FOR_EACH (peer, peer, &daemon->peers[PEER_PRODUCER], link)
+            producer_end(producer_of(peer), "died");
+    return is_busy || engine->registry.serial != serial;
 }
 
 bool engine_needs_ticks(const struct engine *engine)
 {
-    return !list_is_empty(&engine->feeds) || !list_is_empty(&engine->pending_subscribers);
+    return !list_is_empty(&engine->publisher.subscriptions) ||
+           !list_is_empty(&engine->daemon.pending_peers[PEER_SUBSCRIBER]);
 }
 
 void engine_tick(struct engine *engine)
 {
-    uint64_t now_ms = engine_now_ms(engine);
-    if (++engine->ticks % CLOCK_UPDATE_TICKS == 0)
-        processes_update_clocks(engine);
-    LIST_FOR_EACH (feed, feed, &engine->feeds, link)
-        feed_tick(feed, now_ms);
+    if (++engine->daemon.ticks % CLOCK_UPDATE_TICKS == 0)
+        processes_update_clocks(&engine->registry);
+    publisher_tick(&engine->publisher);
+}
+
+void engine_finish_job(struct engine *engine, struct job *job)
+{
+    (void)engine;
+    task_finish_job(job);
 }
 
 void engine_stop(struct engine *engine)
 {
-    engine->stopping = true;
-    LIST_FOR_EACH (subscriber, subscriber, &engine->subscribers, link)
-        requests_stop(subscriber);
+    engine->daemon.is_stopping = true;
+    LIST_FOR_EACH (peer, peer, &engine->daemon.peers[PEER_SUBSCRIBER], link)
+        session_stop(session_of(peer));
 }
 
 void *engine_next_changed(struct engine *engine)
 {
-    struct list *link = list_pop(&engine->changed_peers);
+    struct list *link = list_pop(&engine->daemon.changed_peers);
     return link ? CONTAINER_OF(link, struct peer, changed_link)->owner : NULL;
 }
 
 bool peer_wants_input(const struct peer *peer)
 {
-    const struct producer *producer = as_producer(peer);
-    return !peer->done && !peer->input_ended && !(producer && producer->paused);
+    bool is_paused = peer->role == PEER_PRODUCER && producer_of(peer)->paused;
+    return !peer->done && !peer->input_ended && !is_paused;
 }
 
 void peer_feed(struct peer *peer, const uint8_t *bytes, size_t size, const int *fds,
                size_t fd_count)
 {
-    peer->engine->counters.bytes_in += size;
+    peer->counters[COUNTER_RECEIVED_BYTES] += size;
     if (peer->role == PEER_PRODUCER) {
-        producer_feed(as_producer(peer), bytes, size, fds, fd_count);
+        producer_feed(producer_of(peer), bytes, size, fds, fd_count);
         return;
     }
     for (size_t i = 0; i < fd_count; i++)
         descriptor_discard(fds[i]);
-    requests_feed(as_subscriber(peer), bytes, size);
+    session_feed(session_of(peer), bytes, size);
 }
 
 void peer_end_input(struct peer *peer)
@@ -204,13 +185,12 @@ void peer_end_input(struct peer *peer)
     if (peer->role == PEER_PRODUCER)
         peer_mark_pending(peer);
     else
-        requests_end_input(as_subscriber(peer));
+        session_end_input(session_of(peer));
 }
 
 size_t peer_output(const struct peer *peer, struct iovec *vectors, size_t most)
 {
-    if (peer->role == PEER_SUBSCRIBER && as_subscriber(peer)->phase == PHASE_STARTING &&
-        !peer->done)
+    if (peer->holds_output && !peer->done)
         return 0;
     return outbox_peek(&peer->outbox, vectors, most);
 }
@@ -223,9 +203,9 @@ size_t peer_output_bytes(const struct peer *peer)
 void peer_consume_output(struct peer *peer, size_t size_bytes)
 {
     outbox_consume(&peer->outbox, size_bytes);
-    peer->engine->counters.bytes_out += size_bytes;
+    peer->counters[COUNTER_SENT_BYTES] += size_bytes;
     if (peer->role == PEER_SUBSCRIBER)
-        subscriber_note_progress(as_subscriber(peer));
+        subscriber_note_progress(&session_of(peer)->subscriber);
 }
 
 void peer_lose_output(struct peer *peer)
@@ -244,7 +224,7 @@ bool peer_is_done(const struct peer *peer)
 void peer_free(struct peer *peer)
 {
     if (peer->role == PEER_PRODUCER)
-        producer_free(as_producer(peer));
+        producer_free(producer_of(peer));
     else
-        subscriber_free(as_subscriber(peer));
+        session_free(session_of(peer));
 }

@@ -10,35 +10,11 @@
 #include <sys/types.h>
 #include <sys/uio.h>
 
-#include "engine/limits.h"
-
-enum { ENGINE_TICK_MS = 10 };
+#include "daemon/base/host.h"
+#include "daemon/base/limits.h"
 
 struct engine;
 struct peer;
-
-/* Blocking work: call `run` on any thread, and then engine_finish_job() on the engine's. */
-struct job {
-    void (*run)(struct job *job);
-};
-
-struct engine_host {
-    void *context;
-    uint64_t (*now_ms)(void *context);
-    void (*start_job)(void *context, struct job *job);
-    /* Must call engine_accept() for the producers that have connected, but are still waiting. */
-    void (*accept_producers)(void *context);
-    void (*log)(void *context, const char *message);
-};
-
-enum peer_role { PEER_PRODUCER, PEER_SUBSCRIBER };
-
-/* From the kernel. */
-struct peer_identity {
-    uint32_t pid;
-    uint32_t uid;
-    bool sees_all;
-};
 
 struct engine *engine_new(const struct engine_host *host, const struct limits *limits);
 /* Every peer must be closed, and every job finished. */

@@ -152,6 +152,11 @@ unsigned filter_fields(const struct filter *filter)
     return filter->fields;
 }
 
+uint64_t filter_steps(const struct filter *filter)
+{
+    return filter->matcher.steps + filter->event_steps;
+}
+
 const char *filter_failure(const struct filter *filter)
 {
     return filter->decoded.failed ? "out of memory for a payload's value" : filter->matcher.failure;

@@ -1,6 +1,8 @@
 #include "proto/filter/payload.h"
 #include "proto/filter/program.h"
 
+enum { STEPS_PER_EVENT = 10, STEPS_PER_DECODED_BYTE = 4, SEARCHED_BYTES_PER_STEP = 2 };
+
 enum finding { FINDING_ABSENT, FINDING_FAILS, FINDING_PASSES };
 
 static enum finding finding_from(bool passes)
@@ -14,9 +16,11 @@ static bool find_value(struct filter *filter, const struct operand *operand,
     if (filter->decoded_event != event) {
         filter->decoded_event = event;
         filter->decoded.size = 0;
+        filter->event_steps += STEPS_PER_DECODED_BYTE * event->size_bytes;
         payload_decode(event->encoding == ENCODING_MSGPACK ? ENCODING_MSGPACK : ENCODING_JSON,
                        event->data, event->size_bytes, &filter->decoded);
     }
+    filter->event_steps += filter->decoded.size / SEARCHED_BYTES_PER_STEP;
     struct text rest = {(const char *)filter->decoded.data, filter->decoded.size};
     for (size_t i = 0; i < operand->key_count; i++) {
         if (!value_enter(&rest, operand->keys[i]))
@@ -97,6 +101,7 @@ bool term_test_events(struct filter *filter, const struct term *term,
         allow_for_events(filter, subject);
     for (size_t i = 0; i < subject->event_count; i++) {
         const struct filter_event *event = &subject->events[i];
+        filter->event_steps += STEPS_PER_EVENT;
         enum finding finding = term->field == FILTER_DATA
                                    ? examine_data(filter, term->operand, event)
                                    : examine_type(filter, term, event);

@@ -91,6 +91,9 @@ uint64_t filter_match_name(struct filter *filter, enum filter_field field, const
 /* VERDICT_MAYBE only if the answer may depend on a field that is not known. */
 enum verdict filter_evaluate(struct filter *filter, const struct filter_subject *subject);
 
+/* The work that it has done so far on names and events. A step takes roughly a nanosecond. */
+uint64_t filter_steps(const struct filter *filter);
+
 /* NULL, or why some answer so far cannot be trusted: a pattern went beyond its limit on work. */
 const char *filter_failure(const struct filter *filter);
 

@@ -11,6 +11,8 @@ enum {
     WORK_PER_TEXT = 16 * 1024,
     WORK_PER_BYTE = 1024,
     WORK_PER_REGEX_STEP = 12,
+    STEPS_PER_MATCH = 20,
+    BYTES_PER_STEP = 2,
     REGEX_HEAP_KIB = 4096,
     REGEX_REPEAT_MAX = 65535,
 };
@@ -141,9 +143,13 @@ bool pattern_matches(const struct pattern *pattern, struct text text, struct mat
                (text.size == 0 || memcmp(text.data, pattern->source.data, text.size) == 0);
     if (matcher->failure)
         return false;
-    if (pattern->kind == PATTERN_REGEX)
-        return regex_matches(pattern, text, matcher);
-    bool matches = glob_match(pattern->source, text, &matcher->work);
+    int64_t before = matcher->work;
+    bool matches = pattern->kind == PATTERN_REGEX
+                       ? regex_matches(pattern, text, matcher)
+                       : glob_match(pattern->source, text, &matcher->work);
+    /* Both skip ahead with memchr() and its like, which the allowance does not count. */
+    matcher->steps +=
+        (uint64_t)(before - matcher->work) + STEPS_PER_MATCH + text.size / BYTES_PER_STEP;
     if (matcher->work < 0)
         matcher->failure = too_much_work;
     return matches;

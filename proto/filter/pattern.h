@@ -20,7 +20,8 @@ struct pattern {
 
 /* What the patterns of one filter share. Start it with matcher_init(). */
 struct matcher {
-    int64_t work;
+    int64_t work;        /* What is left. */
+    uint64_t steps;      /* What was used, in all. */
     const char *failure; /* Once it is set, no glob or regular expression matches. */
     struct pcre2_real_match_data_8 *match_data;
     struct pcre2_real_match_context_8 *context;

@@ -39,6 +39,7 @@ struct filter {
     size_t term_count;
     unsigned fields;
     struct matcher matcher;
+    uint64_t event_steps;    /* The work on events, beside that of the matcher. */
     bool events_allowed_for; /* This evaluation has topped up the matcher. */
     /* The value of the payload that was last looked into, during one evaluation. */
     const struct filter_event *decoded_event;

@@ -386,6 +386,8 @@ static void decode_gap(struct field map, struct frame *frame)
     frame->gap.cause_name = as_string(key(map, "cause"));
     frame->gap.detail = as_string_or(key(map, "detail"), NULL);
     frame->gap.offset = as_u64_or(key(map, "offset"), 0);
+    bool counts_calls = strcmp(as_string_or(key(map, "unit"), ""), gap_unit_names[GAP_CALLS]) == 0;
+    frame->gap.unit = counts_calls ? GAP_CALLS : GAP_RECORDS;
     frame->gap.cause = GAP_CAUSE_COUNT;
     for (enum gap_cause cause = 0; cause < GAP_CAUSE_COUNT; cause++)
         if (strcmp(frame->gap.cause_name, gap_cause_names[cause]) == 0)
@@ -434,6 +436,8 @@ static void decode_end(struct field map, struct frame *frame)
     frame->end.delivered = as_u64_or(key(map, "delivered"), 0);
     frame->end.filtered = as_u64_or(key(map, "filtered"), 0);
     frame->end.lost = as_u64_or(key(map, "lost"), 0);
+    frame->end.lost_records = as_u64_or(key(map, "lost_records"), 0);
+    frame->end.lost_calls = as_u64_or(key(map, "lost_calls"), 0);
 }
 
 static const struct {

@@ -161,6 +161,7 @@ struct frame {
             const char *cause_name;
             const char *detail; /* What was wrong at `offset`, or NULL. */
             uint64_t offset;
+            enum gap_unit unit;
         } gap;
         uint64_t muted_time_ns;
         struct {
@@ -173,7 +174,7 @@ struct frame {
             uint64_t uptime_ms;
         } status;
         struct {
-            uint64_t delivered, filtered, lost;
+            uint64_t delivered, filtered, lost, lost_records, lost_calls;
         } end;
     };
 };

@@ -98,12 +98,13 @@ void frame_write_event_type(struct buffer *out, uint32_t proc, uint16_t type, co
 
 void frame_write_gap(struct buffer *out, uint32_t proc, const struct gap *gap)
 {
-    begin_about(out, "gap", (struct frame_origin){proc, gap->pid}, gap->detail ? 5 : 3);
+    begin_about(out, "gap", (struct frame_origin){proc, gap->pid}, gap->detail ? 6 : 4);
     pack_text(out, "tid");
     pack_optional(out, gap->tid != GAP_ANY_THREAD, gap->tid);
     pack_text(out, "lost");
     pack_optional(out, gap->lost != GAP_LOST_UNKNOWN, gap->lost);
     pack_key_text(out, "cause", gap_cause_names[gap->cause]);
+    pack_key_text(out, "unit", gap_unit_names[gap->unit]);
     if (gap->detail) {
         pack_key_number(out, "offset", gap->offset);
         pack_key_text(out, "detail", gap->detail);
@@ -156,11 +157,13 @@ void frame_write_status(struct buffer *out, uint32_t pid, uint64_t uptime_ms,
 
 void frame_write_end(struct buffer *out, const struct frame_counts *counts)
 {
-    begin(out, "end", counts ? 3 : 0);
+    begin(out, "end", counts ? 5 : 0);
     if (counts) {
         pack_key_number(out, "delivered", counts->delivered);
         pack_key_number(out, "filtered", counts->filtered);
         pack_key_number(out, "lost", counts->lost);
+        pack_key_number(out, "lost_records", counts->lost_records);
+        pack_key_number(out, "lost_calls", counts->lost_calls);
     }
 }
 

@@ -7,6 +7,9 @@
 #include "proto/base/buffer.h"
 #include "proto/trace/record.h"
 
+/* A frame takes no further row once it is this long. */
+enum { FRAME_FULL_BYTES = 96 << 10 };
+
 /* The process that a frame is about. */
 struct frame_origin {
     uint32_t proc;
@@ -30,7 +33,9 @@ struct frame_process {
 struct frame_counts {
     uint64_t delivered;
     uint64_t filtered;
-    uint64_t lost;
+    uint64_t lost; /* In the view's own unit, like the two above. */
+    uint64_t lost_records;
+    uint64_t lost_calls;
 };
 
 struct frame_snapshot {

@@ -27,3 +27,6 @@ const char *const gap_cause_names[GAP_CAUSE_COUNT] = {
     [GAP_LIMIT] = "limit",
     [GAP_DISCONNECTED] = "disconnected",
 };
+
+const char *const gap_unit_names[GAP_UNIT_COUNT] = {
+    [GAP_RECORDS] = "records", [GAP_CALLS] = "calls"};

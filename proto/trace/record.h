@@ -73,6 +73,9 @@ enum gap_cause {
     GAP_CAUSE_COUNT
 };
 
+/* What a gap counts. Only the daemon loses calls, in the views that pair records. */
+enum gap_unit { GAP_RECORDS, GAP_CALLS, GAP_UNIT_COUNT };
+
 #define GAP_LOST_UNKNOWN UINT64_MAX
 #define GAP_ANY_THREAD UINT32_MAX
 
@@ -83,6 +86,7 @@ struct gap {
     enum gap_cause cause;
     const char *detail; /* What was wrong at `offset` in the trace, or NULL. */
     uint64_t offset;
+    enum gap_unit unit;
 };
 
 enum trace_type { TRACE_BASIC, TRACE_FDR };
@@ -117,8 +121,15 @@ static inline bool record_is_event(const struct record *record)
     return record->kind >= RECORD_CUSTOM_EVENT;
 }
 
+/* A replayed trace may hold several processes, so a tid alone does not name a thread. */
+static inline uint64_t thread_key(uint32_t pid, uint32_t tid)
+{
+    return (uint64_t)pid << 32 | tid;
+}
+
 /* How each value is spelt in frames, JSON and filters. */
 extern const char *const record_kind_names[RECORD_KIND_COUNT];
 extern const char *const call_end_names[CALL_END_COUNT];
 extern const char *const event_encoding_names[ENCODING_COUNT];
 extern const char *const gap_cause_names[GAP_CAUSE_COUNT];
+extern const char *const gap_unit_names[GAP_UNIT_COUNT];

@@ -1,7 +1,7 @@
 # NAME.c becomes the target fuzz-NAME: a libFuzzer program where the build is instrumented for
 # that, and otherwise just compiled, so that it keeps up with the code that it calls.
 add_part(rig rig)
-target_link_libraries(part_rig PUBLIC part_engine)
+target_link_libraries(part_rig PUBLIC part_daemon_engine)
 # rig.c replaces these two.
 foreach(replaced sandbox_read file_set_settle)
   target_link_options(part_rig INTERFACE LINKER:--wrap=${replaced},--undefined=__wrap_${replaced})

@@ -1,7 +1,7 @@
 /* A configuration is taken whole, or refused at one of its lines with nothing changed. */
 #include "fuzz.h"
 
-#include "shell/config.h"
+#include "daemon/server/config.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {

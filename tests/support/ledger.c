@@ -117,7 +117,8 @@ static void gap_take(struct ledger *ledger, const msgpack_object *frame)
 static void end_take(struct ledger *ledger, const msgpack_object *frame)
 {
     ck_assert_uint_eq(frame_field(frame, "delivered")->via.u64, ledger->delivered);
-    ck_assert_uint_eq(frame_field(frame, "lost")->via.u64, ledger->lost);
+    uint64_t lost_records = frame_field(frame, "lost_records")->via.u64;
+    ck_assert_uint_eq(lost_records + frame_field(frame, "lost_calls")->via.u64, ledger->lost);
     ledger->filtered = frame_field(frame, "filtered")->via.u64;
     ledger->is_finished = true;
 }

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "engine/calls.h"
+#include "daemon/analysis/calls.h"
 #include "support/random.h"
 #include "support/test.h"
 
@@ -12,6 +12,7 @@ enum { FUNCTIONS = 27, SCRIPT_MAX = 40000 };
 struct rig {
     struct quota quota;
     struct call_tracker tracker;
+    struct timebase timebase;
     struct call_stack stack;
     bool selected[FUNCTIONS];
     struct record records[SCRIPT_MAX];
@@ -67,10 +68,11 @@ static struct rig *rig_new(bool infers_unwinding)
     ck_assert_ptr_nonnull(rig);
     memset(rig->selected + 1, true, FUNCTIONS - 1);
     rig->log = open_memstream(&rig->text, &rig->text_size);
+    rig->timebase = timebase_from_rate(NS_PER_SECOND);
     rig->tracker = (struct call_tracker){
         .quota = &rig->quota,
         .batch = malloc(sizeof(struct call_batch)),
-        .timebase = timebase_from_rate(NS_PER_SECOND),
+        .timebase = &rig->timebase,
         .selected = rig->selected,
         .generation = 1,
         .infers_unwinding = infers_unwinding,

@@ -1,7 +1,7 @@
 #include <grp.h>
 #include <string.h>
 
-#include "shell/config.h"
+#include "daemon/server/config.h"
 #include "support/random.h"
 #include "support/test.h"
 

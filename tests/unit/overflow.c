@@ -1,5 +1,5 @@
 /* How a full queue merges the gaps that it cannot send yet. */
-#include "engine/overflow.h"
+#include "daemon/publish/overflow.h"
 #include "proto/frames/frames.h"
 #include "support/test.h"
 

@@ -27,10 +27,11 @@ static void check_counts(struct rig_peer *subscriber, const struct frame *frame)
     } else if (frame->type == FRAME_RECORDS || frame->type == FRAME_CALLS) {
         subscriber->rows += frame->count;
     } else if (frame->type == FRAME_GAP && frame->gap.lost != GAP_LOST_UNKNOWN) {
-        subscriber->lost += frame->gap.lost;
+        subscriber->lost[frame->gap.unit] += frame->gap.lost;
     } else if (frame->type == FRAME_END && subscriber->counts_rows) {
         REQUIRE(frame->end.delivered == subscriber->rows);
-        REQUIRE(frame->end.lost == subscriber->lost);
+        REQUIRE(frame->end.lost_records == subscriber->lost[GAP_RECORDS]);
+        REQUIRE(frame->end.lost_calls == subscriber->lost[GAP_CALLS]);
         subscriber->accounted = frame->end.delivered + frame->end.filtered + frame->end.lost;
     }
 }

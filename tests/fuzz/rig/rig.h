@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "engine/engine.h"
+#include "daemon/engine/engine.h"
 #include "proto/frames/frame_reader.h"
 
 enum { RIG_PEERS = 16, RIG_JOBS = 64, RIG_PROCESSES = 256 };
@@ -19,7 +19,7 @@ struct rig_peer {
     struct frame_reader *reader;
     uint8_t process_states[RIG_PROCESSES];
     bool is_streaming, has_ended, counts_rows;
-    uint64_t rows, lost;
+    uint64_t rows, lost[GAP_UNIT_COUNT];
     uint64_t accounted; /* After `end`: delivered, filtered and lost together. */
 };
 

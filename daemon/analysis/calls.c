@@ -1,0 +1,404 @@
+#include "daemon/analysis/calls.h"
+
+#include <endian.h>
+
+_Static_assert(RECORD_TAIL_EXIT - RECORD_EXIT == CALL_TAIL_CALL - CALL_RETURN && CALL_RETURN == 0,
+               "the fast path takes a call's end from the kind of its exit");
+
+/* A batch while it is being built: the tops of its arrays. */
+struct progress {
+    struct open_call *top;
+    struct call *next_call;
+    uint32_t frame_count;
+    uint64_t now_ticks;
+};
+
+static struct progress progress_load(struct call_batch *batch, const struct call_stack *stack)
+{
+    batch->pid = stack->pid;
+    batch->tid = stack->tid;
+    batch->cpu = stack->cpu;
+    batch->frames[0] = (struct call_frame){0};
+    batch->open[0] = (struct open_call){0};
+    for (uint32_t i = 0; i < stack->depth; i++) {
+        batch->frames[i + 1] = stack->calls[i].frame;
+        batch->frames[i + 1].parent = i;
+        batch->open[i + 1] = stack->calls[i].open;
+        batch->open[i + 1].frame = i + 1;
+    }
+    for (size_t i = 0; i < stack->event_count; i++)
+        batch->events[i] = stack->events[i];
+    batch->event_count = stack->event_count;
+    batch->events_forgotten = stack->events_logged - stack->event_count;
+    return (struct progress){&batch->open[stack->depth], batch->calls, stack->depth + 1,
+                             stack->now_ticks};
+}
+
+/* What all frames have in common until the next event. */
+static struct call_frame frame_blank(const struct call_tracker *tracker)
+{
+    return (struct call_frame){
+        .events_before = tracker->batch->events_forgotten + tracker->batch->event_count,
+        .generation = tracker->generation,
+        .first_event = (uint16_t)tracker->batch->event_count,
+    };
+}
+
+static inline void call_open(struct progress *progress, struct call_batch *batch,
+                             const struct call_frame *blank, uint64_t tsc, uint32_t slot)
+{
+    struct call_frame *frame = &batch->frames[progress->frame_count];
+    frame->start_tsc = tsc;
+    frame->slot = slot;
+    frame->parent = progress->top->frame;
+    memcpy(&frame->events_before, &blank->events_before,
+           offsetof(struct call_frame, arg0) - offsetof(struct call_frame, events_before));
+    *++progress->top = (struct open_call){progress->now_ticks, 0, slot, progress->frame_count++};
+}
+
+static inline void call_add(struct progress *progress, const struct open_call *open,
+                            uint64_t duration_ns, size_t event_count, enum call_end end)
+{
+    struct call *call = progress->next_call++;
+    call->duration_ns = duration_ns;
+    call->self_ns = duration_ns - open->callees_ns;
+    call->slot = open->slot;
+    call->frame = open->frame;
+    call->events_end = (uint16_t)event_count;
+    call->end = (uint8_t)end;
+}
+
+/* Rounding down keeps the callees' sum within their caller's duration. */
+static inline void call_close(struct progress *progress, const struct timebase *timebase,
+                              size_t event_count, enum call_end end)
+{
+    const struct open_call *open = progress->top--;
+    uint64_t duration_ns = timebase_span_ns(timebase, progress->now_ticks - open->start_ticks);
+    call_add(progress, open, duration_ns, event_count, end);
+    progress->top->callees_ns += duration_ns;
+}
+
+/* The kind, or a larger number if the record is marked as unwound: one load for both. */
+static inline unsigned shape_of(const struct record *record)
+{
+    _Static_assert(offsetof(struct record, unwound) == offsetof(struct record, kind) + 1,
+                   "the two are read together");
+    uint16_t shape;
+    memcpy(&shape, (const char *)record + offsetof(struct record, kind), sizeof shape);
+    return le16toh(shape);
+}
+
+/*
+ * The fast path: takes plain entries, and exits from the innermost call, up to the first record
+ * that is anything else. Returns how many it took.
+ */
+__attribute__((noinline)) static size_t plain_run_pair(const struct call_tracker *tracker,
+                                                       struct progress *state, uint64_t skew_ticks,
+                                                       const struct record *records,
+                                                       const uint32_t *slots, size_t count)
+{
+    struct progress progress = *state;
+    struct call_batch *batch = tracker->batch;
+    const struct timebase timebase = *tracker->timebase;
+    const struct call_frame blank = frame_blank(tracker);
+    const bool *selected = tracker->selected;
+
+    size_t i = 0;
+    for (; i < count; i++) {
+        const struct record *record = &records[i];
+        uint32_t slot = slots[i];
+        uint64_t now_ticks = record->tsc + skew_ticks;
+        if (now_ticks < progress.now_ticks)
+            break;
+        unsigned shape = shape_of(record);
+        if (shape == RECORD_ENTER && selected[slot]) {
+            progress.now_ticks = now_ticks;
+            call_open(&progress, batch, &blank, record->tsc, slot);
+        } else if (shape - RECORD_EXIT <= CALL_TAIL_CALL && slot == progress.top->slot) {
+            progress.now_ticks = now_ticks;
+            call_close(&progress, &timebase, blank.first_event, shape - RECORD_EXIT);
+        } else if (selected[slot] || slot == 0) {
+            break;
+        }
+    }
+    *state = progress;
+    return i;
+}
+
+/*
+ * Ends a call from under others, which live on: they belong to another coroutine. They get new
+ * frames while there is room, so that calls which have ended keep the stack that they had.
+ */
+static void call_close_beneath(const struct call_tracker *tracker, struct progress *progress,
+                               struct open_call *open, enum call_end end)
+{
+    struct call_batch *batch = tracker->batch;
+    uint64_t duration_ns =
+        timebase_span_ns(tracker->timebase, progress->now_ticks - open->start_ticks);
+    /* The rest reaches the caller when the calls above end. */
+    uint64_t own_ns = timebase_span_ns(tracker->timebase, open[1].start_ticks - open->start_ticks);
+    open->callees_ns += duration_ns - own_ns;
+    open[-1].callees_ns += own_ns;
+    call_add(progress, open, duration_ns, batch->event_count, end);
+
+    bool has_room =
+        progress->frame_count + (progress->top - open) + RECORD_BATCH_MAX <= CALL_FRAMES_MAX;
+    for (progress->top--; open <= progress->top; open++) {
+        *open = open[1];
+        if (has_room) {
+            batch->frames[progress->frame_count] = batch->frames[open->frame];
+            open->frame = progress->frame_count++;
+        }
+        batch->frames[open->frame].parent = open[-1].frame;
+    }
+}
+
+/* `previous_ticks` is when the thread was last seen before this exit. */
+static void exit_pair(const struct call_tracker *tracker, struct progress *progress,
+                      struct exit_match match, uint64_t previous_ticks)
+{
+    struct call_batch *batch = tracker->batch;
+    uint64_t now_ticks = progress->now_ticks;
+    progress->now_ticks = previous_ticks;
+    for (size_t i = 0; i < match.unwound_count; i++)
+        call_close(progress, tracker->timebase, batch->event_count, CALL_UNWOUND);
+    progress->now_ticks = now_ticks;
+
+    struct open_call *open = &batch->open[1 + match.depth];
+    if (open == progress->top)
+        call_close(progress, tracker->timebase, batch->event_count, match.end);
+    else
+        call_close_beneath(tracker, progress, open, match.end);
+}
+
+static void entry_pair(const struct call_tracker *tracker, struct progress *progress,
+                       const struct record_batch *records, const struct record *record,
+                       uint32_t slot)
+{
+    struct call_frame blank = frame_blank(tracker);
+    call_open(progress, tracker->batch, &blank, record->tsc, slot);
+    if (record->kind == RECORD_ENTER_ARG && records->extras[record->extra].size_bytes > 0) {
+        struct call_frame *frame = &tracker->batch->frames[progress->top->frame];
+        frame->has_arg0 = true;
+        frame->arg0 = *(const uint64_t *)records->extras[record->extra].data;
+    }
+}
+
+static void time_advance(struct call_stack *stack, struct progress *progress, uint64_t tsc)
+{
+    uint64_t now_ticks = tsc + stack->skew_ticks;
+    if (now_ticks < progress->now_ticks)
+        stack->skew_ticks += progress->now_ticks - now_ticks;
+    else
+        progress->now_ticks = now_ticks;
+}
+
+static struct progress records_pair(const struct call_tracker *tracker, struct call_stack *stack,
+                                    const struct record_batch *records, const uint32_t *slots)
+{
+    struct call_batch *batch = tracker->batch;
+    struct progress progress = progress_load(batch, stack);
+    stack->pairing.infers_unwinding = tracker->infers_unwinding;
+    pairing_count_records(&stack->pairing, records->count);
+
+    for (size_t i = 0;; i++) {
+        i += plain_run_pair(tracker, &progress, stack->skew_ticks, records->records + i, slots + i,
+                            records->count - i);
+        if (i == records->count)
+            return progress;
+
+        const struct record *record = &records->records[i];
+        if (record_is_event(record))
+            batch->events[batch->event_count++] =
+                (struct call_event){*record, records->extras[record->extra], NULL};
+        if (!tracker->selected[slots[i]])
+            continue;
+
+        uint64_t previous_ticks = progress.now_ticks;
+        time_advance(stack, &progress, record->tsc);
+        if (record->kind == RECORD_ENTER || record->kind == RECORD_ENTER_ARG) {
+            entry_pair(tracker, &progress, records, record, slots[i]);
+            continue;
+        }
+        struct open_ids open = {&batch->open[1].slot, sizeof *batch->open,
+                                (size_t)(progress.top - batch->open)};
+        struct exit_match match = pairing_match(&stack->pairing, open, slots[i],
+                                                pairing_call_end(record->kind, record->unwound));
+        if (match.found)
+            exit_pair(tracker, &progress, match, previous_ticks);
+    }
+}
+
+static void progress_deliver(const struct call_tracker *tracker, const struct progress *progress)
+{
+    struct call_batch *batch = tracker->batch;
+    batch->count = (size_t)(progress->next_call - batch->calls);
+    batch->frame_count = progress->frame_count;
+    if (batch->count > 0)
+        tracker->deliver(tracker->context, batch);
+}
+
+/* Returns how many of the outer calls there was no room for. */
+static size_t calls_save(const struct call_tracker *tracker, struct call_stack *stack,
+                         const struct progress *progress)
+{
+    size_t depth = (size_t)(progress->top - tracker->batch->open);
+    stack->depth = depth <= CALL_DEPTH_MAX ? depth : CALL_DEPTH_MAX / 2;
+    stack->calls = quota_grow(tracker->quota, stack->calls, &stack->call_capacity, stack->depth,
+                              sizeof *stack->calls);
+    const struct open_call *outermost = progress->top + 1 - stack->depth;
+    for (size_t i = 0; i < stack->depth; i++)
+        stack->calls[i] =
+            (struct saved_call){outermost[i], tracker->batch->frames[outermost[i].frame]};
+    return depth - stack->depth;
+}
+
+/* Marks the events that an open call keeps, newest first. Returns how many there are. */
+static size_t events_choose(const struct call_stack *stack, const struct call_batch *batch,
+                            bool *kept)
+{
+    size_t count = 0;
+    size_t bytes = 0;
+    size_t depth = stack->depth;
+    for (size_t i = batch->event_count; i-- > 0;) {
+        while (depth > 0 && stack->calls[depth - 1].frame.first_event > i)
+            depth--;
+        size_t size_bytes = batch->events[i].payload.size_bytes;
+        kept[i] = depth > 0 && i - stack->calls[depth - 1].frame.first_event < CALL_EVENTS_MAX &&
+                  count < THREAD_EVENTS_MAX && bytes + size_bytes <= THREAD_EVENTS_MAX_BYTES;
+        count += kept[i];
+        bytes += kept[i] ? size_bytes : 0;
+    }
+    return count;
+}
+
+static void events_save(struct call_stack *stack, const struct call_batch *batch,
+                        struct quota *quota)
+{
+    bool kept[THREAD_EVENTS_MAX + RECORD_BATCH_MAX];
+    size_t count = batch->event_count;
+    stack->events = quota_grow(quota, stack->events, &stack->event_capacity,
+                               events_choose(stack, batch, kept), sizeof *stack->events);
+    stack->events_logged = batch->events_forgotten + count;
+    stack->event_count = 0;
+
+    size_t depth = 0;
+    for (size_t i = 0; i <= count; i++) {
+        for (; depth < stack->depth && stack->calls[depth].frame.first_event == i; depth++)
+            stack->calls[depth].frame.first_event = (uint16_t)stack->event_count;
+        if (i == count)
+            break;
+        struct call_event event = batch->events[i];
+        if (!kept[i]) {
+            if (event.owned)
+                quota_free(quota, event.owned);
+            continue;
+        }
+        if (!event.owned) {
+            event.owned = quota_copy(quota, event.payload.data, event.payload.size_bytes);
+            event.payload.data = event.owned;
+        }
+        stack->events[stack->event_count++] = event;
+    }
+}
+
+/* Rounds up, so that a caller still lasts as long as its callees. */
+static uint64_t ticks_convert(uint64_t ticks, const struct timebase *from,
+                              const struct timebase *to)
+{
+    uint64_t ns = timebase_span_ns(from, ticks);
+    uint64_t rate = to->ticks_per_second ? to->ticks_per_second : NS_PER_SECOND;
+    uint64_t converted = (uint64_t)((__uint128_t)ns * rate / NS_PER_SECOND);
+    return converted + (timebase_span_ns(to, converted) < ns);
+}
+
+/*
+ * If the clock's rate has changed since the thread's last batch, moves the starts of its open
+ * calls so that the time before the change counts as it did. `next_tsc` is its next record's.
+ */
+static void rate_follow(struct call_stack *stack, const struct timebase *timebase,
+                        uint64_t next_tsc)
+{
+    if (stack->ticks_per_second == timebase->ticks_per_second)
+        return;
+    struct timebase before = timebase_from_rate(stack->ticks_per_second);
+    stack->ticks_per_second = timebase->ticks_per_second;
+
+    uint64_t change_ticks =
+        (timebase->tsc < next_tsc ? timebase->tsc : next_tsc) + stack->skew_ticks;
+    if (change_ticks > stack->now_ticks)
+        stack->now_ticks = change_ticks;
+    uint64_t old_ticks = stack->now_ticks;
+    uint64_t new_ticks = old_ticks;
+    for (size_t i = stack->depth; i-- > 0;) {
+        struct saved_call *call = &stack->calls[i];
+        new_ticks -= ticks_convert(old_ticks - call->open.start_ticks, &before, timebase);
+        old_ticks = call->open.start_ticks;
+        call->open.start_ticks = new_ticks;
+        uint64_t start_tsc = call->frame.start_tsc + (new_ticks - old_ticks);
+        call->frame.start_tsc = (int64_t)start_tsc < 0 ? 0 : start_tsc;
+    }
+}
+
+size_t call_tracker_feed(const struct call_tracker *tracker, struct call_stack *stack,
+                         const struct record_batch *records, const uint32_t *slots)
+{
+    stack->cpu = records->cpu;
+    rate_follow(stack, tracker->timebase, records->records[0].tsc);
+    struct progress progress = records_pair(tracker, stack, records, slots);
+    progress_deliver(tracker, &progress);
+
+    stack->now_ticks = progress.now_ticks;
+    size_t forgotten = calls_save(tracker, stack, &progress);
+    events_save(stack, tracker->batch, tracker->quota);
+    return forgotten;
+}
+
+void call_tracker_end_all(const struct call_tracker *tracker, struct call_stack *stack,
+                          enum call_end end, uint64_t tsc)
+{
+    rate_follow(stack, tracker->timebase, tsc);
+    struct progress progress = progress_load(tracker->batch, stack);
+    uint64_t end_ticks = tsc + stack->skew_ticks;
+    if (end_ticks > progress.now_ticks)
+        progress.now_ticks = end_ticks;
+    while (progress.top != tracker->batch->open)
+        call_close(&progress, tracker->timebase, stack->event_count, end);
+    progress_deliver(tracker, &progress);
+    stack->depth = 0;
+}
+
+void call_tracker_prune(const struct call_tracker *tracker, struct call_stack *stack)
+{
+    size_t depth = 0;
+    for (size_t i = 0; i < stack->depth; i++) {
+        if (tracker->selected[stack->calls[i].open.slot])
+            stack->calls[depth++] = stack->calls[i];
+        else if (depth > 0)
+            stack->calls[depth - 1].open.callees_ns += stack->calls[i].open.callees_ns;
+    }
+    stack->depth = depth;
+}
+
+void call_stack_release(struct call_stack *stack, struct quota *quota)
+{
+    for (size_t i = 0; i < stack->event_count; i++)
+        quota_free(quota, stack->events[i].owned);
+    quota_free(quota, stack->events);
+    quota_free(quota, stack->calls);
+}
+
+uint64_t call_batch_event_bytes(const struct call_batch *batch)
+{
+    uint64_t bytes_before[THREAD_EVENTS_MAX + RECORD_BATCH_MAX + 1];
+    bytes_before[0] = 0;
+    for (size_t i = 0; i < batch->event_count; i++)
+        bytes_before[i + 1] = bytes_before[i] + batch->events[i].payload.size_bytes;
+
+    uint64_t bytes = 0;
+    for (const struct call *call = batch->calls; call < batch->calls + batch->count; call++) {
+        size_t first = batch->frames[call->frame].first_event;
+        bytes += bytes_before[first + call_event_count(batch, call)] - bytes_before[first];
+    }
+    return bytes;
+}

@@ -1,0 +1,133 @@
+/*
+ * Makes calls of one thread's records, by the rule in proto/trace/pairing.h.
+ *
+ * A batch of records becomes a batch of calls. While it is worked on, frames are only added and
+ * each names its parent, so every call that ended still has its stack and its events, at no cost
+ * for those who do not look. What is still open afterwards goes back into the thread's call_stack.
+ */
+#pragma once
+
+#include "daemon/base/quota.h"
+#include "proto/trace/pairing.h"
+
+enum {
+    /* A call keeps its first events, those of its callees included. */
+    CALL_EVENTS_MAX = 256,
+    /* All the open calls of a thread keep this much. The oldest events go first. */
+    THREAD_EVENTS_MAX = 4096,
+    THREAD_EVENTS_MAX_BYTES = 4 << 20,
+
+    CALL_FRAMES_MAX = 1 + CALL_DEPTH_MAX + RECORD_BATCH_MAX,
+};
+
+/* How a call began. Frame 0 is no call: it is the parent of the outermost ones. */
+struct call_frame {
+    uint64_t start_tsc;
+    uint32_t slot;
+    uint32_t parent;
+    uint64_t events_before; /* How many the thread had logged. */
+    uint32_t generation;
+    uint16_t first_event;
+    bool has_arg0;
+    uint64_t arg0;
+};
+
+struct open_call {
+    uint64_t start_ticks; /* On a clock of the thread's own, which never steps back. */
+    uint64_t callees_ns;
+    uint32_t slot;
+    uint32_t frame;
+};
+
+struct call_event {
+    struct record record;
+    struct record_extra payload;
+    void *owned; /* The payload's copy, once the event has outlived its batch. */
+};
+
+struct call {
+    uint64_t duration_ns;
+    uint64_t self_ns;
+    uint32_t slot;
+    uint32_t frame;
+    uint16_t events_end;
+    uint8_t end; /* enum call_end */
+};
+
+/* Calls of one thread, in the order in which they ended. A parent comes before its children. */
+struct call_batch {
+    uint32_t pid;
+    uint32_t tid;
+    uint32_t cpu;
+    size_t count;
+    size_t frame_count;
+    size_t event_count;
+    uint64_t events_forgotten; /* The thread's earlier events that `events` no longer has. */
+    struct call calls[CALL_FRAMES_MAX];
+    struct call_frame frames[CALL_FRAMES_MAX];
+    struct call_event events[THREAD_EVENTS_MAX + RECORD_BATCH_MAX];
+    struct open_call open[CALL_FRAMES_MAX]; /* The tracker's own: the stack, from frame 0 up. */
+};
+
+struct saved_call {
+    struct open_call open;
+    struct call_frame frame;
+};
+
+/* What one thread has open. Zero it, and set `pid` and `tid`. */
+struct call_stack {
+    uint32_t pid;
+    uint32_t tid;
+    uint32_t cpu;
+    uint64_t now_ticks;
+    uint64_t skew_ticks;       /* How far its TSC has stepped back in all. */
+    uint64_t ticks_per_second; /* The rate by which the starts of its open calls are counted. */
+    struct pairing pairing;
+    uint64_t events_logged;
+    struct saved_call *calls;
+    size_t depth;
+    size_t call_capacity;
+    struct call_event *events;
+    size_t event_count;
+    size_t event_capacity;
+};
+
+struct call_tracker {
+    struct quota *quota;
+    struct call_batch *batch;        /* Where batches are built. It holds nothing between calls. */
+    const struct timebase *timebase; /* The process's, which may change between batches. */
+    const bool *selected;            /* By slot: whether the function's records count. */
+    uint32_t generation;             /* New frames carry it. Above 0. */
+    bool infers_unwinding;           /* See pairing.h. */
+    void (*deliver)(void *context, const struct call_batch *batch);
+    void *context;
+};
+
+/* `slots` has the slot of each record. Returns how many open calls were forgotten for depth. */
+size_t call_tracker_feed(const struct call_tracker *tracker, struct call_stack *stack,
+                         const struct record_batch *records, const uint32_t *slots);
+
+/* Ends every open call, at `tsc` or at the thread's last record if that is later. */
+void call_tracker_end_all(const struct call_tracker *tracker, struct call_stack *stack,
+                          enum call_end end, uint64_t tsc);
+
+/* Forgets the open calls of functions that are no longer selected. */
+void call_tracker_prune(const struct call_tracker *tracker, struct call_stack *stack);
+
+void call_stack_release(struct call_stack *stack, struct quota *quota);
+
+/* The payloads of each call's events, added up over the calls. */
+uint64_t call_batch_event_bytes(const struct call_batch *batch);
+
+/* How many of a call's events were kept, from its frame's `first_event` on. */
+static inline size_t call_event_count(const struct call_batch *batch, const struct call *call)
+{
+    size_t count = (size_t)call->events_end - batch->frames[call->frame].first_event;
+    return count < CALL_EVENTS_MAX ? count : CALL_EVENTS_MAX;
+}
+
+/* How many events were logged during a call, kept or not. */
+static inline uint64_t call_events_logged(const struct call_batch *batch, const struct call *call)
+{
+    return batch->events_forgotten + call->events_end - batch->frames[call->frame].events_before;
+}

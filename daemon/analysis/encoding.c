@@ -1,0 +1,89 @@
+#include "daemon/analysis/encoding.h"
+
+#include "proto/filter/payload.h"
+#include "proto/frames/rows.h"
+
+/* A guess, which saves growing the buffer step by step. */
+enum { FRAME_HEAD_BYTES = 128, CALL_ROW_BYTES = 48 };
+
+static void frame_reserve(struct buffer *out, size_t row_count, size_t row_bytes)
+{
+    size_t bytes = row_count * row_bytes;
+    buffer_reserve(out, FRAME_HEAD_BYTES + (bytes < FRAME_FULL_BYTES ? bytes : FRAME_FULL_BYTES));
+}
+
+static void record_write(const struct row_context *context, const struct record *record,
+                         const struct record_extra *extra, struct buffer *out)
+{
+    const struct event_type *type = catalog_event_type(context->catalog, record);
+    struct buffer *value = &context->workspace->decoded_payload;
+    buffer_clear(value);
+    bool decoded = type && payload_decode(type->encoding, extra->data, extra->size_bytes, value);
+    row_write_record(out, record, extra, decoded && !value->failed ? value : NULL);
+}
+
+size_t encode_records(const struct row_context *context, const struct record_batch *batch,
+                      struct picks picks, struct buffer *out)
+{
+    frame_reserve(out, picks.count, ROW_RECORD_BYTES);
+    struct frame_origin origin = {context->catalog->origin.proc, batch->pid};
+    struct open_frame frame = frame_begin_records(out, origin, batch->tid, batch->cpu);
+    bool are_adjacent = (size_t)(picks.indices[picks.count - 1] - picks.indices[0]) < picks.count;
+    size_t done = 0;
+    while (done < picks.count && out->size < FRAME_FULL_BYTES) {
+        const struct record *record = &batch->records[picks.indices[done]];
+        if (row_is_plain(record)) {
+            done += row_write_plain_records(out, record, are_adjacent ? picks.count - done : 1);
+            continue;
+        }
+        bool has_extra = record->kind >= RECORD_ENTER_ARG;
+        record_write(context, record, has_extra ? &batch->extras[record->extra] : NULL, out);
+        done++;
+    }
+    frame.row_count = (uint32_t)done;
+    frame_end(out, &frame);
+    return done;
+}
+
+static void call_write(const struct row_context *context, const struct call_batch *batch,
+                       const struct call *call, struct buffer *out)
+{
+    const struct function *functions = context->catalog->functions.slots;
+    const struct call_frame *frame = &batch->frames[call->frame];
+
+    uint32_t stack[CALL_FRAMES_MAX];
+    size_t outermost = CALL_FRAMES_MAX;
+    for (const struct call_frame *caller = &batch->frames[frame->parent];
+         row_context_sees(context, caller); caller = &batch->frames[caller->parent])
+        stack[--outermost] = functions[caller->slot].id;
+
+    struct row_call row = {
+        .func_id = functions[call->slot].id,
+        .start_ns = timebase_time_ns(&context->catalog->timebase, frame->start_tsc),
+        .duration_ns = call->duration_ns,
+        .self_ns = call->self_ns,
+        .end = call->end,
+        .cpu = batch->cpu,
+        .arg0 = frame->has_arg0 ? &frame->arg0 : NULL,
+        .stack = stack + outermost,
+        .depth = CALL_FRAMES_MAX - outermost,
+        .event_count = call_event_count(batch, call),
+    };
+    row_begin_call(out, &row);
+    const struct call_event *events = &batch->events[frame->first_event];
+    for (size_t i = 0; i < row.event_count; i++)
+        record_write(context, &events[i].record, &events[i].payload, out);
+    row_end_call(out, call_events_logged(batch, call) - row.event_count);
+}
+
+size_t encode_calls(const struct row_context *context, const struct call_batch *batch,
+                    struct picks picks, struct buffer *out)
+{
+    frame_reserve(out, picks.count, CALL_ROW_BYTES);
+    struct frame_origin origin = {context->catalog->origin.proc, batch->pid};
+    struct open_frame frame = frame_begin_calls(out, origin, batch->tid);
+    for (; frame.row_count < picks.count && out->size < FRAME_FULL_BYTES; frame.row_count++)
+        call_write(context, batch, &batch->calls[picks.indices[frame.row_count]], out);
+    frame_end(out, &frame);
+    return frame.row_count;
+}

@@ -1,0 +1,13 @@
+/* Turns records and calls into the frames that subscribers get. Each function appends to `out`. */
+#pragma once
+
+#include "daemon/analysis/workspace.h"
+
+/*
+ * Both write one frame, from the first of `picks` on, and return how many rows it has: all of
+ * them, unless the frame became full. Events are decoded as the process has described them.
+ */
+size_t encode_records(const struct row_context *context, const struct record_batch *batch,
+                      struct picks picks, struct buffer *out);
+size_t encode_calls(const struct row_context *context, const struct call_batch *batch,
+                    struct picks picks, struct buffer *out);

@@ -1,0 +1,120 @@
+#include "daemon/analysis/functions.h"
+
+#include <stdio.h>
+
+enum { LOW_ID_END = 1 << 20 };
+
+static const struct symbol *symbol_find(const struct symbols *symbols, uint32_t id)
+{
+    uint32_t index = function_index(id);
+    return index < symbols->count && symbols->functions[index].name ? &symbols->functions[index]
+                                                                    : NULL;
+}
+
+static const char *misfit_of(const struct symbol *symbol, enum record_kind kind)
+{
+    if (!symbol)
+        return "is not in the map";
+    if (kind == RECORD_ENTER_ARG && !symbol->logs_argument)
+        return "logs an argument, but not according to the map";
+    return symbol->has_calls ? NULL : "is called, but has only event sleds in the map";
+}
+
+static uint32_t slot_add(struct functions *functions, const struct record *record)
+{
+    functions->slots = quota_grow(functions->quota, functions->slots, &functions->slot_capacity,
+                                  functions->slot_count + 1, sizeof *functions->slots);
+    struct function *function = &functions->slots[functions->slot_count];
+    function->id = record->id;
+    snprintf(function->stand_in, sizeof function->stand_in, "#%u", record->id);
+
+    unsigned object = function_object(record->id);
+    if (object < FDR_OBJECTS_MAX && functions->objects[object]) {
+        function->symbol = symbol_find(functions->objects[object], record->id);
+        if (!functions->misfit) {
+            functions->misfit = misfit_of(function->symbol, record->kind);
+            functions->misfit_id = record->id;
+        }
+    }
+    return (uint32_t)functions->slot_count++;
+}
+
+void functions_init(struct functions *functions, struct quota *quota)
+{
+    *functions = (struct functions){.quota = quota};
+    slot_add(functions, &(struct record){0});
+}
+
+void functions_release(struct functions *functions)
+{
+    for (unsigned object = 0; object < FDR_OBJECTS_MAX; object++)
+        if (functions->objects[object])
+            symbols_release(functions->objects[object]);
+    quota_free(functions->quota, functions->slots);
+    quota_free(functions->quota, functions->slot_of_low_id);
+    quota_map_release(functions->quota, &functions->slot_of_high_id);
+}
+
+static uint32_t *slot_place(struct functions *functions, uint32_t id)
+{
+    if (id < LOW_ID_END) {
+        functions->slot_of_low_id =
+            quota_grow(functions->quota, functions->slot_of_low_id, &functions->low_id_capacity,
+                       (size_t)id + 1, sizeof(uint32_t));
+        return &functions->slot_of_low_id[id];
+    }
+    uint32_t *place = id_map_get(&functions->slot_of_high_id, id);
+    if (!place) {
+        place = quota_alloc(functions->quota, sizeof *place);
+        quota_map_put(functions->quota, &functions->slot_of_high_id, id, place);
+    }
+    return place;
+}
+
+static uint32_t slot_find_slowly(struct functions *functions, const struct record *record)
+{
+    if (record_is_event(record))
+        return 0;
+    uint32_t *place = slot_place(functions, record->id);
+    if (*place == 0)
+        *place = slot_add(functions, record);
+    return *place;
+}
+
+/* Returns how many of the records, from the first on, are of functions that have a slot here. */
+static size_t known_slots_assign(const uint32_t *slot_of_id, size_t id_count,
+                                 const struct record *records, uint32_t *slots, size_t count)
+{
+    size_t i = 0;
+#pragma GCC unroll 4
+    for (; i < count; i++) {
+        uint32_t id = records[i].id;
+        if (__builtin_expect(id >= id_count || record_is_event(&records[i]) || slot_of_id[id] == 0,
+                             0))
+            break;
+        slots[i] = slot_of_id[id];
+    }
+    return i;
+}
+
+struct slotted_batch functions_assign_slots(struct functions *functions,
+                                            const struct record_batch *batch, uint32_t *slots)
+{
+    size_t event_count = 0;
+    for (size_t i = 0;; i++) {
+        i += known_slots_assign(functions->slot_of_low_id, functions->low_id_capacity,
+                                batch->records + i, slots + i, batch->count - i);
+        if (i == batch->count)
+            return (struct slotted_batch){batch, slots, event_count};
+        slots[i] = slot_find_slowly(functions, &batch->records[i]);
+        event_count += slots[i] == 0;
+    }
+}
+
+uint32_t functions_count(const struct functions *functions)
+{
+    uint32_t count = 0;
+    for (unsigned object = 0; object < FDR_OBJECTS_MAX; object++)
+        count += functions->objects[object] ? functions->objects[object]->count : 0;
+    return count;
+}

@@ -1,0 +1,47 @@
+/*
+ * Room for the work on one batch, which is too large for the stack. It belongs to the thread that
+ * does the work, and nothing in it outlasts a batch.
+ */
+#pragma once
+
+#include "daemon/analysis/calls.h"
+#include "daemon/analysis/catalog.h"
+#include "daemon/analysis/row_groups.h"
+#include "proto/filter/filter.h"
+#include "proto/trace/expander.h"
+
+/* What a filter can ask about a frame and its callers. */
+struct stack_summary {
+    uint64_t name_bits;
+    uint32_t depth;
+};
+
+struct workspace {
+    struct batch_space *records;
+    uint32_t slots[RECORD_BATCH_MAX];
+    struct call_batch calls;
+
+    struct row_groups record_groups;
+    struct row_groups call_groups;
+    struct pick_space picks;
+    struct stack_summary stack_summaries[CALL_FRAMES_MAX];
+    struct filter_event events[CALL_EVENTS_MAX];
+    struct buffer decoded_payload;
+};
+
+struct workspace *workspace_new(void);
+void workspace_free(struct workspace *workspace);
+
+/* What it takes to read the rows of one process's batches on behalf of one observer. */
+struct row_context {
+    const struct catalog *catalog;
+    struct workspace *workspace;
+    /* Frames of an earlier generation were open before the observer came, and are not its own. */
+    uint32_t generation;
+};
+
+static inline bool row_context_sees(const struct row_context *context,
+                                    const struct call_frame *frame)
+{
+    return frame->generation >= context->generation;
+}

@@ -1,0 +1,18 @@
+#include "daemon/base/daemon_state.h"
+
+void daemon_state_init(struct daemon_state *daemon, const struct engine_host *host,
+                       const struct limits *limits)
+{
+    *daemon = (struct daemon_state){.host = *host, .limits = *limits};
+    daemon->started_ms = daemon_now_ms(daemon);
+    for (unsigned role = 0; role < PEER_ROLE_COUNT; role++) {
+        list_init(&daemon->peers[role]);
+        list_init(&daemon->pending_peers[role]);
+    }
+    list_init(&daemon->changed_peers);
+}
+
+void daemon_state_release(struct daemon_state *daemon)
+{
+    id_map_release(&daemon->users, NULL);
+}

@@ -1,0 +1,197 @@
+#include "daemon/ingest/messages.h"
+
+#include "daemon/ingest/patching.h"
+#include "daemon/ingest/replay.h"
+#include "daemon/symbols/descriptor.h"
+#include "proto/base/utf8.h"
+
+/* The descriptors of one message. Those that it leaves are closed. */
+struct passed {
+    int fds[INGEST_DESCRIPTORS_MAX];
+    size_t count;
+};
+
+static void hello_take(struct producer *producer)
+{
+    const struct ingest_hello *hello = &producer->parser.body.hello;
+    struct process *process = &producer->process;
+    if (producer->greeted) {
+        producer_fail(producer, "HELLO came twice");
+    } else if (hello->version != INGEST_VERSION) {
+        producer_fail(producer, "the producer speaks protocol version %u, but the daemon %d",
+                      hello->version, INGEST_VERSION);
+    } else if (hello->source > INGEST_REPLAY) {
+        producer_fail(producer, "HELLO names the unknown source %u", hello->source);
+    } else {
+        producer->greeted = true;
+        utf8_copy(process->catalog.name, sizeof process->catalog.name, producer->parser.rest.bytes,
+                  producer->parser.rest.size);
+        if (hello->source == INGEST_REPLAY)
+            replay_begin(producer);
+        else
+            process->clock = &process->registry->clocks[hello->source];
+    }
+}
+
+static void ready_take(struct producer *producer)
+{
+    if (producer->ready)
+        producer->owed_patch = true;
+    else
+        producer->undecided = !producer->reader;
+    producer->ready = true;
+    peer_mark_pending(&producer->peer);
+}
+
+static void event_type_take(struct producer *producer)
+{
+    const struct ingest_parser *parser = &producer->parser;
+    uint16_t encoding = parser->body.event_type.encoding;
+    /* An encoding of a later release still gives the payload whole. */
+    process_describe_event(&producer->process, parser->body.event_type.type,
+                           encoding < ENCODING_COUNT ? encoding : ENCODING_BYTES,
+                           parser->rest.bytes, parser->rest.size);
+}
+
+static void usage_take(struct producer *producer)
+{
+    const struct ingest_usage *usage = &producer->parser.body.usage;
+    streams_note_dropped(&producer->streams, usage->dropped);
+    process_take_usage(&producer->process, usage);
+}
+
+/* These return NULL, or what is wrong with the message. */
+static const char *live_message_take(struct producer *producer, struct passed *passed)
+{
+    const struct ingest_parser *parser = &producer->parser;
+    struct streams *streams = &producer->streams;
+    switch (parser->header.type) {
+    case INGEST_RINGS:
+        return passed->count == 0 ? "it has no descriptor"
+                                  : streams_adopt_rings(streams, passed->fds[--passed->count]);
+    case INGEST_THREAD:
+        return streams_start(streams, &parser->body.thread);
+    case INGEST_THREAD_NAME:
+        return streams_name(streams, parser->body.slot.slot, parser->rest.bytes, parser->rest.size);
+    case INGEST_DATA: {
+        const char *fault = streams_begin_data(streams, &parser->body.data);
+        return fault || parser->trace_left_bytes > 0 ? fault : streams_end_data(streams);
+    }
+    case INGEST_THREAD_END:
+        return streams_end(streams, parser->body.slot.slot);
+    case INGEST_PATCHED:
+        patching_take_answer(&producer->process, &parser->body.patched, parser->rest.bytes,
+                             parser->rest.size);
+        return NULL;
+    case INGEST_USAGE:
+        usage_take(producer);
+        return NULL;
+    default:
+        return "only a replay may send it";
+    }
+}
+
+static const char *replay_message_take(struct producer *producer)
+{
+    const struct ingest_parser *parser = &producer->parser;
+    switch (parser->header.type) {
+    case INGEST_TRACE:
+        trace_reader_seek(producer->reader, parser->body.trace.offset);
+        return NULL;
+    case INGEST_THREAD_NAME:
+        process_name_thread(&producer->process, parser->body.slot.slot, parser->rest.bytes,
+                            parser->rest.size);
+        return NULL;
+    default:
+        return "only a live process may send it";
+    }
+}
+
+static const char *message_take(struct producer *producer, struct passed *passed)
+{
+    uint16_t type = producer->parser.header.type;
+    if (type != INGEST_HELLO && !producer->greeted)
+        return "it came before HELLO";
+    if ((type == INGEST_DATA || type == INGEST_TRACE) && !producer->ready)
+        return "it came before READY";
+
+    switch (type) {
+    case INGEST_HELLO:
+        hello_take(producer);
+        return NULL;
+    case INGEST_OBJECT: {
+        size_t count = passed->count;
+        passed->count = 0;
+        return objects_load(&producer->objects, producer->parser.body.object.object, passed->fds,
+                            count);
+    }
+    case INGEST_READY:
+        ready_take(producer);
+        return NULL;
+    case INGEST_EVENT_TYPE:
+        event_type_take(producer);
+        return NULL;
+    case INGEST_GOODBYE:
+        producer->said_goodbye = true;
+        peer_mark_pending(&producer->peer);
+        return NULL;
+    default:
+        if (!ingest_type_name(type))
+            return NULL;
+        return producer->reader ? replay_message_take(producer)
+                                : live_message_take(producer, passed);
+    }
+}
+
+static void fault_report(struct producer *producer, const char *fault)
+{
+    uint16_t type = producer->parser.header.type;
+    if (fault && ingest_type_name(type))
+        producer_fail(producer, "bad %s message: %s", ingest_type_name(type), fault);
+    else if (fault)
+        producer_fail(producer, "bad message of type %u: %s", type, fault);
+}
+
+/* Records, and what counts or ends them, are for observers: they wait for the announcement. */
+static bool must_wait(const struct producer *producer)
+{
+    uint16_t type = producer->parser.header.type;
+    bool is_trace = type == INGEST_DATA || type == INGEST_TRACE || type == INGEST_USAGE;
+    return is_trace && producer->ready &&
+           (objects_are_loading(&producer->objects) ||
+            (!producer->reader && !producer->process.announced));
+}
+
+bool messages_take(struct producer *producer)
+{
+    if (must_wait(producer))
+        return false;
+    struct passed passed = {.count = producer->parser.header.descriptors};
+    if (passed.count > producer->descriptor_count) {
+        fault_report(producer,
+                     "its descriptors did not arrive; the daemon may have run out of them");
+        return true;
+    }
+    producer->descriptor_count -= passed.count;
+    memcpy(passed.fds, producer->descriptors, passed.count * sizeof(int));
+    memmove(producer->descriptors, producer->descriptors + passed.count,
+            producer->descriptor_count * sizeof(int));
+
+    fault_report(producer, message_take(producer, &passed));
+    for (size_t i = 0; i < passed.count; i++)
+        descriptor_discard(passed.fds[i]);
+    return true;
+}
+
+void messages_take_piece(struct producer *producer)
+{
+    const struct ingest_parser *parser = &producer->parser;
+    if (producer->reader) {
+        replay_feed(producer, parser->rest.bytes, parser->rest.size);
+        return;
+    }
+    const char *fault = streams_feed(&producer->streams, parser->rest.bytes, parser->rest.size);
+    if (!fault && parser->trace_left_bytes == 0)
+        fault = streams_end_data(&producer->streams);
+    fault_report(producer, fault);
+}

@@ -1,0 +1,94 @@
+/*
+ * How the rest of the daemon hears of processes, which know nothing of subscribers.
+ *
+ * A *watcher* is told of each process that starts. It may then add an *observer* to the process,
+ * which is told all that happens there. While it is being told, an observer may not add or remove
+ * any observer, except that it removes itself in `ended`.
+ */
+#pragma once
+
+#include "daemon/analysis/function_set.h"
+#include "daemon/analysis/workspace.h"
+
+struct observer;
+struct process;
+struct watcher;
+
+/* What an observer wants traced. Observers of one process with equal terms share a selection. */
+struct trace_terms {
+    struct globs globs;
+    double budget_percent; /* 0 if there is no budget. */
+};
+
+static inline bool trace_terms_equal(const struct trace_terms *a, const struct trace_terms *b)
+{
+    return globs_equal(&a->globs, &b->globs) && a->budget_percent == b->budget_percent;
+}
+
+/* Functions that the budget has muted at one time. */
+struct muting {
+    struct list link;
+    uint64_t time_ns;
+    size_t count;
+    uint32_t ids[];
+};
+
+/* Counts of those who read an observer's output. */
+struct pace {
+    size_t keeping_up;
+    size_t behind;
+    size_t stalled;
+};
+
+/* All are required. */
+struct observer_events {
+    /* For every observer. The catalog has been changed before. */
+    void (*clock_changed)(struct observer *observer);
+    void (*event_described)(struct observer *observer, uint16_t type,
+                            const struct event_type *described);
+    void (*thread_named)(struct observer *observer, uint32_t tid, const char *name);
+    void (*warned)(struct observer *observer, const char *code, const char *message);
+    /* Each comes after the calls that were open there. The thread still has its name. */
+    void (*thread_ended)(struct observer *observer, uint32_t tid);
+    void (*ended)(struct observer *observer, const char *state);
+
+    /* Only for those that trace. A batch's records come before the calls that end in it. */
+    void (*records)(struct observer *observer, const struct slotted_batch *batch);
+    void (*calls)(struct observer *observer, const struct call_batch *batch);
+    void (*gap)(struct observer *observer, const struct gap *gap);
+    void (*muted)(struct observer *observer, const struct muting *muting);
+    /* Its globs took too much work, and its throttle says so. */
+    void (*refused)(struct observer *observer);
+    void (*count_pace)(const struct observer *observer, struct pace *pace);
+};
+
+/* Embed it, and set the first four fields. */
+struct observer {
+    const struct observer_events *events;
+    struct trace_terms *terms; /* NULL if it traces nothing. */
+    struct throttle *throttle; /* Pays for matching the globs. */
+    bool wants_calls;
+
+    struct selection *selection; /* NULL if it traces nothing. */
+    struct row_context context;
+    struct list process_link;
+    struct list selection_link;
+};
+
+/* How much of a process a watcher would trace. */
+enum interest { INTEREST_NONE, INTEREST_SOME_FUNCTIONS, INTEREST_ALL_FUNCTIONS };
+
+/* `started` is required. */
+struct watcher_events {
+    void (*started)(struct watcher *watcher, struct process *process);
+    /* A process that has started has loaded a library. */
+    void (*object_added)(struct watcher *watcher, struct process *process, unsigned object);
+    /* Asked of a process that waits to run, before its names are known. */
+    enum interest (*interest)(struct watcher *watcher, const struct process *process);
+};
+
+/* Embed it. */
+struct watcher {
+    const struct watcher_events *events;
+    struct list link;
+};

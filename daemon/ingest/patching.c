@@ -1,0 +1,144 @@
+#include "daemon/ingest/patching.h"
+
+#include <stdlib.h>
+
+#include "proto/base/utf8.h"
+#include "proto/ingest/ingest_parser.h"
+
+void patching_request(struct process *process, bool must_send)
+{
+    if (process->catalog.is_replay)
+        return;
+    process->patch.requested_serial = ++process->registry->serial;
+    process->patch.must_send |= must_send;
+    peer_mark_pending(process->peer);
+}
+
+void patching_release(struct process *process)
+{
+    buffer_release(&process->patch.ids);
+    quota_set(&process->quota, &process->patch.charged_bytes, 0);
+}
+
+static bool is_selected(const struct process *process, unsigned object, uint32_t index)
+{
+    LIST_FOR_EACH (selection, selection, &process->selections, link)
+        if (function_set_selects_symbol(&selection->set, object, index))
+            return true;
+    return false;
+}
+
+/* Event sleds can only be patched with their function, and events arrive whatever the set. */
+static void object_list(const struct process *process, unsigned object, struct buffer *ids)
+{
+    const struct symbols *symbols = process->catalog.functions.objects[object];
+    for (uint32_t index = 0; symbols && index < symbols->count; index++) {
+        uint32_t id = function_id(object, index);
+        if (symbols->functions[index].has_events || is_selected(process, object, index))
+            buffer_append(ids, &id, sizeof id);
+    }
+}
+
+static enum ingest_patch_mode union_list(const struct process *process, struct buffer *ids)
+{
+    if (list_is_empty(&process->selections))
+        return INGEST_PATCH_NOTHING;
+    LIST_FOR_EACH (selection, selection, &process->selections, link)
+        if (selection->set.selects_all_symbols)
+            return INGEST_PATCH_EVERYTHING;
+    for (unsigned object = 0; object < FDR_OBJECTS_MAX; object++)
+        object_list(process, object, ids);
+    memory_require(!ids->failed);
+    return INGEST_PATCH_LISTED;
+}
+
+static void patch_send(struct process *process, uint64_t serial)
+{
+    const struct daemon_state *daemon = process->peer->daemon;
+    struct patch_state *patch = &process->patch;
+    struct ingest_patch message = {
+        .serial = serial,
+        .mode = patch->mode,
+        .flags = daemon->limits.lossless ? INGEST_PATCH_WAIT : 0,
+    };
+    struct buffer out = {0};
+    ingest_write(&out, INGEST_PATCH, &message, sizeof message, patch->ids.data, patch->ids.size);
+    peer_queue_buffer(process->peer, &out);
+    patch->sent_serial = serial;
+    patch->sent_tick = daemon->ticks;
+}
+
+void patching_update(struct process *process)
+{
+    struct patch_state *patch = &process->patch;
+    if (patch->settled_serial == patch->requested_serial ||
+        patch->sent_serial > patch->settled_serial)
+        return;
+
+    struct buffer ids = {0};
+    enum ingest_patch_mode mode = union_list(process, &ids);
+    bool changed = mode != patch->mode || !buffer_equal(&ids, &patch->ids);
+    buffer_release(&patch->ids);
+    patch->ids = ids;
+    patch->mode = mode;
+    quota_set(&process->quota, &patch->charged_bytes, ids.capacity);
+
+    if (changed || patch->must_send)
+        patch_send(process, patch->requested_serial);
+    else
+        patch->settled_serial = patch->requested_serial;
+    patch->must_send = false;
+}
+
+bool patching_answer_early(struct process *process, bool urgent)
+{
+    enum interest most = INTEREST_NONE;
+    LIST_FOR_EACH (watcher, watcher, &process->registry->watchers, link) {
+        enum interest interest =
+            watcher->events->interest ? watcher->events->interest(watcher, process) : INTEREST_NONE;
+        most = interest > most ? interest : most;
+    }
+    if (most == INTEREST_SOME_FUNCTIONS && !urgent)
+        return false;
+
+    struct patch_state *patch = &process->patch;
+    patch->mode = most != INTEREST_NONE ? INGEST_PATCH_EVERYTHING : INGEST_PATCH_NOTHING;
+    patch_send(process, ++process->registry->serial);
+    patching_request(process, false);
+    return true;
+}
+
+void patching_take_answer(struct process *process, const struct ingest_patched *answer,
+                          const void *text, size_t text_size)
+{
+    struct patch_state *patch = &process->patch;
+    patch->patched_count = answer->functions;
+    /* One that answers what has not been written yet could have PATCH messages pile up. */
+    if (answer->serial == patch->sent_serial && answer->serial > patch->settled_serial &&
+        process->peer->outbox.count == 0)
+        patch->settled_serial = answer->serial;
+    if (answer->failed) {
+        char cause[MESSAGE_BYTES];
+        utf8_copy(cause, sizeof cause, text, text_size);
+        process_warn(process, "patch-failed", "%s: %s",
+                     answer->functions > 0 ? "its trace is incomplete" : "patching was refused",
+                     cause);
+    }
+    peer_mark_pending(process->peer);
+}
+
+static int id_compare(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left;
+    uint32_t b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
+}
+
+bool patching_covers(const struct patch_state *patch, uint32_t id)
+{
+    if (patch->patched_count == 0)
+        return false;
+    return patch->mode == INGEST_PATCH_EVERYTHING ||
+           (patch->ids.size > 0 &&
+            bsearch(&id, patch->ids.data, patch->ids.size / sizeof id, sizeof id, id_compare));
+}

@@ -1,0 +1,266 @@
+#include "daemon/ingest/process.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "daemon/ingest/patching.h"
+#include "proto/base/utf8.h"
+
+enum { WARNINGS_KEPT_BYTES = 8192 };
+
+void process_init(struct process *process, struct peer *peer, struct registry *registry)
+{
+    *process = (struct process){
+        .peer = peer,
+        .registry = registry,
+        .workspace = registry->workspace,
+        .quota.parent = &peer->user->quota,
+    };
+    list_init(&process->link);
+    list_init(&process->observers);
+    list_init(&process->selections);
+    catalog_init(&process->catalog, &process->quota,
+                 (struct frame_origin){registry_new_proc(registry), peer->identity.pid},
+                 peer->identity.uid);
+}
+
+void process_release(struct process *process)
+{
+    catalog_release(&process->catalog);
+    buffer_release(&process->warnings);
+    patching_release(process);
+}
+
+void process_add_observer(struct process *process, struct observer *observer)
+{
+    observer->context = (struct row_context){&process->catalog, process->workspace, 0};
+    list_init(&observer->process_link);
+    list_append(&process->observers, &observer->process_link);
+    if (!observer->terms)
+        return;
+    LIST_FOR_EACH (selection, selection, &process->selections, link) {
+        if (selection_fits(selection, observer->terms)) {
+            selection_join(selection, observer);
+            return;
+        }
+    }
+    struct selection *selection = selection_new(observer);
+    list_append(&process->selections, &selection->link);
+    patching_request(process, false);
+    selection->serial = process->announced ? process->patch.requested_serial : 0;
+}
+
+void process_remove_observer(struct process *process, struct observer *observer)
+{
+    list_remove(&observer->process_link);
+    if (observer->selection && selection_leave(observer))
+        patching_request(process, false);
+}
+
+static void clock_update(struct registry *registry, struct live_clock *clock)
+{
+    bool in_use = !list_is_empty(&registry->watchers) && !list_is_empty(&registry->processes);
+    if (!live_clock_update(clock, in_use))
+        return;
+    LIST_FOR_EACH (process, process, &registry->processes, link)
+        if (process->clock == clock)
+            process_set_timebase(process, &clock->timebase);
+}
+
+void processes_update_clocks(struct registry *registry)
+{
+    for (unsigned i = 0; i < INGEST_REPLAY; i++)
+        if (registry->clocks[i].calibrated)
+            clock_update(registry, &registry->clocks[i]);
+}
+
+void process_announce(struct process *process)
+{
+    struct registry *registry = process->registry;
+    if (process->clock) {
+        clock_update(registry, process->clock);
+        process->catalog.timebase = process->clock->timebase;
+    }
+    LIST_FOR_EACH (watcher, watcher, &registry->watchers, link)
+        watcher->events->started(watcher, process);
+    process->announced = true;
+    list_append(&registry->processes, &process->link);
+}
+
+void process_end(struct process *process, const char *state)
+{
+    uint64_t tsc = process->clock ? live_clock_ticks(process->clock) : process->last_tsc;
+    LIST_FOR_EACH (selection, selection, &process->selections, link)
+        thread_stacks_end_all(&selection->threads, tsc);
+    LIST_FOR_EACH (observer, observer, &process->observers, process_link)
+        observer->events->ended(observer, state);
+    list_remove(&process->link);
+    process->announced = false;
+}
+
+void process_add_object(struct process *process, unsigned object, const struct symbols *symbols)
+{
+    process->catalog.functions.objects[object] = symbols;
+    if (!process->announced)
+        return;
+    LIST_FOR_EACH (selection, selection, &process->selections, link)
+        selection_add_object(selection, object);
+    LIST_FOR_EACH (watcher, watcher, &process->registry->watchers, link)
+        if (watcher->events->object_added)
+            watcher->events->object_added(watcher, process, object);
+    patching_request(process, false);
+}
+
+void process_set_timebase(struct process *process, const struct timebase *timebase)
+{
+    if (timebase_equal(&process->catalog.timebase, timebase))
+        return;
+    process->catalog.timebase = *timebase;
+    LIST_FOR_EACH (observer, observer, &process->observers, process_link)
+        observer->events->clock_changed(observer);
+}
+
+void process_name_thread(struct process *process, uint32_t tid, const void *name, size_t size)
+{
+    const char *text = catalog_name_thread(&process->catalog, tid, name, size);
+    if (!text)
+        return;
+    LIST_FOR_EACH (observer, observer, &process->observers, process_link)
+        observer->events->thread_named(observer, tid, text);
+}
+
+void process_describe_event(struct process *process, uint16_t type, enum event_encoding encoding,
+                            const void *name, size_t size)
+{
+    const struct event_type *described =
+        catalog_describe_event(&process->catalog, type, encoding, name, size);
+    if (!described)
+        return;
+    LIST_FOR_EACH (observer, observer, &process->observers, process_link)
+        observer->events->event_described(observer, type, described);
+}
+
+void process_warn(struct process *process, const char *code, const char *format, ...)
+{
+    char message[2 * MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    char text[sizeof message];
+    utf8_copy(text, sizeof text, message, strlen(message));
+
+    struct buffer *kept = &process->warnings;
+    if (kept->size >= WARNINGS_KEPT_BYTES ||
+        (kept->size > 0 && memmem(kept->data, kept->size, text, strlen(text) + 1)))
+        return;
+    buffer_append(kept, code, strlen(code) + 1);
+    buffer_append(kept, text, strlen(text) + 1);
+    memory_require(!kept->failed);
+    LIST_FOR_EACH (observer, observer, &process->observers, process_link)
+        observer->events->warned(observer, code, text);
+}
+
+static void misfit_report(struct process *process)
+{
+    const struct functions *functions = &process->catalog.functions;
+    process->misfit_reported = true;
+    process_warn(process, "symbols",
+                 "the map does not fit the trace: function %u %s. Names may be those of another "
+                 "build; use the very binary that wrote the trace",
+                 functions->misfit_id, functions->misfit);
+}
+
+static bool is_patched_for(const struct process *process, const struct selection *selection)
+{
+    return process->patch.settled_serial >= selection->serial;
+}
+
+void process_take_records(struct process *process, const struct record_batch *batch)
+{
+    process->peer->counters[COUNTER_RECORDS] += batch->count;
+    if (batch->records[batch->count - 1].tsc > process->last_tsc)
+        process->last_tsc = batch->records[batch->count - 1].tsc;
+    if (list_is_empty(&process->selections))
+        return;
+
+    struct functions *functions = &process->catalog.functions;
+    struct slotted_batch slotted =
+        functions_assign_slots(functions, batch, process->workspace->slots);
+    if (functions->misfit && !process->misfit_reported)
+        misfit_report(process);
+    process->workspace->record_groups.is_built = false;
+    LIST_FOR_EACH (selection, selection, &process->selections, link)
+        if (is_patched_for(process, selection))
+            selection_take_records(selection, &slotted);
+}
+
+void process_take_usage(struct process *process, const struct ingest_usage *usage)
+{
+    uint64_t *counters = process->peer->counters;
+    struct usage used = {usage->cpu_ns, counters[COUNTER_RECORDS_LOST], usage->record_cost_ps};
+    uint64_t now_ns =
+        timebase_time_ns(&process->catalog.timebase, live_clock_ticks(process->clock));
+    size_t muted = 0;
+    LIST_FOR_EACH (selection, selection, &process->selections, link)
+        if (is_patched_for(process, selection))
+            muted += selection_review_budget(selection, &used, now_ns);
+    counters[COUNTER_FUNCTIONS_MUTED] += muted;
+    if (muted > 0)
+        patching_request(process, false);
+}
+
+void process_report_gap(struct process *process, const struct gap *gap)
+{
+    if (gap->lost != GAP_LOST_UNKNOWN)
+        process->peer->counters[COUNTER_RECORDS_LOST] += gap->lost;
+    LIST_FOR_EACH (selection, selection, &process->selections, link)
+        if (is_patched_for(process, selection))
+            selection_report_gap(selection, gap);
+}
+
+void process_take_gap(struct process *process, const struct gap *gap)
+{
+    process_forget_calls(process, gap->pid, gap->tid);
+    process_report_gap(process, gap);
+}
+
+void process_end_thread(struct process *process, uint32_t tid)
+{
+    LIST_FOR_EACH (selection, selection, &process->selections, link)
+        thread_stacks_end_thread(&selection->threads, process->catalog.origin.pid, tid);
+    LIST_FOR_EACH (observer, observer, &process->observers, process_link)
+        observer->events->thread_ended(observer, tid);
+    catalog_forget_thread(&process->catalog, tid);
+}
+
+void process_forget_calls(struct process *process, uint32_t pid, uint32_t tid)
+{
+    LIST_FOR_EACH (selection, selection, &process->selections, link)
+        thread_stacks_forget(&selection->threads, pid, tid);
+}
+
+/*
+ * A private daemon waits for its slowest reader. A shared one never holds a program up, but a
+ * replay has no pace of its own, so it takes that of the fastest reader that still reads.
+ */
+bool process_is_congested(const struct process *process)
+{
+    bool lossless = process->peer->daemon->limits.lossless;
+    if (!lossless && !process->catalog.is_replay)
+        return false;
+
+    struct pace pace = {0};
+    LIST_FOR_EACH (observer, observer, &process->observers, process_link)
+        if (observer->selection)
+            observer->events->count_pace(observer, &pace);
+    return lossless ? pace.behind + pace.stalled > 0 : pace.behind > 0 && pace.keeping_up == 0;
+}
+
+size_t process_memory_cap_bytes(const struct process *process)
+{
+    size_t tracing = 0;
+    LIST_FOR_EACH (observer, observer, &process->observers, process_link)
+        tracing += observer->selection != NULL;
+    return process->peer->daemon->limits.peer_memory_bytes * (tracing ? tracing : 1);
+}

@@ -1,0 +1,29 @@
+/* The processes of this host, those who watch for them, and what they all borrow. */
+#pragma once
+
+#include "daemon/base/live_clock.h"
+#include "daemon/ingest/observer.h"
+#include "proto/ingest/ingest.h"
+
+struct registry {
+    struct list processes; /* Those that have been announced, and have not ended. */
+    struct list watchers;
+    uint32_t last_proc;
+    /* Rises whenever someone needs to know that processes have caught up: see patching.h. */
+    uint64_t serial;
+
+    struct live_clock clocks[INGEST_REPLAY]; /* By enum ingest_source. */
+    struct symbols_cache *symbols_cache;
+    struct buffer debug_roots;   /* Terminated strings, end to end. */
+    struct workspace *workspace; /* Of the one thread that works on records. */
+};
+
+void registry_init(struct registry *registry);
+void registry_release(struct registry *registry);
+void registry_set_debug_roots(struct registry *registry, const char *const *roots, size_t count);
+
+/* A number that no process or snapshot has had. */
+static inline uint32_t registry_new_proc(struct registry *registry)
+{
+    return ++registry->last_proc;
+}

@@ -1,0 +1,71 @@
+#include "daemon/ingest/replay.h"
+
+static void announce(struct process *process, uint32_t pid)
+{
+    if (process->announced)
+        return;
+    process->catalog.origin.pid = pid;
+    process_announce(process);
+}
+
+static void on_header(void *context, const struct trace_header *header)
+{
+    struct process *process = context;
+    process->catalog.has_header = true;
+    process->catalog.header = *header;
+}
+
+static void on_clock(void *context, const struct timebase *timebase)
+{
+    process_set_timebase(context, timebase);
+}
+
+static void on_records(void *context, const struct record_batch *batch)
+{
+    announce(context, batch->pid);
+    process_take_records(context, batch);
+}
+
+static void on_gap(void *context, const struct gap *gap)
+{
+    announce(context, gap->pid);
+    process_take_gap(context, gap);
+}
+
+static void on_warning(void *context, const char *message)
+{
+    process_warn(context, "trace", "%s", message);
+}
+
+void replay_begin(struct producer *producer)
+{
+    struct trace_sink sink = {&producer->process, on_header, on_clock,
+                              on_records,         on_gap,    on_warning};
+    producer->process.catalog.origin.pid = 0;
+    producer->process.catalog.is_replay = true;
+    producer->reader = trace_reader_new(&sink, producer->process.workspace->records);
+    memory_require(producer->reader);
+}
+
+void replay_feed(struct producer *producer, const uint8_t *bytes, size_t size)
+{
+    const char *refusal = trace_reader_feed(producer->reader, bytes, size);
+    if (refusal)
+        producer_fail(producer, "%s", refusal);
+    producer->has_trace |= size > 0;
+}
+
+void replay_end(struct producer *producer)
+{
+    /* A sender that was interrupted has cut the trace itself, which is no damage. */
+    bool is_whole = producer->dialect == DIALECT_BARE || producer->said_goodbye;
+    const char *refusal =
+        is_whole && producer->has_trace ? trace_reader_finish(producer->reader) : NULL;
+    if (refusal) {
+        producer_fail(producer, "%s", refusal);
+        return;
+    }
+    if (is_whole)
+        announce(&producer->process, 0);
+    producer_end(producer, is_whole ? "exited" : "died");
+}

@@ -1,0 +1,42 @@
+/*
+ * The functions that are traced in one process on one set of terms. Observers with equal terms
+ * share a selection, so their calls are paired once, and one budget is kept for them. A selection
+ * lasts as long as it has observers.
+ */
+#pragma once
+
+#include "daemon/analysis/budget.h"
+#include "daemon/analysis/thread_stacks.h"
+#include "daemon/ingest/observer.h"
+
+struct selection {
+    struct list link;
+    const struct catalog *catalog;
+    struct workspace *workspace;
+    struct list observers;
+    size_t call_observer_count; /* Calls are paired only if some observer wants them. */
+    /* Records count once this request to patch is settled. Earlier ones are for other selections.
+     */
+    uint64_t serial;
+
+    struct function_set set;
+    bool is_refused; /* Its globs took too much work, so the set is not whole. */
+    struct thread_stacks threads;
+    struct budget budget;
+    struct list mutings; /* For observers that come later. */
+};
+
+/* `first` must have its context's catalog and workspace. */
+struct selection *selection_new(struct observer *first);
+bool selection_fits(const struct selection *selection, const struct trace_terms *terms);
+/* Sets the observer's `selection` and its context's generation. */
+void selection_join(struct selection *selection, struct observer *observer);
+/* Returns true if that was the last observer, and the selection is gone. */
+bool selection_leave(struct observer *observer);
+
+void selection_add_object(struct selection *selection, unsigned object);
+void selection_take_records(struct selection *selection, const struct slotted_batch *batch);
+void selection_report_gap(struct selection *selection, const struct gap *gap);
+/* Mutes functions, if it has a budget and is over it. Returns how many. */
+size_t selection_review_budget(struct selection *selection, const struct usage *usage,
+                               uint64_t now_ns);

@@ -1,0 +1,249 @@
+#include "daemon/publish/observation.h"
+
+#include "daemon/publish/process_frames.h"
+
+static struct observation *observation_of(const struct observer *observer)
+{
+    return CONTAINER_OF(observer, struct observation, observer);
+}
+
+static const struct view *view_of(const struct observation *observation)
+{
+    return observation->subscription->view;
+}
+
+static void on_clock_changed(struct observer *observer)
+{
+    const struct catalog *catalog = observer->context.catalog;
+    struct buffer out = {0};
+    frame_write_clock(&out, catalog->origin.proc, &catalog->timebase);
+    recipients_send(observation_recipients(observation_of(observer)), &out);
+}
+
+static void on_event_described(struct observer *observer, uint16_t type,
+                               const struct event_type *described)
+{
+    struct observation *observation = observation_of(observer);
+    struct buffer out = {0};
+    frame_write_event_type(&out, observation_origin(observation).proc, type, described->name,
+                           described->encoding);
+    recipients_send(observation_recipients(observation), &out);
+}
+
+/* Threads come and go without limit, so their names are dropped from a full queue as rows are. */
+static void on_thread_named(struct observer *observer, uint32_t tid, const char *name)
+{
+    struct observation *observation = observation_of(observer);
+    struct frame_rows none = {.origin = observation_origin(observation), .tid = tid};
+    struct buffer out = {0};
+    frame_write_thread(&out, none.origin.proc, tid, name);
+    recipients_send_rows(observation_recipients(observation), &out, none);
+}
+
+static void on_warned(struct observer *observer, const char *code, const char *message)
+{
+    struct observation *observation = observation_of(observer);
+    struct buffer out = {0};
+    frame_write_warning(&out, observation_origin(observation), code, message);
+    recipients_send(observation_recipients(observation), &out);
+}
+
+static void on_thread_ended(struct observer *observer, uint32_t tid)
+{
+    struct observation *observation = observation_of(observer);
+    if (observer->selection && view_of(observation)->end_thread)
+        view_of(observation)->end_thread(observation, tid);
+}
+
+static void on_ended(struct observer *observer, const char *state)
+{
+    struct observation *observation = observation_of(observer);
+    uint32_t proc = observation_origin(observation).proc;
+    if (observer->selection && view_of(observation)->end_process)
+        view_of(observation)->end_process(observation, state);
+    recipients_flush_gaps(observation_recipients(observation), proc);
+    struct buffer out = {0};
+    process_write_state(observation->process, proc, state, &out);
+    recipients_send(observation_recipients(observation), &out);
+    observation_close(observation);
+}
+
+static void slots_introduce(struct observation *observation)
+{
+    const struct function_set *set = observation->rows.set;
+    struct buffer out = {0};
+    process_write_names(set, observation->rows.slot_count, set->slot_count,
+                        observation_origin(observation).proc, &out);
+    recipients_send(observation_recipients(observation), &out);
+    row_filter_add_slots(&observation->rows);
+    subscription_check_limits(observation->subscription);
+}
+
+static void on_records(struct observer *observer, const struct slotted_batch *batch)
+{
+    struct observation *observation = observation_of(observer);
+    if (observation->rows.slot_count < observation->rows.set->slot_count)
+        slots_introduce(observation);
+    if (view_of(observation)->take_records && !observer->throttle->is_refused)
+        view_of(observation)->take_records(observation, batch);
+}
+
+static void on_calls(struct observer *observer, const struct call_batch *batch)
+{
+    struct observation *observation = observation_of(observer);
+    if (!observer->throttle->is_refused)
+        view_of(observation)->take_calls(observation, batch);
+}
+
+static void on_gap(struct observer *observer, const struct gap *gap)
+{
+    struct observation *observation = observation_of(observer);
+    recipients_send_gap(observation_recipients(observation), observation_origin(observation).proc,
+                        gap);
+    if (view_of(observation)->take_gap)
+        view_of(observation)->take_gap(observation, gap);
+}
+
+static void on_muted(struct observer *observer, const struct muting *muting)
+{
+    struct observation *observation = observation_of(observer);
+    struct buffer out = {0};
+    frame_write_muted(&out, observation_origin(observation), muting->time_ns, muting->ids,
+                      muting->count);
+    recipients_send(observation_recipients(observation), &out);
+}
+
+static void on_refused(struct observer *observer)
+{
+    subscription_check_limits(observation_of(observer)->subscription);
+}
+
+static void on_count_pace(const struct observer *observer, struct pace *pace)
+{
+    recipients_count_pace(observation_recipients(observation_of(observer)), pace);
+}
+
+static const struct observer_events EVENTS = {
+    .clock_changed = on_clock_changed,
+    .event_described = on_event_described,
+    .thread_named = on_thread_named,
+    .warned = on_warned,
+    .thread_ended = on_thread_ended,
+    .ended = on_ended,
+    .records = on_records,
+    .calls = on_calls,
+    .gap = on_gap,
+    .muted = on_muted,
+    .refused = on_refused,
+    .count_pace = on_count_pace,
+};
+
+static void tracing_begin(struct observation *observation)
+{
+    struct subscription *subscription = observation->subscription;
+    observation->rows = (struct row_filter){
+        .filter = subscription->filter,
+        .scope = subscription->view->scope,
+        .throttle = &subscription->throttle,
+        .context = &observation->observer.context,
+        .set = &observation->observer.selection->set,
+    };
+    row_filter_start(&observation->rows);
+    row_filter_add_slots(&observation->rows);
+    if (subscription->view->open)
+        subscription->view->open(observation);
+}
+
+void observation_open(struct subscription *subscription, struct process *process)
+{
+    struct observation *observation = quota_alloc(&process->quota, sizeof *observation);
+    observation->subscription = subscription;
+    observation->process = process;
+    list_init(&observation->link);
+    list_append(&subscription->observations, &observation->link);
+    observation->observer = (struct observer){
+        .events = &EVENTS,
+        .terms =
+            subscription_may_match(subscription, process) ? &subscription->request.terms : NULL,
+        .throttle = &subscription->throttle,
+        .wants_calls = subscription->view->take_calls != NULL,
+    };
+    process_add_observer(process, &observation->observer);
+    if (observation->observer.selection)
+        tracing_begin(observation);
+
+    struct buffer out = {0};
+    observation_write_introduction(observation, process->catalog.origin.proc, &out);
+    recipients_send(&subscription->recipients, &out);
+    subscription_check_limits(subscription);
+}
+
+void observation_close(struct observation *observation)
+{
+    if (observation->observer.selection) {
+        if (view_of(observation)->close)
+            view_of(observation)->close(observation);
+        row_filter_release(&observation->rows);
+    }
+    process_remove_observer(observation->process, &observation->observer);
+    list_remove(&observation->link);
+    quota_free(&observation->process->quota, observation);
+}
+
+void observation_write_introduction(const struct observation *observation, uint32_t proc,
+                                    struct buffer *out)
+{
+    const struct process *process = observation->process;
+    const struct selection *selection = observation->observer.selection;
+    struct frame_origin origin = {proc, process->catalog.origin.pid};
+    process_write_introduction(process, proc, out);
+    if (!selection)
+        return;
+    process_write_warnings(process, proc, out);
+    if (!globs_are_empty(&observation->observer.terms->globs) && selection->set.match_count == 0 &&
+        functions_count(&process->catalog.functions) > 0)
+        frame_write_warning(out, origin, "no-match",
+                            "none of its functions matches; `xrayctl functions` lists them");
+    process_write_names(&selection->set, 0, observation->rows.slot_count, proc, out);
+    LIST_FOR_EACH (muting, muting, &selection->mutings, link)
+        frame_write_muted(out, origin, muting->time_ns, muting->ids, muting->count);
+}
+
+/* `rows` describes the whole batch, as the gap that it becomes if it was not examined. */
+static struct picks picks_account(struct observation *observation, bool was_examined,
+                                  struct picks picks, const struct gap *rows)
+{
+    struct recipients *recipients = observation_recipients(observation);
+    if (!observation->rows.passes_all && subscription_check_limits(observation->subscription))
+        return (struct picks){0};
+    if (!was_examined) {
+        recipients_send_gap(recipients, observation_origin(observation).proc, rows);
+        return (struct picks){0};
+    }
+    if (picks.count < rows->lost)
+        recipients_count_filtered(recipients, rows->lost - picks.count);
+    return picks;
+}
+
+struct picks observation_pick_records(struct observation *observation,
+                                      const struct slotted_batch *batch)
+{
+    const struct record_batch *records = batch->records;
+    struct gap rows = {
+        .pid = records->pid, .tid = records->tid, .lost = records->count, .cause = GAP_LIMIT};
+    struct picks picks;
+    bool was_examined = row_filter_records(&observation->rows, batch, &picks);
+    return picks_account(observation, was_examined, picks, &rows);
+}
+
+struct picks observation_pick_calls(struct observation *observation, const struct call_batch *batch)
+{
+    struct gap rows = {.pid = batch->pid,
+                       .tid = batch->tid,
+                       .lost = batch->count,
+                       .cause = GAP_LIMIT,
+                       .unit = GAP_CALLS};
+    struct picks picks;
+    bool was_examined = row_filter_calls(&observation->rows, batch, &picks);
+    return picks_account(observation, was_examined, picks, &rows);
+}

@@ -1,0 +1,43 @@
+/*
+ * One process under one subscription. It is the process's observer: it sends the subscribers all
+ * that rows need to be understood, and hands records and calls to the subscription's view.
+ */
+#pragma once
+
+#include "daemon/analysis/row_filter.h"
+#include "daemon/publish/subscription.h"
+
+struct observation {
+    struct subscription *subscription;
+    struct process *process;
+    struct list link;
+    /* It has no selection if the filter rules the process out. The view then hears nothing. */
+    struct observer observer;
+    struct row_filter rows; /* Subscribers have had the names of the slots that it has judged. */
+    void *view_state;
+};
+
+void observation_open(struct subscription *subscription, struct process *process);
+void observation_close(struct observation *observation);
+/* Appends the frames that the subscribers have had about the process, but for rows. */
+void observation_write_introduction(const struct observation *observation, uint32_t proc,
+                                    struct buffer *out);
+
+/*
+ * For views: the rows that are selected and pass the filter. The subscribers are told what has
+ * become of the others, and get an error if the filter fails.
+ */
+struct picks observation_pick_records(struct observation *observation,
+                                      const struct slotted_batch *batch);
+struct picks observation_pick_calls(struct observation *observation,
+                                    const struct call_batch *batch);
+
+static inline struct frame_origin observation_origin(const struct observation *observation)
+{
+    return observation->process->catalog.origin;
+}
+
+static inline struct recipients *observation_recipients(const struct observation *observation)
+{
+    return &observation->subscription->recipients;
+}

@@ -1,0 +1,70 @@
+#include "daemon/publish/process_frames.h"
+
+#include "proto/frames/rows.h"
+
+void process_write_state(const struct process *process, uint32_t proc, const char *state,
+                         struct buffer *out)
+{
+    const struct catalog *catalog = &process->catalog;
+    frame_write_process(out, &(struct frame_process){
+                                 .origin = {proc, catalog->origin.pid},
+                                 .uid = catalog->uid,
+                                 .name = catalog->name,
+                                 .state = state,
+                                 .replayed = catalog->is_replay,
+                                 .functions = functions_count(&catalog->functions),
+                                 .patched = process->patch.patched_count,
+                                 .records = process->peer->counters[COUNTER_RECORDS],
+                                 .lost = process->peer->counters[COUNTER_RECORDS_LOST],
+                                 .header = catalog_header(catalog),
+                             });
+}
+
+void process_write_warnings(const struct process *process, uint32_t proc, struct buffer *out)
+{
+    for (size_t at = 0; at < process->warnings.size;) {
+        const char *code = (const char *)process->warnings.data + at;
+        const char *text = code + strlen(code) + 1;
+        frame_write_warning(out, (struct frame_origin){proc, process->catalog.origin.pid}, code,
+                            text);
+        at += strlen(code) + 1 + strlen(text) + 1;
+    }
+}
+
+void process_write_introduction(const struct process *process, uint32_t proc, struct buffer *out)
+{
+    const struct catalog *catalog = &process->catalog;
+    process_write_state(process, proc, "started", out);
+    frame_write_clock(out, proc, &catalog->timebase);
+    for (size_t i = 0; i < catalog->event_types.capacity; i++) {
+        const struct id_slot *slot = &catalog->event_types.slots[i];
+        const struct event_type *type = slot->value;
+        if (type)
+            frame_write_event_type(out, proc, (uint16_t)slot->id, type->name, type->encoding);
+    }
+    for (size_t i = 0; i < catalog->thread_names.capacity; i++) {
+        const struct id_slot *slot = &catalog->thread_names.slots[i];
+        if (slot->value)
+            frame_write_thread(out, proc, (uint32_t)slot->id, slot->value);
+    }
+}
+
+void process_write_names(const struct function_set *set, size_t from, size_t to, uint32_t proc,
+                         struct buffer *out)
+{
+    for (size_t slot = from; slot < to;) {
+        size_t start = out->size;
+        struct open_frame frame = frame_begin_names(out, proc);
+        for (; slot < to && out->size - start < FRAME_FULL_BYTES; slot++) {
+            const struct function *function = &set->functions->slots[slot];
+            if (!set->chosen[slot])
+                continue;
+            row_write_name(out, function->id, function_name(function),
+                           function->symbol ? function->symbol->address : 0);
+            frame.row_count++;
+        }
+        frame_end(out, &frame);
+        if (frame.row_count == 0)
+            out->size = start;
+    }
+}

@@ -1,0 +1,17 @@
+/*
+ * The frames that say what is known of a process. Each function appends to `out`. `proc` is the
+ * number that the frames carry, which is not the process's own in a snapshot.
+ */
+#pragma once
+
+#include "daemon/ingest/process.h"
+
+/* `state` is "started", "exited" or "died". */
+void process_write_state(const struct process *process, uint32_t proc, const char *state,
+                         struct buffer *out);
+void process_write_warnings(const struct process *process, uint32_t proc, struct buffer *out);
+/* Its state, clock, event types and thread names. */
+void process_write_introduction(const struct process *process, uint32_t proc, struct buffer *out);
+/* The names of the chosen functions among the slots from `from` up to `to`. */
+void process_write_names(const struct function_set *set, size_t from, size_t to, uint32_t proc,
+                         struct buffer *out);

@@ -1,0 +1,68 @@
+/*
+ * Keeps the history of a subscription's processes within one cap on memory, also after they have
+ * ended. It is the `view_state` of the subscriptions that snapshot.h describes.
+ */
+#pragma once
+
+#include "daemon/analysis/history.h"
+#include "daemon/publish/observation.h"
+
+/* What is kept of one process: its observation's `view_state`. It outlives a process that ends. */
+struct recorded_process {
+    struct recorder *recorder;
+    struct list link;
+    struct history history;
+    struct observation *observation; /* NULL once the process has ended. */
+    uint32_t pid;
+    uint32_t uid;
+    char name[NAME_BYTES];
+    bool is_replay;
+
+    /* Once the process has ended: when, and the frames that go before and after its history. */
+    uint64_t end_ns;
+    struct chunk *introduction;
+    struct chunk *farewell;
+    size_t charged_bytes;
+};
+
+/* The first call that passed the filter of a `snapshot` view. */
+struct match {
+    struct recorded_process
+        *recorded; /* NULL until there is one. Nothing else is kept from then on. */
+    struct period period;
+    char *function;
+    uint32_t tid;
+    uint64_t duration_ns;
+    size_t bytes_since;
+    bool is_cut_short; /* What came after it outgrew its share of the memory. */
+};
+
+struct recorder {
+    struct subscription *subscription;
+    struct quota quota;
+    struct list living;
+    struct list ended; /* The earliest first. */
+    size_t ended_bytes;
+    struct match match;
+};
+
+/* The functions of a view that records: see view.h. */
+void recorder_start(struct subscription *subscription);
+void recorder_stop(struct subscription *subscription);
+void recorder_open(struct observation *observation);
+void recorder_close(struct observation *observation);
+void recorder_take_records(struct observation *observation, const struct slotted_batch *batch);
+void recorder_take_gap(struct observation *observation, const struct gap *gap);
+void recorder_end_thread(struct observation *observation, uint32_t tid);
+void recorder_end_process(struct observation *observation, const char *state);
+
+bool recorder_is_flight_recorder(const struct recorder *recorder);
+/* Drops the oldest history until the rest is within the cap. */
+void recorder_trim(struct recorder *recorder);
+/* Keeps the match's process alone from now on, and only up to the end of its period. */
+void recorder_hold(struct recorder *recorder, struct match match);
+
+/* The time that it has reached: the present, unless it has ended or is a replay. */
+uint64_t recorded_now_ns(const struct recorded_process *recorded);
+/* The frames that go before its history. The caller holds one reference. */
+struct chunk *recorded_introduce(const struct recorded_process *recorded);

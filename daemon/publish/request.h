@@ -1,0 +1,46 @@
+/* A subscriber's request, checked and in a form that outlives its bytes. */
+#pragma once
+
+#include "daemon/ingest/observer.h"
+
+enum {
+    REQUEST_MAX_BYTES = 1 << 20,
+    REQUEST_GLOBS_MAX = 1024,
+    REQUEST_GLOB_MAX_BYTES = 16384,
+    REQUEST_EVENTS_MAX = 10000,
+};
+
+enum request_op { OP_SUBSCRIBE, OP_FINISH, OP_PS, OP_FUNCTIONS, OP_STATUS, OP_SNAPSHOT, OP_COUNT };
+enum request_view {
+    VIEW_RECORDS,
+    VIEW_CALLS,
+    VIEW_STATS,
+    VIEW_FUNCTIONS,
+    VIEW_SNAPSHOT,
+    VIEW_COUNT
+};
+
+extern const char *const request_view_names[VIEW_COUNT];
+
+struct request {
+    enum request_op op;
+    enum request_view view;
+    struct buffer filter;
+    struct trace_terms terms;
+    uint64_t interval_ms;
+    uint64_t events;
+    uint64_t last_ms;
+    uint64_t after_ms;
+    bool by_thread;
+    bool paths;
+    bool slowest;
+};
+
+enum request_status { REQUEST_INCOMPLETE, REQUEST_PARSED, REQUEST_REFUSED };
+
+/* Takes the first request out of `input`. Release `request` whatever the result. */
+enum request_status request_parse(struct request *request, struct buffer *input,
+                                  char error[MESSAGE_BYTES]);
+void request_release(struct request *request);
+
+bool request_equal(const struct request *a, const struct request *b);

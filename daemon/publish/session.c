@@ -1,0 +1,281 @@
+#include "daemon/publish/session.h"
+
+#include "daemon/ingest/patching.h"
+#include "daemon/ingest/producer.h"
+#include "daemon/publish/function_list.h"
+#include "daemon/publish/observation.h"
+#include "daemon/publish/row_views.h"
+#include "daemon/publish/snapshot.h"
+#include "daemon/publish/stats_view.h"
+#include "daemon/publish/status.h"
+
+/* How long a shared daemon lets a subscriber wait for processes, whatever they do. */
+enum { WAIT_MAX_TICKS = 2000 / ENGINE_TICK_MS };
+
+/* `functions` traces nothing, and is a function_list in place of a subscription. */
+static const struct view *const VIEWS[VIEW_COUNT] = {
+    [VIEW_RECORDS] = &RECORDS_VIEW,
+    [VIEW_CALLS] = &CALLS_VIEW,
+    [VIEW_STATS] = &STATS_VIEW,
+    [VIEW_SNAPSHOT] = &SNAPSHOT_VIEW,
+};
+
+static const char STOPPING[] = "the daemon is stopping";
+static const char UNPATCHED[] = "it has not answered the request to patch; is it stopped?";
+static const char UNDRAINED[] = "it has not answered, so its last records may be missing";
+
+struct session *session_new(struct publisher *publisher, const struct peer_identity *identity,
+                            void *owner)
+{
+    struct session *session = quota_alloc(NULL, sizeof *session);
+    subscriber_init(&session->subscriber, publisher->daemon, identity, owner);
+    session->publisher = publisher;
+    return session;
+}
+
+static void detach(struct session *session)
+{
+    if (session->subscriber.subscription)
+        subscription_leave(&session->subscriber);
+    if (session->function_list)
+        function_list_free(session->function_list);
+    session->function_list = NULL;
+}
+
+void session_free(struct session *session)
+{
+    detach(session);
+    buffer_release(&session->input);
+    quota_set(&session->subscriber.peer.user->quota, &session->input_charged_bytes, 0);
+    subscriber_release(&session->subscriber);
+    quota_free(NULL, session);
+}
+
+static bool is_done(const struct session *session)
+{
+    return session->subscriber.peer.done;
+}
+
+static void phase_set(struct session *session, enum session_phase phase)
+{
+    session->phase = phase;
+    session->subscriber.peer.holds_output = phase == PHASE_STARTING;
+}
+
+static void wait_begin(struct session *session, enum session_phase phase)
+{
+    phase_set(session, phase);
+    session->awaited_serial = session->publisher->registry->serial;
+    session->awaited_tick = session->publisher->daemon->ticks;
+    peer_mark_pending(&session->subscriber.peer);
+}
+
+static bool wait_is_over(const struct session *session)
+{
+    const struct daemon_state *daemon = session->publisher->daemon;
+    if (!daemon->limits.lossless && daemon->ticks - session->awaited_tick >= WAIT_MAX_TICKS)
+        return true;
+    bool is_subscribed = session->subscriber.subscription != NULL;
+    uint64_t serial = is_subscribed ? session->awaited_serial : 0;
+    bool draining = session->phase == PHASE_FINISHING && is_subscribed;
+    LIST_FOR_EACH (peer, peer, &daemon->peers[PEER_PRODUCER], link)
+        if (peer_may_see(&session->subscriber.peer.identity, peer->identity.uid) &&
+            producer_is_awaited(producer_of(peer), serial, draining))
+            return false;
+    return true;
+}
+
+static void subscribe(struct session *session, struct request *request)
+{
+    struct subscriber *subscriber = &session->subscriber;
+    struct publisher *publisher = session->publisher;
+    bool is_snapshot = request->op == OP_SNAPSHOT;
+    const struct view *view = is_snapshot ? &FLIGHT_SNAPSHOT_VIEW : VIEWS[request->view];
+    struct filter_error error;
+    const char *text = request->filter.size > 0 ? (const char *)request->filter.data : "";
+    struct filter *filter =
+        filter_compile(text, request->filter.size, view ? view->scope : FILTER_FUNCTIONS, &error);
+    if (!filter) {
+        subscriber_fail(subscriber, "filter", error.message, error.column);
+        return;
+    }
+    const char *obstacle = is_snapshot ? flight_recorder_obstacle(publisher, filter) : NULL;
+    if (obstacle) {
+        subscriber_fail(subscriber, publisher->flight_recorder ? "filter" : "unavailable", obstacle,
+                        0);
+        filter_free(filter);
+        return;
+    }
+    phase_set(session, PHASE_STARTING);
+    if (view)
+        subscription_join(publisher, subscriber, view, request, filter);
+    else
+        session->function_list =
+            function_list_new(publisher->registry, subscriber, request, filter);
+}
+
+static void producers_accept(const struct session *session)
+{
+    const struct engine_host *host = &session->publisher->daemon->host;
+    host->accept_producers(host->context);
+}
+
+/* A process answers PATCH only after sending all that it has recorded. */
+static void finish_begin(struct session *session)
+{
+    const struct daemon_state *daemon = session->publisher->daemon;
+    struct subscription *subscription = session->subscriber.subscription;
+    producers_accept(session);
+    LIST_FOR_EACH (peer, peer, &daemon->peers[PEER_PRODUCER], link) {
+        struct process *process = &producer_of(peer)->process;
+        if (subscription &&
+            (daemon->limits.lossless || subscription_may_match(subscription, process)))
+            patching_request(process, true);
+    }
+    wait_begin(session, PHASE_FINISHING);
+}
+
+static void first_request_take(struct session *session, struct request *request)
+{
+    session->op = request->op;
+    session->view = request->view;
+    if (session->op == OP_FINISH) {
+        subscriber_fail(&session->subscriber, "request", "there is no subscription to finish", 0);
+        return;
+    }
+    if (session->op != OP_PS && session->op != OP_STATUS)
+        subscribe(session, request);
+    if (session->op == OP_SNAPSHOT) {
+        finish_begin(session);
+        return;
+    }
+    wait_begin(session, session->op == OP_SUBSCRIBE ? PHASE_STARTING : PHASE_FINISHING);
+    producers_accept(session);
+}
+
+static void request_take(struct session *session, struct request *request)
+{
+    if (session->phase == PHASE_ASKING)
+        first_request_take(session, request);
+    else if (request->op == OP_FINISH)
+        subscriber_ask_finish(&session->subscriber);
+    else
+        subscriber_fail(&session->subscriber, "request",
+                        "a connection takes one request, and then only \"finish\"", 0);
+}
+
+void session_feed(struct session *session, const uint8_t *bytes, size_t size)
+{
+    buffer_append(&session->input, bytes, size);
+    memory_require(!session->input.failed);
+    for (enum request_status status = REQUEST_PARSED;
+         status == REQUEST_PARSED && !is_done(session);) {
+        struct request request;
+        char error[MESSAGE_BYTES];
+        status = request_parse(&request, &session->input, error);
+        if (status == REQUEST_PARSED)
+            request_take(session, &request);
+        else if (status == REQUEST_REFUSED)
+            subscriber_fail(&session->subscriber, "request", error, 0);
+        request_release(&request);
+    }
+    if (session->input.size == 0)
+        buffer_release(&session->input);
+    quota_set(&session->subscriber.peer.user->quota, &session->input_charged_bytes,
+              session->input.capacity);
+}
+
+void session_end_input(struct session *session)
+{
+    if (session->input.size > 0)
+        subscriber_fail(&session->subscriber, "request", "the request is cut short", 0);
+    else if (session->phase == PHASE_ASKING)
+        session->subscriber.peer.done = true;
+}
+
+void session_stop(struct session *session)
+{
+    if (session->phase == PHASE_ASKING)
+        subscriber_fail(&session->subscriber, "shutdown", STOPPING, 0);
+    else
+        subscriber_ask_finish(&session->subscriber);
+}
+
+/* Returns how many processes the subscription traces. */
+static uint32_t unanswered_warn(struct session *session, const char *message)
+{
+    uint32_t count = 0;
+    LIST_FOR_EACH (observation, observation, &session->subscriber.subscription->observations,
+                   link) {
+        if (!observation->observer.selection)
+            continue;
+        count++;
+        if (patching_is_settled(&observation->process->patch, session->awaited_serial))
+            continue;
+        struct buffer out = {0};
+        frame_write_warning(&out, observation_origin(observation), "patch-failed", message);
+        subscriber_send_buffer(&session->subscriber, &out);
+    }
+    return count;
+}
+
+static void stream_begin(struct session *session)
+{
+    struct subscriber *subscriber = &session->subscriber;
+    uint32_t processes = subscriber->subscription ? unanswered_warn(session, UNPATCHED)
+                                                  : session->function_list->process_count;
+    if (is_done(session))
+        return;
+    struct buffer out = {0};
+    frame_write_subscribed(&out, request_view_names[session->view], processes);
+    struct chunk *chunk = chunk_take(&out);
+    outbox_prepend(&subscriber->peer.outbox, chunk);
+    chunk_release(chunk);
+    phase_set(session, PHASE_STREAMING);
+    subscriber->progress_tick = subscriber->peer.daemon->ticks;
+    peer_mark_changed(&subscriber->peer);
+}
+
+static void finish_end(struct session *session)
+{
+    struct subscriber *subscriber = &session->subscriber;
+    struct subscription *subscription = subscriber->subscription;
+    if (subscription)
+        unanswered_warn(session, UNDRAINED);
+    if (session->op == OP_PS)
+        status_send_processes(session->publisher, subscriber);
+    else if (session->op == OP_STATUS)
+        status_send_counters(session->publisher, subscriber);
+    else if (subscription && subscription->view->finish)
+        subscription->view->finish(subscription, subscriber);
+    if (is_done(session))
+        return;
+
+    struct buffer out = {0};
+    if (subscriber->peer.daemon->is_stopping && session->op == OP_SUBSCRIBE) {
+        frame_write_error(&out, "shutdown", STOPPING, 0);
+    } else if (subscription) {
+        struct frame_counts counts = subscriber_counts(subscriber, subscription->view->unit);
+        frame_write_end(&out, &counts);
+    } else {
+        frame_write_end(&out, NULL);
+    }
+    subscriber_end(subscriber, &out);
+}
+
+bool session_advance(struct session *session)
+{
+    if (!is_done(session) && session->phase == PHASE_STARTING && wait_is_over(session))
+        stream_begin(session);
+    if (!is_done(session) && session->phase == PHASE_STREAMING && session->subscriber.wants_finish)
+        finish_begin(session);
+
+    bool is_listing = session->function_list && function_list_advance(session->function_list);
+    if (!is_done(session) && session->phase == PHASE_FINISHING && !is_listing &&
+        (session->op == OP_STATUS || wait_is_over(session)))
+        finish_end(session);
+
+    if (is_done(session))
+        detach(session);
+    return !is_done(session) && (session->phase != PHASE_STREAMING || is_listing);
+}

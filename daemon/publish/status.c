@@ -1,0 +1,62 @@
+#include "daemon/publish/status.h"
+
+#include <unistd.h>
+
+#include "daemon/publish/process_frames.h"
+#include "daemon/publish/snapshot.h"
+
+void status_send_processes(const struct publisher *publisher, struct subscriber *subscriber)
+{
+    LIST_FOR_EACH (process, process, &publisher->registry->processes, link) {
+        if (!peer_may_see(&subscriber->peer.identity, process->catalog.uid))
+            continue;
+        struct buffer out = {0};
+        process_write_state(process, process->catalog.origin.proc, "started", &out);
+        process_write_warnings(process, process->catalog.origin.proc, &out);
+        subscriber_send_buffer(subscriber, &out);
+    }
+}
+
+void status_send_counters(const struct publisher *publisher, struct subscriber *subscriber)
+{
+    const struct daemon_state *daemon = publisher->daemon;
+    uint64_t totals[COUNTER_COUNT];
+    memcpy(totals, daemon->closed_counters, sizeof totals);
+    for (unsigned role = 0; role < PEER_ROLE_COUNT; role++)
+        LIST_FOR_EACH (peer, peer, &daemon->peers[role], link)
+            for (unsigned i = 0; i < COUNTER_COUNT; i++)
+                totals[i] += peer->counters[i];
+
+    uint64_t subscribers = 0;
+    uint64_t queued_bytes = 0;
+    LIST_FOR_EACH (subscriber, other, &daemon->peers[PEER_SUBSCRIBER], peer.link) {
+        subscribers += other->subscription != NULL;
+        queued_bytes += other->peer.outbox.memory_bytes;
+    }
+    const struct frame_counter counters[] = {
+        {"producers", list_length(&publisher->registry->processes)},
+        {"subscribers", subscribers},
+        {"feeds", list_length(&publisher->subscriptions)},
+        {"memory_bytes", daemon->quota.used_bytes},
+        {"queued_bytes", queued_bytes},
+        {"symbols_bytes", symbols_cache_memory_bytes(publisher->registry->symbols_cache)},
+        {"recorder_bytes", flight_recorder_bytes(publisher)},
+        {"producers_total", totals[COUNTER_PRODUCERS]},
+        {"subscribers_total", totals[COUNTER_SUBSCRIBERS]},
+        {"peers_refused_total", totals[COUNTER_PEERS_REFUSED]},
+        {"peers_failed_total", totals[COUNTER_PEERS_FAILED]},
+        {"received_bytes_total", totals[COUNTER_RECEIVED_BYTES]},
+        {"sent_bytes_total", totals[COUNTER_SENT_BYTES]},
+        {"records_total", totals[COUNTER_RECORDS]},
+        {"records_lost_total", totals[COUNTER_RECORDS_LOST]},
+        {"rows_encoded_total", totals[COUNTER_ROWS_ENCODED]},
+        {"rows_delivered_total", totals[COUNTER_ROWS_DELIVERED]},
+        {"rows_filtered_total", totals[COUNTER_ROWS_FILTERED]},
+        {"rows_lost_total", totals[COUNTER_ROWS_LOST]},
+        {"functions_muted_total", totals[COUNTER_FUNCTIONS_MUTED]},
+    };
+    struct buffer out = {0};
+    frame_write_status(&out, (uint32_t)getpid(), daemon_now_ms(daemon) - daemon->started_ms,
+                       counters, sizeof counters / sizeof *counters);
+    subscriber_send_buffer(subscriber, &out);
+}

@@ -1,0 +1,217 @@
+#include "daemon/publish/subscription.h"
+
+#include "daemon/publish/observation.h"
+
+static struct subscription *subscription_of(struct watcher *watcher)
+{
+    return CONTAINER_OF(watcher, struct subscription, watcher);
+}
+
+static void on_started(struct watcher *watcher, struct process *process)
+{
+    struct subscription *subscription = subscription_of(watcher);
+    if (peer_may_see(&subscription->viewer, process->catalog.uid))
+        observation_open(subscription, process);
+}
+
+static enum interest on_interest(struct watcher *watcher, const struct process *process)
+{
+    struct subscription *subscription = subscription_of(watcher);
+    if (!subscription_may_match(subscription, process))
+        return INTEREST_NONE;
+    return globs_are_empty(&subscription->request.terms.globs) ? INTEREST_ALL_FUNCTIONS
+                                                               : INTEREST_SOME_FUNCTIONS;
+}
+
+struct subscription *subscription_new(struct publisher *publisher, const struct view *view,
+                                      struct request *request, struct filter *filter,
+                                      const struct peer_identity *viewer)
+{
+    static const struct watcher_events events = {.started = on_started, .interest = on_interest};
+    processes_update_clocks(publisher->registry);
+    struct subscription *subscription = quota_alloc(NULL, sizeof *subscription);
+    *subscription = (struct subscription){
+        .publisher = publisher,
+        .watcher.events = &events,
+        .request = *request,
+        .filter = filter,
+        .viewer = *viewer,
+        .view = view,
+        .report_due_ms = daemon_now_ms(publisher->daemon) + request->interval_ms,
+        .report_start_ns = clock_unix_ns(),
+    };
+    *request = (struct request){0};
+    list_init(&subscription->link);
+    list_init(&subscription->watcher.link);
+    list_init(&subscription->observations);
+    recipients_init(&subscription->recipients);
+    list_append(&publisher->subscriptions, &subscription->link);
+    return subscription;
+}
+
+void subscription_start(struct subscription *subscription)
+{
+    const struct view *view = subscription->view;
+    struct registry *registry = subscription->publisher->registry;
+    if (view->start)
+        view->start(subscription);
+    /* Such a view answers from what another has kept. */
+    if (!view->take_records && !view->take_calls)
+        return;
+    list_append(&registry->watchers, &subscription->watcher.link);
+    LIST_FOR_EACH (process, process, &registry->processes, link)
+        on_started(&subscription->watcher, process);
+}
+
+void subscription_free(struct subscription *subscription)
+{
+    LIST_FOR_EACH (observation, observation, &subscription->observations, link)
+        observation_close(observation);
+    if (subscription->view->stop)
+        subscription->view->stop(subscription);
+    list_remove(&subscription->link);
+    list_remove(&subscription->watcher.link);
+    filter_free(subscription->filter);
+    request_release(&subscription->request);
+    quota_free(NULL, subscription);
+}
+
+static void subscriber_add(struct subscription *subscription, struct subscriber *subscriber)
+{
+    subscriber->subscription = subscription;
+    recipients_add(&subscription->recipients, subscriber);
+    subscription->throttle.user = recipients_first(&subscription->recipients)->peer.user;
+}
+
+static bool is_sound(const struct subscription *subscription)
+{
+    return !filter_failure(subscription->filter) && !subscription->throttle.is_refused;
+}
+
+static bool can_serve(const struct subscription *subscription, const struct request *request,
+                      const struct peer_identity *viewer)
+{
+    return subscription->view->is_shareable && subscription->viewer.sees_all == viewer->sees_all &&
+           peer_may_see(viewer, subscription->viewer.uid) &&
+           request_equal(&subscription->request, request) && is_sound(subscription);
+}
+
+static struct subscription *equal_find(const struct publisher *publisher,
+                                       const struct request *request,
+                                       const struct peer_identity *viewer)
+{
+    LIST_FOR_EACH (subscription, subscription, &publisher->subscriptions, link)
+        if (can_serve(subscription, request, viewer))
+            return subscription;
+    return NULL;
+}
+
+void subscription_join(struct publisher *publisher, struct subscriber *subscriber,
+                       const struct view *view, struct request *request, struct filter *filter)
+{
+    const struct peer_identity *viewer = &subscriber->peer.identity;
+    /* What a report has gathered so far is not a newcomer's: see newcomers_adopt(). */
+    struct subscription *subscription =
+        view->report ? NULL : equal_find(publisher, request, viewer);
+    if (!subscription) {
+        subscription = subscription_new(publisher, view, request, filter, viewer);
+        subscriber_add(subscription, subscriber);
+        subscription_start(subscription);
+        return;
+    }
+    filter_free(filter);
+    processes_update_clocks(publisher->registry);
+    LIST_FOR_EACH (observation, observation, &subscription->observations, link) {
+        struct buffer out = {0};
+        observation_write_introduction(observation, observation_origin(observation).proc, &out);
+        subscriber_send_buffer(subscriber, &out);
+    }
+    subscriber_add(subscription, subscriber);
+}
+
+void subscription_leave(struct subscriber *subscriber)
+{
+    struct subscription *subscription = subscriber->subscription;
+    subscriber->subscription = NULL;
+    list_remove(&subscriber->recipient_link);
+    struct subscriber *next = recipients_first(&subscription->recipients);
+    if (next)
+        subscription->throttle.user = next->peer.user;
+    else
+        subscription_free(subscription);
+}
+
+uint64_t subscription_send_interval(const struct subscription *subscription, struct recipients *to)
+{
+    uint64_t now_ns = clock_unix_ns();
+    struct buffer out = {0};
+    frame_write_interval(&out, subscription->report_start_ns, now_ns);
+    recipients_send_rows(to, &out, (struct frame_rows){.tid = GAP_ANY_THREAD});
+    return now_ns;
+}
+
+static void report_send(struct subscription *subscription)
+{
+    LIST_FOR_EACH (observation, observation, &subscription->observations, link)
+        if (observation->observer.selection)
+            subscription->view->report(observation);
+    subscription->report_start_ns =
+        subscription_send_interval(subscription, &subscription->recipients);
+    subscription->has_reported = true;
+}
+
+/*
+ * A newcomer to a view with reports has a subscription of its own at first. When an equal one has
+ * just reported, the newcomer's reports too. Both are empty then, and the newcomer moves over.
+ */
+static void newcomers_adopt(struct subscription *subscription)
+{
+    LIST_FOR_EACH (subscription, other, &subscription->publisher->subscriptions, link) {
+        if (other == subscription || other->has_reported || !is_sound(other) ||
+            !can_serve(subscription, &other->request, &other->viewer))
+            continue;
+        report_send(other);
+        LIST_FOR_EACH (subscriber, subscriber, &other->recipients.subscribers, recipient_link)
+            subscriber_add(subscription, subscriber);
+        subscription_free(other);
+    }
+}
+
+static void subscription_tick(struct subscription *subscription, uint64_t now_ms)
+{
+    if (subscription->view->tick)
+        subscription->view->tick(subscription);
+    uint64_t interval_ms = subscription->request.interval_ms;
+    if (interval_ms == 0 || now_ms < subscription->report_due_ms)
+        return;
+    report_send(subscription);
+    subscription->report_due_ms +=
+        (1 + (now_ms - subscription->report_due_ms) / interval_ms) * interval_ms;
+    newcomers_adopt(subscription);
+}
+
+void publisher_tick(struct publisher *publisher)
+{
+    uint64_t now_ms = daemon_now_ms(publisher->daemon);
+    /* Not LIST_FOR_EACH, since one subscription's tick may free the next. */
+    const struct list *head = &publisher->subscriptions;
+    for (struct list *link = head->next; link != head; link = link->next)
+        subscription_tick(CONTAINER_OF(link, struct subscription, link), now_ms);
+}
+
+bool subscription_may_match(struct subscription *subscription, const struct process *process)
+{
+    if (!peer_may_see(&subscription->viewer, process->catalog.uid))
+        return false;
+    struct filter_subject subject = process_subject(subscription->filter, &process->catalog);
+    return filter_evaluate(subscription->filter, &subject) != VERDICT_NO;
+}
+
+bool subscription_check_limits(struct subscription *subscription)
+{
+    if (subscription->throttle.is_refused)
+        recipients_fail(&subscription->recipients, "limit", THROTTLE_REFUSAL);
+    else if (filter_failure(subscription->filter))
+        recipients_fail(&subscription->recipients, "filter", filter_failure(subscription->filter));
+    return !is_sound(subscription);
+}
