@@ -51,8 +51,9 @@ function(add_tests kind)
   endforeach()
 endfunction()
 
+# First, since the tests of the engine use its rig.
+add_subdirectory(fuzz)
 add_tests(unit)
 add_tests(scenarios)
-add_subdirectory(fuzz)
 # Too long for every run: see ./run soak.
 add_tests(soak)

@@ -6,6 +6,8 @@
 #include "daemon/base/quota.h"
 #include "daemon/server/acceptor.h"
 #include "daemon/server/log.h"
+#include "proto/base/quantity.h"
+#include "proto/base/timebase.h"
 
 enum {
     BACKLOG_MAX = 65536,
@@ -178,8 +180,11 @@ void server_configure(struct server *server, const struct server_settings *setti
 static void on_deadline(uv_timer_t *timer)
 {
     struct server *server = timer->data;
-    log_warning("closing %zu peers that did not drain within drain_timeout",
-                list_length(&server->connections.all));
+    char timeout[32];
+    quantity_format(QUANTITY_DURATION, server->settings.drain_timeout_ms * NS_PER_MS, timeout,
+                    sizeof timeout);
+    log_warning("closing %zu peers that did not drain within drain_timeout, which is %s",
+                list_length(&server->connections.all), timeout);
     handles_close(server);
 }
 

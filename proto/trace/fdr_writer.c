@@ -110,17 +110,6 @@ void fdr_write_record(struct buffer *out, struct fdr_writer *writer, const struc
         write_arguments(out, extra);
 }
 
-void fdr_write_batch(struct buffer *out, struct fdr_writer *writer,
-                     const struct record_batch *batch)
-{
-    fdr_write_cpu(out, writer, batch->cpu, batch->records[0].tsc);
-    for (size_t i = 0; i < batch->count; i++) {
-        const struct record *record = &batch->records[i];
-        fdr_write_record(out, writer, record,
-                         record->kind >= RECORD_ENTER_ARG ? &batch->extras[record->extra] : NULL);
-    }
-}
-
 static void write_gap_detail(struct buffer *out, const struct fdr_writer *writer,
                              const struct gap *gap)
 {

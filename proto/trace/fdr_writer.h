@@ -32,9 +32,6 @@ void fdr_write_cpu(struct buffer *out, struct fdr_writer *writer, uint32_t cpu, 
 /* Reads `extra` only for the kinds that have one. */
 void fdr_write_record(struct buffer *out, struct fdr_writer *writer, const struct record *record,
                       const struct record_extra *extra);
-/* Takes the batch's cpu, but neither its pid nor its tid. */
-void fdr_write_batch(struct buffer *out, struct fdr_writer *writer,
-                     const struct record_batch *batch);
 void fdr_write_gap(struct buffer *out, const struct fdr_writer *writer, const struct gap *gap);
 /* `timebase` has Unix time. */
 void fdr_write_clock(struct buffer *out, struct fdr_writer *writer,

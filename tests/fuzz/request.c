@@ -37,7 +37,8 @@ static void send_calls(struct rig *rig, struct rig_peer *producer)
     /* A stream has no BufferExtents, so the head of the message takes that record's place. */
     fdr_write_preamble(&body, &writer);
     memset(body.data, 0, sizeof(struct ingest_data));
-    fdr_write_batch(&body, &writer, &(struct record_batch){100, 100, 0, 6, records, extras});
+    for (size_t i = 0; i < sizeof records / sizeof *records; i++)
+        fdr_write_record(&body, &writer, &records[i], &extras[records[i].extra]);
     rig_send_message(rig, producer, INGEST_THREAD, &(struct ingest_thread){.tid = 100},
                      sizeof(struct ingest_thread), -1);
     rig_send_message(rig, producer, INGEST_DATA, body.data, body.size, -1);

@@ -164,7 +164,21 @@ TEST(a_stalled_subscriber_delays_the_stop_only_until_the_deadline)
     struct process *daemon = daemon_start("drain_timeout = 200 ms");
     peer_subscribe("{'op':'subscribe'}");
     backlog_send();
+    uint64_t start_ms = now_ms();
     ck_assert_int_eq(process_stop(daemon), 0);
+    ck_assert_uint_ge(now_ms() - start_ms, 150);
+    assert_contains(process_errors(daemon), "did not drain within drain_timeout, which is 200 ms");
+}
+
+/* A slow machine only makes the stop later, and the default would make it sooner. */
+TEST(a_stalled_subscriber_gets_all_of_a_drain_timeout_above_the_default)
+{
+    struct process *daemon = daemon_start("drain_timeout = 5.6 s");
+    peer_subscribe("{'op':'subscribe'}");
+    backlog_send();
+    uint64_t start_ms = now_ms();
+    ck_assert_int_eq(process_stop(daemon), 0);
+    ck_assert_uint_ge(now_ms() - start_ms, 5500);
 }
 
 TEST(peers_cannot_flood_the_log)

@@ -273,6 +273,20 @@ json_t *peer_wait_frame(struct peer *peer, const char *pattern)
     test_fail("timed out waiting for %s", pattern);
 }
 
+json_t *frames_parse(const void *bytes, size_t size)
+{
+    json_t *frames = row_keep(json_array());
+    msgpack_unpacked frame;
+    msgpack_unpacked_init(&frame);
+    for (size_t at = 0; at < size;) {
+        if (msgpack_unpack_next(&frame, bytes, size, &at) != MSGPACK_UNPACK_SUCCESS)
+            test_fail("the frames are not msgpack at byte %zu", at);
+        json_array_append_new(frames, object_to_json(&frame.data));
+    }
+    msgpack_unpacked_destroy(&frame);
+    return frames;
+}
+
 json_t *peer_frames(struct peer *peer)
 {
     json_t *frames = row_keep(json_array());

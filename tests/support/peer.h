@@ -46,6 +46,9 @@ json_t *peer_wait_frame(struct peer *peer, const char *pattern);
 /* The array of all frames until the daemon closes. */
 json_t *peer_frames(struct peer *peer);
 
+/* The same for frames that are in memory. */
+json_t *frames_parse(const void *bytes, size_t size);
+
 /* The value under `key` in such a frame, which is nil if there is none. */
 const msgpack_object *frame_field(const msgpack_object *frame, const char *key);
 bool field_is_text(const msgpack_object *field, const char *text);

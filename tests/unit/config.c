@@ -151,3 +151,11 @@ TEST(what_does_not_fit_is_refused)
         text = test_format("%sdebug_root = /%d\n", text, i);
     assert_contains(refusal(text, strlen(text)), "9: debug_root can be given at most 8 times");
 }
+
+TEST(a_file_written_for_the_first_release_means_the_same)
+{
+    const char *text = file_read(source_path("tests/traces/release-0.1/xrayd.conf"), NULL);
+    ck_assert_str_eq(describe(parse(text)),
+                     "1610612736 67108864 536870912 2147483648, 10000 1000 500 50, 16777216, 1 4, "
+                     "90000, /usr/lib/debug /srv/debug");
+}

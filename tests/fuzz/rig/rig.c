@@ -82,6 +82,8 @@ static void take_output(struct rig_peer *peer, const struct iovec *output)
         struct ingest_patch patch;
     } message;
     if (peer->role == PEER_SUBSCRIBER) {
+        if (peer->received)
+            buffer_append(peer->received, output->iov_base, output->iov_len);
         rig_check_frames(peer, output->iov_base, output->iov_len);
     } else if (output->iov_len >= sizeof message) {
         memcpy(&message, output->iov_base, sizeof message);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/engine/engine.h"
+#include "proto/base/buffer.h"
 #include "proto/frames/frame_reader.h"
 
 enum { RIG_PEERS = 16, RIG_JOBS = 64, RIG_PROCESSES = 256 };
@@ -15,6 +16,7 @@ struct rig_peer {
     bool input_ended;
     bool stalled; /* It reads nothing for now. */
     uint64_t patch_serial;
+    struct buffer *received; /* If set, what a subscriber is sent is also appended here. */
 
     struct frame_reader *reader;
     uint8_t process_states[RIG_PROCESSES];

@@ -19,7 +19,8 @@ static void write_records(struct buffer *out, struct fdr_writer *writer,
         struct record_extra extra = {from->payload, from->payload_bytes};
         if (from->kind == RECORD_ENTER_ARG)
             extra = (struct record_extra){from->args, from->arg_count * sizeof *from->args};
-        fdr_write_batch(out, writer, &(struct record_batch){0, 0, from->cpu, 1, &record, &extra});
+        fdr_write_cpu(out, writer, from->cpu, record.tsc);
+        fdr_write_record(out, writer, &record, &extra);
     }
 }
 

@@ -1,0 +1,35 @@
+/* Drives the engine through its socket-free interface. Time passes only in rig_tick(). */
+#pragma once
+
+#include "proto/trace/fdr_writer.h"
+#include "rig/rig.h"
+#include "support/rows.h"
+#include "support/test.h"
+
+enum { USER = 1000, OTHER_USER = 1001, TICKS_PER_SECOND = 1000 / ENGINE_TICK_MS };
+
+/* It lasts until the test ends, when the engine must let go of everything. */
+struct rig *engine_start(struct limits limits);
+struct rig_peer *connect_as(struct rig *rig, enum peer_role role, uint32_t uid);
+
+/* `request` is written as in support/rows.h. */
+struct rig_peer *subscribe_as(struct rig *rig, uint32_t uid, const char *request);
+/* All that the subscriber has been sent: so far, or once it has finished. */
+json_t *frames_of(const struct rig_peer *subscriber);
+json_t *finish(struct rig *rig, struct rig_peer *subscriber);
+/* The rows of all the frames of one type. */
+json_t *rows_of(const json_t *frames, const char *type);
+int64_t cell(const json_t *rows, size_t row, size_t column);
+
+/* A live process with one thread, whose ticks are nanoseconds. Functions 1 to 3 are a, b and c. */
+struct program {
+    struct rig *rig;
+    struct rig_peer *peer;
+    struct fdr_writer writer;
+    uint64_t dropped;
+};
+
+struct program program_start(struct rig *rig, uint32_t uid);
+/* Sends a record for each letter, 1,000 ticks apart: a capital enters, and a small one exits. */
+void program_run(struct program *program, const char *script);
+void program_log(struct program *program, const char *payload, size_t count);
