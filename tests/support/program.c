@@ -13,6 +13,9 @@
 #include "process.h"
 #include "test.h"
 
+#define PRODUCER_FLAGS TEST_BUILD_DIR "/tests/producer.flags"
+#define GCC_FOLDER TEST_BUILD_DIR "/lib/xrayd/gcc"
+
 enum { DEFAULT_CLANG = 19, WORDS_MAX = 64 };
 
 const int CLANG_VERSIONS[3] = {14, 19, 22};
@@ -31,17 +34,44 @@ static void command_add(struct command *command, const char *const *words)
     }
 }
 
+void program_require_rustc(void)
+{
+    const char *help = process_output(run("env", "RUSTC_BOOTSTRAP=1", "rustc", "-Zhelp"));
+    if (!strstr(help, "instrument-xray"))
+        test_skip("there is no rustc with -Z instrument-xray, such as that of rustc-web");
+}
+
+static struct command command_for_rust(const struct program_options *options, const char *source)
+{
+    program_require_rustc();
+    struct command command = {0};
+    command_add(&command, ARGS("env", "RUSTC_BOOTSTRAP=1", "rustc", "--edition=2021", source));
+    command_add(&command, ARGS("-Copt-level=2", "-g"));
+    if (!options->without_xray)
+        command_add(&command, ARGS("-Zinstrument-xray=always"));
+    if (!options->without_producer)
+        command_add(&command, ARGS("-Clink-arg=@" PRODUCER_FLAGS, "-Clink-arg=-lc"));
+    command_add(&command, options->flags);
+    return command;
+}
+
 static struct command command_for(const struct program_options *options, const char *source)
 {
-    bool is_c = strcmp(strrchr(source, '.'), ".c") == 0;
+    const char *extension = strrchr(source, '.');
+    if (strcmp(extension, ".rs") == 0)
+        return command_for_rust(options, source);
+    bool is_c = strcmp(extension, ".c") == 0;
     int version = options->clang ? options->clang : DEFAULT_CLANG;
+    const char *clang = test_format("%s-%d", is_c ? "clang" : "clang++", version);
     struct command command = {0};
-    command_add(&command, ARGS(test_format("%s-%d", is_c ? "clang" : "clang++", version), source));
+    command_add(&command, ARGS(!options->gcc ? clang : is_c ? "gcc" : "g++", source));
     command_add(&command, ARGS("-O2", "-g", "-pthread", "-D_GNU_SOURCE="));
-    if (!options->without_xray)
+    if (!options->without_xray && options->gcc)
+        command_add(&command, ARGS("-B", GCC_FOLDER, "-specs", GCC_FOLDER "/sleds.specs"));
+    else if (!options->without_xray)
         command_add(&command, ARGS("-fxray-instrument", "-fxray-instruction-threshold=1"));
     if (!options->without_producer)
-        command_add(&command, ARGS("@" TEST_BUILD_DIR "/tests/producer.flags"));
+        command_add(&command, ARGS("@" PRODUCER_FLAGS));
     command_add(&command, options->flags);
     return command;
 }
@@ -70,6 +100,7 @@ static bool is_current(const char *executable, const struct command *command, bo
     bool current = built_ns > 0;
     for (size_t i = 0; i < command->count; i++)
         current &= modified_ns(command->words[i] + (command->words[i][0] == '@')) < built_ns;
+    current &= modified_ns(GCC_FOLDER "/xrayd-sleds") < built_ns;
     if (has_producer)
         current &= modified_ns(TEST_PRODUCER_LIBRARY) < built_ns;
 

@@ -1,0 +1,10 @@
+set(lib ${PROJECT_BINARY_DIR}/lib)
+configure_file(clang.flags ${lib}/xrayd/clang.flags COPYONLY)
+foreach(name xrayd-gcc xrayd-clang)
+  configure_file(${name}.pc.in ${lib}/pkgconfig/${name}.pc @ONLY)
+  install(FILES ${lib}/pkgconfig/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endforeach()
+
+install(FILES clang.flags DESTINATION ${CMAKE_INSTALL_LIBDIR}/xrayd)
+install(FILES ../gcc/sleds.specs DESTINATION ${CMAKE_INSTALL_LIBDIR}/xrayd/gcc)
+install(TARGETS xrayd-sleds DESTINATION ${CMAKE_INSTALL_LIBDIR}/xrayd/gcc)

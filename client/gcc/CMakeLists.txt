@@ -1,0 +1,5 @@
+# The folder that gcc is given with -B.
+set(folder ${PROJECT_BINARY_DIR}/lib/xrayd/gcc)
+add_executable(xrayd-sleds main.c)
+set_target_properties(xrayd-sleds PROPERTIES RUNTIME_OUTPUT_DIRECTORY $<1:${folder}>)
+configure_file(sleds.specs ${folder}/sleds.specs COPYONLY)
