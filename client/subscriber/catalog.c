@@ -20,15 +20,16 @@ static bool is_plain(const char *name)
     return true;
 }
 
-static struct function *function_new(uint32_t id, const char *name, uint64_t address)
+static struct function *function_new(uint32_t id, const char *name, uint64_t address,
+                                     const char *origin)
 {
     size_t size = strlen(name);
-    struct function *function = malloc(sizeof *function + size + 1);
+    struct function *function = malloc(sizeof *function + size + strlen(origin) + 2);
     if (!function)
         return NULL;
     *function = (struct function){
         .id = id, .address = address, .plain = is_plain(name), .name_bytes = size};
-    memcpy(function->name, name, size + 1);
+    function->origin = memcpy(mempcpy(function->name, name, size + 1), origin, strlen(origin) + 1);
     return function;
 }
 
@@ -36,7 +37,7 @@ struct function *process_unnamed_function(struct process *process, uint32_t id)
 {
     char name[16];
     snprintf(name, sizeof name, "#%" PRIu32, id);
-    struct function *function = function_new(id, name, 0);
+    struct function *function = function_new(id, name, 0, "");
     return replace(&process->functions, id, function) ? function : process->nameless;
 }
 
@@ -95,7 +96,8 @@ static bool take_names(struct process *process, const struct frame *frame)
         const struct function *known = id_map_get(&process->functions, row->func_id);
         if (known && known->address == row->address && strcmp(known->name, row->name) == 0)
             continue;
-        struct function *function = function_new(row->func_id, row->name, row->address);
+        struct function *function =
+            function_new(row->func_id, row->name, row->address, row->origin ? row->origin : "");
         if (function && known)
             function->muted_ns = known->muted_ns;
         if (!replace(&process->functions, row->func_id, function))
@@ -168,7 +170,7 @@ static struct process *process_add(struct catalog *catalog, const struct frame *
         .proc = frame->proc,
         .pid = frame->pid,
         .clock = timebase_from_rate(0),
-        .nameless = function_new(0, "#?", 0),
+        .nameless = function_new(0, "#?", 0, ""),
     };
     if (process->nameless &&
         take_facts(process, (struct process_facts){.name = "", .state = "started"}) &&

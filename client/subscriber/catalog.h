@@ -10,8 +10,9 @@
 /* Lasts until a `names` frame gives its id another name, or its process is removed. */
 struct function {
     uint64_t address;
-    const char *label; /* For a view to keep the name that it shows. Borrowed. */
-    uint64_t muted_ns; /* When the budget muted it, or 0. */
+    const char *label;  /* For a view to keep the name that it shows. Borrowed. */
+    uint64_t muted_ns;  /* When the budget muted it, or 0. */
+    const char *origin; /* What tells it from others of its name, such as its file. Or "". */
     uint32_t id;
     bool plain; /* Printable ASCII with no quote or backslash, which no format escapes. */
     size_t name_bytes;

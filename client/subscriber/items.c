@@ -40,6 +40,60 @@ static const struct xrayd_process *present_process(struct xrayd_process *out,
     return out;
 }
 
+static const char *text_store(char **room, msgpack_object_str text)
+{
+    char *copy = *room;
+    *room = mempcpy(copy, text.ptr, text.size);
+    *(*room)++ = '\0';
+    return copy;
+}
+
+static struct xrayd_value present_value(const msgpack_object *from, char **room)
+{
+    switch (from->type) {
+    case MSGPACK_OBJECT_BOOLEAN:
+        return (struct xrayd_value){.type = XRAYD_VALUE_BOOLEAN, .integer = from->via.boolean};
+    case MSGPACK_OBJECT_POSITIVE_INTEGER:
+        return (struct xrayd_value){.type = XRAYD_VALUE_UNSIGNED, .integer = from->via.u64};
+    case MSGPACK_OBJECT_NEGATIVE_INTEGER:
+        return (struct xrayd_value){.type = XRAYD_VALUE_NEGATIVE, .integer = from->via.u64};
+    case MSGPACK_OBJECT_FLOAT32:
+    case MSGPACK_OBJECT_FLOAT64:
+        return (struct xrayd_value){.type = XRAYD_VALUE_REAL, .real = from->via.f64};
+    case MSGPACK_OBJECT_STR:
+        return (struct xrayd_value){.type = XRAYD_VALUE_TEXT,
+                                    .text = text_store(room, from->via.str)};
+    default:
+        return (struct xrayd_value){.type = XRAYD_VALUE_NULL};
+    }
+}
+
+/* One block holds the values, the pointers to them, and their texts. */
+static bool present_captured(struct buffer *space, const msgpack_object *captured,
+                             const struct xrayd_value *const **list, size_t *count)
+{
+    if (!captured)
+        return true;
+    const msgpack_object_kv *pairs = captured->via.map.ptr;
+    size_t size = *count = captured->via.map.size;
+    size *= sizeof(struct xrayd_value) + sizeof(void *) + 2;
+    for (size_t i = 0; i < *count; i++)
+        size += pairs[i].key.via.str.size +
+                (pairs[i].val.type == MSGPACK_OBJECT_STR ? pairs[i].val.via.str.size : 0);
+    struct xrayd_value *values = (void *)buffer_reserve(space, size);
+    if (!values)
+        return false;
+    const struct xrayd_value **pointers = (void *)(values + *count);
+    char *room = (char *)(pointers + *count);
+    for (size_t i = 0; i < *count; i++) {
+        values[i] = present_value(&pairs[i].val, &room);
+        values[i].expression = text_store(&room, pairs[i].key.via.str);
+        pointers[i] = &values[i];
+    }
+    *list = pointers;
+    return true;
+}
+
 static const struct xrayd_record *present_record(struct xrayd_record *out, struct process *process,
                                                  const struct record_row *row, uint32_t cpu)
 {
@@ -97,7 +151,10 @@ static const struct xrayd_call *present_call(struct item_space *space, struct pr
         .event_count = row->event_count,
         .events_omitted = row->events_omitted,
     };
-    return &space->call;
+    return present_captured(&space->values, row->captured, &space->call.captured,
+                            &space->call.captured_count)
+               ? &space->call
+               : NULL;
 }
 
 static const struct xrayd_stats *present_stats(struct item_space *space, struct process *process,
@@ -146,6 +203,10 @@ const struct xrayd_item *items_get(struct item_space *space, struct process *pro
     } else if (process && frame->type == FRAME_RECORDS) {
         item->type = XRAYD_ITEM_RECORD;
         item->record = present_record(&space->record, process, &frame->records[index], frame->cpu);
+        if (item->record->function &&
+            !present_captured(&space->values, frame->records[index].captured,
+                              &space->record.captured, &space->record.captured_count))
+            return NULL;
     } else if (process && frame->type == FRAME_CALLS) {
         item->type = XRAYD_ITEM_CALL;
         item->call = present_call(space, process, &frame->calls[index]);
@@ -171,6 +232,7 @@ const struct xrayd_item *items_get(struct item_space *space, struct process *pro
 void items_release(struct item_space *space)
 {
     buffer_release(&space->buckets);
+    buffer_release(&space->values);
     buffer_release(&space->stack);
     buffer_release(&space->events);
     buffer_release(&space->event_pointers);

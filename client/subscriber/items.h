@@ -14,6 +14,7 @@ struct item_space {
     struct xrayd_stats stats;
     struct xrayd_interval interval;
     struct buffer buckets;
+    struct buffer values;
     struct buffer stack;
     struct buffer events;
     struct buffer event_pointers;

@@ -49,6 +49,7 @@ void request_encode(const struct request *request, struct buffer *out)
     put_text(&map, "filter", request->filter);
     put_list(&map, "functions", request->functions);
     put_list(&map, "skip", request->skip);
+    put_list(&map, "capture", request->capture);
     if (request->budget_percent != 0)
         pack_double(key(&map, "budget"), request->budget_percent);
     if (request->view && strcmp(request->view, "stats") == 0)

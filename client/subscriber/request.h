@@ -15,6 +15,7 @@ struct request {
     const char *filter;
     struct string_list functions;
     struct string_list skip;
+    struct string_list capture;
     double budget_percent;
     uint64_t interval_ms; /* Always sent with the `stats` view, where 0 means at the end. */
     bool by_thread;

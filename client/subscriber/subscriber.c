@@ -69,6 +69,7 @@ void xrayd_subscriber_free(struct xrayd_subscriber *subscriber)
     items_release(&subscriber->space);
     list_release(subscriber->request.functions);
     list_release(subscriber->request.skip);
+    list_release(subscriber->request.capture);
     free((void *)subscriber->request.view);
     free((void *)subscriber->request.filter);
     free((void *)subscriber->dir);
@@ -127,6 +128,8 @@ int xrayd_subscriber_set(struct xrayd_subscriber *subscriber, const char *option
         return set_text(subscriber, &request->filter, value);
     if (strcmp(option, "functions") == 0)
         return add_glob(subscriber, &request->functions, value);
+    if (strcmp(option, "capture") == 0)
+        return add_glob(subscriber, &request->capture, value);
     if (strcmp(option, "skip") == 0)
         return add_glob(subscriber, &request->skip, value);
     if (strcmp(option, "budget") == 0)

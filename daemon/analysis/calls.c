@@ -25,6 +25,8 @@ static struct progress progress_load(struct call_batch *batch, const struct call
         batch->frames[i + 1].parent = i;
         batch->open[i + 1] = stack->calls[i].open;
         batch->open[i + 1].frame = i + 1;
+        if (stack->calls[i].frame.has_values)
+            batch->values[i + 1] = (struct call_values){.at_entry = stack->calls[i].values};
     }
     for (size_t i = 0; i < stack->event_count; i++)
         batch->events[i] = stack->events[i];
@@ -81,7 +83,7 @@ static inline void call_close(struct progress *progress, const struct timebase *
 /* The kind, or a larger number if the record is marked as unwound: one load for both. */
 static inline unsigned shape_of(const struct record *record)
 {
-    _Static_assert(offsetof(struct record, unwound) == offsetof(struct record, kind) + 1,
+    _Static_assert(offsetof(struct record, extra) == offsetof(struct record, kind) + 2,
                    "the two are read together");
     uint16_t shape;
     memcpy(&shape, (const char *)record + offsetof(struct record, kind), sizeof shape);
@@ -147,6 +149,7 @@ static void call_close_beneath(const struct call_tracker *tracker, struct progre
         *open = open[1];
         if (has_room) {
             batch->frames[progress->frame_count] = batch->frames[open->frame];
+            batch->values[progress->frame_count] = batch->values[open->frame];
             open->frame = progress->frame_count++;
         }
         batch->frames[open->frame].parent = open[-1].frame;
@@ -171,12 +174,22 @@ static void exit_pair(const struct call_tracker *tracker, struct progress *progr
         call_close_beneath(tracker, progress, open, match.end);
 }
 
+static struct call_values *values_of(struct call_batch *batch, uint32_t frame)
+{
+    if (!batch->frames[frame].has_values)
+        batch->values[frame] = (struct call_values){0};
+    batch->frames[frame].has_values = true;
+    return &batch->values[frame];
+}
+
 static void entry_pair(const struct call_tracker *tracker, struct progress *progress,
                        const struct record_batch *records, const struct record *record,
                        uint32_t slot)
 {
     struct call_frame blank = frame_blank(tracker);
     call_open(progress, tracker->batch, &blank, record->tsc, slot);
+    if (record->has_values)
+        values_of(tracker->batch, progress->top->frame)->at_entry = records->values[record->extra];
     if (record->kind == RECORD_ENTER_ARG && records->extras[record->extra].size_bytes > 0) {
         struct call_frame *frame = &tracker->batch->frames[progress->top->frame];
         frame->has_arg0 = true;
@@ -224,6 +237,9 @@ static struct progress records_pair(const struct call_tracker *tracker, struct c
                                 (size_t)(progress.top - batch->open)};
         struct exit_match match = pairing_match(&stack->pairing, open, slots[i],
                                                 pairing_call_end(record->kind, record->unwound));
+        if (match.found && record->has_values)
+            values_of(batch, batch->open[1 + match.depth].frame)->at_exit =
+                records->values[record->extra];
         if (match.found)
             exit_pair(tracker, &progress, match, previous_ticks);
     }
@@ -249,8 +265,32 @@ static size_t calls_save(const struct call_tracker *tracker, struct call_stack *
     const struct open_call *outermost = progress->top + 1 - stack->depth;
     for (size_t i = 0; i < stack->depth; i++)
         stack->calls[i] =
-            (struct saved_call){outermost[i], tracker->batch->frames[outermost[i].frame]};
+            (struct saved_call){outermost[i], tracker->batch->frames[outermost[i].frame], {0}};
     return depth - stack->depth;
+}
+
+/* The values of the open calls lie in the batch's records, or in the block that this replaces. */
+static void values_save(struct call_stack *stack, const struct call_batch *batch,
+                        struct quota *quota)
+{
+    size_t size = 0;
+    for (struct saved_call *call = stack->calls; call < stack->calls + stack->depth; call++) {
+        if (!call->frame.has_values)
+            continue;
+        call->values = batch->values[call->open.frame].at_entry;
+        call->frame.has_values = size + call->values.size_bytes <= THREAD_VALUES_MAX_BYTES;
+        size += call->frame.has_values ? call->values.size_bytes : 0;
+    }
+    uint8_t *block = size > 0 ? quota_alloc(quota, size) : NULL, *end = block;
+    for (struct saved_call *call = stack->calls; block && call < stack->calls + stack->depth;
+         call++) {
+        if (call->frame.has_values) {
+            call->values.data = memcpy(end, call->values.data, call->values.size_bytes);
+            end += call->values.size_bytes;
+        }
+    }
+    quota_free(quota, stack->value_bytes);
+    stack->value_bytes = block;
 }
 
 /* Marks the events that an open call keeps, newest first. Returns how many there are. */
@@ -351,6 +391,8 @@ size_t call_tracker_feed(const struct call_tracker *tracker, struct call_stack *
     stack->now_ticks = progress.now_ticks;
     size_t forgotten = calls_save(tracker, stack, &progress);
     events_save(stack, tracker->batch, tracker->quota);
+    if (records->values || stack->value_bytes)
+        values_save(stack, tracker->batch, tracker->quota);
     return forgotten;
 }
 
@@ -385,6 +427,7 @@ void call_stack_release(struct call_stack *stack, struct quota *quota)
     for (size_t i = 0; i < stack->event_count; i++)
         quota_free(quota, stack->events[i].owned);
     quota_free(quota, stack->events);
+    quota_free(quota, stack->value_bytes);
     quota_free(quota, stack->calls);
 }
 

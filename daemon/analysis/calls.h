@@ -16,6 +16,8 @@ enum {
     /* All the open calls of a thread keep this much. The oldest events go first. */
     THREAD_EVENTS_MAX = 4096,
     THREAD_EVENTS_MAX_BYTES = 4 << 20,
+    /* And this much of their captured values. The innermost calls go without. */
+    THREAD_VALUES_MAX_BYTES = 256 << 10,
 
     CALL_FRAMES_MAX = 1 + CALL_DEPTH_MAX + RECORD_BATCH_MAX,
 };
@@ -29,7 +31,14 @@ struct call_frame {
     uint32_t generation;
     uint16_t first_event;
     bool has_arg0;
+    bool has_values;
     uint64_t arg0;
+};
+
+/* Captured values. Each is a list for captured_next(). */
+struct call_values {
+    struct record_extra at_entry;
+    struct record_extra at_exit;
 };
 
 struct open_call {
@@ -65,6 +74,7 @@ struct call_batch {
     uint64_t events_forgotten; /* The thread's earlier events that `events` no longer has. */
     struct call calls[CALL_FRAMES_MAX];
     struct call_frame frames[CALL_FRAMES_MAX];
+    struct call_values values[CALL_FRAMES_MAX]; /* By frame, for those that have any. */
     struct call_event events[THREAD_EVENTS_MAX + RECORD_BATCH_MAX];
     struct open_call open[CALL_FRAMES_MAX]; /* The tracker's own: the stack, from frame 0 up. */
 };
@@ -72,6 +82,7 @@ struct call_batch {
 struct saved_call {
     struct open_call open;
     struct call_frame frame;
+    struct record_extra values; /* In the stack's `value_bytes`. */
 };
 
 /* What one thread has open. Zero it, and set `pid` and `tid`. */
@@ -90,6 +101,7 @@ struct call_stack {
     struct call_event *events;
     size_t event_count;
     size_t event_capacity;
+    void *value_bytes;
 };
 
 struct call_tracker {

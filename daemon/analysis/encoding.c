@@ -12,14 +12,24 @@ static void frame_reserve(struct buffer *out, size_t row_count, size_t row_bytes
     buffer_reserve(out, FRAME_HEAD_BYTES + (bytes < FRAME_FULL_BYTES ? bytes : FRAME_FULL_BYTES));
 }
 
-static void record_write(const struct row_context *context, const struct record *record,
-                         const struct record_extra *extra, struct buffer *out)
+static void event_write(const struct row_context *context, const struct record *record,
+                        const struct record_extra *extra, struct buffer *out)
 {
     const struct event_type *type = catalog_event_type(context->catalog, record);
     struct buffer *value = &context->workspace->decoded_payload;
     buffer_clear(value);
     bool decoded = type && payload_decode(type->encoding, extra->data, extra->size_bytes, value);
     row_write_record(out, record, extra, decoded && !value->failed ? value : NULL);
+}
+
+void encode_record(const struct row_context *context, const struct record_batch *batch,
+                   const struct record *record, struct buffer *out)
+{
+    const struct record_extra *extra =
+        record->kind >= RECORD_ENTER_ARG ? &batch->extras[record->extra] : NULL;
+    row_write_record(
+        out, record, extra,
+        captures_of_record(context->captures, batch, record, &context->workspace->captured));
 }
 
 size_t encode_records(const struct row_context *context, const struct record_batch *batch,
@@ -36,8 +46,10 @@ size_t encode_records(const struct row_context *context, const struct record_bat
             done += row_write_plain_records(out, record, are_adjacent ? picks.count - done : 1);
             continue;
         }
-        bool has_extra = record->kind >= RECORD_ENTER_ARG;
-        record_write(context, record, has_extra ? &batch->extras[record->extra] : NULL, out);
+        if (record_is_event(record))
+            event_write(context, record, &batch->extras[record->extra], out);
+        else
+            encode_record(context, batch, record, out);
         done++;
     }
     frame.row_count = (uint32_t)done;
@@ -68,12 +80,14 @@ static void call_write(const struct row_context *context, const struct call_batc
         .stack = stack + outermost,
         .depth = CALL_FRAMES_MAX - outermost,
         .event_count = call_event_count(batch, call),
+        .captured = captures_of_call(context->captures, batch, call, functions[call->slot].id,
+                                     &context->workspace->captured),
     };
     row_begin_call(out, &row);
     const struct call_event *events = &batch->events[frame->first_event];
     for (size_t i = 0; i < row.event_count; i++)
-        record_write(context, &events[i].record, &events[i].payload, out);
-    row_end_call(out, call_events_logged(batch, call) - row.event_count);
+        event_write(context, &events[i].record, &events[i].payload, out);
+    row_end_call(out, &row, call_events_logged(batch, call) - row.event_count);
 }
 
 size_t encode_calls(const struct row_context *context, const struct call_batch *batch,

@@ -11,3 +11,6 @@ size_t encode_records(const struct row_context *context, const struct record_bat
                       struct picks picks, struct buffer *out);
 size_t encode_calls(const struct row_context *context, const struct call_batch *batch,
                     struct picks picks, struct buffer *out);
+/* Writes one row, and leaves an event undecoded. */
+void encode_record(const struct row_context *context, const struct record_batch *batch,
+                   const struct record *record, struct buffer *out);

@@ -1,5 +1,6 @@
 #include "daemon/analysis/history.h"
 
+#include "daemon/analysis/encoding.h"
 #include "proto/frames/rows.h"
 #include "proto/trace/pairing.h"
 
@@ -172,8 +173,8 @@ static struct mark mark_of(const struct record_batch *batch, const struct record
 }
 
 /* Writes one frame of the batch's first records, and returns how many it holds. */
-static size_t records_encode(const struct history *history, const struct record_batch *batch,
-                             struct buffer *out)
+static size_t records_encode(const struct history *history, const struct row_context *context,
+                             const struct record_batch *batch, struct buffer *out)
 {
     struct frame_origin origin = {history->proc, batch->pid};
     struct open_frame frame = frame_begin_records(out, origin, batch->tid, batch->cpu);
@@ -184,8 +185,7 @@ static size_t records_encode(const struct history *history, const struct record_
             done += row_write_plain_records(out, record, batch->count - done);
             continue;
         }
-        bool has_extra = record->kind >= RECORD_ENTER_ARG;
-        row_write_record(out, record, has_extra ? &batch->extras[record->extra] : NULL, NULL);
+        encode_record(context, batch, record, out);
         done++;
     }
     frame.row_count = (uint32_t)done;
@@ -208,15 +208,16 @@ static size_t count_within_span(const struct record_batch *batch, const struct t
 }
 
 void history_add_records(struct history *history, const struct record_batch *batch,
-                         const struct timebase *timebase, const char *thread_name)
+                         const struct row_context *context, const char *thread_name)
 {
+    const struct timebase *timebase = &context->catalog->timebase;
     struct thread *thread = thread_enter(history, batch->pid, batch->tid, thread_name);
     const struct record *end = batch->records + batch->count;
     for (struct record_batch part = *batch; part.records < end; part.records += part.count) {
         part.count = (size_t)(end - part.records);
         part.count = count_within_span(&part, timebase);
         struct buffer out = {0};
-        part.count = records_encode(history, &part, &out);
+        part.count = records_encode(history, context, &part, &out);
 
         uint16_t unpaired[RECORD_BATCH_MAX];
         size_t mark_count = unpaired_find(&part, unpaired);

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "daemon/analysis/workspace.h"
 #include "daemon/base/list.h"
 #include "daemon/base/outbox.h"
 #include "proto/frames/frames.h"
@@ -33,7 +34,7 @@ void history_clear(struct history *history);
 
 /* `thread_name` may be NULL. */
 void history_add_records(struct history *history, const struct record_batch *batch,
-                         const struct timebase *timebase, const char *thread_name);
+                         const struct row_context *context, const char *thread_name);
 void history_add_gap(struct history *history, const struct gap *gap, uint64_t time_ns);
 /* Its calls are over. */
 void history_end_thread(struct history *history, uint32_t pid, uint32_t tid, const char *name);

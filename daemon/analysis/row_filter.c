@@ -63,7 +63,7 @@ static void subject_add_key(struct filter_subject *subject, const struct row_fil
 {
     unsigned kind = key % KEYS_PER_SLOT;
     if (key < KEYS_PER_SLOT) {
-        subject->absent = FILTER_FUNCTION | FILTER_FUNC_ID | FILTER_ARG0;
+        subject->absent = FILTER_FUNCTION | FILTER_FUNC_ID | FILTER_ARG0 | FILTER_CAPTURED;
         subject->kind = RECORD_CUSTOM_EVENT + kind;
     } else {
         subject_add_function(subject, rows, key / KEYS_PER_SLOT);
@@ -163,7 +163,13 @@ static bool is_out_of_steps(const struct row_filter *rows)
     return rows->step_limit != UINT64_MAX && filter_steps(rows->filter) > rows->step_limit;
 }
 
-/* `subject` has all but the record's argument or payload. */
+static void subject_add_captured(struct filter_subject *subject, const struct buffer *map)
+{
+    subject->captured = map ? map->data : NULL;
+    subject->captured_bytes = map ? map->size : 0;
+}
+
+/* `subject` has all but the record's argument, values or payload. */
 static bool record_passes(struct row_filter *rows, struct filter_subject subject,
                           const struct record_batch *batch, size_t row)
 {
@@ -177,11 +183,14 @@ static bool record_passes(struct row_filter *rows, struct filter_subject subject
         event = event_describe(rows, record, extra);
         subject.events = &event;
         subject.event_count = 1;
-    } else if (extra->size_bytes > 0) {
+    } else if (record->kind == RECORD_ENTER_ARG && extra->size_bytes > 0) {
         subject.arg0 = *(const uint64_t *)extra->data;
     } else {
         subject.absent |= FILTER_ARG0;
     }
+    if (filter_fields(rows->filter) & FILTER_CAPTURED)
+        subject_add_captured(&subject, captures_of_record(rows->context->captures, batch, record,
+                                                          &rows->context->workspace->captured));
     return filter_evaluate(rows->filter, &subject) == VERDICT_YES;
 }
 
@@ -191,7 +200,9 @@ static void record_group_mark(struct row_filter *rows, struct filter_subject sub
     struct workspace *workspace = rows->context->workspace;
     subject_add_key(&subject, rows, group->key);
     enum verdict verdict = filter_evaluate(rows->filter, &subject);
-    if (verdict == VERDICT_NO || (verdict == VERDICT_MAYBE && subject.kind < RECORD_ENTER_ARG))
+    bool rows_differ =
+        subject.kind >= RECORD_ENTER_ARG || (filter_fields(rows->filter) & FILTER_CAPTURED);
+    if (verdict == VERDICT_NO || (verdict == VERDICT_MAYBE && !rows_differ))
         return;
     for (size_t row = group->last; row != NO_ROW; row = workspace->record_groups.previous[row])
         if (verdict == VERDICT_YES || record_passes(rows, subject, batch, row))
@@ -258,6 +269,9 @@ static bool call_passes(struct row_filter *rows, struct filter_subject subject,
         subject.name_bits |= workspace->stack_summaries[frame->parent].name_bits;
         subject.depth = workspace->stack_summaries[frame->parent].depth;
     }
+    if (fields & FILTER_CAPTURED)
+        subject_add_captured(&subject, captures_of_call(rows->context->captures, batch, call,
+                                                        subject.func_id, &workspace->captured));
     if (fields & (FILTER_DATA | FILTER_EVENT_TYPE)) {
         if (is_out_of_steps(rows))
             return false;

@@ -14,5 +14,6 @@ void workspace_free(struct workspace *workspace)
     row_groups_release(&workspace->record_groups);
     row_groups_release(&workspace->call_groups);
     buffer_release(&workspace->decoded_payload);
+    buffer_release(&workspace->captured);
     quota_free(NULL, workspace);
 }

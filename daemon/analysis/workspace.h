@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/analysis/calls.h"
+#include "daemon/analysis/captures.h"
 #include "daemon/analysis/catalog.h"
 #include "daemon/analysis/row_groups.h"
 #include "proto/filter/filter.h"
@@ -27,6 +28,7 @@ struct workspace {
     struct stack_summary stack_summaries[CALL_FRAMES_MAX];
     struct filter_event events[CALL_EVENTS_MAX];
     struct buffer decoded_payload;
+    struct buffer captured;
 };
 
 struct workspace *workspace_new(void);
@@ -38,6 +40,7 @@ struct row_context {
     struct workspace *workspace;
     /* Frames of an earlier generation were open before the observer came, and are not its own. */
     uint32_t generation;
+    const struct captures *captures;
 };
 
 static inline bool row_context_sees(const struct row_context *context,

@@ -24,6 +24,7 @@ static void hello_take(struct producer *producer)
         producer_fail(producer, "HELLO names the unknown source %u", hello->source);
     } else {
         producer->greeted = true;
+        process->hello_flags = hello->flags;
         utf8_copy(process->catalog.name, sizeof process->catalog.name, producer->parser.rest.bytes,
                   producer->parser.rest.size);
         if (hello->source == INGEST_REPLAY)

@@ -17,12 +17,14 @@ struct watcher;
 /* What an observer wants traced. Observers of one process with equal terms share a selection. */
 struct trace_terms {
     struct globs globs;
+    struct buffer capture; /* Specs: terminated strings, end to end. */
     double budget_percent; /* 0 if there is no budget. */
 };
 
 static inline bool trace_terms_equal(const struct trace_terms *a, const struct trace_terms *b)
 {
-    return globs_equal(&a->globs, &b->globs) && a->budget_percent == b->budget_percent;
+    return globs_equal(&a->globs, &b->globs) && buffer_equal(&a->capture, &b->capture) &&
+           a->budget_percent == b->budget_percent;
 }
 
 /* Functions that the budget has muted at one time. */

@@ -17,6 +17,7 @@ void patching_request(struct process *process, bool must_send)
 void patching_release(struct process *process)
 {
     buffer_release(&process->patch.ids);
+    buffer_release(&process->patch.plans);
     quota_set(&process->quota, &process->patch.charged_bytes, 0);
 }
 
@@ -68,6 +69,21 @@ static void patch_send(struct process *process, uint64_t serial)
     patch->sent_tick = daemon->ticks;
 }
 
+/* They take effect with the PATCH that follows. Returns whether they have changed. */
+static bool plans_update(struct process *process)
+{
+    struct buffer plans = {0}, out = {0};
+    planning_unite(process, &plans);
+    bool changed = !buffer_equal(&plans, &process->patch.plans);
+    buffer_release(&process->patch.plans);
+    process->patch.plans = plans;
+    if (changed) {
+        ingest_write(&out, INGEST_CAPTURE, NULL, 0, plans.data, plans.size);
+        peer_queue_buffer(process->peer, &out);
+    }
+    return changed;
+}
+
 void patching_update(struct process *process)
 {
     struct patch_state *patch = &process->patch;
@@ -78,10 +94,11 @@ void patching_update(struct process *process)
     struct buffer ids = {0};
     enum ingest_patch_mode mode = union_list(process, &ids);
     bool changed = mode != patch->mode || !buffer_equal(&ids, &patch->ids);
+    changed |= plans_update(process);
     buffer_release(&patch->ids);
     patch->ids = ids;
     patch->mode = mode;
-    quota_set(&process->quota, &patch->charged_bytes, ids.capacity);
+    quota_set(&process->quota, &patch->charged_bytes, ids.capacity + patch->plans.capacity);
 
     if (changed || patch->must_send)
         patch_send(process, patch->requested_serial);

@@ -33,7 +33,8 @@ void process_release(struct process *process)
 
 void process_add_observer(struct process *process, struct observer *observer)
 {
-    observer->context = (struct row_context){&process->catalog, process->workspace, 0};
+    observer->context =
+        (struct row_context){.catalog = &process->catalog, .workspace = process->workspace};
     list_init(&observer->process_link);
     list_append(&process->observers, &observer->process_link);
     if (!observer->terms)
@@ -48,6 +49,7 @@ void process_add_observer(struct process *process, struct observer *observer)
     list_append(&process->selections, &selection->link);
     patching_request(process, false);
     selection->serial = process->announced ? process->patch.requested_serial : 0;
+    planning_begin(selection, process, &observer->terms->capture);
 }
 
 void process_remove_observer(struct process *process, struct observer *observer)
@@ -90,8 +92,10 @@ void process_announce(struct process *process)
 void process_end(struct process *process, const char *state)
 {
     uint64_t tsc = process->clock ? live_clock_ticks(process->clock) : process->last_tsc;
-    LIST_FOR_EACH (selection, selection, &process->selections, link)
+    LIST_FOR_EACH (selection, selection, &process->selections, link) {
         thread_stacks_end_all(&selection->threads, tsc);
+        planning_end(selection);
+    }
     LIST_FOR_EACH (observer, observer, &process->observers, process_link)
         observer->events->ended(observer, state);
     list_remove(&process->link);

@@ -17,6 +17,7 @@ struct patch_state {
     bool must_send; /* Even if nothing has changed, since the answer is what is wanted. */
     enum ingest_patch_mode mode;
     struct buffer ids;
+    struct buffer plans;
     size_t charged_bytes;
     uint32_t patched_count;
 };
@@ -28,6 +29,7 @@ struct process {
     struct list link;
     struct quota quota;
     bool announced;
+    uint32_t hello_flags;
 
     struct catalog catalog;
     struct live_clock *clock; /* NULL for a replay. */

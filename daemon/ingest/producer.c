@@ -225,6 +225,7 @@ static void live_announce(struct producer *producer)
             "-fxray-instruction-threshold=1, since by default small functions are left out");
     process_announce(process);
     patching_request(process, producer->undecided);
+    producer->awaits_plans = producer->undecided;
     producer->undecided = false;
 }
 
@@ -242,9 +243,11 @@ static void live_advance(struct producer *producer)
         producer->undecided = false;
     if (producer->owed_patch && !is_loading) {
         producer->owed_patch = false;
+        producer->awaits_plans = true;
         patching_request(process, true);
     }
-    if (process->announced)
+    producer->awaits_plans &= !is_urgent && planning_is_pending(process, false);
+    if (process->announced && !producer->awaits_plans)
         patching_update(process);
 }
 
@@ -287,7 +290,8 @@ enum producer_progress producer_advance(struct producer *producer)
         return PRODUCER_SETTLED;
     if (is_busy)
         return PRODUCER_BUSY;
-    return producer->paused || producer->undecided ? PRODUCER_WAITING : PRODUCER_SETTLED;
+    return producer->paused || producer->undecided || producer->awaits_plans ? PRODUCER_WAITING
+                                                                             : PRODUCER_SETTLED;
 }
 
 bool producer_is_awaited(const struct producer *producer, uint64_t serial, bool draining)
@@ -305,6 +309,8 @@ bool producer_is_awaited(const struct producer *producer, uint64_t serial, bool 
         return is_working || is_talking || producer->ready;
     if (producer->peer.input_ended)
         return draining;
-    return !patching_is_settled(&process->patch, serial) &&
+    if (!draining && planning_is_pending(process, false))
+        return true;
+    return (!patching_is_settled(&process->patch, serial) || planning_is_pending(process, true)) &&
            (is_working || is_talking || ticks - process->patch.sent_tick < UNANSWERED_TICKS);
 }

@@ -32,8 +32,9 @@ struct producer {
 
     bool greeted;
     bool ready;
-    bool undecided;  /* It is ready, and waits for its first PATCH. */
-    bool owed_patch; /* It has said READY again. */
+    bool undecided;    /* It is ready, and waits for its first PATCH. */
+    bool owed_patch;   /* It has said READY again. */
+    bool awaits_plans; /* The PATCH that it waits for is held back until captures are planned. */
     bool said_goodbye;
     bool has_trace; /* A replay may bring only maps. */
 

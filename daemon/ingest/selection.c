@@ -70,6 +70,7 @@ void selection_join(struct selection *selection, struct observer *observer)
     list_append(&selection->observers, &observer->selection_link);
     selection->call_observer_count += observer->wants_calls;
     observer->selection = selection;
+    observer->context.captures = &selection->planning.captures;
     observer->context.generation = ++selection->threads.tracker.generation;
 }
 
@@ -88,6 +89,7 @@ bool selection_leave(struct observer *observer)
     list_remove(&selection->link);
     LIST_FOR_EACH (muting, muting, &selection->mutings, link)
         quota_free(quota, muting);
+    planning_release(selection);
     budget_release(&selection->budget);
     function_set_release(&selection->set);
     quota_free(quota, selection);
@@ -99,11 +101,13 @@ void selection_add_object(struct selection *selection, unsigned object)
     struct observer *payer = payer_of(selection);
     function_set_add_object(&selection->set, object, &payer->terms->globs, payer->throttle);
     refusal_check(selection, payer);
+    planning_advance(selection);
 }
 
 static void slots_add(struct selection *selection)
 {
     struct observer *payer = payer_of(selection);
+    planning_add_slots(selection, selection->set.slot_count, payer->throttle);
     function_set_add_slots(&selection->set, &payer->terms->globs, payer->throttle);
     selection->threads.tracker.selected = selection->set.selected;
     refusal_check(selection, payer);
@@ -113,6 +117,7 @@ void selection_take_records(struct selection *selection, const struct slotted_ba
 {
     if (selection->set.slot_count < selection->catalog->functions.slot_count)
         slots_add(selection);
+    selection->planning.has_seen_values |= batch->records->values != NULL;
     if (selection->budget.percent > 0 && !selection->catalog->is_replay)
         budget_count(&selection->budget, batch);
     LIST_FOR_EACH (observer, observer, &selection->observers, selection_link)

@@ -8,6 +8,7 @@
 #include "daemon/analysis/budget.h"
 #include "daemon/analysis/thread_stacks.h"
 #include "daemon/ingest/observer.h"
+#include "daemon/ingest/planning.h"
 
 struct selection {
     struct list link;
@@ -23,6 +24,7 @@ struct selection {
     bool is_refused; /* Its globs took too much work, so the set is not whole. */
     struct thread_stacks threads;
     struct budget budget;
+    struct planning planning;
     struct list mutings; /* For observers that come later. */
 };
 

@@ -180,7 +180,7 @@ static void plan_one(struct signature *signature, uint32_t function, const char 
     size_t key_bytes = strnlen(key, CAPTURED_KEY_MAX_BYTES);
     const char *fault =
         capture_expression_parse((struct text){key, strlen(key)}, &draft.expression);
-    bool at_exit = text_is(draft.expression.root, "return");
+    bool at_exit = draft.expression.is_result;
     draft.plan.at_exit = at_exit;
     if (fault       ? refuse(&draft, "%s", fault)
         : signature ? plan_typed(&draft)

@@ -1,5 +1,6 @@
 #include "daemon/publish/function_list.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "daemon/analysis/row_filter.h"
@@ -23,7 +24,9 @@ struct entry {
 struct lines_task {
     struct task task;
     const struct symbols *symbols;
+    struct frame_origin origin;
     struct source_line *lines;
+    char warning[SYMBOLS_MESSAGE_BYTES];
 };
 
 static void first_entry_drop(struct function_list *list)
@@ -94,7 +97,7 @@ static void on_started(struct watcher *watcher, struct process *process)
         return;
     struct buffer out = {0};
     process_write_state(process, entry->proc, "started", &out);
-    process_write_warnings(process, entry->proc, &out);
+    process_write_warnings(process, &process->warnings, entry->proc, &out);
     entry->frames = chunk_take(&out);
     list->process_count++;
     for (unsigned object = 0; object < FDR_OBJECTS_MAX; object++)
@@ -126,7 +129,7 @@ struct function_list *function_list_new(struct registry *registry, struct subscr
 static void lines_find(struct job *job)
 {
     struct lines_task *task = CONTAINER_OF(job, struct lines_task, task.job);
-    task->lines = symbols_find_lines(task->symbols, (char[SYMBOLS_MESSAGE_BYTES]){0});
+    task->lines = symbols_find_lines(task->symbols, task->warning);
 }
 
 static void lines_found(struct task *finished)
@@ -140,15 +143,23 @@ static void lines_found(struct task *finished)
         list->lines = task->lines;
         list->task = NULL;
     }
+    if (list && task->warning[0]) {
+        char text[SYMBOLS_MESSAGE_BYTES + sizeof "source lines are missing: "];
+        struct buffer out = {0};
+        snprintf(text, sizeof text, "source lines are missing: %s", task->warning);
+        frame_write_warning(&out, task->origin, "symbols", text);
+        subscriber_send_buffer(list->subscriber, &out);
+    }
     free(task);
 }
 
-static void lines_request(struct function_list *list, const struct symbols *symbols)
+static void lines_request(struct function_list *list, const struct entry *entry)
 {
     struct peer *peer = &list->subscriber->peer;
     list->task = quota_alloc(NULL, sizeof *list->task);
     list->task->task = (struct task){.job.run = lines_find, .finish = lines_found, .owner = list};
-    list->task->symbols = symbols_retain(symbols);
+    list->task->symbols = symbols_retain(entry->symbols);
+    list->task->origin = (struct frame_origin){entry->proc, entry->subject.pid};
     task_start(&list->task->task, peer->user);
 }
 
@@ -213,7 +224,7 @@ bool function_list_advance(struct function_list *list)
         } else if (list->next_index == entry->symbols->count) {
             first_entry_drop(list);
         } else if (entry->symbols != list->lines_symbols) {
-            lines_request(list, entry->symbols);
+            lines_request(list, entry);
         } else {
             functions_send(list, entry);
         }

@@ -199,7 +199,8 @@ void observation_write_introduction(const struct observation *observation, uint3
     process_write_introduction(process, proc, out);
     if (!selection)
         return;
-    process_write_warnings(process, proc, out);
+    process_write_warnings(process, &process->warnings, proc, out);
+    process_write_warnings(process, &selection->planning.warnings, proc, out);
     if (!globs_are_empty(&observation->observer.terms->globs) && selection->set.match_count == 0 &&
         functions_count(&process->catalog.functions) > 0)
         frame_write_warning(out, origin, "no-match",

@@ -20,10 +20,11 @@ void process_write_state(const struct process *process, uint32_t proc, const cha
                              });
 }
 
-void process_write_warnings(const struct process *process, uint32_t proc, struct buffer *out)
+void process_write_warnings(const struct process *process, const struct buffer *warnings,
+                            uint32_t proc, struct buffer *out)
 {
-    for (size_t at = 0; at < process->warnings.size;) {
-        const char *code = (const char *)process->warnings.data + at;
+    for (size_t at = 0; at < warnings->size;) {
+        const char *code = (const char *)warnings->data + at;
         const char *text = code + strlen(code) + 1;
         frame_write_warning(out, (struct frame_origin){proc, process->catalog.origin.pid}, code,
                             text);
@@ -60,7 +61,8 @@ void process_write_names(const struct function_set *set, size_t from, size_t to,
             if (!set->chosen[slot])
                 continue;
             row_write_name(out, function->id, function_name(function),
-                           function->symbol ? function->symbol->address : 0);
+                           function->symbol ? function->symbol->address : 0,
+                           function->symbol ? function->symbol->origin : NULL);
             frame.row_count++;
         }
         frame_end(out, &frame);

@@ -9,7 +9,9 @@
 /* `state` is "started", "exited" or "died". */
 void process_write_state(const struct process *process, uint32_t proc, const char *state,
                          struct buffer *out);
-void process_write_warnings(const struct process *process, uint32_t proc, struct buffer *out);
+/* `warnings` are the process's own, or those of a selection in it. */
+void process_write_warnings(const struct process *process, const struct buffer *warnings,
+                            uint32_t proc, struct buffer *out);
 /* Its state, clock, event types and thread names. */
 void process_write_introduction(const struct process *process, uint32_t proc, struct buffer *out);
 /* The names of the chosen functions among the slots from `from` up to `to`. */

@@ -8,6 +8,7 @@
 #include "proto/base/object.h"
 #include "proto/base/sockets.h"
 #include "proto/base/utf8.h"
+#include "proto/filter/capture_spec.h"
 
 enum { INTERVAL_DEFAULT_MS = 1000, INTERVAL_MAX_MS = 24 * 3600 * 1000 };
 enum { LAST_DEFAULT_MS = 10000, AFTER_DEFAULT_MS = 1000, LAST_MAX_MS = 2000000000 };
@@ -128,6 +129,21 @@ static void field_globs(struct fields *fields, const char *key, struct buffer *g
     memory_require(!globs->failed);
 }
 
+static void capture_read(struct fields *fields, struct buffer *specs)
+{
+    field_globs(fields, "capture", specs);
+    for (size_t at = 0, count = 0; at < specs->size; at += strlen((char *)specs->data + at) + 1) {
+        struct capture_spec spec;
+        char error[CAPTURE_ERROR_BYTES], text[CAPTURE_ERROR_BYTES];
+        if (++count > CAPTURE_SPECS_MAX)
+            refuse(fields, "\"capture\" has more than the limit of %d items", CAPTURE_SPECS_MAX);
+        if (capture_spec_parse((char *)specs->data + at, &spec, error))
+            continue;
+        utf8_copy(text, sizeof text, error, strlen(error));
+        refuse(fields, "%s", text);
+    }
+}
+
 static void stats_options_read(struct request *request, struct fields *fields)
 {
     request->interval_ms =
@@ -166,6 +182,7 @@ static void request_read(struct request *request, struct fields *fields)
     memory_require(!request->filter.failed);
     field_globs(fields, "functions", &request->terms.globs.functions);
     field_globs(fields, "skip", &request->terms.globs.skip);
+    capture_read(fields, &request->terms.capture);
     request->terms.budget_percent = field_number(fields, "budget", 0, 100);
     if (request->view == VIEW_STATS)
         stats_options_read(request, fields);
@@ -219,6 +236,7 @@ void request_release(struct request *request)
 {
     buffer_release(&request->filter);
     globs_release(&request->terms.globs);
+    buffer_release(&request->terms.capture);
 }
 
 bool request_equal(const struct request *a, const struct request *b)

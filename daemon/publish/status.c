@@ -12,7 +12,7 @@ void status_send_processes(const struct publisher *publisher, struct subscriber 
             continue;
         struct buffer out = {0};
         process_write_state(process, process->catalog.origin.proc, "started", &out);
-        process_write_warnings(process, process->catalog.origin.proc, &out);
+        process_write_warnings(process, &process->warnings, process->catalog.origin.proc, &out);
         subscriber_send_buffer(subscriber, &out);
     }
 }

@@ -19,8 +19,9 @@ static enum interest on_interest(struct watcher *watcher, const struct process *
     struct subscription *subscription = subscription_of(watcher);
     if (!subscription_may_match(subscription, process))
         return INTEREST_NONE;
-    return globs_are_empty(&subscription->request.terms.globs) ? INTEREST_ALL_FUNCTIONS
-                                                               : INTEREST_SOME_FUNCTIONS;
+    const struct trace_terms *terms = &subscription->request.terms;
+    return globs_are_empty(&terms->globs) && terms->capture.size == 0 ? INTEREST_ALL_FUNCTIONS
+                                                                      : INTEREST_SOME_FUNCTIONS;
 }
 
 struct subscription *subscription_new(struct publisher *publisher, const struct view *view,

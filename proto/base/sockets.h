@@ -11,5 +11,7 @@
 
 /* Set to 1 by `xrayctl -- CMD`: start-up waits for the private daemon, however long it takes. */
 #define SOCKET_WAIT_VARIABLE "XRAYD_WAIT"
+/* Set to 1 by a program's owner, or by `xrayctl --capture ... -- CMD`: its memory may be read. */
+#define SOCKET_CAPTURE_VARIABLE "XRAYD_CAPTURE"
 
 enum { SUBSCRIBE_VERSION = 1 };

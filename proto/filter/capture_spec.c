@@ -69,6 +69,8 @@ const char *capture_expression_parse(struct text text, struct capture_expression
 {
     struct text rest = text;
     *expression = (struct capture_expression){.root = take_name(&rest)};
+    struct text root = expression->root;
+    expression->is_result = take(&root, "return") && root.size == 0;
     if (text.size > CAPTURED_KEY_MAX_BYTES)
         return "it is longer than 128 bytes";
     if (expression->root.size == 0 || isdigit((unsigned char)text.data[0]))

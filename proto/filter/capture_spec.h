@@ -27,6 +27,7 @@ struct capture_expression {
     struct text root; /* A parameter, or `return`. */
     size_t step_count;
     struct capture_step steps[CAPTURE_STEPS_MAX];
+    bool is_result;
     bool as_string;
 };
 

@@ -49,13 +49,20 @@ static bool take_keys(struct comparison *c)
     while (lexer_next_key(c->lexer)) {
         const char *place = c->lexer->token.text.data;
         if (c->field->type != FIELD_DATA)
-            return lexer_fail(c->lexer, place - 1, "'%s' has no keys; only 'data' has",
-                              c->field->name);
+            return lexer_fail(c->lexer, place - 1,
+                              "'%s' has no keys; only 'data' and 'captured' have", c->field->name);
         if (c->key_count == PAYLOAD_DEPTH_MAX)
             return lexer_fail(c->lexer, place, "a payload has at most %d levels of keys",
                               PAYLOAD_DEPTH_MAX);
         c->keys[c->key_count++] = keep_text(c->parser->filter, c->lexer->token, false);
     }
+    const char *end = c->lexer->token.text.data + c->lexer->token.text.size;
+    bool is_cut = c->key_count == 1 && c->lexer->token.kind == TOKEN_WORD && end[-1] == '-';
+    if (c->field->bit == FILTER_CAPTURED && c->lexer->token.kind != TOKEN_ERROR &&
+        (c->key_count != 1 || is_cut))
+        return lexer_fail(c->lexer, c->lexer->token.text.data,
+                          "'captured' takes one expression, as in captured.flags or, in quotes, "
+                          "captured.\"request->path\"");
     return lexer_take(c->lexer).kind != TOKEN_ERROR;
 }
 

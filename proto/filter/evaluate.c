@@ -48,6 +48,8 @@ static inline bool holds(struct filter *filter, const struct term *term,
         return false;
     if (term->field & (FILTER_DATA | FILTER_EVENT_TYPE))
         return term_test_events(filter, term, subject);
+    if (term->field == FILTER_CAPTURED)
+        return term_test_captured(filter, term, subject);
     return passes(term, subject) != term->negated;
 }
 

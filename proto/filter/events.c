@@ -111,3 +111,30 @@ bool term_test_events(struct filter *filter, const struct term *term,
     }
     return present && term->negated;
 }
+
+bool term_test_captured(struct filter *filter, const struct term *term,
+                        const struct filter_subject *subject)
+{
+    struct text rest = {subject->captured, subject->captured_bytes};
+    struct value value;
+    filter->event_steps += STEPS_PER_EVENT + rest.size / SEARCHED_BYTES_PER_STEP;
+    if (!subject->captured || !value_enter(&rest, term->operand->keys[0]) ||
+        !value_take(&rest, &value))
+        return false;
+    /* A value that could not be read is neither equal nor unequal to anything but null. */
+    if (value.type == VALUE_NULL && (term->operand->is_text || term->operand->type != VALUE_NULL))
+        return false;
+    matcher_allow(&filter->matcher, value.type == VALUE_STRING ? value.text.size : 0);
+    return value_passes(filter, term->operand, &value) != term->negated;
+}
+
+bool filter_captured_key(const struct filter *filter, size_t index, struct text *key)
+{
+    for (size_t i = 0; i < filter->term_count; i++) {
+        if (filter->terms[i].field == FILTER_CAPTURED && index-- == 0) {
+            *key = filter->terms[i].operand->keys[0];
+            return true;
+        }
+    }
+    return false;
+}

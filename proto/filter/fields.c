@@ -24,6 +24,7 @@ static const struct field fields[] = {
      RECORD_KIND_COUNT},
     {"arg0", FILTER_ARG0, FIELD_INTEGER, IN_VIEWS, "== 42", NULL, 0},
     {"data", FILTER_DATA, FIELD_DATA, IN_VIEWS, "~ \"*timeout*\"", NULL, 0},
+    {"captured", FILTER_CAPTURED, FIELD_DATA, IN_VIEWS, "== 42", NULL, 0},
     {"event_type", FILTER_EVENT_TYPE, FIELD_EVENT, IN_VIEWS, "== 1", NULL, 0},
     {"duration", FILTER_DURATION, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},
     {"self", FILTER_SELF, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},

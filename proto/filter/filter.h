@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "proto/filter/glob.h"
 #include "proto/trace/record.h"
 
 enum {
@@ -32,7 +33,8 @@ enum filter_field {
     FILTER_DEPTH = 1 << 13,
     FILTER_STACK = 1 << 14,
     FILTER_END = 1 << 15,
-    FILTER_ALL_FIELDS = (1 << 16) - 1,
+    FILTER_CAPTURED = 1 << 16,
+    FILTER_ALL_FIELDS = (1 << 17) - 1,
 };
 
 /* What the filter is applied to, which decides the fields that it may use. */
@@ -60,6 +62,8 @@ struct filter_subject {
     uint64_t arg0, duration_ns, self_ns;
     const struct filter_event *events; /* The record if it is an event, or the call's events. */
     size_t event_count;
+    const void *captured; /* A map in msgpack, or NULL. */
+    size_t captured_bytes;
 };
 
 struct filter_error {
@@ -79,6 +83,8 @@ void filter_free(struct filter *filter);
 
 /* The fields that it mentions. */
 unsigned filter_fields(const struct filter *filter);
+/* The key of each term on `captured`, by `index` from 0 on. False after the last. */
+bool filter_captured_key(const struct filter *filter, size_t index, struct text *key);
 /* No shorter call can match. */
 uint64_t filter_min_duration_ns(const struct filter *filter);
 

@@ -51,3 +51,5 @@ struct filter {
 /* Whether a term on `data` or `event_type` holds for the subject's events. */
 bool term_test_events(struct filter *filter, const struct term *term,
                       const struct filter_subject *subject);
+bool term_test_captured(struct filter *filter, const struct term *term,
+                        const struct filter_subject *subject);

@@ -143,6 +143,18 @@ static void decode_payload(struct field fields, struct record_row *row)
         row->value = item(fields, 4, "a value").object;
 }
 
+static const msgpack_object *as_captured(struct field map)
+{
+    if (map.object->type != MSGPACK_OBJECT_MAP)
+        return NULL;
+    for (uint32_t i = 0; i < map.object->via.map.size; i++) {
+        struct field name = {map.decoder, "a captured key", &map.object->via.map.ptr[i].key};
+        if (!expect(name, MSGPACK_OBJECT_STR, "is not a string"))
+            return NULL;
+    }
+    return map.object;
+}
+
 bool frame_decode_record(struct frame_decoder *decoder, const msgpack_object *object,
                          struct record_row *row)
 {
@@ -162,6 +174,8 @@ bool frame_decode_record(struct frame_decoder *decoder, const msgpack_object *ob
         row->args = as_u64_array(item(fields, 3, "args"), &row->size);
     else if (kind >= RECORD_CUSTOM_EVENT)
         decode_payload(fields, row);
+    if (kind < RECORD_CUSTOM_EVENT)
+        row->captured = as_captured(item(fields, 4, "captured"));
     return true;
 }
 
@@ -187,6 +201,7 @@ static void decode_call_row(struct field fields, size_t index, void *rows)
         .end = as_u32(item(fields, 4, "end")),
         .cpu = as_u32(item(fields, 5, "cpu")),
         .events_omitted = as_u64(item(fields, 9, "events_omitted")),
+        .captured = as_captured(item(fields, 10, "captured")),
     };
     row->args = as_u64_array(item(fields, 6, "args"), &row->arg_count);
     row->stack = as_u32_array(item(fields, 7, "stack"), &row->depth);
@@ -252,6 +267,7 @@ static void decode_name_row(struct field fields, size_t index, void *rows)
         .func_id = as_u32(item(fields, 0, "func_id")),
         .name = as_string(item(fields, 1, "name")),
         .address = as_u64(item(fields, 2, "address")),
+        .origin = length(fields) == 4 ? as_string_or(item(fields, 3, "origin"), NULL) : NULL,
     };
 }
 

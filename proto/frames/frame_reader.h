@@ -48,7 +48,11 @@ struct record_row {
         const uint64_t *args;
         const uint8_t *payload;
     };
-    const msgpack_object *value; /* The decoded payload, or NULL. */
+    /* Either may be NULL. */
+    union {
+        const msgpack_object *value;    /* An event's decoded payload. */
+        const msgpack_object *captured; /* Of any other kind. A map whose keys are strings. */
+    };
 };
 
 struct call_row {
@@ -63,6 +67,7 @@ struct call_row {
     const struct record_row *events;
     size_t event_count;
     uint64_t events_omitted;
+    const msgpack_object *captured; /* A map whose keys are strings, or NULL. */
 };
 
 struct stats_row {
@@ -84,13 +89,14 @@ struct path_row {
     uint64_t count, total_ns, self_ns;
 };
 
-/* A row of `names`, which ends at `address`, or of `functions`. */
+/* A row of `names`, which ends at `origin`, or of `functions`. */
 struct function_row {
     uint32_t func_id;
     const char *name;
     uint64_t address;
-    const char *file; /* Or NULL. */
-    uint32_t line;    /* Or 0. */
+    const char *origin; /* What tells it from others of its name, or NULL. */
+    const char *file;   /* Or NULL. */
+    uint32_t line;      /* Or 0. */
     bool patched;
 };
 

@@ -8,7 +8,7 @@
 
 #if defined(__x86_64__)
 _Static_assert(sizeof(struct record) == 16 && offsetof(struct record, id) == 8 &&
-                   offsetof(struct record, kind) == 12 && offsetof(struct record, unwound) == 13,
+                   offsetof(struct record, kind) == 12 && offsetof(struct record, extra) == 14,
                "the shuffle below knows this layout");
 
 /* A plain row is its record's bytes in another order. Takes four at a time, and says how many. */
@@ -65,24 +65,28 @@ void row_write_record(struct buffer *out, const struct record *record,
                       const struct record_extra *extra, const struct buffer *value)
 {
     uint8_t head[ROW_RECORD_BYTES];
-    row_store_record(head, row_is_plain(record) ? 3 : value ? 5 : 4, record);
+    row_store_record(head,
+                     value                                                 ? 5
+                     : record->kind >= RECORD_ENTER_ARG || record->unwound ? 4
+                                                                           : 3,
+                     record);
     buffer_append(out, head, sizeof head);
 
     if (record_is_event(record)) {
         pack_bin(out, extra->size_bytes);
         buffer_append(out, extra->data, extra->size_bytes);
-        if (value)
-            buffer_append(out, value->data, value->size);
     } else if (record->kind == RECORD_ENTER_ARG) {
         write_arguments(out, extra->data, extra->size_bytes / sizeof(uint64_t));
-    } else if (record->unwound) {
-        pack_true(out);
+    } else if (record->unwound || value) {
+        pack_bool(out, record->unwound);
     }
+    if (value)
+        buffer_append(out, value->data, value->size);
 }
 
 void row_begin_call(struct buffer *out, const struct row_call *call)
 {
-    pack_array(out, 10);
+    pack_array(out, call->captured ? 11 : 10);
     pack_uint32(out, call->func_id);
     pack_fix_uint64(out, call->start_ns);
     pack_uint64(out, call->duration_ns);
@@ -96,9 +100,11 @@ void row_begin_call(struct buffer *out, const struct row_call *call)
     pack_array(out, call->event_count);
 }
 
-void row_end_call(struct buffer *out, uint64_t events_omitted)
+void row_end_call(struct buffer *out, const struct row_call *call, uint64_t events_omitted)
 {
     pack_uint64(out, events_omitted);
+    if (call->captured)
+        buffer_append(out, call->captured->data, call->captured->size);
 }
 
 static void write_histogram(struct buffer *out, const struct histogram *histogram)
@@ -142,12 +148,16 @@ void row_write_path(struct buffer *out, const struct row_path *row)
     pack_uint64(out, row->self_ns);
 }
 
-void row_write_name(struct buffer *out, uint32_t func_id, const char *name, uint64_t address)
+void row_write_name(struct buffer *out, uint32_t func_id, const char *name, uint64_t address,
+                    const char *origin)
 {
-    pack_array(out, 3);
+    bool has_origin = origin && origin[0];
+    pack_array(out, 3 + has_origin);
     pack_uint32(out, func_id);
     pack_text(out, name);
     pack_uint64(out, address);
+    if (has_origin)
+        pack_text(out, origin);
 }
 
 void row_write_function(struct buffer *out, const struct row_function *row)

@@ -28,13 +28,14 @@ static inline void row_store_record(uint8_t *at, unsigned elements, const struct
 /* Whether its row is ROW_RECORD_BYTES long, with three elements. */
 static inline bool row_is_plain(const struct record *record)
 {
-    return record->kind < RECORD_ENTER_ARG && !record->unwound;
+    return record->kind < RECORD_ENTER_ARG && !record->unwound && !record->has_values;
 }
 
 /* Writes the plain records that `records` starts with. Returns how many there were. */
 size_t row_write_plain_records(struct buffer *out, const struct record *records, size_t count);
 
-/* Any record. `value` is an event's decoded payload in msgpack, or NULL. */
+/* Any record. `value` is an event's decoded payload or a function's captured map, in msgpack; or
+ * NULL. */
 void row_write_record(struct buffer *out, const struct record *record,
                       const struct record_extra *extra, const struct buffer *value);
 
@@ -49,11 +50,12 @@ struct row_call {
     const uint32_t *stack;
     size_t depth;
     size_t event_count;
+    const struct buffer *captured; /* A map in msgpack, or NULL. */
 };
 
 /* Follow it with `event_count` calls of row_write_record(), then row_end_call(). */
 void row_begin_call(struct buffer *out, const struct row_call *call);
-void row_end_call(struct buffer *out, uint64_t events_omitted);
+void row_end_call(struct buffer *out, const struct row_call *call, uint64_t events_omitted);
 
 struct row_stats {
     uint64_t count;
@@ -79,7 +81,9 @@ struct row_path {
 };
 
 void row_write_path(struct buffer *out, const struct row_path *row);
-void row_write_name(struct buffer *out, uint32_t func_id, const char *name, uint64_t address);
+/* `origin` may be NULL or empty. */
+void row_write_name(struct buffer *out, uint32_t func_id, const char *name, uint64_t address,
+                    const char *origin);
 
 struct row_function {
     uint32_t func_id;

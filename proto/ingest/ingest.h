@@ -35,6 +35,7 @@ enum ingest_type {
 
     INGEST_PATCH = 64,
     INGEST_ERROR,
+    INGEST_CAPTURE, /* Its body is in capture.h. */
 };
 
 struct ingest_header {
@@ -45,10 +46,12 @@ struct ingest_header {
 
 enum ingest_source { INGEST_LIVE_TSC, INGEST_LIVE_MONOTONIC, INGEST_REPLAY };
 
+enum { INGEST_HELLO_KNOWS_CAPTURE = 1 << 4, INGEST_HELLO_ALLOWS_CAPTURE = 1 << 5 };
+
 struct ingest_hello {
     uint16_t version;
     uint16_t source;
-    uint32_t zero;
+    uint32_t flags;
 };
 
 struct ingest_object {

@@ -26,8 +26,9 @@ void batcher_flush(struct batcher *batcher)
         .count = batcher->count,
         .records = batcher->space->records,
         .extras = batcher->space->extras,
+        .values = batcher->value_bytes > 0 ? batcher->space->values : NULL,
     };
-    batcher->count = batcher->extra_count = batcher->arg_count = 0;
+    batcher->count = batcher->extra_count = batcher->arg_count = batcher->value_bytes = 0;
     if (batch.count > 0)
         batcher->sink.records(batcher->sink.context, &batch);
 }
@@ -37,7 +38,9 @@ static struct record *open_entry(const struct batcher *batcher)
     if (batcher->count == 0)
         return NULL;
     struct record *last = &batcher->space->records[batcher->count - 1];
-    return last->kind == RECORD_ENTER || last->kind == RECORD_ENTER_ARG ? last : NULL;
+    return (last->kind == RECORD_ENTER && !last->has_values) || last->kind == RECORD_ENTER_ARG
+               ? last
+               : NULL;
 }
 
 void batcher_pause(struct batcher *batcher)
@@ -52,6 +55,11 @@ void batcher_pause(struct batcher *batcher)
             memcpy(batcher->held_args, args->data, args->size_bytes);
             batcher->held_arg_count = args->size_bytes / sizeof(uint64_t);
         }
+        buffer_clear(&batcher->held_values);
+        if (entry->has_values) {
+            const struct record_extra *values = &batcher->space->values[entry->extra];
+            buffer_append(&batcher->held_values, values->data, values->size_bytes);
+        }
         batcher->count--;
     }
     batcher_flush(batcher);
@@ -62,9 +70,25 @@ void batcher_resume(struct batcher *batcher)
     if (!batcher->holding)
         return;
     batcher->holding = false;
-    batcher_add(batcher, batcher->held);
+    batcher_add_with_values(batcher, batcher->held, &batcher->held_values);
     for (size_t i = 0; i < batcher->held_arg_count; i++)
         batcher_add_argument(batcher, batcher->held_args[i]);
+}
+
+void batcher_add_with_values(struct batcher *batcher, struct record record,
+                             const struct buffer *values)
+{
+    struct batch_space *space = batcher->space;
+    if (values->size > sizeof space->value_bytes - batcher->value_bytes)
+        batcher_flush(batcher);
+    record.has_values = values->size > 0;
+    batcher_add(batcher, record);
+    if (!record.has_values)
+        return;
+    space->values[batcher->extra_count - 1] = (struct record_extra){
+        memcpy(space->value_bytes + batcher->value_bytes, values->data, values->size),
+        values->size};
+    batcher->value_bytes += values->size;
 }
 
 void batcher_add_event(struct batcher *batcher, struct record record, const void *payload,

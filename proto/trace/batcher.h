@@ -4,12 +4,16 @@
  */
 #pragma once
 
+#include "proto/base/buffer.h"
+#include "proto/trace/captured.h"
 #include "proto/trace/expander.h"
 
 struct batch_space {
     struct record records[RECORD_BATCH_MAX];
     struct record_extra extras[RECORD_BATCH_MAX];
     uint64_t args[RECORD_BATCH_MAX * RECORD_ARGS_MAX];
+    struct record_extra values[RECORD_BATCH_MAX];
+    uint8_t value_bytes[8 * CAPTURED_LIST_MAX_BYTES];
 };
 
 struct batcher {
@@ -21,12 +25,14 @@ struct batcher {
     size_t count;
     size_t extra_count;
     size_t arg_count;
+    size_t value_bytes;
 
     /* The open entry, while the space is someone else's. */
     bool holding;
     struct record held;
     size_t held_arg_count;
     uint64_t held_args[RECORD_ARGS_MAX];
+    struct buffer held_values;
 };
 
 /* Delivers all that it has. */
@@ -52,13 +58,16 @@ static inline void batcher_add(struct batcher *batcher, struct record record)
     if (batcher->count == RECORD_BATCH_MAX)
         batcher_flush(batcher);
     struct batch_space *space = batcher->space;
-    if (record.kind >= RECORD_ENTER_ARG) {
+    if (record.kind >= RECORD_ENTER_ARG || record.has_values) {
         record.extra = (uint16_t)batcher->extra_count++;
         space->extras[record.extra] = (struct record_extra){space->args + batcher->arg_count, 0};
     }
     space->records[batcher->count++] = record;
 }
 
+/* The same, with a copy of a list of values. */
+void batcher_add_with_values(struct batcher *batcher, struct record record,
+                             const struct buffer *values);
 /* Borrows the payload until the next flush or pause. */
 void batcher_add_event(struct batcher *batcher, struct record record, const void *payload,
                        size_t size_bytes);

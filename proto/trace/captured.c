@@ -7,6 +7,7 @@
 
 #include "proto/base/pack.h"
 #include "proto/base/utf8.h"
+#include "proto/trace/record.h"
 
 #define CUT_MARK "…"
 
@@ -63,6 +64,18 @@ bool captured_parse(const void *bytes, size_t size, struct captured *value)
         return false;
     memcpy(&value->number, value->text, sizeof value->number);
     return true;
+}
+
+bool captured_next(struct record_extra *list, struct captured *value)
+{
+    uint16_t size;
+    if (list->size_bytes == 0)
+        return false;
+    const uint8_t *bytes = list->data;
+    memcpy(&size, bytes, sizeof size);
+    *list =
+        (struct record_extra){bytes + sizeof size + size, list->size_bytes - sizeof size - size};
+    return captured_parse(bytes + sizeof size, size, value);
 }
 
 size_t captured_store(const struct captured *value, uint8_t out[CAPTURED_MAX_BYTES])

@@ -11,7 +11,8 @@
 enum {
     CAPTURED_HEAD_BYTES = 2,
     CAPTURED_KEY_MAX_BYTES = 128,
-    CAPTURED_MAX_BYTES = 1400, /* Room for a text of which every byte was escaped. */
+    CAPTURED_MAX_BYTES = 1400,          /* Room for a text of which every byte was escaped. */
+    CAPTURED_LIST_MAX_BYTES = 32 << 10, /* For the values of one record. */
 };
 
 /* The values are stored in recordings. */
@@ -27,6 +28,7 @@ enum captured_type {
 };
 
 struct buffer;
+struct record_extra;
 
 /* The texts point into the bytes that were parsed, and may be any bytes. */
 struct captured {
@@ -41,7 +43,9 @@ struct captured {
 
 /* False if the bytes are malformed. A type from a later release reads as null. */
 bool captured_parse(const void *bytes, size_t size, struct captured *value);
-/* The reverse. What does not fit is cut. Returns the size. */
+/* Takes the first value off a list, in which each follows its size as a uint16_t. */
+bool captured_next(struct record_extra *list, struct captured *value);
+/* The reverse of parsing. What does not fit is cut. Returns the size. */
 size_t captured_store(const struct captured *value, uint8_t out[CAPTURED_MAX_BYTES]);
 
 /*

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "proto/base/byte_stream.h"
+#include "proto/base/id_map.h"
 #include "proto/trace/expansion.h"
 
 static const struct fdr_format live_format = {FDR_VERSION, FDR_LITTLE_ENDIAN};
@@ -12,6 +13,8 @@ struct expander {
     struct byte_stream stream;
     struct expander_thread *thread;
     const char *fault;
+    struct id_map waiting; /* By tid: the values that ended a delivery, before their record. */
+    size_t waiting_bytes;
 };
 
 struct expander *expander_new(const struct trace_sink *sink, struct batch_space *space)
@@ -26,10 +29,47 @@ struct expander *expander_new(const struct trace_sink *sink, struct batch_space 
     return expander;
 }
 
+static void waiting_free(void *values)
+{
+    buffer_release(&((struct waiting_values *)values)->list);
+    free(values);
+}
+
+static void waiting_restore(struct expander *expander, uint32_t tid)
+{
+    struct waiting_values *values = &expander->expansion.values;
+    struct waiting_values *saved = id_map_get(&expander->waiting, tid);
+    buffer_clear(&values->list);
+    expander->expansion.piece_bytes = 0;
+    if (!saved)
+        return;
+    values->id = saved->id;
+    buffer_append(&values->list, saved->list.data, saved->list.size);
+    expander->waiting_bytes -= saved->list.capacity;
+    id_map_remove(&expander->waiting, tid);
+    waiting_free(saved);
+}
+
+static void waiting_save(struct expander *expander, uint32_t tid)
+{
+    struct waiting_values *values = &expander->expansion.values;
+    struct waiting_values *saved = values->list.size > 0 ? malloc(sizeof *saved) : NULL;
+    if (!saved || !id_map_put(&expander->waiting, tid, saved)) {
+        free(saved);
+        return;
+    }
+    *saved = *values;
+    *values = (struct waiting_values){0};
+    expander->waiting_bytes += saved->list.capacity;
+}
+
 void expander_free(struct expander *expander)
 {
-    if (expander)
-        byte_stream_release(&expander->stream);
+    if (!expander)
+        return;
+    byte_stream_release(&expander->stream);
+    expansion_release(&expander->expansion);
+    id_map_release(&expander->waiting, waiting_free);
     free(expander);
 }
 
@@ -43,6 +83,7 @@ void expander_begin(struct expander *expander, struct expander_thread *thread)
     expansion->dropped = thread->dropped;
     expansion->unwound = thread->unwound;
     expansion->batcher.holding = false;
+    waiting_restore(expander, thread->tid);
     batcher_switch(&expansion->batcher, thread->pid, thread->tid, thread->cpu);
 }
 
@@ -127,10 +168,11 @@ const char *expander_end(struct expander *expander, uint64_t dropped)
     byte_stream_reset(&expander->stream, 0);
     expansion_count_dropped(&expander->expansion, dropped);
     save_thread(expander);
+    waiting_save(expander, expander->thread->tid);
     return expander->fault;
 }
 
 size_t expander_memory_bytes(const struct expander *expander)
 {
-    return expander->stream.carry.capacity;
+    return expander->stream.carry.capacity + expander->waiting_bytes;
 }

@@ -48,5 +48,5 @@ const char *expander_feed(struct expander *expander, const uint8_t *bytes, size_
 /* Lets the held record go, then reports a gap if `dropped` is news. */
 const char *expander_end(struct expander *expander, uint64_t dropped);
 
-/* What it has allocated for a payload that arrived in pieces. */
+/* What it has allocated for a payload that arrived in pieces, and for values that wait. */
 size_t expander_memory_bytes(const struct expander *expander);

@@ -25,7 +25,7 @@ static void store_plain(struct record *record, uint64_t tsc, uint64_t word)
 
 size_t expansion_take_run(struct expansion *expansion, const uint8_t *bytes, size_t size)
 {
-    if (expansion->unwound)
+    if (expansion->unwound || expansion->values.list.size > 0)
         return 0;
     struct batcher *batcher = &expansion->batcher;
     struct record *out = batcher->space->records + batcher->count;
@@ -58,7 +58,16 @@ static void take_function(struct expansion *expansion, const struct fdr_record *
         .unwound = expansion->unwound && record->function_kind == RECORD_EXIT,
     };
     expansion->unwound = false;
-    batcher_add(&expansion->batcher, function);
+    /* Unwound frames end between a call's values and its entry or exit. */
+    if (function.unwound || expansion->values.list.size == 0) {
+        batcher_add(&expansion->batcher, function);
+        return;
+    }
+    /* A signal handler's call may have come between. */
+    if (expansion->values.id != function.id)
+        buffer_clear(&expansion->values.list);
+    batcher_add_with_values(&expansion->batcher, function, &expansion->values.list);
+    buffer_clear(&expansion->values.list);
 }
 
 static void take_event(struct expansion *expansion, const struct fdr_record *record)
@@ -89,6 +98,7 @@ void expansion_count_dropped(struct expansion *expansion, uint64_t dropped)
         .cause = GAP_PRODUCER_OVERFLOW,
     };
     expansion->dropped = dropped;
+    buffer_clear(&expansion->values.list);
     batcher_add_gap(&expansion->batcher, &gap);
 }
 
@@ -114,6 +124,7 @@ static void take_gap(struct expansion *expansion, uint64_t value)
     };
     expansion->gap_detail_bytes = 0;
     expansion->gap_offset = 0;
+    buffer_clear(&expansion->values.list);
     batcher_add_gap(&expansion->batcher, &gap);
 }
 
@@ -123,6 +134,36 @@ static void take_clock(struct expansion *expansion, uint64_t nanoseconds)
     if (!expansion->is_live)
         batcher_add_clock(&expansion->batcher, timebase_from_anchor(expansion->clock_rate,
                                                                     expansion->base_tsc, unix_ns));
+}
+
+static void take_value_piece(struct expansion *expansion, uint64_t value)
+{
+    _Static_assert(CAPTURED_MAX_BYTES % FDR_VALUE_PIECE_BYTES == 0, "the largest value fills them");
+    uint64_t words[2] = {expansion->base_tsc, value};
+    if (expansion->piece_bytes == sizeof expansion->pieces)
+        expansion->piece_bytes = 0;
+    memcpy(expansion->pieces + expansion->piece_bytes, words, FDR_VALUE_PIECE_BYTES);
+    expansion->piece_bytes += FDR_VALUE_PIECE_BYTES;
+}
+
+/* One that is malformed is left out, and so reads as null. */
+static void take_value(struct expansion *expansion, uint64_t note)
+{
+    struct waiting_values *values = &expansion->values;
+    uint16_t size = note & (FDR_VALUE_FIRST - 1);
+    uint32_t id = (uint32_t)(note >> FDR_VALUE_ID_SHIFT);
+    if ((note & FDR_VALUE_FIRST) || id != values->id)
+        buffer_clear(&values->list);
+    values->id = id;
+    struct captured value;
+    if (expansion->piece_bytes - size < FDR_VALUE_PIECE_BYTES && size <= expansion->piece_bytes &&
+        captured_parse(expansion->pieces, size, &value) &&
+        values->list.size + sizeof size + size <= CAPTURED_LIST_MAX_BYTES &&
+        buffer_reserve(&values->list, sizeof size + size)) {
+        buffer_append(&values->list, &size, sizeof size);
+        buffer_append(&values->list, expansion->pieces, size);
+    }
+    expansion->piece_bytes = 0;
 }
 
 static void take_note(struct expansion *expansion, unsigned note, uint64_t value)
@@ -158,6 +199,12 @@ static void take_note(struct expansion *expansion, unsigned note, uint64_t value
     case FDR_NOTE_CLOCK_NANOSECONDS:
         take_clock(expansion, value);
         break;
+    case FDR_NOTE_VALUE_BYTES:
+        take_value_piece(expansion, value);
+        break;
+    case FDR_NOTE_VALUE:
+        take_value(expansion, value);
+        break;
     default:
         break;
     }
@@ -188,4 +235,10 @@ const char *expansion_take(struct expansion *expansion, const struct fdr_record 
     default:
         return NULL;
     }
+}
+
+void expansion_release(struct expansion *expansion)
+{
+    buffer_release(&expansion->values.list);
+    buffer_release(&expansion->batcher.held_values);
 }

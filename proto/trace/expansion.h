@@ -7,6 +7,12 @@
 #include "proto/trace/batcher.h"
 #include "proto/trace/fdr_decoder.h"
 
+/* The captured values that wait for the next record of a function. */
+struct waiting_values {
+    uint32_t id;
+    struct buffer list;
+};
+
 struct expansion {
     struct batcher batcher;
     uint64_t base_tsc;
@@ -21,7 +27,12 @@ struct expansion {
     uint64_t gap_offset;
     size_t gap_detail_bytes;
     char gap_detail[FDR_GAP_DETAIL_MAX_BYTES];
+    struct waiting_values values;
+    size_t piece_bytes;
+    uint8_t pieces[CAPTURED_MAX_BYTES];
 };
+
+void expansion_release(struct expansion *expansion);
 
 /* Takes the plain little-endian function records that `bytes` starts with. Returns their size. */
 size_t expansion_take_run(struct expansion *expansion, const uint8_t *bytes, size_t size);

@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum {
@@ -48,6 +50,8 @@ enum fdr_note {
     FDR_NOTE_CLOCK_NANOSECONDS,
     FDR_NOTE_GAP_OFFSET,
     FDR_NOTE_GAP_DETAIL,
+    FDR_NOTE_VALUE = 15,
+    FDR_NOTE_VALUE_BYTES,
 };
 
 enum { FDR_GAP_CAUSE_SHIFT = 40, FDR_GAP_DETAIL_MAX_BYTES = 120 };
@@ -88,4 +92,26 @@ static inline struct fdr_metadata fdr_event(enum fdr_metadata_kind kind, uint32_
                                             uint32_t delta, uint16_t type)
 {
     return fdr_metadata(kind, (uint64_t)delta << 32 | size_bytes, type);
+}
+
+/*
+ * A captured value takes notes of FDR_VALUE_PIECE_BYTES each, which use the place of the TSC too,
+ * and then one that sets the TSC right again and says whose value it is.
+ */
+enum { FDR_VALUE_PIECE_BYTES = 14, FDR_VALUE_FIRST = 1 << 15, FDR_VALUE_ID_SHIFT = 16 };
+
+static inline struct fdr_metadata fdr_value_piece(const uint8_t *bytes, size_t size)
+{
+    uint64_t words[2] = {0, 0};
+    for (size_t i = 0; i < size && i < FDR_VALUE_PIECE_BYTES; i++)
+        words[i / 8] |= (uint64_t)bytes[i] << 8 * (i % 8);
+    return fdr_tsc_wrap(words[0], FDR_NOTE_VALUE_BYTES, words[1]);
+}
+
+static inline struct fdr_metadata fdr_value_end(uint64_t tsc, uint32_t id, bool is_first,
+                                                size_t size)
+{
+    return fdr_tsc_wrap(tsc, FDR_NOTE_VALUE,
+                        (uint64_t)id << FDR_VALUE_ID_SHIFT | (is_first ? FDR_VALUE_FIRST : 0) |
+                            size);
 }

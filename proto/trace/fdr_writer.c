@@ -99,6 +99,16 @@ void fdr_write_cpu(struct buffer *out, struct fdr_writer *writer, uint32_t cpu, 
     write_metadata(out, fdr_new_cpu((uint16_t)cpu, tsc));
 }
 
+void fdr_write_value(struct buffer *out, const struct fdr_writer *writer, uint32_t id,
+                     bool is_first, const struct captured *value)
+{
+    uint8_t bytes[CAPTURED_MAX_BYTES];
+    size_t size = captured_store(value, bytes);
+    for (size_t at = 0; at < size; at += FDR_VALUE_PIECE_BYTES)
+        write_metadata(out, fdr_value_piece(bytes + at, size - at));
+    write_metadata(out, fdr_value_end(writer->base_tsc, id, is_first, size));
+}
+
 void fdr_write_record(struct buffer *out, struct fdr_writer *writer, const struct record *record,
                       const struct record_extra *extra)
 {

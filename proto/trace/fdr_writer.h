@@ -5,6 +5,7 @@
 #pragma once
 
 #include "proto/base/buffer.h"
+#include "proto/trace/captured.h"
 #include "proto/trace/fdr.h"
 #include "proto/trace/record.h"
 
@@ -29,6 +30,9 @@ void fdr_write_extents(uint8_t start[FDR_METADATA_BYTES], uint64_t size_bytes);
 
 /* Says where the next records ran, if that is news. `tsc` is the first one's. */
 void fdr_write_cpu(struct buffer *out, struct fdr_writer *writer, uint32_t cpu, uint64_t tsc);
+/* Comes before the record of the function `id` that it belongs to. */
+void fdr_write_value(struct buffer *out, const struct fdr_writer *writer, uint32_t id,
+                     bool is_first, const struct captured *value);
 /* Reads `extra` only for the kinds that have one. */
 void fdr_write_record(struct buffer *out, struct fdr_writer *writer, const struct record *record,
                       const struct record_extra *extra);

@@ -29,10 +29,13 @@ enum {
 
 struct record {
     uint64_t tsc;
-    uint32_t id;    /* The function, a typed event's type, or 0. */
-    uint8_t kind;   /* enum record_kind */
-    bool unwound;   /* An exit that stands for a frame which never returned. */
-    uint16_t extra; /* From RECORD_ENTER_ARG on: the index into the batch's extras. */
+    uint32_t id;  /* The function, a typed event's type, or 0. */
+    uint8_t kind; /* enum record_kind */
+    /* The fast paths read these bits with `kind`, and pass on a record that has any of them. */
+    bool unwound : 1;    /* An exit that stands for a frame which never returned. */
+    bool has_values : 1; /* Captured ones. */
+    uint8_t spare : 6;
+    uint16_t extra; /* With values, or from RECORD_ENTER_ARG on: its index in the batch's arrays. */
 };
 
 /* An event's payload, or an entry's arguments as aligned uint64_t in host order. */
@@ -49,6 +52,7 @@ struct record_batch {
     size_t count;
     const struct record *records;
     const struct record_extra *extras;
+    const struct record_extra *values; /* Lists for captured_next(). NULL if no record has any. */
 };
 
 /* The values are those of a call's `end` in a `calls` row. */

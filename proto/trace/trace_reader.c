@@ -33,8 +33,10 @@ struct trace_reader *trace_reader_new(const struct trace_sink *sink, struct batc
 
 void trace_reader_free(struct trace_reader *reader)
 {
-    if (reader)
-        byte_stream_release(&reader->stream);
+    if (!reader)
+        return;
+    byte_stream_release(&reader->stream);
+    expansion_release(&reader->expansion);
     free(reader);
 }
 

@@ -27,9 +27,9 @@ static void connect_process(struct rig *rig, struct rig_peer *producer)
 static void send_calls(struct rig *rig, struct rig_peer *producer)
 {
     static const struct record records[] = {
-        {1000, 1, RECORD_ENTER_ARG, false, 0}, {2000, 1, RECORD_TYPED_EVENT, false, 1},
-        {3000, 2, RECORD_ENTER, false, 0},     {5000000, 2, RECORD_EXIT, false, 0},
-        {6000000, 1, RECORD_EXIT, false, 0},   {7000000, 2, RECORD_ENTER, false, 0},
+        {1000, 1, RECORD_ENTER_ARG, .unwound = false}, {2000, 1, RECORD_TYPED_EVENT, .extra = 1},
+        {3000, 2, RECORD_ENTER, .unwound = false},     {5000000, 2, RECORD_EXIT, .unwound = false},
+        {6000000, 1, RECORD_EXIT, .unwound = false},   {7000000, 2, RECORD_ENTER, .unwound = false},
     };
     const struct record_extra extras[] = {{&(uint64_t){42}, 8}, {"{\"k\":1}", 7}};
     struct fdr_writer writer = {.pid = 100, .tid = 100};

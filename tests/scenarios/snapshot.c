@@ -187,11 +187,11 @@ static void write_hundred_seconds(void)
     struct fdr_writer writer = {.pid = 7, .tid = 7};
     fdr_write_header(&file, 1000, 4096);
     fdr_write_preamble(&file, &writer);
-    fdr_write_record(&file, &writer, &(struct record){1, 1, RECORD_ENTER, false, 0}, NULL);
+    fdr_write_record(&file, &writer, &(struct record){1, 1, RECORD_ENTER, .unwound = false}, NULL);
     for (uint64_t second = 1; second <= 100; second++) {
         uint32_t id = second == 50 ? 3 : 2;
-        struct record entry = {1000 * second, id, RECORD_ENTER, false, 0};
-        struct record exit = {entry.tsc + (id == 3 ? 500 : 1), id, RECORD_EXIT, false, 0};
+        struct record entry = {1000 * second, id, RECORD_ENTER, .unwound = false};
+        struct record exit = {entry.tsc + (id == 3 ? 500 : 1), id, RECORD_EXIT, .unwound = false};
         fdr_write_record(&file, &writer, &entry, NULL);
         fdr_write_record(&file, &writer, &exit, NULL);
     }

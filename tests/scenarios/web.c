@@ -73,12 +73,13 @@ static json_t *view_of(struct site site)
 static void write_call(struct buffer *out, struct fdr_writer *writer, uint32_t id, uint64_t *tsc)
 {
     struct record_extra payload = {MARKUP "\xff", sizeof MARKUP};
-    fdr_write_record(out, writer, &(struct record){*tsc, id, RECORD_ENTER, false, 0}, NULL);
+    fdr_write_record(out, writer, &(struct record){*tsc, id, RECORD_ENTER, .unwound = false}, NULL);
     if (id == 1)
-        fdr_write_record(out, writer, &(struct record){*tsc, 0, RECORD_CUSTOM_EVENT, false, 0},
+        fdr_write_record(out, writer,
+                         &(struct record){*tsc, 0, RECORD_CUSTOM_EVENT, .unwound = false},
                          &payload);
     *tsc += id * NS_PER_US;
-    fdr_write_record(out, writer, &(struct record){*tsc, id, RECORD_EXIT, false, 0}, NULL);
+    fdr_write_record(out, writer, &(struct record){*tsc, id, RECORD_EXIT, .unwound = false}, NULL);
 }
 
 /* Function N takes N microseconds. The first is called again at the end, and then the file is cut.

@@ -47,13 +47,14 @@ static void write_records(struct buffer *out)
     struct buffer value = {0};
     pack_int(&value, -5);
     struct open_frame frame = frame_begin_records(out, ORIGIN, 401, 2);
-    row_write_record(out, &(struct record){10, 7, RECORD_ENTER, false, 0}, NULL, NULL);
-    row_write_record(out, &(struct record){11, 8, RECORD_ENTER_ARG, false, 0},
+    row_write_record(out, &(struct record){10, 7, RECORD_ENTER, .unwound = false}, NULL, NULL);
+    row_write_record(out, &(struct record){11, 8, RECORD_ENTER_ARG, .unwound = false},
                      &(struct record_extra){&ARGUMENT, sizeof ARGUMENT}, NULL);
-    row_write_record(out, &(struct record){12, 9, RECORD_TYPED_EVENT, false, 0},
+    row_write_record(out, &(struct record){12, 9, RECORD_TYPED_EVENT, .unwound = false},
                      &(struct record_extra){"a\0b", 3}, &value);
-    row_write_record(out, &(struct record){13, 8, RECORD_EXIT, true, 0}, NULL, NULL);
-    row_write_record(out, &(struct record){UINT64_MAX, 7, RECORD_TAIL_EXIT, false, 0}, NULL, NULL);
+    row_write_record(out, &(struct record){13, 8, RECORD_EXIT, .unwound = true}, NULL, NULL);
+    row_write_record(out, &(struct record){UINT64_MAX, 7, RECORD_TAIL_EXIT, .unwound = false}, NULL,
+                     NULL);
     frame.row_count = 5;
     frame_end(out, &frame);
     buffer_release(&value);
@@ -74,11 +75,12 @@ static void check_records(const struct frame *frame)
 static void write_calls(struct buffer *out)
 {
     struct open_frame frame = frame_begin_calls(out, ORIGIN, 401);
-    row_begin_call(out, &(struct row_call){8, 100, 50, 20, CALL_UNWOUND, 1, &ARGUMENT,
-                                           (uint32_t[]){6, 7}, 2, 1});
-    row_write_record(out, &(struct record){12, 0, RECORD_CUSTOM_EVENT, false, 0},
+    struct row_call call = {8, 100, 50,  20, CALL_UNWOUND, 1, &ARGUMENT, (uint32_t[]){6, 7},
+                            2, 1,   NULL};
+    row_begin_call(out, &call);
+    row_write_record(out, &(struct record){12, 0, RECORD_CUSTOM_EVENT, .unwound = false},
                      &(struct record_extra){"", 0}, NULL);
-    row_end_call(out, 9);
+    row_end_call(out, &call, 9);
     frame.row_count = 1;
     frame_end(out, &frame);
 }

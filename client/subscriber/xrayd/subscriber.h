@@ -26,6 +26,24 @@ enum xrayd_record_kind {
     XRAYD_TYPED_EVENT
 };
 
+enum xrayd_value_type {
+    XRAYD_VALUE_NULL, /* It could not be read. */
+    XRAYD_VALUE_BOOLEAN,
+    XRAYD_VALUE_UNSIGNED, /* Any integer that is not negative. */
+    XRAYD_VALUE_NEGATIVE,
+    XRAYD_VALUE_REAL,
+    XRAYD_VALUE_TEXT /* Also an enum's name, and an address. */
+};
+
+/* A captured value. The members that its type does not use are zero. */
+struct xrayd_value {
+    const char *expression;
+    enum xrayd_value_type type;
+    uint64_t integer; /* 0 or 1 for a boolean. Cast a negative one to int64_t. */
+    double real;
+    const char *text;
+};
+
 struct xrayd_record {
     enum xrayd_record_kind kind;
     uint32_t cpu;
@@ -40,6 +58,8 @@ struct xrayd_record {
     size_t data_size;
     uint32_t event_type;
     const char *event_name; /* NULL unless the program described the type. */
+    const struct xrayd_value *const *captured;
+    size_t captured_count;
 };
 
 enum xrayd_call_end { XRAYD_END_RETURN, XRAYD_END_TAIL_CALL, XRAYD_END_UNWOUND, XRAYD_END_OPEN };
@@ -58,6 +78,8 @@ struct xrayd_call {
     const struct xrayd_record *const *events; /* Those logged during the call. */
     size_t event_count;
     uint64_t events_omitted;
+    const struct xrayd_value *const *captured;
+    size_t captured_count;
 };
 
 /* `count` calls took from `low_ns` to `high_ns`, both included. This struct will not grow. */
@@ -140,6 +162,7 @@ void xrayd_subscriber_free(struct xrayd_subscriber *subscriber);
  *   "view"                "records", the default, "calls" or "stats"
  *   "filter"              An expression, as for xrayctl
  *   "functions", "skip"   A glob of functions to trace, or to leave out. Each use adds one
+ *   "capture"             Values to read, such as "handle(request->path)". Each use adds one
  *   "budget"              A percentage of each process's CPU time, such as "2"
  *   "interval"            How often statistics come: "1s", the default, or "0" for at the end
  *   "by"                  Keeps statistics apart by "process", the default, or by "thread"

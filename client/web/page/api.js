@@ -104,6 +104,7 @@
  * @property {string[]} args In decimal, since they have 64 bits.
  * @property {string[]} stack
  * @property {number} callers_omitted
+ * @property {string[]} captured Each as `name = value`.
  * @property {LoggedEvent[]} events
  * @property {number} events_omitted
  *

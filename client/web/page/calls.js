@@ -58,6 +58,9 @@ function callDetails(call, ticks) {
   if (call.args.length > 0) {
     add("Argument", element("span", "code", call.args.map(formatArgument).join(", ")));
   }
+  if (call.captured.length > 0) {
+    add("Captured", ...call.captured.map((line) => element("div", "code", line)));
+  }
   if (call.events.length + call.events_omitted > 0) {
     const more = call.events_omitted > 0 && `and ${formatCount(call.events_omitted)} more`;
     add("Events", ...call.events.map(eventLine), more && element("span", "faint", more));
@@ -74,13 +77,14 @@ function callDetails(call, ticks) {
  */
 function callEntry(call, ticks) {
   const title = call.name + (call.args.length > 0 ? ` ← ${call.args.join(", ")}` : "");
+  const clue = call.captured.join(", ") || (call.events.length > 0 && call.events[0].text);
   const summary = element(
     "summary",
     "",
     element("b", "", formatDuration(call.duration, ticks)),
     titled(element("span", "title code clip", title), title),
     call.end !== "return" && element("span", "badge", call.end),
-    element("span", "clue code clip faint", call.events.length > 0 && call.events[0].text),
+    element("span", "clue code clip faint", clue),
     element("time", "", call.time)
   );
   return element("details", "", summary, callDetails(call, ticks));

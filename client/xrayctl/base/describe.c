@@ -1,6 +1,8 @@
 #include "xrayctl/base/describe.h"
 
+#include <ctype.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "xrayctl/base/json.h"
@@ -108,5 +110,34 @@ void describe_event(struct buffer *out, const struct process *process,
         json_put_value(out, event->value);
     } else {
         text_quoted(out, event->payload, event->size);
+    }
+}
+
+static bool is_address(const msgpack_object_str *text)
+{
+    size_t size = text->size > 2 && memcmp(text->ptr, "0x", 2) == 0 ? 2 : 0;
+    while (size > 0 && size < text->size && isxdigit((unsigned char)text->ptr[size]))
+        size++;
+    return size > 0 && size == text->size;
+}
+
+void describe_captured(struct buffer *out, const msgpack_object *captured, const char *before,
+                       const char *after)
+{
+    for (uint32_t i = 0; captured && i < captured->via.map.size; i++) {
+        const msgpack_object_kv *pair = &captured->via.map.ptr[i];
+        const msgpack_object_str *text = &pair->val.via.str;
+        text_put(out, before);
+        text_escaped(out, pair->key.via.str.ptr, pair->key.via.str.size);
+        text_put(out, " = ");
+        if (pair->val.type == MSGPACK_OBJECT_FLOAT64 && !isfinite(pair->val.via.f64))
+            text_printf(out, "%f", pair->val.via.f64);
+        else if (pair->val.type != MSGPACK_OBJECT_STR)
+            json_put_value(out, &pair->val);
+        else if (is_address(text))
+            text_escaped(out, text->ptr, text->size);
+        else
+            text_quoted(out, text->ptr, text->size);
+        text_put(out, after);
     }
 }

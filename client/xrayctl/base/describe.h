@@ -23,3 +23,6 @@ static inline struct short_text describe_time(const struct process *process, uin
 {
     return describe_time_as(time_form_of(process), time_ns);
 }
+/* Each value as `name = value`, between `before` and `after`. `captured` may be NULL. */
+void describe_captured(struct buffer *out, const msgpack_object *captured, const char *before,
+                       const char *after);

@@ -156,6 +156,14 @@ void json_key(struct buffer *out, const char *key)
     text_put(out, "\":");
 }
 
+void json_key_captured(struct buffer *out, const msgpack_object *captured)
+{
+    if (!captured)
+        return;
+    json_key(out, "captured");
+    json_put_value(out, captured);
+}
+
 void json_key_string(struct buffer *out, const char *key, const char *string)
 {
     json_key(out, key);

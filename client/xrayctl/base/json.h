@@ -17,6 +17,8 @@ void json_key(struct buffer *out, const char *key);
 void json_key_string(struct buffer *out, const char *key, const char *string);
 void json_key_u64(struct buffer *out, const char *key, uint64_t value);
 void json_key_bool(struct buffer *out, const char *key, bool value);
+/* Appends nothing for NULL. */
+void json_key_captured(struct buffer *out, const msgpack_object *captured);
 
 /* Opens a row: `{"type":"TYPE"`, and the host and pid of `process` unless that is NULL. */
 void json_row_begin(struct buffer *out, const char *type, const struct process *process);

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "proto/base/timebase.h"
+#include "proto/filter/filter.h"
 #include "xrayctl/base/help.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/output.h"
@@ -202,6 +203,47 @@ static bool same_file(const char *a, const char *b)
            first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
+/* A bare function may give any plain name. */
+static bool key_may_be_captured(const struct options *options, struct text key)
+{
+    for (size_t i = 0; i < options->request.capture.count; i++) {
+        struct capture_spec spec;
+        struct capture_expression expression;
+        char error[CAPTURE_ERROR_BYTES];
+        (void)capture_spec_parse(options->capture[i], &spec, error);
+        if (spec.count == 0 && !capture_expression_parse(key, &expression) &&
+            expression.root.size == key.size)
+            return true;
+        for (const struct text *text = spec.expressions; text < spec.expressions + spec.count;
+             text++)
+            if (text->size == key.size && memcmp(text->data, key.data, key.size) == 0)
+                return true;
+    }
+    return false;
+}
+
+/* A file, and what is published, bring the values that were captured when they were made. */
+static void check_capture(const struct options *options)
+{
+    const char *text = options->request.filter;
+    if (options->nats && options->request.capture.count > 0)
+        options_refuse(options->command,
+                       "--capture goes on `xrayctl forward`, whose values are then shown here");
+    struct filter_error error;
+    struct filter *filter = NULL;
+    for (int scope = 0;
+         text && !filter && !options->file && !options->nats && scope <= FILTER_CALLS; scope++)
+        filter = filter_compile(text, strlen(text), scope, &error);
+    struct text key;
+    for (size_t i = 0; filter && filter_captured_key(filter, i, &key); i++)
+        if (!key_may_be_captured(options, key))
+            options_refuse(
+                options->command,
+                "the filter tests a value that is not captured: add --capture 'FUNCTION(%.*s)'",
+                (int)key.size, key.data);
+    filter_free(filter);
+}
+
 static void check(const struct options *options)
 {
     const struct command *command = options->command;
@@ -236,6 +278,7 @@ void options_parse(struct options *options, const struct command *command,
     *options = (struct options){.command = command};
     options->request = (struct request){.functions.items = options->functions,
                                         .skip.items = options->skip,
+                                        .capture.items = options->capture,
                                         .budget_percent = command->budget_percent};
     struct parser parser = {.options = options};
     for (; own && own->name; own++)
@@ -254,5 +297,6 @@ void options_parse(struct options *options, const struct command *command,
     if (at < argc)
         take_rest(options, argv + at + 1);
     check(options);
+    check_capture(options);
     settle_request(options);
 }

@@ -1,6 +1,7 @@
 /* The command line: the options that commands share, their own, and --help. */
 #pragma once
 
+#include "proto/filter/capture_spec.h"
 #include "subscriber/request.h"
 #include "xrayctl/base/command.h"
 
@@ -69,6 +70,7 @@ struct options {
 
     const char *functions[OPTIONS_GLOBS_MAX];
     const char *skip[OPTIONS_GLOBS_MAX];
+    const char *capture[CAPTURE_SPECS_MAX];
     struct progress_board *progress_board; /* Set by a view that shows a file's progress. */
 };
 

@@ -45,9 +45,11 @@ static int save_end(const struct snapshot *snapshot, struct options *options)
 
 static int save_recent_past(const struct snapshot *snapshot, struct options *options)
 {
-    if (options->duration_ns > 0 || options->request.budget_percent > 0)
-        options_refuse(&snapshot_command, "the past is saved at once, so --duration and --budget "
-                                          "go only with --when or -- CMD");
+    if (options->duration_ns > 0 || options->request.budget_percent > 0 ||
+        options->request.capture.count > 0)
+        options_refuse(&snapshot_command,
+                       "the past is saved at once, so --duration, --budget and --capture "
+                       "go only with --when or -- CMD");
     options->request.op = "snapshot";
     return recording_run(options, &options->request, snapshot->dir,
                          "the flight recorder holds nothing from that time; for a process that "

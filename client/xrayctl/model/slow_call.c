@@ -92,7 +92,11 @@ struct slow_call *slow_call_make(struct names *names, struct process *process, u
         size +=
             strlen(call->events[i].payload) + strlen(call->events[i].line) + ENTRY_OVERHEAD_BYTES;
     }
-    call->size_bytes = (uint32_t)size;
+    struct buffer text = {0};
+    describe_captured(&text, row->captured, "", "\n");
+    call->size_bytes = (uint32_t)(size + text.size);
+    call->captured = text_take(&text);
+    buffer_release(&text);
     return call;
 }
 
@@ -102,6 +106,7 @@ void slow_call_release(struct slow_call *call)
         return;
     for (size_t i = 0; i < call->event_count; i++)
         saved_event_release(&call->events[i]);
+    free(call->captured);
     free(call);
 }
 

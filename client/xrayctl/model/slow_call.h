@@ -25,6 +25,7 @@ struct slow_call {
     struct known_process *process;
     const char *thread; /* Its name, or NULL. */
     const uint64_t *args;
+    char *captured; /* A line of `name = value` for each, escaped. */
     struct saved_event *events;
     uint32_t tid;
     uint32_t holders;

@@ -1,6 +1,7 @@
 /* Calls functions with arguments of every kind that C has. */
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -157,8 +158,12 @@ static void pass_strings(void)
             lengthy);
 }
 
-int main(void)
+/* With an argument it waits for the end of its input first. */
+int main(int argc, char **argv)
 {
+    (void)argv;
+    while (argc > 1 && getchar() != EOF)
+        continue;
     struct request second = {.id = 2, .path = "/second", .colour = 9};
     struct request first = {1,
                             "/first",

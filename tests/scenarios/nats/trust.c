@@ -84,7 +84,7 @@ static struct buffer make_parcel(uint64_t run, uint64_t serial, const char *name
     struct open_frame open = frame_begin_names(&frames, origin.proc);
     open.row_count = name != NULL;
     if (name)
-        row_write_name(&frames, 1, name, 0);
+        row_write_name(&frames, 1, name, 0, NULL);
     frame_end(&frames, &open);
     open = frame_begin_stats(&frames, origin, NULL, 0);
     open.row_count = 1;

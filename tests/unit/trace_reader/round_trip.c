@@ -14,7 +14,7 @@ static void write_records(struct buffer *out, struct fdr_writer *writer,
                           const struct model_record *records, size_t count)
 {
     for (const struct model_record *from = records; from < records + count; from++) {
-        struct record record = {from->tsc, from->id, (uint8_t)from->kind, false, 0};
+        struct record record = {from->tsc, from->id, (uint8_t)from->kind, .unwound = false};
         record.unwound = from->kind == RECORD_EXIT && from->id % 3 == 0;
         struct record_extra extra = {from->payload, from->payload_bytes};
         if (from->kind == RECORD_ENTER_ARG)

@@ -59,11 +59,13 @@ static size_t whole_records_bytes(const struct buffer *buffer, size_t limit)
 {
     static const struct fdr_format format = {FDR_VERSION, FDR_LITTLE_ENDIAN};
     size_t whole = 0;
+    bool is_inside_value = false;
     for (size_t at = FDR_PREAMBLE_BYTES; at <= limit;) {
         struct fdr_record record;
         fdr_decode(&format, buffer->data + at, &record);
-        if (record.kind != FDR_CALL_ARGUMENT)
+        if (record.kind != FDR_CALL_ARGUMENT && !is_inside_value)
             whole = at;
+        is_inside_value = record.kind == FDR_TSC_WRAP && record.note == FDR_NOTE_VALUE_BYTES;
         at += fdr_head_bytes(&format, buffer->data[at]) + record.payload_bytes;
     }
     return whole;
@@ -138,6 +140,39 @@ static struct thread *open_buffer(struct trace_file *file, uint32_t pid, uint32_
     return thread;
 }
 
+static struct captured captured_of(const msgpack_object_kv *pair)
+{
+    static const enum captured_type types[MSGPACK_OBJECT_FLOAT32 + 1] = {
+        [MSGPACK_OBJECT_BOOLEAN] = CAPTURED_BOOLEAN,
+        [MSGPACK_OBJECT_POSITIVE_INTEGER] = CAPTURED_UNSIGNED,
+        [MSGPACK_OBJECT_NEGATIVE_INTEGER] = CAPTURED_SIGNED,
+        [MSGPACK_OBJECT_FLOAT64] = CAPTURED_FLOAT,
+        [MSGPACK_OBJECT_FLOAT32] = CAPTURED_FLOAT,
+        [MSGPACK_OBJECT_STR] = CAPTURED_TEXT,
+    };
+    const msgpack_object *from = &pair->val;
+    struct captured value = {.type = types[from->type],
+                             .key = pair->key.via.str.ptr,
+                             .key_bytes = pair->key.via.str.size};
+    if (value.type == CAPTURED_TEXT) {
+        value.text = from->via.str.ptr;
+        value.text_bytes = from->via.str.size;
+    } else if (value.type == CAPTURED_FLOAT) {
+        value.real = from->via.f64;
+    } else if (value.type != CAPTURED_NULL) {
+        value.number = value.type == CAPTURED_BOOLEAN ? from->via.boolean : from->via.u64;
+    }
+    return value;
+}
+
+static void write_values(struct thread *thread, const struct record_row *row)
+{
+    for (uint32_t i = 0; i < row->captured->via.map.size; i++) {
+        struct captured value = captured_of(&row->captured->via.map.ptr[i]);
+        fdr_write_value(&thread->buffer, &thread->writer, row->id, i == 0, &value);
+    }
+}
+
 static void write_row(struct thread *thread, const struct record_row *row)
 {
     /* Only basic mode has room for the ids of a sixteenth shared library. */
@@ -146,7 +181,9 @@ static void write_row(struct thread *thread, const struct record_row *row)
         fdr_write_gap(&thread->buffer, &thread->writer, &gap);
         return;
     }
-    struct record record = {row->tsc, row->id, row->kind, row->unwound, 0};
+    if (row->kind < RECORD_CUSTOM_EVENT && row->captured)
+        write_values(thread, row);
+    struct record record = {row->tsc, row->id, row->kind, .unwound = row->unwound};
     struct record_extra extra = {row->payload, row->size};
     if (row->kind == RECORD_ENTER_ARG)
         extra.size_bytes *= sizeof *row->args;

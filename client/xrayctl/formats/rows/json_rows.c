@@ -117,10 +117,12 @@ static void put_record(struct buffer *out, struct process *process, const struct
     if (!start)
         return;
     out->size += (size_t)(write_record_head(start, process, origin, row) - start);
-    if (row->kind >= RECORD_CUSTOM_EVENT)
+    if (row->kind >= RECORD_CUSTOM_EVENT) {
         json_keys_event(out, process, row);
-    else
+    } else {
         put_function_keys(out, process, row->id, row->args, row->size);
+        json_key_captured(out, row->captured);
+    }
     if (row->unwound)
         json_key_bool(out, "unwound", true);
     if (process->host)
@@ -132,7 +134,7 @@ static void put_record(struct buffer *out, struct process *process, const struct
 static inline bool put_plain_row(struct buffer *out, struct process *process,
                                  const struct piece *origin, const struct record_row *row)
 {
-    if (row->kind > RECORD_TAIL_EXIT || row->unwound || process->host)
+    if (row->kind > RECORD_TAIL_EXIT || row->unwound || row->captured || process->host)
         return false;
     const struct function *function = process_function(process, row->id);
     char *start = (char *)buffer_reserve(out, PLAIN_ROW_BYTES + function->name_bytes);
@@ -200,6 +202,7 @@ void json_row_call(struct buffer *out, struct process *process, const struct fra
     json_key_u64(out, "tid", frame->tid);
     json_key_u64(out, "cpu", call->cpu);
     put_function_keys(out, process, call->func_id, call->args, call->arg_count);
+    json_key_captured(out, call->captured);
     json_key_u64(out, "start_ns", call->start_ns);
     json_key_u64(out, "duration_ns", call->duration_ns);
     json_key_u64(out, "self_ns", call->self_ns);

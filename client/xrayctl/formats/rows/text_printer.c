@@ -165,6 +165,8 @@ static void put_record(struct printing *printing, struct process *process,
         put_function(printing, process, row->id);
         put_args(output, row->args, row->size);
     }
+    if (row->kind < RECORD_CUSTOM_EVENT)
+        describe_captured(&output->text, row->captured, "  ", "");
     text_char(&output->text, '\n');
 }
 
@@ -240,6 +242,7 @@ static void print_calls(void *context, struct process *process, const struct fra
         const struct call_row *call = &frame->calls[i];
         put_origin(&printing->output, process, frame, call->start_ns);
         put_call(printing, process, call);
+        describe_captured(&printing->output.text, call->captured, "    ", "\n");
         if (call->depth > 0)
             put_callers(printing, process, call);
         put_call_events(&printing->output, process, call);

@@ -75,21 +75,47 @@ static void arguments_put(struct buffer *out, const uint64_t *arguments, size_t 
     }
 }
 
+/* A viewer merges the keys of a slice's beginning and end, so each value is a key of its own. */
+static void captured_put(struct buffer *out, const msgpack_object *captured)
+{
+    for (uint32_t i = 0; captured && i < captured->via.map.size; i++) {
+        const msgpack_object_kv *pair = &captured->via.map.ptr[i];
+        bool is_long =
+            (pair->val.type == MSGPACK_OBJECT_POSITIVE_INTEGER && pair->val.via.u64 >> 53) ||
+            (pair->val.type == MSGPACK_OBJECT_NEGATIVE_INTEGER && ~pair->val.via.u64 >> 53);
+        struct buffer key = {0};
+        text_put(&key, "captured.");
+        buffer_append(&key, pair->key.via.str.ptr, pair->key.via.str.size);
+        text_char(out, ',');
+        json_put_bytes(out, key.data, key.size);
+        text_put(out, is_long ? ":\"" : ":");
+        json_put_value(out, &pair->val);
+        text_put(out, is_long ? "\"" : "");
+        buffer_release(&key);
+    }
+}
+
 /* Ends the slices from the innermost down to `depth`. `end` says why, or is NULL for a return. */
-static void slices_end(const struct track *track, size_t from, size_t depth, const char *end)
+static void slices_end(const struct track *track, size_t from, size_t depth, const char *end,
+                       const msgpack_object *captured)
 {
     while (from-- > depth) {
         struct buffer *out =
             track_begin_function(track, 'E', entry_stack_at(&track->open, from)->id);
-        if (end)
-            text_printf(out, ",\"args\":{\"end\":\"%s\"}", end);
+        if (end || captured) {
+            size_t start = args_begin(out);
+            if (end)
+                json_key_string(out, "end", end);
+            captured_put(out, captured);
+            args_end(out, start);
+        }
         text_char(out, '}');
     }
 }
 
 void track_close(struct track *track, const char *end)
 {
-    slices_end(track, entry_stack_depth(&track->open), 0, end);
+    slices_end(track, entry_stack_depth(&track->open), 0, end, NULL);
     entry_stack_clear(&track->open);
     track->unopened = 0;
 }
@@ -104,9 +130,10 @@ static void track_enter(struct track *track, const struct record_row *row)
     else
         track->unopened++;
     out->failed |= track->open.entries.failed;
-    if (row->kind == RECORD_ENTER_ARG) {
+    if (row->kind == RECORD_ENTER_ARG || row->captured) {
         size_t start = args_begin(out);
         arguments_put(out, row->args, row->size);
+        captured_put(out, row->captured);
         args_end(out, start);
     }
     text_char(out, '}');
@@ -138,12 +165,12 @@ static void track_exit(struct track *track, const struct record_row *row, uint64
     if (all_are_muted(track, match.depth + 1))
         match.unwound_count = depth - match.depth - 1;
     size_t alive = depth - match.unwound_count;
-    slices_end(track, depth, alive, call_end_names[CALL_UNWOUND]);
+    slices_end(track, depth, alive, call_end_names[CALL_UNWOUND], NULL);
     track_advance(track, time_ns);
     /* Slices must nest, so a call that outlives the one below it goes on in a second slice. */
-    slices_end(track, alive, match.depth + 1, "continued");
+    slices_end(track, alive, match.depth + 1, "continued", NULL);
     slices_end(track, match.depth + 1, match.depth,
-               match.end == CALL_RETURN ? NULL : call_end_names[match.end]);
+               match.end == CALL_RETURN ? NULL : call_end_names[match.end], row->captured);
     entry_stack_pop(&track->open, match);
     for (size_t at = match.depth; at < entry_stack_depth(&track->open); at++)
         text_char(track_begin_function(track, 'B', entry_stack_at(&track->open, at)->id), '}');
@@ -199,6 +226,7 @@ void track_put_call(struct track *track, const struct call_row *call)
     trace_events_put_duration(track->events, call->duration_ns);
     size_t start = args_begin(out);
     arguments_put(out, call->args, call->arg_count);
+    captured_put(out, call->captured);
     if (call->end != CALL_RETURN && call->end < CALL_END_COUNT)
         json_key_string(out, "end", call_end_names[call->end]);
     call_put_events(out, track->process, call);

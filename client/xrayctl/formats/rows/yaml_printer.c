@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "proto/trace/fdr.h"
+#include "xrayctl/base/describe.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/formats/rows/printer.h"
 #include "xrayctl/formats/rows/yaml_scalar.h"
@@ -155,7 +156,10 @@ static void print_row(struct printing *printing, const struct record_row *row,
     text_u64(out, row->tsc);
 
     if (row->kind < RECORD_CUSTOM_EVENT) {
-        text_put(out, ", data: '' }\n");
+        /* llvm-xray refuses a key that it does not know. */
+        text_put(out, row->captured ? ", data: '' } #" : ", data: '' }");
+        describe_captured(out, row->captured, "  ", "");
+        text_char(out, '\n');
         return;
     }
     text_put(out, ", data: ");

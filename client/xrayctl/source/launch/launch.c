@@ -149,6 +149,8 @@ int launch_become_command(const struct options *options, const char *dir)
 {
     setenv(SOCKET_DIR_VARIABLE, dir, 1);
     setenv(SOCKET_WAIT_VARIABLE, "1", 1);
+    if (options->request.capture.count > 0)
+        setenv(SOCKET_CAPTURE_VARIABLE, "1", 1);
     add_preload(dir);
     execvp(options->launch[0], options->launch);
     return refuse(options->launch[0], errno);

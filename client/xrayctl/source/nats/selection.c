@@ -50,6 +50,7 @@ void selection_release(struct selection *selection)
     buffer_release(&selection->bytes);
     buffer_release(&selection->marks);
     buffer_release(&selection->events);
+    buffer_release(&selection->captured);
 }
 
 const char *selection_failure(const struct selection *selection)
@@ -135,6 +136,26 @@ static void subject_add_arguments(struct filter_subject *subject, const uint64_t
         subject->absent |= FILTER_ARG0;
 }
 
+static int pack_into(void *out, const char *bytes, size_t size)
+{
+    buffer_append(out, bytes, size);
+    return 0;
+}
+
+static void subject_add_captured(const struct sifting *sifting, struct filter_subject *subject,
+                                 const msgpack_object *captured)
+{
+    struct buffer *packed = &sifting->selection->captured;
+    msgpack_packer packer;
+    if (!captured || !sifting->filter || !(filter_fields(sifting->filter) & FILTER_CAPTURED))
+        return;
+    buffer_clear(packed);
+    msgpack_packer_init(&packer, packed, pack_into);
+    msgpack_pack_object(&packer, *captured);
+    subject->captured = packed->data;
+    subject->captured_bytes = packed->size;
+}
+
 static bool may_pass(const struct sifting *sifting, const struct filter_subject *subject)
 {
     return !sifting->filter || filter_evaluate(sifting->filter, subject) != VERDICT_NO;
@@ -158,6 +179,7 @@ static bool record_passes(const struct sifting *sifting, const struct record_row
     }
     subject.absent = FILTER_DATA | FILTER_EVENT_TYPE;
     subject_add_arguments(&subject, row->args, row->size);
+    subject_add_captured(sifting, &subject, row->captured);
     return subject_add_function(sifting, &subject, row->id) && may_pass(sifting, &subject);
 }
 
@@ -171,6 +193,7 @@ static bool call_passes(const struct sifting *sifting, const struct call_row *ca
     subject.end = call->end;
     subject.depth = (uint32_t)call->depth;
     subject_add_arguments(&subject, call->args, call->arg_count);
+    subject_add_captured(sifting, &subject, call->captured);
     subject_add_events(sifting, &subject, call->events, call->event_count);
     for (size_t i = 0; sifting->filter && i < call->depth; i++)
         subject.name_bits |= judge_function(sifting, call->stack[i])->stack_bits;

@@ -12,7 +12,7 @@ struct selection {
     const struct request *request;
     struct filter *filter; /* Or NULL. */
     struct key_map names;  /* What the globs and the filter make of each. */
-    struct buffer rows, bytes, marks, events;
+    struct buffer rows, bytes, marks, events, captured;
 };
 
 /* Borrows `request`. Returns false, and fills `refusal`, if its filter does not compile. */

@@ -108,7 +108,7 @@ static void explain(void *context, enum mention kind, uint32_t id)
         const struct function *function = process_function(process, id);
         if (writer->names_frame.row_count == 0)
             writer->names_frame = frame_begin_names(&writer->names, process->proc);
-        row_write_name(&writer->names, id, function->name, function->address);
+        row_write_name(&writer->names, id, function->name, function->address, function->origin);
         writer->names_frame.row_count++;
     } else if (kind == MENTION_THREAD && process_thread_name(process, id)) {
         frame_write_thread(writer->out, process->proc, id, process_thread_name(process, id));

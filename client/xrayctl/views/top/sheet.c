@@ -165,6 +165,10 @@ static void sheet_add_call(struct sheet *sheet, const struct slow_call *call,
                     i, call->args[i]);
     if (call->end != CALL_RETURN && call->end < CALL_END_COUNT)
         text_printf(text, "  (%s)", call_end_names[call->end]);
+    for (const char *line = call->captured; *line; line += strcspn(line, "\n") + 1) {
+        sheet_add(sheet, INK_PLAIN, "            ");
+        buffer_append(text, line, strcspn(line, "\n"));
+    }
     sheet_add_callers(sheet, call, labels);
     sheet_add_events(sheet, call);
 }

@@ -63,6 +63,11 @@ void report_call_keys(struct buffer *out, const struct slow_call *call)
     text_put(out, ",\"args\":[");
     for (size_t i = 0; i < call->arg_count; i++)
         text_printf(out, "%s\"%" PRIu64 "\"", i > 0 ? "," : "", call->args[i]);
+    text_put(out, "],\"captured\":[");
+    for (const char *line = call->captured; *line; line += strcspn(line, "\n") + 1) {
+        text_put(out, line > call->captured ? "," : "");
+        json_put_bytes(out, line, strcspn(line, "\n"));
+    }
     text_put(out, "],\"events\":[");
     for (size_t i = 0; i < call->event_count; i++) {
         text_printf(out, "%s{\"id\":%zu", i > 0 ? "," : "", i);
