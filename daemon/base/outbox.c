@@ -6,14 +6,24 @@ enum {
     /* The chunk's head, the allocator's, and its place in the ring. */
     CHUNK_OVERHEAD_BYTES = 64,
     RING_KEPT = 64,
+    /* Copying this much is cheaper than having the allocator split the buffer's block. */
+    COPIED_MAX_BYTES = 1024,
 };
 
 struct chunk *chunk_take(struct buffer *buffer)
 {
-    struct chunk *chunk = malloc(sizeof *chunk);
-    uint8_t *bytes = realloc(buffer->data, buffer->size ? buffer->size : 1);
-    memory_require(chunk && bytes && !buffer->failed);
-    *chunk = (struct chunk){.references = 1, .size_bytes = buffer->size, .bytes = bytes};
+    bool is_copied = buffer->size <= COPIED_MAX_BYTES;
+    struct chunk *chunk = malloc(sizeof *chunk + (is_copied ? buffer->size : 0));
+    memory_require(chunk && !buffer->failed);
+    *chunk = (struct chunk){.references = 1, .size_bytes = buffer->size, .bytes = chunk->copy};
+    if (is_copied) {
+        if (buffer->size > 0)
+            memcpy(chunk->copy, buffer->data, buffer->size);
+        free(buffer->data);
+    } else {
+        chunk->bytes = realloc(buffer->data, buffer->size);
+        memory_require(chunk->bytes);
+    }
     *buffer = (struct buffer){0};
     return chunk;
 }
@@ -22,7 +32,8 @@ void chunk_release(struct chunk *chunk)
 {
     if (--chunk->references > 0)
         return;
-    free(chunk->bytes);
+    if (chunk->size_bytes > COPIED_MAX_BYTES)
+        free(chunk->bytes);
     free(chunk);
 }
 

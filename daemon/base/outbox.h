@@ -12,6 +12,7 @@ struct chunk {
     size_t references;
     size_t size_bytes;
     uint8_t *bytes;
+    uint8_t copy[]; /* Where the bytes are, if they are few. */
 };
 
 /* Takes the buffer's memory over, and leaves it zeroed. The caller holds one reference. */
