@@ -13,6 +13,7 @@ add_xrayctl_part(model base)
 add_xrayctl_part(source/common model)
 add_part(xrayctl/source/file source/file USES xrayctl/base proto/ingest)
 add_part(xrayctl/source/launch source/launch USES xrayctl/base proto/ingest)
+add_part(xrayctl/source/process source/process USES xrayctl/base proto/demangle)
 add_xrayctl_part(source/daemon source/common source/file source/launch)
 add_part(xrayctl/source/nats source/nats USES xrayctl/source/common proto/filter)
 add_xrayctl_part(source/open source/daemon source/nats)
@@ -24,10 +25,12 @@ add_xrayctl_part(views/forward source/open)
 add_xrayctl_part(views/metrics source/open)
 add_xrayctl_part(views/top source/open)
 add_part(xrayctl/views/web views/web USES xrayctl/source/open xrayctl/views/http web)
-add_xrayctl_part(commands formats/recording formats/summary
+add_xrayctl_part(views/stacks source/process)
+add_xrayctl_part(commands views/stacks formats/recording formats/summary
                  views/forward views/metrics views/top views/web)
 
 target_link_libraries(part_xrayctl_source_nats PUBLIC PkgConfig::NATS Threads::Threads)
+target_link_libraries(part_xrayctl_source_process PUBLIC PkgConfig::ELFUTILS)
 target_link_libraries(part_xrayctl_views_http PUBLIC PkgConfig::MICROHTTPD)
 target_link_libraries(part_xrayctl_views_top PUBLIC PkgConfig::NCURSES)
 

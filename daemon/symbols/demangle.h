@@ -1,15 +1,8 @@
-/* C++ and Rust names, spelt as c++filt spells them. */
+/* Puts demangled names in a listing. */
 #pragma once
 
 #include "daemon/symbols/listing.h"
-
-/* A zeroed struct has only libiberty's. LLVM's takes the names that libiberty does not know. */
-struct demangler {
-    char *(*cxx)(size_t size, const char *symbol, bool with_parameters);
-};
-
-/* Leaves `demangler` as it is if no LLVM is installed. */
-void demangler_load_llvm(struct demangler *demangler);
+#include "proto/demangle/demangle.h"
 
 /*
  * Adds a symbol's name to the listing, like listing_add_text(). One that is not mangled, or that

@@ -24,6 +24,9 @@ Each command has a page of its own; this one has what they share.
 *xrayctl-top*(1), *xrayctl-web*(1)
 	The same, live, in a terminal or a browser.
 
+*xrayctl-stacks*(1)
+	What each thread is in now.
+
 *xrayctl-flame*(1), *xrayctl-graph*(1)
 	Flame graphs and call graphs.
 

@@ -44,6 +44,19 @@ static int open_temporary_in(const char *dir)
     return fd;
 }
 
+bool file_read_rest(int fd, struct buffer *out)
+{
+    enum { STEP_BYTES = 4096 };
+    for (uint8_t *room; (room = buffer_reserve(out, STEP_BYTES));) {
+        ssize_t got = read(fd, room, out->capacity - out->size - 1);
+        if (got > 0)
+            out->size += (size_t)got;
+        else if (got == 0 || errno != EINTR)
+            return got == 0;
+    }
+    return false;
+}
+
 int file_open_temporary(void)
 {
     const char *chosen = getenv("TMPDIR");

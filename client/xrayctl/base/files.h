@@ -1,13 +1,13 @@
 /* Whole reads and writes, and temporary files. On failure errno says why. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "proto/base/buffer.h"
 
 /* Returns how many bytes it wrote, which is `size` unless it failed. */
 size_t file_write_all(int fd, const void *bytes, size_t size);
 /* Reads exactly `size` bytes. A file that is too short gives ENODATA. */
 bool file_read_at(int fd, void *bytes, size_t size, uint64_t offset);
+/* Appends all that is left to read. */
+bool file_read_rest(int fd, struct buffer *out);
 /* A file with no name in $TMPDIR, /var/tmp or /tmp. Returns -1 on failure. */
 int file_open_temporary(void);

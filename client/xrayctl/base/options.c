@@ -48,6 +48,15 @@ static const char *option_filter(const struct option_spec *spec, const char *tex
     return NULL;
 }
 
+static const char *option_pid(const struct option_spec *spec, const char *text)
+{
+    uint64_t pid = 0;
+    if (option_count(&(struct option_spec){.target = &pid}, text) || pid > INT32_MAX)
+        return "the id of one process";
+    *(pid_t *)spec->target = (pid_t)pid;
+    return NULL;
+}
+
 static struct option_spec *add(struct parser *parser, const char *name, const char *value,
                                const char *help, option_parser *parse, void *target)
 {
@@ -93,6 +102,10 @@ static void add_shared(struct parser *parser, struct options *options, unsigned 
         add(parser, "output", "FILE", "Write the results to this file", option_text,
             &options->output)
             ->letter = 'o';
+    if (takes & TAKES_PID)
+        add(parser, "pid", "N", "This process alone, even if it is not connected", option_pid,
+            &options->pid)
+            ->letter = 'p';
     if (takes & TAKES_SELECTION)
         add_selection(parser, &options->request);
     if (takes & TAKES_INTERVAL)
@@ -155,6 +168,8 @@ static int take_option(struct parser *parser, char **words)
         options_refuse(command, "--filter is given twice: join the two with &&");
     if (*seen && spec->target == &parser->options->file)
         options_refuse(command, "--file is given twice, and there can be only one source");
+    if (*seen && spec->parse == option_pid)
+        options_refuse(command, "--pid is given twice, and takes one process");
     *seen = true;
 
     const char *expected = spec->parse(spec, value);

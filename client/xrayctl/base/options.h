@@ -1,6 +1,8 @@
 /* The command line: the options that commands share, their own, and --help. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "proto/filter/capture_spec.h"
 #include "subscriber/request.h"
 #include "xrayctl/base/command.h"
@@ -59,6 +61,7 @@ struct options {
     const char *file;
     const char *instr_map;
     const char *nats;
+    pid_t pid;     /* 0 if not given. */
     char **launch; /* CMD ARGS, with NULL last. */
     uint64_t duration_ns;
     uint64_t interval_ns; /* 0 if not given. */

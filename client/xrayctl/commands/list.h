@@ -2,6 +2,7 @@
 COMMAND(subscribe)
 COMMAND(account)
 COMMAND(top)
+COMMAND(stacks)
 COMMAND(flame)
 COMMAND(graph)
 COMMAND(web)

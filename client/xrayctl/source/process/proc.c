@@ -1,0 +1,122 @@
+#include "xrayctl/source/process/proc.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "proto/base/timebase.h"
+#include "xrayctl/base/files.h"
+
+enum { STAT_CPU_FIELD = 39 };
+
+struct proc_path proc_path(pid_t tid, const char *file)
+{
+    struct proc_path path;
+    snprintf(path.text, sizeof path.text, "/proc/%d/%s", tid, file);
+    return path;
+}
+
+char *proc_read(struct buffer *text, const char *path)
+{
+    buffer_clear(text);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        file_read_rest(fd, text);
+        close(fd);
+    }
+    return text_finish(text);
+}
+
+/* What follows the colon on the line that starts with `key`, which has the newline before it. */
+static const char *field(const char *text, const char *key)
+{
+    const char *line = strstr(text, key);
+    const char *colon = line ? strchr(line, ':') : NULL;
+    return colon ? colon + 1 + strspn(colon + 1, " \t") : "";
+}
+
+static uint64_t number(const char *text, const char *key)
+{
+    return strtoull(field(text, key), NULL, 10);
+}
+
+struct thread_status thread_status_read(pid_t tid)
+{
+    struct buffer file = {0};
+    const char *text = proc_read(&file, proc_path(tid, "status").text);
+    struct thread_status status = {
+        .state = *field(text, "\nState:"),
+        .pid = (pid_t)number(text, "\nTgid:"),
+        .tracer = (pid_t)number(text, "\nTracerPid:"),
+        .uid = (uid_t)number(text, "\nUid:"),
+        .seccomp = (unsigned)number(text, "\nSeccomp:"),
+        .capabilities = strtoull(field(text, "\nCapEff:"), NULL, 16),
+        .sleeps = number(text, "\nvoluntary_ctxt_switches:"),
+    };
+    status.switches = status.sleeps + number(text, "\nnonvoluntary_ctxt_switches:");
+
+    text = proc_read(&file, proc_path(tid, "comm").text);
+    snprintf(status.name, sizeof status.name, "%.*s", *text ? (int)strlen(text) - 1 : 0, text);
+    buffer_release(&file);
+    return status;
+}
+
+bool thread_call_read(pid_t tid, struct thread_call *call)
+{
+    struct buffer file = {0};
+    char *text = proc_read(&file, proc_path(tid, "syscall").text);
+    *call = (struct thread_call){.number = strtoll(text, &text, 10)};
+    for (size_t i = 0; i < 6 && call->number >= 0; i++)
+        call->arguments[i] = strtoull(text, &text, 16);
+    call->sp = strtoull(text, &text, 16);
+    call->pc = strtoull(text, &text, 16);
+    buffer_release(&file);
+    return call->pc != 0;
+}
+
+/* When the thread last ran, by the scheduler's clock. */
+static uint64_t last_ran_ns(struct buffer *file, const char *path)
+{
+    char *fraction = NULL;
+    uint64_t ms = strtoull(field(proc_read(file, path), "\nse.exec_start"), &fraction, 10);
+    return *fraction == '.' ? ms * NS_PER_MS + strtoull(fraction + 1, NULL, 10) : 0;
+}
+
+static int last_cpu(struct buffer *file, pid_t tid)
+{
+    char name[32];
+    snprintf(name, sizeof name, "task/%d/stat", tid);
+    const char *at = strrchr(proc_read(file, proc_path(tid, name).text), ')');
+    for (int i = 2; at && i < STAT_CPU_FIELD; i++)
+        at = strchr(at + 1, ' ');
+    return at ? (int)strtol(at, NULL, 10) : -1;
+}
+
+/*
+ * Each CPU has a scheduler's clock of its own, which leaves out interrupts and stolen time. The way
+ * to read it is to run there, and ask when this thread last ran.
+ */
+uint64_t thread_asleep_ns(pid_t tid)
+{
+    struct buffer file = {0};
+    int cpu = last_cpu(&file, tid);
+    cpu_set_t usual;
+    cpu_set_t there;
+    CPU_ZERO(&there);
+    CPU_SET((size_t)cpu, &there);
+    uint64_t now_ns = 0;
+    if (sched_getaffinity(0, sizeof usual, &usual) == 0 &&
+        sched_setaffinity(0, sizeof there, &there) == 0) {
+        /* Asking for the time that it has used brings its record up to date. */
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &(struct timespec){0});
+        now_ns = last_ran_ns(&file, "/proc/thread-self/sched");
+        sched_setaffinity(0, sizeof usual, &usual);
+    }
+    uint64_t then_ns = last_ran_ns(&file, proc_path(tid, "sched").text);
+    bool is_known = then_ns > 0 && now_ns > then_ns && last_cpu(&file, tid) == cpu;
+    buffer_release(&file);
+    return is_known ? now_ns - then_ns : 0;
+}

@@ -1,0 +1,48 @@
+/* The files of one thread in /proc. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "xrayctl/base/text.h"
+
+struct proc_path {
+    char text[96];
+};
+
+struct proc_path proc_path(pid_t tid, const char *file);
+
+/* Replaces `text` with all of the file, and returns it. "" if it cannot be read. */
+char *proc_read(struct buffer *text, const char *path);
+
+struct thread_status {
+    char name[16];
+    char state; /* As ps has it, or 0 if the thread is gone. */
+    pid_t pid;
+    pid_t tracer;
+    uid_t uid;
+    unsigned seccomp;
+    uint64_t capabilities;
+    uint64_t sleeps;   /* How often it has given up the CPU, */
+    uint64_t switches; /* and how often it has left it for any reason. */
+};
+
+struct thread_status thread_status_read(pid_t tid);
+
+static inline bool thread_is_alive(const struct thread_status *status)
+{
+    return status->state && status->state != 'Z' && status->state != 'X';
+}
+
+/* Where a thread that is off the CPU has entered the kernel. */
+struct thread_call {
+    int64_t number; /* Of the system call. Negative if it is in none. */
+    uint64_t arguments[6];
+    uint64_t sp;
+    uint64_t pc;
+};
+
+/* False if the thread runs. */
+bool thread_call_read(pid_t tid, struct thread_call *call);
+
+/* At least how long ago a sleeping thread last ran. 0 if the kernel does not say. */
+uint64_t thread_asleep_ns(pid_t tid);

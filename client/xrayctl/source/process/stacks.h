@@ -1,0 +1,33 @@
+/*
+ * What a thread is in now. One that sleeps is read where it lies, if that gives its whole stack.
+ * Otherwise it is stopped for as long as copying takes, and unwound when it runs again.
+ */
+#pragma once
+
+#include "xrayctl/source/process/frames.h"
+#include "xrayctl/source/process/proc.h"
+#include "xrayctl/source/process/unwinder.h"
+
+struct thread_stack {
+    pid_t tid;
+    struct thread_status status;
+    uint64_t asleep_ns;         /* 0 if it runs, or if that is unknown. */
+    bool is_whole;              /* The first frame is the start of the thread. */
+    char *problem;              /* Why it could not be stopped, or NULL. */
+    struct stack_frame *frames; /* Outermost first. */
+    size_t depth;
+};
+
+struct stack_reader {
+    struct target *target;
+    struct unwinder unwinder;
+    struct frame_namer namer;
+};
+
+bool stack_reader_open(struct stack_reader *reader, struct target *target);
+/* This ends the life of the strings in frames. */
+void stack_reader_close(struct stack_reader *reader);
+
+/* False if the thread has ended, and then there is nothing to release. */
+bool stack_read(struct stack_reader *reader, pid_t tid, struct thread_stack *stack);
+void stack_release(struct thread_stack *stack);

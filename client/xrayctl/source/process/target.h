@@ -1,0 +1,48 @@
+/* A running process that xrayctl looks into, as /proc shows it. Nothing here disturbs it. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "xrayctl/base/text.h"
+
+struct mapping {
+    uint64_t start;
+    uint64_t end;
+    uint64_t inode;
+    bool is_code;
+    const char *path; /* "" if it has none. */
+};
+
+struct target {
+    pid_t pid;
+    pid_t tid; /* A thread that was alive, which the first need not be. */
+    int memory_fd;
+    char name[16];
+    struct mapping *mappings; /* In order, as they were when it was opened. */
+    size_t mapping_count;
+    struct buffer maps;
+    char error[1024]; /* After a failure: its cause, and what to do. */
+};
+
+/* Needs the right to ptrace it. A target that did not open holds only its name and `error`. */
+bool target_open(struct target *target, pid_t pid);
+void target_close(struct target *target);
+
+/* Sets `error`, and returns false. */
+__attribute__((format(printf, 2, 3))) bool target_fail(struct target *target, const char *format,
+                                                       ...);
+/* The same, for ptrace's EPERM on that thread: says what would permit it. */
+bool target_fail_forbidden(struct target *target, pid_t tid);
+
+/* Both fail once the process has ended or called exec. Code can be written too. */
+bool target_read(const struct target *target, uint64_t address, void *bytes, size_t size);
+bool target_write(const struct target *target, uint64_t address, const void *bytes, size_t size);
+
+/* NULL if nothing is mapped there. */
+const struct mapping *target_mapping(const struct target *target, uint64_t address);
+bool mapping_is_libc(const struct mapping *mapping);
+/* Opens the very file that is mapped, even in a container. -1 if it is out of reach. */
+int target_open_file(const struct target *target, const struct mapping *mapping);
+
+/* Appends the pid_t of each thread, and returns how many there are. */
+size_t target_threads(const struct target *target, struct buffer *tids);

@@ -1,0 +1,9 @@
+/* The stacks of all threads of one process, as text or JSON. */
+#pragma once
+
+#include "xrayctl/base/output.h"
+
+#include <sys/types.h>
+
+/* Appends to `output`. Returns false after saying why some or all could not be read. */
+bool stack_report_write(struct output *output, pid_t pid, bool json);
