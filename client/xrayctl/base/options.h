@@ -31,6 +31,7 @@ const char *option_duration(const struct option_spec *spec, const char *text); /
 const char *option_budget(const struct option_spec *spec, const char *text);   /* double */
 
 /* Specs for those parsers. A target of another type does not compile. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot have them. */
 #define OPTION_OF(type, parser, name_, value_, choices_, target_, help_)                           \
     {                                                                                              \
         .name = (name_), .value = (value_), .choices = (choices_), .help = (help_),                \
@@ -38,6 +39,7 @@ const char *option_budget(const struct option_spec *spec, const char *text);   /
         .target = _Generic((target_), type                                                         \
                            : (target_))                                                            \
     }
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define OPTION_FLAG(name, ...) OPTION_OF(bool *, option_flag, name, NULL, NULL, __VA_ARGS__)
 #define OPTION_TEXT(name, value, ...)                                                              \
     OPTION_OF(const char **, option_text, name, value, NULL, __VA_ARGS__)

@@ -107,8 +107,12 @@ static void put_origin(struct output *output, const struct process *process,
 
 static void put_function(struct printing *printing, struct process *process, uint32_t id)
 {
-    text_name(&printing->output.text,
-              short_names_label(printing->state, process_function(process, id)));
+    struct function *function = process_function(process, id);
+    const char *label = short_names_label(printing->state, function);
+    if (function->plain)
+        text_put(&printing->output.text, label);
+    else
+        text_name(&printing->output.text, label);
 }
 
 /* Large values are nearly always addresses. */

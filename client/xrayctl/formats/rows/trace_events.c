@@ -61,9 +61,10 @@ void trace_events_begin(struct trace_events *events, char phase, uint32_t pid, u
     trace_events_separate(events);
     text_put(events->out, "{\"ph\":\"");
     text_char(events->out, phase);
-    text_char(events->out, '"');
-    json_key_u64(events->out, "pid", pid);
-    json_key_u64(events->out, "tid", tid);
+    text_put(events->out, "\",\"pid\":");
+    text_u64(events->out, pid);
+    text_put(events->out, ",\"tid\":");
+    text_u64(events->out, tid);
 }
 
 void trace_events_mark(struct trace_events *events, const struct buffer *keys, uint64_t time_ns)
