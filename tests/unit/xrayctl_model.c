@@ -239,6 +239,10 @@ TEST(lost_records_and_lost_calls_are_never_added_together)
     ck_assert_str_eq(
         text_finish(&text),
         "1,200 records and 3 calls lost in 2 gaps (producer-overflow, subscriber-overflow)");
+    struct frame limit = {.type = FRAME_GAP,
+                          .gap = {.lost = 4, .cause = GAP_LIMIT, .unit = GAP_CALLS}};
+    losses_add_gap(&of_calls, &limit, true);
+    ck_assert_uint_eq(losses_sum(&of_calls).calls, 7);
     ck_assert(losses_sum(&of_records).records == 1203 && losses_sum(&of_records).calls == 0);
     buffer_release(&text);
 }

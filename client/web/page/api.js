@@ -50,7 +50,6 @@
  * @property {number} start_ms
  * @property {number} end_ms
  * @property {string} cause
- * @property {number} lost In the unit of its cause.
  * @property {number} lost_records
  * @property {number} lost_calls
  * @property {boolean} uncounted More was lost than could be counted.

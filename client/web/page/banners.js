@@ -21,9 +21,15 @@ const CAUSES = {
  */
 export function describeLosses(losses) {
   const [noun, reason] = CAUSES[losses[0].cause] || ["record", losses[0].cause];
-  const lost = losses.reduce((sum, loss) => sum + loss.lost, 0);
-  if (!losses.some((loss) => loss.uncounted)) return `${formatCounted(lost, noun)}: ${reason}`;
-  return `${lost ? `Over ${formatCount(lost)}` : "An unknown number of"} ${noun}s: ${reason}`;
+  const records = losses.reduce((sum, loss) => sum + loss.lost_records, 0);
+  const calls = losses.reduce((sum, loss) => sum + loss.lost_calls, 0);
+  const amounts = [
+    records && formatCounted(records, "record"),
+    calls && formatCounted(calls, "call"),
+  ];
+  const lost = amounts.filter(Boolean).join(" and ");
+  if (!losses.some((loss) => loss.uncounted)) return `${lost || `0 ${noun}s`}: ${reason}`;
+  return `${lost ? `Over ${lost}` : `An unknown number of ${noun}s`}: ${reason}`;
 }
 
 /**

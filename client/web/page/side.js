@@ -61,8 +61,9 @@ function renderTotals({ source, span, losses }) {
  * @returns {import("./dom.js").Child[]}
  */
 function describeProcess(process) {
-  const { name, host, pid, state, replayed, calls, lost_records, lost_calls, gaps, muted } = process;
-  const lost = lost_records || lost_calls ? formatLost(lost_records, lost_calls, formatCompact) : "some";
+  const { name, host, pid, state, replayed, calls, gaps, muted } = process;
+  const counted = formatLost(process.lost_records, process.lost_calls, formatCompact);
+  const lost = process.lost_records || process.lost_calls ? counted : "some";
   const place = host ? `${host} · ${pid}` : `pid ${pid}`;
   return [
     titled(element("b", "clip", name), name),

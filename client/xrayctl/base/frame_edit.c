@@ -14,14 +14,16 @@ struct frame_reader *frame_reader_of(const void *bytes, size_t size)
     return reader;
 }
 
-void frame_write_source_gap(struct buffer *out, enum gap_cause cause, uint64_t lost)
+void frame_write_source_gap(struct buffer *out, enum gap_cause cause, uint64_t lost,
+                            enum gap_unit unit)
 {
-    pack_map(out, 6);
+    pack_map(out, 7);
     pack_key_text(out, "type", "gap");
     pack_key_text(out, "proc", NULL);
     pack_key_text(out, "pid", NULL);
     pack_key_text(out, "tid", NULL);
     pack_key_text(out, "cause", gap_cause_names[cause]);
+    pack_key_text(out, "unit", gap_unit_names[unit]);
     pack_text(out, "lost");
     pack_optional(out, lost != GAP_LOST_UNKNOWN, lost);
     buffer_check(out);

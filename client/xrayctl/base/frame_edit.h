@@ -8,7 +8,8 @@
 struct frame_reader *frame_reader_of(const void *bytes, size_t size);
 
 /* Appends a gap that is about no process. `lost` may be GAP_LOST_UNKNOWN. */
-void frame_write_source_gap(struct buffer *out, enum gap_cause cause, uint64_t lost);
+void frame_write_source_gap(struct buffer *out, enum gap_cause cause, uint64_t lost,
+                            enum gap_unit unit);
 
 /*
  * Appends the bytes of a `records` or `calls` frame, with those of its first `frame->count` rows

@@ -12,10 +12,14 @@ void losses_add_gap(struct losses *losses, const struct frame *frame, bool of_ca
 {
     enum gap_cause cause = frame->gap.cause;
     struct loss *loss = &losses->by_cause[cause];
+    /* Version 0.1 sent no unit. */
+    bool counts_calls =
+        frame->gap.unit == GAP_CALLS ||
+        (of_calls && (cause == GAP_SUBSCRIBER_OVERFLOW || cause == GAP_DISCONNECTED));
     loss->gaps++;
     if (frame->gap.lost == GAP_LOST_UNKNOWN)
         loss->uncounted = true;
-    else if (of_calls && (cause == GAP_SUBSCRIBER_OVERFLOW || cause == GAP_DISCONNECTED))
+    else if (counts_calls)
         loss->calls += frame->gap.lost;
     else
         loss->records += frame->gap.lost;

@@ -181,7 +181,8 @@ bool source_deliver(struct source *source, struct catalog *catalog, struct frame
 void source_disconnected(struct source *source)
 {
     struct buffer gap = {0};
-    frame_write_source_gap(&gap, GAP_DISCONNECTED, GAP_LOST_UNKNOWN);
+    frame_write_source_gap(&gap, GAP_DISCONNECTED, GAP_LOST_UNKNOWN,
+                           source->delivery.of_calls ? GAP_CALLS : GAP_RECORDS);
     struct frame_reader *reader = frame_reader_of(gap.data, gap.size);
     const struct frame *frame = frame_reader_next(reader);
     if (frame)

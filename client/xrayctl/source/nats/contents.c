@@ -77,3 +77,8 @@ uint64_t contents_rows(const struct frame *frame, const char *view)
         calls += frame->stats[i].count;
     return calls;
 }
+
+enum gap_unit contents_unit(const char *view)
+{
+    return strcmp(view, "records") == 0 ? GAP_RECORDS : GAP_CALLS;
+}

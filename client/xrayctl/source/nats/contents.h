@@ -11,3 +11,5 @@ typedef void mention_handler(void *context, enum mention kind, uint32_t id);
 void contents_mention(const struct frame *frame, mention_handler *handler, void *context);
 /* Its rows as a gap would count them in that view. A gap that counts such rows stands for them. */
 uint64_t contents_rows(const struct frame *frame, const char *view);
+/* What those rows are. */
+enum gap_unit contents_unit(const char *view);

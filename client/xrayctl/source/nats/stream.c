@@ -2,6 +2,7 @@
 
 #include "xrayctl/base/frame_edit.h"
 #include "xrayctl/base/message.h"
+#include "xrayctl/source/nats/contents.h"
 
 enum { PARTS_MAX_BYTES = 4 * PARCEL_MAX_BYTES };
 
@@ -36,7 +37,8 @@ void stream_free(struct stream *stream)
 static void report(struct stream *stream, enum gap_cause cause, uint64_t lost)
 {
     struct buffer gap = {0};
-    frame_write_source_gap(&gap, cause, lost);
+    frame_write_source_gap(&gap, cause, lost,
+                           contents_unit(stream->unpacker.shared->request->view));
     nats_reader_deliver(stream->unpacker.shared, stream->host, &gap);
     buffer_release(&gap);
 }

@@ -198,8 +198,11 @@ static void leave_out(struct packer *packer, struct packed_process *packed,
         packed->serial = 0;
         introduce(packer, packed);
     }
-    struct gap gap = {
-        .pid = frame->pid, .tid = frame->tid, .lost = rows, .cause = GAP_SUBSCRIBER_OVERFLOW};
+    struct gap gap = {.pid = frame->pid,
+                      .tid = frame->tid,
+                      .lost = rows,
+                      .cause = GAP_SUBSCRIBER_OVERFLOW,
+                      .unit = contents_unit(packer->channel.view)};
     frame_write_gap(&packer->frames, frame->proc, &gap);
 }
 

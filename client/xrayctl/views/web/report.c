@@ -69,7 +69,7 @@ static void put_notices(struct report *report, const struct dashboard_notice *no
     text_char(report->out, ']');
 }
 
-/* `lost` has one unit only within one cause. */
+/* The page does not read `lost`, which adds two units. It stays because it was released. */
 static void put_loss(struct buffer *out, struct loss loss)
 {
     json_key_u64(out, "lost", loss.records + loss.calls);
