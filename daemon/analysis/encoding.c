@@ -32,6 +32,20 @@ void encode_record(const struct row_context *context, const struct record_batch 
         captures_of_record(context->captures, batch, record, &context->workspace->captured));
 }
 
+/* Writes the plain records that `picks` starts with. Returns how many there were. */
+static size_t plain_picks_write(const struct record_batch *batch, struct picks picks,
+                                struct buffer *out)
+{
+    const struct record *records = batch->records;
+    uint8_t *rows = buffer_reserve(out, picks.count * ROW_RECORD_BYTES);
+    memory_require(rows);
+    size_t done = 0;
+    for (; done < picks.count && row_is_plain(&records[picks.indices[done]]); done++)
+        row_store_record(rows + done * ROW_RECORD_BYTES, 3, &records[picks.indices[done]]);
+    out->size += done * ROW_RECORD_BYTES;
+    return done;
+}
+
 size_t encode_records(const struct row_context *context, const struct record_batch *batch,
                       struct picks picks, struct buffer *out)
 {
@@ -43,7 +57,8 @@ size_t encode_records(const struct row_context *context, const struct record_bat
     while (done < picks.count && out->size < FRAME_FULL_BYTES) {
         const struct record *record = &batch->records[picks.indices[done]];
         if (row_is_plain(record)) {
-            done += row_write_plain_records(out, record, are_adjacent ? picks.count - done : 1);
+            done += are_adjacent ? row_write_plain_records(out, record, picks.count - done)
+                                 : plain_picks_write(batch, picks_after(picks, done), out);
             continue;
         }
         if (record_is_event(record))
