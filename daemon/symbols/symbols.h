@@ -71,8 +71,8 @@ enum { SYMBOLS_WISHES_MAX = 4096 };
 
 /* One value to capture. An empty expression stands for every parameter and the result. */
 struct capture_wish {
-    uint32_t function; /* Its id in the table. */
-    char expression[CAPTURED_KEY_MAX_BYTES + 1];
+    uint32_t function;                                          /* Its id in the table. */
+    char expression[CAPTURED_KEY_MAX_BYTES + sizeof(uint32_t)]; /* Padded with zeros. */
 };
 
 struct planned_value {

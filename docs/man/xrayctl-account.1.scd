@@ -26,8 +26,9 @@ not counted. A row marked *muted* lacks the calls that *--budget* left out.
 *--top* _N_
 	Prints only the first rows.
 
-*--by* *function* | *process* | *thread* | *host*
-	Keeps a function's rows apart by these.
+*--by* *function* | *process* | *thread* | *host* | *program*
+	Keeps a function's rows apart by these. Text always tells programs apart,
+	and static functions of one name by their files. JSON does so with *program*.
 
 *--watch*
 	Prints a table for each *--interval*, of that interval alone.

@@ -155,7 +155,7 @@ TEST(both_pictures_show_losses_and_muted_functions)
     assert_contains(graph_text(layout), "serve|no call ended|total 900 ns");
 }
 
-TEST(unnamed_functions_of_different_programs_stay_apart)
+TEST(functions_of_different_programs_stay_apart)
 {
     int listener = stage_listen();
     struct process *viewer = spawn("xrayctl", "flame");
@@ -166,5 +166,6 @@ TEST(unnamed_functions_of_different_programs_stay_apart)
     process_signal(viewer, SIGINT);
     stage_finish(peer);
     ck_assert_str_eq(process_output(process_expect_exit(viewer, 0)),
-                     "serve 3\nserve;#7 (alpha) 5\nserve;#7 (beta) 6\nserve;#8 3\n");
+                     "serve (alpha) 1\nserve (alpha);#7 (alpha) 5\nserve (alpha);#8 3\n"
+                     "serve (beta) 2\nserve (beta);#7 (beta) 6\n");
 }

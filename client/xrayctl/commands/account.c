@@ -7,8 +7,9 @@
 enum { FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON };
 static const char *const formats[] = {"text", "csv", "json", NULL};
 
-static const char *const groupings[] = {"function", "process", "thread", "host", NULL};
-static const unsigned grouping_flags[] = {0, BY_PID, BY_PID | BY_THREAD, BY_HOST};
+static const char *const groupings[] = {"function", "process", "thread", "host", "program", NULL};
+static const unsigned grouping_flags[] = {0, BY_PID, BY_PID | BY_THREAD, BY_HOST, 0};
+enum { GROUPING_PROGRAM = 4 };
 
 struct account {
     struct output output;
@@ -123,6 +124,7 @@ static int run(int argc, char **argv)
         options_refuse(&account_command, "CSV has no place for intervals: use --watch with json");
 
     account.format = options.format;
+    account.names.by_name_alone = options.format != FORMAT_TEXT && grouping != GROUPING_PROGRAM;
     account.model.rules =
         (struct model_rules){.names = &account.names, .by = grouping_flags[grouping] | BY_UNIT};
     /* Its rows have an id and a place, which functions of one name do not share. */

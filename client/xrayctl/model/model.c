@@ -327,7 +327,7 @@ static int compare_rows(const void *left, const void *right)
         order = compare_numbers(a->tid, b->tid);
     if (order == 0)
         order = compare_numbers(a->func_id, b->func_id);
-    return order != 0 ? order : strcmp(a->symbol->scope, b->symbol->scope);
+    return order != 0 ? order : strcmp(a->symbol->label, b->symbol->label);
 }
 
 void model_sort(struct model *model, enum figure figure)

@@ -17,83 +17,113 @@ static uint64_t id_with_text(uint64_t id, const char *text)
     return id;
 }
 
+struct identity {
+    const char *name, *program, *origin;
+};
+
 static size_t symbol_bytes(const struct symbol *symbol)
 {
-    return sizeof *symbol + strlen(symbol->name) + strlen(symbol->scope) + ENTRY_OVERHEAD_BYTES;
+    return sizeof *symbol + strlen(symbol->name) + strlen(symbol->program) +
+           strlen(symbol->origin) + 2 * ENTRY_OVERHEAD_BYTES;
 }
 
 /* If there is none, `id` is left at the one that it would get. */
-static struct symbol *symbol_find(const struct names *names, const char *scope, const char *name,
-                                  uint64_t *id)
+static struct symbol *symbol_find(const struct names *names, struct identity wanted, uint64_t *id)
 {
     struct symbol *symbol;
-    *id = id_with_text(id_with_text(1, scope), name);
+    *id = id_with_text(id_with_text(id_with_text(1, wanted.program), wanted.origin), wanted.name);
     while ((symbol = id_map_get(&names->symbols, *id)) &&
-           (strcmp(symbol->name, name) != 0 || strcmp(symbol->scope, scope) != 0))
+           (strcmp(symbol->name, wanted.name) != 0 ||
+            strcmp(symbol->program, wanted.program) != 0 ||
+            strcmp(symbol->origin, wanted.origin) != 0))
         *id = id_join(*id, 1);
     return symbol;
 }
 
-static struct symbol *symbol_add(struct names *names, const char *scope, const char *name,
-                                 uint64_t id)
+static void label_release(struct symbol *symbol)
 {
-    struct symbol *symbol = allocated(calloc(1, sizeof *symbol + strlen(name) + strlen(scope) + 2));
-    char *scope_copy = stpcpy(symbol->name, name) + 1;
+    if (symbol->label != symbol->name)
+        free((void *)symbol->label);
+    symbol->label = symbol->name;
+}
+
+static void label_qualify(struct symbol *symbol, bool shows_program)
+{
+    const char *program = shows_program ? symbol->program : "";
+    char *label = NULL;
+    label_release(symbol);
+    symbol->shows_program = shows_program;
+    if (*program || *symbol->origin)
+        symbol->label =
+            allocated(asprintf(&label, "%s (%s%s%s)", symbol->name, program,
+                               *program && *symbol->origin ? ", " : "", symbol->origin) < 0
+                          ? NULL
+                          : label);
+}
+
+static void namesakes_join(struct names *names, struct symbol *symbol)
+{
+    uint64_t key = id_with_text(1, symbol->name);
+    struct symbol *first = id_map_get(&names->namesakes, key);
+    symbol->next_namesake = symbol->previous_namesake = symbol;
+    if (!first) {
+        id_map_keep(&names->namesakes, key, symbol);
+        return;
+    }
+    bool shows_program = first->shows_program || strcmp(first->program, symbol->program) != 0;
+    bool all_change = first->next_namesake == first || shows_program != first->shows_program;
+    symbol->next_namesake = first;
+    symbol->previous_namesake = first->previous_namesake;
+    symbol->previous_namesake->next_namesake = first->previous_namesake = symbol;
+    label_qualify(symbol, shows_program);
+    for (struct symbol *other = first; all_change && other != symbol; other = other->next_namesake)
+        label_qualify(other, shows_program);
+}
+
+static void namesakes_leave(struct names *names, struct symbol *symbol)
+{
+    uint64_t key = id_with_text(1, symbol->name);
+    symbol->previous_namesake->next_namesake = symbol->next_namesake;
+    symbol->next_namesake->previous_namesake = symbol->previous_namesake;
+    id_map_remove(&names->namesakes, key);
+    if (symbol->next_namesake != symbol)
+        id_map_keep(&names->namesakes, key, symbol->next_namesake);
+}
+
+static struct symbol *symbol_add(struct names *names, struct identity identity, uint64_t id)
+{
+    size_t text_bytes =
+        strlen(identity.name) + strlen(identity.program) + strlen(identity.origin) + 3;
+    struct symbol *symbol = allocated(calloc(1, sizeof *symbol + text_bytes));
+    char *program = stpcpy(symbol->name, identity.name) + 1;
+    char *origin = stpcpy(program, identity.program) + 1;
     symbol->id = id;
     symbol->label = symbol->name;
-    symbol->scope = memcpy(scope_copy, scope, strlen(scope) + 1);
+    symbol->program = program;
+    symbol->origin = memcpy(origin, identity.origin, strlen(identity.origin) + 1);
+    namesakes_join(names, symbol);
     names->size_bytes += symbol_bytes(symbol);
     return id_map_keep(&names->symbols, id, symbol);
 }
 
-static void symbol_free(void *value)
+static void symbol_free(void *symbol)
 {
-    struct symbol *symbol = value;
-    if (symbol->label != symbol->name)
-        free((void *)symbol->label);
+    label_release(symbol);
     free(symbol);
-}
-
-/* `#7` and `@(41caa0)` mean something only within one program. */
-static const char *scope_of(const struct process *process, const char *name)
-{
-    return name[0] == '#' || name[0] == '@' ? process->facts.name : "";
 }
 
 struct symbol *names_symbol(struct names *names, struct process *process, uint32_t func_id)
 {
-    const char *name = process_function(process, func_id)->name;
-    const char *scope = scope_of(process, name);
+    const struct function *function = process_function(process, func_id);
+    struct identity identity = {function->name, process->facts.name, function->origin};
+    /* `#7` and `@(41caa0)` mean something only within one program. */
+    if (names->by_name_alone && function->name[0] != '#' && function->name[0] != '@')
+        identity.program = identity.origin = "";
     uint64_t id;
-    struct symbol *symbol = symbol_find(names, scope, name, &id);
+    struct symbol *symbol = symbol_find(names, identity, &id);
     if (!symbol && names->size_bytes > NAMES_LIMIT_BYTES)
-        symbol = symbol_find(names, scope = "", name = NAME_OTHER, &id);
-    return symbol ? symbol : symbol_add(names, scope, name, id);
-}
-
-static void symbol_qualify(struct symbol *symbol)
-{
-    char *label = NULL;
-    if (symbol->label == symbol->name)
-        symbol->label =
-            allocated(asprintf(&label, "%s (%s)", symbol->name, symbol->scope) < 0 ? NULL : label);
-}
-
-void names_tell_apart(struct names *names)
-{
-    struct key_map firsts = {0};
-    struct symbol *symbol;
-    for (size_t at = 0; (symbol = id_map_next(&names->symbols, &at));) {
-        if (!*symbol->scope)
-            continue;
-        struct key_entry *first = key_map_enter(&firsts, symbol->name, strlen(symbol->name));
-        if (first->value) {
-            symbol_qualify(first->value);
-            symbol_qualify(symbol);
-        }
-        first->value = symbol;
-    }
-    key_map_release(&firsts, NULL);
+        symbol = symbol_find(names, identity = (struct identity){NAME_OTHER, "", ""}, &id);
+    return symbol ? symbol : symbol_add(names, identity, id);
 }
 
 static size_t process_bytes(const struct known_process *known)
@@ -206,6 +236,7 @@ void names_sweep(struct names *names)
             continue;
         names->size_bytes -= symbol_bytes(symbol);
         id_map_remove(&names->symbols, symbol->id);
+        namesakes_leave(names, symbol);
         symbol_free(symbol);
         at--;
     }
@@ -217,5 +248,6 @@ void names_release(struct names *names)
 {
     id_map_release(&names->processes, process_free);
     id_map_release(&names->symbols, symbol_free);
+    id_map_release(&names->namesakes, NULL);
     names->size_bytes = 0;
 }

@@ -20,11 +20,15 @@ enum {
     ENTRY_OVERHEAD_BYTES = 64,
 };
 
-/* A function, in whichever process it runs. Its strings are not escaped. */
+/* A function of one program, in whichever process it runs. Its strings are not escaped. */
 struct symbol {
     uint64_t id;
-    const char *scope; /* What keeps it apart from others of its name, such as a program. Or "". */
-    const char *label; /* The name, until names_tell_apart() adds the scope. */
+    /* What keeps it apart from others of its name. Either may be "". */
+    const char *program, *origin;
+    /* The name, and as much of those two as it needs, as in "init (a.c)". It may change. */
+    const char *label;
+    struct symbol *next_namesake, *previous_namesake; /* A ring. */
+    bool shows_program;
     bool marked;
     char name[];
 };
@@ -53,14 +57,15 @@ struct known_process {
 };
 
 struct names {
+    /* Set it to add up all functions of one name, as JSON does unless it is asked not to. */
+    bool by_name_alone;
     struct id_map symbols;
+    struct id_map namesakes; /* By name: one symbol of each ring. */
     struct id_map processes;
     size_t size_bytes;
 };
 
 struct symbol *names_symbol(struct names *names, struct process *process, uint32_t func_id);
-/* Gives the functions that share their name with another a label such as "#7 (server)". */
-void names_tell_apart(struct names *names);
 
 /*
  * The entry for one run of a process, remembered in `process->user`. A process that comes back

@@ -179,7 +179,8 @@ TEST(top_shows_losses_and_mutings_with_the_process_that_had_them)
     peer_send(peer, "{'type':'muted','proc':1,'pid':11,'time_ns':5,'functions':[3]}");
     peer_send(peer, "{'type':'gap','proc':1,'pid':11,'lost':1204,'cause':'producer-overflow'}");
     interval_send(peer);
-    wait_for("1 muted", "1,204 records lost in 1 gap (producer-overflow)", " 14 ", "[muted] hash");
+    wait_for("1 muted", "1,204 records lost in 1 gap (producer-overflow)", "500 ns 500 ns 10 ",
+             "[muted] hash (alpha)", "200 ns 200 ns 4 ", "50 ns hash (beta)");
     press("p");
     wait_for("All processes", "11 running 10 500 ns 1 1 alpha", "22 running 4 200 ns 0 0 beta");
     press("End", "Enter");

@@ -97,7 +97,7 @@ void account_report_text(struct output *output, const struct model *model, size_
     for (size_t i = 0; i < count; i++) {
         const struct model_row *row = model->rows[i];
         put_cells(&output->text, model, row, widths);
-        text_name(&output->text, short_names_get(&names, row->key.symbol->name));
+        text_name(&output->text, short_names_get(&names, row->key.symbol->label));
         if (row->figures.muted_ns > 0) {
             output_style(output, STYLE_YELLOW);
             text_put(&output->text, "  (muted)");
@@ -155,6 +155,10 @@ static void put_json_row(struct buffer *out, const struct model *model, const st
 {
     json_row_begin(out, "function", NULL);
     json_key_string(out, "function", row->key.symbol->name);
+    if (!model->rules.names->by_name_alone) {
+        json_key_string(out, "program", row->key.symbol->program);
+        json_key_string(out, "origin", *row->key.symbol->origin ? row->key.symbol->origin : NULL);
+    }
     if (shows_host(model))
         json_key_string(out, "host", row->key.process->host);
     if (shows_process(model)) {

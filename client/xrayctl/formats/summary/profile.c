@@ -122,7 +122,6 @@ int profile_run(const struct options *options, profile_writer *write, void *cont
             message("too many call paths to keep apart: later ones count as their callers' self "
                     "time. Choose fewer with --functions or --skip");
         text_finish(&profile.title);
-        names_tell_apart(&profile.names);
         profile_lay_out(&profile);
         write(&profile, &output, context);
     }

@@ -65,7 +65,7 @@ static int compare_rows(const void *left, const void *right, void *context)
     enum column sort = *(const enum column *)context;
     if (sort != COLUMN_NAME && a->values[sort] != b->values[sort])
         return a->values[sort] < b->values[sort] ? 1 : -1;
-    return strcmp(a->symbol->name, b->symbol->name);
+    return strcmp(a->symbol->label, b->symbol->label);
 }
 
 void rows_arrange(struct top_rows *rows, const char *search)
@@ -73,7 +73,7 @@ void rows_arrange(struct top_rows *rows, const char *search)
     rows->matching = 0;
     for (size_t i = 0; i < rows->count; i++) {
         struct top_row row = rows->items[i];
-        if (strcasestr(row.symbol->name, search)) {
+        if (strcasestr(row.symbol->label, search)) {
             rows->items[i] = rows->items[rows->matching];
             rows->items[rows->matching++] = row;
         }
@@ -175,5 +175,5 @@ void rows_put_row(struct top_rows *rows, const struct top_row *row, int width, s
         text_printf(line, "%*s", column_width(rows, column, width), cell_text(row, column).text);
     }
     line_put(line, INK_WARNING, row->is_muted ? "  [muted] " : "  ");
-    text_name(line, short_names_get(&rows->labels, row->symbol->name));
+    text_name(line, short_names_get(&rows->labels, row->symbol->label));
 }

@@ -78,7 +78,7 @@ static int compare_edges(const void *left, const void *right)
     const struct tree_node *a = left, *b = right;
     if (a->total_ns != b->total_ns)
         return a->total_ns < b->total_ns ? 1 : -1;
-    return strcmp(a->symbol->name, b->symbol->name);
+    return strcmp(a->symbol->label, b->symbol->label);
 }
 
 /* Lists the function's callers, or its callees. */
@@ -105,7 +105,7 @@ static void sheet_add_edges(struct sheet *sheet, const struct call_tree *graph,
         text_printf(&sheet->text, "%10s %11s call%s  ",
                     text_duration(edges[i].total_ns, ticks).text, text_count(edges[i].count).text,
                     edges[i].count == 1 ? " " : "s");
-        text_name(&sheet->text, short_names_get(&rows->labels, edges[i].symbol->name));
+        text_name(&sheet->text, short_names_get(&rows->labels, edges[i].symbol->label));
     }
     if (count == 0 || count > EDGES_SHOWN) {
         sheet_add(sheet, INK_PLAIN, "   ");
@@ -128,7 +128,7 @@ static void sheet_add_callers(struct sheet *sheet, const struct slow_call *call,
     for (size_t shown = 0; shown < depth && shown < CALLERS_SHOWN; shown++) {
         text_put(&sheet->text, shown > 0 ? " < " : "");
         text_name(&sheet->text,
-                  short_names_get(labels, call->stack[call->caller_count - 1 - shown]->name));
+                  short_names_get(labels, call->stack[call->caller_count - 1 - shown]->label));
     }
     if (depth > CALLERS_SHOWN)
         text_printf(&sheet->text, " < %zu more", depth - CALLERS_SHOWN);
@@ -178,7 +178,7 @@ void sheet_of_function(struct sheet *sheet, const struct symbol *symbol, struct 
 {
     const struct top_row *shown = rows_find(rows, symbol);
     sheet_clear(sheet);
-    sheet_add_name(sheet, symbol->name, width);
+    sheet_add_name(sheet, symbol->label, width);
     if (shown)
         sheet_add_figures(sheet, shown);
     else

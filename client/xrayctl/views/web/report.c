@@ -164,7 +164,7 @@ static int compare_mutings(const void *left, const void *right)
                            *b = *(const struct model_row *const *)right;
     if (muted_ms(a) != muted_ms(b))
         return muted_ms(a) > muted_ms(b) ? -1 : 1;
-    return strcmp(a->key.symbol->name, b->key.symbol->name);
+    return strcmp(a->key.symbol->label, b->key.symbol->label);
 }
 
 static void put_muted(struct report *report)
@@ -180,7 +180,7 @@ static void put_muted(struct report *report)
     text_printf(report->out, ",\"muted\":{\"count\":%zu,\"names\":[", count);
     for (size_t i = 0; i < count && i < MUTED_NAMES_SHOWN; i++) {
         report_next(report);
-        report_put_name(report->out, short_names_get(&report->labels, muted[i]->key.symbol->name));
+        report_put_name(report->out, short_names_get(&report->labels, muted[i]->key.symbol->label));
     }
     text_put(report->out, "],\"times_ms\":[");
     for (size_t i = 0, shown = 0; i < count && shown < MUTED_TIMES_SHOWN; i++) {

@@ -21,7 +21,7 @@ static void put_row(struct report *report, const struct symbol *symbol,
     struct buffer *out = report->out;
     report_key_name(report, symbol);
     json_key(out, "full_name");
-    report_put_name(out, symbol->name);
+    report_put_name(out, symbol->label);
     if (figures->muted_ns > 0)
         report_key_ms(report, "muted_ms", figures->muted_ns);
     else
@@ -48,7 +48,7 @@ void report_table(struct report *report)
     const struct model_row **rows = allocated(calloc(model->row_count + 1, sizeof(void *)));
     size_t count = 0;
     for (size_t i = 0; i < model->row_count; i++)
-        if (strcasestr(model->rows[i]->key.symbol->name, report->query->search))
+        if (strcasestr(model->rows[i]->key.symbol->label, report->query->search))
             rows[count++] = model->rows[i];
 
     size_t offset = report->query->offset;

@@ -23,7 +23,7 @@ void report_key_ms(struct report *report, const char *key, uint64_t unix_ns)
 void report_key_name(struct report *report, const struct symbol *symbol)
 {
     json_key(report->out, "name");
-    report_put_name(report->out, short_names_get(&report->labels, symbol->name));
+    report_put_name(report->out, short_names_get(&report->labels, symbol->label));
 }
 
 void report_element(struct report *report, uint64_t id)

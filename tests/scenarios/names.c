@@ -1,0 +1,63 @@
+/* Choosing functions by their source names, and telling those of one name apart. */
+#include "support/scenario.h"
+
+#define ACCOUNT "xrayctl", "account"
+
+static const char *namesakes_build(const char *name)
+{
+    file_write_text(
+        "a.c",
+        "static void init(void) {}\nvoid other(void);\nint main(void) { init(); other(); }\n");
+    file_write_text("b.c", "static void init(void) {}\nvoid other(void) { init(); init(); }\n");
+    output_of("cp", program_build(scratch_path("a.c"), .flags = ARGS("-O0", "b.c")), name);
+    return scratch_path(name);
+}
+
+TEST(static_functions_of_one_name_are_apart_in_tables_and_graphs_and_on_request_in_json)
+{
+    const char *app = namesakes_build("app");
+    const char *table = output_of(ACCOUNT, "--", app);
+    assert_contains(table, "  init (a.c)\n");
+    assert_contains(table, "  init (b.c)\n");
+    assert_contains(table, "  main\n");
+    assert_contains(output_of("xrayctl", "flame", "--", app), "main;other;init (b.c) ");
+
+    json_t *rows =
+        process_rows(run(ACCOUNT, "--format", "json", "--functions", "init (a.c)", "--", app));
+    assert_row(rows_only(rows, "{'type':'function'}"), "{'function':'init','count':3}");
+    rows = process_rows(run(ACCOUNT, "--format", "json", "--by", "program", "--", app));
+    assert_row(rows_only(rows, "{'origin':'b.c'}"),
+               "{'function':'init','program':'app','count':2}");
+    assert_row(rows_only(rows, "{'function':'main'}"), "{'origin':null}");
+}
+
+TEST(programs_are_apart_while_the_processes_of_one_add_up)
+{
+    namesakes_build("one");
+    namesakes_build("two");
+    const char *command = "./one; ./two; ./two";
+    const char *table = output_of(ACCOUNT, "--", "sh", "-c", command);
+    assert_contains(table, "  main (one)\n");
+    assert_contains(table, "  init (two, b.c)\n");
+    json_t *rows = process_rows(
+        run(ACCOUNT, "--format", "json", "--by", "program", "--", "sh", "-c", command));
+    assert_row(rows_only(rows, "{'function':'main','program':'two'}"), "{'count':2}");
+    rows = process_rows(run(ACCOUNT, "--format", "json", "--", "sh", "-c", command));
+    assert_row(rows_only(rows, "{'function':'main'}"), "{'count':3}");
+}
+
+static const char *const SELECTIONS[][2] = {
+    {"--functions", "db::*"}, {"--filter", "function == \"db::fetch\""}, {"--skip", "std::*"}};
+
+TEST_EACH(a_template_is_chosen_by_its_own_namespace_and_not_by_its_return_type, SELECTIONS)
+{
+    file_write_text("a.cc", "#include <utility>\n"
+                            "namespace db { template <class T> std::pair<T, T> fetch(T x) { return "
+                            "std::make_pair(x, x); } }\n"
+                            "int main() { return db::fetch(0).first; }\n");
+    const char *app = program_build(scratch_path("a.cc"), .flags = ARGS("-O0"));
+    json_t *rows = process_rows(run(ACCOUNT, "--format", "json", "--skip", "main",
+                                    SELECTIONS[_i][0], SELECTIONS[_i][1], "--", app));
+    assert_row(rows_only(rows, "{'type':'function'}"),
+               "{'function':'std::pair<int, int> db::fetch<int>(int)'}");
+}
