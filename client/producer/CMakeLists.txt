@@ -3,44 +3,55 @@ if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
   return()
 endif()
 
-# This code runs inside other people's programs, which have no sanitizer runtime. It takes only
-# the headers of proto/, and the one source file there that needs nothing but libc.
+enable_language(ASM)
+
+# This code runs inside other people's programs, between any two of their instructions. So it uses no
+# vector register, no sanitizer and next to nothing of libc. Of proto/ it takes headers, and one source file.
 set_directory_properties(PROPERTIES LINK_OPTIONS "")
-add_compile_options(-fno-sanitize=all -fno-lto -ftls-model=initial-exec)
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
-include_directories(. include ${PROJECT_SOURCE_DIR})
+add_compile_options(-O2 -mgeneral-regs-only -ffreestanding -fno-stack-protector -fno-plt
+                    -U_FORTIFY_SOURCE -fno-sanitize=all -fno-lto)
+include_directories(include ${PROJECT_SOURCE_DIR})
 
-file(GLOB handler_sources CONFIGURE_DEPENDS record/*.c)
-file(GLOB other_sources CONFIGURE_DEPENDS patch/*.c send/*.c process.c)
-list(FILTER other_sources EXCLUDE REGEX "/runtime_[a-z]+\\.c$")
-set(common_sources ${handler_sources} ${other_sources} ${PROJECT_SOURCE_DIR}/proto/base/elf_view.c)
+add_part(producer/arch arch/x86_64)
+add_part(producer/base base USES producer/arch)
+add_part(producer/sleds sleds USES producer/base)
+add_part(producer/record record USES producer/base)
+add_part(producer/send send USES producer/sleds producer/record)
+add_part(producer/start start USES producer/send)
+target_sources(part_producer_arch PRIVATE arch/x86_64/clone.S arch/x86_64/trampolines.S)
+target_sources(part_producer_base PRIVATE ${PROJECT_SOURCE_DIR}/proto/base/elf_view.c)
 
-# XRay's trampolines save few registers, so handlers may use no vector register and no libc.
-set(handler_options -O2 -mgeneral-regs-only -ffreestanding -fno-stack-protector)
-set_source_files_properties(${handler_sources} PROPERTIES COMPILE_OPTIONS "${handler_options}")
+# NAME.o is start/NAME.c with all that it needs. Only xrayd_* is global there, so no other name can
+# clash with the program's, and asking for one symbol brings in all of it. Its variables are
+# moved out of .bss: see base/memory.h.
+function(add_producer_object name)
+  set(parts start send record sleds base arch)
+  list(TRANSFORM parts PREPEND part_producer_)
+  list(TRANSFORM parts REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
+  add_custom_command(OUTPUT ${name}.o
+    COMMAND ${CMAKE_LINKER} -r -o ${name}.o -u ${name}_start -u xrayd_describe_event
+            --start-group ${archives} --end-group
+    COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=xrayd_*
+            --rename-section .bss=.data.xrayd,alloc,load,contents,data ${name}.o
+    DEPENDS ${parts}
+    COMMAND_EXPAND_LISTS VERBATIM)
+endfunction()
 
-add_library(producer_common OBJECT ${common_sources})
-add_library(producer_linked OBJECT patch/runtime_linked.c)
+add_producer_object(linked)
+add_producer_object(preloaded)
 
-# The archive holds one object in which only xrayd_* is global, so no other name can clash with
-# the program's, and asking for one symbol brings in all of it.
-set(objects $<TARGET_OBJECTS:producer_common> $<TARGET_OBJECTS:producer_linked>)
-add_custom_command(OUTPUT producer.o
-  COMMAND ${CMAKE_LINKER} -r -o producer.o ${objects}
-  COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=xrayd_* producer.o
-  DEPENDS producer_common producer_linked ${objects}
-  COMMAND_EXPAND_LISTS VERBATIM)
-add_library(xrayd-producer STATIC ${CMAKE_CURRENT_BINARY_DIR}/producer.o)
+add_library(xrayd-producer STATIC ${CMAKE_CURRENT_BINARY_DIR}/linked.o)
 set_target_properties(xrayd-producer PROPERTIES
   LINKER_LANGUAGE C
   ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   INTERFACE_INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR}/include
   INTERFACE_LINK_OPTIONS -Wl,-u,xrayd_event)
 
-add_library(xrayd-preload MODULE patch/runtime_preloaded.c $<TARGET_OBJECTS:producer_common>)
-target_link_libraries(xrayd-preload PRIVATE Threads::Threads)
+add_library(xrayd-preload MODULE ${CMAKE_CURRENT_BINARY_DIR}/preloaded.o)
 target_link_options(xrayd-preload PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-z,defs)
 set_target_properties(xrayd-preload PROPERTIES
+  LINKER_LANGUAGE C
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/xrayd)
 
 # One package for programs linked against the build tree, and one to install.

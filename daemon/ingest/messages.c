@@ -25,6 +25,9 @@ static void hello_take(struct producer *producer)
     } else {
         producer->greeted = true;
         process->hello_flags = hello->flags;
+        /* Its memory may hold what it read as root. A private daemon has only one user. */
+        if (hello->flags & INGEST_HELLO_PRIVATE && !process->peer->daemon->limits.lossless)
+            process->catalog.uid = 0;
         utf8_copy(process->catalog.name, sizeof process->catalog.name, producer->parser.rest.bytes,
                   producer->parser.rest.size);
         if (hello->source == INGEST_REPLAY)
@@ -83,6 +86,10 @@ static const char *live_message_take(struct producer *producer, struct passed *p
     case INGEST_PATCHED:
         patching_take_answer(&producer->process, &parser->body.patched, parser->rest.bytes,
                              parser->rest.size);
+        return NULL;
+    case INGEST_WARNING:
+        process_warn(&producer->process, "left-out", "%.*s", (int)parser->rest.size,
+                     parser->rest.size > 0 ? (const char *)parser->rest.bytes : "");
         return NULL;
     case INGEST_USAGE:
         usage_take(producer);

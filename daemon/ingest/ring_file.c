@@ -7,7 +7,7 @@
 #include "daemon/base/quota.h"
 #include "daemon/symbols/descriptor.h"
 
-enum { SEALS = F_SEAL_SHRINK | F_SEAL_GROW };
+enum { SEALS = F_SEAL_SHRINK | F_SEAL_GROW, OWNERS_PER_READ = 1024 };
 
 const char *ring_file_open(struct ring_file *file, int fd)
 {
@@ -36,6 +36,10 @@ bool ring_file_read_header(struct ring_file *file)
         header.slot_count > INGEST_SLOTS_MAX || header.ring_size_bytes == 0 ||
         header.rings_offset > UINT32_MAX)
         return false;
+    /* Older producers may keep anything of their own after `exited`. */
+    if (header.ring_size_bytes == 1 &&
+        (header.chunk_count > RING_CHUNKS_IN_FILE_MAX || header.owners_offset > UINT32_MAX))
+        return false;
     file->header = header;
     return true;
 }
@@ -60,15 +64,32 @@ bool ring_file_read_slot(struct ring_file *file, uint32_t index, struct ring_slo
     return slot->epoch != 0 && slot->epoch == file->header.epoch;
 }
 
+/* The number of the chunk that holds a slot's bytes from `position` on, or -1. */
+static int64_t chunk_find(const struct ring_file *file, uint32_t index, uint64_t position)
+{
+    struct ring_chunk_owner owners[OWNERS_PER_READ];
+    for (uint32_t first = 0; first < file->header.chunk_count; first += OWNERS_PER_READ) {
+        ssize_t got = pread(file->fd, owners, sizeof owners,
+                            (off_t)(file->header.owners_offset + first * sizeof *owners));
+        for (ssize_t i = 0; i < got / (ssize_t)sizeof *owners; i++)
+            if (owners[i].slot == index && owners[i].position == position)
+                return first + i;
+    }
+    return -1;
+}
+
 size_t ring_file_read(const struct ring_file *file, uint32_t index, uint64_t from, uint64_t to,
                       uint8_t *bytes, size_t size)
 {
-    uint64_t ring_size = file->header.ring_size_bytes;
-    if (to - from > ring_size)
+    const struct ring_file_header *header = &file->header;
+    bool has_chunks = header->ring_size_bytes == 1 && header->chunk_bytes > 0;
+    uint64_t block_size = has_chunks ? header->chunk_bytes : header->ring_size_bytes;
+    uint64_t at = from % block_size;
+    int64_t block = has_chunks ? chunk_find(file, index, from - at) : index;
+    if (block < 0 || to - from > block_size * (has_chunks ? header->chunk_count : 1))
         return 0;
-    uint64_t at = from % ring_size;
-    uint64_t unbroken = to - from < ring_size - at ? to - from : ring_size - at;
+    uint64_t unbroken = to - from < block_size - at ? to - from : block_size - at;
     ssize_t got = pread(file->fd, bytes, size < unbroken ? size : unbroken,
-                        (off_t)(file->header.rings_offset + index * ring_size + at));
+                        (off_t)(header->rings_offset + (uint64_t)block * block_size + at));
     return got > 0 ? (size_t)got : 0;
 }

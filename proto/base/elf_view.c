@@ -77,8 +77,8 @@ const uint8_t *elf_view_contents(const struct elf_view *view, const Elf64_Shdr *
     return view_range(view, section->sh_offset, section->sh_size);
 }
 
-bool elf_view_symbol(const struct elf_view *view, const char *table, const char *name,
-                     Elf64_Sym *symbol)
+static bool symbol_find(const struct elf_view *view, const char *table, const char *name,
+                        bool is_defined, Elf64_Sym *symbol)
 {
     Elf64_Shdr symbols;
     Elf64_Shdr names;
@@ -88,7 +88,7 @@ bool elf_view_symbol(const struct elf_view *view, const char *table, const char 
     for (uint64_t i = 0; i < symbols.sh_size / sizeof candidate; i++) {
         if (!table_read(view, symbols.sh_offset, i, &candidate, sizeof candidate))
             return false;
-        if (candidate.st_shndx == SHN_UNDEF ||
+        if ((candidate.st_shndx != SHN_UNDEF) != is_defined ||
             !string_equals(view, &names, candidate.st_name, name))
             continue;
         if (symbol)
@@ -98,12 +98,28 @@ bool elf_view_symbol(const struct elf_view *view, const char *table, const char 
     return false;
 }
 
+bool elf_view_symbol(const struct elf_view *view, const char *table, const char *name,
+                     Elf64_Sym *symbol)
+{
+    return symbol_find(view, table, name, true, symbol);
+}
+
+bool elf_view_imports(const struct elf_view *view, const char *name)
+{
+    return symbol_find(view, ".dynsym", name, false, NULL);
+}
+
+bool elf_view_segment(const struct elf_view *view, unsigned index, Elf64_Phdr *segment)
+{
+    return index < view->header.e_phnum &&
+           table_read(view, view->header.e_phoff, index, segment, sizeof *segment);
+}
+
 bool elf_view_is_static(const struct elf_view *view)
 {
     Elf64_Phdr segment;
-    for (unsigned i = 0; i < view->header.e_phnum; i++) {
-        if (table_read(view, view->header.e_phoff, i, &segment, sizeof segment) &&
-            segment.p_type == PT_INTERP)
+    for (unsigned i = 0; elf_view_segment(view, i, &segment); i++) {
+        if (segment.p_type == PT_INTERP)
             return false;
     }
     return true;

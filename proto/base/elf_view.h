@@ -34,6 +34,12 @@ const uint8_t *elf_view_contents(const struct elf_view *view, const Elf64_Shdr *
 bool elf_view_symbol(const struct elf_view *view, const char *table, const char *name,
                      Elf64_Sym *symbol);
 
+/* Whether the file takes that symbol from a shared library. */
+bool elf_view_imports(const struct elf_view *view, const char *name);
+
+/* A program header. False if there is none with that index. */
+bool elf_view_segment(const struct elf_view *view, unsigned index, Elf64_Phdr *segment);
+
 /* Whether the file runs with no dynamic loader, so that nothing can be preloaded into it. */
 bool elf_view_is_static(const struct elf_view *view);
 

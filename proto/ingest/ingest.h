@@ -32,6 +32,7 @@ enum ingest_type {
     INGEST_USAGE,
     INGEST_TRACE,
     INGEST_GOODBYE,
+    INGEST_WARNING,
 
     INGEST_PATCH = 64,
     INGEST_ERROR,
@@ -46,7 +47,11 @@ struct ingest_header {
 
 enum ingest_source { INGEST_LIVE_TSC, INGEST_LIVE_MONOTONIC, INGEST_REPLAY };
 
-enum { INGEST_HELLO_KNOWS_CAPTURE = 1 << 4, INGEST_HELLO_ALLOWS_CAPTURE = 1 << 5 };
+enum {
+    INGEST_HELLO_PRIVATE = 1 << 0, /* It has changed its user, and the new one may not see it. */
+    INGEST_HELLO_KNOWS_CAPTURE = 1 << 4,
+    INGEST_HELLO_ALLOWS_CAPTURE = 1 << 5,
+};
 
 struct ingest_hello {
     uint16_t version;
@@ -56,7 +61,7 @@ struct ingest_hello {
 
 struct ingest_object {
     uint32_t object;
-    uint32_t zero;
+    uint32_t skipped; /* Libraries share the last object: how many of its ids come before. */
 };
 
 struct ingest_thread {
@@ -102,7 +107,7 @@ struct ingest_trace {
 };
 
 enum ingest_patch_mode { INGEST_PATCH_NOTHING, INGEST_PATCH_EVERYTHING, INGEST_PATCH_LISTED };
-enum { INGEST_PATCH_WAIT = 1 << 0 };
+enum { INGEST_PATCH_WAIT = 1 << 0, INGEST_PATCH_SHARES_OBJECT = 1 << 1 };
 
 struct ingest_patch {
     uint64_t serial;
@@ -112,6 +117,7 @@ struct ingest_patch {
 
 /* The ring file's header and each slot take this much. The producer may use the rest of each. */
 enum { RING_ENTRY_BYTES = 128 };
+enum { RING_CHUNKS_IN_FILE_MAX = 65536 };
 
 struct ring_file_header {
     uint32_t slot_count;
@@ -120,6 +126,16 @@ struct ring_file_header {
     uint64_t epoch;
     uint64_t dropped;
     uint32_t exited; /* 1 once the process has begun an orderly exit. */
+    /* If `ring_size_bytes` is 1, rings are made of chunks. */
+    uint32_t chunk_bytes;
+    uint64_t owners_offset;
+    uint32_t chunk_count;
+};
+
+/* Whose bytes a chunk holds. */
+struct ring_chunk_owner {
+    uint64_t position;
+    uint64_t slot;
 };
 
 struct ring_slot {

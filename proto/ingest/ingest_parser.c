@@ -22,6 +22,7 @@ static const struct shape {
     [INGEST_USAGE] = {"USAGE", sizeof(struct ingest_usage), false},
     [INGEST_TRACE] = {"TRACE", sizeof(struct ingest_trace), true},
     [INGEST_GOODBYE] = {"GOODBYE", 0, false},
+    [INGEST_WARNING] = {"WARNING", 0, false},
 };
 
 static const struct shape *shape_of(uint16_t type)

@@ -13,7 +13,7 @@
 
 #include "modes.h"
 
-enum { STACK_BYTES = 64 << 10, PACE_US = 10000, SHORT_JUMP = 0xeb };
+enum { STACK_BYTES = 64 << 10, PACE_US = 10000, PATCHED_OPENING = 0x04eb };
 
 static pthread_barrier_t all_called;
 static int lifeline[2];
@@ -83,7 +83,8 @@ UNTRACED static void command_run(const char *name, long first, long second)
     else if (strcmp(name, "children") == 0)
         children_start(first, second);
     else if (strcmp(name, "sled") == 0)
-        printf("sled is %s\n", *(volatile unsigned char *)step == SHORT_JUMP ? "idle" : "patched");
+        printf("sled is %s\n",
+               *(volatile unsigned short *)step == PATCHED_OPENING ? "patched" : "idle");
     for (long i = 0; strcmp(name, "paced") == 0 && i < first; i++) {
         calls_make(second);
         usleep(PACE_US);

@@ -113,15 +113,14 @@ TEST(preloading_adds_no_thread_to_a_program_that_is_linked_or_not_instrumented)
     ck_assert_str_eq(process_output(process_finish(plain)), "Threads:\t1\n");
 }
 
-TEST(preloading_into_a_stripped_program_says_what_would_work)
+TEST(a_stripped_program_is_traced_by_preloading)
 {
     output_of("strip", "-o", "stripped",
               program_build("producer/folded.c", .without_producer = true));
     daemon_start(NULL);
     struct peer *peer = peer_subscribe("{'op':'subscribe'}");
     process_expect_exit(preload_start(ARGS("./stripped")), 0);
-    json_t *warning = peer_wait_frame(peer, "{'type':'warning','code':'patch-failed'}");
-    assert_contains(row_text(warning, "message"), "link with xrayd-producer");
+    ck_assert_uint_eq(watch_tally(peer).delivered, 10);
 }
 
 static const char *const DEBUG_FILES[] = {"app.debug", ".debug/app.debug"};

@@ -58,13 +58,16 @@ TEST(an_event_with_a_small_number_for_a_pointer_is_counted_as_lost)
     assert_row(rows_matching(rows, "{'type':'gap'}"), "[{'lost':1}]");
 }
 
-TEST(handlers_call_nothing_in_libc_and_use_no_vector_register)
+TEST(the_library_uses_no_vector_register_and_little_of_libc)
 {
-    const char *folder = build_path("client/producer/CMakeFiles/producer_common.dir/record");
-    output_of("sh", "-c", "ld -r -o handlers.o \"$0\"/*.o", folder);
-    ck_assert_str_eq(output_of("sh", "-c", "nm -uj handlers.o | grep -v _GLOBAL_OFFSET_TABLE_"),
-                     "__libc_stack_end\n__rseq_offset\n__rseq_size\n");
-    const char *code = output_of("objdump", "-d", "handlers.o");
+    const char *library = build_path("lib/xrayd/libxrayd-preload.so");
+    /* None of these allocates, and none is newer than the manual says. */
+    ck_assert_str_eq(
+        output_of("sh", "-c", "nm -Du \"$0\" | awk '$1 == \"U\" { print $2 }'", library),
+        "__register_atfork@GLIBC_2.3.2\ngetauxval@GLIBC_2.16\n"
+        "makecontext@GLIBC_2.2.5\npthread_key_create@GLIBC_2.34\n"
+        "pthread_key_delete@GLIBC_2.34\npthread_setspecific@GLIBC_2.34\n");
+    const char *code = output_of("objdump", "-d", library);
     assert_contains(code, "rdtsc");
     assert_lacks(code, "%xmm");
 }
@@ -138,26 +141,13 @@ static void without_close_range(void)
 
 static void (*const KERNELS[])(void) = {NULL, without_close_range};
 
-static bool tick_arrives(struct process *program, struct process *viewer)
-{
-    process_write_text(program, "\n");
-    process_wait_line(program, "reused");
-    const char *output = process_output(viewer);
-    const char *death = strstr(output, "\"died\"");
-    return strstr(death ? death : output, "\"tick\"") != NULL;
-}
-
 TEST_EACH(a_program_that_reuses_every_descriptor_gets_no_trace_bytes_and_is_traced, KERNELS)
 {
     daemon_start(NULL);
     struct process *viewer = watch_start(NULL);
     struct process *program = harm_start("descriptors", KERNELS[_i]);
-    process_wait_line(program, "ready");
-    tick_arrives(program, viewer);
-    /* An old kernel costs it the first connection, whose ring file may yet hold a tick. */
-    if (KERNELS[_i])
-        process_wait_row(viewer, "{'state':'died'}");
-    WAIT_UNTIL(tick_arrives(program, viewer));
+    process_write_text(program, "\n\n");
+    process_wait_row(viewer, "{'function':'tick'}");
     process_expect_exit(program, 0);
     assert_row(process_wait_row(viewer, "{'state':'exited'}"), "{'name':'harm'}");
 }
@@ -275,13 +265,14 @@ TEST(a_set_uid_program_ignores_the_environment)
 
 TEST(threads_share_the_producer_without_a_data_race)
 {
-    /* Its descriptors stay in the program's table, or the sanitizer could not report. */
+    /* The program starts the sender in a way that the sanitizer can follow. */
     const char *script =
-        "cd \"$0\"/client/producer && clang-19 -gline-tables-only -w -fsanitize=thread "
-        "-D_GNU_SOURCE "
-        "-DPRODUCER_SHARES_DESCRIPTORS -DXRAYD_VERSION='\"\"' -I. -Iinclude -I../.. -o \"$1\" "
-        "$(ls *.c */*.c | grep -v preloaded) ../../proto/base/elf_view.c "
-        "../../tests/programs/producer/races.c";
+        "mkdir producer && cd producer && ln -s \"$0\"/client/producer/[brs]* . && "
+        "ln -s \"$0\"/client/producer/arch/x86_64 arch && "
+        "clang-19 -gline-tables-only -w -fsanitize=thread -D_GNU_SOURCE -DXRAYD_VERSION='\"\"' "
+        "-I.. -I\"$0\" -I\"$0\"/client/producer/include -o \"$1\" arch/trampolines.S "
+        "$(ls */*.c | grep -v -e preloaded -e attached -e strings) \"$0\"/proto/base/elf_view.c "
+        "\"$0\"/tests/programs/producer/races.c";
     output_of("sh", "-c", script, source_path("."), scratch_path("races"));
     daemon_start(NULL);
     struct process *program = watch_spawn("./races");

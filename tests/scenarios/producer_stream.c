@@ -286,10 +286,8 @@ TEST(the_slots_of_ended_threads_are_used_again)
 
 TEST(a_thread_has_its_name)
 {
-    daemon_start(NULL);
-    struct peer *peer = peer_subscribe("{'op':'subscribe'}");
-    watch_spawn(stream_program(), "named_thread");
-    peer_wait_frame(peer, "{'type':'thread','name':'renamed'}");
+    assert_contains(output_of("xrayctl", "subscribe", "--", stream_program(), "named_thread"),
+                    " renamed ");
 }
 
 static const char *const CLOCKS[] = {"XRAYD_CLOCK", "XRAYD_CLOCK=monotonic",

@@ -1,10 +1,6 @@
 /* Frames that exceptions and longjmp leave behind end as `unwound`, and no others do. */
-#include <errno.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
 
-#include "support/refusal.h"
 #include "support/scenario.h"
 #include "support/watch.h"
 
@@ -44,13 +40,11 @@ TEST_EACH(unwound_frames_end_before_the_next_call, UNWINDINGS)
                            UNWINDINGS[_i].leaves);
 }
 
-TEST_EACH(unwound_frames_are_found_through_xrays_own_trampolines, CLANG_VERSIONS)
+TEST_EACH(unwound_frames_are_found_when_the_library_is_preloaded, CLANG_VERSIONS)
 {
     const char *path = program_build("producer/unwinding.cc", .clang = CLANG_VERSIONS[_i],
                                      .without_producer = true,
                                      .flags = ARGS("-I", source_path("client/producer/include")));
-    /* No room near the program for a bridge to the preloaded library's trampolines. */
-    refuse_system_call(SYS_mmap, 3, MAP_FIXED_NOREPLACE, EEXIST);
     check_three_unwindings(calls_of(ARGS(path, "then_call_deeper")), 3);
     ck_assert_str_eq(rows_column(calls_of(ARGS(path, "tail_calls")), "{}", "end"),
                      "tail-call return tail-call return return");

@@ -1,6 +1,6 @@
-#include "record/deferred.h"
+#include "producer/record/deferred.h"
 
-#include "record/bytes.h"
+#include "producer/base/bytes.h"
 
 static uint32_t record_size_bytes(const struct deferred_record *record)
 {
@@ -12,13 +12,15 @@ static struct deferred_record *record_at(struct deferred *deferred, uint32_t off
     return (struct deferred_record *)((uint8_t *)deferred->words + offset);
 }
 
-bool deferred_add(struct deferred *deferred, const struct deferred_record *record,
-                  const void *payload)
+bool deferred_add(struct deferred *deferred, struct pool *heap,
+                  const struct deferred_record *record, const void *payload)
 {
     if (atomic_exchange(&deferred->adding, true))
         return false;
     uint32_t used_bytes = atomic_load(&deferred->used_bytes);
-    bool fits = record_size_bytes(record) <= DEFERRED_BYTES - used_bytes;
+    if (!deferred->words)
+        deferred->words = pool_take(heap, DEFERRED_BYTES);
+    bool fits = deferred->words && record_size_bytes(record) <= DEFERRED_BYTES - used_bytes;
     if (fits) {
         struct deferred_record *copy = record_at(deferred, used_bytes);
         bytes_copy(copy, record, sizeof *record);

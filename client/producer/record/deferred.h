@@ -4,10 +4,9 @@
  */
 #pragma once
 
-#include <stdatomic.h>
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+
+#include "producer/base/pool.h"
 
 enum { DEFERRED_BYTES = 32 << 10 };
 
@@ -24,7 +23,7 @@ struct deferred {
     _Atomic uint32_t used_bytes;
     uint32_t taken_bytes;
     atomic_bool adding;
-    uint64_t *words; /* DEFERRED_BYTES of them, apart so that they take no memory until used. */
+    uint64_t *words; /* DEFERRED_BYTES of them, taken from the heap when first needed. */
 };
 
 static inline bool deferred_is_empty(const struct deferred *deferred)
@@ -33,8 +32,8 @@ static inline bool deferred_is_empty(const struct deferred *deferred)
 }
 
 /* False if there is no room, or if a further signal has interrupted this too. */
-bool deferred_add(struct deferred *deferred, const struct deferred_record *record,
-                  const void *payload);
+bool deferred_add(struct deferred *deferred, struct pool *heap,
+                  const struct deferred_record *record, const void *payload);
 
 /*
  * The next record before `end_bytes`, an earlier value of `used_bytes`, or NULL. Signal handlers

@@ -1,92 +1,123 @@
 /*
- * A thread's open frames, kept to find those that an exception or longjmp has unwound.
- * A frame is known by its slot: the place on the stack that holds its return address.
- * The frames of all the thread's coroutines share the list, oldest first.
+ * A thread's open frames. They show which calls an exception or longjmp has unwound, and when the
+ * thread has moved to a fiber's stack. A frame is known by its place: the address on the stack that
+ * holds its return address.
  */
 #pragma once
 
-#include "record/stack.h"
+#include "producer/arch/sled_code.h"
+#include "producer/base/pool.h"
+#include "producer/record/stack.h"
 
 enum {
-    FRAMES_MAX = 16384, /* Deeper calls are recorded, but not watched. */
     FRAMES_CHECKED = 3, /* How many of the newest frames each entry looks at. */
+    FRAMES_INLINE = 64,
 };
 
 struct frame {
-    uintptr_t slot;
+    uintptr_t place;
     uintptr_t return_address;
-    /* Holds `return_address` while the frame lives: the slot, or if that is unsafe the field. */
-    const volatile uintptr_t *witness;
-    uint32_t id;
+    const uint8_t *sled;
+    uint32_t tag;
+};
+
+enum stack_kind { STACK_OWN, STACK_FIBER, STACK_SIGNAL };
+
+/* The open frames on one stack, oldest first. */
+struct frame_list {
+    struct frame *top;
+    struct frame *last; /* That there is room for. */
+    uintptr_t floor;    /* Places up to here are on another stack. */
+    uintptr_t reach;    /* A call this close below the top frame is on this stack. */
+    /* The first FRAMES_CHECKED stand for `base`, so that the fast path needs no bounds. */
+    struct frame *list;
+    uintptr_t base; /* The highest place that was seen. */
+    uint64_t id;    /* What the daemon knows it by. */
+    enum stack_kind kind;
 };
 
 struct frames {
-    struct frame *top;
+    struct frame_list now; /* Moved here from `own` or `others` while the thread is on it. */
+    struct frame_list *home;
     struct stack stack;
-    struct stack signal_stack; /* When it was last looked up. */
-    uint32_t stranger_count;   /* How often the newest frame may have been on another stack. */
-    /* The first FRAMES_CHECKED are always there, so that the fast path needs no bounds. */
-    struct frame list[FRAMES_CHECKED + FRAMES_MAX];
+    struct frame_list own;
+    struct frame_list *others; /* By rising `base`. */
+    uint32_t other_count;
+    uint32_t others_bytes;
+    struct pool *heap;
+    struct frame first_frames[FRAMES_INLINE];
 };
 
-typedef void frames_unwound_fn(void *context, uint32_t id);
+void frames_init(struct frames *frames, struct pool *heap, struct stack stack);
+void frames_release(struct frames *frames);
 
-void frames_clear(struct frames *frames);
+/* Reports an unwound frame. If it returns false, the frame stays. */
+typedef bool frames_unwound_fn(void *context, const struct frame *frame);
 
 /*
- * For an entry or exit at `slot`: reports each frame that is proved gone, innermost first, and
- * then opens or closes the frame of `id`.
+ * For a record at `place`: moves to its stack, and removes each frame that is proved gone,
+ * innermost first. `exiting_id` is the function that returns there, or 0. False if `unwound` said
+ * so.
  */
-void frames_update(struct frames *frames, uint32_t id, bool entering, uintptr_t slot,
+bool frames_settle(struct frames *frames, uintptr_t place, uint32_t exiting_id,
                    frames_unwound_fn *unwound, void *context);
 
-/* Likewise for a call at `slot` that opens no frame, such as one that logs an event. */
-void frames_check(struct frames *frames, uintptr_t slot, frames_unwound_fn *unwound, void *context);
+/* After that, these open or close the record's own frame. With no memory it is not watched. */
+void frames_open(struct frames *frames, const uint8_t *sled, uint32_t tag, uintptr_t place);
+void frames_close(struct frames *frames, uint32_t id, uintptr_t place);
 
-static inline size_t frames_depth(const struct frames *frames)
+/* The ordinary cases follow. If they return false, nothing has changed. */
+
+static inline bool frame_is_overwritten(const struct frame *frame)
 {
-    return (size_t)(frames->top + 1 - (frames->list + FRAMES_CHECKED));
+    return *(const volatile uintptr_t *)frame->place != frame->return_address;
 }
 
-static inline void frames_push(struct frames *frames, uint32_t id, uintptr_t slot)
+/* Whether a call at `place` is plainly from the newest frame, and so proves none gone. */
+static inline bool frames_are_current(const struct frames *frames, uintptr_t place)
 {
-    if (frames_depth(frames) == FRAMES_MAX)
-        return;
-    struct frame *frame = frames->top + 1;
-    frame->slot = slot;
-    frame->return_address = *(const uintptr_t *)slot;
-    frame->witness =
-        stack_contains(&frames->stack, slot) ? (const uintptr_t *)slot : &frame->return_address;
-    frame->id = id;
-    frames->top = frame;
-}
-
-/* Whether a call at `slot` is plainly from the newest frame, and so proves none gone. */
-static inline bool frames_are_current(const struct frames *frames, uintptr_t slot)
-{
-    const struct frame *top = frames->top;
+    const struct frame *top = frames->now.top;
+    if (top->place - place - 1 >= frames->now.reach || place <= frames->now.floor)
+        return false;
+    if (__builtin_expect(frames->now.kind != STACK_OWN, false))
+        return true;
     uintptr_t changed = 0;
 #pragma GCC unroll 8
     for (int i = 0; i < FRAMES_CHECKED; i++)
-        changed |= *top[-i].witness ^ top[-i].return_address;
-    return changed == 0 && slot < top->slot;
+        changed |= *(const volatile uintptr_t *)top[-i].place ^ top[-i].return_address;
+    return changed == 0;
 }
 
-/* The ordinary cases of frames_update. If they return false, nothing has changed. */
-
-static inline bool frames_try_enter(struct frames *frames, uint32_t id, uintptr_t slot)
+static inline void frames_push(struct frames *frames, const uint8_t *sled, uint32_t tag,
+                               uintptr_t place)
 {
-    if (__builtin_expect(!frames_are_current(frames, slot), false))
+    struct frame *frame = frames->now.top + 1;
+    frame->place = place;
+    frame->return_address = *(const uintptr_t *)place;
+    frame->sled = sled;
+    frame->tag = tag;
+    frames->now.top = frame;
+}
+
+static inline bool frames_try_open(struct frames *frames, const uint8_t *sled, uint32_t tag,
+                                   uintptr_t place)
+{
+    if (__builtin_expect(!frames_are_current(frames, place), false) ||
+        __builtin_expect(frames->now.top == frames->now.last, false))
         return false;
-    frames_push(frames, id, slot);
+    frames_push(frames, sled, tag, place);
     return true;
 }
 
-static inline bool frames_try_exit(struct frames *frames, uint32_t id, uintptr_t slot)
+static inline bool frame_is(const struct frame *frame, uint32_t id, uintptr_t place)
 {
-    struct frame *top = frames->top;
-    if (__builtin_expect(top->slot != slot || top->id != id, false))
+    return frame->place == place && sled_tag_id(frame->tag) == id;
+}
+
+static inline bool frames_try_close(struct frames *frames, uint32_t id, uintptr_t place)
+{
+    if (__builtin_expect(!frame_is(frames->now.top, id, place), false))
         return false;
-    frames->top = top - 1;
+    frames->now.top--;
     return true;
 }

@@ -1,17 +1,13 @@
-#include "record/recorder.h"
+#include "producer/record/recorder.h"
 
 #include "xrayd/producer.h"
 
 enum {
-    /* An entry with its argument, or an unwound exit with its note. */
     CALL_MAX_BYTES = FDR_FUNCTION_BYTES + FDR_METADATA_BYTES,
-    /* What may come before a record: those deferred, a note of drops, and a new CPU or time. */
-    PROLOGUE_MAX_BYTES = 2 * DEFERRED_BYTES + 2 * FDR_METADATA_BYTES,
-    /* The fast path gives way this often, to see whether the sender should be woken. */
-    STRETCH_BYTES = 128 << 10,
-    WAKE_BACKLOG_BYTES = 512 << 10,
-    /* A signal handler runs further than this below what it interrupted. */
-    SIGNAL_FRAME_MIN_BYTES = 512,
+    /* The notes that may come before a record: drops, CPU, stack, unwound, time, and a wait. */
+    NOTES_MAX_BYTES = 5 * FDR_METADATA_BYTES + WAITING_NOTES_BYTES,
+    /* Linux maps nothing lower, and an optimised __xray_typedevent can pass its type for it. */
+    LOWEST_ADDRESS = 1 << 16,
 };
 
 /* Records that are written but not yet published. */
@@ -20,9 +16,6 @@ struct draft {
     uint64_t head;
     uint64_t now;
 };
-
-struct tracing tracing;
-_Atomic uint8_t *_Atomic recorder_patched[FDR_OBJECTS_MAX];
 
 static void draft_bytes(struct draft *draft, const void *data, size_t size_bytes)
 {
@@ -57,97 +50,29 @@ static uint32_t draft_delta(struct draft *draft)
     return (uint32_t)delta;
 }
 
-static void draft_function(struct draft *draft, uint32_t id, enum sled_kind kind, uint64_t argument)
+static struct fdr_metadata event_head(const struct request *event, uint32_t delta)
 {
-    uint64_t record = fdr_function(id, kind, draft_delta(draft));
-    draft_bytes(draft, &record, sizeof record);
-    if (kind == SLED_ENTER_ARG)
-        draft_metadata(draft, fdr_metadata(FDR_CALL_ARGUMENT, argument, 0));
+    return fdr_event(event->kind == SLED_TYPED_EVENT ? FDR_TYPED_EVENT : FDR_CUSTOM_EVENT,
+                     (uint32_t)event->size_bytes, delta, (uint16_t)event->tag);
 }
 
-static struct fdr_metadata event_head(enum sled_kind kind, uint16_t type, size_t size_bytes,
-                                      uint32_t delta)
+static void draft_request(struct draft *draft, const struct request *request)
 {
-    return fdr_event(kind == SLED_TYPED_EVENT ? FDR_TYPED_EVENT : FDR_CUSTOM_EVENT,
-                     (uint32_t)size_bytes, delta, type);
-}
-
-static void draft_event(struct draft *draft, enum sled_kind kind, uint16_t type, const void *data,
-                        size_t size_bytes)
-{
-    draft_metadata(draft, event_head(kind, type, size_bytes, draft_delta(draft)));
-    draft_bytes(draft, data, size_bytes);
-}
-
-/* A frame of a function that is no longer patched may well have returned unseen. */
-static void draft_unwound(void *context, uint32_t id)
-{
-    _Atomic uint8_t *patched = atomic_load(&recorder_patched[id >> FDR_OBJECT_SHIFT]);
-    if (!patched || !atomic_load(&patched[id & ((1 << FDR_OBJECT_SHIFT) - 1)]))
+    uint32_t delta = draft_delta(draft);
+    if (request->kind >= SLED_FUNCTION_KINDS) {
+        draft_metadata(draft, event_head(request, delta));
+        draft_bytes(draft, request->data, request->size_bytes);
         return;
-    draft_note(context, FDR_NOTE_UNWOUND, 0);
-    draft_function(context, id, SLED_EXIT, 0);
+    }
+    uint64_t record = fdr_function(sled_tag_id(request->tag), request->kind, delta);
+    draft_bytes(draft, &record, sizeof record);
+    if (request->kind == SLED_ENTER_ARG)
+        draft_metadata(draft, fdr_metadata(FDR_CALL_ARGUMENT, request->argument, 0));
 }
 
-static uint32_t recorder_read_cpu(const struct recorder *recorder)
-{
-    return recorder->cpu_location == &recorder->cpu ? clock_cpu() : *recorder->cpu_location;
-}
-
-static bool recorder_has_new_drops(struct recorder *recorder)
+static bool recorder_has_new_drops(const struct recorder *recorder)
 {
     return atomic_load(&recorder->ring.dropped) != recorder->dropped_noted;
-}
-
-static void deferred_drop(struct recorder *recorder)
-{
-    uint32_t end_bytes = atomic_load(&recorder->deferred.used_bytes);
-    while (deferred_take(&recorder->deferred, end_bytes)) {
-        ring_drop(&recorder->ring);
-        ring_owe(&recorder->ring, -1);
-    }
-}
-
-/* A handler's calls have all returned, so they need no frames; unless some records are missing. */
-static void draft_deferred(struct draft *draft)
-{
-    struct recorder *recorder = draft->recorder;
-    uint32_t end_bytes = atomic_load(&recorder->deferred.used_bytes);
-    if (recorder_has_new_drops(recorder)) {
-        deferred_drop(recorder);
-        return;
-    }
-    const struct deferred_record *record;
-    while ((record = deferred_take(&recorder->deferred, end_bytes))) {
-        /* The interrupted record may have read the clock after the handler had run. */
-        draft->now = record->ticks > recorder->ticks ? record->ticks : recorder->ticks;
-        if (record->kind < SLED_FUNCTION_KINDS)
-            draft_function(draft, record->id, record->kind, record->argument);
-        else
-            draft_event(draft, record->kind, (uint16_t)record->id, record + 1,
-                        record->payload_bytes);
-        ring_owe(&recorder->ring, -1);
-    }
-}
-
-static struct draft draft_start(struct recorder *recorder)
-{
-    struct draft draft = {.recorder = recorder, .head = atomic_load(&recorder->ring.head)};
-    if (!deferred_is_empty(&recorder->deferred))
-        draft_deferred(&draft);
-    draft.now = clock_ticks();
-
-    /* The note also sets the time, and the CPU is stated again, in case a record was abandoned. */
-    uint32_t cpu = recorder_read_cpu(recorder);
-    bool has_drops = recorder_has_new_drops(recorder);
-    if (has_drops) {
-        recorder->dropped_noted = atomic_load(&recorder->ring.dropped);
-        draft_note(&draft, FDR_NOTE_DROPPED, recorder->dropped_noted);
-        frames_clear(&recorder->frames);
-    }
-    if (has_drops || cpu != recorder->cpu)
-        draft_cpu(&draft, cpu);
-    return draft;
 }
 
 static void recorder_close_fast_path(struct recorder *recorder)
@@ -155,15 +80,13 @@ static void recorder_close_fast_path(struct recorder *recorder)
     atomic_store_explicit(&recorder->limit, 0, memory_order_relaxed);
 }
 
-static void recorder_open_fast_path(struct recorder *recorder, uint64_t head, uint64_t end)
+static void recorder_open_fast_path(struct recorder *recorder, uint64_t head)
 {
-    uint64_t lap = head - head % RING_BYTES;
-    if (end > lap + RING_BYTES)
-        end = lap + RING_BYTES;
-    if (end > head + STRETCH_BYTES)
-        end = head + STRETCH_BYTES;
-    recorder->base = (uintptr_t)recorder->ring.bytes - lap;
-    atomic_store_explicit(&recorder->limit, end - CALL_MAX_BYTES, memory_order_relaxed);
+    if (clock_source.monotonic || head == recorder->ring.end)
+        return;
+    recorder->base = (uintptr_t)ring_address(&recorder->ring, head) - head;
+    uint64_t chunk_end = head + ring_span_bytes(head, CHUNK_BYTES);
+    atomic_store_explicit(&recorder->limit, chunk_end - CALL_MAX_BYTES, memory_order_relaxed);
 
     /* A signal handler may have closed the path since the draft began. */
     atomic_signal_fence(memory_order_seq_cst);
@@ -171,142 +94,253 @@ static void recorder_open_fast_path(struct recorder *recorder, uint64_t head, ui
         recorder_close_fast_path(recorder);
 }
 
+/* False if there is no room for the notes and that many bytes more. */
+static bool draft_begin(struct draft *draft, struct recorder *recorder, size_t size_bytes)
+{
+    if (!ring_reserve(&recorder->ring, NOTES_MAX_BYTES + size_bytes))
+        return false;
+    *draft = (struct draft){recorder, atomic_load(&recorder->ring.head), clock_ticks()};
+
+    /* The note also sets the time, and the CPU is stated again, in case a record was abandoned. */
+    bool has_drops = recorder_has_new_drops(recorder);
+    if (has_drops) {
+        recorder->dropped_noted = atomic_load(&recorder->ring.dropped);
+        draft_note(draft, FDR_NOTE_DROPPED, recorder->dropped_noted);
+        recorder->waiting.unwritten_ns = 0;
+    }
+    uint32_t cpu = clock_cpu();
+    if (has_drops || cpu != recorder->cpu)
+        draft_cpu(draft, cpu);
+    draft->head = waiting_write(&recorder->waiting, &recorder->ring, draft->head, recorder->ticks);
+    if (recorder->frames.now.id != recorder->stack_id || (has_drops && recorder->stack_id != 0)) {
+        recorder->stack_id = recorder->frames.now.id;
+        draft_note(draft, FDR_NOTE_STACK, recorder->stack_id);
+    }
+    return true;
+}
+
 static void draft_publish(const struct draft *draft)
 {
-    struct recorder *recorder = draft->recorder;
-    ring_publish(&recorder->ring, draft->head);
-    uint64_t end = ring_end(&recorder->ring);
-    if (!clock_source.monotonic)
-        recorder_open_fast_path(recorder, draft->head, end);
-
+    ring_publish(&draft->recorder->ring, draft->head);
     /* Either the sender sees the new head before it dozes, or this thread sees that it does. */
-    __asm__ volatile("lock orl $0, (%%rsp)" : : : "memory", "cc");
-    tracing_wake_sender(SENDER_DOZING);
-    if (end - draft->head < RING_BYTES - WAKE_BACKLOG_BYTES)
-        tracing_wake_sender(SENDER_NAPPING);
+    machine_fence();
+    sender_wake(SENDER_DOZING);
+    if (ring_is_filling(&draft->recorder->ring))
+        sender_wake(SENDER_NAPPING);
 }
 
-void recorder_adopt(struct recorder *recorder)
+bool recorder_create(struct slot *slot)
 {
-    recorder->ring.tid = kernel_tid();
-    recorder->frames.stack = stack_find();
-    recorder->deferred.words = recorder->deferred_words;
-    recorder->cpu_location = clock_cpu_location();
-    if (!recorder->cpu_location)
-        recorder->cpu_location = &recorder->cpu;
-    atomic_store(&recorder->busy, 0);
-}
-
-void recorder_begin(struct recorder *recorder, uint64_t epoch)
-{
-    deferred_drop(recorder);
-    ring_begin(&recorder->ring, epoch);
-    frames_clear(&recorder->frames);
+    struct recording *recording = slot->recording;
+    struct recorder *recorder = pool_take(&recording->recorders, RECORDER_BYTES);
+    if (!recorder)
+        return false;
+    uint32_t index = pool_index(&recording->recorders, recorder);
+    ring_begin(&recorder->ring, recording, index, slot->tid);
+    if (!ring_reserve(&recorder->ring, NOTES_MAX_BYTES)) {
+        pool_give(&recording->recorders, recorder, RECORDER_BYTES);
+        return false;
+    }
+    int pid = atomic_load(&wakeup.pid);
+    frames_init(&recorder->frames, &recording->heap, stack_find(slot->tid == pid));
+    recorder->deferred = (struct deferred){0};
     recorder->dropped_noted = recorder->ring.dropped_at_start;
+    recorder->stack_id = 0;
+    atomic_store(&recorder->explained, 0);
+    recorder_close_fast_path(recorder);
 
     uint64_t now_ns = clock_monotonic_ns();
     struct draft draft = {recorder, recorder->ring.start, clock_ticks()};
-    draft_metadata(&draft, fdr_metadata(FDR_NEW_BUFFER, (uint32_t)recorder->ring.tid, 0));
+    draft_metadata(&draft, fdr_metadata(FDR_NEW_BUFFER, (uint32_t)slot->tid, 0));
     draft_metadata(&draft,
                    fdr_metadata(FDR_WALL_CLOCK, now_ns / 1000000000, now_ns % 1000000000 / 1000));
-    draft_metadata(&draft, fdr_metadata(FDR_PID, (uint32_t)atomic_load(&tracing.pid), 0));
-    draft_cpu(&draft, recorder_read_cpu(recorder));
-    draft_publish(&draft);
-    recorder->epoch = epoch;
+    draft_metadata(&draft, fdr_metadata(FDR_PID, (uint32_t)pid, 0));
+    draft_cpu(&draft, clock_cpu());
+    draft_note(&draft, FDR_NOTE_MEASURING, waiting_begin(&recorder->waiting, draft.now));
+    recorder->seen_ticks = draft.now;
+    ring_publish(&recorder->ring, draft.head);
+
+    recorder->ring.shared->epoch = recording->serial;
+    slot->recorder = recorder;
+    atomic_store(&recorder->slot, slot);
+    uint32_t used = atomic_load(&recording->recorders_used);
+    while (used <= index &&
+           !atomic_compare_exchange_weak(&recording->recorders_used, &used, index + 1))
+        continue;
+    return true;
 }
 
-static void recorder_drop(struct recorder *recorder)
+void recorder_destroy(struct recorder *recorder)
+{
+    struct recording *recording = recorder->ring.recording;
+    recorder->ring.shared->epoch = 0;
+    ring_release(&recorder->ring, recorder->ring.end);
+    frames_release(&recorder->frames);
+    if (recorder->deferred.words)
+        pool_give(&recording->heap, recorder->deferred.words, DEFERRED_BYTES);
+    atomic_store(&atomic_exchange(&recorder->slot, NULL)->key, SLOT_FREE);
+    pool_give(&recording->recorders, recorder, RECORDER_BYTES);
+}
+
+uint64_t recorder_step_ticks(const struct recorder *recorder, uint64_t now)
+{
+    return now - (recorder->seen_ticks > recorder->ticks ? recorder->seen_ticks : recorder->ticks);
+}
+
+void recorder_drop(struct recorder *recorder)
 {
     ring_drop(&recorder->ring);
     recorder_close_fast_path(recorder);
-    tracing_wake_sender(SENDER_DOZING);
+    sender_wake(SENDER_DOZING);
 }
 
-/* Signal handlers may record meanwhile, since nothing is half written. */
-static void recorder_wait(struct recorder *recorder)
+static void deferred_drop(struct recorder *recorder)
 {
-    uintptr_t busy = atomic_load(&recorder->busy);
-    recorder_leave(recorder);
-    tracing_wake_sender(SENDER_NAPPING);
-    ring_wait(&recorder->ring);
-    atomic_store(&recorder->busy, busy);
-}
-
-/* Whether anyone subscribes. If so, the recorder's stream is a current one. */
-static bool recorder_is_wanted(struct recorder *recorder)
-{
-    uint64_t epoch = atomic_load(&tracing.epoch);
-    if (epoch != 0 && epoch != recorder->epoch)
-        recorder_begin(recorder, epoch);
-    return epoch != 0;
-}
-
-/*
- * Whether there is room for a record of that size, if not 0, and for the exit of every open frame.
- * If there is not, and anyone would have wanted it, the record is counted as lost.
- */
-static bool recorder_reserve(struct recorder *recorder, size_t size_bytes)
-{
-    while (recorder_is_wanted(recorder)) {
-        size_t needed_bytes =
-            PROLOGUE_MAX_BYTES + frames_depth(&recorder->frames) * CALL_MAX_BYTES + size_bytes;
-        if (atomic_load(&recorder->ring.head) + needed_bytes <= ring_end(&recorder->ring))
-            return true;
-        if (!atomic_load(&tracing.lossless)) {
-            if (size_bytes > 0)
-                recorder_drop(recorder);
-            break;
-        }
-        recorder_wait(recorder);
+    uint32_t end_bytes = atomic_load(&recorder->deferred.used_bytes);
+    while (deferred_take(&recorder->deferred, end_bytes)) {
+        recorder_drop(recorder);
+        ring_owe(&recorder->ring, -1);
     }
-    if (!deferred_is_empty(&recorder->deferred))
+}
+
+/* A handler's calls have all returned, so they need no frames; unless some records are missing. */
+static bool deferred_write(struct recorder *recorder)
+{
+    uint32_t end_bytes = atomic_load(&recorder->deferred.used_bytes);
+    if (end_bytes == 0)
+        return true;
+    if (recorder_has_new_drops(recorder)) {
         deferred_drop(recorder);
-    return false;
-}
-
-void recorder_catch_up(struct recorder *recorder, uintptr_t here)
-{
-    while (!deferred_is_empty(&recorder->deferred) && recorder_try_enter(recorder, here)) {
-        if (recorder_reserve(recorder, 0)) {
-            struct draft draft = draft_start(recorder);
-            draft_publish(&draft);
-        }
-        recorder_leave(recorder);
+        return true;
     }
+    if (!ring_reserve(&recorder->ring, 2 * (size_t)end_bytes))
+        return false;
+    struct draft draft = {.recorder = recorder, .head = atomic_load(&recorder->ring.head)};
+    for (const struct deferred_record *record;
+         (record = deferred_take(&recorder->deferred, end_bytes));) {
+        /* The interrupted record may have read the clock after the handler had run. */
+        draft.now = record->ticks > recorder->ticks ? record->ticks : recorder->ticks;
+        draft_request(&draft, &(struct request){.kind = record->kind,
+                                                .tag = record->id,
+                                                .argument = record->argument,
+                                                .data = record + 1,
+                                                .size_bytes = record->payload_bytes});
+        ring_owe(&recorder->ring, -1);
+    }
+    draft_publish(&draft);
+    return true;
 }
 
-static bool record_was_abandoned(struct recorder *recorder, uintptr_t here)
+/* A function that has been unpatched since it was entered may well have returned unseen. */
+static bool frame_was_watched(const struct frame *frame)
 {
-    const struct stack *stack = &recorder->frames.stack;
-    uintptr_t busy = atomic_load(&recorder->busy);
-    if (here == busy)
-        return true;
-    if (stack_contains(stack, busy) && here + SIGNAL_FRAME_MIN_BYTES < busy)
-        return false;
-    return stack_is_plain(stack, here);
+    const uint8_t *sled = frame->sled;
+    bool may_be_gone = atomic_load(&tracing.has_unloaded);
+    return (!may_be_gone || (kernel_is_readable((uintptr_t)sled) &&
+                             kernel_is_readable((uintptr_t)sled + SLED_BYTES - 1))) &&
+           (sled[1] << 8 | sled[0]) == SLED_OPENING_TAGGED &&
+           sled_tag(sled, SLED_ENTER) == frame->tag;
 }
 
-/* False if a signal handler has interrupted a record that will go on. */
-static bool recorder_enter(struct recorder *recorder, uintptr_t here)
+static bool unwound_write(void *recorder, const struct frame *frame)
 {
-    if (recorder_try_enter(recorder, here))
+    struct draft draft;
+    if (!frame_was_watched(frame))
         return true;
-    if (!record_was_abandoned(recorder, here))
+    if (!draft_begin(&draft, recorder, CALL_MAX_BYTES))
         return false;
-    atomic_store(&recorder->busy, here);
-    atomic_store(&recorder->deferred.adding, false);
-    if (atomic_load(&tracing.epoch) != 0)
+    draft_note(&draft, FDR_NOTE_UNWOUND, 0);
+    draft_request(&draft, &(struct request){.kind = SLED_EXIT, .tag = frame->tag});
+    ring_publish(&draft.recorder->ring, draft.head);
+    return true;
+}
+
+static bool unwound_drop(void *recorder, const struct frame *frame)
+{
+    if (frame_was_watched(frame))
         recorder_drop(recorder);
     return true;
 }
 
-static void recorder_defer(struct recorder *recorder, struct deferred_record *record,
-                           const void *payload)
+static uint32_t request_exiting_id(const struct request *request)
 {
-    if (atomic_load(&tracing.epoch) == 0)
-        return;
-    record->ticks = clock_ticks();
-    if (deferred_add(&recorder->deferred, record, payload)) {
+    bool exits = request->kind == SLED_EXIT || request->kind == SLED_TAIL_EXIT;
+    return exits ? sled_tag_id(request->tag) : 0;
+}
+
+static void frames_follow(struct frames *frames, const struct request *request)
+{
+    if (request_exiting_id(request) != 0)
+        frames_close(frames, request_exiting_id(request), request->place);
+    else if (sled_kind_enters(request->kind))
+        frames_open(frames, request->sled, request->tag, request->place);
+}
+
+static bool request_write(struct recorder *recorder, const struct request *request)
+{
+    struct draft draft;
+    if (!frames_settle(&recorder->frames, request->place, request_exiting_id(request),
+                       unwound_write, recorder) ||
+        !draft_begin(&draft, recorder, CALL_MAX_BYTES + request->size_bytes))
+        return false;
+    frames_follow(&recorder->frames, request);
+    draft_request(&draft, request);
+    draft_publish(&draft);
+    recorder_open_fast_path(recorder, draft.head);
+    return true;
+}
+
+/* The frames are still followed, so that the exits of unwound ones count among the lost. */
+static void request_drop(struct recorder *recorder, const struct request *request)
+{
+    frames_settle(&recorder->frames, request->place, request_exiting_id(request), unwound_drop,
+                  recorder);
+    frames_follow(&recorder->frames, request);
+    recorder_drop(recorder);
+}
+
+static bool request_is_valid(const struct request *request)
+{
+    return request->size_bytes <= XRAYD_EVENT_MAX_BYTES &&
+           ((uintptr_t)request->data >= LOWEST_ADDRESS || request->size_bytes == 0);
+}
+
+/* Room will come if there is something to send, from this thread or while the daemon lags. */
+static bool recorder_may_wait(const struct recorder *recorder)
+{
+    const struct ring *ring = &recorder->ring;
+    return atomic_load(&tracing.lossless) &&
+           (atomic_load(&ring->head) - atomic_load(&ring->released) >= CHUNK_BYTES ||
+            atomic_load(&wakeup.backlogged));
+}
+
+bool recorder_write(struct recorder *recorder, const struct request *request)
+{
+    uint64_t now = clock_ticks();
+    recorder_close_fast_path(recorder);
+    waiting_measure(&recorder->waiting, now, recorder_step_ticks(recorder, now));
+    recorder->seen_ticks = now;
+
+    /* Asked first, since the sender may give everything back between a failure and the question. */
+    bool may_wait = recorder_may_wait(recorder);
+    bool is_valid = !request || request_is_valid(request);
+    if (deferred_write(recorder) && is_valid && (!request || request_write(recorder, request)))
+        return true;
+    if (is_valid && (may_wait || recorder_may_wait(recorder)))
+        return false;
+    deferred_drop(recorder);
+    if (request)
+        request_drop(recorder, request);
+    return true;
+}
+
+void recorder_defer(struct recorder *recorder, const struct request *request)
+{
+    struct deferred_record record = {clock_ticks(), request->argument, request->tag, request->kind,
+                                     (uint32_t)request->size_bytes};
+    if (request_is_valid(request) &&
+        deferred_add(&recorder->deferred, &recorder->ring.recording->heap, &record,
+                     request->data)) {
         ring_owe(&recorder->ring, 1);
         recorder_close_fast_path(recorder);
     } else {
@@ -314,70 +348,19 @@ static void recorder_defer(struct recorder *recorder, struct deferred_record *re
     }
 }
 
-void recorder_function(struct recorder *recorder, uint32_t id, enum sled_kind kind, uintptr_t slot,
-                       uint64_t argument)
-{
-    if (!recorder_enter(recorder, slot)) {
-        struct deferred_record record = {.argument = argument, .id = id, .kind = kind};
-        recorder_defer(recorder, &record, NULL);
-        return;
-    }
-    if (recorder_reserve(recorder, CALL_MAX_BYTES)) {
-        struct draft draft = draft_start(recorder);
-        frames_update(&recorder->frames, id, sled_kind_enters(kind), slot, draft_unwound, &draft);
-        draft_function(&draft, id, kind, argument);
-        draft_publish(&draft);
-    }
-    recorder_leave(recorder);
-    recorder_catch_up(recorder, slot);
-}
-
-static bool recorder_try_event(struct recorder *recorder, uintptr_t here, enum sled_kind kind,
-                               uint16_t type, const void *data, size_t size_bytes)
+bool recorder_try_event(struct recorder *recorder, uint64_t now, const struct request *request)
 {
     uint64_t head = atomic_load_explicit(&recorder->ring.head, memory_order_relaxed);
-    uint64_t now = clock_tsc();
-    uint64_t delta = now - recorder->ticks;
-    if (!recorder_is_straightforward(recorder, head + size_bytes, delta) ||
-        !frames_are_current(&recorder->frames, here))
+    if (!request_is_valid(request) ||
+        !recorder_is_straightforward(recorder, head + request->size_bytes, now) ||
+        !frames_are_current(&recorder->frames, request->place))
         return false;
+    struct fdr_metadata record = event_head(request, (uint32_t)(now - recorder->ticks));
     recorder->ticks = now;
-    struct fdr_metadata record = event_head(kind, type, size_bytes, (uint32_t)delta);
     unaligned_word *words = (unaligned_word *)(recorder->base + head);
     words[0] = record.low;
     words[1] = record.high;
-    bytes_copy(words + 2, data, size_bytes);
-    ring_publish(&recorder->ring, head + sizeof record + size_bytes);
+    bytes_copy(words + 2, request->data, request->size_bytes);
+    ring_publish(&recorder->ring, head + sizeof record + request->size_bytes);
     return true;
-}
-
-/* Linux maps nothing lower, and an optimised __xray_typedevent can pass its type as the pointer. */
-enum { LOWEST_ADDRESS = 1 << 16 };
-
-void recorder_event(struct recorder *recorder, uintptr_t here, enum sled_kind kind, uint16_t type,
-                    const void *data, size_t size_bytes)
-{
-    bool is_valid = size_bytes <= XRAYD_EVENT_MAX_BYTES &&
-                    ((uintptr_t)data >= LOWEST_ADDRESS || size_bytes == 0);
-    if (!recorder_enter(recorder, here)) {
-        /* The largest size can never be deferred, and so is counted as lost. */
-        struct deferred_record record = {.id = type,
-                                         .kind = kind,
-                                         .payload_bytes =
-                                             is_valid ? size_bytes : XRAYD_EVENT_MAX_BYTES};
-        recorder_defer(recorder, &record, data);
-        return;
-    }
-    if (!is_valid) {
-        if (recorder_is_wanted(recorder))
-            recorder_drop(recorder);
-    } else if (!recorder_try_event(recorder, here, kind, type, data, size_bytes) &&
-               recorder_reserve(recorder, FDR_METADATA_BYTES + size_bytes)) {
-        struct draft draft = draft_start(recorder);
-        frames_check(&recorder->frames, here, draft_unwound, &draft);
-        draft_event(&draft, kind, type, data, size_bytes);
-        draft_publish(&draft);
-    }
-    recorder_leave(recorder);
-    recorder_catch_up(recorder, here);
 }

@@ -1,118 +1,98 @@
 /*
- * Writes one thread's records into its ring, as FDR version 5.
- *
- * All of this folder runs inside XRay's trampolines, which save few registers. So it is compiled
- * to use only the general ones, and it calls nothing in libc.
+ * Writes one thread's records into its ring, as FDR version 5. The caller has entered the thread's
+ * slot. Like all of this folder, it runs on the program's threads, at any point of their work.
  */
 #pragma once
 
-#include "proto/trace/fdr.h"
-#include "record/bytes.h"
-#include "record/clock.h"
-#include "record/deferred.h"
-#include "record/frames.h"
-#include "record/ring.h"
-#include "record/tracing.h"
+#include "producer/base/bytes.h"
+#include "producer/record/deferred.h"
+#include "producer/record/frames.h"
+#include "producer/record/slots.h"
+#include "producer/record/waiting.h"
 
-/* XRay's kinds of sled. The first four are also FDR's kinds of function record. */
-enum sled_kind {
-    SLED_ENTER,
-    SLED_EXIT,
-    SLED_TAIL_EXIT,
-    SLED_ENTER_ARG,
-    SLED_CUSTOM_EVENT,
-    SLED_TYPED_EVENT,
-    SLED_FUNCTION_KINDS = SLED_CUSTOM_EVENT,
+/*
+ * A record that comes this long after the last, about 6 us, takes the slow path. A thread or a
+ * child process takes longer to start, so the fast path never serves one that has inherited the
+ * slot.
+ */
+enum { RECORDER_PAUSE_TICKS = 1 << 14 };
+
+/* What a sled or the program asks to have recorded. */
+struct request {
+    enum sled_kind kind;
+    uint32_t tag;    /* Or an event's type. */
+    uintptr_t place; /* Where the thread is on its stack. */
+    const uint8_t *sled;
+    uint64_t argument;
+    const void *data;
+    size_t size_bytes;
 };
 
-/* After a pause this long, about 1 ms, a record takes the slow path, which wakes the sender. */
-enum { RECORDER_PAUSE_TICKS = 1 << 21 };
-
 struct recorder {
-    /* While a record is being written, where the thread is on its stack. Otherwise 0. */
-    _Atomic uintptr_t busy;
-    uint64_t epoch;
     _Atomic uint64_t limit; /* The fast path may start a record before this position. */
     uintptr_t base;         /* Up to `limit`, a position's address is `base` plus the position. */
     uint64_t ticks;         /* Of the last record. */
-    const volatile uint32_t *cpu_location;
-    uint32_t cpu;
-    uint64_t dropped_noted;
-    struct ring ring;
-    struct deferred deferred;
+    uint64_t seen_ticks;    /* Of the last request that took the slow path. */
+    struct waiting waiting;
     struct frames frames;
-    uint64_t deferred_words[DEFERRED_BYTES / sizeof(uint64_t)];
+    struct deferred deferred;
+    /* What the stream has said so far. */
+    uint32_t cpu;
+    uint64_t stack_id;
+    uint64_t dropped_noted;
+
+    struct slot *_Atomic slot;  /* Set once the sender may read the ring. */
+    _Atomic uint64_t explained; /* Up to here, the sender needs the thread no longer. */
+    struct ring ring;
 };
 
-/* For each object, whether each of its functions is patched. NULL for an unused object number. */
-extern _Atomic uint8_t *_Atomic recorder_patched[FDR_OBJECTS_MAX];
+_Static_assert(sizeof(struct recorder) <= RECORDER_BYTES, "a recorder fills one unit of its pool");
 
-/* Makes the recorder, whose ring is mapped, the calling thread's. */
-void recorder_adopt(struct recorder *recorder);
+/* Gives the slot a recorder, and starts its stream. False if there is no memory. */
+bool recorder_create(struct slot *slot);
 
-/* Starts a stream in `epoch`. */
-void recorder_begin(struct recorder *recorder, uint64_t epoch);
+/* For the sender, once the thread has ended. */
+void recorder_destroy(struct recorder *recorder);
+
+/* Ticks since the thread was last here. */
+uint64_t recorder_step_ticks(const struct recorder *recorder, uint64_t now);
 
 /*
- * These write any record. `slot` and `here` say where on its stack the thread is. If the recorder
- * is busy, either a signal handler has interrupted a record, or such a handler has jumped away.
+ * Writes what signal handlers have deferred, and then the request unless it is NULL. False if there
+ * is no room and it would be worth waiting. Otherwise a record with no room is counted as lost.
  */
-void recorder_function(struct recorder *recorder, uint32_t id, enum sled_kind kind, uintptr_t slot,
-                       uint64_t argument);
-void recorder_event(struct recorder *recorder, uintptr_t here, enum sled_kind kind, uint16_t type,
-                    const void *data, size_t size_bytes);
+bool recorder_write(struct recorder *recorder, const struct request *request);
 
-/* Writes what signal handlers have deferred. */
-void recorder_catch_up(struct recorder *recorder, uintptr_t here);
+/* For a signal handler that has interrupted a record on its own thread. */
+void recorder_defer(struct recorder *recorder, const struct request *request);
 
-static inline bool recorder_try_enter(struct recorder *recorder, uintptr_t here)
-{
-    if (__builtin_expect(atomic_load_explicit(&recorder->busy, memory_order_relaxed) != 0, false))
-        return false;
-    atomic_store_explicit(&recorder->busy, here, memory_order_relaxed);
-    atomic_signal_fence(memory_order_seq_cst);
-    return true;
-}
+/* Counts a lost record. */
+void recorder_drop(struct recorder *recorder);
 
-static inline void recorder_leave(struct recorder *recorder)
-{
-    atomic_store_explicit(&recorder->busy, 0, memory_order_release);
-    atomic_signal_fence(memory_order_seq_cst);
-}
-
-static inline bool sled_kind_enters(enum sled_kind kind)
-{
-    return kind == SLED_ENTER || kind == SLED_ENTER_ARG;
-}
+/* The ordinary cases of recorder_write follow. If they return false, nothing has changed. */
 
 /* Whether a record needs nothing written before it, and has room up to a little past `position`. */
 static inline bool recorder_is_straightforward(const struct recorder *recorder, uint64_t position,
-                                               uint64_t delta)
+                                               uint64_t now)
 {
     return position < atomic_load_explicit(&recorder->limit, memory_order_relaxed) &&
-           recorder->epoch == atomic_load_explicit(&tracing.epoch, memory_order_relaxed) &&
-           recorder->cpu == *recorder->cpu_location && delta < RECORDER_PAUSE_TICKS;
+           now - recorder->ticks < RECORDER_PAUSE_TICKS && now < recorder->waiting.due_ticks;
 }
 
-/*
- * The ordinary case of recorder_function, for a recorder that the caller has entered.
- * If it returns false, nothing has changed.
- */
 static inline __attribute__((always_inline)) bool
-recorder_try_function(struct recorder *recorder, uint64_t now, uint32_t id, enum sled_kind kind,
-                      uintptr_t slot, uint64_t argument)
+recorder_try_function(struct recorder *recorder, uint64_t now, enum sled_kind kind,
+                      const uint8_t *sled, uint32_t tag, uintptr_t place, uint64_t argument)
 {
     uint64_t head = atomic_load_explicit(&recorder->ring.head, memory_order_relaxed);
-    uint64_t delta = now - recorder->ticks;
-    if (__builtin_expect(!recorder_is_straightforward(recorder, head, delta), false))
+    if (__builtin_expect(!recorder_is_straightforward(recorder, head, now), false))
         return false;
-    if (sled_kind_enters(kind) ? !frames_try_enter(&recorder->frames, id, slot)
-                               : !frames_try_exit(&recorder->frames, id, slot))
+    if (sled_kind_enters(kind) ? !frames_try_open(&recorder->frames, sled, tag, place)
+                               : !frames_try_close(&recorder->frames, sled_tag_id(tag), place))
         return false;
 
-    recorder->ticks = now;
     unaligned_word *words = (unaligned_word *)(recorder->base + head);
-    words[0] = fdr_function(id, kind, (uint32_t)delta);
+    words[0] = fdr_function(sled_tag_id(tag), kind, (uint32_t)(now - recorder->ticks));
+    recorder->ticks = now;
     head += FDR_FUNCTION_BYTES;
     if (kind == SLED_ENTER_ARG) {
         struct fdr_metadata record = fdr_metadata(FDR_CALL_ARGUMENT, argument, 0);
@@ -123,3 +103,5 @@ recorder_try_function(struct recorder *recorder, uint64_t now, uint32_t id, enum
     ring_publish(&recorder->ring, head);
     return true;
 }
+
+bool recorder_try_event(struct recorder *recorder, uint64_t now, const struct request *request);

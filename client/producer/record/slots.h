@@ -1,35 +1,88 @@
 /*
- * The process's recorders. A thread claims a slot at its first record, and the sender frees it
- * once the thread has ended. A slot keeps its recorder for the next thread.
+ * Finds the calling thread's recorder. Thread-local variables would need the dynamic loader's help,
+ * so this is a table, keyed by the thread pointer. The table is never unmapped. That lets the
+ * sender unmap all else: a thread marks its slot busy before it touches a recording.
  */
 #pragma once
 
-#include "record/recorder.h"
+#include "producer/record/recording.h"
 
-/* The calling thread's recorder, or NULL. */
-extern _Thread_local struct recorder *slots_current __attribute__((visibility("hidden")));
+enum {
+    SLOT_UNUSED = 0,
+    SLOT_RETIRED = 1, /* Added to a key. No thread will find the slot again. */
+    SLOT_FREE = 2,
+    SLOT_CLAIMING = 4,
+    SLOT_PROBES = 64,
+};
+
+struct slot {
+    alignas(CACHE_LINE_BYTES) _Atomic uintptr_t key;
+    /* While a record is being written, where the thread is on its stack. Otherwise 0. */
+    _Atomic uintptr_t busy;
+    struct recorder *recorder;
+    struct recording *recording;
+    atomic_bool has_deferred;
+    int tid;
+};
+
+static inline struct slot *slots_probe(uintptr_t key, size_t probe)
+{
+    size_t home = (key * UINT64_C(0x9e3779b97f4a7c15)) >> 48;
+    size_t mask = atomic_load_explicit(&tracing.slot_mask, memory_order_acquire);
+    return atomic_load_explicit(&tracing.slots, memory_order_relaxed) + ((home + probe) & mask);
+}
+
+/* The calling thread's slot, or NULL. */
+static inline struct slot *slots_find(uintptr_t key)
+{
+    for (size_t probe = 0; probe < SLOT_PROBES; probe++) {
+        struct slot *slot = slots_probe(key, probe);
+        uintptr_t found = atomic_load_explicit(&slot->key, memory_order_relaxed);
+        if (__builtin_expect(found == key, true))
+            return slot;
+        if (found == SLOT_UNUSED)
+            break;
+    }
+    return NULL;
+}
+
+static inline void slot_leave(struct slot *slot)
+{
+    atomic_store_explicit(&slot->busy, 0, memory_order_release);
+    atomic_signal_fence(memory_order_seq_cst);
+}
+
+/* False if it is busy, or has been retired since it was found. */
+static inline bool slot_try_enter(struct slot *slot, uintptr_t key, uintptr_t here)
+{
+    if (__builtin_expect(atomic_load_explicit(&slot->busy, memory_order_relaxed) != 0, false))
+        return false;
+    atomic_store_explicit(&slot->busy, here, memory_order_relaxed);
+    atomic_signal_fence(memory_order_seq_cst);
+    if (__builtin_expect(atomic_load_explicit(&slot->key, memory_order_relaxed) == key, true))
+        return true;
+    slot_leave(slot);
+    return false;
+}
 
 /*
- * Gives the calling thread a recorder. NULL if it is not to be traced, or if there is no slot or
- * memory for it: then one record is counted as lost.
+ * Takes a slot and enters it, for the present recording. NULL if there is none of either. Signals
+ * must be blocked until it has a recorder, or has been retired.
  */
-struct recorder *slots_claim(void);
+struct slot *slots_claim(uintptr_t key, uintptr_t here);
 
-/* Nothing that the calling thread does is recorded. */
-void slots_exempt_thread(void);
+void slot_retire(struct slot *slot);
 
-/* All slots in use are below this. */
-uint32_t slots_used(void);
+/* The rest is for the sender, which alone frees slots. */
 
-/* The recorder of the thread that holds the slot, or NULL. */
-struct recorder *slots_recorder(uint32_t slot);
+/* Maps the table unless it exists. `count` is a power of two. False if there is no memory. */
+bool slots_create(size_t count);
 
-/* Frees the slot of a thread that has ended, and most of its memory. */
-void slots_free(uint32_t slot);
+/* Once a recording has ended. */
+void slots_retire_all(void);
 
-/* The records lost by threads with no slot, since it was last cleared. */
-uint64_t slots_dropped(void);
-void slots_clear_dropped(void);
+/* Frees the slots that hold no current recorder. False if a thread is still inside `ended`. */
+bool slots_sweep(const struct recording *ended);
 
-/* In a child process, which has neither its parent's threads nor their rings. */
+/* In a child process, which has no other thread. */
 void slots_forget(void);

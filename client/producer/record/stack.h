@@ -1,6 +1,6 @@
 /*
- * A thread's own stack: the only memory in which old frames can be read safely, since the stacks
- * of coroutines and signal handlers may be unmapped at any time.
+ * What can be known about the memory that a thread runs on. Only its own stack is safe to read at
+ * any time: those of fibers and signal handlers may be unmapped once it has left them.
  */
 #pragma once
 
@@ -8,20 +8,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* What the sender learns about the C library and the kernel before the first record. */
-struct stack_layout {
-    /* Where a thread's descriptor has the address and size of its stack. 0 if unknown. */
-    size_t descriptor_offset;
-    /* The return address that makecontext leaves on a new stack, inverted so as not to be one. */
-    uintptr_t context_mark_inverted;
-    bool can_probe; /* MADV_POPULATE_READ tells whether pages are readable. */
-};
-
-extern struct stack_layout stack_layout;
-
 struct stack {
     uintptr_t low;
     size_t size_bytes;
+    uintptr_t anchor; /* A word above all of its frames, that never changes. */
 };
 
 static inline bool stack_contains(const struct stack *stack, uintptr_t address)
@@ -29,18 +19,17 @@ static inline bool stack_contains(const struct stack *stack, uintptr_t address)
     return address - stack->low < stack->size_bytes;
 }
 
-/* Fills in `descriptor_offset` and `can_probe`. Call it on a thread that pthread_create made. */
-void stack_layout_survey(void);
-
-/* The calling thread's stack. It is empty if it cannot be found. */
-struct stack stack_find(void);
-
-/* The calling thread's stack for signal handlers, or an empty one. It makes a system call. */
-struct stack stack_find_for_signals(void);
-
 /*
- * Whether the thread, now running at `address`, is on its own stack and not on a coroutine's or a
- * signal handler's that lies within it. If so, all of its stack below `address` is free.
- * In doubt it says no. It reads all of the stack above `address`.
+ * At start-up. `main_anchor` is such a word of the main thread's stack, and the mark is the
+ * return address that makecontext leaves on a new stack.
  */
-bool stack_is_plain(const struct stack *stack, uintptr_t address);
+void stack_learn(uintptr_t main_anchor, uintptr_t context_mark_inverted);
+
+/* The calling thread's own stack. It is empty if it cannot be found. */
+struct stack stack_find(bool is_main_thread);
+
+/* What stands at the top of a stack that is not a thread's own. */
+enum stack_top { STACK_TOP_NONE, STACK_TOP_FIBER, STACK_TOP_SIGNAL };
+
+/* Looks for the top of the stack that the thread is on, from where it is up to `limit`. */
+enum stack_top stack_find_top(uintptr_t here, uintptr_t limit);

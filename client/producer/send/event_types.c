@@ -1,10 +1,8 @@
-#include "send/event_types.h"
+#include "producer/send/event_types.h"
 
-#include <errno.h>
-#include <pthread.h>
-#include <stdatomic.h>
 #include <string.h>
 
+#include "producer/base/lock.h"
 #include "xrayd/producer.h"
 
 enum { EVENT_TYPES_MAX = 1024 };
@@ -15,18 +13,22 @@ struct event_type {
 };
 
 /* Entries are only added, so the sender reads those below `count` without the lock. */
-static struct event_type types[EVENT_TYPES_MAX];
+static struct event_type *types;
 static _Atomic uint32_t count;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct lock lock;
 
 static int event_types_add(struct ingest_event_type body, const char *name, size_t name_bytes)
 {
     uint32_t known = atomic_load(&count);
-    for (const struct event_type *old = types; old < types + known; old++) {
+    for (uint32_t i = 0; i < known; i++) {
+        const struct event_type *old = &types[i];
         if (old->body.type == body.type)
             return old->body.encoding == body.encoding && strcmp(old->name, name) == 0 ? 0 : EEXIST;
     }
-    if (known == EVENT_TYPES_MAX)
+    if (!types)
+        types = kernel_map(NULL, EVENT_TYPES_MAX * sizeof *types, PROT_READ | PROT_WRITE,
+                           MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (!types || known == EVENT_TYPES_MAX)
         return ENOSPC;
     types[known].body = body;
     memcpy(types[known].name, name, name_bytes + 1);
@@ -36,14 +38,14 @@ static int event_types_add(struct ingest_event_type body, const char *name, size
 
 int xrayd_describe_event(uint16_t type, const char *name, enum xrayd_encoding encoding)
 {
-    size_t name_bytes = name ? strnlen(name, XRAYD_EVENT_NAME_MAX_BYTES + 1) : 0;
+    size_t name_bytes = name ? strlen(name) : 0;
     if (name_bytes == 0 || name_bytes > XRAYD_EVENT_NAME_MAX_BYTES ||
         (unsigned)encoding > XRAYD_ENCODING_MSGPACK)
         return EINVAL;
     struct ingest_event_type body = {.type = type, .encoding = (uint16_t)encoding};
-    pthread_mutex_lock(&lock);
+    lock_take(&lock, WAIT_FOREVER_MS);
     int error = event_types_add(body, name, name_bytes);
-    pthread_mutex_unlock(&lock);
+    lock_release(&lock);
     return error;
 }
 
@@ -57,5 +59,5 @@ void event_types_send(struct link *link, uint32_t *sent)
 
 void event_types_reset_lock(void)
 {
-    pthread_mutex_init(&lock, NULL);
+    atomic_store(&lock.state, 0);
 }

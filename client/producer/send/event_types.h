@@ -1,7 +1,7 @@
 /* The descriptions that the program has given with xrayd_describe_event. */
 #pragma once
 
-#include "send/link.h"
+#include "producer/send/link.h"
 
 /* Sends those from number `*sent` on, and moves it past them. */
 void event_types_send(struct link *link, uint32_t *sent);

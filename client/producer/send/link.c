@@ -1,58 +1,30 @@
-#include "send/link.h"
+#include "producer/send/link.h"
 
-#include <errno.h>
+#include <linux/sockios.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/auxv.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
-#include "record/tracing.h"
+#include "producer/base/confinement.h"
+#include "producer/base/wakeup.h"
 
-enum { SOCKET_BUFFER_BYTES = 1 << 20, STALL_CHECK_MS = 1000 };
-
-static void link_write_parts(struct link *link, struct msghdr *header);
+enum { SOCKET_BUFFER_BYTES = 1 << 20, DESCRIPTORS_IN_FLIGHT_MAX = 8, FIRST_PAUSE_US = 50 };
 
 /*
  * The daemon shows a process to the user that it runs as. A program that gained a group or a
  * capability at exec runs as the one who started it, and must not show them its arguments.
  */
-static bool process_may_connect(void)
+static bool process_may_connect(const struct settings *settings)
 {
-    return !getauxval(AT_SECURE) || geteuid() == 0 || geteuid() != getuid();
+    return !settings->is_secure || KERNEL(geteuid) == 0 || KERNEL(geteuid) != KERNEL(getuid);
 }
 
-static bool link_connect(struct link *link, const struct sockaddr_un *address, bool wait)
+static void link_connect(struct link *link, const struct sockaddr_un *address)
 {
-    int type = SOCK_STREAM | SOCK_CLOEXEC | (wait ? 0 : SOCK_NONBLOCK);
-    if (!descriptor_adopt(&link->socket, socket(AF_UNIX, type, 0)))
-        return false;
-    int buffer_bytes = SOCKET_BUFFER_BYTES;
-    setsockopt(link->socket.fd, SOL_SOCKET, SO_SNDBUF, &buffer_bytes, sizeof buffer_bytes);
-    if (connect(link->socket.fd, (const struct sockaddr *)address, sizeof *address) != 0)
-        descriptor_close(&link->socket);
-    return link_is_up(link);
-}
-
-bool link_open(struct link *link, const struct settings *settings)
-{
-    if (!process_may_connect())
-        return false;
-    for (unsigned i = 0; i < settings->address_count; i++) {
-        if (link_connect(link, &settings->addresses[i], settings->wait))
-            break;
-    }
-    struct iovec magic = {INGEST_MAGIC, INGEST_MAGIC_BYTES};
-    link_write_parts(link, &(struct msghdr){.msg_iov = &magic, .msg_iovlen = 1});
-    return link_is_up(link);
-}
-
-void link_close(struct link *link)
-{
-    descriptor_close(&link->socket);
-    if (link->body)
-        kernel_unmap(link->body, link->capacity_bytes);
-    *link = (struct link){0};
+    link->fd = (int)KERNEL(socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (KERNEL(connect, link->fd, address, sizeof *address) != 0)
+        kernel_close(&link->fd);
 }
 
 static void parts_advance(struct msghdr *header, size_t size_bytes)
@@ -69,34 +41,84 @@ static void parts_advance(struct msghdr *header, size_t size_bytes)
     header->msg_controllen = 0;
 }
 
-static void link_write_parts(struct link *link, struct msghdr *header)
+static void link_write(struct link *link, struct msghdr *header)
 {
-    while (header->msg_iovlen > 0 && descriptor_fd(&link->socket) >= 0) {
-        ssize_t sent = sendmsg(link->socket.fd, header, MSG_NOSIGNAL | MSG_DONTWAIT);
+    while (header->msg_iovlen > 0 && link_is_up(link)) {
+        long sent = KERNEL(sendmsg, link->fd, header, MSG_NOSIGNAL);
         if (sent >= 0) {
             parts_advance(header, (size_t)sent);
-        } else if (errno == EAGAIN) {
-            atomic_store(&tracing.backlogged, true);
-            poll(&(struct pollfd){.fd = link->socket.fd, .events = POLLOUT}, 1, STALL_CHECK_MS);
-        } else if (errno != EINTR) {
-            descriptor_close(&link->socket);
+        } else if (sent == -EAGAIN && guard_attend(link->guard, false)) {
+            atomic_store(&wakeup.backlogged, true);
+            sleep_on_socket(link->fd, POLLOUT, GUARD_PERIOD_MS);
+        } else {
+            kernel_close(&link->fd);
         }
     }
 }
 
+void link_send_more(struct link *link, struct iovec *parts, size_t count)
+{
+    link_write(link, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count});
+}
+
+bool link_open(struct link *link, const struct settings *settings, struct guard *guard)
+{
+    link->guard = guard;
+    link->descriptors_allowed = 0;
+    for (unsigned i = 0; i < settings->address_count && !link_is_up(link); i++) {
+        if (process_may_connect(settings))
+            link_connect(link, &settings->addresses[i]);
+    }
+    if (link_is_up(link))
+        KERNEL(setsockopt, link->fd, SOL_SOCKET, SO_SNDBUF, &(int){SOCKET_BUFFER_BYTES},
+               sizeof(int));
+    link_send_more(link, &(struct iovec){INGEST_MAGIC, INGEST_MAGIC_BYTES}, 1);
+    return link_is_up(link);
+}
+
+void link_close(struct link *link)
+{
+    kernel_close(&link->fd);
+    region_release(&link->body);
+    link->received_bytes = 0;
+}
+
+static void link_await_reader(struct link *link)
+{
+    int unread_bytes = 0;
+    for (uint64_t pause_us = FIRST_PAUSE_US;
+         confinement_is_unchanged() && KERNEL(ioctl, link->fd, SIOCOUTQ, &unread_bytes) == 0 &&
+         unread_bytes > 0;
+         pause_us += pause_us < GUARD_PERIOD_MS * 100L ? pause_us / 4 : 0) {
+        if (!guard_attend(link->guard, false))
+            kernel_close(&link->fd);
+        if (pause_us < 1000)
+            kernel_sleep(pause_us);
+        else
+            sleep_on_socket(link->fd, 0, (int)(pause_us / 1000));
+    }
+    link->descriptors_allowed = DESCRIPTORS_IN_FLIGHT_MAX;
+}
+
 void link_send(struct link *link, const struct message *message)
 {
-    const struct iovec *body = message->parts;
-    size_t size_bytes = body[0].iov_len + body[1].iov_len + body[2].iov_len + message->more_bytes;
-    struct ingest_header head = {(uint32_t)size_bytes, message->type, (uint16_t)message->fd_count};
-    struct iovec parts[] = {{&head, sizeof head}, body[0], body[1], body[2]};
-    struct msghdr header = {.msg_iov = parts, .msg_iovlen = sizeof parts / sizeof *parts};
+    struct ingest_header head = {(uint32_t)message->more_bytes, message->type,
+                                 (uint16_t)message->fd_count};
+    struct iovec parts[1 + MESSAGE_PARTS_MAX] = {{&head, sizeof head}};
+    struct msghdr header = {.msg_iov = parts, .msg_iovlen = 1};
+    for (size_t i = 0; i < MESSAGE_PARTS_MAX && message->parts[i].iov_base; i++) {
+        parts[header.msg_iovlen++] = message->parts[i];
+        head.size_bytes += (uint32_t)message->parts[i].iov_len;
+    }
 
     union {
         struct cmsghdr header;
         char bytes[CMSG_SPACE(sizeof message->fds)];
     } control = {.bytes = {0}};
     if (message->fd_count > 0) {
+        if (link->descriptors_allowed < message->fd_count)
+            link_await_reader(link);
+        link->descriptors_allowed -= message->fd_count;
         size_t fd_bytes = message->fd_count * sizeof(int);
         control.header.cmsg_len = CMSG_LEN(fd_bytes);
         control.header.cmsg_level = SOL_SOCKET;
@@ -105,13 +127,7 @@ void link_send(struct link *link, const struct message *message)
         header.msg_control = &control;
         header.msg_controllen = CMSG_SPACE(fd_bytes);
     }
-    link_write_parts(link, &header);
-}
-
-void link_send_more(struct link *link, const struct iovec parts[2])
-{
-    struct iovec copies[] = {parts[0], parts[1]};
-    link_write_parts(link, &(struct msghdr){.msg_iov = copies, .msg_iovlen = 2});
+    link_write(link, &header);
 }
 
 void link_send_body(struct link *link, enum ingest_type type, const void *body, size_t size_bytes,
@@ -127,52 +143,28 @@ void link_send_body(struct link *link, enum ingest_type type, const void *body, 
 /* Fills the part of the message that lies at `offset`. True once all of the part is there. */
 static bool link_read(struct link *link, size_t offset, void *part, size_t size_bytes)
 {
-    while (link->received_bytes < offset + size_bytes) {
-        if (descriptor_fd(&link->socket) < 0)
-            return false;
+    while (link->received_bytes < offset + size_bytes && link_is_up(link)) {
         size_t held_bytes = link->received_bytes - offset;
-        ssize_t got =
-            recv(link->socket.fd, (char *)part + held_bytes, size_bytes - held_bytes, MSG_DONTWAIT);
-        if (got < 0 && errno == EAGAIN)
+        long got = KERNEL(read, link->fd, (char *)part + held_bytes, size_bytes - held_bytes);
+        if (got == -EAGAIN)
             return false;
         if (got > 0)
             link->received_bytes += (size_t)got;
-        else if (got == 0 || errno != EINTR)
-            descriptor_close(&link->socket);
+        else
+            kernel_close(&link->fd);
     }
-    return true;
-}
-
-static bool link_make_room(struct link *link, size_t size_bytes)
-{
-    if (size_bytes <= link->capacity_bytes)
-        return true;
-    if (link->body)
-        kernel_unmap(link->body, link->capacity_bytes);
-    link->body = size_bytes <= INGEST_BODY_MAX_BYTES ? kernel_allocate(size_bytes) : NULL;
-    link->capacity_bytes = link->body ? size_bytes : 0;
-    if (!link->body)
-        descriptor_close(&link->socket);
-    return link->body != NULL;
+    return link_is_up(link);
 }
 
 bool link_receive(struct link *link)
 {
-    if (!link_read(link, 0, &link->header, sizeof link->header) ||
-        !link_make_room(link, link->header.size_bytes) ||
-        !link_read(link, sizeof link->header, link->body, link->header.size_bytes))
+    if (!link_read(link, 0, &link->header, sizeof link->header))
+        return false;
+    size_t size_bytes = link->header.size_bytes;
+    if (size_bytes > INGEST_BODY_MAX_BYTES || !region_reserve(&link->body, size_bytes))
+        kernel_close(&link->fd);
+    if (!link_read(link, sizeof link->header, link->body.bytes, size_bytes))
         return false;
     link->received_bytes = 0;
     return true;
-}
-
-void link_wait(struct link *link, int other_fd, int timeout_ms)
-{
-    struct pollfd fds[] = {
-        {.fd = descriptor_fd(&link->socket), .events = POLLIN},
-        {.fd = other_fd, .events = POLLIN},
-    };
-    /* It fails for good if the program has set its limit on descriptors to 0. */
-    if (link_is_up(link) && poll(fds, 2, timeout_ms) < 0 && errno != EINTR)
-        kernel_sleep(STALL_CHECK_MS);
 }

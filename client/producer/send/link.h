@@ -6,38 +6,45 @@
 
 #include <sys/uio.h>
 
-#include "patch/descriptor.h"
+#include "producer/send/guard.h"
+#include "producer/send/settings.h"
 #include "proto/ingest/ingest.h"
-#include "send/settings.h"
+
+enum { MESSAGE_PARTS_MAX = 17 };
 
 struct link {
-    struct descriptor socket;
+    int fd; /* -1 while it is down. */
+    struct guard *guard;
+    unsigned descriptors_allowed; /* Before the daemon must have taken all that was sent. */
     /* The message that is being received. */
     struct ingest_header header;
     size_t received_bytes;
-    uint8_t *body;
-    size_t capacity_bytes;
+    struct region body;
 };
 
 struct message {
     enum ingest_type type;
-    struct iovec parts[3];
+    struct iovec parts[MESSAGE_PARTS_MAX];
     size_t more_bytes; /* The rest of the body, which link_send_more supplies. */
     int fds[INGEST_DESCRIPTORS_MAX];
     unsigned fd_count;
 };
 
 /* Connects and sends the magic bytes. */
-bool link_open(struct link *link, const struct settings *settings);
+bool link_open(struct link *link, const struct settings *settings, struct guard *guard);
 void link_close(struct link *link);
 
 static inline bool link_is_up(const struct link *link)
 {
-    return link->socket.open;
+    return link->fd >= 0;
 }
 
+/*
+ * Descriptors in flight count against a limit for the whole user, so a message that has any waits
+ * until the daemon is seen to read.
+ */
 void link_send(struct link *link, const struct message *message);
-void link_send_more(struct link *link, const struct iovec parts[2]);
+void link_send_more(struct link *link, struct iovec *parts, size_t count);
 
 /* Sends a fixed body, followed by `text` unless that is NULL. */
 void link_send_body(struct link *link, enum ingest_type type, const void *body, size_t size_bytes,
@@ -45,6 +52,3 @@ void link_send_body(struct link *link, enum ingest_type type, const void *body, 
 
 /* Without waiting: true if a whole message is in `header` and `body`, until the next call. */
 bool link_receive(struct link *link);
-
-/* Waits until the daemon has sent something, or `other_fd`, unless negative, is readable. */
-void link_wait(struct link *link, int other_fd, int timeout_ms);

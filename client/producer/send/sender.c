@@ -1,320 +1,168 @@
-#include "send/sender.h"
+#include "producer/send/sender.h"
 
-#include <string.h>
-#include <sys/prctl.h>
-#include <unistd.h>
+#include <linux/prctl.h>
+#include <sched.h>
 
-#include "patch/calibration.h"
-#include "patch/image.h"
-#include "patch/loader.h"
-#include "record/slots.h"
-#include "send/event_types.h"
-#include "send/ring_file.h"
+#include "producer/base/confinement.h"
+#include "producer/base/text.h"
+#include "producer/record/family.h"
+#include "producer/send/event_types.h"
 
 enum {
-    NAP_MS = 2,
-    NAP_BACKLOG_BYTES = 256 << 10,
-    /* Far longer than RECORDER_PAUSE_TICKS, so that the next record will wake the sender. */
-    DOZE_AFTER_MS = 20,
-    /* While dozing, the daemon is heard only this often. */
-    DOZE_MS = 50,
-    USAGE_MS = 100,
-    RECONNECT_MS = 1000,
+    STACK_BYTES = 32 << 10,
+    CLOSE_RANGE_UNSHARED = 2,
+    /* A process that ends sooner is spared the copying of its code. */
+    QUIETEN_AFTER_MS = 1000,
+    START_WAIT_MS = 1000,
+    UNPATCH_RETRY_US = 1000,
 };
 
-static bool is_recording(void)
+struct sender sender;
+
+static struct {
+    alignas(CACHE_LINE_BYTES) uint8_t stack[STACK_BYTES];
+    uintptr_t descriptor[8]; /* It points to itself, as those of libc's threads do. */
+} thread;
+
+static bool descriptors_isolate(void)
 {
-    return atomic_load(&tracing.epoch) != 0;
+    if (KERNEL(close_range, 0, UINT32_MAX, CLOSE_RANGE_UNSHARED) == 0)
+        return true;
+    /* Before Linux 5.9. */
+    if (KERNEL(unshare, CLONE_FILES) != 0)
+        return false;
+    confinement_open();
+    uint64_t count = text_field_number(confinement_status(), "FDSize:", 10);
+    for (uint64_t fd = 0; fd < count; fd++)
+        KERNEL(close, fd);
+    return count > 0;
 }
 
-static void usage_send(struct sender *sender)
+static void code_restore(void)
 {
-    struct session *session = &sender->session;
-    struct timespec cpu = {0};
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);
-    struct ingest_usage body = {
-        .cpu_ns = (uint64_t)cpu.tv_sec * 1000000000 + (uint64_t)cpu.tv_nsec,
-        .dropped = slots_dropped(),
-        .record_cost_ps = sender->record_cost_ps,
-    };
-    link_send_body(&session->link, INGEST_USAGE, &body, sizeof body, NULL);
-    session->usage_ms = clock_monotonic_ms();
-    session->usage_is_stale = false;
-    session->dropped_reported = body.dropped;
-}
-
-/* With `thorough`, losses that are only counted do not wait for the next USAGE. */
-static void records_send(struct sender *sender, bool thorough)
-{
-    struct session *session = &sender->session;
-    if (streams_drain(&sender->streams, &session->link)) {
-        session->active_ms = clock_monotonic_ms();
-        session->usage_is_stale = true;
+    while (sender.objects.count > 0 && !objects_acquire(&sender.objects)) {
+        guard_attend(&sender.guard, false);
+        kernel_sleep(UNPATCH_RETRY_US);
     }
-    bool has_losses = slots_dropped() != session->dropped_reported;
-    bool is_due = clock_monotonic_ms() - session->usage_ms >= USAGE_MS;
-    if ((has_losses && thorough) || (is_due && (has_losses || session->usage_is_stale)))
-        usage_send(sender);
-}
-
-static void recording_start(struct sender *sender)
-{
-    ring_file_set_epoch(++sender->streams.epoch);
-    atomic_store(&tracing.epoch, sender->streams.epoch);
-    if (sender->handlers_installed && sender->objects.count > 0 && sender->record_cost_ps == 0)
-        sender->record_cost_ps =
-            calibration_record_cost_ps(&sender->objects.list[0].map.trampolines);
-    usage_send(sender);
-}
-
-static void recording_stop(struct sender *sender)
-{
-    atomic_store(&tracing.lossless, false);
-    if (atomic_exchange(&tracing.epoch, 0) == 0)
-        return;
-    records_send(sender, true);
-    /* A thread that was in the middle of a record may still finish it, into discarded pages. */
-    ring_file_set_epoch(++sender->streams.epoch);
-    streams_discard();
-}
-
-/* Until someone subscribes, the program's handlers and sleds are its own business. */
-static struct patch_result code_patch(struct sender *sender, const struct patch_set *set)
-{
-    const struct runtime *runtime = sender->objects.runtime;
-    if (!sender->handlers_installed) {
-        if (set->mode == INGEST_PATCH_NOTHING || runtime->executable.count == 0)
-            return (struct patch_result){0};
-        const char *problem = calibration_install_handlers(runtime);
-        if (problem)
-            return (struct patch_result){.problem = problem};
-        sender->handlers_installed = true;
+    if (sender.objects.count > 0) {
+        objects_patch(&sender.objects, &(struct patch_set){.mode = INGEST_PATCH_NOTHING}, true);
+        objects_release(&sender.objects);
     }
-    return objects_patch(&sender->objects, set);
 }
 
-static void tracing_end(struct sender *sender)
+/* About once a second. */
+static void chores_do(uint64_t age_ms)
 {
-    recording_stop(sender);
-    code_patch(sender, &(struct patch_set){.mode = INGEST_PATCH_NOTHING});
-}
-
-static struct patch_result tracing_change(struct sender *sender, const struct patch_set *set,
-                                          bool lossless)
-{
-    if (set->mode == INGEST_PATCH_NOTHING) {
-        tracing_end(sender);
-        return (struct patch_result){0};
+    recordings_tidy(&sender.session.recordings);
+    if (age_ms >= QUIETEN_AFTER_MS && !sender.settings.keeps_sleds && confinement_is_unchanged() &&
+        objects_acquire(&sender.objects)) {
+        objects_quieten(&sender.objects);
+        objects_release(&sender.objects);
     }
-    atomic_store(&tracing.lossless, lossless);
-    struct patch_result result = code_patch(sender, set);
-    if (is_recording())
-        records_send(sender, true);
+}
+
+static void sender_connect(void)
+{
+    bool is_connected = !atomic_load(&sender.session.is_exiting) &&
+                        guard_attend(&sender.guard, true) &&
+                        session_open(&sender.session, &sender.guard);
+    atomic_store(&sender.is_connected, is_connected);
+    if (!is_connected && sender.parent_pid != 0)
+        family_leave_out(sender.parent_pid, LEFT_OUT_UNREACHABLE);
+    sender.parent_pid = 0;
+}
+
+static void sender_wait_for_daemon(void)
+{
+    code_restore();
+    requests_take(&wakeup.patching);
+    requests_take(&wakeup.sending);
+    requests_answer(&wakeup.patching);
+    requests_answer(&wakeup.sending);
+    sleep_announce(SENDER_DOZING);
+    sleep_until_woken(SENDER_DOZING, GUARD_PERIOD_MS * 1000L);
+}
+
+static void sender_serve(void)
+{
+    struct session *session = &sender.session;
+    uint64_t start_ms = clock_monotonic_ms();
+    sender_connect();
+    for (uint64_t chores_ms = start_ms; guard_attend(&sender.guard, false);) {
+        bool is_due = clock_monotonic_ms() - chores_ms >= GUARD_PERIOD_MS;
+        if (is_due) {
+            chores_ms = clock_monotonic_ms();
+            chores_do(chores_ms - start_ms);
+        }
+        if (link_is_up(&session->link)) {
+            session_step(session);
+        } else if (atomic_exchange(&sender.is_connected, false)) {
+            session_close(session, NULL);
+        } else if (!confinement_is_unchanged()) {
+            break;
+        } else {
+            if (is_due)
+                sender_connect();
+            if (!link_is_up(&session->link))
+                sender_wait_for_daemon();
+        }
+    }
+    session_close(session, sender.guard.verdict);
+    code_restore();
+}
+
+static void sender_run(void)
+{
+    if (descriptors_isolate()) {
+        KERNEL(prctl, PR_SET_NAME, "xrayd-sender");
+        memory_open();
+        confinement_open();
+        wakeup_open();
+        guard_open(&sender.guard);
+        family_create();
+        sender_serve();
+    }
+    atomic_store(&wakeup.pid, 0);
+    struct requests *all[] = {&wakeup.check, &wakeup.patching, &wakeup.sending};
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
+        requests_take(all[i]);
+        requests_answer(all[i]);
+    }
+}
+
+bool sender_start(void)
+{
+    sender.session.settings = &sender.settings;
+    sender.session.objects = &sender.objects;
+    sender.session.link.fd = -1;
+    thread.descriptor[0] = (uintptr_t)thread.descriptor;
+    atomic_store(&wakeup.pid, kernel_pid());
+    uint32_t ticket = requests_ask(&wakeup.check);
+
+    /* It blocks every signal from its first instruction, also those that libc would not let it. */
+    uint64_t mask = kernel_block_signals(UINT64_MAX);
+    long tid = machine_clone(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
+                                 CLONE_SYSVSEM | CLONE_SETTLS,
+                             thread.stack + STACK_BYTES, thread.descriptor, sender_run);
+    kernel_block_signals(mask);
+    if (tid < 0)
+        atomic_store(&wakeup.pid, 0);
     else
-        recording_start(sender);
-    return result;
+        requests_await(&wakeup.check, ticket, START_WAIT_MS);
+    return tid > 0;
 }
 
-static void patch_obey(struct sender *sender)
+void sender_forget(void)
 {
-    struct link *link = &sender->session.link;
-    const struct ingest_patch *patch = (const struct ingest_patch *)link->body;
-    if (link->header.size_bytes < sizeof *patch || patch->mode > INGEST_PATCH_LISTED) {
-        link_close(link);
-        return;
-    }
-    struct patch_set set = {
-        .mode = patch->mode,
-        .ids = (const uint32_t *)(patch + 1),
-        .count = (link->header.size_bytes - sizeof *patch) / sizeof *set.ids,
-    };
-    struct patch_result result = tracing_change(sender, &set, patch->flags & INGEST_PATCH_WAIT);
-    struct ingest_patched *answer = &sender->session.answer;
-    *answer = (struct ingest_patched){patch->serial, result.functions, result.problem != NULL};
-    link_send_body(link, INGEST_PATCHED, answer, sizeof *answer, result.problem);
-    sender->session.awaits_patch = false;
-}
-
-/* Sleds that the program patches for itself lead to its handler, and their calls go unseen. */
-static void patch_check(struct sender *sender)
-{
-    struct ingest_patched *answer = &sender->session.answer;
-    if (answer->failed || answer->functions == 0 ||
-        !calibration_handlers_are_replaced(sender->objects.runtime))
-        return;
-    answer->failed = true;
-    link_send_body(&sender->session.link, INGEST_PATCHED, answer, sizeof *answer,
-                   "it has started XRay's own logging, which may take its calls: run it without "
-                   "that, and without XRAY_OPTIONS");
-}
-
-static void object_announce(struct sender *sender, uint32_t number)
-{
-    struct ingest_object body = {.object = number};
-    struct message message = {.type = INGEST_OBJECT, .parts = {{&body, sizeof body}}};
-    message.fds[0] = objects_file(&sender->objects, number);
-    if (message.fds[0] < 0)
-        return;
-    message.fd_count = 1 + image_open_debug_files(message.fds[0], &message.fds[1]);
-    link_send(&sender->session.link, &message);
-    for (unsigned i = 1; i < message.fd_count; i++)
-        close(message.fds[i]);
-    sender->objects.list[number].announced = true;
-}
-
-/* If there are new objects, tells the daemon of them and asks it what to patch. */
-static void objects_announce(struct sender *sender, bool ask_anyway)
-{
-    const char *problem = sender->objects.problem;
-    objects_scan(&sender->objects);
-    bool ask = ask_anyway || problem != sender->objects.problem;
-    for (uint32_t number = 0; number < sender->objects.count; number++) {
-        struct object *object = &sender->objects.list[number];
-        if (object->loaded && !object->announced)
-            object_announce(sender, number);
-        ask = ask || object->is_new;
-        object->is_new = false;
-    }
-    if (ask) {
-        link_send(&sender->session.link, &(struct message){.type = INGEST_READY});
-        sender->session.awaits_patch = true;
-    }
-}
-
-static void session_greet(struct sender *sender)
-{
-    struct link *link = &sender->session.link;
-    if (!sender->surveyed) {
-        calibration_choose_clock(sender->settings.monotonic);
-        calibration_survey_stacks();
-        sender->surveyed = true;
-    }
-    struct ingest_hello hello = {
-        .version = INGEST_VERSION,
-        .source = clock_source.monotonic ? INGEST_LIVE_MONOTONIC : INGEST_LIVE_TSC,
-    };
-    link_send_body(link, INGEST_HELLO, &hello, sizeof hello, sender->settings.process_name);
-
-    ring_file_create(&sender->ring_file);
-    slots_clear_dropped();
-    int fd = descriptor_fd(&sender->ring_file);
-    if (fd >= 0)
-        link_send(link, &(struct message){.type = INGEST_RINGS, .fds = {fd}, .fd_count = 1});
-    atomic_store(&sender->needs_goodbye, fd < 0);
-
-    sender->streams.event_types_sent = 0;
-    for (uint32_t number = 0; number < sender->objects.count; number++)
-        sender->objects.list[number].announced = false;
-    objects_announce(sender, true);
-}
-
-/*
- * With a ring file the connection stays open, and the daemon reads from there what the process
- * records in its last moments.
- */
-static void session_finish(struct sender *sender)
-{
-    ring_file_mark_exited();
-    if (!atomic_load(&sender->needs_goodbye) && !atomic_load(&sender->must_stop)) {
-        records_send(sender, true);
-        return;
-    }
-    recording_stop(sender);
-    link_send(&sender->session.link, &(struct message){.type = INGEST_GOODBYE});
-    link_close(&sender->session.link);
-}
-
-static void session_sleep(struct sender *sender, enum sender_sleep sleep, unsigned timeout_ms,
-                          uint64_t unless_behind_bytes)
-{
-    requests_announce_sleep(sleep);
-    bool behind = streams_are_behind(&sender->streams, unless_behind_bytes);
-    requests_sleep(&sender->requests, sleep, behind ? 0 : timeout_ms);
-}
-
-static void session_rest(struct sender *sender)
-{
-    atomic_store(&tracing.backlogged, false);
-    if (!is_recording()) {
-        requests_listen(&sender->requests, &sender->session.link);
-    } else if (sender->session.awaits_patch) {
-        link_wait(&sender->session.link, -1, NAP_MS);
-    } else if (clock_monotonic_ms() - sender->session.active_ms < DOZE_AFTER_MS) {
-        session_sleep(sender, SENDER_NAPPING, NAP_MS, NAP_BACKLOG_BYTES);
-    } else {
-        session_sleep(sender, SENDER_DOZING, DOZE_MS, 1);
-    }
-}
-
-static void session_step(struct sender *sender)
-{
-    struct session *session = &sender->session;
-    bool asked = requests_take(&sender->requests);
-    patch_check(sender);
-    if (asked) {
-        objects_announce(sender, false);
-        if (atomic_load(&sender->exiting))
-            session_finish(sender);
-    }
-    while (link_receive(&session->link)) {
-        if (session->link.header.type == INGEST_PATCH)
-            patch_obey(sender);
-    }
-    if (!link_is_up(&session->link))
-        return;
-    if (!session->awaits_patch)
-        requests_answer(&sender->requests);
-    if (is_recording())
-        records_send(sender, false);
-    session_rest(sender);
-}
-
-static void session_run(struct sender *sender)
-{
-    session_greet(sender);
-    while (link_is_up(&sender->session.link))
-        session_step(sender);
-    link_close(&sender->session.link);
-    sender->session = (struct session){0};
-    atomic_store(&sender->needs_goodbye, false);
-    atomic_store(&tracing.backlogged, false);
-}
-
-void *sender_run(void *argument)
-{
-    struct sender *sender = argument;
-    slots_exempt_thread();
-    descriptors_isolate();
-    prctl(PR_SET_NAME, "xrayd-sender");
-    requests_open_doorbell(&sender->requests);
-
-    for (;;) {
-        if (!atomic_load(&sender->exiting) && link_open(&sender->session.link, &sender->settings))
-            session_run(sender);
-        tracing_end(sender);
-        requests_take(&sender->requests);
-        requests_answer(&sender->requests);
-        if (atomic_load(&sender->must_stop))
-            return NULL;
-        objects_scan(&sender->objects);
-        requests_announce_sleep(SENDER_DOZING);
-        requests_sleep(&sender->requests, SENDER_DOZING, RECONNECT_MS);
-    }
-}
-
-void sender_forget(struct sender *sender)
-{
-    descriptor_forget(&sender->session.link.socket);
-    descriptor_forget(&sender->ring_file);
-    objects_forget_files(&sender->objects);
-    /* The parent's sender may have been replacing its buffer, so that is left where it is. */
-    memset(&sender->session, 0, sizeof sender->session);
-    memset(&sender->requests, 0, sizeof sender->requests);
-    atomic_store(&sender->exiting, false);
-    atomic_store(&sender->needs_goodbye, false);
-    atomic_store(&sender->must_stop, false);
-    streams_forget(&sender->streams);
-    slots_forget();
-    loader_reset_lock();
+    struct session *session = &sender.session;
+    recordings_forget(&session->recordings);
+    /* The parent's sender may have been replacing one of its buffers, so they stay where they are.
+     */
+    *session = (struct session){.record_cost_ps = session->record_cost_ps,
+                                .generation = session->generation};
+    sender.guard = (struct guard){.has_changed_user = sender.guard.has_changed_user};
+    wakeup = (struct wakeup){0};
+    atomic_store(&sender.is_connected, false);
+    objects_forget_files(&sender.objects);
     event_types_reset_lock();
 }

@@ -1,46 +1,28 @@
 /*
- * The library's one thread. It connects to the daemon and reconnects, patches what the daemon asks
- * for, and sends what the program's threads record.
+ * The library's one thread. The C library does not know of it, and it calls nothing there. So it
+ * needs no allocator to start, takes no part in setuid's broadcast, and keeps no process alive.
+ * It has descriptors of its own, which the program can neither close nor inherit.
  */
 #pragma once
 
-#include "patch/objects.h"
-#include "send/requests.h"
-#include "send/streams.h"
+#include "producer/send/session.h"
 
-/* What lasts for one connection. */
-struct session {
-    struct link link;
-    bool awaits_patch;            /* READY has been sent and not answered. */
-    struct ingest_patched answer; /* To the last PATCH. */
-    uint64_t active_ms;
-    uint64_t usage_ms;
-    bool usage_is_stale;
-    uint64_t dropped_reported;
-};
-
-/* All zeroes, with `settings` and `objects.runtime` filled in, is ready to run. */
 struct sender {
     struct settings settings;
-    struct requests requests;
-    /* Set by the program's thread, before a request: the process is about to end. */
-    atomic_bool exiting;
-    /* The connection has no ring file to tell of an orderly exit, so it needs a GOODBYE. */
-    atomic_bool needs_goodbye;
-    /* Set like `exiting`, if the process cannot end while the sender runs. */
-    atomic_bool must_stop;
-
     struct objects objects;
-    bool surveyed;
-    bool handlers_installed;
-    uint32_t record_cost_ps;
-    struct descriptor ring_file;
+    struct guard guard;
     struct session session;
-    struct streams streams;
+    int parent_pid; /* If it was forked from a process that had a daemon. Otherwise 0. */
+    atomic_bool is_connected;
 };
 
-/* The thread's function. Its argument is the sender. */
-void *sender_run(void *argument);
+extern struct sender sender;
 
-/* In a child process: makes the sender ready to run again, with nothing of the parent's. */
-void sender_forget(struct sender *sender);
+/*
+ * Starts the thread, with `settings` and `objects.executable` filled in, and waits until the
+ * program can do nothing that would keep it from working. False if there can be no thread.
+ */
+bool sender_start(void);
+
+/* In a child process: drops all that was the parent's sender's. */
+void sender_forget(void);

@@ -1,18 +1,22 @@
-#include "send/settings.h"
+#include "producer/send/settings.h"
 
-#include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
+#include "producer/base/kernel.h"
+#include "producer/base/text.h"
 #include "proto/base/sockets.h"
 
-static const char *variable(const char *name)
+enum { MEMORY_DEFAULT_MIB = 64, MEMORY_MAX_MIB = 1024 };
+
+static const char *variable(char *const *environment, const char *name)
 {
-    const char *value = secure_getenv(name);
-    return value ? value : "";
+    for (; environment && *environment; environment++) {
+        const char *rest = text_after(*environment, name);
+        if (rest && *rest == '=')
+            return rest + 1;
+    }
+    return "";
 }
 
 /* A path that is too long is left out, never shortened. */
@@ -20,9 +24,8 @@ static bool address_add(struct settings *settings, const char *parent, const cha
 {
     struct sockaddr_un *address = &settings->addresses[settings->address_count];
     address->sun_family = AF_UNIX;
-    int length = snprintf(address->sun_path, sizeof address->sun_path, "%s%s%s/" SOCKET_INGEST,
-                          parent, *parent ? "/" : "", directory);
-    bool fits = (size_t)length < sizeof address->sun_path;
+    bool fits = text_format(address->sun_path, sizeof address->sun_path, "%s%s%s/" SOCKET_INGEST,
+                            parent, *parent ? "/" : "", directory);
     settings->address_count += fits;
     return fits;
 }
@@ -31,31 +34,41 @@ static bool address_add(struct settings *settings, const char *parent, const cha
 static void address_add_chosen(struct settings *settings, const char *directory)
 {
     char current[sizeof settings->addresses[0].sun_path];
-    if (directory[0] == '/' || !getcwd(current, sizeof current) ||
+    if (directory[0] == '/' || KERNEL(getcwd, current, sizeof current) < 0 ||
         !address_add(settings, current, directory))
         address_add(settings, "", directory);
 }
 
-void settings_read(struct settings *settings)
+static void memory_read(struct settings *settings, const char *text)
 {
-    if (*variable(SOCKET_DIR_VARIABLE)) {
-        address_add_chosen(settings, variable(SOCKET_DIR_VARIABLE));
-    } else {
-        address_add(settings, "", SOCKET_DIR_SYSTEM);
-        if (*variable("XDG_RUNTIME_DIR"))
-            address_add(settings, variable("XDG_RUNTIME_DIR"), SOCKET_DIR_USER);
-    }
-    settings->wait = strcmp(variable(SOCKET_WAIT_VARIABLE), "1") == 0;
-    settings->monotonic = strcmp(variable("XRAYD_CLOCK"), "monotonic") == 0;
-    (void)snprintf(settings->process_name, sizeof settings->process_name, "%s",
-                   program_invocation_short_name);
+    const char *rest = text;
+    uint64_t mebibytes = text_number(&rest, 10);
+    bool is_valid = rest - text <= 8 && !*rest && mebibytes >= 1 && mebibytes <= MEMORY_MAX_MIB;
+    if (*text && !is_valid)
+        settings->problem = "its XRAYD_MEMORY_MIB is not a number from 1 to 1024, so 64 is used";
+    settings->memory_bytes = (is_valid ? mebibytes : MEMORY_DEFAULT_MIB) << 20;
 }
 
-bool settings_find_socket(const struct settings *settings)
+void settings_read(struct settings *settings, const char *program, char *const *environment,
+                   bool is_secure)
 {
-    for (unsigned i = 0; i < settings->address_count; i++) {
-        if (access(settings->addresses[i].sun_path, F_OK) == 0)
-            return true;
-    }
-    return false;
+    *settings = (struct settings){.is_secure = is_secure};
+    environment = is_secure ? NULL : environment;
+    const char *chosen = variable(environment, SOCKET_DIR_VARIABLE);
+    const char *runtime = variable(environment, "XDG_RUNTIME_DIR");
+    if (*chosen)
+        address_add_chosen(settings, chosen);
+    else
+        address_add(settings, "", SOCKET_DIR_SYSTEM);
+    if (!*chosen && *runtime)
+        address_add(settings, runtime, SOCKET_DIR_USER);
+
+    settings->wait = strcmp(variable(environment, SOCKET_WAIT_VARIABLE), "1") == 0;
+    settings->monotonic = strcmp(variable(environment, "XRAYD_CLOCK"), "monotonic") == 0;
+    settings->keeps_sleds = strcmp(variable(environment, "XRAYD_KEEP_SLEDS"), "1") == 0 ||
+                            *variable(environment, "XRAY_OPTIONS");
+    memory_read(settings, variable(environment, "XRAYD_MEMORY_MIB"));
+    const char *slash = strrchr(program, '/');
+    text_format(settings->process_name, sizeof settings->process_name, "%s",
+                slash ? slash + 1 : program);
 }

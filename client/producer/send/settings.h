@@ -4,17 +4,20 @@
 #include <stdbool.h>
 #include <sys/un.h>
 
-enum { SETTINGS_ADDRESSES_MAX = 2 };
+enum { SETTINGS_ADDRESSES_MAX = 2, MEMORY_MIN_BYTES = 512 << 10 };
 
 struct settings {
     struct sockaddr_un addresses[SETTINGS_ADDRESSES_MAX]; /* To be tried in this order. */
     unsigned address_count;
-    bool wait;      /* Wait for the daemon's word, however long it takes. */
-    bool monotonic; /* Do not use the TSC. */
+    bool is_secure;   /* The program gained a user, group or capability at exec. */
+    bool wait;        /* Wait for the daemon's word, however long it takes. */
+    bool monotonic;   /* Do not use the TSC. */
+    bool keeps_sleds; /* Idle sleds stay as they were compiled. */
+    size_t memory_bytes;
+    const char *problem; /* What is wrong with one of them, or NULL. */
     char process_name[256];
 };
 
-void settings_read(struct settings *settings);
-
-/* Whether any of the sockets exists. */
-bool settings_find_socket(const struct settings *settings);
+/* `environment` is as main gets it. The program may have a getenv of its own. */
+void settings_read(struct settings *settings, const char *program, char *const *environment,
+                   bool is_secure);

@@ -1,30 +1,46 @@
-#include "send/streams.h"
+#include "producer/send/streams.h"
 
 #include <string.h>
 
-#include "record/slots.h"
-#include "send/event_types.h"
-#include "send/threads.h"
+#include "producer/base/confinement.h"
+#include "producer/base/text.h"
+#include "producer/record/recorder.h"
+#include "producer/send/event_types.h"
+#include "producer/send/scheduler.h"
 
 enum {
-    /* Room is given back in pieces of this size, also in the middle of a message. */
-    RELEASE_BYTES = 256 << 10,
-    /*
-     * A thread that took this long to fill a piece gets fresh pages each lap, so that it holds
-     * little memory. For a faster one the page faults would cost too much.
-     */
-    SLOW_PIECE_MS = 10,
     BACKOFF_MAX_MS = 512,
+    YOUNG_THREAD_NS = 20000000,
+    /* A thread that ended inside a record leaves its slot busy. */
+    ABANDONED_MS = 5000,
 };
 
-/* One slot, during one pass. */
+/* Something that is looked at soon at first, then less and less often. */
+struct backoff {
+    uint64_t due_ms;
+    uint32_t interval_ms;
+};
+
+/* How far one recorder's ring has been sent. All zeroes until the daemon is told of it. */
+struct stream {
+    uint64_t sent;
+    uint64_t dropped;
+    uint64_t ended_ms;
+    struct backoff life_check;
+    struct backoff name_check;
+    struct scheduler_account account;
+    char name[THREAD_NAME_BYTES];
+};
+
+/* One stream, during one pass. */
 struct visit {
     struct streams *streams;
     struct link *link;
-    uint32_t slot;
-    struct stream *stream;
-    struct ring *ring;
     uint64_t now_ms;
+    uint32_t index;
+    struct stream *stream;
+    struct recorder *recorder;
+    struct slot *slot;
 };
 
 static bool backoff_is_due(struct backoff *backoff, uint64_t now_ms)
@@ -37,129 +53,170 @@ static bool backoff_is_due(struct backoff *backoff, uint64_t now_ms)
     return true;
 }
 
-static void stream_send_name(const struct visit *visit, const char name[THREAD_NAME_BYTES])
+/* Moves to the first recorder in use from `index` on. */
+static bool visit_find(struct visit *visit)
 {
-    memcpy(visit->stream->name, name, THREAD_NAME_BYTES);
-    struct ingest_slot body = {.slot = visit->slot};
-    link_send_body(visit->link, INGEST_THREAD_NAME, &body, sizeof body, name);
+    const struct recording *recording = visit->streams->recording;
+    for (; visit->index < atomic_load(&recording->recorders_used); visit->index++) {
+        visit->recorder =
+            (struct recorder *)(recording->recorders.base + (size_t)visit->index * RECORDER_BYTES);
+        visit->stream = (struct stream *)visit->streams->list.bytes + visit->index;
+        visit->slot = atomic_load(&visit->recorder->slot);
+        if (visit->slot)
+            return true;
+    }
+    return false;
 }
 
 /* Threads are often named just after their first call. */
 static void stream_check_name(const struct visit *visit)
 {
-    char name[THREAD_NAME_BYTES] = "";
-    if (descriptors_are_isolated() && backoff_is_due(&visit->stream->name_check, visit->now_ms) &&
-        thread_read_name(visit->ring->tid, name) && strcmp(name, visit->stream->name) != 0)
-        stream_send_name(visit, name);
+    if (!backoff_is_due(&visit->stream->name_check, visit->now_ms))
+        return;
+    char path[64];
+    text_format(path, sizeof path, "/proc/self/task/%d/comm", visit->slot->tid);
+    char *name = (char *)confinement_read_file(&visit->streams->text, path);
+    char *end = name ? strrchr(name, '\n') : NULL;
+    if (!end)
+        return;
+    *end = '\0';
+    if (strcmp(name, visit->stream->name) == 0)
+        return;
+    text_format(visit->stream->name, sizeof visit->stream->name, "%s", name);
+    struct ingest_slot body = {.slot = visit->index};
+    link_send_body(visit->link, INGEST_THREAD_NAME, &body, sizeof body, name);
 }
 
 static void stream_announce(const struct visit *visit)
 {
-    const struct ring *ring = visit->ring;
-    *visit->stream = (struct stream){
-        .epoch = visit->streams->epoch,
-        .sent = ring->start,
-        .dropped = ring->dropped_at_start,
-        .released = ring->start,
-        .released_ms = visit->now_ms,
-    };
-    struct ingest_thread body = {visit->slot, (uint32_t)ring->tid, ring->start,
+    const struct ring *ring = &visit->recorder->ring;
+    *visit->stream = (struct stream){.sent = ring->start, .dropped = ring->dropped_at_start};
+    struct ingest_thread body = {visit->index, (uint32_t)visit->slot->tid, ring->start,
                                  ring->dropped_at_start};
     link_send_body(visit->link, INGEST_THREAD, &body, sizeof body, NULL);
-    stream_send_name(visit, ring->thread_name);
 }
 
-static void stream_release(const struct visit *visit)
+static void stream_explain_waits(const struct visit *visit, uint64_t head)
 {
     struct stream *stream = visit->stream;
-    if (stream->sent - stream->released < RELEASE_BYTES)
+    struct recorder *recorder = visit->recorder;
+    const struct waiting *waiting = &recorder->waiting;
+    uint64_t wait_ns = waiting_total_ns(waiting, &recorder->ring, stream->sent, head);
+    if (wait_ns == 0 && stream->sent != recorder->ring.start)
         return;
-    uint64_t position = page_floor(stream->sent);
-    if (visit->now_ms - stream->released_ms >= SLOW_PIECE_MS)
-        ring_discard(visit->ring, stream->released, position);
-    ring_release(visit->ring, position);
-    stream->released = position;
-    stream->released_ms = visit->now_ms;
+    uint64_t read_ns = atomic_load(&waiting->read_ns);
+    uint64_t start_ns = clock_monotonic_ns();
+    uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t preempted_ns;
+    if (scheduler_divide(&stream->account, &visit->streams->text, visit->slot->tid, wait_ns,
+                         start_ns - read_ns, waiting->first_cpu_ns < YOUNG_THREAD_NS,
+                         &preempted_ns))
+        waiting_explain(waiting, &recorder->ring, stream->sent, head, preempted_ns, wait_ns);
+    visit->streams->lookup_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 }
 
-/* Points `parts` at the next piece before `head`, which may wrap, and counts it as sent. */
-static void stream_take_piece(const struct visit *visit, uint64_t head, struct iovec parts[2])
+/* Points `parts` at the next chunks before `head`, counts them as sent, and returns how many. */
+static size_t stream_take_chunks(const struct visit *visit, uint64_t head, struct iovec *parts)
 {
-    uint64_t sent = visit->stream->sent;
-    size_t size_bytes = head - sent < RELEASE_BYTES ? head - sent : RELEASE_BYTES;
-    size_t offset = sent % RING_BYTES;
-    size_t first_bytes = size_bytes < RING_BYTES - offset ? size_bytes : RING_BYTES - offset;
-    parts[0] = (struct iovec){visit->ring->bytes + offset, first_bytes};
-    parts[1] = (struct iovec){visit->ring->bytes, size_bytes - first_bytes};
-    visit->stream->sent += size_bytes;
+    uint64_t *sent = &visit->stream->sent;
+    size_t count = 0;
+    for (; count < MESSAGE_PARTS_MAX - 1 && *sent < head; *sent += parts[count++].iov_len)
+        parts[count] = (struct iovec){ring_address(&visit->recorder->ring, *sent),
+                                      ring_span_bytes(*sent, head - *sent)};
+    return count;
 }
 
+static void room_announce(void)
+{
+    if (atomic_load(&tracing.is_full))
+        atomic_store(&tracing.is_full, false);
+    if (atomic_load(&tracing.needs_room) && atomic_exchange(&tracing.needs_room, 0))
+        kernel_wake(&tracing.needs_room);
+}
+
+/* Room is given back in the middle of the message too. */
 static void stream_send_data(const struct visit *visit, uint64_t head, uint64_t dropped)
 {
     struct stream *stream = visit->stream;
-    struct ingest_data body = {.slot = visit->slot, .dropped = dropped};
+    struct ingest_data body = {.slot = visit->index, .dropped = dropped};
     struct message message = {.type = INGEST_DATA, .parts = {{&body, sizeof body}}};
-    stream_take_piece(visit, head, &message.parts[1]);
+    stream_take_chunks(visit, head, &message.parts[1]);
     message.more_bytes = head - stream->sent;
     link_send(visit->link, &message);
-    stream_release(visit);
-    while (stream->sent < head && link_is_up(visit->link)) {
-        struct iovec parts[2];
-        stream_take_piece(visit, head, parts);
-        link_send_more(visit->link, parts);
-        stream_release(visit);
+    for (;;) {
+        ring_release(&visit->recorder->ring, stream->sent);
+        room_announce();
+        if (stream->sent == head || !link_is_up(visit->link))
+            break;
+        link_send_more(visit->link, message.parts, stream_take_chunks(visit, head, message.parts));
     }
     stream->dropped = dropped;
+    if (head > visit->streams->end_position)
+        visit->streams->end_position = head - head % CHUNK_BYTES + CHUNK_BYTES;
 }
 
 static bool stream_drain(const struct visit *visit)
 {
-    if (atomic_load(&visit->ring->epoch) != visit->streams->epoch)
-        return false;
-    if (visit->stream->epoch != visit->streams->epoch)
+    if (visit->stream->sent == 0)
         stream_announce(visit);
-
     /* In this order, all that was recorded before those drops is in the message. */
-    uint64_t dropped = atomic_load(&visit->ring->dropped);
-    uint64_t head = atomic_load(&visit->ring->head);
-    if (head <= visit->stream->sent && dropped == visit->stream->dropped)
+    uint64_t dropped = atomic_load(&visit->recorder->ring.dropped);
+    uint64_t head = atomic_load(&visit->recorder->ring.head);
+    if (head == visit->stream->sent && dropped == visit->stream->dropped)
         return false;
-    /* A drop can come between the start of a stream and its first records. */
-    if (head == visit->ring->start || head < visit->stream->sent)
-        return false;
-    event_types_send(visit->link, &visit->streams->event_types_sent);
+    stream_explain_waits(visit, head);
     stream_check_name(visit);
+    atomic_store(&visit->recorder->explained, head);
+    event_types_send(visit->link, &visit->streams->event_types_sent);
     stream_send_data(visit, head, dropped);
     return true;
 }
 
+/*
+ * A new thread may have the same thread pointer, and be looking at the slot. So the slot is retired
+ * in one pass, and the recorder goes in a later one.
+ */
 static void stream_check_life(const struct visit *visit)
 {
-    if (!backoff_is_due(&visit->stream->life_check, visit->now_ms) ||
-        !thread_has_ended(visit->ring->tid))
-        return;
-    stream_drain(visit);
-    if (visit->stream->epoch == visit->streams->epoch) {
-        struct ingest_slot body = {.slot = visit->slot};
+    struct stream *stream = visit->stream;
+    if (stream->ended_ms == 0 && backoff_is_due(&stream->life_check, visit->now_ms) &&
+        kernel_thread_has_ended(visit->slot->tid)) {
+        slot_retire(visit->slot);
+        stream_drain(visit);
+        struct ingest_slot body = {.slot = visit->index};
         link_send_body(visit->link, INGEST_THREAD_END, &body, sizeof body, NULL);
+        stream->ended_ms = visit->now_ms;
+    } else if (stream->ended_ms != 0 && (atomic_load(&visit->slot->busy) == 0 ||
+                                         visit->now_ms - stream->ended_ms > ABANDONED_MS)) {
+        *stream = (struct stream){0};
+        recorder_destroy(visit->recorder);
+        room_announce();
     }
-    *visit->stream = (struct stream){0};
-    slots_free(visit->slot);
+}
+
+bool streams_begin(struct streams *streams, struct recording *recording)
+{
+    streams->recording = recording;
+    streams->end_position = recording->first_position;
+    return region_reserve(&streams->list, recording->recorders.unit_count * sizeof(struct stream));
+}
+
+void streams_end(struct streams *streams)
+{
+    streams->recording = NULL;
+    region_release(&streams->list);
+    region_release(&streams->text);
 }
 
 bool streams_drain(struct streams *streams, struct link *link)
 {
     struct visit visit = {.streams = streams, .link = link, .now_ms = clock_monotonic_ms()};
     bool sent = false;
+    streams->lookup_ns = 0;
     /* Also with no record to send, since the first event of a type may be a dying word. */
     event_types_send(link, &streams->event_types_sent);
-    for (uint32_t used = slots_used(); visit.slot < used && link_is_up(link); visit.slot++) {
-        struct recorder *recorder = slots_recorder(visit.slot);
-        if (!recorder)
-            continue;
-        visit.ring = &recorder->ring;
-        visit.stream = &streams->list[visit.slot];
-        if (stream_drain(&visit)) {
+    for (; link_is_up(link) && visit_find(&visit); visit.index++) {
+        if (visit.stream->ended_ms == 0 && stream_drain(&visit)) {
             visit.stream->life_check = (struct backoff){0};
             sent = true;
         } else {
@@ -169,29 +226,13 @@ bool streams_drain(struct streams *streams, struct link *link)
     return sent;
 }
 
-bool streams_are_behind(const struct streams *streams, uint64_t by_bytes)
+bool streams_are_behind(const struct streams *streams, bool urgently)
 {
-    for (uint32_t slot = 0; slot < slots_used(); slot++) {
-        struct recorder *recorder = slots_recorder(slot);
-        const struct stream *stream = &streams->list[slot];
-        if (recorder && atomic_load(&recorder->ring.epoch) == streams->epoch &&
-            (stream->epoch != streams->epoch ||
-             atomic_load(&recorder->ring.head) >= stream->sent + by_bytes))
+    for (struct visit visit = {.streams = (struct streams *)streams}; visit_find(&visit);
+         visit.index++) {
+        const struct ring *ring = &visit.recorder->ring;
+        if (atomic_load(&ring->head) != visit.stream->sent && (!urgently || ring_is_filling(ring)))
             return true;
     }
     return false;
-}
-
-void streams_discard(void)
-{
-    for (uint32_t slot = 0; slot < slots_used(); slot++) {
-        struct recorder *recorder = slots_recorder(slot);
-        if (recorder)
-            ring_discard(&recorder->ring, 0, RING_BYTES);
-    }
-}
-
-void streams_forget(struct streams *streams)
-{
-    memset(streams->list, 0, slots_used() * sizeof *streams->list);
 }

@@ -1,6 +1,6 @@
 /*
- * Built with the producer's sources under ThreadSanitizer, which cannot be linked with XRay's
- * runtime. So it calls the handlers itself, from threads that come and go until its input ends.
+ * Built with the producer's sources under ThreadSanitizer. It has no sleds, and calls the handlers
+ * itself, from threads that come and go until its input ends.
  */
 #include <poll.h>
 #include <pthread.h>
@@ -11,18 +11,32 @@
 
 enum { THREADS = 3 };
 
-void handler_enter(uint32_t id, uintptr_t slot);
-void handler_exit(uint32_t id, uintptr_t slot);
+void trampoline_sample(void);
+long machine_clone(unsigned long flags, void *stack_top, void *thread_pointer, void (*run)(void));
+
+static void *call(void *function)
+{
+    ((void (*)(void))function)();
+    return NULL;
+}
+
+/* The sanitizer must know of the sender's thread. */
+long machine_clone(unsigned long flags, void *stack_top, void *thread_pointer, void (*run)(void))
+{
+    (void)flags, (void)stack_top, (void)thread_pointer;
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, NULL, call, (void *)run) == 0);
+    pthread_detach(thread);
+    return 1;
+}
 
 static void *work(void *index)
 {
     static const char payload[60001];
     REQUIRE(xrayd_describe_event((uint16_t)(uintptr_t)index, "work", XRAYD_ENCODING_BYTES) == 0);
-    uintptr_t slot = 0;
     for (int i = 0; i < 100; i++) {
-        handler_enter(1, (uintptr_t)&slot);
+        trampoline_sample();
         xrayd_typed_event((uint16_t)(uintptr_t)index, payload, index ? (size_t)i : sizeof payload);
-        handler_exit(1, (uintptr_t)&slot);
     }
     return NULL;
 }

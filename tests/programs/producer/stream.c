@@ -59,7 +59,8 @@ UNTRACED static void short_threads(void)
 
 UNTRACED static const char *patch_state(void (*function)(void))
 {
-    return *(const volatile uint8_t *)function == 0xeb ? "off" : "on";
+    /* A patched sled starts with a jump over its tag. */
+    return *(const volatile uint16_t *)function == 0x04eb ? "on" : "off";
 }
 
 TRACED static void tock(void)

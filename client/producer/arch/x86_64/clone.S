@@ -1,0 +1,26 @@
+/* machine_clone(flags, stack_top, thread_pointer, run): see machine.h. */
+#include <sys/syscall.h>
+
+    .text
+    .globl machine_clone
+    .hidden machine_clone
+    .type machine_clone, @function
+machine_clone:
+    .cfi_startproc
+    mov %rdx, %r8
+    mov %rcx, %r9
+    mov $SYS_clone, %eax
+    syscall
+    test %rax, %rax
+    jz 1f
+    ret
+1:  .cfi_undefined rip
+    xor %ebp, %ebp
+    call *%r9
+    xor %edi, %edi
+    mov $SYS_exit, %eax
+    syscall
+    .cfi_endproc
+    .size machine_clone, . - machine_clone
+
+    .section .note.GNU-stack, "", @progbits

@@ -1,0 +1,101 @@
+/* See trampolines.h. sled_code.h shows the sleds from which these are called. */
+
+.macro save registers:vararg
+    .irp register, \registers
+        push %\register
+        .cfi_adjust_cfa_offset 8
+    .endr
+.endm
+
+.macro restore registers:vararg
+    .irp register, \registers
+        pop %\register
+        .cfi_adjust_cfa_offset -8
+    .endr
+.endm
+
+.macro begin name
+    .p2align 6
+    .globl \name
+    .hidden \name
+    .type \name, @function
+\name:
+    .cfi_startproc
+.endm
+
+.macro finish name
+    .cfi_endproc
+    .size \name, . - \name
+.endm
+
+/* The flags travel in ax, since popf is slow. */
+.set SAVED_BYTES, 80
+
+.macro save_all
+    save rax
+    lahf
+    seto %al
+    save rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11
+.endm
+
+.macro restore_all
+    restore r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax
+    add $0x7f, %al
+    sahf
+    restore rax
+.endm
+
+/* handler(sled, address of the function's return address, first argument) */
+.macro function_trampoline name, call_end
+    begin trampoline_\name
+    save_all
+    .ifc \name, enter_arg
+        mov %rdi, %rdx
+    .endif
+    mov SAVED_BYTES(%rsp), %rdi
+    sub $\call_end, %rdi
+    lea SAVED_BYTES + 8(%rsp), %rsi
+    call handler_\name
+    restore_all
+    ret
+    finish trampoline_\name
+.endm
+
+/* The handler's arguments are in place already. The stack may be misaligned. */
+.macro plain_trampoline name
+    begin trampoline_\name
+    save_all
+    save rbp
+    .cfi_rel_offset rbp, 0
+    mov %rsp, %rbp
+    .cfi_def_cfa_register rbp
+    and $-16, %rsp
+    call handler_\name
+    mov %rbp, %rsp
+    .cfi_def_cfa_register rsp
+    restore rbp
+    .cfi_restore rbp
+    restore_all
+    ret
+    finish trampoline_\name
+.endm
+
+    .text
+    function_trampoline enter, 11
+    function_trampoline enter_arg, 11
+    function_trampoline tail_exit, 11
+    function_trampoline exit, 5
+    plain_trampoline custom_event
+    plain_trampoline typed_event
+    plain_trampoline loader
+
+    begin trampoline_sample
+    jmp 1f
+    .long 1
+1:  call trampoline_enter
+    call trampoline_exit
+    ret
+    .long 1
+    finish trampoline_sample
+
+    .section .note.GNU-stack, "", @progbits

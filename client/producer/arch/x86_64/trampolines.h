@@ -1,0 +1,18 @@
+/*
+ * What a patched sled calls. Each trampoline saves the flags and every register that C may change,
+ * and calls the handler of the same name. The library's C uses no vector register.
+ */
+#pragma once
+
+void trampoline_enter(void);
+void trampoline_exit(void);
+void trampoline_tail_exit(void);
+void trampoline_enter_arg(void);
+void trampoline_custom_event(void);
+void trampoline_typed_event(void);
+
+/* Stands in for the function by which the dynamic loader tells debuggers of libraries. */
+void trampoline_loader(void);
+
+/* An empty function with both of its sleds patched, for timing them. */
+void trampoline_sample(void);

@@ -1,0 +1,73 @@
+#include "producer/base/confinement.h"
+
+#include <fcntl.h>
+
+#include "producer/base/text.h"
+
+enum { READ_FLAGS = O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY };
+
+static struct {
+    int fd;
+    struct region status;
+    uint64_t filters;
+    bool is_certain;
+    bool has_changed;
+} confinement = {.fd = -1};
+
+/* Kernels before 5.9 say only whether there is one. */
+static uint64_t filters_count(const char *status)
+{
+    return text_field_number(status, "Seccomp:", 10) +
+           text_field_number(status, "Seccomp_filters:", 10);
+}
+
+void confinement_open(void)
+{
+    confinement.status = (struct region){0};
+    confinement.fd = (int)KERNEL(openat, AT_FDCWD, "/proc/thread-self/status", READ_FLAGS);
+    confinement.filters = UINT64_MAX;
+    confinement.is_certain = confinement.has_changed = false;
+    confinement_is_unchanged();
+    confinement.filters = filters_count(confinement_status());
+}
+
+void confinement_doubt(void)
+{
+    confinement.is_certain = false;
+}
+
+bool confinement_is_unchanged(void)
+{
+    if (!confinement.is_certain && !confinement.has_changed && confinement.fd >= 0) {
+        /* Any filter allows read. The file is wound back only once the answer is known. */
+        const char *status = region_read(&confinement.status, confinement.fd);
+        confinement.has_changed = !status || confinement_is_tighter(status);
+        confinement.is_certain = true;
+        if (!confinement.has_changed)
+            KERNEL(lseek, confinement.fd, 0, SEEK_SET);
+    }
+    return !confinement.has_changed;
+}
+
+const char *confinement_status(void)
+{
+    return confinement.fd >= 0 && confinement.status.bytes ? confinement.status.bytes : "";
+}
+
+bool confinement_is_tighter(const char *status)
+{
+    return filters_count(status) > confinement.filters;
+}
+
+int confinement_open_file(const char *path)
+{
+    return confinement_is_unchanged() ? (int)KERNEL(openat, AT_FDCWD, path, READ_FLAGS) : -1;
+}
+
+const char *confinement_read_file(struct region *region, const char *path)
+{
+    int fd = confinement_open_file(path);
+    const char *text = fd < 0 ? NULL : region_read(region, fd);
+    kernel_close(&fd);
+    return text;
+}

@@ -1,0 +1,69 @@
+/* How the sender sleeps, and how the program's threads wake it and wait for it. */
+#pragma once
+
+#include <stdalign.h>
+
+#include "producer/base/lock.h"
+
+enum sender_sleep {
+    SENDER_AWAKE,
+    SENDER_NAPPING,   /* For a moment. Worth waking only for a ring that is filling up. */
+    SENDER_DOZING,    /* For long. The next record must wake it. */
+    SENDER_LISTENING, /* On the socket, where only a signal reaches it. */
+};
+
+/* Questions of one kind, counted. The sender answers all that it has seen at once. */
+struct requests {
+    _Atomic uint32_t asked;
+    _Atomic uint32_t answered; /* A futex. */
+    uint32_t taken;
+};
+
+struct wakeup {
+    alignas(CACHE_LINE_BYTES) _Atomic uint32_t sleep; /* enum sender_sleep, and a futex. */
+    _Atomic int pid;                                  /* 0 while there is no sender. */
+    _Atomic int sender_tid;
+    int signal_fd;
+    atomic_bool backlogged;   /* The daemon is not taking what is sent. */
+    struct requests check;    /* Answered at once, whatever the daemon does. */
+    struct requests patching; /* Answered once the daemon has said what to patch. */
+    struct requests sending;  /* Answered once all records have been sent. */
+};
+
+extern struct wakeup wakeup;
+
+/* False in a child that shares or has copied the memory of a process with a sender. */
+static inline bool sender_is_ours(void)
+{
+    return atomic_load(&wakeup.pid) == kernel_pid();
+}
+
+/* Ends the sender's sleep, if it is of that kind. */
+static inline void sender_wake(uint32_t sleep)
+{
+    if (atomic_load(&wakeup.sleep) == sleep &&
+        atomic_compare_exchange_strong(&wakeup.sleep, &sleep, SENDER_AWAKE))
+        kernel_wake(&wakeup.sleep);
+}
+
+/* For the program's threads. Asking gives a ticket to wait with. False if the time ran out. */
+uint32_t requests_ask(struct requests *requests);
+bool requests_await(struct requests *requests, uint32_t ticket, uint32_t timeout_ms);
+
+/* The rest is for the sender. */
+void wakeup_open(void);
+
+/* Whether there is a new request. */
+bool requests_take(struct requests *requests);
+
+/* Releases those who wait for a request that has been taken. */
+void requests_answer(struct requests *requests);
+
+/* A sleep begins with this. What is done from then on ends it. */
+void sleep_announce(enum sender_sleep sleep);
+
+/* Naps or dozes for that long at most. */
+void sleep_until_woken(enum sender_sleep sleep, uint64_t timeout_us);
+
+/* Sleeps until the socket is ready for `events`, the time is up, or a check is asked for. */
+void sleep_on_socket(int fd, short events, int timeout_ms);

@@ -1,0 +1,49 @@
+/*
+ * The memory of one recording, which lasts while anyone subscribes. The sender maps all of it
+ * beforehand, so the program's threads only take pieces from pools.
+ */
+#pragma once
+
+#include <stdalign.h>
+
+#include "producer/base/pool.h"
+#include "producer/base/wakeup.h"
+#include "proto/ingest/ingest.h"
+
+enum { CHUNK_BYTES = 16 << 10, RECORDER_BYTES = 4 << 10, HEAP_UNIT_BYTES = 512 };
+
+struct recording {
+    uint64_t serial;
+    uint64_t first_position; /* Past all those of earlier recordings. */
+
+    /* Private. This struct is at its start. */
+    size_t size_bytes;
+    struct pool recorders;
+    struct pool heap;                /* For frames and deferred records. */
+    _Atomic uint32_t recorders_used; /* All that were ever taken are below this. */
+
+    /* In the ring file. The daemon could write there, so nothing that is read back is trusted. */
+    uint8_t *file;
+    size_t file_bytes;
+    volatile struct ring_chunk_owner *owners;
+    struct pool chunks;
+
+    struct recording *older; /* For the sender, once it has ended. */
+};
+
+/* What the sender tells every traced thread. */
+struct tracing {
+    alignas(CACHE_LINE_BYTES) struct recording *_Atomic recording; /* NULL if nobody subscribes. */
+    struct slot *_Atomic slots;
+    _Atomic size_t slot_mask;
+    atomic_bool lossless;     /* Wait for room, never drop. */
+    atomic_bool is_full;      /* A new thread would get no recorder. */
+    atomic_bool has_unloaded; /* A library's sleds may be gone. */
+    /* The ring file's first page, always at one address. A forked child lacks it. */
+    volatile struct ring_file_header *_Atomic header;
+
+    alignas(CACHE_LINE_BYTES) _Atomic uint64_t dropped; /* By threads that have no recorder. */
+    _Atomic uint32_t needs_room;                        /* A futex: 1 while a thread waits. */
+};
+
+extern struct tracing tracing __attribute__((visibility("hidden")));

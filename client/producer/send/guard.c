@@ -1,0 +1,123 @@
+#include "producer/send/guard.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+
+#include "producer/base/confinement.h"
+#include "producer/base/text.h"
+#include "producer/base/wakeup.h"
+#include "producer/send/credentials.h"
+
+static const char CANNOT_FOLLOW[] = "the library's thread has ended, because it could not give up "
+                                    "privileges together with the program";
+
+static void guard_watch(struct guard *guard, int tid)
+{
+    char path[64];
+    text_format(path, sizeof path, "/proc/self/task/%d/status", tid);
+    guard->watched_tid = tid;
+    guard->status_fd = confinement_open_file(tid == kernel_pid() ? "/proc/self/status" : path);
+}
+
+void guard_open(struct guard *guard)
+{
+    guard->verdict = NULL;
+    guard_watch(guard, kernel_pid());
+}
+
+/* NULL if the thread has ended. */
+static const char *guard_read(struct guard *guard)
+{
+    KERNEL(lseek, guard->status_fd, 0, SEEK_SET);
+    const char *status = region_read(&guard->status, guard->status_fd);
+    return status && !text_after(text_field(status, "State:"), "\tZ") ? status : NULL;
+}
+
+/* Turns to another of the program's threads. NULL if it finds none. */
+static const char *guard_read_another(struct guard *guard)
+{
+    _Alignas(struct dirent64) char entries[1024];
+    const char *status = NULL;
+    int fd = confinement_open_file("/proc/self/task");
+    for (long size_bytes;
+         !status && (size_bytes = KERNEL(getdents64, fd, entries, sizeof entries)) > 0;) {
+        for (long at = 0; !status && at < size_bytes;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+            at += entry->d_reclen;
+            int tid = (int)text_number(&(const char *){entry->d_name}, 10);
+            if (tid == 0 || tid == kernel_tid())
+                continue;
+            kernel_close(&guard->status_fd);
+            guard_watch(guard, tid);
+            status = guard_read(guard);
+        }
+    }
+    kernel_close(&fd);
+    return status;
+}
+
+/* With no /proc, all that can be known is whether the sender itself has something to lose. */
+static bool sender_has_privileges(void)
+{
+    uint32_t header[2] = {0x20080522, 0};
+    uint32_t sets[6] = {0};
+    KERNEL(capget, header, sets);
+    return sets[1] || sets[4] || KERNEL(getuid) != KERNEL(geteuid) ||
+           KERNEL(getgid) != KERNEL(getegid);
+}
+
+static const char *guard_check(struct guard *guard)
+{
+    confinement_doubt();
+    bool is_free = confinement_is_unchanged();
+    if (!*confinement_status())
+        return sender_has_privileges() ? CANNOT_FOLLOW : NULL;
+    bool is_privileged = credentials_are_privileged(confinement_status());
+    if (!is_free)
+        return is_privileged ? "it has put all of its threads under a seccomp filter, so the "
+                               "library's thread has ended, to hold no privileges unwatched"
+                             : NULL;
+    const char *program = guard_read(guard);
+    program = program ? program : guard_read_another(guard);
+    if (!program)
+        return is_privileged || text_field_number(confinement_status(), "Threads:", 10) <= 2
+                   ? CANNOT_FOLLOW
+                   : NULL;
+    if (!credentials_exceed(confinement_status(), program))
+        return NULL;
+    uint64_t user = text_field_number(confinement_status(), "Uid:", 10);
+    long effective_user = KERNEL(geteuid);
+    credentials_copy(confinement_status(), program);
+    guard->has_changed_user |=
+        user != text_field_number(program, "Uid:", 10) || effective_user != KERNEL(geteuid);
+    confinement_doubt();
+    confinement_is_unchanged();
+    return credentials_exceed(confinement_status(), program) ? CANNOT_FOLLOW : NULL;
+}
+
+/* A filter that the program has added may kill a child for starting a thread. */
+static bool thread_is_confined(struct guard *guard, int tid)
+{
+    if (!confinement_is_unchanged())
+        return true;
+    char path[64];
+    text_format(path, sizeof path, "/proc/self/task/%d/status", tid);
+    const char *status =
+        tid == guard->watched_tid ? guard_read(guard) : confinement_read_file(&guard->status, path);
+    return !status || confinement_is_tighter(status);
+}
+
+bool guard_attend(struct guard *guard, bool at_once)
+{
+    if (requests_take(&wakeup.check)) {
+        int tid = atomic_load(&guard->forking_tid);
+        atomic_store(&guard->child_is_confined, tid != 0 && thread_is_confined(guard, tid));
+        requests_answer(&wakeup.check);
+    }
+    uint64_t now_ms = clock_monotonic_ms();
+    if (!guard->verdict && (at_once || now_ms >= guard->due_ms)) {
+        guard->due_ms = now_ms + GUARD_PERIOD_MS / 2;
+        guard->verdict = guard_check(guard);
+    }
+    return !guard->verdict;
+}

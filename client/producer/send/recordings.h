@@ -1,0 +1,39 @@
+/*
+ * Maps the memory of a recording within the process's cap, and unmaps it once nobody looks.
+ *
+ * The rings lie in a sealed memfd, the ring file, from which the daemon reads unsent records after
+ * the process has ended. Each recording has a new one. Between recordings, its first page alone is
+ * kept, to mark an orderly exit.
+ */
+#pragma once
+
+#include "producer/record/recording.h"
+#include "producer/send/link.h"
+
+/* All zeroes is a valid start. */
+struct recordings {
+    struct recording *current;
+    struct recording *ended; /* Those that a thread was still inside. */
+    uint64_t serial;
+    uint64_t next_position;
+    bool has_file; /* Without one, a crash loses records, and an exit needs a GOODBYE. */
+};
+
+/* For a new connection: sends a ring file with no rings. */
+void recordings_greet(struct recordings *recordings, struct link *link);
+
+/* Maps `current` and sends its ring file, but does not yet show it to the threads. */
+bool recordings_create(struct recordings *recordings, struct link *link, size_t cap_bytes,
+                       bool may_lock_memory);
+
+/* After the threads' last records have been sent, up to `end_position` in any ring. */
+void recordings_end(struct recordings *recordings, uint64_t end_position);
+
+/* Gives back what memory it can. */
+void recordings_tidy(struct recordings *recordings);
+
+/* Tells the daemon that the end of the connection will be an orderly exit. For any thread. */
+void recordings_mark_exited(void);
+
+/* In a child process. */
+void recordings_forget(struct recordings *recordings);

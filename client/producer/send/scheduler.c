@@ -1,0 +1,45 @@
+#include "producer/send/scheduler.h"
+
+#include "producer/base/confinement.h"
+#include "producer/base/text.h"
+
+/* An error of this size does not matter. */
+enum { TOLERANCE_NS = 200000 };
+
+static const char *thread_file_read(struct region *text, int tid, const char *name)
+{
+    char path[64];
+    text_format(path, sizeof path, "/proc/self/task/%d/%s", tid, name);
+    return confinement_read_file(text, path);
+}
+
+/* If it has not, a hypervisor or an interrupt had its CPU, which the scheduler does not count. */
+static bool thread_has_slept(struct scheduler_account *account, struct region *text, int tid)
+{
+    const char *status = thread_file_read(text, tid, "status");
+    uint64_t before = account->sleep_count;
+    account->sleep_count = status ? text_field_number(status, "voluntary_ctxt_switches:", 10) : 0;
+    return !status || account->sleep_count != before;
+}
+
+bool scheduler_divide(struct scheduler_account *account, struct region *text, int tid,
+                      uint64_t wait_ns, uint64_t since_ns, bool is_young, uint64_t *preempted_ns)
+{
+    *preempted_ns = 0;
+    const char *counters = thread_file_read(text, tid, "schedstat");
+    if (!counters || text_number(&counters, 10) + is_young == 0)
+        return wait_ns < TOLERANCE_NS;
+    uint64_t delay_ns = text_number(&counters, 10);
+    bool is_known = account->is_open || is_young || wait_ns < TOLERANCE_NS;
+    uint64_t unclaimed_ns = account->unclaimed_ns + delay_ns - account->delay_ns;
+    *preempted_ns = unclaimed_ns < wait_ns ? unclaimed_ns : wait_ns;
+    unclaimed_ns = account->is_open ? unclaimed_ns - *preempted_ns : 0;
+    account->unclaimed_ns = unclaimed_ns < since_ns ? unclaimed_ns : since_ns;
+    account->delay_ns = delay_ns;
+
+    bool is_unexplained = wait_ns - *preempted_ns >= TOLERANCE_NS;
+    if ((is_unexplained || !account->is_open) && !thread_has_slept(account, text, tid))
+        *preempted_ns = wait_ns;
+    account->is_open = true;
+    return is_known;
+}

@@ -1,0 +1,280 @@
+#include "producer/send/session.h"
+
+#include <poll.h>
+
+#include "producer/base/confinement.h"
+#include "producer/base/text.h"
+#include "producer/record/family.h"
+#include "producer/record/slots.h"
+#include "producer/send/announce.h"
+#include "producer/send/cost.h"
+
+enum {
+    NAP_US = 2000,
+    /* The nap grows to this many times what a pass spends reading /proc. */
+    NAP_PER_LOOKUP = 30,
+    /* Far longer than RECORDER_PAUSE_TICKS, so that the next record will wake the sender. */
+    DOZE_AFTER_MS = 20,
+    /* While dozing, the daemon is heard only this often. */
+    DOZE_US = 50000,
+    RETRY_US = 200,
+    USAGE_MS = 100,
+};
+
+static void warning_send(struct session *session, const char *text)
+{
+    link_send_body(&session->link, INGEST_WARNING, text, 0, text);
+}
+
+static void usage_send(struct session *session)
+{
+    struct ingest_usage body = {
+        .cpu_ns = clock_read_ns(CLOCK_PROCESS_CPUTIME_ID),
+        .dropped = atomic_load(&tracing.dropped),
+        .record_cost_ps = session->record_cost_ps,
+    };
+    link_send_body(&session->link, INGEST_USAGE, &body, sizeof body, NULL);
+    session->state.usage_ms = clock_monotonic_ms();
+    session->state.usage_is_stale = false;
+    session->state.dropped_reported = body.dropped;
+}
+
+/* With `only_living`, those that have ended since are of no interest. */
+static void left_out_send(struct session *session, bool only_living)
+{
+    static const char *const reasons[LEFT_OUT_REASONS] = {
+        [LEFT_OUT_FILTER] = "it was forked under a seccomp filter that might not allow a thread",
+        [LEFT_OUT_UNREACHABLE] = "it cannot reach the daemon or /proc, as after a chroot",
+        [LEFT_OUT_NO_HANDLERS] = "it was made without the C library's fork handlers",
+        [LEFT_OUT_NO_THREAD] = "it could not start a thread",
+    };
+    int pid;
+    enum left_out_reason reason;
+    while (family_next_left_out(&session->state.left_out_told, &pid, &reason)) {
+        char text[128];
+        text_format(text, sizeof text, "its child %d is not traced: %s", pid, reasons[reason]);
+        if (!only_living || KERNEL(tgkill, pid, pid, 0) != -ESRCH)
+            warning_send(session, text);
+    }
+}
+
+/* Sleds that the program patches for itself lead to its handler, and their calls go unseen. */
+static void troubles_send(struct session *session, bool thorough)
+{
+    struct session_state *state = &session->state;
+    left_out_send(session, false);
+    if (!thorough && clock_monotonic_ms() - state->usage_ms < USAGE_MS)
+        return;
+    if (!state->answer.failed && sleds_are_contested(&objects_at(session->objects, 0)->map)) {
+        state->answer.failed = true;
+        link_send_body(&session->link, INGEST_PATCHED, &state->answer, sizeof state->answer,
+                       SLEDS_CONTESTED);
+    }
+    if (!state->has_warned_of_filter && !confinement_is_unchanged()) {
+        state->has_warned_of_filter = true;
+        warning_send(session, "it has put all of its threads under a seccomp filter, so time spent "
+                              "waiting, thread names and new libraries are left out");
+    }
+}
+
+/* With `thorough`, losses that are only counted do not wait for the next USAGE. */
+static void records_send(struct session *session, bool thorough)
+{
+    struct session_state *state = &session->state;
+    if (streams_drain(&session->streams, &session->link)) {
+        state->active_ms = clock_monotonic_ms();
+        state->usage_is_stale = true;
+    }
+    bool has_losses = atomic_load(&tracing.dropped) != state->dropped_reported;
+    bool is_due = clock_monotonic_ms() - state->usage_ms >= USAGE_MS;
+    if ((has_losses && thorough) || (is_due && (has_losses || state->usage_is_stale)))
+        usage_send(session);
+}
+
+static bool recording_start(struct session *session)
+{
+    struct recordings *recordings = &session->recordings;
+    if (!recordings_create(recordings, &session->link, session->settings->memory_bytes,
+                           session->objects->may_lock_memory))
+        return false;
+    if (!streams_begin(&session->streams, recordings->current)) {
+        recordings_end(recordings, recordings->next_position);
+        return false;
+    }
+    atomic_store(&tracing.is_full, false);
+    atomic_store(&tracing.recording, recordings->current);
+    if (session->record_cost_ps == 0)
+        session->record_cost_ps = cost_measure_ps();
+    return true;
+}
+
+static void recording_stop(struct session *session)
+{
+    atomic_store(&tracing.lossless, false);
+    if (!session_is_recording(session))
+        return;
+    atomic_store(&tracing.recording, NULL);
+    slots_retire_all();
+    records_send(session, true);
+    recordings_end(&session->recordings, session->streams.end_position);
+    streams_end(&session->streams);
+}
+
+/* False if the objects cannot be had just now. */
+static bool code_patch(struct session *session, const struct patch_set *set,
+                       struct patch_result *result)
+{
+    if (!objects_acquire(session->objects))
+        return false;
+    *result = objects_patch(session->objects, set, session->state.shares_object);
+    objects_release(session->objects);
+    return true;
+}
+
+static void patch_answer(struct session *session, uint64_t serial, struct patch_result result)
+{
+    struct session_state *state = &session->state;
+    state->answer = (struct ingest_patched){serial, result.functions, result.problem != NULL};
+    link_send_body(&session->link, INGEST_PATCHED, &state->answer, sizeof state->answer,
+                   result.problem);
+    state->owes_patch = state->awaits_patch = false;
+}
+
+static void patch_obey(struct session *session)
+{
+    struct link *link = &session->link;
+    const struct ingest_patch *patch = (const struct ingest_patch *)link->body.bytes;
+    if (link->header.size_bytes < sizeof *patch || patch->mode > INGEST_PATCH_LISTED) {
+        link_close(link);
+        return;
+    }
+    session->state.shares_object = patch->flags & INGEST_PATCH_SHARES_OBJECT;
+    struct patch_set set = {patch->mode, (const uint32_t *)(patch + 1),
+                            (link->header.size_bytes - sizeof *patch) / sizeof *set.ids,
+                            session->generation++};
+    bool is_wanted = set.mode != INGEST_PATCH_NOTHING;
+    bool starts = is_wanted && !session_is_recording(session);
+    atomic_store(&tracing.lossless, is_wanted && patch->flags & INGEST_PATCH_WAIT);
+    struct patch_result result = {.problem = "the process has no memory to record in"};
+    if (!is_wanted)
+        recording_stop(session);
+    if (starts && !recording_start(session)) {
+        patch_answer(session, patch->serial, result);
+        return;
+    }
+    if (starts) {
+        usage_send(session);
+        session->state.left_out_told = 0;
+        session->state.has_warned_of_filter = false;
+        left_out_send(session, true);
+        if (session->settings->problem)
+            warning_send(session, session->settings->problem);
+    }
+    if (!code_patch(session, &set, &result))
+        return;
+    if (is_wanted)
+        records_send(session, true);
+    else
+        result.problem = NULL;
+    patch_answer(session, patch->serial, result);
+    if (is_wanted)
+        troubles_send(session, true);
+}
+
+bool session_open(struct session *session, struct guard *guard)
+{
+    if (!link_open(&session->link, session->settings, guard))
+        return false;
+    struct ingest_hello hello = {
+        .version = INGEST_VERSION,
+        .source = clock_source.monotonic ? INGEST_LIVE_MONOTONIC : INGEST_LIVE_TSC,
+        .flags = guard->has_changed_user ? INGEST_HELLO_PRIVATE : 0,
+    };
+    link_send_body(&session->link, INGEST_HELLO, &hello, sizeof hello,
+                   session->settings->process_name);
+    session->state = (struct session_state){0};
+    session->streams.event_types_sent = 0;
+    return true;
+}
+
+/* If there are new objects, tells the daemon of them and asks it what to patch. */
+static bool objects_send(struct session *session)
+{
+    struct session_state *state = &session->state;
+    struct objects *objects = session->objects;
+    if (!objects_acquire(objects))
+        return false;
+    objects_release(objects);
+    if (!state->has_greeted)
+        recordings_greet(&session->recordings, &session->link);
+    bool has_news =
+        announce_objects(objects, &session->link, !state->has_greeted, state->shares_object);
+    if (objects->problem != state->problem_told)
+        warning_send(session, state->problem_told = objects->problem);
+    if (has_news || !state->has_greeted) {
+        link_send(&session->link, &(struct message){.type = INGEST_READY});
+        state->awaits_patch = state->has_greeted = true;
+    }
+    return true;
+}
+
+static void session_rest(struct session *session, bool must_retry)
+{
+    struct session_state *state = &session->state;
+    atomic_store(&wakeup.backlogged, false);
+    bool is_recording = session_is_recording(session);
+    if (!must_retry && (state->awaits_patch || (!is_recording && session->recordings.has_file))) {
+        sleep_on_socket(session->link.fd, POLLIN, is_recording ? NAP_US / 1000 : GUARD_PERIOD_MS);
+        return;
+    }
+    bool naps = must_retry || clock_monotonic_ms() - state->active_ms < DOZE_AFTER_MS;
+    uint64_t nap_us = session->streams.lookup_ns * NAP_PER_LOOKUP / 1000;
+    nap_us = must_retry ? RETRY_US : nap_us < NAP_US ? NAP_US : nap_us;
+    enum sender_sleep sleep = naps ? SENDER_NAPPING : SENDER_DOZING;
+    sleep_announce(sleep);
+    bool is_behind = is_recording && streams_are_behind(&session->streams, naps);
+    sleep_until_woken(sleep, is_behind ? 0 : naps && nap_us < DOZE_US ? nap_us : DOZE_US);
+}
+
+void session_step(struct session *session)
+{
+    struct session_state *state = &session->state;
+    struct link *link = &session->link;
+    requests_take(&wakeup.patching);
+    bool must_send = requests_take(&wakeup.sending);
+
+    bool is_current = objects_send(session);
+    while (is_current && (state->owes_patch || link_receive(link))) {
+        family_note_daemon(false);
+        state->owes_patch = link->header.type == INGEST_PATCH;
+        if (state->owes_patch)
+            patch_obey(session);
+        is_current = !state->owes_patch && objects_send(session);
+    }
+    if (is_current && !state->awaits_patch)
+        requests_answer(&wakeup.patching);
+    if (session_is_recording(session)) {
+        troubles_send(session, must_send && atomic_load(&session->is_exiting));
+        records_send(session, must_send);
+    }
+    /* With a ring file the connection stays, and the daemon reads the last moments from there. */
+    if (atomic_load(&session->is_exiting) && !session->recordings.has_file) {
+        recording_stop(session);
+        link_send(link, &(struct message){.type = INGEST_GOODBYE});
+        link_close(link);
+    }
+    requests_answer(&wakeup.sending);
+    if (link_is_up(link))
+        session_rest(session, !is_current);
+}
+
+void session_close(struct session *session, const char *reason)
+{
+    recording_stop(session);
+    if (reason) {
+        warning_send(session, reason);
+        link_send(&session->link, &(struct message){.type = INGEST_GOODBYE});
+    }
+    link_close(&session->link);
+    atomic_store(&wakeup.backlogged, false);
+}

@@ -1,0 +1,48 @@
+/* One connection to the daemon: names the process's objects, patches what is asked, and records. */
+#pragma once
+
+#include "producer/send/recordings.h"
+#include "producer/send/streams.h"
+#include "producer/sleds/objects.h"
+
+struct session {
+    const struct settings *settings;
+    struct objects *objects;
+    struct link link;
+    struct recordings recordings;
+    struct streams streams;
+    /* Set by the program's thread before it asks for sending: the process is about to end. */
+    atomic_bool is_exiting;
+    uint32_t record_cost_ps;
+    uint32_t generation;
+
+    /* These begin anew with each connection. */
+    struct session_state {
+        bool has_greeted;
+        bool awaits_patch;  /* READY has been sent and not answered. */
+        bool owes_patch;    /* The link holds a PATCH that has not been obeyed yet. */
+        bool shares_object; /* The daemon takes more libraries than there are object numbers. */
+        bool has_warned_of_filter;
+        const char *problem_told;
+        struct ingest_patched answer;
+        uint32_t left_out_told;
+        uint64_t active_ms;
+        uint64_t usage_ms;
+        bool usage_is_stale;
+        uint64_t dropped_reported;
+    } state;
+};
+
+static inline bool session_is_recording(const struct session *session)
+{
+    return session->recordings.current != NULL;
+}
+
+/* Connects and says HELLO. False if there is no daemon. */
+bool session_open(struct session *session, struct guard *guard);
+
+/* Does all that there is to do, and then sleeps until there may be more. */
+void session_step(struct session *session);
+
+/* Stops recording and unpatches. With a `reason`, tells subscribers that the process goes on. */
+void session_close(struct session *session, const char *reason);

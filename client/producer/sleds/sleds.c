@@ -1,0 +1,244 @@
+#include "producer/sleds/sleds.h"
+
+#include <string.h>
+
+#include "producer/arch/trampolines.h"
+#include "producer/base/barrier.h"
+#include "producer/base/memory.h"
+
+enum { CODE_XRAY_PATCH = 0x41, CONTEST_SAMPLE = 256 };
+
+const char SLEDS_CONTESTED[] = "it has started XRay's own logging, which takes its calls: run it "
+                               "without that, and without XRAY_OPTIONS";
+
+static void (*const TRAMPOLINES[SLED_KINDS])(void) = {
+    trampoline_enter,     trampoline_exit,         trampoline_tail_exit,
+    trampoline_enter_arg, trampoline_custom_event, trampoline_typed_event};
+
+/* Exits open before entries, so that no function is seen to enter and then not to leave. */
+enum step { STEP_CLOSE, STEP_WRITE, STEP_OPEN_OTHERS, STEP_OPEN_ENTRIES, STEP_COUNT };
+
+/* Goes through the sleds that lie in the object's code. */
+struct cursor {
+    const struct sled_map *map;
+    size_t next;
+    uint8_t *code;
+    enum sled_kind kind;
+    uint32_t function; /* Its number, as llvm-xray counts. */
+    uintptr_t function_address;
+    size_t detour_count; /* Up to and with this sled. */
+    bool has_detour;
+};
+
+/* From version 2 on, an address is relative to its own field. */
+static uintptr_t sled_field(const struct sled *sled, size_t offset, int64_t value)
+{
+    return (uintptr_t)value + (sled->version >= 2 ? (uintptr_t)sled + offset : 0);
+}
+
+static bool map_contains(const struct sled_map *map, uintptr_t code)
+{
+    for (unsigned i = 0; i < map->segment_count; i++) {
+        if (code >= map->segments[i].low && code + SLED_BYTES <= map->segments[i].high)
+            return true;
+    }
+    return false;
+}
+
+static bool cursor_next(struct cursor *cursor)
+{
+    while (cursor->next < cursor->map->count) {
+        const struct sled *sled = &cursor->map->sleds[cursor->next++];
+        uintptr_t function = sled_field(sled, offsetof(struct sled, function), sled->function);
+        uintptr_t code = sled_field(sled, offsetof(struct sled, address), sled->address);
+        cursor->function += cursor->function == 0 || function != cursor->function_address;
+        cursor->function_address = function;
+        if (sled->kind >= SLED_KINDS || !map_contains(cursor->map, code))
+            continue;
+        cursor->code = (uint8_t *)code;
+        cursor->kind = sled->kind;
+        cursor->has_detour = sled_needs_detour(cursor->code, cursor->kind);
+        cursor->detour_count += cursor->has_detour;
+        return true;
+    }
+    return false;
+}
+
+static struct cursor cursor_at_end(const struct sled_map *map)
+{
+    struct cursor cursor = {.map = map};
+    while (cursor_next(&cursor))
+        continue;
+    return cursor;
+}
+
+uint32_t sleds_count_functions(const struct sled_map *map)
+{
+    return cursor_at_end(map).function;
+}
+
+static struct segment map_extent(const struct sled_map *map)
+{
+    return (struct segment){map->segments[0].low, map->segments[map->segment_count - 1].high, 0};
+}
+
+static size_t annex_offset(size_t detour_count)
+{
+    return SLED_KINDS * BRIDGE_BYTES + detour_count * DETOUR_BYTES;
+}
+
+static const void *map_trampoline(const struct sled_map *map, enum sled_kind kind, bool from_annex)
+{
+    struct segment extent = map_extent(map);
+    return !from_annex && code_reaches(&extent, (uintptr_t)TRAMPOLINES[kind])
+               ? (const void *)TRAMPOLINES[kind]
+               : map->annex + kind * BRIDGE_BYTES;
+}
+
+static const char UNWRITABLE[] = "its code may not be made writable, as under systemd's "
+                                 "MemoryDenyWriteExecute= or an SELinux policy";
+
+/* Returns why it cannot, or NULL. */
+static const char *annex_build(struct sled_map *map)
+{
+    struct segment extent = map_extent(map);
+    size_t size_bytes = page_ceiling(annex_offset(cursor_at_end(map).detour_count));
+    uint8_t *annex = code_map_near(&extent, size_bytes);
+    if (!annex)
+        return "there is no free address within 2 GiB of its code";
+    map->annex = annex;
+    map->annex_bytes = size_bytes;
+    for (enum sled_kind kind = 0; kind < SLED_KINDS; kind++)
+        bridge_write(annex + kind * BRIDGE_BYTES, TRAMPOLINES[kind]);
+    for (struct cursor at = {.map = map}; cursor_next(&at);) {
+        if (at.has_detour)
+            detour_write(annex + annex_offset(at.detour_count - 1), at.code, at.kind,
+                         map->id_base + at.function, map_trampoline(map, at.kind, true));
+    }
+    if (KERNEL(mprotect, annex, size_bytes, PROT_READ | PROT_EXEC) == 0)
+        return NULL;
+    sleds_forget(map);
+    return UNWRITABLE;
+}
+
+static bool set_contains(const struct patch_set *set, uint32_t id)
+{
+    if (set->mode != INGEST_PATCH_LISTED)
+        return set->mode == INGEST_PATCH_EVERYTHING;
+    size_t low = 0;
+    for (size_t high = set->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (set->ids[middle] < id)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < set->count && set->ids[low] == id;
+}
+
+/* False if the sled is right as it is. With no set, it is only to become a no-op if it is idle. */
+static bool sled_plan(const struct cursor *at, const struct patch_set *set, struct sled_code *code)
+{
+    const struct sled_map *map = at->map;
+    uint32_t id = map->id_base + at->function;
+    enum sled_state state = sled_state(at->code, at->kind);
+    bool is_wanted = set ? set_contains(set, id) : state == SLED_ON;
+    if (state == SLED_FOREIGN || (state == SLED_ON && is_wanted))
+        return false;
+    if (!is_wanted)
+        *code = sled_code_off(at->code, at->kind, !set || state == SLED_ON);
+    else if (at->has_detour)
+        *code = sled_code_jump(at->code, map->annex + annex_offset(at->detour_count - 1));
+    else
+        *code = sled_code_on(at->code, at->kind, sled_tag_make(id, set->generation),
+                             map_trampoline(map, at->kind, false));
+    return memcmp(at->code, code->bytes, code->size_bytes) != 0;
+}
+
+/* A change that is planned. The steps themselves hide what a sled was. */
+struct change {
+    uint8_t *sled;
+    struct sled_code code;
+    uint8_t kind;
+};
+
+static void change_step(const struct change *change, enum step step)
+{
+    if (step == STEP_CLOSE)
+        code_write_opening(change->sled, sled_opening_closed(change->sled, change->kind));
+    else if (step == STEP_WRITE)
+        code_write_body(change->sled, &change->code);
+    else if (sled_kind_enters(change->kind) == (step == STEP_OPEN_ENTRIES))
+        code_write_opening(change->sled, code_opening(&change->code));
+}
+
+/* Returns why it cannot, or NULL. */
+static const char *sleds_apply(struct sled_map *map, const struct patch_set *set)
+{
+    struct region plan = {0};
+    size_t count = 0;
+    struct sled_code code;
+    for (struct cursor at = {.map = map}; cursor_next(&at);) {
+        if (!sled_plan(&at, set, &code))
+            continue;
+        if (!region_reserve(&plan, map->count * sizeof(struct change)))
+            return "the process is out of memory";
+        ((struct change *)plan.bytes)[count++] = (struct change){at.code, code, at.kind};
+    }
+    bool may_write = count > 0 && code_unlock(map->segments, map->segment_count);
+    for (enum step step = 0; may_write && step < STEP_COUNT; step++) {
+        for (size_t i = 0; i < count; i++)
+            change_step((struct change *)plan.bytes + i, step);
+        barrier_all_threads();
+    }
+    if (may_write)
+        code_lock(map->segments, map->segment_count);
+    region_release(&plan);
+    return may_write || count == 0 ? NULL : UNWRITABLE;
+}
+
+void sleds_patch(struct sled_map *map, const struct patch_set *set, struct patch_result *result)
+{
+    uint32_t chosen = 0;
+    uint32_t last = 0;
+    for (struct cursor at = {.map = map}; set->mode != INGEST_PATCH_NOTHING && cursor_next(&at);) {
+        chosen += at.function != last && set_contains(set, map->id_base + at.function);
+        last = at.function;
+    }
+    if (chosen == 0 && !map->has_patches)
+        return;
+    const char *problem = map->annex ? NULL : annex_build(map);
+    problem = problem ? problem : sleds_apply(map, set);
+    if (!problem) {
+        map->has_patches = chosen > 0;
+        result->functions += chosen;
+    }
+    result->problem = problem ? problem : result->problem;
+}
+
+static bool sleds_have_xray_patch(const struct sled_map *map, size_t limit)
+{
+    for (struct cursor at = {.map = map}; at.next < limit && cursor_next(&at);) {
+        if (at.code[0] == CODE_XRAY_PATCH)
+            return true;
+    }
+    return false;
+}
+
+void sleds_quieten(struct sled_map *map)
+{
+    if (!sleds_have_xray_patch(map, map->count))
+        sleds_apply(map, NULL);
+}
+
+bool sleds_are_contested(const struct sled_map *map)
+{
+    return sleds_have_xray_patch(map, CONTEST_SAMPLE);
+}
+
+void sleds_forget(struct sled_map *map)
+{
+    memory_give(map->annex, map->annex_bytes);
+    map->annex = NULL;
+    map->has_patches = false;
+}

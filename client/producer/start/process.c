@@ -1,0 +1,164 @@
+#include "producer/start/process.h"
+
+#include <pthread.h>
+#include <sys/auxv.h>
+#include <ucontext.h>
+
+#include "producer/record/family.h"
+#include "producer/record/threads.h"
+#include "producer/send/sender.h"
+#include "producer/sleds/image.h"
+
+enum {
+    /* The promise is 100 ms, and starting the thread and being woken are part of it. */
+    PATCH_WAIT_MS = 90,
+    EXIT_WAIT_MS = 100,
+    EXIT_WAIT_LOSSLESS_MS = 1000,
+    /* The sender answers at once, unless it is starved. */
+    FORK_WAIT_MS = 1000,
+};
+
+static struct {
+    bool is_dormant;          /* No sender yet, since nothing has sleds. */
+    size_t libraries_checked; /* While dormant. */
+    _Atomic uintptr_t forker; /* The thread that has taken the objects' lock to fork. */
+    bool child_may_start;
+} process;
+
+static void patch_await(void)
+{
+    uint32_t ticket = requests_ask(&wakeup.patching);
+    if (sender.settings.wait)
+        requests_await(&wakeup.patching, ticket, WAIT_FOREVER_MS);
+    else if (!family_daemon_is_silent() && !requests_await(&wakeup.patching, ticket, PATCH_WAIT_MS))
+        family_note_daemon(true);
+}
+
+void process_start(void)
+{
+    process.is_dormant = false;
+    if (sender_start())
+        patch_await();
+}
+
+static bool libraries_have_sleds(void)
+{
+    size_t count = 0;
+    bool found = false;
+    for (struct loader_cursor cursor = {0}; !found && loader_next(&cursor);)
+        found = count++ >= process.libraries_checked &&
+                image_has_section(cursor.library->l_name, ELF_SECTION_XRAY_MAP);
+    process.libraries_checked = count;
+    return found;
+}
+
+void process_start_when_needed(void)
+{
+    if (libraries_have_sleds())
+        process_start();
+    else
+        process.is_dormant = loader_watch();
+}
+
+void handler_loader(void)
+{
+    if (process.is_dormant) {
+        if (loader_state() == RT_CONSISTENT && libraries_have_sleds())
+            process_start();
+    } else if (sender_is_ours()) {
+        bool has_added = objects_note_loader(&sender.objects, &tracing.has_unloaded);
+        if (has_added && atomic_load(&tracing.recording))
+            patch_await();
+    }
+}
+
+/* The child gets the objects in one piece, and knows whether it is safe to start a thread. */
+static void fork_prepare(void)
+{
+    if (!sender_is_ours() || !lock_take(&sender.objects.lock, FORK_WAIT_MS))
+        return;
+    atomic_store(&process.forker, machine_thread_pointer());
+    atomic_store(&sender.guard.forking_tid, kernel_tid());
+    process.child_may_start =
+        requests_await(&wakeup.check, requests_ask(&wakeup.check), FORK_WAIT_MS) &&
+        sender_is_ours() && !atomic_load(&sender.guard.child_is_confined);
+}
+
+static bool fork_finish(void)
+{
+    if (atomic_load(&process.forker) != machine_thread_pointer())
+        return false;
+    atomic_store(&process.forker, 0);
+    lock_release(&sender.objects.lock);
+    return true;
+}
+
+static void fork_resume_parent(void)
+{
+    fork_finish();
+}
+
+static void fork_start_child(void)
+{
+    int parent = atomic_load(&wakeup.pid);
+    if (parent == 0)
+        return;
+    bool is_whole = fork_finish();
+    bool was_recording = atomic_load(&tracing.recording) != NULL;
+    sender.parent_pid = atomic_load(&sender.is_connected) ? parent : 0;
+    sender_forget();
+    if (is_whole && !process.child_may_start)
+        family_leave_out(parent, LEFT_OUT_FILTER);
+    else if (!is_whole || !sender_start())
+        family_leave_out(parent, LEFT_OUT_NO_THREAD);
+    else if (was_recording || sender.settings.wait)
+        patch_await();
+}
+
+void process_follow_forks(void)
+{
+    pthread_atfork(fork_prepare, fork_resume_parent, fork_start_child);
+}
+
+static void fiber_never_run(void)
+{
+}
+
+/* The return address that makecontext leaves on a new stack. */
+static uintptr_t context_mark_inverted(void)
+{
+    static uintptr_t stack[64];
+    static ucontext_t context;
+    context.uc_stack = (stack_t){.ss_sp = stack, .ss_size = sizeof stack};
+    makecontext(&context, fiber_never_run, 0);
+    return ~*(uintptr_t *)context.uc_mcontext.gregs[REG_RSP];
+}
+
+/* Each of these keys is always there, so getauxval leaves errno alone. */
+void process_prepare(const char *program, char *const *environment)
+{
+    struct executable *executable = &sender.objects.executable;
+    *executable = (struct executable){(const Elf64_Phdr *)getauxval(AT_PHDR), getauxval(AT_PHNUM),
+                                      getauxval(AT_ENTRY), false};
+    executable->was_run_by_loader = loader_find(executable) && getauxval(AT_BASE) == 0;
+    settings_read(&sender.settings, program ? program : "", environment, getauxval(AT_SECURE));
+    clock_find_vdso(getauxval(AT_SYSINFO_EHDR));
+    clock_choose(sender.settings.monotonic);
+    stack_learn(getauxval(AT_RANDOM), context_mark_inverted());
+    threads_watch_ends();
+}
+
+void process_finish(void)
+{
+    if (!sender_is_ours())
+        return;
+    recordings_mark_exited();
+    atomic_store(&sender.session.is_exiting, true);
+    bool lossless = atomic_load(&tracing.lossless);
+    /* With a ring file, a daemon that lags will read the rest from there. */
+    bool has_file = sender.session.recordings.has_file;
+    if (atomic_load(&tracing.recording) ? lossless || !has_file || !atomic_load(&wakeup.backlogged)
+                                        : !has_file && atomic_load(&tracing.header))
+        requests_await(&wakeup.sending, requests_ask(&wakeup.sending),
+                       lossless ? EXIT_WAIT_LOSSLESS_MS : EXIT_WAIT_MS);
+}

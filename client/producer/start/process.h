@@ -1,0 +1,29 @@
+/* Ties the sender to the life of the process: start-up, dlopen, fork and exit. */
+#pragma once
+
+#include <stdbool.h>
+
+/* Learns about the process. It takes no lock and allocates nothing. */
+void process_prepare(const char *program, char *const *environment);
+
+/* Has forked children traced too. This takes a lock of libc's. */
+void process_follow_forks(void);
+
+/* Starts the sender, and if there is a daemon waits briefly to be patched. */
+void process_start(void);
+
+/* Starts it once a library with sleds has been loaded, which may be now. */
+void process_start_when_needed(void);
+
+void process_finish(void);
+
+/* The ways in. The build picks one of them. */
+void linked_start(int count, char **arguments, char **environment);
+void preloaded_start(int count, char **arguments, char **environment);
+
+/* Priority 1: before each of the program's constructors, and after each of its destructors. */
+#define PROCESS_HOOKS(start)                                                                       \
+    static void (*start_entry)(int, char **, char **)                                              \
+        __attribute__((used, section(".init_array.00001"))) = start;                               \
+    static void (*finish_entry)(void) __attribute__((used, section(".fini_array.00001"))) =        \
+        process_finish
