@@ -30,7 +30,7 @@ function(add_producer_object name)
   list(TRANSFORM parts PREPEND part_producer_)
   list(TRANSFORM parts REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
   add_custom_command(OUTPUT ${name}.o
-    COMMAND ${CMAKE_LINKER} -r -o ${name}.o -u ${name}_start -u xrayd_describe_event
+    COMMAND ${CMAKE_LINKER} -r -o ${name}.o -u ${name}_start -u attached_start -u xrayd_describe_event
             --start-group ${archives} --end-group
     COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=xrayd_*
             --rename-section .bss=.data.xrayd,alloc,load,contents,data ${name}.o

@@ -47,6 +47,8 @@ void request_encode(const struct request *request, struct buffer *out)
         pack_int(key(&map, "protocol"), SUBSCRIBE_VERSION);
     put_text(&map, "view", request->view);
     put_text(&map, "filter", request->filter);
+    if (request->pid > 0)
+        pack_uint32(key(&map, "pid"), request->pid);
     put_list(&map, "functions", request->functions);
     put_list(&map, "skip", request->skip);
     put_list(&map, "capture", request->capture);

@@ -13,6 +13,7 @@ struct request {
     const char *op; /* NULL is `subscribe`. */
     const char *view;
     const char *filter;
+    uint32_t pid;
     struct string_list functions;
     struct string_list skip;
     struct string_list capture;

@@ -9,7 +9,9 @@ _xrayctl_value() {
     local pattern=" $2(, --[a-z-]+)? ([^ ]+)"
     [[ $(grep '^ *-' <<<"$1" | sed -E 's/^ +/ /; s/  .*//') =~ $pattern ]] || return 1
     local value=${BASH_REMATCH[2]%%$'\n'*}
+    [[ $2 == -p || $2 == --pid ]] && value=PID
     case $value in
+    PID) _xrayctl_reply -W "$(cd /proc && echo [0-9]*)" -- "$3" ;;
     '') return 1 ;;
     *'|'*) _xrayctl_reply -W "${value//|/ }" -- "$3" ;;
     DIR) compopt -o dirnames 2>/dev/null ;;

@@ -180,6 +180,7 @@ static void request_read(struct request *request, struct fields *fields)
     if (filter)
         buffer_append(&request->filter, filter->via.str.ptr, filter->via.str.size);
     memory_require(!request->filter.failed);
+    request->pid = (uint32_t)field_number(fields, "pid", 0, UINT32_MAX);
     field_globs(fields, "functions", &request->terms.globs.functions);
     field_globs(fields, "skip", &request->terms.globs.skip);
     capture_read(fields, &request->terms.capture);
@@ -241,7 +242,7 @@ void request_release(struct request *request)
 
 bool request_equal(const struct request *a, const struct request *b)
 {
-    return a->view == b->view && buffer_equal(&a->filter, &b->filter) &&
+    return a->view == b->view && a->pid == b->pid && buffer_equal(&a->filter, &b->filter) &&
            trace_terms_equal(&a->terms, &b->terms) && a->interval_ms == b->interval_ms &&
            a->events == b->events && a->by_thread == b->by_thread && a->paths == b->paths &&
            a->slowest == b->slowest;

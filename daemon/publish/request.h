@@ -26,6 +26,7 @@ struct request {
     enum request_op op;
     enum request_view view;
     struct buffer filter;
+    uint32_t pid; /* 0 for all processes. */
     struct trace_terms terms;
     uint64_t interval_ms;
     uint64_t events;
@@ -42,5 +43,10 @@ enum request_status { REQUEST_INCOMPLETE, REQUEST_PARSED, REQUEST_REFUSED };
 enum request_status request_parse(struct request *request, struct buffer *input,
                                   char error[MESSAGE_BYTES]);
 void request_release(struct request *request);
+
+static inline bool request_covers(const struct request *request, uint32_t pid)
+{
+    return request->pid == 0 || request->pid == pid;
+}
 
 bool request_equal(const struct request *a, const struct request *b);

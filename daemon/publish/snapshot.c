@@ -129,6 +129,7 @@ static bool recorded_is_chosen(const struct recorded_process *recorded,
         .name_bits = filter_match_name(subscription->filter, FILTER_PROCESS, recorded->name),
     };
     return peer_may_see(&subscription->viewer, recorded->uid) &&
+           request_covers(&subscription->request, recorded->pid) &&
            recorded->history.threads.count > 0 &&
            filter_evaluate(subscription->filter, &subject) == VERDICT_YES;
 }

@@ -7,10 +7,17 @@ static struct subscription *subscription_of(struct watcher *watcher)
     return CONTAINER_OF(watcher, struct subscription, watcher);
 }
 
+static bool subscription_covers(const struct subscription *subscription,
+                                const struct process *process)
+{
+    return peer_may_see(&subscription->viewer, process->catalog.uid) &&
+           request_covers(&subscription->request, process->catalog.origin.pid);
+}
+
 static void on_started(struct watcher *watcher, struct process *process)
 {
     struct subscription *subscription = subscription_of(watcher);
-    if (peer_may_see(&subscription->viewer, process->catalog.uid))
+    if (subscription_covers(subscription, process))
         observation_open(subscription, process);
 }
 
@@ -202,7 +209,7 @@ void publisher_tick(struct publisher *publisher)
 
 bool subscription_may_match(struct subscription *subscription, const struct process *process)
 {
-    if (!peer_may_see(&subscription->viewer, process->catalog.uid))
+    if (!subscription_covers(subscription, process))
         return false;
     struct filter_subject subject = process_subject(subscription->filter, &process->catalog);
     return filter_evaluate(subscription->filter, &subject) != VERDICT_NO;

@@ -58,6 +58,13 @@ subscribes again when it is back.
 	and its traced children have ended. If the view ends first, the command gets
 	SIGTERM.
 
+*-p*, *--pid* _N_
+	That process alone, until it ends. If it is not connected, *xrayctl* loads
+	the producer library into it, with a private daemon if none runs. That needs
+	the right to *ptrace*(2) it, and a program that was built with sleds. Where
+	it cannot work, nothing is changed and the message says what to do. See
+	_/usr/share/doc/xrayd/attach.md_.
+
 *--file* _TRACE_
 	Reads an XRay trace, or standard input for *-*.
 

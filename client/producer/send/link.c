@@ -61,13 +61,18 @@ void link_send_more(struct link *link, struct iovec *parts, size_t count)
     link_write(link, &(struct msghdr){.msg_iov = parts, .msg_iovlen = count});
 }
 
-bool link_open(struct link *link, const struct settings *settings, struct guard *guard)
+bool link_open(struct link *link, const struct settings *settings, struct guard *guard,
+               const struct sockaddr_un *invited)
 {
     link->guard = guard;
     link->descriptors_allowed = 0;
-    for (unsigned i = 0; i < settings->address_count && !link_is_up(link); i++) {
+    link->address = NULL;
+    if (invited)
+        link_connect(link, invited);
+    for (unsigned i = 0; !invited && i < settings->address_count && !link_is_up(link); i++) {
+        link->address = &settings->addresses[i];
         if (process_may_connect(settings))
-            link_connect(link, &settings->addresses[i]);
+            link_connect(link, link->address);
     }
     if (link_is_up(link))
         KERNEL(setsockopt, link->fd, SOL_SOCKET, SO_SNDBUF, &(int){SOCKET_BUFFER_BYTES},

@@ -13,7 +13,8 @@
 enum { MESSAGE_PARTS_MAX = 17 };
 
 struct link {
-    int fd; /* -1 while it is down. */
+    int fd;                            /* -1 while it is down. */
+    const struct sockaddr_un *address; /* One of the settings'. NULL if it was invited. */
     struct guard *guard;
     unsigned descriptors_allowed; /* Before the daemon must have taken all that was sent. */
     /* The message that is being received. */
@@ -30,13 +31,20 @@ struct message {
     unsigned fd_count;
 };
 
-/* Connects and sends the magic bytes. */
-bool link_open(struct link *link, const struct settings *settings, struct guard *guard);
+/* Connects and sends the magic bytes: to `invited`, or if that is NULL as the settings say. */
+bool link_open(struct link *link, const struct settings *settings, struct guard *guard,
+               const struct sockaddr_un *invited);
 void link_close(struct link *link);
 
 static inline bool link_is_up(const struct link *link)
 {
     return link->fd >= 0;
+}
+
+/* By `xrayctl --pid`, whose user may ptrace the process, and does not expect it to wait. */
+static inline bool link_is_invited(const struct link *link)
+{
+    return link->address == NULL;
 }
 
 /*

@@ -7,6 +7,7 @@
 #include "producer/base/text.h"
 #include "producer/record/family.h"
 #include "producer/send/event_types.h"
+#include "producer/send/invitation.h"
 
 enum {
     STACK_BYTES = 32 << 10,
@@ -61,12 +62,14 @@ static void chores_do(uint64_t age_ms)
     }
 }
 
-static void sender_connect(void)
+static void sender_connect(const struct sockaddr_un *invited)
 {
     bool is_connected = !atomic_load(&sender.session.is_exiting) &&
                         guard_attend(&sender.guard, true) &&
-                        session_open(&sender.session, &sender.guard);
+                        session_open(&sender.session, &sender.guard, invited);
     atomic_store(&sender.is_connected, is_connected);
+    if (invited)
+        invitation_settle(is_connected);
     if (!is_connected && sender.parent_pid != 0)
         family_leave_out(sender.parent_pid, LEFT_OUT_UNREACHABLE);
     sender.parent_pid = 0;
@@ -87,7 +90,7 @@ static void sender_serve(void)
 {
     struct session *session = &sender.session;
     uint64_t start_ms = clock_monotonic_ms();
-    sender_connect();
+    sender_connect(NULL);
     for (uint64_t chores_ms = start_ms; guard_attend(&sender.guard, false);) {
         bool is_due = clock_monotonic_ms() - chores_ms >= GUARD_PERIOD_MS;
         if (is_due) {
@@ -101,8 +104,11 @@ static void sender_serve(void)
         } else if (!confinement_is_unchanged()) {
             break;
         } else {
-            if (is_due)
-                sender_connect();
+            struct sockaddr_un invited;
+            if (invitation_take(&invited))
+                sender_connect(&invited);
+            else if (is_due)
+                sender_connect(NULL);
             if (!link_is_up(&session->link))
                 sender_wait_for_daemon();
         }
@@ -145,6 +151,7 @@ bool sender_start(void)
                                  CLONE_SYSVSEM | CLONE_SETTLS,
                              thread.stack + STACK_BYTES, thread.descriptor, sender_run);
     kernel_block_signals(mask);
+    sender.pid = tid < 0 ? 0 : kernel_pid();
     if (tid < 0)
         atomic_store(&wakeup.pid, 0);
     else

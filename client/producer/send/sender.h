@@ -12,6 +12,7 @@ struct sender {
     struct objects objects;
     struct guard guard;
     struct session session;
+    int pid;        /* Of the process in which it was last started. */
     int parent_pid; /* If it was forked from a process that had a daemon. Otherwise 0. */
     atomic_bool is_connected;
 };

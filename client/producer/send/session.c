@@ -1,5 +1,6 @@
 #include "producer/send/session.h"
 
+#include <linux/prctl.h>
 #include <poll.h>
 
 #include "producer/base/confinement.h"
@@ -154,7 +155,8 @@ static void patch_obey(struct session *session)
                             session->generation++};
     bool is_wanted = set.mode != INGEST_PATCH_NOTHING;
     bool starts = is_wanted && !session_is_recording(session);
-    atomic_store(&tracing.lossless, is_wanted && patch->flags & INGEST_PATCH_WAIT);
+    atomic_store(&tracing.lossless,
+                 is_wanted && patch->flags & INGEST_PATCH_WAIT && !link_is_invited(link));
     struct patch_result result = {.problem = "the process has no memory to record in"};
     if (!is_wanted)
         recording_stop(session);
@@ -181,14 +183,16 @@ static void patch_obey(struct session *session)
         troubles_send(session, true);
 }
 
-bool session_open(struct session *session, struct guard *guard)
+bool session_open(struct session *session, struct guard *guard, const struct sockaddr_un *invited)
 {
-    if (!link_open(&session->link, session->settings, guard))
+    if (!link_open(&session->link, session->settings, guard, invited))
         return false;
+    /* Root may have attached to what the process's own user is not allowed to read. */
+    bool is_private = guard->has_changed_user || (invited && KERNEL(prctl, PR_GET_DUMPABLE) != 1);
     struct ingest_hello hello = {
         .version = INGEST_VERSION,
         .source = clock_source.monotonic ? INGEST_LIVE_MONOTONIC : INGEST_LIVE_TSC,
-        .flags = guard->has_changed_user ? INGEST_HELLO_PRIVATE : 0,
+        .flags = is_private ? INGEST_HELLO_PRIVATE : 0,
     };
     link_send_body(&session->link, INGEST_HELLO, &hello, sizeof hello,
                    session->settings->process_name);

@@ -38,8 +38,8 @@ static inline bool session_is_recording(const struct session *session)
     return session->recordings.current != NULL;
 }
 
-/* Connects and says HELLO. False if there is no daemon. */
-bool session_open(struct session *session, struct guard *guard);
+/* Connects and says HELLO. `invited` is as for link_open. False if there is no daemon. */
+bool session_open(struct session *session, struct guard *guard, const struct sockaddr_un *invited);
 
 /* Does all that there is to do, and then sleeps until there may be more. */
 void session_step(struct session *session);

@@ -23,6 +23,7 @@ static struct {
     size_t libraries_checked; /* While dormant. */
     _Atomic uintptr_t forker; /* The thread that has taken the objects' lock to fork. */
     bool child_may_start;
+    bool has_started;
 } process;
 
 static void patch_await(void)
@@ -39,6 +40,7 @@ void process_start(void)
     process.is_dormant = false;
     if (sender_start())
         patch_await();
+    process.has_started = true;
 }
 
 static bool libraries_have_sleds(void)
@@ -58,6 +60,11 @@ void process_start_when_needed(void)
         process_start();
     else
         process.is_dormant = loader_watch();
+}
+
+bool process_has_started(void)
+{
+    return process.has_started;
 }
 
 void handler_loader(void)

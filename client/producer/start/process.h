@@ -3,6 +3,8 @@
 
 #include <stdbool.h>
 
+#include "proto/ingest/invitation.h"
+
 /* Learns about the process. It takes no lock and allocates nothing. */
 void process_prepare(const char *program, char *const *environment);
 
@@ -15,11 +17,17 @@ void process_start(void);
 /* Starts it once a library with sleds has been loaded, which may be now. */
 void process_start_when_needed(void);
 
+/* Whether process_start has returned. Until then the library must be left alone. */
+bool process_has_started(void);
+
 void process_finish(void);
 
 /* The ways in. The build picks one of them. */
 void linked_start(int count, char **arguments, char **environment);
 void preloaded_start(int count, char **arguments, char **environment);
+
+/* Every build has this one too. */
+enum invitation_answer attached_start(struct invitation *invitation);
 
 /* Priority 1: before each of the program's constructors, and after each of its destructors. */
 #define PROCESS_HOOKS(start)                                                                       \

@@ -15,7 +15,7 @@ enum {
     TAKES_INTERVAL = 1 << 3,  /* --interval */
     TAKES_NATS = 1 << 4,      /* --nats, as a source */
     TAKES_BARE_MAP = 1 << 5,  /* --instr-map with no --file, as a source */
-    TAKES_PID = 1 << 8,       /* --pid */
+    TAKES_PID = 1 << 8,       /* --pid, which TAKES_SOURCE has too */
     TAKES_VIEW = TAKES_OUTPUT | TAKES_SELECTION | TAKES_SOURCE,
 };
 

@@ -102,9 +102,11 @@ static void add_shared(struct parser *parser, struct options *options, unsigned 
         add(parser, "output", "FILE", "Write the results to this file", option_text,
             &options->output)
             ->letter = 'o';
-    if (takes & TAKES_PID)
-        add(parser, "pid", "N", "This process alone, even if it is not connected", option_pid,
-            &options->pid)
+    if (takes & (TAKES_PID | TAKES_SOURCE))
+        add(parser, "pid", "N",
+            takes & TAKES_SOURCE ? "This process alone. Attaches to it if it is not connected"
+                                 : "This process alone, even if it is not connected",
+            option_pid, &options->pid)
             ->letter = 'p';
     if (takes & TAKES_SELECTION)
         add_selection(parser, &options->request);
@@ -271,6 +273,11 @@ static void check(const struct options *options)
             (options->nats != NULL) >
         1)
         options_refuse(command, "there can be only one source: --file, --nats or -- CMD");
+    if (options->pid && (options_are_private(options) || options->nats))
+        options_refuse(command,
+                       "--pid is for a process that runs here. With --file, --nats or "
+                       "-- CMD, use --filter 'pid == %d'",
+                       options->pid);
     if (same_file(options->output, options->file) || same_file(options->output, options->operand) ||
         same_file(options->output, options->instr_map) ||
         (options->launch && same_file(options->output, options->launch[0])))
@@ -280,6 +287,7 @@ static void check(const struct options *options)
 static void settle_request(struct options *options)
 {
     struct request *request = &options->request;
+    request->pid = (uint32_t)options->pid;
     request->interval_ms = options->file ? 0 : INTERVAL_DEFAULT_MS;
     if (options->interval_ns > 0)
         request->interval_ms = (options->interval_ns + NS_PER_MS - 1) / NS_PER_MS;

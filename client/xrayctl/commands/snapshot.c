@@ -51,6 +51,7 @@ static int save_recent_past(const struct snapshot *snapshot, struct options *opt
                        "the past is saved at once, so --duration, --budget and --capture "
                        "go only with --when or -- CMD");
     options->request.op = "snapshot";
+    options->pid = 0; /* The request has it. Attaching would bring no past. */
     return recording_run(options, &options->request, snapshot->dir,
                          "the flight recorder holds nothing from that time; for a process that "
                          "ended earlier, give a longer --last");

@@ -5,9 +5,10 @@
 #include "subscriber/connection.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/signals.h"
+#include "xrayctl/source/attach/attachment.h"
 #include "xrayctl/source/daemon/feeder.h"
 
-enum { RETRY_MS = 200, PATIENCE_MS = 10000, SIGNAL_CHECK_MS = 100 };
+enum { RETRY_MS = 200, PATIENCE_MS = 10000, SIGNAL_CHECK_MS = 100, RENEW_MS = 500 };
 
 struct daemon_source {
     struct source *source;
@@ -15,6 +16,9 @@ struct daemon_source {
     const struct request *request;
     bool is_private;
     struct feeder feeder;
+    struct attachment attachment;
+    uint64_t renew_at_ms; /* 0 while the process of --pid is connected. */
+    const char *dir;      /* Of a daemon that is not the feeder's. */
     struct connection connection;
     const struct frame *answer; /* The first frame, read but not yet delivered. */
     struct catalog catalog;
@@ -31,12 +35,17 @@ static void *daemon_source_create(struct source *source, const struct options *o
         .source = source,
         .options = options,
         .is_private = options_are_private(options),
+        .dir = options->pid ? daemon->attachment.dir : options->dir,
         .connection = CONNECTION_CLOSED,
     };
-    if (daemon->is_private && !feeder_open(&daemon->feeder, source, options)) {
+    if (daemon->is_private
+            ? !feeder_open(&daemon->feeder, source, options)
+            : options->pid && !attachment_open(&daemon->attachment, source, options)) {
         free(daemon);
         return NULL;
     }
+    if (options->pid && daemon->attachment.pid_fd >= 0)
+        source_watch(source, daemon->attachment.pid_fd);
     return daemon;
 }
 
@@ -53,6 +62,7 @@ static int daemon_source_destroy(void *self)
 {
     struct daemon_source *daemon = self;
     hang_up(daemon);
+    attachment_close(&daemon->attachment);
     int status = feeder_close(&daemon->feeder);
     free(daemon);
     return status;
@@ -67,6 +77,8 @@ static const char *daemon_source_obstacle(const void *self)
 static const char *daemon_source_dir(const void *self)
 {
     const struct daemon_source *daemon = self;
+    if (daemon->options->pid)
+        return daemon->dir;
     return daemon->is_private ? daemon->feeder.daemon.dir : daemon->connection.dir;
 }
 
@@ -140,7 +152,7 @@ static bool daemon_source_subscribe(void *self, const struct request *request,
 {
     struct daemon_source *daemon = self;
     if (!daemon->is_private)
-        return connect_to(daemon, daemon->options->dir, request, refusal);
+        return connect_to(daemon, daemon->dir, request, refusal);
     const char *obstacle = feeder_obstacle(&daemon->feeder);
     if (obstacle)
         return refuse(refusal, obstacle, "");
@@ -175,7 +187,7 @@ static void reconnect(struct daemon_source *daemon)
 {
     if (clock_left_ms(daemon->retry_at_ms) == 0) {
         daemon->retry_at_ms = clock_now_ms() + RETRY_MS;
-        if (connection_open(&daemon->connection, daemon->options->dir, daemon->request))
+        if (connection_open(&daemon->connection, daemon->dir, daemon->request))
             source_watch(daemon->source, daemon->connection.fd);
     }
     if (daemon->connection.fd < 0)
@@ -196,7 +208,7 @@ static void take_subscribed(struct daemon_source *daemon, const struct frame *fr
         feeder_start(&daemon->feeder, daemon->connection.fd);
     else if (daemon->down)
         source_say(daemon->source, "connected to the daemon again");
-    else if (frame->subscribed.processes == 0 && !daemon->is_private)
+    else if (frame->subscribed.processes == 0 && !daemon->is_private && !daemon->request->pid)
         source_say(daemon->source,
                    "no process%s is connected yet. Waiting for a program that is built with "
                    "clang -fxray-instrument and linked with xrayd-producer",
@@ -209,6 +221,11 @@ static bool take_frame(struct daemon_source *daemon, const struct frame *frame)
 {
     if (frame->type == FRAME_ERROR) {
         take_error(daemon, &frame->notice);
+        return false;
+    }
+    if (frame->type == FRAME_PROCESS && daemon->request->pid &&
+        frame->pid != daemon->request->pid) {
+        fail(daemon, "the daemon is too old for --pid. Restart it, or use --filter", "");
         return false;
     }
     if (!source_deliver(daemon->source, &daemon->catalog, daemon->connection.reader, frame))
@@ -286,10 +303,36 @@ static void mind_patience(struct daemon_source *daemon)
         fail(daemon, "the daemon does not answer, so the last results are missing", "");
 }
 
+/* The view ends with its process. One that has called exec or lost its daemon is attached again. */
+static void mind_attachment(struct daemon_source *daemon)
+{
+    struct attachment *attachment = &daemon->attachment;
+    bool is_over = attachment_has_ended(attachment);
+    if (daemon->catalog.processes.count > 0) {
+        daemon->renew_at_ms = 0;
+    } else if (daemon->renew_at_ms == 0) {
+        daemon->renew_at_ms = clock_now_ms() + RENEW_MS;
+    } else if (!is_over && clock_left_ms(daemon->renew_at_ms) == 0) {
+        is_over = !attachment_renew(attachment);
+        daemon->renew_at_ms = clock_now_ms() + RENEW_MS;
+        if (daemon->connection.fd >= 0 && strcmp(daemon->connection.dir, daemon->dir) != 0)
+            lose_connection(daemon, "");
+    }
+    if (is_over) {
+        source_unwatch(daemon->source, attachment->pid_fd);
+        daemon_source_finish(daemon);
+    } else if (daemon->renew_at_ms > 0) {
+        source_wake(daemon->source, clock_left_ms(daemon->renew_at_ms));
+    }
+}
+
 static void daemon_source_step(void *self)
 {
     struct daemon_source *daemon = self;
     bool going = daemon->connection.fd >= 0 && receive(daemon);
+    if (daemon->options->pid && !daemon->finishing && !daemon->request->op &&
+        (going || daemon->down))
+        mind_attachment(daemon);
     if (!going && daemon->down && !daemon->finishing && daemon->connection.fd < 0)
         reconnect(daemon);
     if (!going)

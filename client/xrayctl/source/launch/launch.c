@@ -13,7 +13,6 @@
 #include "xrayctl/base/message.h"
 #include "xrayctl/source/launch/private_daemon.h"
 
-#define PRELOAD "libxrayd-preload.so"
 #define LINK_IT "link it with $(pkg-config --libs xrayd-producer)"
 #define STARTED_NONE                                                                               \
     "has started no program that can be traced. Build the program with clang -fxray-instrument, "  \
@@ -21,9 +20,10 @@
     "the user and the environment"
 
 /* Once installed, or else in the build tree. */
-static bool find_preload(char path[PATH_MAX])
+bool launch_find_preload(char path[PATH_MAX])
 {
-    static const char *const places[] = {LIB_FROM_BIN "/xrayd/" PRELOAD, "../lib/xrayd/" PRELOAD};
+    static const char *const places[] = {LIB_FROM_BIN "/xrayd/" PRELOAD_NAME,
+                                         "../lib/xrayd/" PRELOAD_NAME};
     return path_beside_xrayctl(path, places[0]) || path_beside_xrayctl(path, places[1]);
 }
 
@@ -65,8 +65,9 @@ static const char *judge(const struct elf_view *elf, const struct stat *file, bo
     }
     if (elf_view_is_static(elf))
         return "is statically linked, so nothing can be preloaded into it. To trace it, " LINK_IT;
-    if (!find_preload(preload))
-        return "needs " PRELOAD ", which is missing from xrayd's installation. Reinstall xrayd, "
+    if (!launch_find_preload(preload))
+        return "needs " PRELOAD_NAME
+               ", which is missing from xrayd's installation. Reinstall xrayd, "
                "or " LINK_IT;
 
     bool has_runtime = elf_view_symbol(elf, ".symtab", ELF_SYMBOL_XRAY_RUNTIME, NULL);
@@ -134,11 +135,11 @@ static void extend_variable(const char *name, const char *item)
 static void add_preload(const char *dir)
 {
     char path[PATH_MAX];
-    if (!find_preload(path))
+    if (!launch_find_preload(path))
         return;
     /* LD_PRELOAD has no way to quote its separators. */
     char link[PATH_MAX];
-    snprintf(link, sizeof link, "%s/" PRELOAD, dir);
+    snprintf(link, sizeof link, "%s/" PRELOAD_NAME, dir);
     bool linked = strpbrk(path, " :") && symlink(path, link) == 0;
     extend_variable("LD_PRELOAD", linked ? link : path);
     /* A program with ASan's shared runtime would otherwise refuse to start. */

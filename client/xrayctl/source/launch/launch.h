@@ -3,7 +3,12 @@
 
 #include "xrayctl/base/options.h"
 
-#include <stdbool.h>
+#include <limits.h>
+
+/* The producer library as a shared object. */
+#define PRELOAD_NAME "libxrayd-preload.so"
+
+bool launch_find_preload(char path[PATH_MAX]);
 
 /* As a shell has them. */
 enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNALLED = 128 };

@@ -43,6 +43,7 @@ static void places_open(struct places *places, const struct options *options, co
     places->handlers = (struct handlers){
         .context = places, .on[FRAME_FUNCTIONS] = take_functions, .quiet = true, .anonymous = true};
     struct request request = {.view = "functions",
+                              .pid = options->request.pid,
                               .functions = options->request.functions,
                               .skip = options->request.skip};
     int status = STATUS_OK;

@@ -47,13 +47,20 @@ static int find_elf(Dwfl_Module *module, void **user, const char *name, Dwarf_Ad
     return dwfl_linux_proc_find_elf(module, user, in_memory, start, path, elf);
 }
 
-Dwfl *objects_open(const struct target *target)
+static int find_nothing(Dwfl_Module *module, void **user, const char *name, Dwarf_Addr start,
+                        const char *path, const char *link, GElf_Word checksum, char **found)
+{
+    (void)module, (void)user, (void)name, (void)start, (void)path, (void)link, (void)checksum;
+    *found = NULL;
+    return -1;
+}
+
+Dwfl *objects_open(const struct target *target, bool with_debug_files)
 {
     static char places[128];
     static char *debug_path = places;
-    static const Dwfl_Callbacks callbacks = {.find_elf = find_elf,
-                                             .find_debuginfo = dwfl_standard_find_debuginfo,
-                                             .debuginfo_path = &debug_path};
+    static Dwfl_Callbacks callbacks = {.find_elf = find_elf, .debuginfo_path = &debug_path};
+    callbacks.find_debuginfo = with_debug_files ? dwfl_standard_find_debuginfo : find_nothing;
     snprintf(places, sizeof places, ":.debug:/usr/lib/debug:/proc/%d/root/usr/lib/debug",
              target->tid);
     /* An answer about a hang must not wait for downloads. */
@@ -69,4 +76,21 @@ Dwfl *objects_open(const struct target *target)
     }
     dwfl_report_end(objects, NULL, NULL);
     return objects;
+}
+
+uint64_t objects_find_symbol(Dwfl *objects, uint64_t within, const char *name)
+{
+    Dwfl_Module *module = dwfl_addrmodule(objects, within);
+    for (int i = 1, count = dwfl_module_getsymtab(module); i < count; i++) {
+        GElf_Sym symbol;
+        GElf_Addr address = 0;
+        const char *found = dwfl_module_getsym_info(module, i, &symbol, &address, NULL, NULL, NULL);
+        /* In the symbol table of a library that is not stripped, a version may follow. */
+        if (found && strcspn(found, "@") == strlen(name) &&
+            strncmp(found, name, strlen(name)) == 0 && symbol.st_shndx != SHN_UNDEF &&
+            GELF_ST_BIND(symbol.st_info) != STB_LOCAL &&
+            GELF_ST_TYPE(symbol.st_info) != STT_GNU_IFUNC)
+            return address;
+    }
+    return 0;
 }

@@ -10,7 +10,7 @@
 #include "proto/base/timebase.h"
 #include "xrayctl/base/files.h"
 
-enum { STAT_CPU_FIELD = 39 };
+enum { STAT_START_FIELD = 22, STAT_CPU_FIELD = 39 };
 
 struct proc_path proc_path(pid_t tid, const char *file)
 {
@@ -43,6 +43,14 @@ static uint64_t number(const char *text, const char *key)
     return strtoull(field(text, key), NULL, 10);
 }
 
+static bool ids_are_mixed(const char *ids)
+{
+    char *rest = NULL;
+    uint64_t real = strtoull(ids, &rest, 10);
+    uint64_t effective = strtoull(rest, &rest, 10);
+    return effective != real || strtoull(rest, NULL, 10) != real;
+}
+
 struct thread_status thread_status_read(pid_t tid)
 {
     struct buffer file = {0};
@@ -54,6 +62,9 @@ struct thread_status thread_status_read(pid_t tid)
         .uid = (uid_t)number(text, "\nUid:"),
         .seccomp = (unsigned)number(text, "\nSeccomp:"),
         .capabilities = strtoull(field(text, "\nCapEff:"), NULL, 16),
+        .is_privileged = strtoull(field(text, "\nCapPrm:"), NULL, 16) != 0 ||
+                         ids_are_mixed(field(text, "\nUid:")) ||
+                         ids_are_mixed(field(text, "\nGid:")),
         .sleeps = number(text, "\nvoluntary_ctxt_switches:"),
     };
     status.switches = status.sleeps + number(text, "\nnonvoluntary_ctxt_switches:");
@@ -85,14 +96,24 @@ static uint64_t last_ran_ns(struct buffer *file, const char *path)
     return *fraction == '.' ? ms * NS_PER_MS + strtoull(fraction + 1, NULL, 10) : 0;
 }
 
-static int last_cpu(struct buffer *file, pid_t tid)
+static long stat_field(struct buffer *file, pid_t tid, int field_number)
 {
     char name[32];
     snprintf(name, sizeof name, "task/%d/stat", tid);
     const char *at = strrchr(proc_read(file, proc_path(tid, name).text), ')');
-    for (int i = 2; at && i < STAT_CPU_FIELD; i++)
+    for (int i = 2; at && i < field_number; i++)
         at = strchr(at + 1, ' ');
-    return at ? (int)strtol(at, NULL, 10) : -1;
+    return at ? strtol(at, NULL, 10) : -1;
+}
+
+uint64_t thread_age_ms(pid_t tid)
+{
+    struct buffer file = {0};
+    int64_t start_ms = stat_field(&file, tid, STAT_START_FIELD) * 1000 / sysconf(_SC_CLK_TCK);
+    buffer_release(&file);
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return (uint64_t)(now.tv_sec * 1000 + now.tv_nsec / (long)NS_PER_MS - start_ms);
 }
 
 /*
@@ -102,7 +123,7 @@ static int last_cpu(struct buffer *file, pid_t tid)
 uint64_t thread_asleep_ns(pid_t tid)
 {
     struct buffer file = {0};
-    int cpu = last_cpu(&file, tid);
+    long cpu = stat_field(&file, tid, STAT_CPU_FIELD);
     cpu_set_t usual;
     cpu_set_t there;
     CPU_ZERO(&there);
@@ -116,7 +137,8 @@ uint64_t thread_asleep_ns(pid_t tid)
         sched_setaffinity(0, sizeof usual, &usual);
     }
     uint64_t then_ns = last_ran_ns(&file, proc_path(tid, "sched").text);
-    bool is_known = then_ns > 0 && now_ns > then_ns && last_cpu(&file, tid) == cpu;
+    bool is_known =
+        then_ns > 0 && now_ns > then_ns && stat_field(&file, tid, STAT_CPU_FIELD) == cpu;
     buffer_release(&file);
     return is_known ? now_ns - then_ns : 0;
 }

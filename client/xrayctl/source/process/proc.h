@@ -22,8 +22,9 @@ struct thread_status {
     uid_t uid;
     unsigned seccomp;
     uint64_t capabilities;
-    uint64_t sleeps;   /* How often it has given up the CPU, */
-    uint64_t switches; /* and how often it has left it for any reason. */
+    bool is_privileged; /* It has capabilities, or a second user or group, to give up. */
+    uint64_t sleeps;    /* How often it has given up the CPU, */
+    uint64_t switches;  /* and how often it has left it for any reason. */
 };
 
 struct thread_status thread_status_read(pid_t tid);
@@ -43,6 +44,8 @@ struct thread_call {
 
 /* False if the thread runs. */
 bool thread_call_read(pid_t tid, struct thread_call *call);
+
+uint64_t thread_age_ms(pid_t tid);
 
 /* At least how long ago a sleeping thread last ran. 0 if the kernel does not say. */
 uint64_t thread_asleep_ns(pid_t tid);

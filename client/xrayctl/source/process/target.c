@@ -102,8 +102,9 @@ static struct mapping mapping_parse(char *line)
     return mapping;
 }
 
-static void read_mappings(struct target *target)
+bool target_read_mappings(struct target *target)
 {
+    free(target->mappings);
     struct buffer mappings = {0};
     char *line = proc_read(&target->maps, proc_path(target->tid, "maps").text);
     for (char *end; (end = strchr(line, '\n')); line = end + 1) {
@@ -114,6 +115,7 @@ static void read_mappings(struct target *target)
     buffer_check(&mappings);
     target->mappings = (struct mapping *)mappings.data;
     target->mapping_count = mappings.size / sizeof *target->mappings;
+    return target->mapping_count > 0 || target_fail(target, "it has ended");
 }
 
 bool target_open(struct target *target, pid_t pid)
@@ -131,9 +133,7 @@ bool target_open(struct target *target, pid_t pid)
     target->memory_fd = open(proc_path(target->tid, "mem").text, O_RDWR | O_CLOEXEC);
     if (target->memory_fd < 0 && (errno == EACCES || errno == EPERM))
         return target_fail_forbidden(target, target->tid);
-    if (target->memory_fd >= 0)
-        read_mappings(target);
-    if (target->mapping_count > 0)
+    if (target->memory_fd >= 0 && target_read_mappings(target))
         return true;
     target_close(target);
     return target_fail(target, "it is part of the kernel, or has just ended");

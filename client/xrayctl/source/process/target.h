@@ -27,6 +27,8 @@ struct target {
 /* Needs the right to ptrace it. A target that did not open holds only its name and `error`. */
 bool target_open(struct target *target, pid_t pid);
 void target_close(struct target *target);
+/* Brings `mappings` up to date. */
+bool target_read_mappings(struct target *target);
 
 /* Sets `error`, and returns false. */
 __attribute__((format(printf, 2, 3))) bool target_fail(struct target *target, const char *format,

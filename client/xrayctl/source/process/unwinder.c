@@ -46,7 +46,7 @@ bool unwinder_open(struct unwinder *unwinder, struct target *target)
                                                     .get_thread = get_thread,
                                                     .memory_read = read_word,
                                                     .set_initial_registers = set_registers};
-    *unwinder = (struct unwinder){.target = target, .objects = objects_open(target)};
+    *unwinder = (struct unwinder){.target = target, .objects = objects_open(target, true)};
     if (dwfl_attach_state(unwinder->objects, NULL, target->pid, &callbacks, unwinder))
         return true;
     target_fail(target, "cannot read its executable: %s", dwfl_errmsg(-1));

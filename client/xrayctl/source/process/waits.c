@@ -12,8 +12,6 @@
 /* The kernel's own results, which only a tracer sees. */
 enum { ERESTARTSYS = 512, ERESTARTNOINTR, ERESTARTNOHAND, ERESTART_RESTARTBLOCK = 516 };
 
-enum { SYSCALL_INSTRUCTION_BYTES = 2 };
-
 static mode_t descriptor_type(pid_t tid, uint64_t fd)
 {
     char name[32];
@@ -124,6 +122,13 @@ void wait_resume(const struct target *target, const struct thread_status *status
     registers->rax = (uint64_t)-ERESTARTNOHAND;
     if (waited_ns > 0 && may_change_arguments(target, registers->rip))
         shorten(target, waited_ns, registers);
+}
+
+void wait_forget_restart(struct user_regs_struct *registers)
+{
+    if ((int64_t)registers->orig_rax >= 0 && -(int64_t)registers->rax == ERESTART_RESTARTBLOCK)
+        registers->rax =
+            (uint64_t)(registers->orig_rax == SYS_restart_syscall ? -EINTR : -ERESTARTNOHAND);
 }
 
 void wait_rewind(struct user_regs_struct *registers)

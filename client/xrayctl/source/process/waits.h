@@ -11,6 +11,7 @@
 
 /* Below the stack pointer, and still the function's own. */
 enum { RED_ZONE_BYTES = 128 };
+enum { SYSCALL_INSTRUCTION_BYTES = 2 };
 
 enum stop_effect {
     STOP_GOES_UNNOTICED,
@@ -28,6 +29,9 @@ enum stop_effect wait_stop_effect(const struct target *target, pid_t tid,
  */
 void wait_resume(const struct target *target, const struct thread_status *status,
                  uint64_t waited_ns, struct user_regs_struct *registers);
+
+/* For when another call has been interrupted on that thread, and the kernel remembers only that. */
+void wait_forget_restart(struct user_regs_struct *registers);
 
 /* Does what the kernel would do on the way out, to a call that is to go on. */
 void wait_rewind(struct user_regs_struct *registers);

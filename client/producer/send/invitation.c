@@ -1,0 +1,46 @@
+#include "producer/send/invitation.h"
+
+#include <sys/socket.h>
+
+#include "producer/base/text.h"
+#include "producer/base/wakeup.h"
+
+enum { NONE, OFFERED, TAKEN, CONNECTED, FAILED };
+enum { PATIENCE_MS = 1000, NUDGE_US = 2000 };
+
+static struct {
+    _Atomic uint32_t state; /* A futex. */
+    int fd;
+} offer;
+
+bool invitation_offer(int fd)
+{
+    offer.fd = fd;
+    atomic_store(&offer.state, OFFERED);
+    uint64_t start_ms = clock_monotonic_ms();
+    for (uint32_t state; (state = atomic_load(&offer.state)) < CONNECTED;) {
+        /* Once taken, the descriptor's number must stay what it is. Connecting never waits. */
+        if (state == OFFERED && clock_monotonic_ms() - start_ms >= PATIENCE_MS &&
+            atomic_compare_exchange_strong(&offer.state, &state, NONE))
+            return false;
+        if (state == OFFERED)
+            requests_ask(&wakeup.check);
+        kernel_wait(&offer.state, state, NUDGE_US);
+    }
+    return atomic_exchange(&offer.state, NONE) == CONNECTED;
+}
+
+bool invitation_take(struct sockaddr_un *address)
+{
+    if (!atomic_compare_exchange_strong(&offer.state, &(uint32_t){OFFERED}, TAKEN))
+        return false;
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
+    text_format(address->sun_path, sizeof address->sun_path, "/proc/self/fd/%d", offer.fd);
+    return true;
+}
+
+void invitation_settle(bool is_connected)
+{
+    atomic_store(&offer.state, is_connected ? CONNECTED : FAILED);
+    kernel_wake(&offer.state);
+}

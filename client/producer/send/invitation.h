@@ -1,0 +1,15 @@
+/*
+ * A daemon that `xrayctl --pid` offers. A thread of the program holds a descriptor of its socket
+ * file for a moment, and the sender, which has descriptors of its own, connects through /proc.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/un.h>
+
+/* For the program's thread, which may be anywhere. Returns whether the sender has connected. */
+bool invitation_offer(int fd);
+
+/* For the sender. If it gets an address it must then say whether that has worked. */
+bool invitation_take(struct sockaddr_un *address);
+void invitation_settle(bool is_connected);

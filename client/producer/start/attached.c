@@ -1,0 +1,113 @@
+/*
+ * The way in for `xrayctl --pid`. It runs on one of the program's threads, with signals blocked,
+ * wherever that thread was: in malloc, in the loader, or in this library. So it waits for no lock.
+ */
+#include <string.h>
+#include <sys/socket.h>
+
+#include "producer/base/text.h"
+#include "producer/send/invitation.h"
+#include "producer/send/sender.h"
+#include "producer/start/process.h"
+
+enum { VARIABLES_MAX = 32 };
+
+#define TEXT_OF(macro) TEXT_OF_WORD(macro)
+#define TEXT_OF_WORD(word) #word
+
+__asm__(".pushsection .note.xrayd, \"a\", @note\n"
+        ".balign 4\n"
+        ".long 2f - 1f, 4, " TEXT_OF(INVITATION_NOTE_TYPE) "\n"
+                                                           "1: .asciz \"" INVITATION_NOTE_NAME
+                                                           "\"\n"
+                                                           "2: .balign 4\n"
+                                                           ".long attached_start - .\n"
+                                                           ".popsection");
+
+static struct {
+    _Atomic int busy_pid; /* A thread is in here, whose xrayctl may have died. */
+    bool is_prepared;
+    char dir[sizeof((struct invitation *)NULL)->dir];
+} attached;
+
+static int descriptor_receive(int socket)
+{
+    int fd = -1;
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(sizeof fd)];
+    } control = {.bytes = {0}};
+    struct msghdr message = {.msg_control = &control, .msg_controllen = sizeof control};
+    if (KERNEL(recvmsg, socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) >= 0 &&
+        control.header.cmsg_len == CMSG_LEN(sizeof fd))
+        memcpy(&fd, CMSG_DATA(&control.header), sizeof fd);
+    return fd;
+}
+
+static void prepare(struct invitation *invitation)
+{
+    char *variables[VARIABLES_MAX + 1] = {NULL};
+    char *variable = invitation->environment;
+    for (size_t i = 0; i < VARIABLES_MAX && *variable; variable += strlen(variable) + 1)
+        variables[i++] = variable;
+    process_prepare(invitation->program, variables);
+    sender.settings.address_count = 0;
+    sender.settings.wait = false;
+    attached.is_prepared = true;
+}
+
+/* There is none in a new copy of the library, nor in a child that was forked without handlers. */
+static enum invitation_answer sender_ensure(struct invitation *invitation)
+{
+    if (sender_is_ours())
+        return INVITATION_ACCEPTED;
+    if (!invitation->is_unlinked && !process_has_started())
+        return INVITATION_NOT_NOW;
+    /* Nobody here will release it, and what it guards is half changed. */
+    if (!lock_try(&sender.objects.lock))
+        return INVITATION_TORN;
+    lock_release(&sender.objects.lock);
+
+    if (invitation->is_unlinked && !attached.is_prepared)
+        prepare(invitation);
+    else if (sender.pid == kernel_pid())
+        return INVITATION_NO_THREAD;
+    else
+        sender_forget();
+    return sender_start() ? INVITATION_ACCEPTED : INVITATION_NO_THREAD;
+}
+
+static enum invitation_answer answer(struct invitation *invitation, int daemon_fd)
+{
+    enum invitation_answer readiness = sender_ensure(invitation);
+    if (readiness != INVITATION_ACCEPTED)
+        return readiness;
+    if (atomic_load(&sender.is_connected)) {
+        const struct link *link = &sender.session.link;
+        text_format(invitation->dir, sizeof invitation->dir, "%s",
+                    link->address ? link->address->sun_path : attached.dir);
+        char *socket_name = link->address ? strrchr(invitation->dir, '/') : NULL;
+        if (socket_name)
+            *socket_name = '\0';
+        return INVITATION_TAKEN;
+    }
+    if (!invitation_offer(daemon_fd))
+        return atomic_load(&sender.is_connected) ? INVITATION_NOT_NOW : INVITATION_UNREACHABLE;
+    memcpy(attached.dir, invitation->dir, sizeof attached.dir);
+    return INVITATION_ACCEPTED;
+}
+
+enum invitation_answer attached_start(struct invitation *invitation)
+{
+    int daemon_fd = descriptor_receive(invitation->sockets[0]);
+    KERNEL(close, invitation->sockets[0]);
+    KERNEL(close, invitation->sockets[1]);
+
+    enum invitation_answer result = INVITATION_NOT_NOW;
+    if (atomic_exchange(&attached.busy_pid, kernel_pid()) != kernel_pid()) {
+        result = answer(invitation, daemon_fd);
+        atomic_store(&attached.busy_pid, 0);
+    }
+    kernel_close(&daemon_fd);
+    return result;
+}

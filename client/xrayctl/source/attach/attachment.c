@@ -1,0 +1,142 @@
+#include "xrayctl/source/attach/attachment.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "subscriber/connection.h"
+#include "xrayctl/base/signals.h"
+
+enum { PATIENCE_MS = 5000, FIRST_PAUSE_MS = 2, PAUSE_MAX_MS = 200 };
+
+enum presence { NO_DAEMON, NOT_CONNECTED, CONNECTED };
+
+/* Asks the daemon in `dir`, or the running one. Unless there is none, notes where it is. */
+static enum presence presence_ask(struct attachment *attachment, const char *dir)
+{
+    struct connection connection;
+    if (!connection_open(&connection, dir, &(struct request){.op = "ps"}))
+        return NO_DAEMON;
+    snprintf(attachment->dir, sizeof attachment->dir, "%.107s", connection.dir);
+    enum presence presence = NOT_CONNECTED;
+    for (bool goes_on = true; goes_on && presence == NOT_CONNECTED;) {
+        const struct frame *frame = frame_reader_next(connection.reader);
+        if (!frame)
+            goes_on = !frame_reader_fault(connection.reader) &&
+                      connection_read(&connection, PATIENCE_MS) == CONNECTION_READ;
+        else if (frame->type != FRAME_PROCESS)
+            goes_on = frame->type != FRAME_END;
+        else if (frame->pid == (uint32_t)attachment->pid && !frame->process.replayed)
+            presence = CONNECTED;
+    }
+    connection_close(&connection);
+    return presence;
+}
+
+/* The process names the directory, so it is trusted only if nobody else could have made it. */
+static bool join_other_daemon(struct attachment *attachment, const char *dir)
+{
+    struct attachment other = *attachment;
+    struct stat status;
+    if (lstat(dir, &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid() ||
+        (status.st_mode & (S_IWGRP | S_IWOTH)) || presence_ask(&other, dir) != CONNECTED)
+        return false;
+    other.is_running_daemon &= strcmp(other.dir, attachment->dir) == 0;
+    *attachment = other;
+    return true;
+}
+
+static bool pause_for(uint64_t *pause_ms)
+{
+    poll(NULL, 0, (int)*pause_ms);
+    *pause_ms = *pause_ms * 2 < PAUSE_MAX_MS ? *pause_ms * 2 : PAUSE_MAX_MS;
+    return !signals_interrupted();
+}
+
+static bool await_listing(struct attachment *attachment, struct target *target)
+{
+    uint64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
+    uint64_t pause_ms = FIRST_PAUSE_MS;
+    while (presence_ask(attachment, attachment->dir) != CONNECTED)
+        if (attachment_has_ended(attachment) || clock_left_ms(deadline_ms) == 0 ||
+            !pause_for(&pause_ms))
+            return target_fail(target,
+                               "it has connected, but the daemon does not list it. It may "
+                               "have ended, or be hidden from you, or the daemon may be full");
+    return true;
+}
+
+static bool invite_patiently(struct attachment *attachment, struct target *target)
+{
+    uint64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
+    for (uint64_t pause_ms = FIRST_PAUSE_MS;;) {
+        struct invite_result result = {0};
+        bool is_accepted =
+            target_open(target, attachment->pid) && invite(target, attachment->dir, &result);
+        target_close(target);
+        if (result.has_loaded)
+            source_say(attachment->source, "loaded the producer library into %s[%d]", target->name,
+                       target->pid);
+        if (is_accepted)
+            return await_listing(attachment, target);
+        if (presence_ask(attachment, attachment->dir) == CONNECTED ||
+            (result.other_dir[0] && join_other_daemon(attachment, result.other_dir)))
+            return true;
+        if (!result.is_passing || clock_left_ms(deadline_ms) == 0 || !pause_for(&pause_ms))
+            return false;
+    }
+}
+
+static bool connect_process(struct attachment *attachment, enum presence presence)
+{
+    if (presence == NO_DAEMON) {
+        private_daemon_stop(&attachment->daemon);
+        if (!private_daemon_start(&attachment->daemon))
+            return false;
+        snprintf(attachment->dir, sizeof attachment->dir, "%s", attachment->daemon.dir);
+    }
+    struct target target;
+    if (presence == CONNECTED || invite_patiently(attachment, &target))
+        return true;
+    if (signals_interrupted())
+        return false;
+    source_say(attachment->source, "cannot attach to %s[%d]: %s", target.name, target.pid,
+               target.error);
+    return false;
+}
+
+bool attachment_open(struct attachment *attachment, struct source *source,
+                     const struct options *options)
+{
+    *attachment = (struct attachment){.source = source,
+                                      .pid = options->pid,
+                                      .pid_fd = (int)syscall(SYS_pidfd_open, options->pid, 0)};
+    enum presence presence = presence_ask(attachment, options->dir);
+    attachment->is_running_daemon = presence != NO_DAEMON;
+    if (connect_process(attachment, presence))
+        return true;
+    attachment_close(attachment);
+    return false;
+}
+
+bool attachment_renew(struct attachment *attachment)
+{
+    enum presence presence = presence_ask(attachment, attachment->dir);
+    return (presence == NO_DAEMON && attachment->is_running_daemon) ||
+           connect_process(attachment, presence);
+}
+
+void attachment_close(struct attachment *attachment)
+{
+    if (attachment->source && attachment->pid_fd >= 0)
+        close(attachment->pid_fd);
+    private_daemon_stop(&attachment->daemon);
+    *attachment = (struct attachment){0};
+}
+
+bool attachment_has_ended(const struct attachment *attachment)
+{
+    return poll(&(struct pollfd){.fd = attachment->pid_fd, .events = POLLIN}, 1, 0) > 0;
+}

@@ -1,0 +1,200 @@
+#include "xrayctl/source/attach/seccomp.h"
+
+#include <errno.h>
+#include <linux/audit.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/ptrace.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "xrayctl/source/process/proc.h"
+
+#define ADVICE "Link it with $(pkg-config --libs xrayd-producer), and start xrayd"
+
+/* From best to worst. */
+enum verdict { ALLOWED, REFUSED, FATAL };
+
+struct call {
+    const char *name;
+    uint32_t number;
+    enum verdict borne; /* The worst that it can do without. */
+    bool is_for_privileged;
+    uint8_t known; /* A bit for each argument that is always the same. */
+    uint32_t arguments[3];
+};
+
+#define NEEDED(name, ...)                                                                          \
+    {                                                                                              \
+#name, SYS_##name, ALLOWED, __VA_ARGS__                                                    \
+    }
+#define TRIED(name)                                                                                \
+    {                                                                                              \
+#name, SYS_##name, REFUSED                                                                 \
+    }
+#define TO_DROP_PRIVILEGES(name)                                                                   \
+    {                                                                                              \
+#name, SYS_##name, REFUSED, .is_for_privileged = true                                      \
+    }
+#define THREAD_FLAGS                                                                               \
+    (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |            \
+     CLONE_SETTLS)
+
+/*
+ * All that attaching and the library ask of the kernel, but for one call (unshare) that stands in
+ * for close_range. A test compares this with their source.
+ */
+#pragma GCC diagnostic ignored "-Wmissing-field-initializers"
+static const struct call calls[] = {
+    NEEDED(clone, .known = 1, .arguments = {THREAD_FLAGS}),
+    NEEDED(socket, .known = 5, .arguments = {AF_UNIX}),
+    NEEDED(socketpair, .known = 5, .arguments = {AF_UNIX}),
+    NEEDED(mprotect, .known = 4, .arguments = {[2] = PROT_READ | PROT_WRITE | PROT_EXEC}),
+    NEEDED(mmap),
+    NEEDED(munmap),
+    NEEDED(memfd_create),
+    NEEDED(ftruncate),
+    NEEDED(futex),
+    NEEDED(rt_sigprocmask),
+    NEEDED(restart_syscall),
+    NEEDED(getpid),
+    NEEDED(gettid),
+    NEEDED(exit),
+    NEEDED(close),
+    NEEDED(close_range),
+    NEEDED(connect),
+    NEEDED(sendmsg),
+    NEEDED(recvmsg),
+    NEEDED(openat),
+    NEEDED(read),
+    NEEDED(lseek),
+    NEEDED(fstat),
+    NEEDED(poll),
+    NEEDED(clock_gettime),
+    TRIED(capget),
+    TRIED(fcntl),
+    TRIED(getcwd),
+    TRIED(getdents64),
+    TRIED(getegid),
+    TRIED(geteuid),
+    TRIED(getgid),
+    TRIED(getuid),
+    TRIED(ioctl),
+    TRIED(madvise),
+    TRIED(membarrier),
+    TRIED(newfstatat),
+    TRIED(prctl),
+    TRIED(prlimit64),
+    TRIED(readlink),
+    TRIED(setsockopt),
+    TRIED(signalfd4),
+    TRIED(tgkill),
+    TO_DROP_PRIVILEGES(capset),
+    TO_DROP_PRIVILEGES(setfsgid),
+    TO_DROP_PRIVILEGES(setfsuid),
+    TO_DROP_PRIVILEGES(setgroups),
+    TO_DROP_PRIVILEGES(setresgid),
+    TO_DROP_PRIVILEGES(setresuid),
+};
+
+enum { UNKNOWN = -1, STEPS_MAX = 1 << 20 };
+
+struct trial {
+    const struct sock_filter *code;
+    size_t length;
+    const struct call *call;
+    size_t steps;
+};
+
+/* A word of struct seccomp_data. */
+static int64_t data_load(const struct call *call, uint32_t offset)
+{
+    if (offset == offsetof(struct seccomp_data, nr))
+        return call->number;
+    if (offset == offsetof(struct seccomp_data, arch))
+        return AUDIT_ARCH_X86_64;
+    uint32_t index = (offset - (uint32_t)offsetof(struct seccomp_data, args)) / sizeof(uint64_t);
+    if (index >= 3 || !(call->known & (1U << index)))
+        return UNKNOWN;
+    return offset % sizeof(uint64_t) == 0 ? call->arguments[index] : 0;
+}
+
+static enum verdict action_verdict(uint32_t result)
+{
+    uint32_t action = result & SECCOMP_RET_ACTION_FULL;
+    if (action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG)
+        return ALLOWED;
+    return action == SECCOMP_RET_ERRNO ? REFUSED : FATAL;
+}
+
+static bool jump_is_taken(const struct sock_filter *jump, int64_t value)
+{
+    switch (BPF_OP(jump->code)) {
+    case BPF_JEQ:
+        return value == jump->k;
+    case BPF_JGT:
+        return value > jump->k;
+    case BPF_JGE:
+        return value >= jump->k;
+    default:
+        return value & jump->k;
+    }
+}
+
+/*
+ * The worst that the filter can answer. It follows only the accumulator, as filters from libseccomp
+ * need no more, and takes both ways wherever that is unknown.
+ */
+static enum verdict filter_run(struct trial *trial, size_t at, int64_t value)
+{
+    for (; at < trial->length && trial->steps++ < STEPS_MAX; at++) {
+        const struct sock_filter *step = &trial->code[at];
+        if (BPF_CLASS(step->code) == BPF_RET)
+            return BPF_RVAL(step->code) == BPF_K ? action_verdict(step->k) : FATAL;
+        if (step->code == (BPF_LD | BPF_W | BPF_ABS)) {
+            value = data_load(trial->call, step->k);
+        } else if (step->code == (BPF_ALU | BPF_AND | BPF_K) && value != UNKNOWN) {
+            value &= step->k;
+        } else if (BPF_CLASS(step->code) != BPF_JMP) {
+            value = UNKNOWN;
+        } else if (BPF_OP(step->code) == BPF_JA) {
+            at += step->k;
+        } else if (value != UNKNOWN && BPF_SRC(step->code) == BPF_K) {
+            at += jump_is_taken(step, value) ? step->jt : step->jf;
+        } else {
+            enum verdict taken = filter_run(trial, at + 1 + step->jt, value);
+            enum verdict other = filter_run(trial, at + 1 + step->jf, value);
+            return taken > other ? taken : other;
+        }
+    }
+    return FATAL;
+}
+
+bool seccomp_allows_producer(const struct tracee *tracee)
+{
+    struct thread_status status = thread_status_read(tracee->tid);
+    static struct sock_filter code[BPF_MAXINSNS];
+    for (unsigned long index = 0; status.seccomp; index++) {
+        long length = ptrace(PTRACE_SECCOMP_GET_FILTER, tracee->tid, index, code);
+        if (length < 0 && errno == ENOENT && index > 0)
+            break;
+        if (length < 0)
+            return target_fail(
+                tracee->target,
+                "it runs under a seccomp filter that might kill it for being traced. "
+                "Only root can read that: run xrayctl with sudo on the host. Or: " ADVICE);
+        for (const struct call *call = calls; call < calls + sizeof calls / sizeof *calls; call++) {
+            struct trial trial = {code, (size_t)length, call, 0};
+            if ((status.is_privileged || !call->is_for_privileged) &&
+                filter_run(&trial, 0, UNKNOWN) > call->borne)
+                return target_fail(
+                    tracee->target,
+                    "its seccomp filter forbids %s, which tracing needs. Allow that%s. Or: " ADVICE,
+                    call->name,
+                    call->number == SYS_mprotect ? ", as with MemoryDenyWriteExecute=no" : "");
+        }
+    }
+    return true;
+}
