@@ -86,6 +86,14 @@ subscribes again when it is back.
 	Keeps the rows that match, as in *'function ~ "db::\*" && duration > 5ms'*.
 	_/usr/share/doc/xrayd/filters.md_ has the language.
 
+*--capture* _FUNCTION_[(_EXPR_, ...)]
+	Reads arguments and results by name, in a program built with *-g*. _EXPR_
+	is a parameter, a path such as *request->path* or *argv[1]*, or *return*;
+	*:string* after it reads a pointer as text. _FUNCTION_ alone gives them all.
+	It may be repeated. A program that xrayctl did not start or attach to must
+	have *XRAYD_CAPTURE=1* in its environment. _/usr/share/doc/xrayd/capture.md_
+	has the rest.
+
 *--duration* _T_
 	Stops after this long. The units are *ns*, *us* or *µs*, *ms*, *s*, *m* or
 	*min*, and *h*, as in filters; a bare number is seconds.

@@ -61,6 +61,10 @@ A set-uid program ignores these.
 	If 1, start-up waits for a daemon that is there to patch the program, however
 	long it takes. Otherwise it waits 100 ms at most.
 
+*XRAYD_CAPTURE*
+	If 1, subscribers may have arguments, results and what they point to read
+	from the program's memory. See *--capture* in *xrayctl*(1).
+
 *XRAYD_CLOCK*
 	If _monotonic_, records are timed by *CLOCK_MONOTONIC* and not by the TSC.
 

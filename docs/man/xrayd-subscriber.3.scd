@@ -32,8 +32,8 @@ records and calls with their names and times, processes, gaps, muted functions
 and warnings. The header describes each. An item lasts until the next is asked
 for.
 
-The options are *dir*, *view*, *filter*, *functions*, *skip* and *budget*. They
-take what the options of *xrayctl-subscribe*(1) with those names do.
+The options are *dir*, *view*, *filter*, *functions*, *skip*, *capture* and
+*budget*. They take what the options of *xrayctl-subscribe*(1) with those names do.
 
 *xrayd_subscriber_next*() waits *timeout_ms* at most, or for ever if that is
 negative. In your own event loop, call it with 0 until it gives *XRAYD_AGAIN*,

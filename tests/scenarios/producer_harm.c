@@ -69,7 +69,11 @@ TEST(the_library_uses_no_vector_register_and_little_of_libc)
         "pthread_key_delete@GLIBC_2.34\npthread_setspecific@GLIBC_2.34\n");
     const char *code = output_of("objdump", "-d", library);
     assert_contains(code, "rdtsc");
-    assert_lacks(code, "%xmm");
+    /* Capturing copies them to memory, which changes none. */
+    for (const char *at = code; (at = strstr(at, "%xmm")); at++)
+        ck_assert_msg(strncmp(at - strlen("movups "), "movups ", strlen("movups ")) == 0 &&
+                          at[strlen("%xmm0,")] != '%',
+                      "%.60s", at - 30);
 }
 
 TEST(records_of_signal_handlers_arrive_even_if_they_interrupt_a_record)

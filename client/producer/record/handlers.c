@@ -1,14 +1,28 @@
 #include "producer/record/handlers.h"
 
+#include "producer/arch/trampolines.h"
 #include "producer/record/threads.h"
+#include "proto/ingest/capture.h"
 #include "xrayd/producer.h"
+
+static __attribute__((noinline)) void function_capture(struct request *request)
+{
+    struct capture_registers registers;
+    trampoline_saved_registers(request->place, &registers);
+    request->tag = sled_tag_unmarked(request->tag);
+    request->registers = &registers;
+    thread_record(request, request->place);
+    request->registers = NULL;
+}
 
 static __attribute__((noinline)) void function_slowly(const uint8_t *sled, uintptr_t place,
                                                       uint64_t argument, enum sled_kind kind)
 {
     struct request request = {kind, sled_tag(sled, kind), place, sled, .argument = argument};
-    if (sled_tag_is_valid(request.tag))
+    if (sled_tag_is_plain(request.tag))
         thread_record(&request, place);
+    else if (sled_tag_is_marked(request.tag))
+        function_capture(&request);
 }
 
 static inline __attribute__((always_inline)) void
@@ -19,7 +33,7 @@ function_record(enum sled_kind kind, const uint8_t *sled, uintptr_t place, uint6
     uint32_t tag = sled_tag(sled, kind);
     uintptr_t key = machine_thread_pointer();
     struct slot *slot = slots_find(key);
-    if (__builtin_expect(!slot || !sled_tag_is_valid(tag), false) ||
+    if (__builtin_expect(!slot || !sled_tag_is_plain(tag), false) ||
         !slot_try_enter(slot, key, place)) {
         function_slowly(sled, place, argument, kind);
         return;

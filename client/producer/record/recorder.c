@@ -1,5 +1,6 @@
 #include "producer/record/recorder.h"
 
+#include "producer/record/captures.h"
 #include "xrayd/producer.h"
 
 enum {
@@ -239,7 +240,7 @@ static bool frame_was_watched(const struct frame *frame)
     return (!may_be_gone || (kernel_is_readable((uintptr_t)sled) &&
                              kernel_is_readable((uintptr_t)sled + SLED_BYTES - 1))) &&
            (sled[1] << 8 | sled[0]) == SLED_OPENING_TAGGED &&
-           sled_tag(sled, SLED_ENTER) == frame->tag;
+           sled_tag_unmarked(sled_tag(sled, SLED_ENTER)) == frame->tag;
 }
 
 static bool unwound_write(void *recorder, const struct frame *frame)
@@ -276,14 +277,29 @@ static void frames_follow(struct frames *frames, const struct request *request)
         frames_open(frames, request->sled, request->tag, request->place);
 }
 
-static bool request_write(struct recorder *recorder, const struct request *request)
+/* The time that reading takes is left outside of the call. */
+static void draft_values(struct draft *draft, const struct request *request,
+                         const struct capture_point *point)
+{
+    struct recorder *recorder = draft->recorder;
+    draft->head = captures_write(recorder->slot, point, request->registers, &recorder->ring,
+                                 draft->head, recorder->ticks);
+    if (sled_kind_enters(request->kind))
+        draft->now = clock_ticks();
+}
+
+static bool request_write(struct recorder *recorder, const struct request *request,
+                          const struct capture_point *point)
 {
     struct draft draft;
     if (!frames_settle(&recorder->frames, request->place, request_exiting_id(request),
                        unwound_write, recorder) ||
-        !draft_begin(&draft, recorder, CALL_MAX_BYTES + request->size_bytes))
+        !draft_begin(&draft, recorder,
+                     CALL_MAX_BYTES + request->size_bytes + (point ? point->notes_bytes : 0)))
         return false;
     frames_follow(&recorder->frames, request);
+    if (point)
+        draft_values(&draft, request, point);
     draft_request(&draft, request);
     draft_publish(&draft);
     recorder_open_fast_path(recorder, draft.head);
@@ -297,6 +313,17 @@ static void request_drop(struct recorder *recorder, const struct request *reques
                   recorder);
     frames_follow(&recorder->frames, request);
     recorder_drop(recorder);
+}
+
+static bool request_write_with_values(struct recorder *recorder, const struct request *request)
+{
+    if (!request->registers)
+        return request_write(recorder, request, NULL);
+    bool is_written = request_write(
+        recorder, request,
+        captures_hold(recorder->slot, sled_tag_id(request->tag), request->kind == SLED_EXIT));
+    captures_let_go(recorder->slot);
+    return is_written;
 }
 
 static bool request_is_valid(const struct request *request)
@@ -324,7 +351,8 @@ bool recorder_write(struct recorder *recorder, const struct request *request)
     /* Asked first, since the sender may give everything back between a failure and the question. */
     bool may_wait = recorder_may_wait(recorder);
     bool is_valid = !request || request_is_valid(request);
-    if (deferred_write(recorder) && is_valid && (!request || request_write(recorder, request)))
+    if (deferred_write(recorder) && is_valid &&
+        (!request || request_write_with_values(recorder, request)))
         return true;
     if (is_valid && (may_wait || recorder_may_wait(recorder)))
         return false;

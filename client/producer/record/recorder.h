@@ -26,6 +26,7 @@ struct request {
     uint64_t argument;
     const void *data;
     size_t size_bytes;
+    const struct capture_registers *registers; /* NULL unless the sled is marked for capture. */
 };
 
 struct recorder {

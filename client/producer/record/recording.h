@@ -36,9 +36,10 @@ struct tracing {
     alignas(CACHE_LINE_BYTES) struct recording *_Atomic recording; /* NULL if nobody subscribes. */
     struct slot *_Atomic slots;
     _Atomic size_t slot_mask;
-    atomic_bool lossless;     /* Wait for room, never drop. */
-    atomic_bool is_full;      /* A new thread would get no recorder. */
-    atomic_bool has_unloaded; /* A library's sleds may be gone. */
+    atomic_bool lossless;      /* Wait for room, never drop. */
+    atomic_bool is_full;       /* A new thread would get no recorder. */
+    atomic_bool kernel_copies; /* See struct reader. */
+    atomic_bool has_unloaded;  /* A library's sleds may be gone. */
     /* The ring file's first page, always at one address. A forked child lacks it. */
     volatile struct ring_file_header *_Atomic header;
 

@@ -23,6 +23,7 @@ struct slot {
     struct recording *recording;
     atomic_bool has_deferred;
     int tid;
+    const struct capture_set *_Atomic captures; /* The plans that it is following, or NULL. */
 };
 
 static inline struct slot *slots_probe(uintptr_t key, size_t probe)

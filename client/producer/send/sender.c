@@ -5,6 +5,7 @@
 
 #include "producer/base/confinement.h"
 #include "producer/base/text.h"
+#include "producer/record/captures.h"
 #include "producer/record/family.h"
 #include "producer/send/event_types.h"
 #include "producer/send/invitation.h"
@@ -55,6 +56,7 @@ static void code_restore(void)
 static void chores_do(uint64_t age_ms)
 {
     recordings_tidy(&sender.session.recordings);
+    captures_tidy();
     if (age_ms >= QUIETEN_AFTER_MS && !sender.settings.keeps_sleds && confinement_is_unchanged() &&
         objects_acquire(&sender.objects)) {
         objects_quieten(&sender.objects);
@@ -163,6 +165,7 @@ void sender_forget(void)
 {
     struct session *session = &sender.session;
     recordings_forget(&session->recordings);
+    captures_forget();
     /* The parent's sender may have been replacing one of its buffers, so they stay where they are.
      */
     *session = (struct session){.record_cost_ps = session->record_cost_ps,

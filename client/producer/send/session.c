@@ -5,10 +5,12 @@
 
 #include "producer/base/confinement.h"
 #include "producer/base/text.h"
+#include "producer/record/captures.h"
 #include "producer/record/family.h"
 #include "producer/record/slots.h"
 #include "producer/send/announce.h"
 #include "producer/send/cost.h"
+#include "proto/base/sockets.h"
 
 enum {
     NAP_US = 2000,
@@ -152,7 +154,7 @@ static void patch_obey(struct session *session)
     session->state.shares_object = patch->flags & INGEST_PATCH_SHARES_OBJECT;
     struct patch_set set = {patch->mode, (const uint32_t *)(patch + 1),
                             (link->header.size_bytes - sizeof *patch) / sizeof *set.ids,
-                            session->generation++};
+                            session->generation++, captures_cover};
     bool is_wanted = set.mode != INGEST_PATCH_NOTHING;
     bool starts = is_wanted && !session_is_recording(session);
     atomic_store(&tracing.lossless,
@@ -183,6 +185,23 @@ static void patch_obey(struct session *session)
         troubles_send(session, true);
 }
 
+/* Whoever may attach could read the memory anyway. */
+static bool capture_is_allowed(const struct session *session)
+{
+    return session->settings->allows_capture || link_is_invited(&session->link);
+}
+
+static void capture_obey(struct session *session)
+{
+    struct link *link = &session->link;
+    if (!capture_is_allowed(session))
+        warning_send(session, "it refuses to have its memory read, since it was not started "
+                              "with " SOCKET_CAPTURE_VARIABLE "=1");
+    else if (!captures_replace(link->body.bytes, link->header.size_bytes))
+        warning_send(session,
+                     "it captures nothing: the plans are malformed, or it has no memory for them");
+}
+
 bool session_open(struct session *session, struct guard *guard, const struct sockaddr_un *invited)
 {
     if (!link_open(&session->link, session->settings, guard, invited))
@@ -192,7 +211,8 @@ bool session_open(struct session *session, struct guard *guard, const struct soc
     struct ingest_hello hello = {
         .version = INGEST_VERSION,
         .source = clock_source.monotonic ? INGEST_LIVE_MONOTONIC : INGEST_LIVE_TSC,
-        .flags = is_private ? INGEST_HELLO_PRIVATE : 0,
+        .flags = INGEST_HELLO_KNOWS_CAPTURE | (is_private ? INGEST_HELLO_PRIVATE : 0) |
+                 (capture_is_allowed(session) ? INGEST_HELLO_ALLOWS_CAPTURE : 0),
     };
     link_send_body(&session->link, INGEST_HELLO, &hello, sizeof hello,
                    session->settings->process_name);
@@ -209,6 +229,9 @@ static bool objects_send(struct session *session)
     if (!objects_acquire(objects))
         return false;
     objects_release(objects);
+    atomic_store(&tracing.kernel_copies,
+                 !objects->may_add_filter && !objects->problem && confinement_status()[0] &&
+                     text_field_number(confinement_status(), "Seccomp:", 10) == 0);
     if (!state->has_greeted)
         recordings_greet(&session->recordings, &session->link);
     bool has_news =
@@ -251,6 +274,8 @@ void session_step(struct session *session)
     while (is_current && (state->owes_patch || link_receive(link))) {
         family_note_daemon(false);
         state->owes_patch = link->header.type == INGEST_PATCH;
+        if (link->header.type == INGEST_CAPTURE)
+            capture_obey(session);
         if (state->owes_patch)
             patch_obey(session);
         is_current = !state->owes_patch && objects_send(session);
@@ -275,6 +300,7 @@ void session_step(struct session *session)
 void session_close(struct session *session, const char *reason)
 {
     recording_stop(session);
+    captures_replace(NULL, 0);
     if (reason) {
         warning_send(session, reason);
         link_send(&session->link, &(struct message){.type = INGEST_GOODBYE});

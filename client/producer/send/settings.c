@@ -64,6 +64,7 @@ void settings_read(struct settings *settings, const char *program, char *const *
         address_add(settings, runtime, SOCKET_DIR_USER);
 
     settings->wait = strcmp(variable(environment, SOCKET_WAIT_VARIABLE), "1") == 0;
+    settings->allows_capture = strcmp(variable(environment, SOCKET_CAPTURE_VARIABLE), "1") == 0;
     settings->monotonic = strcmp(variable(environment, "XRAYD_CLOCK"), "monotonic") == 0;
     settings->keeps_sleds = strcmp(variable(environment, "XRAYD_KEEP_SLEDS"), "1") == 0 ||
                             *variable(environment, "XRAY_OPTIONS");

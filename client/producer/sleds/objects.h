@@ -38,6 +38,7 @@ struct objects {
     atomic_bool is_current; /* The loader has done nothing since the last scan. */
     int loader_state;       /* When it last called its hook. */
     bool is_blind;          /* The loader cannot be watched, so libraries are left alone. */
+    bool may_add_filter;    /* One of them calls what could install a seccomp filter. */
     bool may_lock_memory;   /* The executable calls mlockall. */
     const char *problem;    /* Why some object cannot be traced, or NULL. */
 };

@@ -136,6 +136,14 @@ static bool set_contains(const struct patch_set *set, uint32_t id)
     return low < set->count && set->ids[low] == id;
 }
 
+static uint32_t sled_mark(const struct cursor *at, const struct patch_set *set)
+{
+    bool may_capture = sled_kind_enters(at->kind) || at->kind == SLED_EXIT;
+    return may_capture && set->is_captured(at->map->id_base + at->function, at->kind == SLED_EXIT)
+               ? SLED_TAG_MARK
+               : 0;
+}
+
 /* False if the sled is right as it is. With no set, it is only to become a no-op if it is idle. */
 static bool sled_plan(const struct cursor *at, const struct patch_set *set, struct sled_code *code)
 {
@@ -143,14 +151,19 @@ static bool sled_plan(const struct cursor *at, const struct patch_set *set, stru
     uint32_t id = map->id_base + at->function;
     enum sled_state state = sled_state(at->code, at->kind);
     bool is_wanted = set ? set_contains(set, id) : state == SLED_ON;
-    if (state == SLED_FOREIGN || (state == SLED_ON && is_wanted))
+    *code = (struct sled_code){0};
+    if (state == SLED_FOREIGN)
         return false;
+    if (state == SLED_ON && is_wanted)
+        return set && !at->has_detour &&
+               (sled_tag(at->code, at->kind) & SLED_TAG_MARK) != sled_mark(at, set);
     if (!is_wanted)
         *code = sled_code_off(at->code, at->kind, !set || state == SLED_ON);
     else if (at->has_detour)
         *code = sled_code_jump(at->code, map->annex + annex_offset(at->detour_count - 1));
     else
-        *code = sled_code_on(at->code, at->kind, sled_tag_make(id, set->generation),
+        *code = sled_code_on(at->code, at->kind,
+                             sled_tag_make(id, set->generation) | sled_mark(at, set),
                              map_trampoline(map, at->kind, false));
     return memcmp(at->code, code->bytes, code->size_bytes) != 0;
 }
@@ -158,12 +171,17 @@ static bool sled_plan(const struct cursor *at, const struct patch_set *set, stru
 /* A change that is planned. The steps themselves hide what a sled was. */
 struct change {
     uint8_t *sled;
-    struct sled_code code;
+    struct sled_code code; /* Empty if only its mark changes. */
     uint8_t kind;
 };
 
 static void change_step(const struct change *change, enum step step)
 {
+    if (change->code.size_bytes == 0) {
+        if (step == STEP_WRITE)
+            sled_toggle_mark(change->sled, change->kind);
+        return;
+    }
     if (step == STEP_CLOSE)
         code_write_opening(change->sled, sled_opening_closed(change->sled, change->kind));
     else if (step == STEP_WRITE)

@@ -32,7 +32,8 @@ struct patch_set {
     enum ingest_patch_mode mode;
     const uint32_t *ids; /* In rising order. */
     size_t count;
-    uint32_t generation; /* Another number for each set. */
+    uint32_t generation;                            /* Another number for each set. */
+    bool (*is_captured)(uint32_t id, bool at_exit); /* May be NULL if nothing is patched. */
 };
 
 struct patch_result {

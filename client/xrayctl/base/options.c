@@ -42,6 +42,19 @@ static const char *option_glob(const struct option_spec *spec, const char *text)
     return *text ? NULL : "a glob";
 }
 
+static const char *option_capture(const struct option_spec *spec, const char *text)
+{
+    struct options *options = spec->target;
+    struct capture_spec parsed;
+    char error[CAPTURE_ERROR_BYTES];
+    if (!capture_spec_parse(text, &parsed, error))
+        options_refuse(options->command, "%s", error);
+    if (options->request.capture.count == CAPTURE_SPECS_MAX)
+        options_refuse(options->command, "--capture can be given %d times", CAPTURE_SPECS_MAX);
+    options->capture[options->request.capture.count++] = text;
+    return NULL;
+}
+
 static const char *option_filter(const struct option_spec *spec, const char *text)
 {
     *(const char **)spec->target = *text ? text : NULL;
@@ -86,6 +99,9 @@ static void add_source(struct parser *parser, struct options *options)
             ? "Mute hot functions when tracing costs more CPU; or off"
             : "Mute hot functions when tracing costs more CPU, such as 2%",
         option_budget, &options->request.budget_percent);
+    add(parser, "capture", "SPEC",
+        "Read values, such as 'handle(request->path, return)' (repeatable)", option_capture,
+        options);
     add(parser, "file", "TRACE", "Read a trace, or - for standard input", option_text,
         &options->file);
     add(parser, "instr-map", "FILE", "The binary or YAML map that names the trace's functions",

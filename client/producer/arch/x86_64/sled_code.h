@@ -6,8 +6,9 @@
  *   exit          ret               call; ret; TAG             ret
  *   event         jmp past it       jmp DETOUR                 jmp past it
  *
- * A tag is a function's id, with the patch's generation in bits 28 to 30. No form changes a
- * register. The no-op ends with the bytes of the call, and an exit keeps its second `ret`, so a
+ * A tag is a function's id, with the patch's generation, from 1 to 7, in bits 28 to 30. Bit 31
+ * marks a sled whose values are captured. No form changes a register.
+ * The no-op ends with the bytes of the call, and an exit keeps its second `ret`, so a
  * thread that is inside a sled when it is unpatched still finds its way out.
  *
  * A detour is code outside the function, for a sled after which the function may go on. It must
@@ -36,6 +37,7 @@ enum {
     SLED_OPENING_BYTES = 2, /* These decide what a sled does, and change in one store. */
     SLED_OPENING_TAGGED = 0x04eb,
     SLED_TAG_ID_BITS = 28,
+    SLED_TAG_GENERATIONS = 7,
     DETOUR_BYTES = 48,
     BRIDGE_BYTES = 16,
 };
@@ -52,16 +54,39 @@ static inline bool sled_kind_enters(enum sled_kind kind)
     return kind == SLED_ENTER || kind == SLED_ENTER_ARG;
 }
 
+#define SLED_TAG_MARK (UINT32_C(1) << 31)
+
+static inline size_t sled_tag_offset(enum sled_kind kind)
+{
+    return kind == SLED_EXIT ? 6 : 2;
+}
+
 static inline uint32_t sled_tag(const uint8_t *sled, enum sled_kind kind)
 {
     typedef uint32_t unaligned __attribute__((aligned(1), may_alias));
-    return *(const volatile unaligned *)(sled + (kind == SLED_EXIT ? 6 : 2));
+    return *(const volatile unaligned *)(sled + sled_tag_offset(kind));
 }
 
-/* False for what a thread reads from a sled that was unpatched while it passed through. */
-static inline bool sled_tag_is_valid(uint32_t tag)
+/* Both are false for what a thread reads from a sled that was unpatched while it passed through. */
+static inline bool sled_tag_is_plain(uint32_t tag)
 {
     return (int32_t)tag >= 0;
+}
+
+static inline bool sled_tag_is_marked(uint32_t tag)
+{
+    return tag >> SLED_TAG_ID_BITS > SLED_TAG_MARK >> SLED_TAG_ID_BITS;
+}
+
+static inline uint32_t sled_tag_unmarked(uint32_t tag)
+{
+    return tag & ~SLED_TAG_MARK;
+}
+
+/* It changes one byte that is never run, so the sled stays open. */
+static inline void sled_toggle_mark(uint8_t *sled, enum sled_kind kind)
+{
+    ((volatile uint8_t *)sled)[sled_tag_offset(kind) + 3] ^= SLED_TAG_MARK >> 24;
 }
 
 static inline uint32_t sled_tag_id(uint32_t tag)
@@ -71,7 +96,7 @@ static inline uint32_t sled_tag_id(uint32_t tag)
 
 static inline uint32_t sled_tag_make(uint32_t id, uint32_t generation)
 {
-    return id | generation % 8 << SLED_TAG_ID_BITS;
+    return id | (1 + generation % SLED_TAG_GENERATIONS) << SLED_TAG_ID_BITS;
 }
 
 enum sled_state sled_state(const uint8_t *sled, enum sled_kind kind);

@@ -89,6 +89,27 @@
     plain_trampoline typed_event
     plain_trampoline loader
 
+    /* save_all has left them below the sled's own return address. The vectors are untouched. */
+    .macro copy_saved index, number
+        mov -16 - 8 * \index(%rdi), %rax
+        mov %rax, 8 * \number(%rsi)
+    .endm
+
+    begin trampoline_saved_registers
+    copy_saved 0, 0 /* rax */
+    copy_saved 2, 2 /* rcx */
+    copy_saved 3, 1 /* rdx */
+    copy_saved 4, 4 /* rsi */
+    copy_saved 5, 5 /* rdi */
+    copy_saved 6, 8 /* r8 */
+    copy_saved 7, 9 /* r9 */
+    mov %rdi, 8 * 7(%rsi)
+    .irp number, 0, 1, 2, 3, 4, 5, 6, 7
+        movups %xmm\number, 128 + 16 * \number(%rsi)
+    .endr
+    ret
+    finish trampoline_saved_registers
+
     begin trampoline_sample
     jmp 1f
     .long 1

@@ -4,6 +4,10 @@
  */
 #pragma once
 
+#include <stdint.h>
+
+struct capture_registers;
+
 void trampoline_enter(void);
 void trampoline_exit(void);
 void trampoline_tail_exit(void);
@@ -16,3 +20,9 @@ void trampoline_loader(void);
 
 /* An empty function with both of its sleds patched, for timing them. */
 void trampoline_sample(void);
+
+/*
+ * For the handler of an entry or exit: the registers that can hold its arguments or its result.
+ * `place` is the address of the function's return address.
+ */
+void trampoline_saved_registers(uintptr_t place, struct capture_registers *registers);

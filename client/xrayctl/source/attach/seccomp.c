@@ -44,7 +44,8 @@ struct call {
 
 /*
  * All that attaching and the library ask of the kernel, but for one call (unshare) that stands in
- * for close_range. A test compares this with their source.
+ * for close_range, and one (process_vm_readv) that is made only where there is no filter. A test
+ * compares this with their source.
  */
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 static const struct call calls[] = {

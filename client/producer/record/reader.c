@@ -1,0 +1,138 @@
+#include "producer/record/reader.h"
+
+#include <sys/uio.h>
+
+#include "producer/base/bytes.h"
+#include "producer/base/kernel.h"
+
+/*
+ * The kernel copies, where that is sure to be allowed. Otherwise it is only asked whether it could,
+ * which every seccomp filter permits.
+ */
+static bool memory_read(const struct reader *reader, void *to, uint64_t address, size_t size)
+{
+    if (reader->kernel_copies) {
+        long copied = KERNEL(process_vm_readv, reader->tid, (&(struct iovec){to, size}), 1,
+                             (&(struct iovec){(void *)address, size}), 1, 0);
+        if (copied >= 0 || copied == -EFAULT)
+            return copied == (long)size;
+    }
+    uint64_t last = address + size - 1;
+    if (last < address || !kernel_is_readable(address) ||
+        (page_floor(last) != page_floor(address) && !kernel_is_readable(last)))
+        return false;
+    bytes_copy(to, (const void *)address, size);
+    return true;
+}
+
+/* Follows all of a path's pointers. A null one leads nowhere, whatever the offset. */
+static bool path_resolve(const struct capture_path *path, const struct reader *reader,
+                         uint64_t *address)
+{
+    uint64_t pointer;
+    bytes_copy(&pointer, (const uint8_t *)reader->registers + path->offsets[0], sizeof pointer);
+    for (uint32_t i = 1; pointer != 0; i++) {
+        *address = pointer + (uint64_t)(int64_t)path->offsets[i];
+        if (i + 1 == path->count)
+            return true;
+        if (!memory_read(reader, &pointer, *address, sizeof pointer))
+            break;
+    }
+    return false;
+}
+
+static bool path_read(const struct capture_path *path, const struct reader *reader, void *to,
+                      size_t size)
+{
+    uint64_t address;
+    if (path->count > 1)
+        return path_resolve(path, reader, &address) && memory_read(reader, to, address, size);
+    bytes_copy(to, (const uint8_t *)reader->registers + path->offsets[0], size);
+    return true;
+}
+
+static bool bits_read(const struct capture_plan *plan, const struct capture_path *path,
+                      const struct reader *reader, uint64_t *bits)
+{
+    uint64_t word = 0;
+    unsigned end = plan->bit_offset + plan->bit_count;
+    bool is_read = path_read(path, reader, &word, (end + 7) / 8);
+    *bits = word << (64 - end) >> (64 - plan->bit_count);
+    return is_read;
+}
+
+/* These put the value's bytes at `out`, set `*size`, and return its type. */
+static enum captured_type integer_read(const struct capture_plan *plan, const struct reader *reader,
+                                       uint8_t *out, size_t *size)
+{
+    uint64_t bits;
+    if (!bits_read(plan, &plan->value, reader, &bits))
+        return CAPTURED_NULL;
+    const struct capture_label *label = capture_plan_labels(plan);
+    for (unsigned i = 0; i < plan->label_count; i++, label = capture_label_next(label)) {
+        if (label->value == bits) {
+            bytes_copy(out, label + 1, *size = label->text_bytes);
+            return CAPTURED_TEXT;
+        }
+    }
+    unsigned unused = 64 - plan->bit_count;
+    if (plan->form == CAPTURE_SIGNED)
+        bits = (uint64_t)((int64_t)(bits << unused) >> unused);
+    bytes_copy(out, &bits, *size = sizeof bits);
+    return (enum captured_type)plan->form;
+}
+
+static enum captured_type text_read(const struct capture_plan *plan, const struct reader *reader,
+                                    uint8_t *out, size_t *size)
+{
+    uint64_t length = plan->fixed_length, address = 0;
+    if (plan->length.count > 0 && !bits_read(plan, &plan->length, reader, &length))
+        return CAPTURED_NULL;
+    if (length > 0 && !path_resolve(&plan->value, reader, &address))
+        return CAPTURED_NULL;
+    /* One byte more shows whether the text goes on, and whether the cut is inside a character. */
+    size_t wanted = length > CAPTURE_TEXT_MAX_BYTES ? CAPTURE_TEXT_MAX_BYTES + 1 : length;
+    for (size_t read = 0; *size < wanted; ++*size) {
+        if (*size == read) {
+            /* A C string may end just before a page that cannot be read. */
+            size_t more = PAGE_BYTES - (address + read) % PAGE_BYTES;
+            more = more < wanted - read ? more : wanted - read;
+            if (!memory_read(reader, out + read, address + read, more))
+                return CAPTURED_NULL;
+            read += more;
+        }
+        if (plan->form == CAPTURE_TEXT && out[*size] == 0)
+            break;
+    }
+    if (*size <= CAPTURE_TEXT_MAX_BYTES)
+        return CAPTURED_TEXT;
+    for (--*size; *size > CAPTURE_TEXT_MAX_BYTES - 3 && (out[*size] & 0xc0) == 0x80;)
+        --*size;
+    return CAPTURED_CUT_TEXT;
+}
+
+static enum captured_type value_read(const struct capture_plan *plan, const struct reader *reader,
+                                     uint8_t *out, size_t *size)
+{
+    switch (plan->form) {
+    case CAPTURE_ABSENT:
+        return CAPTURED_NULL;
+    case CAPTURE_FLOAT:
+        *size = plan->bit_count / 8;
+        return path_read(&plan->value, reader, out, *size) ? CAPTURED_FLOAT : CAPTURED_NULL;
+    case CAPTURE_BYTES:
+    case CAPTURE_TEXT:
+        return text_read(plan, reader, out, size);
+    default:
+        return integer_read(plan, reader, out, size);
+    }
+}
+
+size_t reader_take(const struct capture_plan *plan, const struct reader *reader, uint8_t *out)
+{
+    size_t head_bytes = CAPTURED_HEAD_BYTES + plan->key_bytes, size = 0;
+    out[0] = (uint8_t)value_read(plan, reader, out + head_bytes, &size);
+    out[1] = (uint8_t)plan->key_bytes;
+    bytes_copy(out + CAPTURED_HEAD_BYTES, capture_plan_key(plan), plan->key_bytes);
+    return head_bytes + (out[0] == CAPTURED_NULL ? 0 : size);
+}

@@ -1,0 +1,19 @@
+/* Follows a plan through the registers and the program's memory, to one captured value. */
+#pragma once
+
+#include "proto/ingest/capture.h"
+
+enum {
+    READER_VALUE_MAX_BYTES =
+        CAPTURED_HEAD_BYTES + CAPTURED_KEY_MAX_BYTES + CAPTURE_TEXT_MAX_BYTES + 1
+};
+
+struct reader {
+    const struct capture_registers *registers;
+    int tid;
+    bool kernel_copies; /* No seccomp filter can be in the way of process_vm_readv. */
+};
+
+/* `plan` must be valid. Puts the value at `out`, as captured.h lays it out, and returns its size.
+ */
+size_t reader_take(const struct capture_plan *plan, const struct reader *reader, uint8_t *out);

@@ -1,0 +1,368 @@
+/* --capture, held to the values that the programs in tests/programs/capture pass. */
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/scenario.h"
+#include "support/watch.h"
+
+#define VALUES "capture/values.c"
+#define CALLS "xrayctl", "subscribe", "--view", "calls", "--format", "json"
+
+static const struct build {
+    int clang; /* 0 for gcc. */
+    const char *flags[3];
+} BUILDS[] = {
+    {14, {"-O0"}},
+    {14, {"-O2"}},
+    {19, {"-O0"}},
+    {19, {"-O1", "-gdwarf-4"}},
+    {19, {"-O2"}},
+    {22, {"-O0"}},
+    {22, {"-O2"}},
+    {22, {"-Os", "-fdebug-types-section"}},
+    {0, {"-O0"}},
+    {0, {"-O2"}},
+    {0, {"-O3", "-fcf-protection"}},
+};
+
+static struct process *capture(const char *program, const char *const *specs)
+{
+    const char **words = test_alloc(64 * sizeof *words);
+    size_t count = 0;
+    for (const char *const *word = ARGS(CALLS); *word; word++)
+        words[count++] = *word;
+    for (; *specs; specs++) {
+        words[count++] = "--capture";
+        words[count++] = *specs;
+    }
+    words[count++] = "--";
+    words[count] = program;
+    return process_expect_exit(process_start((struct process_options){.argv = words}), 0);
+}
+
+/* Of the first call whose function's name contains `part`. */
+static json_t *captured_in(const json_t *rows, const char *part)
+{
+    json_t *calls = rows_matching(rows, "{'type':'call'}");
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        json_t *call = json_array_get(calls, i);
+        if (strstr(row_text(call, "function"), part) && json_object_get(call, "captured"))
+            return json_object_get(call, "captured");
+    }
+    test_fail("no call of %s has values in %s", part, row_dump(rows));
+}
+
+static void assert_captured(const json_t *rows, const char *part, const char *expected)
+{
+    json_t *captured = captured_in(rows, part);
+    if (!json_equal(captured, row_parse(expected)))
+        test_fail("%s: expected %s\ngot %s", part, expected, row_dump(captured));
+}
+
+static void assert_right_or_null(const json_t *rows, const char *part, const char *truth)
+{
+    json_t *captured = captured_in(rows, part), *expected = row_parse(truth), *value;
+    const char *key;
+    json_object_foreach (expected, key, value) {
+        json_t *got = json_object_get(captured, key);
+        if (!json_is_null(got) && !json_equal(got, value))
+            test_fail("%s: expected %s, or nulls\ngot %s", part, truth, row_dump(captured));
+    }
+}
+
+static void assert_c_values(const char *program, bool is_optimised)
+{
+    json_t *rows = process_rows(capture(
+        program,
+        ARGS("integers", "reals", "changes_first", "takes_address", "rewritten", "local",
+             "serve(request->id, request->path, request->next->path, request->next->next->id)",
+             "serve(request->method, request->grid[1][2], request->ready, request->level)",
+             "serve(request->colour, request->next->colour, request->ratio, names[0], return)",
+             "serve(request->uri, request->uri.data:string, request->cookie:string)",
+             "by_value(mixed.count, mixed.share, mixed.weight, large.b, text, last, return.a)",
+             "small_result(return.count, return.share, return.weight)")));
+    assert_captured(rows, "integers",
+                    "{'tiny':-5,'small':65535,'plain':-70000,'huge':9223372036854775807,"
+                    "'flag':true,'colour':'INFRARED','seventh':7000000000,'eighth':-8,"
+                    "'return':6999999992}");
+    assert_captured(rows, "reals",
+                    "{'narrow':0.1,'between':4,'plain':-2.5,'wide':1.25,'return':-5}");
+    assert_captured(rows, "serve",
+                    "{'request->id':1,'request->path':'/first','request->next->path':'/second',"
+                    "'request->next->next->id':null,'request->method':'PROPFIND',"
+                    "'request->grid[1][2]':-6,'request->ready':1,'request->level':-3,"
+                    "'request->colour':'GREEN','request->next->colour':9,'request->ratio':0.1,"
+                    "'names[0]':'zero','return':'one','request->uri':'/slow',"
+                    "'request->uri.data:string':'/slow','request->cookie:string':'crumb'}");
+    assert_captured(rows, "by_value",
+                    "{'mixed.count':3,'mixed.share':0.25,'mixed.weight':9.5,'large.b':20,"
+                    "'text':'/slow','last':44,'return.a':30}");
+    assert_captured(rows, "small_result",
+                    "{'return.count':6,'return.share':0.5,'return.weight':9}");
+    assert_captured(rows, "takes_address", "{'kept':11,'other':12,'return':23}");
+
+    const char *changed = "{'counter':10,'overwritten':20,'source':30,'return':11}";
+    const char *rewritten = "{'unused':1,'constant':2,'real':40,'return':77}";
+    assert_right_or_null(rows, "changes_first", changed);
+    assert_right_or_null(rows, "rewritten", rewritten);
+    assert_right_or_null(rows, "local", "{'return':42}");
+    assert_row(captured_in(rows, "changes_first"), is_optimised ? "{'counter':10}" : changed);
+    assert_row(captured_in(rows, "rewritten"), is_optimised ? "{'real':40}" : rewritten);
+    assert_row(captured_in(rows, "local"), "{'value':14}");
+}
+
+TEST_EACH(every_c_type_is_read_at_every_level_of_optimisation, BUILDS)
+{
+    assert_c_values(program_build(VALUES, .clang = BUILDS[_i].clang, .gcc = !BUILDS[_i].clang,
+                                  .flags = BUILDS[_i].flags),
+                    strcmp(BUILDS[_i].flags[0], "-O0") != 0);
+}
+
+static void assert_cxx_values(const char *program)
+{
+    json_t *rows = process_rows(
+        capture(program,
+                ARGS("shop::Cart::Cart(slots)", "shop::Cart::add(item, note, code, amount, return)",
+                     "shop::Cart::add(this->slots, this->serial, this->state, this->visits)",
+                     "shop::Cart::add(this->owner->serial, this->shared->name)",
+                     "shop::reopen(old.fd, flags, return.fd)", "shop::sum(arg0, arg1, return)",
+                     "shop::fail")));
+    assert_captured(rows, "Cart::Cart", "{'slots':3}");
+    assert_captured(rows, "Cart::add",
+                    "{'item':'tea','note':'a\\\\x00b','code':'ABC','amount':7,'return':'tea!',"
+                    "'this->slots':3,'this->serial':41,'this->state':'closed','this->visits':12,"
+                    "'this->owner->serial':41,"
+                    "'this->shared->name':'a name that is too long to lie inside'}");
+    assert_captured(rows, "reopen", "{'old.fd':4,'flags':16,'return.fd':20}");
+    assert_captured(rows, "shop::sum", "{'arg0':1,'arg1':2,'return':3}");
+    assert_captured(rows, "shop::fail", "{'code':9,'return':null}");
+}
+
+TEST_EACH(cxx_strings_references_and_classes_are_read, BUILDS)
+{
+    const char *const *flags = BUILDS[_i].flags;
+    assert_cxx_values(program_build("capture/classes.cc", .clang = BUILDS[_i].clang,
+                                    .gcc = !BUILDS[_i].clang,
+                                    .flags = ARGS("-std=c++17", flags[0], flags[1])));
+}
+
+static const char *const RUST_LEVELS[] = {"-Copt-level=0", "-Copt-level=2"};
+
+TEST_EACH(rust_strings_and_references_are_read, RUST_LEVELS)
+{
+    const char *program = program_build("capture/app.rs", .flags = ARGS(RUST_LEVELS[_i]));
+    json_t *rows = process_rows(
+        capture(program, ARGS("app::handle(name, delta, method, ready, share, last, return)",
+                              "app::handle(request.id, request.path, request.host)",
+                              "app::skips(second)", "app::owns")));
+    assert_captured(rows, "::handle",
+                    "{'name':'abc','delta':-4,'method':'Post','ready':true,'share':0.5,'last':99,"
+                    "'return':23,'request.id':7,'request.path':'/index','request.host':'example'}");
+    assert_captured(rows, "::skips", "{'second':2}");
+    assert_captured(rows, "::owns", "{'text':'mine','count':200,'return':'done'}");
+}
+
+TEST(a_bad_pointer_gives_null_and_odd_text_stays_text)
+{
+    char start[256] = "";
+    memset(start, 'x', sizeof start - 1);
+    assert_captured(process_rows(capture(program_build(VALUES), ARGS("strings"))), "strings",
+                    test_format("{'wild':null,'none':null,'at_edge':'edge','endless':null,"
+                                "'odd':'\\\\xff\\u001b[2J\"é','lengthy':'%s…'}",
+                                start));
+    const char *text = output_of("xrayctl", "subscribe", "--view", "calls", "--capture",
+                                 "strings(odd)", "--", program_build(VALUES));
+    assert_contains(text, "odd = \"");
+    assert_lacks(text, "\x1b");
+}
+
+TEST(each_level_of_a_recursion_has_its_own_values)
+{
+    json_t *rows = process_rows(capture(program_build(VALUES), ARGS("factorial")));
+    assert_row(rows_matching(rows, "{'function':'factorial'}"),
+               "[{'captured':{'n':1,'return':1}},{'captured':{'n':2,'return':2}},"
+               "{'captured':{'n':3,'return':6}}]");
+    ck_assert_ptr_null(json_object_get(rows_only(rows, "{'function':'main'}"), "captured"));
+}
+
+TEST(a_stripped_program_takes_its_types_from_its_debug_file)
+{
+    output_of("objcopy", "--only-keep-debug", "--compress-debug-sections", program_build(VALUES),
+              "app.debug");
+    output_of("objcopy", "--strip-all", "--add-gnu-debuglink=app.debug", program_build(VALUES),
+              "app");
+    assert_c_values("./app", true);
+}
+
+static const char *const WITHOUT_TYPES[][2] = {{"-g0", "build with -g"},
+                                               {"-gline-tables-only", "build with -g"},
+                                               {"-gsplit-dwarf", "-gsplit-dwarf"}};
+
+TEST_EACH(without_debug_information_the_registers_are_offered, WITHOUT_TYPES)
+{
+    struct process *viewer =
+        capture(program_build(VALUES, .flags = ARGS(WITHOUT_TYPES[_i][0])),
+                ARGS("strings(arg2:string, at_edge)", "small_result(arg0)", "integers"));
+    assert_contains(process_errors(viewer), "arg0 to arg5");
+    assert_contains(process_errors(viewer), WITHOUT_TYPES[_i][1]);
+    json_t *rows = process_rows(viewer);
+    assert_captured(rows, "strings", "{'arg2:string':'edge','at_edge':null}");
+    assert_row(captured_in(rows, "integers"), "{'arg3':9223372036854775807,'return':6999999992}");
+}
+
+static const char *const MISTAKES[][2] = {
+    {"serve(reqest)", "there is no parameter reqest (there are: request, names)"},
+    {"serve(request->pth)", "request has no member pth (it has: id, path, next"},
+    {"serve(request->id.x)", "request->id has no members"},
+    {"serve(request->grid[2])", "request->grid has fewer elements"},
+    {"serve(request->id:string)", ":string needs a pointer"},
+    {"serve(request[0])", "it is a struct: name one of its members (id, path"},
+    {"strings(return)", "returns nothing"},
+    {"serve(request->next->next->next->next->next->next->next->next->next->id)",
+     "more than 9 pointers"},
+    {"rewritten(unused)", "optimised it away"},
+    {"srve(request)", "no function matches srve"},
+};
+
+TEST_EACH(an_expression_that_cannot_be_read_gets_a_warning_with_the_cause, MISTAKES)
+{
+    assert_contains(process_errors(capture(program_build(VALUES), ARGS(MISTAKES[_i][0]))),
+                    MISTAKES[_i][1]);
+}
+
+static const char *const MISUSES[][3] = {
+    {"--capture", "f(a", "parentheses do not match"},
+    {"--capture", "f(*p)", "write p[0]"},
+    {"--capture", "f(a[i])", "an index is a plain number"},
+    {"--capture", "f(a:hex)", "only :string"},
+    {"--capture", "f(a,)", "must start with a parameter"},
+    {"--capture", "(a)", "name a function first"},
+    {"--filter", "captured.flags == 1", "add --capture 'FUNCTION(flags)'"},
+    {"--filter", "captured.r->path == 1", "captured.\"request->path\""},
+};
+
+TEST_EACH(a_malformed_request_is_refused_before_the_command_runs, MISUSES)
+{
+    struct process *viewer = run(CALLS, MISUSES[_i][0], MISUSES[_i][1], "--", "touch", "ran");
+    ck_assert_int_eq(viewer->status, 2);
+    assert_contains(process_errors(viewer), MISUSES[_i][2]);
+    ck_assert_int_ne(run("test", "-e", "ran")->status, 0);
+}
+
+TEST(filters_choose_calls_records_and_statistics_by_their_values)
+{
+    const char *program = program_build(VALUES);
+    json_t *rows = process_rows(run(CALLS, "--capture", "factorial", "--capture",
+                                    "serve(request->path)", "--filter",
+                                    "captured.return > 1 && captured.n != 3 || "
+                                    "captured.\"request->path\" ~ \"/f*\"",
+                                    "--", program));
+    assert_row(rows_matching(rows, "{'type':'call'}"),
+               "[{'function':'serve'},{'captured':{'n':2}}]");
+
+    rows = watch_command(
+        ARGS("--capture", "factorial", "--filter", "captured.n == 2 || captured.return == 6"),
+        ARGS(program));
+    assert_row(rows_matching(rows, "{'type':'record'}"),
+               "[{'kind':'function-enter','captured':{'n':2}},"
+               "{'kind':'function-exit','captured':{'return':6}}]");
+
+    rows = process_rows(run("xrayctl", "account", "--format", "json", "--capture", "factorial(n)",
+                            "--filter", "captured.n >= 2", "--", program));
+    assert_row(rows_only(rows, "{'type':'function'}"), "{'function':'factorial','count':2}");
+}
+
+static const char *recorded_trace(const char *pattern)
+{
+    glob_t found;
+    ck_assert_int_eq(glob(pattern, 0, NULL, &found), 0);
+    const char *path = test_format("%s", found.gl_pathv[0]);
+    globfree(&found);
+    return path;
+}
+
+static size_t count_of(const char *text, const char *part)
+{
+    size_t count = 0;
+    for (; (text = strstr(text, part)); text++)
+        count++;
+    return count;
+}
+
+TEST(a_recording_keeps_its_values_with_no_binary_and_llvm_xray_skips_them)
+{
+    output_of("cp", program_build(VALUES), "app");
+    json_t *live = process_rows(capture("./app", ARGS("integers", "reals", "strings")));
+    output_of("xrayctl", "record", "-o", "out", "--capture", "integers", "--capture", "reals",
+              "--capture", "strings", "--", "./app");
+    output_of("rm", "app");
+    const char *trace = recorded_trace("out/*.xray");
+
+    json_t *rows = process_rows(run(CALLS, "--file", trace));
+    for (const char *const *name = ARGS("integers", "reals", "strings"); *name; name++)
+        ck_assert(json_equal(captured_in(rows, *name), captured_in(live, *name)));
+    rows = process_rows(run(CALLS, "--file", trace, "--capture", "reals(plain, other)", "--filter",
+                            "captured.plain < 0"));
+    assert_row(rows_only(rows, "{'type':'call'}"), "{'function':'reals'}");
+    assert_captured(rows, "reals", "{'plain':-2.5,'other':null}");
+
+    const char *ours = output_of("xrayctl", "subscribe", "--format", "yaml", "--file", trace);
+    const char *theirs = output_of("llvm-xray-19", "convert", "-f", "yaml", trace);
+    assert_contains(ours, "colour = \"INFRARED\"");
+    ck_assert_uint_eq(count_of(theirs, "kind: function"), count_of(ours, "kind: function"));
+    for (const char *at = ours; (at = strstr(at, " tsc: ")); at++)
+        assert_contains(theirs, test_format("%.*s", (int)strcspn(at, ",") + 1, at));
+
+    assert_contains(output_of("xrayctl", "subscribe", "--format", "trace-event", "--file", trace),
+                    "\"captured.colour\":\"INFRARED\"");
+}
+
+TEST(a_snapshot_keeps_the_values_that_it_was_waiting_for)
+{
+    output_of("xrayctl", "snapshot", "-o", "out", "--capture", "factorial(n)", "--when",
+              "captured.n == 2", "--", program_build(VALUES));
+    json_t *rows = process_rows(run(CALLS, "--file", recorded_trace("out/*.xray")));
+    assert_captured(rows, "factorial", "{'n':1}");
+}
+
+/* The program makes its calls once its input is closed. */
+static struct process *start_waiting(const char *permission)
+{
+    struct process *program = process_start((struct process_options){
+        .argv = ARGS(program_build(VALUES), "wait"), .env = ARGS(WATCH_WAIT, permission)});
+    WAIT_UNTIL(strstr(output_of("xrayctl", "ps", "--format", "json"),
+                      test_format("\"pid\":%d,", program->pid)));
+    return program;
+}
+
+TEST(only_a_program_whose_owner_allows_it_gives_values)
+{
+    daemon_start(NULL);
+    struct process *closed = start_waiting("XRAYD_CAPTURE=0"),
+                   *open = start_waiting("XRAYD_CAPTURE=1");
+    struct process *viewer = watch_start(ARGS("--view", "calls", "--capture", "local(value)"));
+    assert_contains(process_wait_error(viewer, "XRAYD_CAPTURE=1"),
+                    test_format("[%d]", closed->pid));
+    process_close_input(closed);
+    assert_captured(watch_to_end(viewer, closed->pid), "local", "{'value':null}");
+    process_close_input(open);
+    assert_captured(watch_to_end(viewer, open->pid), "local", "{'value':14}");
+}
+
+TEST(each_subscriber_gets_only_the_values_that_it_asked_for)
+{
+    daemon_start(NULL);
+    struct process *program = start_waiting("XRAYD_CAPTURE=1");
+    struct process *first =
+        watch_start(ARGS("--view", "calls", "--capture", "reals(plain, between)"));
+    struct process *second =
+        watch_start(ARGS("--view", "calls", "--capture", "reals(return, between)"));
+    struct process *plain = watch_start(NULL);
+    process_close_input(program);
+    assert_captured(watch_to_end(first, program->pid), "reals", "{'plain':-2.5,'between':4}");
+    assert_captured(watch_to_end(second, program->pid), "reals", "{'return':-5,'between':4}");
+    json_t *rows = watch_to_end(plain, program->pid);
+    ck_assert_uint_eq(rows_count(rows, "{'function':'reals'}"), 2);
+    assert_lacks(row_dump(rows), "captured");
+}

@@ -1,0 +1,112 @@
+/* What capturing may not do to a program, and what a daemon cannot make it do. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "proto/ingest/capture.h"
+#include "proto/ingest/ingest_parser.h"
+#include "support/scenario.h"
+#include "support/watch.h"
+
+#define BUSY "capture/busy.c"
+#define STEPS "--view", "calls", "--functions", "step"
+
+TEST(a_program_that_confines_itself_is_read_without_a_forbidden_call)
+{
+    json_t *rows = watch_command(ARGS(STEPS, "--capture", "step(text)"),
+                                 ARGS(program_build(BUSY, .flags = ARGS("-DCONFINED"))));
+    assert_row(
+        rows_matching(rows, "{'type':'call'}"),
+        "[{'captured':{'text':'secret'}},{'captured':{'text':null}},{'captured':{'text':null}}]");
+}
+
+TEST(memory_that_vanishes_while_it_is_read_gives_null)
+{
+    if (!strstr(file_read("/proc/self/status", NULL), "Seccomp:\t0"))
+        test_skip("under a seccomp filter the kernel does not do the reading");
+    json_t *rows = watch_command(ARGS(STEPS, "--capture", "step(text)"),
+                                 ARGS(program_build(BUSY), "vanishing"));
+    ck_assert_uint_eq(rows_count(rows, "{'captured':{'text':'here'}}") +
+                          rows_count(rows, "{'captured':{'text':null}}"),
+                      20000);
+}
+
+TEST(captures_come_and_go_without_costing_another_subscriber_a_record)
+{
+    daemon_start(NULL);
+    struct process *plain = watch_start(ARGS(STEPS));
+    struct process *program = process_start((struct process_options){
+        .argv = ARGS(program_build(BUSY), "steady"), .env = ARGS(WATCH_WAIT, "XRAYD_CAPTURE=1")});
+    process_wait_row(plain, "{'type':'call'}");
+    for (int round = 0; round < 8; round++) {
+        struct process *viewer = watch_start(
+            ARGS(STEPS, "--capture", round % 2 ? "step" : "step(return, text, number)"));
+        for (int i = 0; i < 50; i++) {
+            json_t *values =
+                json_object_get(process_wait_row(viewer, "{'type':'call'}"), "captured");
+            ck_assert_int_eq(row_int(values, "return"), 2 * row_int(values, "number") + 1);
+            ck_assert_int_eq(strtol(row_text(values, "text"), NULL, 10), row_int(values, "number"));
+        }
+        process_stop(viewer);
+    }
+    process_expect_exit(program, 0);
+    json_t *rows = watch_to_end(plain, program->pid);
+    ck_assert_uint_gt(rows_count(rows, "{'end':'return'}"), 0);
+    ck_assert_uint_eq(rows_count(rows, "{'end':'return'}"), rows_count(rows, "{'type':'call'}"));
+    ck_assert_uint_eq(rows_count(rows, "{'type':'gap'}"), 0);
+}
+
+static const struct {
+    const char *permission;
+    int32_t register_offset;
+    const char *expected;
+} DEMANDS[] = {
+    {"XRAYD_CAPTURE=1", 8 * CAPTURE_RSI, "secre"},
+    {"XRAYD_CAPTURE", 8 * CAPTURE_RSI, "not started with XRAYD_CAPTURE=1"},
+    {"XRAYD_CAPTURE=1", 1 << 20, "plans are malformed"},
+};
+
+/* The key has one byte, so the text's start lies unbroken in the first note. */
+TEST_EACH(the_producer_itself_refuses_a_daemon_that_asks_for_too_much, DEMANDS)
+{
+    struct {
+        struct capture_plan plan;
+        char key[8];
+    } step = {{sizeof step, 1, .form = CAPTURE_TEXT, .key_bytes = 1, .fixed_length = 6,
+               .value = {2, {DEMANDS[_i].register_offset, 0}}},
+              "k"};
+    struct buffer demand = {0}, heard = {0};
+    ingest_write(&demand, INGEST_CAPTURE, NULL, 0, &step, sizeof step);
+    ingest_write(&demand, INGEST_PATCH,
+                 &(struct ingest_patch){1, INGEST_PATCH_EVERYTHING, INGEST_PATCH_WAIT},
+                 sizeof(struct ingest_patch), NULL, 0);
+
+    const char *path = program_build(BUSY);
+    int listener = socket_serve("ingest.sock", SOCK_STREAM);
+    struct process *program = process_start((struct process_options){
+        .argv = ARGS(path), .env = ARGS(WATCH_WAIT, DEMANDS[_i].permission)});
+    int fd = accept(listener, NULL, NULL);
+    ck_assert_int_eq(write(fd, demand.data, demand.size), demand.size);
+    for (ssize_t size; (size = read(fd, buffer_reserve(&heard, 4096), 4096)) > 0;)
+        heard.size += (size_t)size;
+    process_expect_exit(program, 0);
+    ck_assert_ptr_nonnull(
+        memmem(heard.data, heard.size, DEMANDS[_i].expected, strlen(DEMANDS[_i].expected)));
+    ck_assert_int_eq(memmem(heard.data, heard.size, "secre", 5) != NULL, _i == 0);
+    close(fd);
+    buffer_release(&demand);
+    buffer_release(&heard);
+}
+
+TEST(a_process_that_is_attached_to_gives_values_with_no_setting)
+{
+    struct process *program = spawn(program_build(BUSY, .without_producer = true), "steady");
+    WAIT_UNTIL(
+        strstr(file_read(test_format("/proc/%d/status", program->pid), NULL), "Threads:\t3"));
+    struct process *viewer =
+        watch_start(ARGS(STEPS, "--capture", "step", "--pid", test_format("%d", program->pid)));
+    json_t *values = json_object_get(process_wait_row(viewer, "{'type':'call'}"), "captured");
+    ck_assert_int_eq(strtol(row_text(values, "text"), NULL, 10), row_int(values, "number"));
+    process_expect_exit(program, 0);
+}
