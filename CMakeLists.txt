@@ -1,30 +1,9 @@
 cmake_minimum_required(VERSION 3.25)
 project(xrayd VERSION 0.1.0 DESCRIPTION "Live function tracing for native programs" LANGUAGES C)
 
-option(XRAYD_TESTS "Build the tests" OFF)
-option(XRAYD_WERROR "Treat warnings as errors" OFF)
-set(XRAYD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
-
-if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "The kind of build" FORCE)
-endif()
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-
-include(GNUInstallDirs)
-find_package(PkgConfig REQUIRED)
-find_package(Threads REQUIRED)
-
-add_compile_definitions(_GNU_SOURCE XRAYD_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
-                    -Wvla $<$<BOOL:${XRAYD_WERROR}>:-Werror>)
-if(XRAYD_SANITIZE)
-  add_compile_options(-fsanitize=${XRAYD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
-  add_link_options(-fsanitize=${XRAYD_SANITIZE})
-endif()
 
 # A static library of the C files in `folder` and below, but for main.c. Its headers are included as
 # "<name>/header.h", and only by the targets that link it: a forbidden include does not compile.
@@ -51,7 +30,42 @@ function(add_part name folder)
   endforeach()
 endfunction()
 
-# Sets `result` to the flags with which clang links a program against the library in this build.
+# Inside another project, only what a traced program needs. That project's flags stay out, since
+# they may instrument code, or make it call libc.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  set(CMAKE_C_FLAGS -O2)
+  set(CMAKE_C_EXTENSIONS ON)
+  set_directory_properties(PROPERTIES COMPILE_OPTIONS "" INCLUDE_DIRECTORIES "" LINK_OPTIONS "")
+  add_compile_definitions(_GNU_SOURCE XRAYD_VERSION="${PROJECT_VERSION}")
+  add_subdirectory(client/producer EXCLUDE_FROM_ALL)
+  add_subdirectory(client/gcc EXCLUDE_FROM_ALL)
+  add_subdirectory(client/building EXCLUDE_FROM_ALL)
+  return()
+endif()
+
+option(XRAYD_TESTS "Build the tests" OFF)
+option(XRAYD_WERROR "Treat warnings as errors" OFF)
+set(XRAYD_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "The kind of build" FORCE)
+endif()
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+include(GNUInstallDirs)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+add_compile_definitions(_GNU_SOURCE XRAYD_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes
+                    -Wvla $<$<BOOL:${XRAYD_WERROR}>:-Werror>)
+if(XRAYD_SANITIZE)
+  add_compile_options(-fsanitize=${XRAYD_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${XRAYD_SANITIZE})
+endif()
+
+# Sets `result` to the flags that link a program against the library in this build.
 function(producer_flags result)
   set(includes $<TARGET_PROPERTY:xrayd-producer,INTERFACE_INCLUDE_DIRECTORIES>)
   set(${result} "-I$<JOIN:${includes},$<SEMICOLON>-I>" $<TARGET_FILE:xrayd-producer>

@@ -15,9 +15,9 @@
 
 #include <xrayd/producer.h>
 
-/* XRay sees only the calls that are left after inlining. */
+/* A trace has only the calls that are left after inlining. */
 #define TRACED __attribute__((noinline)) static
-#define UNTRACED __attribute__((xray_never_instrument)) static
+#define UNTRACED XRAYD_NOT_TRACED static
 
 enum { WORKERS = 4, USERS = 50, BIG_CUSTOMER = 42, EVENT_REQUEST = 1, NS_PER_US = 1000 };
 enum route { ROUTE_PRODUCT, ROUTE_ORDERS, ROUTE_CHECKOUT };
@@ -133,9 +133,7 @@ UNTRACED void log_request(uint64_t id, const struct request *request)
     xrayd_typed_event(EVENT_REQUEST, json, (size_t)size);
 }
 
-/* XRay records the first argument only if it is given both attributes. */
-__attribute__((xray_always_instrument, xray_log_args(1))) TRACED void
-handle_request(uint64_t id, const struct request *request)
+TRACED void handle_request(uint64_t id, const struct request *request)
 {
     log_request(id, request);
     parse_headers(request);
@@ -172,7 +170,7 @@ UNTRACED void *worker_run(void *argument)
     return NULL;
 }
 
-__attribute__((xray_never_instrument)) int main(int argc, char **argv)
+XRAYD_NOT_TRACED int main(int argc, char **argv)
 {
     char *rest = "";
     double seconds = argc > 1 ? strtod(argv[1], &rest) : 1e9;

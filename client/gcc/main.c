@@ -97,7 +97,8 @@ static void choose_actions(struct line *lines)
 /*
  * The map's entries are of version 2, with addresses relative to their own. Those of one function
  * share a section, which the linker keeps or discards with the function: "o" ties it to the
- * function's section, and "?" puts it in that section's group.
+ * function's section, and "?" puts it in that section's group. gold ignores "o", and with
+ * --gc-sections keeps the map only because the entry sled has an empty relocation against it.
  */
 static void write_sled(FILE *out, enum action kind, size_t sled, size_t function)
 {
@@ -106,18 +107,22 @@ static void write_sled(FILE *out, enum action kind, size_t sled, size_t function
             ".Lxrayd%zu:\n"
             "\t.byte %s\n"
             "\t.pushsection xray_instr_map, \"ao?\", @progbits, .Lxrayd%zu\n"
+            ".Lxrayd_map%zu:\n"
             "\t.quad .Lxrayd%zu - .\n"
             "\t.quad .Lxrayd%zu - .\n"
             "\t.byte %d, 0, 2\n"
             "\t.zero 13\n"
             "\t.popsection\n",
-            sled, kind == EXIT_SLED ? RETURN_SLED : NO_OP_SLED, function, sled, function,
+            sled, kind == EXIT_SLED ? RETURN_SLED : NO_OP_SLED, function, sled, sled, function,
             (int)kind);
+    if (kind == ENTRY_SLED)
+        fprintf(out, "\t.reloc .Lxrayd%zu, R_X86_64_NONE, .Lxrayd_map%zu\n", sled, sled);
 }
 
 static void write_lines(FILE *out, const struct line *lines)
 {
     size_t function = 0;
+    fputs("\t.set .Lxrayd_sleds, 1\n", out); /* For lto_check.h. */
     for (size_t i = 0; lines[i].text; i++) {
         if (lines[i].action == LABEL_FUNCTION) {
             function = i;

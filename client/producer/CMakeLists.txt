@@ -25,12 +25,13 @@ target_sources(part_producer_base PRIVATE ${PROJECT_SOURCE_DIR}/proto/base/elf_v
 # NAME.o is start/NAME.c with all that it needs. Only xrayd_* is global there, so no other name can
 # clash with the program's, and asking for one symbol brings in all of it. Its variables are
 # moved out of .bss: see base/memory.h.
-function(add_producer_object name)
+function(add_producer_object name start)
   set(parts start send record sleds base arch)
   list(TRANSFORM parts PREPEND part_producer_)
   list(TRANSFORM parts REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
   add_custom_command(OUTPUT ${name}.o
-    COMMAND ${CMAKE_LINKER} -r -o ${name}.o -u ${name}_start -u attached_start -u xrayd_describe_event
+    COMMAND ${CMAKE_LINKER} -m elf_x86_64 -r -o ${name}.o
+            -u ${start} -u attached_start -u xrayd_describe_event
             --start-group ${archives} --end-group
     COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=xrayd_*
             --rename-section .bss=.data.xrayd,alloc,load,contents,data ${name}.o
@@ -38,32 +39,17 @@ function(add_producer_object name)
     COMMAND_EXPAND_LISTS VERBATIM)
 endfunction()
 
-add_producer_object(linked)
-add_producer_object(preloaded)
+add_producer_object(linked xrayd_linked_start)
+add_producer_object(preloaded preloaded_start)
 
 add_library(xrayd-producer STATIC ${CMAKE_CURRENT_BINARY_DIR}/linked.o)
 set_target_properties(xrayd-producer PROPERTIES
   LINKER_LANGUAGE C
-  ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
-  INTERFACE_INCLUDE_DIRECTORIES ${CMAKE_CURRENT_SOURCE_DIR}/include
-  INTERFACE_LINK_OPTIONS -Wl,-u,xrayd_event)
+  ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/xrayd
+  INTERFACE_INCLUDE_DIRECTORIES $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
 add_library(xrayd-preload MODULE ${CMAKE_CURRENT_BINARY_DIR}/preloaded.o)
 target_link_options(xrayd-preload PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-z,defs)
 set_target_properties(xrayd-preload PROPERTIES
   LINKER_LANGUAGE C
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/xrayd)
-
-# One package for programs linked against the build tree, and one to install.
-set(pc_includedir ${CMAKE_CURRENT_SOURCE_DIR}/include)
-configure_file(xrayd-producer.pc.in ${PROJECT_BINARY_DIR}/lib/pkgconfig/xrayd-producer.pc @ONLY)
-file(RELATIVE_PATH pc_includedir ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
-     ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-string(PREPEND pc_includedir "\${pcfiledir}/")
-configure_file(xrayd-producer.pc.in xrayd-producer.pc @ONLY)
-
-install(TARGETS xrayd-producer ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR})
-install(TARGETS xrayd-preload LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/xrayd)
-install(DIRECTORY include/xrayd TYPE INCLUDE)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/xrayd-producer.pc
-        DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

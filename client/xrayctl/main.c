@@ -18,7 +18,7 @@ static const struct command *const commands[] = {
 static void print_help(FILE *to)
 {
     fputs("Usage: xrayctl COMMAND [OPTIONS] [-- CMD ARGS]\n\n"
-          "Live function tracing for programs built with clang -fxray-instrument.\n\n"
+          "Live function tracing for programs built with XRay sleds, by gcc, clang or rustc.\n\n"
           "Commands:\n",
           to);
     for (size_t i = 0; commands[i]; i++)

@@ -221,8 +221,8 @@ static void live_announce(struct producer *producer)
     if (executable && functions_count(&process->catalog.functions) == 0)
         process_warn(
             process, "not-instrumented",
-            "it has no instrumented function; build it with clang -fxray-instrument "
-            "-fxray-instruction-threshold=1, since by default small functions are left out");
+            "so far no function of it or its libraries is instrumented. Unless a plugin will be, "
+            "build it with $(pkg-config --cflags xrayd-gcc), or xrayd-clang");
     process_announce(process);
     patching_request(process, producer->undecided);
     producer->awaits_plans = producer->undecided;

@@ -12,7 +12,7 @@ xrayctl - watch the functions of running programs
 
 # DESCRIPTION
 
-*xrayctl* shows what programs built with *clang -fxray-instrument* are doing.
+*xrayctl* shows what programs are doing that gcc, clang or rustc built with sleds.
 Each command has a page of its own; this one has what they share.
 
 *xrayctl-subscribe*(1)

@@ -14,13 +14,16 @@ void xrayd_typed_event(uint16_t type, const void *data, size_t size);
 int xrayd_describe_event(uint16_t type, const char *name,
                          enum xrayd_encoding encoding);
 
-clang -fxray-instrument app.c $(pkg-config --cflags --libs xrayd-producer)
+gcc app.c $(pkg-config --cflags --libs xrayd-gcc)
+clang app.c $(pkg-config --cflags --libs xrayd-clang)
 ```
 
 # DESCRIPTION
 
 A program that links this library connects to *xrayd*(8) by itself, and has its
-function calls traced while someone subscribes. It need call nothing.
+function calls traced while someone subscribes. It need call nothing. The
+packages *xrayd-gcc* and *xrayd-clang* also instrument every function, but for
+those marked *XRAYD_NOT_TRACED*; *xrayd-producer* is the library alone.
 
 *xrayd_event*() copies _size_ bytes into the calling thread's trace, if anyone
 subscribes. *xrayd_typed_event*() does the same, with a _type_ of the program's

@@ -13,7 +13,6 @@
 /* A program that links the producer library has this section, even when stripped. */
 #define ELF_SECTION_PRODUCER "xrayd_producer"
 /* Preloading needs this symbol of the XRay runtime in .symtab. */
-#define ELF_SYMBOL_XRAY_RUNTIME "__xray_set_handler"
 
 struct elf_view {
     const uint8_t *bytes;

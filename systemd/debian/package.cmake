@@ -16,7 +16,7 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS init-system-helpers)
 # For the C++20 names that libiberty cannot read.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libllvm19 | libllvm22")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "clang, libclang-rt-dev, pkgconf")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gcc | clang, pkgconf")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 foreach(file conffiles postinst prerm postrm)
   list(APPEND CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_LIST_DIR}/${file})

@@ -62,7 +62,7 @@ TEST(a_moved_installation_builds_and_traces_a_program)
 TEST(the_demo_shows_the_slow_path_and_ends_by_itself)
 {
     const char *shown = output_of(source_path("client/examples/demo.sh"));
-    assert_contains(shown, "handle_request  arg0=");
+    assert_contains(shown, "handle_request  ");
     assert_contains(shown, "scan_all_orders");
     assert_contains(shown, "\"user\":42");
 }

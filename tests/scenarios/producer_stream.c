@@ -318,8 +318,10 @@ TEST(a_program_built_without_xray_links_and_is_explained)
 TEST(the_libraries_define_only_their_api)
 {
     const char *api = "xrayd_describe_event\nxrayd_event\nxrayd_typed_event\n";
+    /* The archive has one more name, which the link asks for and no program exports. */
     ck_assert_str_eq(
-        output_of("nm", "-gj", "--defined-only", build_path("lib/libxrayd-producer.a")), api);
+        output_of("nm", "-gj", "--defined-only", build_path("lib/xrayd/libxrayd-producer.a")),
+        "xrayd_describe_event\nxrayd_event\nxrayd_linked_start\nxrayd_typed_event\n");
     ck_assert_str_eq(
         output_of("nm", "-Dj", "--defined-only", build_path("lib/xrayd/libxrayd-preload.so")), api);
 }

@@ -78,11 +78,17 @@ static void expect_advice(const char *program, const char *cause, const char *re
 
 TEST(what_cannot_be_traced_still_runs_and_is_explained)
 {
-    expect_advice(UNLINKED(.flags = ARGS("-s")), "is stripped", "xrayd-producer");
     expect_advice(UNLINKED(.flags = ARGS("-static")), "statically linked", "xrayd-producer");
-    expect_advice(UNLINKED(.without_xray = true), "not instrumented", "-fxray-instrument");
+    expect_advice(UNLINKED(.without_xray = true), "not instrumented", "xrayd-gcc");
     expect_advice(program_build("hello.c", .flags = ARGS("-fxray-instruction-threshold=200")),
-                  "instrumented", "-fxray-instruction-threshold=1");
+                  "instrumented", "xrayd-clang");
+}
+
+TEST(a_stripped_program_is_traced_without_its_names)
+{
+    struct process *viewer = launch(UNLINKED(.gcc = true, .flags = ARGS("-s")));
+    assert_lacks(process_errors(process_expect_exit(viewer, 0)), "xrayd-producer");
+    ck_assert_uint_eq(rows_count(process_rows(viewer), "{'kind':'function-enter'}"), 2);
 }
 
 TEST(a_filter_that_matches_nothing_says_so)

@@ -1,7 +1,7 @@
 #include "producer/sleds/image.h"
 
 #include <fcntl.h>
-#include <limits.h>
+#include <linux/limits.h>
 #include <string.h>
 #include <sys/stat.h>
 

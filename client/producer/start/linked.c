@@ -9,7 +9,7 @@ extern const Elf64_Ehdr own_header __asm__("__ehdr_start") __attribute__((visibi
 /* Tells a preloaded copy to stand back. */
 static const char marker[] __attribute__((section(ELF_SECTION_PRODUCER))) = XRAYD_VERSION;
 
-void linked_start(int count, char **arguments, char **environment)
+void xrayd_linked_start(int count, char **arguments, char **environment)
 {
     /* A use keeps the section from --gc-sections. */
     __asm__("" : : "r"(marker));
@@ -22,4 +22,4 @@ void linked_start(int count, char **arguments, char **environment)
     process_start();
 }
 
-PROCESS_HOOKS(linked_start);
+PROCESS_HOOKS(xrayd_linked_start);

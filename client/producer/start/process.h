@@ -23,7 +23,7 @@ bool process_has_started(void);
 void process_finish(void);
 
 /* The ways in. The build picks one of them. */
-void linked_start(int count, char **arguments, char **environment);
+void xrayd_linked_start(int count, char **arguments, char **environment);
 void preloaded_start(int count, char **arguments, char **environment);
 
 /* Every build has this one too. */

@@ -60,7 +60,7 @@ function explainEmpty({ source, span, processes }, { search }) {
   if (!source.timed && source.state === "live") return "Reading the trace…";
   if (source.filter) return "No call has matched the filter.";
   if (processes.count > 0 || source.state === "finished") return "No call has ended in this time.";
-  return "No process is connected. Start one built with -fxray-instrument and xrayd-producer.";
+  return "No process is connected. Start one built with xrayd-gcc or xrayd-clang.";
 }
 
 /** @param {View["table"]} table */

@@ -65,8 +65,8 @@ static int run(int argc, char **argv)
         answer_run(&options, "functions",
                    (struct handlers){.context = &names, .on[FRAME_FUNCTIONS] = print_functions},
                    narrowed ? "no function matches"
-                            : "no instrumented function was found. clang leaves out small "
-                              "functions unless it is given -fxray-instruction-threshold=1");
+                            : "no instrumented function was found. Build the program with "
+                              "$(pkg-config --cflags xrayd-gcc), or xrayd-clang");
     short_names_release(&names);
     return status;
 }

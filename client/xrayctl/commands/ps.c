@@ -34,7 +34,7 @@ static void print_process(void *context, struct process *process, const struct f
     if (facts->replayed)
         text_put(out, "  (replayed)");
     else if (facts->functions == 0)
-        text_put(out, "  (nothing is instrumented: see clang's -fxray-instruction-threshold=1)");
+        text_put(out, "  (nothing is instrumented: build it with xrayd-gcc or xrayd-clang)");
     text_char(out, '\n');
 }
 
@@ -44,7 +44,7 @@ static int run(int argc, char **argv)
     options_parse(&options, &ps_command, NULL, argc, argv);
     return answer_run(&options, "ps", (struct handlers){.on[FRAME_PROCESS] = print_process},
                       "no process that you may see is connected. A program connects if it is "
-                      "built with clang -fxray-instrument and linked with xrayd-producer");
+                      "built with $(pkg-config --cflags --libs xrayd-gcc), or xrayd-clang");
 }
 
 const struct command ps_command = {

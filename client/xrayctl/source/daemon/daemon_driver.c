@@ -211,7 +211,7 @@ static void take_subscribed(struct daemon_source *daemon, const struct frame *fr
     else if (frame->subscribed.processes == 0 && !daemon->is_private && !daemon->request->pid)
         source_say(daemon->source,
                    "no process%s is connected yet. Waiting for a program that is built with "
-                   "clang -fxray-instrument and linked with xrayd-producer",
+                   "$(pkg-config --cflags --libs xrayd-gcc), or xrayd-clang",
                    daemon->request->filter ? " that the filter can match" : "");
     daemon->down = false;
 }

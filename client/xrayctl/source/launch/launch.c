@@ -14,10 +14,13 @@
 #include "xrayctl/source/launch/private_daemon.h"
 
 #define LINK_IT "link it with $(pkg-config --libs xrayd-producer)"
+#define BUILD_IT                                                                                   \
+    "Build the program with $(pkg-config --cflags xrayd-gcc), the same with xrayd-clang, or "      \
+    "rustc's "                                                                                     \
+    "-Z instrument-xray=always"
 #define STARTED_NONE                                                                               \
-    "has started no program that can be traced. Build the program with clang -fxray-instrument, "  \
-    "adding -fxray-instruction-threshold=1 to cover small functions. What starts it must keep "    \
-    "the user and the environment"
+    "has started no program that can be traced. " BUILD_IT ". What starts it must keep the user "  \
+    "and the environment"
 
 /* Once installed, or else in the build tree. */
 bool launch_find_preload(char path[PATH_MAX])
@@ -48,13 +51,12 @@ static int find_command(const char *command, char path[PATH_MAX])
     return ENOENT;
 }
 
+/* An executable with no sleds may still load a library, or start a program, that has some. */
 static const char *judge(const struct elf_view *elf, const struct stat *file, bool *certain)
 {
     char preload[PATH_MAX];
-    if (!elf_view_section(elf, ELF_SECTION_XRAY_MAP, NULL))
-        return "is not instrumented, and " STARTED_NONE;
-
-    *certain = true;
+    bool has_sleds = elf_view_section(elf, ELF_SECTION_XRAY_MAP, NULL);
+    *certain = has_sleds;
     if (((file->st_mode & S_ISUID) && file->st_uid != getuid()) ||
         ((file->st_mode & S_ISGID) && file->st_gid != getgid()))
         return "is set-uid or set-gid, so it ignores a private daemon. Trace it through the "
@@ -63,22 +65,17 @@ static const char *judge(const struct elf_view *elf, const struct stat *file, bo
         *certain = false;
         return "has not connected to the daemon";
     }
-    if (elf_view_is_static(elf))
+    if (has_sleds && elf_view_is_static(elf))
         return "is statically linked, so nothing can be preloaded into it. To trace it, " LINK_IT;
     if (!launch_find_preload(preload))
         return "needs " PRELOAD_NAME
                ", which is missing from xrayd's installation. Reinstall xrayd, "
                "or " LINK_IT;
 
-    bool has_runtime = elf_view_symbol(elf, ".symtab", ELF_SYMBOL_XRAY_RUNTIME, NULL);
-    *certain = !has_runtime && !elf_view_debug_link(elf);
-    if (has_runtime)
+    *certain = false;
+    if (has_sleds)
         return "has not connected to the daemon with the preloaded library. To trace it, " LINK_IT;
-    return elf_view_section(elf, ".symtab", NULL)
-               ? "lacks the symbols of the XRay runtime. Link it with clang -fxray-instrument, "
-                 "and do not strip it; or " LINK_IT
-               : "is stripped, so the preloaded library cannot find its XRay runtime. Use the "
-                 "unstripped binary, or " LINK_IT;
+    return "is not instrumented, nor is any library that it has loaded, and it " STARTED_NONE;
 }
 
 static const char *judge_file(const char *path, bool *certain)

@@ -1,0 +1,37 @@
+# xrayd_instrument(TARGET...) gives sleds to every C and C++ function of each target, and links the
+# producer library. The flags are those of xrayd-gcc.pc and xrayd-clang.pc.
+function(xrayd_instrument)
+  if(ARGC EQUAL 0)
+    message(FATAL_ERROR "xrayd_instrument needs the name of a target")
+  endif()
+  get_target_property(folder xrayd::producer XRAYD_TOOLS_FOLDER)
+  set(gcc_flags "-B${folder}/gcc/;-specs=${folder}/gcc/sleds.specs")
+  foreach(language C CXX)
+    set(compiler "${CMAKE_${language}_COMPILER_ID}")
+    if(compiler STREQUAL "GNU")
+      list(APPEND compile "$<$<COMPILE_LANGUAGE:${language}>:${gcc_flags}>")
+      list(APPEND link "$<$<LINK_LANGUAGE:${language}>:${gcc_flags}>")
+    elseif(compiler STREQUAL "Clang")
+      list(APPEND compile "$<$<COMPILE_LANGUAGE:${language}>:@${folder}/clang.flags>")
+    elseif(compiler)
+      message(FATAL_ERROR "xrayd_instrument needs gcc or clang, but the ${language} compiler is "
+                          "${CMAKE_${language}_COMPILER}")
+    endif()
+  endforeach()
+
+  foreach(target IN LISTS ARGN)
+    target_compile_options(${target} PRIVATE "${compile}")
+    target_link_options(${target} PRIVATE "${link}")
+    # target_link_libraries() would clash with the target's own calls, if those have no keyword.
+    set_property(TARGET ${target} APPEND PROPERTY LINK_LIBRARIES xrayd::producer)
+    get_target_property(type ${target} TYPE)
+    if(type MATCHES "^(STATIC|OBJECT)_LIBRARY$")
+      set_property(TARGET ${target} APPEND PROPERTY INTERFACE_LINK_LIBRARIES
+                   $<BUILD_INTERFACE:$<LINK_ONLY:xrayd::producer>>)
+      target_link_options(${target} INTERFACE "$<BUILD_INTERFACE:${link}>")
+    endif()
+    if(TARGET xrayd-sleds)
+      add_dependencies(${target} xrayd-sleds)
+    endif()
+  endforeach()
+endfunction()

@@ -1,0 +1,10 @@
+# find_package(xrayd) gives xrayd::producer, xrayd::subscriber and xrayd_instrument().
+if(CMAKE_VERSION VERSION_LESS 3.18)
+  set(xrayd_FOUND FALSE)
+  set(xrayd_NOT_FOUND_MESSAGE "xrayd needs CMake 3.18 or later")
+  return()
+endif()
+include(${CMAKE_CURRENT_LIST_DIR}/xrayd-targets.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/instrument.cmake)
+get_filename_component(xrayd_TOOLS_FOLDER ${CMAKE_CURRENT_LIST_DIR}/../../xrayd ABSOLUTE)
+set_target_properties(xrayd::producer PROPERTIES XRAYD_TOOLS_FOLDER ${xrayd_TOOLS_FOLDER})
