@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "proto/filter/payload.h"
 #include "proto/filter/program.h"
 
@@ -112,6 +114,18 @@ bool term_test_events(struct filter *filter, const struct term *term,
     return present && term->negated;
 }
 
+/* A pointer is captured as text, such as "0x7ffc10". Other text stays as it is. */
+static void address_to_number(struct value *value)
+{
+    char digits[VALUE_DIGITS_BYTES] = "", *end;
+    if (value->text.size >= sizeof digits)
+        return;
+    memcpy(digits, value->text.data, value->text.size);
+    uint64_t address = strtoull(digits, &end, 16);
+    if (strncmp(digits, "0x", 2) == 0 && *end == '\0')
+        *value = (struct value){.type = VALUE_UNSIGNED, .integer = address};
+}
+
 bool term_test_captured(struct filter *filter, const struct term *term,
                         const struct filter_subject *subject)
 {
@@ -124,6 +138,8 @@ bool term_test_captured(struct filter *filter, const struct term *term,
     /* A value that could not be read is neither equal nor unequal to anything but null. */
     if (value.type == VALUE_NULL && (term->operand->is_text || term->operand->type != VALUE_NULL))
         return false;
+    if (!term->operand->is_text && value.type == VALUE_STRING)
+        address_to_number(&value);
     matcher_allow(&filter->matcher, value.type == VALUE_STRING ? value.text.size : 0);
     return value_passes(filter, term->operand, &value) != term->negated;
 }

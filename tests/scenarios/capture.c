@@ -268,6 +268,12 @@ TEST(filters_choose_calls_records_and_statistics_by_their_values)
                "[{'kind':'function-enter','captured':{'n':2}},"
                "{'kind':'function-exit','captured':{'return':6}}]");
 
+    rows = watch_command(
+        ARGS("--capture", "serve(request->next, request->next->next)", "--filter",
+             "captured.\"request->next\" != 0 && captured.\"request->next->next\" == 0"),
+        ARGS(program));
+    assert_row(rows_only(rows, "{'type':'record'}"), "{'captured':{'request->next->next':'0x0'}}");
+
     rows = process_rows(run("xrayctl", "account", "--format", "json", "--capture", "factorial(n)",
                             "--filter", "captured.n >= 2", "--", program));
     assert_row(rows_only(rows, "{'type':'function'}"), "{'function':'factorial','count':2}");

@@ -74,6 +74,28 @@ TEST(calls_come_with_their_stacks_and_events)
     ck_assert_mem_eq(call->events[1]->data, "\033[2J\xff", 5);
 }
 
+TEST(calls_come_with_their_captured_values)
+{
+    output_of("xrayctl", "record", "-o", "out", "--capture", "integers", "--",
+              program_build("capture/values.c"));
+    daemon_start(NULL);
+    struct xrayd_subscriber *subscriber = subscriber_with("view", "calls");
+    ck_assert_int_eq(xrayd_subscriber_set(subscriber, "capture", "integers(tiny, colour, none)"),
+                     0);
+    ck_assert_int_eq(xrayd_subscriber_connect(subscriber), 0);
+    await(subscriber, XRAYD_ITEM_SUBSCRIBED);
+    output_of("sh", "-c", "xrayctl send out/*.xray");
+
+    const struct xrayd_call *call = await(subscriber, XRAYD_ITEM_CALL)->call;
+    ck_assert_uint_eq(call->captured_count, 3);
+    ck_assert_str_eq(call->captured[0]->expression, "tiny");
+    ck_assert(call->captured[0]->type == XRAYD_VALUE_NEGATIVE &&
+              (int64_t)call->captured[0]->integer == -5);
+    ck_assert_str_eq(call->captured[1]->text, "INFRARED");
+    ck_assert_int_eq(call->captured[2]->type, XRAYD_VALUE_NULL);
+    ck_assert_uint_eq(await(subscriber, XRAYD_ITEM_CALL)->call->captured_count, 0);
+}
+
 TEST(statistics_come_for_each_thread_with_their_histogram)
 {
     daemon_start(NULL);

@@ -1,4 +1,5 @@
 /* What a reader picks from all that is published, and the views that draw call paths. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "bus.h"
@@ -28,6 +29,18 @@ TEST(a_reader_chooses_among_published_statistics)
     assert_row(rows_only(reader_finish(filtered, 2), "{'type':'function'}"),
                "{'function':'step','count':30}");
     ck_assert_uint_eq(rows_count(process_rows(filtered), "{'type':'gap'}"), 0);
+}
+
+TEST(a_reader_gets_and_filters_the_values_that_the_forwarder_captures)
+{
+    struct bus bus = bus_start(NULL);
+    setenv("XRAYD_CAPTURE", "1", 1);
+    struct host host = host_start(&bus, "a", "--functions", "nap", "--capture", "nap(arg0)");
+    struct process *reader =
+        reader_start(&bus, "subscribe", "--view", "calls", "--filter", "captured.arg0 > 20");
+    errands_do(host.errands, "nap 1 15");
+    work_and_end(host, "nap 1 25");
+    assert_row(rows_only(reader_finish(reader, 1), "{'type':'call'}"), "{'captured':{'arg0':25}}");
 }
 
 TEST(a_reader_may_ask_for_slower_calls_than_are_published_but_not_for_quicker_ones)
