@@ -8,18 +8,20 @@ void function_set_init(struct function_set *set, const struct functions *functio
         .selects_all = globs_are_empty(globs),
         .selects_all_symbols = globs_are_empty(globs),
     };
-    for (unsigned object = 0; object < FDR_OBJECTS_MAX; object++)
+    for (unsigned object = 0; object < functions->object_count; object++)
         function_set_add_object(set, object, globs, throttle);
 }
 
 void function_set_release(struct function_set *set)
 {
     struct quota *quota = set->functions->quota;
-    for (unsigned object = 0; object < FDR_OBJECTS_MAX; object++) {
+    for (unsigned object = 0; object < set->functions->object_count; object++) {
         glob_matches_release(set->matches[object]);
         quota_free(quota, set->muted[object]);
     }
     quota_set(quota, &set->charged_bytes, 0);
+    quota_free(quota, set->matches);
+    quota_free(quota, set->muted);
     quota_free(quota, set->chosen);
     quota_free(quota, set->selected);
 }
@@ -27,12 +29,16 @@ void function_set_release(struct function_set *set)
 void function_set_add_object(struct function_set *set, unsigned object, struct globs *globs,
                              struct throttle *throttle)
 {
-    const struct symbols *symbols = set->functions->objects[object];
-    if (!symbols || globs_are_empty(globs))
+    struct quota *quota = set->functions->quota;
+    const struct symbols *symbols = set->functions->objects[object].symbols;
+    set->matches =
+        quota_grow(quota, set->matches, &set->matches_capacity, object + 1, sizeof(void *));
+    set->muted = quota_grow(quota, set->muted, &set->muted_capacity, object + 1, sizeof(void *));
+    if (globs_are_empty(globs))
         return;
     set->matches[object] = globs_match_table(globs, symbols, throttle);
     set->match_count += set->matches[object]->chosen_count;
-    quota_set(set->functions->quota, &set->charged_bytes, set->charged_bytes + symbols->count);
+    quota_set(quota, &set->charged_bytes, set->charged_bytes + symbols->count);
 }
 
 static bool function_is_chosen(const struct function_set *set, const struct function *function,
@@ -40,8 +46,8 @@ static bool function_is_chosen(const struct function_set *set, const struct func
 {
     if (!function->symbol)
         return globs_choose_throttled(globs, function_name(function), throttle);
-    const struct glob_matches *matches = set->matches[function_object(function->id)];
-    return !matches || matches->chosen[function_index(function->id)];
+    const struct glob_matches *matches = set->matches[function->object];
+    return !matches || matches->chosen[function_index(set->functions, function)];
 }
 
 void function_set_add_slots(struct function_set *set, const struct globs *globs,
@@ -65,9 +71,10 @@ void function_set_mute(struct function_set *set, uint32_t slot)
     set->selects_all = false;
     if (!function->symbol)
         return;
-    unsigned object = function_object(function->id);
+    unsigned object = function->object;
     if (!set->muted[object])
-        set->muted[object] = quota_alloc(functions->quota, functions->objects[object]->count);
-    set->muted[object][function_index(function->id)] = true;
+        set->muted[object] =
+            quota_alloc(functions->quota, functions->objects[object].symbols->count);
+    set->muted[object][function_index(functions, function)] = true;
     set->selects_all_symbols = false;
 }

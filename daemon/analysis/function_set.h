@@ -13,8 +13,11 @@ struct function_set {
     bool selects_all;
     bool selects_all_symbols; /* Any that are muted are in no symbol table. */
 
-    struct glob_matches *matches[FDR_OBJECTS_MAX]; /* NULL where all are chosen. */
-    bool *muted[FDR_OBJECTS_MAX];                  /* NULL where none is. */
+    /* One for each of the process's objects. */
+    struct glob_matches **matches; /* NULL where all are chosen. */
+    bool **muted;                  /* NULL where none is. */
+    size_t matches_capacity;
+    size_t muted_capacity;
     size_t match_count;
     size_t charged_bytes;
 

@@ -4,11 +4,25 @@
 
 enum { LOW_ID_END = 1 << 20 };
 
-static const struct symbol *symbol_find(const struct symbols *symbols, uint32_t id)
+/* Returns whether some map should have the function. */
+static bool symbol_find(const struct functions *functions, struct function *function)
 {
-    uint32_t index = function_index(id);
-    return index < symbols->count && symbols->functions[index].name ? &symbols->functions[index]
-                                                                    : NULL;
+    uint32_t number = function->id >> FDR_OBJECT_SHIFT;
+    bool has_map = false;
+    for (unsigned i = 0; i < functions->object_count; i++) {
+        const struct object *object = &functions->objects[i];
+        if (object->id_base >> FDR_OBJECT_SHIFT != number)
+            continue;
+        uint32_t index = function->id - object->id_base - 1;
+        if (index < object->symbols->count && object->symbols->functions[index].name) {
+            function->symbol = &object->symbols->functions[index];
+            function->object = i;
+            return true;
+        }
+        has_map = true;
+    }
+    /* The last number is shared, perhaps with a library that has no names. */
+    return has_map && number < FDR_OBJECTS_MAX - 1;
 }
 
 static const char *misfit_of(const struct symbol *symbol, enum record_kind kind)
@@ -28,13 +42,9 @@ static uint32_t slot_add(struct functions *functions, const struct record *recor
     function->id = record->id;
     snprintf(function->stand_in, sizeof function->stand_in, "#%u", record->id);
 
-    unsigned object = function_object(record->id);
-    if (object < FDR_OBJECTS_MAX && functions->objects[object]) {
-        function->symbol = symbol_find(functions->objects[object], record->id);
-        if (!functions->misfit) {
-            functions->misfit = misfit_of(function->symbol, record->kind);
-            functions->misfit_id = record->id;
-        }
+    if (symbol_find(functions, function) && !functions->misfit) {
+        functions->misfit = misfit_of(function->symbol, record->kind);
+        functions->misfit_id = record->id;
     }
     return (uint32_t)functions->slot_count++;
 }
@@ -47,12 +57,20 @@ void functions_init(struct functions *functions, struct quota *quota)
 
 void functions_release(struct functions *functions)
 {
-    for (unsigned object = 0; object < FDR_OBJECTS_MAX; object++)
-        if (functions->objects[object])
-            symbols_release(functions->objects[object]);
+    for (unsigned i = 0; i < functions->object_count; i++)
+        symbols_release(functions->objects[i].symbols);
+    quota_free(functions->quota, functions->objects);
     quota_free(functions->quota, functions->slots);
     quota_free(functions->quota, functions->slot_of_low_id);
     quota_map_release(functions->quota, &functions->slot_of_high_id);
+}
+
+void functions_add_object(struct functions *functions, struct object object)
+{
+    functions->objects =
+        quota_grow(functions->quota, functions->objects, &functions->object_capacity,
+                   functions->object_count + 1, sizeof object);
+    functions->objects[functions->object_count++] = object;
 }
 
 static uint32_t *slot_place(struct functions *functions, uint32_t id)
@@ -114,7 +132,7 @@ struct slotted_batch functions_assign_slots(struct functions *functions,
 uint32_t functions_count(const struct functions *functions)
 {
     uint32_t count = 0;
-    for (unsigned object = 0; object < FDR_OBJECTS_MAX; object++)
-        count += functions->objects[object] ? functions->objects[object]->count : 0;
+    for (unsigned i = 0; i < functions->object_count; i++)
+        count += functions->objects[i].symbols->count;
     return count;
 }

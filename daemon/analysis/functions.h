@@ -9,15 +9,25 @@
 #include "proto/trace/fdr.h"
 #include "proto/trace/record.h"
 
+/* An executable or library. The function at `index` in its table has the id `id_base + index + 1`.
+ */
+struct object {
+    const struct symbols *symbols;
+    uint32_t id_base;
+};
+
 struct function {
     const struct symbol *symbol; /* NULL if no map has it. */
     uint32_t id;
+    uint32_t object; /* With a symbol: its object's place in `objects`. */
     char stand_in[12];
 };
 
 struct functions {
     struct quota *quota;
-    const struct symbols *objects[FDR_OBJECTS_MAX]; /* It releases them. */
+    struct object *objects; /* Those with names, in the order in which they came. */
+    unsigned object_count;
+    size_t object_capacity;
     struct function *slots;
     size_t slot_count;
     size_t slot_capacity;
@@ -33,6 +43,9 @@ struct functions {
 void functions_init(struct functions *functions, struct quota *quota);
 void functions_release(struct functions *functions);
 
+/* Takes the table over. */
+void functions_add_object(struct functions *functions, struct object object);
+
 /* A batch of records, with the slot of each. */
 struct slotted_batch {
     const struct record_batch *records;
@@ -47,20 +60,16 @@ struct slotted_batch functions_assign_slots(struct functions *functions,
 /* How many are instrumented, in all objects. */
 uint32_t functions_count(const struct functions *functions);
 
-static inline uint32_t function_id(unsigned object, uint32_t index)
+static inline uint32_t function_id(const struct object *object, uint32_t index)
 {
-    return object << FDR_OBJECT_SHIFT | (index + 1);
+    return object->id_base + index + 1;
 }
 
-static inline unsigned function_object(uint32_t id)
+/* The place of a function's symbol in its object's table. */
+static inline uint32_t function_index(const struct functions *functions,
+                                      const struct function *function)
 {
-    return id >> FDR_OBJECT_SHIFT;
-}
-
-/* Its place in its object's symbol table. */
-static inline uint32_t function_index(uint32_t id)
-{
-    return (id & ((1U << FDR_OBJECT_SHIFT) - 1)) - 1;
+    return function->id - functions->objects[function->object].id_base - 1;
 }
 
 static inline const char *function_name(const struct function *function)

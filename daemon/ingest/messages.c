@@ -127,11 +127,11 @@ static const char *message_take(struct producer *producer, struct passed *passed
     case INGEST_HELLO:
         hello_take(producer);
         return NULL;
-    case INGEST_OBJECT: {
+    case INGEST_OBJECT:
+    case INGEST_LIBRARY: {
         size_t count = passed->count;
         passed->count = 0;
-        return objects_load(&producer->objects, producer->parser.body.object.object, passed->fds,
-                            count);
+        return objects_load(&producer->objects, &producer->parser.body.object, passed->fds, count);
     }
     case INGEST_READY:
         ready_take(producer);

@@ -5,12 +5,14 @@
 #include "daemon/base/tasks.h"
 #include "daemon/symbols/descriptor.h"
 
-enum { DEBUG_ROOTS_MAX = 16 };
+enum { DEBUG_ROOTS_MAX = 16, OBJECT_IDS_MAX = (1 << FDR_OBJECT_SHIFT) - 1 };
 
 struct object_task {
     struct task task;
+    struct list link;
+    bool is_finished;
     struct symbols_cache *cache;
-    unsigned object;
+    uint32_t id_base;
     int fds[INGEST_DESCRIPTORS_MAX];
     size_t fd_count;
     size_t memory_max_bytes;
@@ -64,11 +66,13 @@ static void loaded_adopt(struct objects *objects, struct object_task *task)
     struct process *process = objects->process;
     struct peer *peer = process->peer;
     const char *what = process->catalog.is_replay ? "the map"
-                       : task->object > 0         ? "a library"
+                       : task->id_base > 0        ? "a library"
                                                   : "the executable";
     const char *excess = user_memory_excess(peer->user, 1);
     if (!task->symbols) {
         process_warn(process, "symbols", "no names from %s: %s", what, task->error);
+    } else if (task->symbols->count > OBJECT_IDS_MAX - (task->id_base & OBJECT_IDS_MAX)) {
+        process_warn(process, "symbols", "no names from %s: it has more functions than ids", what);
     } else if (excess && !id_map_get(&peer->user->tables, (uintptr_t)task->symbols)) {
         process_warn(process, "limit", "no names from %s: the daemon's %s is used up", what,
                      excess);
@@ -76,35 +80,65 @@ static void loaded_adopt(struct objects *objects, struct object_task *task)
         if (task->symbols->warning)
             process_warn(process, "symbols", "%s: %s", what, task->symbols->warning);
         table_charge(peer->user, task->symbols);
-        process_add_object(process, task->object, symbols_retain(task->symbols));
+        process_add_object(process, (struct object){symbols_retain(task->symbols), task->id_base});
     }
 }
 
-static void load_finish(struct task *finished)
+static void load_free(struct object_task *task)
 {
-    struct object_task *task = CONTAINER_OF(finished, struct object_task, task);
-    struct objects *objects = finished->owner;
-    if (objects) {
-        objects->loading[task->object] = NULL;
-        objects->loading_count--;
-        loaded_adopt(objects, task);
-        peer_mark_pending(objects->process->peer);
-    }
+    list_remove(&task->link);
     symbols_release(task->symbols);
     for (size_t i = 0; i < task->fd_count; i++)
         descriptor_discard(task->fds[i]);
     free(task);
 }
 
-const char *objects_load(struct objects *objects, uint32_t object, const int *fds, size_t fd_count)
+static void load_finish(struct task *finished)
 {
-    const char *refusal = NULL;
-    if (fd_count == 0)
-        refusal = "it has no descriptor";
-    else if (object >= FDR_OBJECTS_MAX)
-        refusal = "FDR has ids for the objects 0 to 15 only";
-    else if (objects->seen & 1U << object)
-        refusal = "that object has come before";
+    struct object_task *task = CONTAINER_OF(finished, struct object_task, task);
+    struct objects *objects = finished->owner;
+    if (!objects) {
+        load_free(task);
+        return;
+    }
+    task->is_finished = true;
+    LIST_FOR_EACH (object_task, first, &objects->loading, link) {
+        if (!first->is_finished)
+            break;
+        loaded_adopt(objects, first);
+        load_free(first);
+    }
+    peer_mark_pending(objects->process->peer);
+}
+
+void objects_init(struct objects *objects, struct process *process)
+{
+    *objects = (struct objects){.process = process};
+    list_init(&objects->loading);
+}
+
+static uint32_t id_base_of(const struct ingest_object *body)
+{
+    return body->object << FDR_OBJECT_SHIFT | body->skipped;
+}
+
+static const char *refusal_of(const struct objects *objects, const struct ingest_object *body)
+{
+    if (body->object >= FDR_OBJECTS_MAX)
+        return "FDR has ids for the objects 0 to 15 only";
+    if (body->skipped > 0 && body->object != FDR_OBJECTS_MAX - 1)
+        return "only object 15 can be shared";
+    if (body->skipped >= OBJECT_IDS_MAX)
+        return "it skips all of its object's ids";
+    if (id_map_get(&objects->seen, id_base_of(body)))
+        return "that object has come before";
+    return objects->seen.count < INGEST_OBJECTS_MAX ? NULL : "a process may have 4096 objects";
+}
+
+const char *objects_load(struct objects *objects, const struct ingest_object *body, const int *fds,
+                         size_t fd_count)
+{
+    const char *refusal = fd_count == 0 ? "it has no descriptor" : refusal_of(objects, body);
     for (size_t i = 0; refusal && i < fd_count; i++)
         descriptor_discard(fds[i]);
     if (refusal)
@@ -115,7 +149,7 @@ const char *objects_load(struct objects *objects, uint32_t object, const int *fd
     struct object_task *task = quota_alloc(NULL, sizeof *task + roots->size);
     task->task = (struct task){.job.run = load_run, .finish = load_finish, .owner = objects};
     task->cache = objects->process->registry->symbols_cache;
-    task->object = object;
+    task->id_base = id_base_of(body);
     memcpy(task->fds, fds, fd_count * sizeof *fds);
     task->fd_count = fd_count;
     task->memory_max_bytes = peer->daemon->limits.peer_memory_bytes;
@@ -123,27 +157,28 @@ const char *objects_load(struct objects *objects, uint32_t object, const int *fd
     if (roots->size > 0)
         memcpy(task->debug_roots, roots->data, roots->size);
 
-    objects->seen |= 1U << object;
-    objects->loading[object] = task;
-    objects->loading_count++;
+    quota_map_put(&objects->process->quota, &objects->seen, task->id_base, objects);
+    list_init(&task->link);
+    list_append(&objects->loading, &task->link);
     task_start(&task->task, peer->user);
     return NULL;
 }
 
 void objects_abandon(struct objects *objects)
 {
-    for (unsigned object = 0; object < FDR_OBJECTS_MAX; object++) {
-        if (objects->loading[object])
-            task_abandon(&objects->loading[object]->task);
-        objects->loading[object] = NULL;
+    LIST_FOR_EACH (object_task, task, &objects->loading, link) {
+        list_remove(&task->link);
+        if (task->is_finished)
+            load_free(task);
+        else
+            task_abandon(&task->task);
     }
-    objects->loading_count = 0;
 }
 
 void objects_release(struct objects *objects)
 {
-    for (unsigned object = 0; object < FDR_OBJECTS_MAX; object++)
-        if (objects->process->catalog.functions.objects[object])
-            table_refund(objects->process->peer->user,
-                         objects->process->catalog.functions.objects[object]);
+    struct process *process = objects->process;
+    for (unsigned i = 0; i < process->catalog.functions.object_count; i++)
+        table_refund(process->peer->user, process->catalog.functions.objects[i].symbols);
+    quota_map_forget(&process->quota, &objects->seen);
 }

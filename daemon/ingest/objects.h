@@ -3,20 +3,20 @@
 
 #include "daemon/ingest/process.h"
 
-/* Zero it, and set `process`. */
 struct objects {
     struct process *process;
-    unsigned seen; /* A bit for each object. */
-    unsigned loading_count;
-    struct object_task *loading[FDR_OBJECTS_MAX];
+    struct id_map seen;  /* By the id that their functions count from. */
+    struct list loading; /* They join the process in the order in which they came. */
 };
 
+void objects_init(struct objects *objects, struct process *process);
 /* Takes the descriptors over. Returns NULL, or why it refuses. */
-const char *objects_load(struct objects *objects, uint32_t object, const int *fds, size_t fd_count);
+const char *objects_load(struct objects *objects, const struct ingest_object *body, const int *fds,
+                         size_t fd_count);
 void objects_abandon(struct objects *objects);
 void objects_release(struct objects *objects);
 
 static inline bool objects_are_loading(const struct objects *objects)
 {
-    return objects->loading_count > 0;
+    return !list_is_empty(&objects->loading);
 }

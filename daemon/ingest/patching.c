@@ -32,12 +32,20 @@ static bool is_selected(const struct process *process, unsigned object, uint32_t
 /* Event sleds can only be patched with their function, and events arrive whatever the set. */
 static void object_list(const struct process *process, unsigned object, struct buffer *ids)
 {
-    const struct symbols *symbols = process->catalog.functions.objects[object];
-    for (uint32_t index = 0; symbols && index < symbols->count; index++) {
-        uint32_t id = function_id(object, index);
+    const struct object *objects = process->catalog.functions.objects;
+    const struct symbols *symbols = objects[object].symbols;
+    for (uint32_t index = 0; index < symbols->count; index++) {
+        uint32_t id = function_id(&objects[object], index);
         if (symbols->functions[index].has_events || is_selected(process, object, index))
             buffer_append(ids, &id, sizeof id);
     }
+}
+
+static int id_compare(const void *left, const void *right)
+{
+    uint32_t a = *(const uint32_t *)left;
+    uint32_t b = *(const uint32_t *)right;
+    return (a > b) - (a < b);
 }
 
 static enum ingest_patch_mode union_list(const struct process *process, struct buffer *ids)
@@ -47,9 +55,11 @@ static enum ingest_patch_mode union_list(const struct process *process, struct b
     LIST_FOR_EACH (selection, selection, &process->selections, link)
         if (selection->set.selects_all_symbols)
             return INGEST_PATCH_EVERYTHING;
-    for (unsigned object = 0; object < FDR_OBJECTS_MAX; object++)
+    for (unsigned object = 0; object < process->catalog.functions.object_count; object++)
         object_list(process, object, ids);
     memory_require(!ids->failed);
+    if (ids->size > 0 && process->catalog.functions.object_count > 1)
+        qsort(ids->data, ids->size / sizeof(uint32_t), sizeof(uint32_t), id_compare);
     return INGEST_PATCH_LISTED;
 }
 
@@ -60,7 +70,7 @@ static void patch_send(struct process *process, uint64_t serial)
     struct ingest_patch message = {
         .serial = serial,
         .mode = patch->mode,
-        .flags = daemon->limits.lossless ? INGEST_PATCH_WAIT : 0,
+        .flags = INGEST_PATCH_SHARES_OBJECT | (daemon->limits.lossless ? INGEST_PATCH_WAIT : 0),
     };
     struct buffer out = {0};
     ingest_write(&out, INGEST_PATCH, &message, sizeof message, patch->ids.data, patch->ids.size);
@@ -142,13 +152,6 @@ void patching_take_answer(struct process *process, const struct ingest_patched *
                      cause);
     }
     peer_mark_pending(process->peer);
-}
-
-static int id_compare(const void *left, const void *right)
-{
-    uint32_t a = *(const uint32_t *)left;
-    uint32_t b = *(const uint32_t *)right;
-    return (a > b) - (a < b);
 }
 
 bool patching_covers(const struct patch_state *patch, uint32_t id)

@@ -15,8 +15,8 @@ enum { WARNINGS_MAX_BYTES = 4096 };
 #define NO_SERIAL UINT64_MAX
 
 struct object_plans {
-    unsigned object;
-    const struct symbols *symbols;
+    unsigned place; /* Among the process's objects. */
+    struct object object;
     struct wishes wishes;
     struct planned_value *values; /* NULL if they were not wanted, or could not be made. */
     char message[SYMBOLS_MESSAGE_BYTES];
@@ -55,9 +55,10 @@ static void task_run(struct job *job)
 {
     struct planning_task *task = CONTAINER_OF(job, struct planning_task, task.job);
     for (struct object_plans *at = task->objects; at < task->objects + task->count; at++) {
-        wishes_list(&at->wishes, &task->specs, at->symbols);
+        wishes_list(&at->wishes, &task->specs, at->object.symbols);
         if (task->wants_plans && at->wishes.count > 0)
-            at->values = symbols_plan(at->symbols, at->wishes.items, at->wishes.count, at->message);
+            at->values =
+                symbols_plan(at->object.symbols, at->wishes.items, at->wishes.count, at->message);
     }
 }
 
@@ -85,7 +86,7 @@ static void wishes_adopt(struct selection *selection, const struct object_plans 
     for (size_t i = 0; i < made->wishes.count; i++) {
         const struct capture_wish *wish = &made->wishes.items[i];
         if (wish->expression[0])
-            key_add(&selection->planning, function_id(made->object, wish->function - 1),
+            key_add(&selection->planning, function_id(&made->object, wish->function - 1),
                     (struct text){wish->expression, strlen(wish->expression)});
     }
 }
@@ -96,8 +97,8 @@ static void value_adopt(struct selection *selection, const struct object_plans *
     struct planning *planning = &selection->planning;
     const struct capture_plan *plan = value->plan;
     struct text key = {capture_plan_key(plan), plan->key_bytes};
-    uint32_t id = function_id(made->object, plan->function - 1);
-    const char *name = made->symbols->functions[plan->function - 1].name;
+    uint32_t id = function_id(&made->object, plan->function - 1);
+    const char *name = made->object.symbols->functions[plan->function - 1].name;
     struct name_parts parts = name_split((struct text){name, strlen(name)});
     int name_bytes =
         (int)(parts.parameters - parts.path < NAME_BYTES ? parts.parameters - parts.path
@@ -124,7 +125,7 @@ static void value_adopt(struct selection *selection, const struct object_plans *
 static bool traces_any(const struct selection *selection, const struct object_plans *made)
 {
     for (size_t i = 0; i < made->wishes.count; i++)
-        if (function_set_selects_symbol(&selection->set, made->object,
+        if (function_set_selects_symbol(&selection->set, made->place,
                                         made->wishes.items[i].function - 1))
             return true;
     return false;
@@ -189,7 +190,7 @@ static void task_finish(struct task *finished)
     if (finished->owner)
         task_adopt(finished->owner, task);
     for (size_t i = 0; i < task->count; i++) {
-        symbols_release(task->objects[i].symbols);
+        symbols_release(task->objects[i].object.symbols);
         free(task->objects[i].wishes.items);
         free(task->objects[i].values);
     }
@@ -200,11 +201,9 @@ static void task_finish(struct task *finished)
 void planning_advance(struct selection *selection)
 {
     struct planning *planning = &selection->planning;
-    const struct symbols *const *objects = selection->catalog->functions.objects;
-    size_t count = 0;
-    for (unsigned object = 0; planning->specs.size > 0 && object < FDR_OBJECTS_MAX; object++)
-        count += objects[object] && !planning->is_planned[object];
-    if (count == 0 || planning->task || selection->catalog->is_replay)
+    const struct functions *functions = &selection->catalog->functions;
+    size_t count = functions->object_count - planning->planned_count;
+    if (count == 0 || planning->specs.size == 0 || planning->task || selection->catalog->is_replay)
         return;
 
     struct planning_task *task = quota_alloc(NULL, sizeof *task + count * sizeof *task->objects);
@@ -212,11 +211,11 @@ void planning_advance(struct selection *selection)
     task->wants_plans = !refusal_of(planning->process);
     buffer_append(&task->specs, planning->specs.data, planning->specs.size);
     memory_require(!task->specs.failed);
-    for (unsigned object = 0; object < FDR_OBJECTS_MAX; object++) {
-        if (objects[object] && !planning->is_planned[object])
-            task->objects[task->count++] =
-                (struct object_plans){.object = object, .symbols = symbols_retain(objects[object])};
-        planning->is_planned[object] |= objects[object] != NULL;
+    while (task->count < count) {
+        unsigned place = planning->planned_count++;
+        task->objects[task->count++] =
+            (struct object_plans){.place = place, .object = functions->objects[place]};
+        symbols_retain(functions->objects[place].symbols);
     }
     planning->task = task;
     task_start(&task->task, planning->process->peer->user);

@@ -20,8 +20,8 @@ struct planning {
     size_t charged_bytes;
 
     struct planning_task *task; /* NULL unless one is under way. */
-    bool is_planned[FDR_OBJECTS_MAX];
-    uint32_t matched_specs; /* A bit for each that has found a function. */
+    unsigned planned_count;     /* Of the process's objects. */
+    uint32_t matched_specs;     /* A bit for each that has found a function. */
     bool has_seen_values;
 };
 

@@ -102,9 +102,10 @@ void process_end(struct process *process, const char *state)
     process->announced = false;
 }
 
-void process_add_object(struct process *process, unsigned object, const struct symbols *symbols)
+void process_add_object(struct process *process, struct object added)
 {
-    process->catalog.functions.objects[object] = symbols;
+    unsigned object = process->catalog.functions.object_count;
+    functions_add_object(&process->catalog.functions, added);
     if (!process->announced)
         return;
     LIST_FOR_EACH (selection, selection, &process->selections, link)

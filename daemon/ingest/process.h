@@ -61,7 +61,7 @@ void process_announce(struct process *process);
 void process_end(struct process *process, const char *state);
 
 /* Takes the table over. */
-void process_add_object(struct process *process, unsigned object, const struct symbols *symbols);
+void process_add_object(struct process *process, struct object added);
 void process_set_timebase(struct process *process, const struct timebase *timebase);
 void process_name_thread(struct process *process, uint32_t tid, const void *name, size_t size);
 void process_describe_event(struct process *process, uint16_t type, enum event_encoding encoding,

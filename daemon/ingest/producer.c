@@ -24,7 +24,7 @@ struct producer *producer_new(struct daemon_state *daemon, struct registry *regi
     peer_init(&producer->peer, daemon, PEER_PRODUCER, identity, owner);
     process_init(&producer->process, &producer->peer, registry);
     streams_init(&producer->streams, &producer->process);
-    producer->objects.process = &producer->process;
+    objects_init(&producer->objects, &producer->process);
     producer->input_tick = daemon->ticks;
     return producer;
 }
@@ -217,8 +217,8 @@ void producer_feed(struct producer *producer, const uint8_t *bytes, size_t size,
 static void live_announce(struct producer *producer)
 {
     struct process *process = &producer->process;
-    const struct symbols *executable = process->catalog.functions.objects[0];
-    if (executable && functions_count(&process->catalog.functions) == 0)
+    const struct functions *functions = &process->catalog.functions;
+    if (functions->object_count > 0 && functions_count(functions) == 0)
         process_warn(
             process, "not-instrumented",
             "so far no function of it or its libraries is instrumented. Unless a plugin will be, "

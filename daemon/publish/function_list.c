@@ -15,9 +15,8 @@ enum { ENTRIES_MAX = 1 << 17, WORK_PER_TURN = 4 * 1000 * 1000, WORK_PER_FUNCTION
 struct entry {
     struct list link;
     struct chunk *frames;
-    const struct symbols *symbols;
+    struct object object;
     uint32_t proc;
-    unsigned object;
     struct filter_subject subject;
 };
 
@@ -34,7 +33,7 @@ static void first_entry_drop(struct function_list *list)
     struct entry *entry = CONTAINER_OF(list_pop(&list->entries), struct entry, link);
     if (entry->frames)
         chunk_release(entry->frames);
-    symbols_release(entry->symbols);
+    symbols_release(entry->object.symbols);
     quota_free(&list->subscriber->peer.user->quota, entry);
     list->entry_count--;
     list->next_index = 0;
@@ -82,12 +81,10 @@ static struct entry *entry_add(struct function_list *list, const struct process 
 static void on_object_added(struct watcher *watcher, struct process *process, unsigned object)
 {
     struct function_list *list = CONTAINER_OF(watcher, struct function_list, watcher);
-    const struct symbols *symbols = process->catalog.functions.objects[object];
-    struct entry *entry = symbols && symbols->count > 0 ? entry_add(list, process) : NULL;
-    if (entry) {
-        entry->symbols = symbols_retain(symbols);
-        entry->object = object;
-    }
+    const struct object *added = &process->catalog.functions.objects[object];
+    struct entry *entry = added->symbols->count > 0 ? entry_add(list, process) : NULL;
+    if (entry)
+        entry->object = (struct object){symbols_retain(added->symbols), added->id_base};
 }
 
 static void on_started(struct watcher *watcher, struct process *process)
@@ -101,7 +98,7 @@ static void on_started(struct watcher *watcher, struct process *process)
     process_write_warnings(process, &process->warnings, entry->proc, &out);
     entry->frames = chunk_take(&out);
     list->process_count++;
-    for (unsigned object = 0; object < FDR_OBJECTS_MAX; object++)
+    for (unsigned object = 0; object < process->catalog.functions.object_count; object++)
         on_object_added(watcher, process, object);
 }
 
@@ -159,7 +156,7 @@ static void lines_request(struct function_list *list, const struct entry *entry)
     struct peer *peer = &list->subscriber->peer;
     list->task = quota_alloc(NULL, sizeof *list->task);
     list->task->task = (struct task){.job.run = lines_find, .finish = lines_found, .owner = list};
-    list->task->symbols = symbols_retain(entry->symbols);
+    list->task->symbols = symbols_retain(entry->object.symbols);
     list->task->origin = (struct frame_origin){entry->proc, entry->subject.pid};
     task_start(&list->task->task, peer->user);
 }
@@ -191,11 +188,11 @@ static void functions_send(struct function_list *list, const struct entry *entry
     const struct patch_state *patch = patch_find(list->registry, entry->proc);
     struct buffer out = {0};
     struct open_frame frame = frame_begin_functions(&out, entry->proc);
-    while (list->next_index < entry->symbols->count && out.size < FRAME_FULL_BYTES &&
+    while (list->next_index < entry->object.symbols->count && out.size < FRAME_FULL_BYTES &&
            list->work < WORK_PER_TURN) {
         uint32_t index = list->next_index++;
-        const struct symbol *symbol = &entry->symbols->functions[index];
-        uint32_t id = function_id(entry->object, index);
+        const struct symbol *symbol = &entry->object.symbols->functions[index];
+        uint32_t id = function_id(&entry->object, index);
         if (!function_is_listed(list, entry, id, symbol->name))
             continue;
         struct source_line line = list->lines ? list->lines[index] : (struct source_line){0};
@@ -222,9 +219,9 @@ bool function_list_advance(struct function_list *list)
         if (entry->frames) {
             subscriber_send(subscriber, entry->frames);
             first_entry_drop(list);
-        } else if (list->next_index == entry->symbols->count) {
+        } else if (list->next_index == entry->object.symbols->count) {
             first_entry_drop(list);
-        } else if (entry->symbols != list->lines_symbols) {
+        } else if (entry->object.symbols != list->lines_symbols) {
             lines_request(list, entry);
         } else {
             functions_send(list, entry);

@@ -15,6 +15,7 @@ enum {
     INGEST_MAGIC_BYTES = 8,
     INGEST_BODY_MAX_BYTES = 4 << 20,
     INGEST_DESCRIPTORS_MAX = 4,
+    INGEST_OBJECTS_MAX = 4096,
     INGEST_SLOTS_MAX = 65536,
 };
 
@@ -33,6 +34,7 @@ enum ingest_type {
     INGEST_TRACE,
     INGEST_GOODBYE,
     INGEST_WARNING,
+    INGEST_LIBRARY, /* An OBJECT with `skipped`, which an older daemon would refuse. */
 
     INGEST_PATCH = 64,
     INGEST_ERROR,

@@ -23,6 +23,7 @@ static const struct shape {
     [INGEST_TRACE] = {"TRACE", sizeof(struct ingest_trace), true},
     [INGEST_GOODBYE] = {"GOODBYE", 0, false},
     [INGEST_WARNING] = {"WARNING", 0, false},
+    [INGEST_LIBRARY] = {"LIBRARY", sizeof(struct ingest_object), false},
 };
 
 static const struct shape *shape_of(uint16_t type)

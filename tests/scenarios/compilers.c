@@ -218,7 +218,7 @@ TEST_EACH(a_plugin_is_traced_and_logs_events_from_dlopen, HOST_FLAGS)
 
 TEST(plugins_from_all_three_compilers_are_traced_at_once)
 {
-    enum { PLUGINS = 15 };
+    enum { PLUGINS = 300 };
     program_require_rustc();
     file_write_text("g.c", "int plugin(void) { return 0; }\n");
     file_write_text("r.rs", "#[no_mangle] pub extern \"C\" fn plugin() -> i32 { 0 }\n");

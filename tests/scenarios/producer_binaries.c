@@ -78,21 +78,6 @@ TEST(a_library_can_be_loaded_more_often_than_there_are_object_numbers)
     ck_assert_uint_eq(rows_count(rows, "{'function':'plugin_helper'}"), 2 * LOADS);
 }
 
-TEST(libraries_beyond_the_fifteenth_are_left_alone_with_a_warning)
-{
-    const char *command[LOADS + 2] = {host_program(false)};
-    for (int i = 1; i <= LOADS; i++)
-        command[i] = plugin_copy(test_format("%d.so", i));
-    daemon_start(NULL);
-    struct process *viewer = watch_start(NULL);
-    struct process *host =
-        process_start((struct process_options){.argv = command, .env = ARGS(WATCH_WAIT)});
-    json_t *rows = watch_to_end(viewer, process_expect_exit(host, 0)->pid);
-    ck_assert_uint_eq(rows_count(rows, "{'function':'plugin_helper'}"), 2 * 15);
-    ck_assert_uint_eq(rows_count(rows, "{'function':'main'}"), 2);
-    process_wait_error(viewer, "first 15");
-}
-
 TEST_EACH(a_program_that_never_linked_the_library_is_traced_by_preloading, CLANG_VERSIONS)
 {
     const char *path =

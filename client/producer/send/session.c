@@ -234,8 +234,7 @@ static bool objects_send(struct session *session)
                      text_field_number(confinement_status(), "Seccomp:", 10) == 0);
     if (!state->has_greeted)
         recordings_greet(&session->recordings, &session->link);
-    bool has_news =
-        announce_objects(objects, &session->link, !state->has_greeted, state->shares_object);
+    bool has_news = announce_objects(objects, &session->link, !state->has_greeted);
     if (objects->problem != state->problem_told)
         warning_send(session, state->problem_told = objects->problem);
     if (has_news || !state->has_greeted) {

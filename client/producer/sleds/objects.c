@@ -7,7 +7,7 @@
 #include "producer/sleds/image.h"
 #include "proto/trace/fdr.h"
 
-enum { OBJECTS_MAX = 4096, FUNCTIONS_MAX = (1 << FDR_OBJECT_SHIFT) - 1 };
+enum { FUNCTIONS_MAX = (1 << FDR_OBJECT_SHIFT) - 1 };
 
 static bool library_is_listed(const struct link_map *library)
 {
@@ -140,7 +140,7 @@ static void objects_add(struct objects *objects, const struct link_map *library,
         object.map.id_base = place->map.id_base;
         object.is_announced = place->is_announced;
         *place = object;
-    } else if (objects->count < OBJECTS_MAX &&
+    } else if (objects->count < INGEST_OBJECTS_MAX &&
                region_reserve(&objects->list, (objects->count + 1) * sizeof object) &&
                (!object.is_new || object_number(objects, &object))) {
         *objects_at(objects, objects->count++) = object;
