@@ -19,7 +19,8 @@ add_part(producer/sleds sleds USES producer/base)
 add_part(producer/record record USES producer/base)
 add_part(producer/send send USES producer/sleds producer/record)
 add_part(producer/start start USES producer/send)
-target_sources(part_producer_arch PRIVATE arch/x86_64/clone.S arch/x86_64/trampolines.S)
+target_sources(part_producer_arch PRIVATE arch/x86_64/clone.S arch/x86_64/fast_path.S
+               arch/x86_64/trampolines.S)
 target_sources(part_producer_base PRIVATE ${PROJECT_SOURCE_DIR}/proto/base/elf_view.c)
 
 # NAME.o is start/NAME.c with all that it needs. Only xrayd_* is global there, so no other name can

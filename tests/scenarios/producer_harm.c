@@ -269,13 +269,16 @@ TEST(a_set_uid_program_ignores_the_environment)
 
 TEST(threads_share_the_producer_without_a_data_race)
 {
-    /* The program starts the sender in a way that the sanitizer can follow. */
+    /* The program starts the sender in a way that the sanitizer can follow. It cannot follow writes
+     * to code. */
     const char *script =
         "mkdir producer && cd producer && ln -s \"$0\"/client/producer/[brs]* . && "
         "ln -s \"$0\"/client/producer/arch/x86_64 arch && "
-        "clang-19 -gline-tables-only -w -fsanitize=thread -D_GNU_SOURCE -DXRAYD_VERSION='\"\"' "
-        "-I.. -I\"$0\" -I\"$0\"/client/producer/include -o \"$1\" arch/trampolines.S "
-        "$(ls */*.c | grep -v -e preloaded -e attached -e strings) \"$0\"/proto/base/elf_view.c "
+        "clang-19 -c -D_GNU_SOURCE -I.. sleds/code.c && clang-19 code.o -gline-tables-only -w "
+        "-fsanitize=thread -D_GNU_SOURCE -DXRAYD_VERSION='\"\"' "
+        "-I.. -I\"$0\" -I\"$0\"/client/producer/include -o \"$1\" arch/fast_path.S arch/trampolines.S "
+        "$(ls */*.c | grep -v -e preloaded -e attached -e strings -e /code.c) "
+        "\"$0\"/proto/base/elf_view.c "
         "\"$0\"/tests/programs/producer/races.c";
     output_of("sh", "-c", script, source_path("."), scratch_path("races"));
     daemon_start(NULL);

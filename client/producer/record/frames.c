@@ -18,6 +18,28 @@ enum {
 /* For a stack that there is no memory to watch. */
 static struct frame no_frames[FRAMES_CHECKED];
 
+static bool frame_is(const struct frame *frame, uint32_t id, uintptr_t place)
+{
+    return frame->place == place && sled_tag_id(frame->tag) == id;
+}
+
+static bool frame_is_overwritten(const struct frame *frame)
+{
+    return *(const volatile uintptr_t *)frame->place != frame->return_address;
+}
+
+bool frames_are_current(const struct frames *frames, uintptr_t place)
+{
+    const struct frame_list *now = &frames->now;
+    if (now->top->place - place - 1 >= now->reach || place <= now->floor)
+        return false;
+    for (int i = 0; now->kind == STACK_OWN && i < FRAMES_CHECKED; i++) {
+        if (frame_is_overwritten(now->top - i))
+            return false;
+    }
+    return true;
+}
+
 static size_t list_depth(const struct frame_list *list)
 {
     return (size_t)(list->top + 1 - (list->list + FRAMES_CHECKED));
@@ -272,7 +294,7 @@ void frames_open(struct frames *frames, const uint8_t *sled, uint32_t tag, uintp
     bool belongs = now->kind != STACK_OWN ||
                    (stack_contains(&frames->stack, place) && place < now->top->place);
     if (belongs && (now->top < now->last || list_grow(frames, now)))
-        frames_push(frames, sled, tag, place);
+        *++now->top = (struct frame){place, *(const uintptr_t *)place, sled, tag};
 }
 
 void frames_close(struct frames *frames, uint32_t id, uintptr_t place)

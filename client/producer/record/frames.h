@@ -66,58 +66,5 @@ bool frames_settle(struct frames *frames, uintptr_t place, uint32_t exiting_id,
 void frames_open(struct frames *frames, const uint8_t *sled, uint32_t tag, uintptr_t place);
 void frames_close(struct frames *frames, uint32_t id, uintptr_t place);
 
-/* The ordinary cases follow. If they return false, nothing has changed. */
-
-static inline bool frame_is_overwritten(const struct frame *frame)
-{
-    return *(const volatile uintptr_t *)frame->place != frame->return_address;
-}
-
 /* Whether a call at `place` is plainly from the newest frame, and so proves none gone. */
-static inline bool frames_are_current(const struct frames *frames, uintptr_t place)
-{
-    const struct frame *top = frames->now.top;
-    if (top->place - place - 1 >= frames->now.reach || place <= frames->now.floor)
-        return false;
-    if (__builtin_expect(frames->now.kind != STACK_OWN, false))
-        return true;
-    uintptr_t changed = 0;
-#pragma GCC unroll 8
-    for (int i = 0; i < FRAMES_CHECKED; i++)
-        changed |= *(const volatile uintptr_t *)top[-i].place ^ top[-i].return_address;
-    return changed == 0;
-}
-
-static inline void frames_push(struct frames *frames, const uint8_t *sled, uint32_t tag,
-                               uintptr_t place)
-{
-    struct frame *frame = frames->now.top + 1;
-    frame->place = place;
-    frame->return_address = *(const uintptr_t *)place;
-    frame->sled = sled;
-    frame->tag = tag;
-    frames->now.top = frame;
-}
-
-static inline bool frames_try_open(struct frames *frames, const uint8_t *sled, uint32_t tag,
-                                   uintptr_t place)
-{
-    if (__builtin_expect(!frames_are_current(frames, place), false) ||
-        __builtin_expect(frames->now.top == frames->now.last, false))
-        return false;
-    frames_push(frames, sled, tag, place);
-    return true;
-}
-
-static inline bool frame_is(const struct frame *frame, uint32_t id, uintptr_t place)
-{
-    return frame->place == place && sled_tag_id(frame->tag) == id;
-}
-
-static inline bool frames_try_close(struct frames *frames, uint32_t id, uintptr_t place)
-{
-    if (__builtin_expect(!frame_is(frames->now.top, id, place), false))
-        return false;
-    frames->now.top--;
-    return true;
-}
+bool frames_are_current(const struct frames *frames, uintptr_t place);

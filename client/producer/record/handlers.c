@@ -5,6 +5,33 @@
 #include "proto/ingest/capture.h"
 #include "xrayd/producer.h"
 
+#define CHECK_OFFSET(name, type, member)                                                           \
+    _Static_assert((name) == offsetof(struct type, member), #name)
+CHECK_OFFSET(OFFSET_TRACING_SLOTS, tracing, slots);
+CHECK_OFFSET(OFFSET_TRACING_SLOT_MASK, tracing, slot_mask);
+CHECK_OFFSET(OFFSET_SLOT_KEY, slot, key);
+CHECK_OFFSET(OFFSET_SLOT_BUSY, slot, busy);
+CHECK_OFFSET(OFFSET_SLOT_RECORDER, slot, recorder);
+CHECK_OFFSET(OFFSET_SLOT_HAS_DEFERRED, slot, has_deferred);
+CHECK_OFFSET(OFFSET_LIMIT, recorder, limit);
+CHECK_OFFSET(OFFSET_BASE, recorder, base);
+CHECK_OFFSET(OFFSET_TICKS, recorder, ticks);
+CHECK_OFFSET(OFFSET_DUE_TICKS, recorder, waiting.due_ticks);
+CHECK_OFFSET(OFFSET_TOP, recorder, frames.now.top);
+CHECK_OFFSET(OFFSET_LAST, recorder, frames.now.last);
+CHECK_OFFSET(OFFSET_FLOOR, recorder, frames.now.floor);
+CHECK_OFFSET(OFFSET_REACH, recorder, frames.now.reach);
+CHECK_OFFSET(OFFSET_STACK_KIND, recorder, frames.now.kind);
+CHECK_OFFSET(OFFSET_HEAD, recorder, ring.head);
+CHECK_OFFSET(OFFSET_SHARED, recorder, ring.shared);
+CHECK_OFFSET(OFFSET_SHARED_HEAD, ring_slot, head);
+CHECK_OFFSET(OFFSET_FRAME_PLACE, frame, place);
+CHECK_OFFSET(OFFSET_FRAME_RETURN_ADDRESS, frame, return_address);
+CHECK_OFFSET(OFFSET_FRAME_SLED, frame, sled);
+CHECK_OFFSET(OFFSET_FRAME_TAG, frame, tag);
+_Static_assert(FRAME_BYTES == sizeof(struct frame) && 1 << SLOT_SHIFT == sizeof(struct slot),
+               "sizes in offsets.h");
+
 static __attribute__((noinline)) void function_capture(struct request *request)
 {
     struct capture_registers registers;
@@ -15,55 +42,14 @@ static __attribute__((noinline)) void function_capture(struct request *request)
     request->registers = NULL;
 }
 
-static __attribute__((noinline)) void function_slowly(const uint8_t *sled, uintptr_t place,
-                                                      uint64_t argument, enum sled_kind kind)
+void handler_function(const uint8_t *sled, uintptr_t place, uint64_t argument, enum sled_kind kind)
 {
-    struct request request = {kind, sled_tag(sled, kind), place, sled, .argument = argument};
+    struct request request = {kind, sled ? sled_tag(sled, kind) : 0, place, sled,
+                              .argument = argument};
     if (sled_tag_is_plain(request.tag))
-        thread_record(&request, place);
+        thread_record(sled ? &request : NULL, place);
     else if (sled_tag_is_marked(request.tag))
         function_capture(&request);
-}
-
-static inline __attribute__((always_inline)) void
-function_record(enum sled_kind kind, const uint8_t *sled, uintptr_t place, uint64_t argument)
-{
-    /* Read first, so that a signal handler which interrupts the record has later times. */
-    uint64_t now = machine_ticks();
-    uint32_t tag = sled_tag(sled, kind);
-    uintptr_t key = machine_thread_pointer();
-    struct slot *slot = slots_find(key);
-    if (__builtin_expect(!slot || !sled_tag_is_plain(tag), false) ||
-        !slot_try_enter(slot, key, place)) {
-        function_slowly(sled, place, argument, kind);
-        return;
-    }
-    bool written = recorder_try_function(slot->recorder, now, kind, sled, tag, place, argument);
-    slot_leave(slot);
-    if (!written)
-        function_slowly(sled, place, argument, kind);
-    else if (__builtin_expect(atomic_load_explicit(&slot->has_deferred, memory_order_relaxed), 0))
-        thread_record(NULL, place);
-}
-
-void handler_enter(const uint8_t *sled, uintptr_t place)
-{
-    function_record(SLED_ENTER, sled, place, 0);
-}
-
-void handler_exit(const uint8_t *sled, uintptr_t place)
-{
-    function_record(SLED_EXIT, sled, place, 0);
-}
-
-void handler_tail_exit(const uint8_t *sled, uintptr_t place)
-{
-    function_record(SLED_TAIL_EXIT, sled, place, 0);
-}
-
-void handler_enter_arg(const uint8_t *sled, uintptr_t place, uint64_t argument)
-{
-    function_record(SLED_ENTER_ARG, sled, place, argument);
 }
 
 /* Where the function that uses this has its return address. */

@@ -1,12 +1,9 @@
 /* What the trampolines call. `place` is the address of the function's return address. */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
+#include "producer/arch/sled_code.h"
 
-void handler_enter(const uint8_t *sled, uintptr_t place);
-void handler_exit(const uint8_t *sled, uintptr_t place);
-void handler_tail_exit(const uint8_t *sled, uintptr_t place);
-void handler_enter_arg(const uint8_t *sled, uintptr_t place, uint64_t argument);
+/* With no sled, it only writes what signal handlers have deferred. */
+void handler_function(const uint8_t *sled, uintptr_t place, uint64_t argument, enum sled_kind kind);
 void handler_custom_event(const void *data, size_t size_bytes);
 void handler_typed_event(size_t type, const void *data, size_t size_bytes);

@@ -376,6 +376,14 @@ void recorder_defer(struct recorder *recorder, const struct request *request)
     }
 }
 
+/* Whether a record needs nothing written before it, and has room up to a little past `position`. */
+static bool recorder_is_straightforward(const struct recorder *recorder, uint64_t position,
+                                        uint64_t now)
+{
+    return position < atomic_load_explicit(&recorder->limit, memory_order_relaxed) &&
+           now - recorder->ticks < RECORDER_PAUSE_TICKS && now < recorder->waiting.due_ticks;
+}
+
 bool recorder_try_event(struct recorder *recorder, uint64_t now, const struct request *request)
 {
     uint64_t head = atomic_load_explicit(&recorder->ring.head, memory_order_relaxed);

@@ -10,13 +10,6 @@
 #include "producer/record/slots.h"
 #include "producer/record/waiting.h"
 
-/*
- * A record that comes this long after the last, about 6 us, takes the slow path. A thread or a
- * child process takes longer to start, so the fast path never serves one that has inherited the
- * slot.
- */
-enum { RECORDER_PAUSE_TICKS = 1 << 14 };
-
 /* What a sled or the program asks to have recorded. */
 struct request {
     enum sled_kind kind;
@@ -70,39 +63,5 @@ void recorder_defer(struct recorder *recorder, const struct request *request);
 /* Counts a lost record. */
 void recorder_drop(struct recorder *recorder);
 
-/* The ordinary cases of recorder_write follow. If they return false, nothing has changed. */
-
-/* Whether a record needs nothing written before it, and has room up to a little past `position`. */
-static inline bool recorder_is_straightforward(const struct recorder *recorder, uint64_t position,
-                                               uint64_t now)
-{
-    return position < atomic_load_explicit(&recorder->limit, memory_order_relaxed) &&
-           now - recorder->ticks < RECORDER_PAUSE_TICKS && now < recorder->waiting.due_ticks;
-}
-
-static inline __attribute__((always_inline)) bool
-recorder_try_function(struct recorder *recorder, uint64_t now, enum sled_kind kind,
-                      const uint8_t *sled, uint32_t tag, uintptr_t place, uint64_t argument)
-{
-    uint64_t head = atomic_load_explicit(&recorder->ring.head, memory_order_relaxed);
-    if (__builtin_expect(!recorder_is_straightforward(recorder, head, now), false))
-        return false;
-    if (sled_kind_enters(kind) ? !frames_try_open(&recorder->frames, sled, tag, place)
-                               : !frames_try_close(&recorder->frames, sled_tag_id(tag), place))
-        return false;
-
-    unaligned_word *words = (unaligned_word *)(recorder->base + head);
-    words[0] = fdr_function(sled_tag_id(tag), kind, (uint32_t)(now - recorder->ticks));
-    recorder->ticks = now;
-    head += FDR_FUNCTION_BYTES;
-    if (kind == SLED_ENTER_ARG) {
-        struct fdr_metadata record = fdr_metadata(FDR_CALL_ARGUMENT, argument, 0);
-        words[1] = record.low;
-        words[2] = record.high;
-        head += FDR_METADATA_BYTES;
-    }
-    ring_publish(&recorder->ring, head);
-    return true;
-}
-
+/* The ordinary case of recorder_write for an event. If it returns false, nothing has changed. */
 bool recorder_try_event(struct recorder *recorder, uint64_t now, const struct request *request);

@@ -8,6 +8,12 @@ static struct slot no_slot;
 
 struct tracing tracing = {.slots = &no_slot};
 
+/* Probing does not wrap around, so there are more slots than the mask allows. */
+static size_t slots_count(void)
+{
+    return tracing.slots == &no_slot ? 0 : tracing.slot_mask + 1 + SLOT_PROBES;
+}
+
 struct slot *slots_claim(uintptr_t key, uintptr_t here)
 {
     for (size_t probe = 0; probe < SLOT_PROBES; probe++) {
@@ -44,7 +50,7 @@ bool slots_create(size_t count)
 {
     if (atomic_load(&tracing.slots) != &no_slot)
         return true;
-    struct slot *slots = memory_take(count * sizeof *slots);
+    struct slot *slots = memory_take((count + SLOT_PROBES) * sizeof *slots);
     if (slots) {
         atomic_store(&tracing.slots, slots);
         atomic_store(&tracing.slot_mask, count - 1);
@@ -54,7 +60,7 @@ bool slots_create(size_t count)
 
 void slots_retire_all(void)
 {
-    for (size_t i = 0; i <= tracing.slot_mask; i++)
+    for (size_t i = 0; i < slots_count(); i++)
         slot_retire(&tracing.slots[i]);
     barrier_all_threads();
 }
@@ -63,7 +69,7 @@ bool slots_sweep(const struct recording *ended)
 {
     const struct recording *current = atomic_load(&tracing.recording);
     bool is_deserted = true;
-    for (size_t i = 0; i <= tracing.slot_mask; i++) {
+    for (size_t i = 0; i < slots_count(); i++) {
         struct slot *slot = &tracing.slots[i];
         if (!(atomic_load(&slot->key) & SLOT_RETIRED))
             continue;
@@ -77,7 +83,7 @@ bool slots_sweep(const struct recording *ended)
 
 void slots_forget(void)
 {
-    for (size_t i = 0; i <= tracing.slot_mask; i++) {
+    for (size_t i = 0; i < slots_count(); i++) {
         if (atomic_load(&tracing.slots[i].key) != SLOT_UNUSED)
             atomic_store(&tracing.slots[i].key, SLOT_UNUSED);
     }

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "producer/arch/offsets.h"
 #include "producer/record/recording.h"
 
 enum {
@@ -12,7 +13,6 @@ enum {
     SLOT_RETIRED = 1, /* Added to a key. No thread will find the slot again. */
     SLOT_FREE = 2,
     SLOT_CLAIMING = 4,
-    SLOT_PROBES = 64,
 };
 
 struct slot {
@@ -28,9 +28,9 @@ struct slot {
 
 static inline struct slot *slots_probe(uintptr_t key, size_t probe)
 {
-    size_t home = (key * UINT64_C(0x9e3779b97f4a7c15)) >> 48;
+    size_t home = key * SLOT_HASH >> SLOT_HASH_SHIFT;
     size_t mask = atomic_load_explicit(&tracing.slot_mask, memory_order_acquire);
-    return atomic_load_explicit(&tracing.slots, memory_order_relaxed) + ((home + probe) & mask);
+    return atomic_load_explicit(&tracing.slots, memory_order_relaxed) + (home & mask) + probe;
 }
 
 /* The calling thread's slot, or NULL. */

@@ -1,64 +1,16 @@
-/* See trampolines.h. sled_code.h shows the sleds from which these are called. */
+/* The trampolines that only call C. See trampolines.h. */
+#include "producer/arch/macros.inc"
 
-.macro save registers:vararg
-    .irp register, \registers
-        push %\register
-        .cfi_adjust_cfa_offset 8
-    .endr
-.endm
-
-.macro restore registers:vararg
-    .irp register, \registers
-        pop %\register
-        .cfi_adjust_cfa_offset -8
-    .endr
-.endm
-
-.macro begin name
-    .p2align 6
-    .globl \name
-    .hidden \name
-    .type \name, @function
-\name:
-    .cfi_startproc
-.endm
-
-.macro finish name
-    .cfi_endproc
-    .size \name, . - \name
-.endm
-
-/* The flags travel in ax, since popf is slow. */
 .set SAVED_BYTES, 80
 
 .macro save_all
-    save rax
-    lahf
-    seto %al
-    save rax, rcx, rdx, rsi, rdi, r8, r9, r10, r11
+    save_flags
+    save rcx, rdx, rsi, rdi, r8, r9, r10, r11
 .endm
 
 .macro restore_all
-    restore r11, r10, r9, r8, rdi, rsi, rdx, rcx, rax
-    add $0x7f, %al
-    sahf
-    restore rax
-.endm
-
-/* handler(sled, address of the function's return address, first argument) */
-.macro function_trampoline name, call_end
-    begin trampoline_\name
-    save_all
-    .ifc \name, enter_arg
-        mov %rdi, %rdx
-    .endif
-    mov SAVED_BYTES(%rsp), %rdi
-    sub $\call_end, %rdi
-    lea SAVED_BYTES + 8(%rsp), %rsi
-    call handler_\name
-    restore_all
-    ret
-    finish trampoline_\name
+    restore r11, r10, r9, r8, rdi, rsi, rdx, rcx
+    restore_flags
 .endm
 
 /* The handler's arguments are in place already. The stack may be misaligned. */
@@ -81,10 +33,6 @@
 .endm
 
     .text
-    function_trampoline enter, 11
-    function_trampoline enter_arg, 11
-    function_trampoline tail_exit, 11
-    function_trampoline exit, 5
     plain_trampoline custom_event
     plain_trampoline typed_event
     plain_trampoline loader

@@ -1,6 +1,6 @@
 /*
- * What a patched sled calls. Each trampoline saves the flags and every register that C may change,
- * and calls the handler of the same name. The library's C uses no vector register.
+ * What a patched sled calls. Each trampoline keeps the flags and every register,
+ * and calls a handler for what it cannot do itself. The library's C uses no vector register.
  */
 #pragma once
 
