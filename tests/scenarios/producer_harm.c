@@ -52,6 +52,22 @@ TEST(registers_that_another_calling_convention_preserves_survive)
     ck_assert_uint_eq(rows_count(rows, "{'function':'multiply'}"), 1000);
 }
 
+static const bool PIE[] = {false, true};
+
+TEST_EACH(every_register_flag_and_the_red_zone_survive_every_kind_of_sled, PIE)
+{
+    const char *path = program_build("producer/registers.c", .without_producer = !PIE[_i],
+                                     .flags = PIE[_i] ? NULL : ARGS("-no-pie"));
+    json_t *rows = process_rows(
+        process_expect_exit(spawn("xrayctl", "account", "--format", "json", "--", path), 0));
+    ck_assert_uint_eq(rows_count(rows, "{'type':'function','count':3000}"), 4);
+    /* Its own calls, the tail calls, and half of the conditional ones. */
+    ck_assert_str_eq(rows_column(rows, "{'function':'returns'}", "count"), "7500");
+    rows = watch_command(ARGS("--filter", "data == \"\""), ARGS(path));
+    ck_assert_uint_eq(rows_count(rows, "{'kind':'custom-event'}"), 3000);
+    ck_assert_uint_eq(rows_count(rows, "{'kind':'typed-event'}"), 3000);
+}
+
 TEST(an_event_with_a_small_number_for_a_pointer_is_counted_as_lost)
 {
     json_t *rows = watch_command(NULL, ARGS(harm_program(), "type_for_pointer"));
@@ -110,8 +126,8 @@ TEST(the_library_takes_no_signal_and_installs_no_handler)
 TEST(an_instrumented_allocator_is_not_reentered_even_at_fork)
 {
     json_t *rows = watch_command(NULL, ARGS(program_build("producer/allocator.c")));
-    ck_assert_uint_ge(rows_count(rows, "{'function':'take','kind':'function-exit'}"), 300);
-    ck_assert_uint_eq(rows_count(rows, "{'state':'exited'}"), 2);
+    ck_assert_uint_ge(rows_count(rows, "{'function':'take','kind':'function-exit'}"), 500);
+    ck_assert_uint_eq(rows_count(rows, "{'state':'exited'}"), 4);
 }
 
 TEST(a_forked_child_is_traced_under_its_own_pid)
@@ -124,10 +140,62 @@ TEST(a_forked_child_is_traced_under_its_own_pid)
     ck_assert_uint_eq(rows_count(rows, test_format("{'function':'mark','tid':%d}", (int)child)), 2);
 }
 
-TEST(a_child_made_without_fork_handlers_runs_untraced)
+TEST(a_child_made_without_fork_handlers_runs_untraced_and_is_named)
 {
-    json_t *rows = watch_command(NULL, ARGS(harm_program(), "raw_fork"));
-    ck_assert_str_eq(rows_column(rows, "{'kind':'function-enter-arg'}", "args"), "[1] [3]");
+    struct process *viewer = process_expect_exit(
+        spawn("xrayctl", "subscribe", "--format", "json", "--", harm_program(), "raw_fork"), 0);
+    ck_assert_str_eq(rows_column(process_rows(viewer), "{'kind':'function-enter-arg'}", "args"),
+                     "[1] [3]");
+    assert_contains(process_errors(viewer), "is not traced: it was made without");
+}
+
+TEST(the_calls_of_a_child_of_vfork_are_not_the_parents)
+{
+    json_t *rows = watch_command(NULL, ARGS(harm_program(), "vforks"));
+    ck_assert_uint_eq(rows_count(rows, "{'args':[1]}"), 100);
+    ck_assert_uint_eq(rows_count(rows, "{'args':[2]}"), 0);
+}
+
+TEST(a_signal_handler_may_fork_in_the_middle_of_a_record)
+{
+    process_expect_exit(
+        spawn("xrayctl", "account", "--", harm_program(), "forks_in_signal_handler"), 0);
+}
+
+TEST(the_sender_keeps_no_process_alive)
+{
+    process_expect_exit(spawn(harm_program(), "ends_its_only_thread"), 0);
+}
+
+static void with_few_descriptors(void)
+{
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){32, 32});
+}
+
+/* Children that waited for it, or left descriptors in flight, would never get through this. */
+TEST(a_stopped_daemon_holds_up_no_child_and_is_sent_no_descriptor)
+{
+    enum { CHILDREN = 2 * WAIT_TIMEOUT_MS / 100, NOBODY = 65534 };
+    output_of("install", "-m", "755", harm_program(), "harm");
+    struct process *daemon = daemon_start(NULL);
+    struct peer *peer = peer_subscribe("{'op':'subscribe'}");
+    struct process *program = process_start(
+        (struct process_options){.argv = ARGS("./harm", "forks_for_each_line"), .uid = NOBODY});
+    WAIT_UNTIL(strstr(output_of("xrayctl", "functions", "--format", "json"), "\"patched\":true"));
+    process_signal(daemon, SIGSTOP);
+    for (int i = 0; i < CHILDREN; i++)
+        process_write_text(program, "\n");
+    process_expect_exit(program, 0);
+
+    process_expect_exit(process_start((struct process_options){
+                            .argv = ARGS("/usr/bin/python3", "-c",
+                                         "import socket; a, b = socket.socketpair(); "
+                                         "socket.send_fds(a, [b'x'], [0])"),
+                            .uid = NOBODY,
+                            .before_exec = with_few_descriptors}),
+                        0);
+    process_signal(daemon, SIGCONT);
+    peer_close(peer);
 }
 
 TEST(both_sides_of_an_exec_are_traced)
@@ -276,7 +344,8 @@ TEST(threads_share_the_producer_without_a_data_race)
         "ln -s \"$0\"/client/producer/arch/x86_64 arch && "
         "clang-19 -c -D_GNU_SOURCE -I.. sleds/code.c && clang-19 code.o -gline-tables-only -w "
         "-fsanitize=thread -D_GNU_SOURCE -DXRAYD_VERSION='\"\"' "
-        "-I.. -I\"$0\" -I\"$0\"/client/producer/include -o \"$1\" arch/fast_path.S arch/trampolines.S "
+        "-I.. -I\"$0\" -I\"$0\"/client/producer/include -o \"$1\" arch/fast_path.S "
+        "arch/trampolines.S "
         "$(ls */*.c | grep -v -e preloaded -e attached -e strings -e /code.c) "
         "\"$0\"/proto/base/elf_view.c "
         "\"$0\"/tests/programs/producer/races.c";

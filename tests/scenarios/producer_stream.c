@@ -239,6 +239,31 @@ TEST_EACH(a_flood_never_waits_and_its_losses_are_counted_exactly, TO_EXIT)
     ck_assert(!tally.died);
 }
 
+TEST(the_exits_of_unwound_calls_count_among_the_losses)
+{
+    struct tally tally = tally_with_daemon_stopped("flood_of_jumps", false);
+    ck_assert_uint_gt(tally.lost, 0);
+    ck_assert_uint_eq(tally.delivered + tally.lost, 2 * FLOOD_CALLS);
+}
+
+static const char *sled_of(struct process *program)
+{
+    process_write_text(program, "\n");
+    return process_wait_line(program, "sled");
+}
+
+TEST(idle_sleds_become_no_ops_unless_the_program_keeps_them)
+{
+    struct process *keeps = process_start((struct process_options){
+        .argv = ARGS(stream_program(), "reports_its_sled"), .env = ARGS("XRAYD_KEEP_SLEDS=1")});
+    process_wait_line(keeps, "ready");
+    for (int i = 0; i < 2; i++) {
+        struct process *program = spawn(stream_program(), "reports_its_sled");
+        WAIT_UNTIL(strcmp(sled_of(program), "sled 66") == 0);
+    }
+    ck_assert_str_eq(sled_of(keeps), "sled eb");
+}
+
 TEST(a_launched_command_waits_and_loses_nothing)
 {
     struct process *account =
@@ -290,8 +315,7 @@ TEST(a_thread_has_its_name)
                     " renamed ");
 }
 
-static const char *const CLOCKS[] = {"XRAYD_CLOCK", "XRAYD_CLOCK=monotonic",
-                                     "GLIBC_TUNABLES=glibc.pthread.rseq=0"};
+static const char *const CLOCKS[] = {"XRAYD_CLOCK", "XRAYD_CLOCK=monotonic"};
 
 TEST_EACH(a_record_is_timed_between_the_programs_own_readings_of_the_clock, CLOCKS)
 {

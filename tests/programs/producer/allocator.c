@@ -63,7 +63,10 @@ UNTRACED int main(void)
     REQUIRE(pthread_create(&thread, NULL, allocate, NULL) == 0);
     pthread_join(thread, NULL);
 
-    pid_t child = fork();
+    /* A child of a child has no cached stack for a thread, and so would allocate. */
+    pid_t child = 0;
+    for (int generation = 0; generation < 3 && child == 0; generation++)
+        child = fork();
     allocate(NULL);
     int status = 0;
     REQUIRE(child == 0 || (waitpid(child, &status, 0) == child && status == 0));

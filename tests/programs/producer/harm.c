@@ -2,10 +2,12 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <immintrin.h>
+#include <limits.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -170,6 +172,57 @@ UNTRACED static void raw_fork(void)
     child_await(child);
 }
 
+UNTRACED static void vforks(void)
+{
+    for (int i = 0; i < 100; i++) {
+        mark(1);
+        pid_t child = vfork(); // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+        if (child == 0) {
+            mark(2); // NOLINT(clang-analyzer-unix.Vfork)
+            _exit(0);
+        }
+        child_await(child);
+    }
+}
+
+UNTRACED static void forks_for_each_line(void)
+{
+    while (say_and_wait("ready")) {
+        pid_t child = fork();
+        if (child == 0) {
+            tick();
+            exit(0);
+        }
+        child_await(child);
+    }
+}
+
+UNTRACED static void fork_on_alarm(int number)
+{
+    (void)number;
+    pid_t child = fork();
+    alarms = child == 0 ? INT_MAX : alarms + 1;
+    if (child != 0)
+        child_await(child);
+    if (child != 0 && alarms < 30)
+        ualarm(200, 0);
+}
+
+/* The child returns into whatever record the signal interrupted. */
+UNTRACED static void forks_in_signal_handler(void)
+{
+    signal(SIGALRM, fork_on_alarm);
+    ualarm(200, 0);
+    while (alarms < 30)
+        tick();
+}
+
+/* With no C library to count its threads, the process ends with the last. */
+UNTRACED static void ends_its_only_thread(void)
+{
+    syscall(SYS_exit, 0);
+}
+
 UNTRACED static void execs(void)
 {
     mark(1);
@@ -249,4 +302,5 @@ UNTRACED static void count_threads(void)
 MAIN_WITH_MODES(MODE(registers), MODE(conventions), MODE(type_for_pointer), MODE(signals),
                 MODE(signals_that_jump), MODE(blocked_signal), MODE(forks), MODE(raw_fork),
                 MODE(execs), MODE(after_exec), MODE(descriptors), MODE(main_thread_exits),
-                MODE(crashes), MODE(count_threads))
+                MODE(crashes), MODE(count_threads), MODE(vforks), MODE(forks_for_each_line),
+                MODE(forks_in_signal_handler), MODE(ends_its_only_thread))

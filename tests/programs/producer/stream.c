@@ -1,5 +1,6 @@
 /* Records of every kind, in known numbers. */
 #include <pthread.h>
+#include <setjmp.h>
 #include <stdint.h>
 #include <time.h>
 #include <unistd.h>
@@ -63,6 +64,13 @@ UNTRACED static const char *patch_state(void (*function)(void))
     return *(const volatile uint16_t *)function == 0x04eb ? "on" : "off";
 }
 
+UNTRACED static void reports_its_sled(void)
+{
+    char text[16] = "ready";
+    while (say_and_wait(text))
+        snprintf(text, sizeof text, "sled %02x", *(const volatile uint8_t *)tick);
+}
+
 TRACED static void tock(void)
 {
     USE(1);
@@ -102,6 +110,25 @@ UNTRACED static void burst(void)
 UNTRACED static void flood(void)
 {
     ticks(FLOOD_CALLS);
+}
+
+static jmp_buf target;
+
+TRACED static void jump(void)
+{
+    _longjmp(target, 1);
+}
+
+/* Each call has an entry, and an exit that the library makes up. */
+UNTRACED static void flood_of_jumps(void)
+{
+    say_and_wait("ready");
+    for (volatile int i = 1; i < FLOOD_CALLS; i++) {
+        if (!_setjmp(target))
+            jump();
+    }
+    tick();
+    say_and_wait("done");
 }
 
 /* Of odd sizes, so that records straddle the end of the ring. Each byte is the event's number. */
@@ -154,4 +181,5 @@ UNTRACED static void named_thread(void)
 }
 
 MAIN_WITH_MODES(MODE(workers), MODE(short_threads), MODE(on_request), MODE(described), MODE(burst),
-                MODE(flood), MODE(large_events), MODE(odd_events), MODE(timed), MODE(named_thread))
+                MODE(flood), MODE(large_events), MODE(odd_events), MODE(timed), MODE(named_thread),
+                MODE(reports_its_sled), MODE(flood_of_jumps))
