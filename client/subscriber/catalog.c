@@ -98,12 +98,25 @@ static bool take_names(struct process *process, const struct frame *frame)
             continue;
         struct function *function =
             function_new(row->func_id, row->name, row->address, row->origin ? row->origin : "");
-        if (function && known)
+        if (function && known) {
             function->muted_ns = known->muted_ns;
+            function->is_muted = known->is_muted;
+        }
         if (!replace(&process->functions, row->func_id, function))
             return false;
     }
     return true;
+}
+
+/* A snapshot may hold the end of a mute and not its start. */
+static void take_muting(struct process *process, const struct frame *frame)
+{
+    for (size_t i = 0; i < frame->count; i++) {
+        struct function *function = process_function(process, frame->muted[i]);
+        function->is_muted = !frame->muting.is_over;
+        if (function->is_muted || function->muted_ns == 0)
+            function->muted_ns = frame->muting.time_ns > 0 ? frame->muting.time_ns : 1;
+    }
 }
 
 static bool take_event_type(struct process *process, const struct frame *frame)
@@ -139,9 +152,7 @@ static bool process_update(struct process *process, const struct frame *frame)
     case FRAME_EVENT_TYPE:
         return take_event_type(process, frame);
     case FRAME_MUTED:
-        for (size_t i = 0; i < frame->count; i++)
-            process_function(process, frame->muted[i])->muted_ns =
-                frame->muted_time_ns > 0 ? frame->muted_time_ns : 1;
+        take_muting(process, frame);
         return true;
     default:
         return true;

@@ -11,10 +11,11 @@
 struct function {
     uint64_t address;
     const char *label;  /* For a view to keep the name that it shows. Borrowed. */
-    uint64_t muted_ns;  /* When the budget muted it, or 0. */
+    uint64_t muted_ns;  /* When the budget last muted it, or 0. */
     const char *origin; /* What tells it from others of its name, such as its file. Or "". */
     uint32_t id;
-    bool plain; /* Printable ASCII with no quote or backslash, which no format escapes. */
+    bool is_muted; /* It still is. */
+    bool plain;    /* Printable ASCII with no quote or backslash, which no format escapes. */
     size_t name_bytes;
     char name[];
 };

@@ -221,7 +221,7 @@ const struct xrayd_item *items_get(struct item_space *space, struct process *pro
         item->type = XRAYD_ITEM_INTERVAL;
         item->interval = &space->interval;
     } else if (process && frame->type == FRAME_MUTED) {
-        item->type = XRAYD_ITEM_MUTED;
+        item->type = frame->muting.is_over ? XRAYD_ITEM_UNMUTED : XRAYD_ITEM_MUTED;
         item->text = process_function(process, frame->muted[index])->name;
     } else if (frame->type == FRAME_PROCESS) {
         item->type = XRAYD_ITEM_PROCESS;

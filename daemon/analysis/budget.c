@@ -1,23 +1,53 @@
 #include "daemon/analysis/budget.h"
 
+#include <math.h>
 #include <stdlib.h>
 
+#include "proto/base/timebase.h"
+
 enum {
-    /* Less than this says too little about the process, or about one function. */
-    WINDOW_MIN_CPU_NS = 20000000,
-    FUNCTION_MIN_RECORDS = 200,
+    /* A window is full after this much CPU time, or this long. */
+    WINDOW_CPU_NS = 100 * 1000 * 1000,
+    WINDOW_MS = 1000,
+    TRIAL_WINDOW_MS = 250,
+    /* It ends early when it is this far over the budget. */
+    BURST_NS = 4 * 1000 * 1000,
+    TRIAL_BURST_NS = 500 * 1000,
+    TRIAL_PAUSE_MIN_MS = 1000,
+    TRIAL_PAUSE_MAX_MS = 20000,
+    /* What a change costs the process for each function that it has, muted or not. */
+    PATCH_NS_PER_FUNCTION = 150,
+    UNBUDGETED_WARNING_PERCENT = 10,
 };
 
 /*
- * Muting aims well below the budget: the producer measures a record's cost in a hot loop, and the
- * rare records that remain find colder caches.
+ * Muting aims at this part of the budget: the producer measures a record's cost in a hot loop, and
+ * the rare records that remain find colder caches.
  */
-static const double AIM = 0.5;
+static const double AIM = 0.4;
+/* Trials, and the bursts before a mute, may take this part. */
+static const double TRIAL_SHARE = 0.3;
+/* Named functions leave the others this part, so that a slow call still shows its rare callees. */
+static const double UNNAMED_MIN_SHARE = 0.5;
+/* A short window shows only the hottest functions for sure, so it spares this part of its records.
+ */
+static const double SHORT_WINDOW_SPARED = 0.02;
 /* If tracing seems to be nearly all that a process does, the cost of a record is overstated. */
 static const double UNTRACED_MIN_SHARE = 0.05;
+/* A process counts as using this much of a core, so that one which is nearly idle shows it all. */
+static const double LOAD_MIN = 0.05;
+
+/* Without a budget only the sum matters, and only until it has been found too high. */
+static bool counts_by_slot(const struct budget *budget)
+{
+    return budget->percent > 0 || (!budget->has_warned && !budget->set->selects_all);
+}
 
 void budget_count(struct budget *budget, const struct slotted_batch *batch)
 {
+    budget->record_count += batch->records->count;
+    if (!counts_by_slot(budget))
+        return;
     budget->slot_count = budget->set->slot_count;
     budget->records = quota_grow(budget->set->functions->quota, budget->records, &budget->capacity,
                                  budget->slot_count, sizeof *budget->records);
@@ -26,11 +56,58 @@ void budget_count(struct budget *budget, const struct slotted_batch *batch)
         records[batch->slots[i]]++;
 }
 
+enum group { GROUP_OTHER, GROUP_NAMED, GROUP_TRACED, GROUP_ON_TRIAL, GROUP_COUNT };
+
+static enum group group_of(const struct function_set *set, uint32_t slot)
+{
+    if (set->selected[slot])
+        return set->mutes[slot].is_forbidden ? GROUP_NAMED : GROUP_TRACED;
+    return set->mutes[slot].is_on_trial ? GROUP_ON_TRIAL : GROUP_OTHER;
+}
+
+/* A window so far. */
+struct bill {
+    double record_ns; /* Dropped records are shared out among those that arrived. */
+    double untraced_ns;
+    double load;
+    bool is_full;
+    double group_ns[GROUP_COUNT];
+    double allowed_ns; /* For the functions that are not named. */
+};
+
+static struct bill bill_begin(const struct budget *budget, const struct usage *usage)
+{
+    double arrived = (double)budget->record_count;
+    double produced = arrived + (double)(usage->records_lost - budget->at_start.records_lost);
+    double tracing_ns = produced * usage->record_cost_ps / 1000;
+    double cpu_ns = (double)(usage->cpu_ns - budget->at_start.cpu_ns);
+    uint64_t wall_ms = usage->now_ms - budget->at_start.now_ms;
+    double wall_ns = (double)(wall_ms + 1) * NS_PER_MS;
+    return (struct bill){
+        .record_ns = tracing_ns / fmax(arrived, 1),
+        .untraced_ns =
+            fmax(cpu_ns - tracing_ns, fmax(UNTRACED_MIN_SHARE * cpu_ns, LOAD_MIN * wall_ns)),
+        .load = fmax(cpu_ns / wall_ns, LOAD_MIN),
+        .is_full = budget->is_in_trial ? wall_ms >= TRIAL_WINDOW_MS
+                                       : wall_ms >= WINDOW_MS || cpu_ns >= WINDOW_CPU_NS,
+    };
+}
+
+static void bill_itemize(struct bill *bill, const struct budget *budget)
+{
+    for (uint32_t slot = 0; slot < budget->slot_count; slot++)
+        bill->group_ns[group_of(budget->set, slot)] +=
+            (double)budget->records[slot] * bill->record_ns;
+    double all_ns = bill->untraced_ns * budget->percent / 100;
+    bill->allowed_ns = fmax(all_ns - bill->group_ns[GROUP_NAMED], UNNAMED_MIN_SHARE * all_ns);
+}
+
 static void window_start(struct budget *budget, const struct usage *usage)
 {
     for (size_t slot = 0; slot < budget->slot_count; slot++)
         budget->records[slot] = 0;
-    budget->started = true;
+    budget->record_count = 0;
+    budget->has_window = true;
     budget->at_start = *usage;
 }
 
@@ -42,52 +119,161 @@ static int hotter_first(const void *left, const void *right, void *context)
     return (a < b) - (a > b);
 }
 
-/* How many of the records that arrived the budget pays for. Dropped ones are alike, it assumes. */
-static double records_allowed(const struct budget *budget, const struct usage *usage)
+static void id_add(struct buffer *ids, const struct function_set *set, uint32_t slot)
 {
-    double arrived = 0;
-    for (size_t slot = 0; slot < budget->slot_count; slot++)
-        arrived += (double)budget->records[slot];
-    double produced = arrived + (double)(usage->records_lost - budget->at_start.records_lost);
-    double tracing_ns = produced * usage->record_cost_ps / 1000;
-    double cpu_ns = (double)(usage->cpu_ns - budget->at_start.cpu_ns);
-    double untraced_ns = cpu_ns - tracing_ns;
-    if (untraced_ns < UNTRACED_MIN_SHARE * cpu_ns)
-        untraced_ns = UNTRACED_MIN_SHARE * cpu_ns;
-    return tracing_ns > 0 ? arrived * (untraced_ns * budget->percent / 100) / tracing_ns : arrived;
+    buffer_append(ids, &set->functions->slots[slot].id, sizeof(uint32_t));
+    memory_require(!ids->failed);
 }
 
-static size_t hottest_choose(const struct budget *budget, double allowed, uint32_t *slots)
+/* One review, while it is under way. */
+struct judging {
+    struct budget *budget;
+    struct bill bill;
+    uint64_t now_ns;
+    struct review review;
+};
+
+/* Stops the hottest functions of a group, until the rest cost no more than `aim_ns`. */
+static void group_cut(struct judging *judging, enum group group, double aim_ns)
 {
-    const bool *selected = budget->set->selected;
-    double records = 0;
+    struct budget *budget = judging->budget;
+    double *cost_ns = &judging->bill.group_ns[group];
+    if (!judging->bill.is_full)
+        aim_ns = fmax(aim_ns, SHORT_WINDOW_SPARED * *cost_ns);
+    uint32_t *slots = quota_alloc(NULL, budget->slot_count * sizeof *slots);
     size_t count = 0;
-    for (uint32_t slot = 0; slot < budget->slot_count; slot++) {
-        records += selected[slot] ? (double)budget->records[slot] : 0;
-        if (selected[slot] && budget->records[slot] >= FUNCTION_MIN_RECORDS)
+    for (uint32_t slot = 0; slot < budget->slot_count; slot++)
+        if (budget->records[slot] > 0 && group_of(budget->set, slot) == group)
             slots[count++] = slot;
-    }
-    if (records <= allowed)
-        return 0;
-
     qsort_r(slots, count, sizeof *slots, hotter_first, budget->records);
-    size_t chosen = 0;
-    for (; chosen < count && records > AIM * allowed; chosen++)
-        records -= (double)budget->records[slots[chosen]];
-    return chosen;
+
+    for (size_t i = 0; i<count && * cost_ns> aim_ns; i++) {
+        double saved_ns = (double)budget->records[slots[i]] * judging->bill.record_ns;
+        *cost_ns -= saved_ns;
+        budget->overspent_ns += saved_ns;
+        judging->review.needs_patching = true;
+        if (group == GROUP_ON_TRIAL) {
+            function_set_try(budget->set, slots[i], false);
+            continue;
+        }
+        function_set_mute(budget->set, slots[i], judging->now_ns);
+        id_add(&judging->review.muted, budget->set, slots[i]);
+    }
+    quota_free(NULL, slots);
 }
 
-size_t budget_review(struct budget *budget, const struct usage *usage, uint32_t **slots)
+static void trial_judge(struct judging *judging)
 {
-    if (budget->started && usage->cpu_ns - budget->at_start.cpu_ns < WINDOW_MIN_CPU_NS)
-        return 0;
-    size_t count = 0;
-    if (budget->started) {
-        *slots = quota_alloc(NULL, budget->slot_count * sizeof **slots);
-        count = hottest_choose(budget, records_allowed(budget, usage), *slots);
+    struct budget *budget = judging->budget;
+    const struct bill *bill = &judging->bill;
+    /* However full the budget is, a function that has become rare comes back. */
+    group_cut(judging, GROUP_ON_TRIAL,
+              fmax(AIM * bill->allowed_ns - bill->group_ns[GROUP_TRACED],
+                   SHORT_WINDOW_SPARED * bill->allowed_ns));
+    if (!bill->is_full)
+        return;
+    budget->is_in_trial = false;
+    for (uint32_t slot = 0; slot < budget->set->slot_count; slot++) {
+        if (group_of(budget->set, slot) != GROUP_ON_TRIAL)
+            continue;
+        function_set_unmute(budget->set, slot, judging->now_ns);
+        id_add(&judging->review.unmuted, budget->set, slot);
     }
+}
+
+static void trial_postpone(struct budget *budget, double load, uint64_t now_ms)
+{
+    double pause_ms =
+        budget->overspent_ns / NS_PER_MS / (load * TRIAL_SHARE * budget->percent / 100);
+    budget->trial_due_ms =
+        now_ms + (uint64_t)fmin(fmax(pause_ms, TRIAL_PAUSE_MIN_MS), TRIAL_PAUSE_MAX_MS);
+}
+
+/* Returns whether the window is over. */
+static bool window_judge(struct judging *judging)
+{
+    struct budget *budget = judging->budget;
+    struct bill *bill = &judging->bill;
+    bill_itemize(bill, budget);
+    double over_ns = bill->group_ns[GROUP_TRACED] - bill->allowed_ns;
+    bool is_over = over_ns > (bill->is_full ? 0 : BURST_NS);
+    bool is_trial_over = bill->group_ns[GROUP_ON_TRIAL] > bill->allowed_ns + TRIAL_BURST_NS;
+    if (is_over)
+        group_cut(judging, GROUP_TRACED, AIM * bill->allowed_ns);
+    if (budget->is_in_trial && (is_trial_over || bill->is_full))
+        trial_judge(judging);
+    return is_over || is_trial_over || bill->is_full;
+}
+
+/* The cost of what is never muted, if that is too high and has not been said. Or 0. */
+static double excess_find(struct budget *budget, const struct bill *bill)
+{
+    double cost_ns = bill->group_ns[GROUP_NAMED];
+    if (budget->percent == 0)
+        cost_ns = budget->set->selects_all ? (double)budget->record_count * bill->record_ns
+                                           : cost_ns + bill->group_ns[GROUP_TRACED];
+    double percent = 100 * cost_ns / bill->untraced_ns;
+    if (!bill->is_full || budget->has_warned ||
+        percent <= (budget->percent > 0 ? budget->percent : UNBUDGETED_WARNING_PERCENT))
+        return 0;
+    budget->has_warned = true;
+    return percent;
+}
+
+/* The functions that were just stopped went on until the process obeyed. */
+static void delay_charge(struct budget *budget, const struct usage *usage)
+{
+    for (uint32_t slot = 0; slot < budget->slot_count; slot++)
+        if (budget->set->chosen[slot] && group_of(budget->set, slot) == GROUP_OTHER)
+            budget->overspent_ns += (double)budget->records[slot] * usage->record_cost_ps / 1000;
+    budget->overspent_ns += (double)functions_count(budget->set->functions) * PATCH_NS_PER_FUNCTION;
+}
+
+struct review budget_review(struct budget *budget, const struct usage *usage, uint64_t now_ns)
+{
+    if (!budget->has_window) {
+        delay_charge(budget, usage);
+        window_start(budget, usage);
+        return (struct review){0};
+    }
+    struct judging judging = {budget, bill_begin(budget, usage), now_ns, {.needs_patching = false}};
+    const struct bill *bill = &judging.bill;
+    bool could_be_over =
+        budget->percent > 0 && (double)budget->record_count * bill->record_ns >
+                                   (budget->is_in_trial ? TRIAL_BURST_NS : BURST_NS);
+    if (!bill->is_full && !could_be_over)
+        return judging.review;
+
+    bool was_in_trial = budget->is_in_trial;
+    if (budget->percent == 0)
+        bill_itemize(&judging.bill, budget);
+    else if (!window_judge(&judging))
+        return judging.review;
+    judging.review.excessive_percent = excess_find(budget, bill);
+    if (judging.review.needs_patching || was_in_trial)
+        trial_postpone(budget, bill->load, usage->now_ms);
     window_start(budget, usage);
-    return count;
+    budget->has_window = !judging.review.needs_patching;
+    return judging.review;
+}
+
+bool budget_wants_trial(const struct budget *budget, uint64_t now_ms)
+{
+    return budget->set->muted_count > 0 && !budget->is_in_trial && now_ms >= budget->trial_due_ms;
+}
+
+bool budget_begin_trial(struct budget *budget)
+{
+    struct function_set *set = budget->set;
+    if (set->muted_count == 0 || budget->is_in_trial)
+        return false;
+    for (uint32_t slot = 0; slot < set->slot_count; slot++)
+        if (set->chosen[slot] && !set->selected[slot])
+            function_set_try(set, slot, true);
+    budget->is_in_trial = true;
+    budget->has_window = false;
+    budget->overspent_ns = 0;
+    return true;
 }
 
 void budget_release(struct budget *budget)

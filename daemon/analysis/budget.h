@@ -1,7 +1,11 @@
 /*
  * Decides which functions to mute, so that tracing costs a process no more than a share of the
  * CPU time that it would use untraced. Every record costs the same, so the functions to go are
- * those with the most calls, which are of necessity short ones.
+ * those with the most calls, which are of necessity short ones. docs/budget.md has the rules.
+ *
+ * Records are counted in *windows*. A window ends early once it is well over the budget, so a hot
+ * function is stopped within milliseconds. From time to time there is a *trial*: muted functions
+ * are patched and counted, but stay muted unless they now fit.
  */
 #pragma once
 
@@ -9,24 +13,44 @@
 
 /* What a process has used and lost since it started. */
 struct usage {
+    uint64_t now_ms;
     uint64_t cpu_ns;
     uint64_t records_lost;
     uint32_t record_cost_ps;
 };
 
-/* What has happened since the last review. Zero it, and set `set` and `percent`. */
+/* Zero it, and set `set` and `percent`. */
 struct budget {
-    /* Only its selected functions count: what others have patched is their affair. */
-    const struct function_set *set;
-    double percent;
-    uint64_t *records; /* By slot. */
+    /* Only its functions count: what others have patched is their affair. */
+    struct function_set *set;
+    double percent; /* With 0 it mutes nothing, and only looks out for a high cost. */
+    bool has_warned;
+
+    uint64_t *records; /* In this window, by slot. */
     size_t slot_count;
     size_t capacity;
-    bool started;
+    uint64_t record_count;
+    bool has_window; /* If not, the process may not have obeyed the last change yet. */
     struct usage at_start;
+
+    bool is_in_trial;
+    uint64_t trial_due_ms;
+    double overspent_ns; /* Since the last trial began. The next waits until it is made good. */
+};
+
+/* What a review has changed in the set. The caller releases both buffers. */
+struct review {
+    struct buffer muted; /* Function ids. So is `unmuted`. */
+    struct buffer unmuted;
+    bool needs_patching;
+    /* If above 0, the cost of what the budget cannot mute, which calls for a warning. */
+    double excessive_percent;
 };
 
 void budget_count(struct budget *budget, const struct slotted_batch *batch);
-/* Returns how many slots to mute, and puts them in `*slots`, which the caller frees. */
-size_t budget_review(struct budget *budget, const struct usage *usage, uint32_t **slots);
+/* After a review that needs patching, the next waits until the process has obeyed. */
+struct review budget_review(struct budget *budget, const struct usage *usage, uint64_t now_ns);
+bool budget_wants_trial(const struct budget *budget, uint64_t now_ms);
+/* Returns whether there was anything to try, which then needs patching. */
+bool budget_begin_trial(struct budget *budget);
 void budget_release(struct budget *budget);

@@ -6,7 +6,7 @@ void function_set_init(struct function_set *set, const struct functions *functio
     *set = (struct function_set){
         .functions = functions,
         .selects_all = globs_are_empty(globs),
-        .selects_all_symbols = globs_are_empty(globs),
+        .chooses_all = globs_are_empty(globs),
     };
     for (unsigned object = 0; object < functions->object_count; object++)
         function_set_add_object(set, object, globs, throttle);
@@ -17,13 +17,14 @@ void function_set_release(struct function_set *set)
     struct quota *quota = set->functions->quota;
     for (unsigned object = 0; object < set->functions->object_count; object++) {
         glob_matches_release(set->matches[object]);
-        quota_free(quota, set->muted[object]);
+        quota_free(quota, set->unpatched[object]);
     }
     quota_set(quota, &set->charged_bytes, 0);
     quota_free(quota, set->matches);
-    quota_free(quota, set->muted);
+    quota_free(quota, set->unpatched);
     quota_free(quota, set->chosen);
     quota_free(quota, set->selected);
+    quota_free(quota, set->mutes);
 }
 
 void function_set_add_object(struct function_set *set, unsigned object, struct globs *globs,
@@ -33,7 +34,8 @@ void function_set_add_object(struct function_set *set, unsigned object, struct g
     const struct symbols *symbols = set->functions->objects[object].symbols;
     set->matches =
         quota_grow(quota, set->matches, &set->matches_capacity, object + 1, sizeof(void *));
-    set->muted = quota_grow(quota, set->muted, &set->muted_capacity, object + 1, sizeof(void *));
+    set->unpatched =
+        quota_grow(quota, set->unpatched, &set->unpatched_capacity, object + 1, sizeof(void *));
     if (globs_are_empty(globs))
         return;
     set->matches[object] = globs_match_table(globs, symbols, throttle);
@@ -51,30 +53,60 @@ static bool function_is_chosen(const struct function_set *set, const struct func
 }
 
 void function_set_add_slots(struct function_set *set, const struct globs *globs,
-                            struct throttle *throttle)
+                            const struct globs *named, struct throttle *throttle)
 {
     const struct functions *functions = set->functions;
+    struct quota *quota = functions->quota;
     size_t count = functions->slot_count;
-    set->chosen = quota_grow(functions->quota, set->chosen, &set->chosen_capacity, count, 1);
-    set->selected = quota_grow(functions->quota, set->selected, &set->selected_capacity, count, 1);
-    for (size_t slot = set->slot_count; slot < count; slot++)
+    set->chosen = quota_grow(quota, set->chosen, &set->chosen_capacity, count, 1);
+    set->selected = quota_grow(quota, set->selected, &set->selected_capacity, count, 1);
+    set->mutes = quota_grow(quota, set->mutes, &set->mute_capacity, count, sizeof *set->mutes);
+    for (size_t slot = set->slot_count; slot < count; slot++) {
+        const struct function *function = &functions->slots[slot];
         set->selected[slot] = set->chosen[slot] =
-            slot > 0 && function_is_chosen(set, &functions->slots[slot], globs, throttle);
+            slot > 0 && function_is_chosen(set, function, globs, throttle);
+        set->mutes[slot].is_forbidden =
+            set->chosen[slot] && !globs_are_empty(named) &&
+            globs_choose_throttled(named, function_name(function), throttle);
+    }
     set->slot_count = count;
 }
 
-void function_set_mute(struct function_set *set, uint32_t slot)
+static void patched_set(struct function_set *set, uint32_t slot, bool is_patched)
 {
     const struct functions *functions = set->functions;
     const struct function *function = &functions->slots[slot];
-    set->selected[slot] = false;
-    set->selects_all = false;
     if (!function->symbol)
         return;
     unsigned object = function->object;
-    if (!set->muted[object])
-        set->muted[object] =
+    if (!set->unpatched[object])
+        set->unpatched[object] =
             quota_alloc(functions->quota, functions->objects[object].symbols->count);
-    set->muted[object][function_index(functions, function)] = true;
-    set->selects_all_symbols = false;
+    bool *is_unpatched = &set->unpatched[object][function_index(functions, function)];
+    set->unpatched_count -= *is_unpatched;
+    *is_unpatched = !is_patched;
+    set->unpatched_count += *is_unpatched;
+}
+
+void function_set_mute(struct function_set *set, uint32_t slot, uint64_t now_ns)
+{
+    set->mutes[slot] = (struct mute){.from_ns = now_ns, .until_ns = UINT64_MAX};
+    set->selected[slot] = set->selects_all = false;
+    set->muted_count++;
+    patched_set(set, slot, false);
+}
+
+void function_set_try(struct function_set *set, uint32_t slot, bool is_on_trial)
+{
+    set->mutes[slot].is_on_trial = is_on_trial;
+    patched_set(set, slot, is_on_trial);
+}
+
+void function_set_unmute(struct function_set *set, uint32_t slot, uint64_t now_ns)
+{
+    set->mutes[slot].until_ns = now_ns;
+    set->mutes[slot].is_on_trial = false;
+    set->selected[slot] = true;
+    set->selects_all = --set->muted_count == 0 && set->chooses_all;
+    patched_set(set, slot, true);
 }

@@ -8,25 +8,37 @@
 #include "daemon/analysis/functions.h"
 #include "daemon/analysis/globs.h"
 
+/* What the budget has done to a function, and may do. */
+struct mute {
+    uint64_t from_ns;  /* Of its latest mute, or 0. */
+    uint64_t until_ns; /* UINT64_MAX while that lasts. */
+    bool is_on_trial;  /* It is muted, but patched so that its records can be counted. */
+    bool is_forbidden; /* The user has named it. */
+};
+
 struct function_set {
     const struct functions *functions;
+    bool chooses_all;
     bool selects_all;
-    bool selects_all_symbols; /* Any that are muted are in no symbol table. */
+    size_t muted_count;
+    size_t unpatched_count; /* Those that are muted, not on trial, and in a symbol table. */
 
     /* One for each of the process's objects. */
     struct glob_matches **matches; /* NULL where all are chosen. */
-    bool **muted;                  /* NULL where none is. */
+    bool **unpatched;              /* NULL where none is. */
     size_t matches_capacity;
-    size_t muted_capacity;
+    size_t unpatched_capacity;
     size_t match_count;
     size_t charged_bytes;
 
     /* Both are false for slot 0. */
     bool *chosen;
     bool *selected;
+    struct mute *mutes;
     size_t slot_count;
     size_t chosen_capacity;
     size_t selected_capacity;
+    size_t mute_capacity;
 };
 
 /* Every call on one set must be given equal globs. If the throttle refuses, the set is not whole.
@@ -38,12 +50,27 @@ void function_set_add_object(struct function_set *set, unsigned object, struct g
                              struct throttle *throttle);
 /* Takes in the slots that were given out since the last call. Its arrays may move. */
 void function_set_add_slots(struct function_set *set, const struct globs *globs,
-                            struct throttle *throttle);
-void function_set_mute(struct function_set *set, uint32_t slot);
+                            const struct globs *named, struct throttle *throttle);
 
-static inline bool function_set_selects_symbol(const struct function_set *set, unsigned object,
-                                               uint32_t index)
+/* For a function that is selected. */
+void function_set_mute(struct function_set *set, uint32_t slot, uint64_t now_ns);
+/* These are for one that is muted. */
+void function_set_try(struct function_set *set, uint32_t slot, bool is_on_trial);
+void function_set_unmute(struct function_set *set, uint32_t slot, uint64_t now_ns);
+
+static inline bool function_set_is_muted(const struct function_set *set, uint32_t slot)
+{
+    return set->mutes[slot].until_ns == UINT64_MAX;
+}
+
+static inline bool function_set_patches_all(const struct function_set *set)
+{
+    return set->chooses_all && set->unpatched_count == 0;
+}
+
+static inline bool function_set_patches(const struct function_set *set, unsigned object,
+                                        uint32_t index)
 {
     return (!set->matches[object] || set->matches[object]->chosen[index]) &&
-           (!set->muted[object] || !set->muted[object][index]);
+           (!set->unpatched[object] || !set->unpatched[object][index]);
 }

@@ -129,6 +129,19 @@ struct slotted_batch functions_assign_slots(struct functions *functions,
     }
 }
 
+void functions_add_id(struct functions *functions, uint32_t id)
+{
+    slot_find_slowly(functions, &(struct record){.id = id, .kind = RECORD_ENTER});
+}
+
+uint32_t functions_find_slot(const struct functions *functions, uint32_t id)
+{
+    if (id < functions->low_id_capacity && id < LOW_ID_END)
+        return functions->slot_of_low_id[id];
+    const uint32_t *place = id_map_get(&functions->slot_of_high_id, id);
+    return place ? *place : 0;
+}
+
 uint32_t functions_count(const struct functions *functions)
 {
     uint32_t count = 0;

@@ -57,6 +57,11 @@ struct slotted_batch {
 struct slotted_batch functions_assign_slots(struct functions *functions,
                                             const struct record_batch *batch, uint32_t *slots);
 
+/* Gives a slot to a function that has had no record. */
+void functions_add_id(struct functions *functions, uint32_t id);
+/* 0 if it has none. */
+uint32_t functions_find_slot(const struct functions *functions, uint32_t id);
+
 /* How many are instrumented, in all objects. */
 uint32_t functions_count(const struct functions *functions);
 

@@ -1,5 +1,7 @@
 #include "daemon/analysis/history.h"
 
+#include <stdlib.h>
+
 #include "daemon/analysis/encoding.h"
 #include "proto/frames/rows.h"
 #include "proto/trace/pairing.h"
@@ -38,6 +40,7 @@ struct segment {
     struct period period;
     uint32_t cpu;
     uint32_t row_count; /* 0 if it ends all open calls, as a gap does. */
+    bool is_muting;     /* Its marks are then the functions that it mutes, by rising id. */
     size_t mark_count;
     struct mark marks[];
 };
@@ -52,9 +55,30 @@ static size_t stack_depth(const struct stack *stack)
     return entry_stack_depth(&stack->calls);
 }
 
+static int mark_compare(const void *left, const void *right)
+{
+    uint32_t a = ((const struct mark *)left)->entry.id;
+    uint32_t b = ((const struct mark *)right)->entry.id;
+    return (a > b) - (a < b);
+}
+
+/* A gap in any thread, or a muting. */
+static void stack_apply_shared(struct stack *stack, const struct segment *segment)
+{
+    size_t kept = 0;
+    for (size_t at = 0; segment->is_muting && at < stack_depth(stack); at++) {
+        struct mark open = {.entry = *entry_stack_at(&stack->calls, at)};
+        if (!bsearch(&open, segment->marks, segment->mark_count, sizeof open, mark_compare))
+            *entry_stack_at(&stack->calls, kept++) = open.entry;
+    }
+    stack->calls.entries.size = kept * sizeof(struct open_entry);
+}
+
 static void stack_apply(struct quota *quota, struct stack *stack, const struct segment *segment)
 {
     struct entry_stack *calls = &stack->calls;
+    if (segment->is_muting)
+        return;
     stack->cpu = segment->cpu;
     if (segment->row_count == 0)
         entry_stack_clear(calls);
@@ -240,6 +264,19 @@ void history_add_gap(struct history *history, const struct gap *gap, uint64_t ti
                 (struct period){time_ns, time_ns}, 0);
 }
 
+void history_add_muting(struct history *history, uint32_t pid, const struct muting *muting)
+{
+    struct buffer out = {0};
+    frame_write_muting(&out, (struct frame_origin){history->proc, pid}, muting);
+    struct segment *segment = segment_add(
+        history, thread_enter(history, pid, GAP_ANY_THREAD, NULL), chunk_take(&out),
+        (struct period){muting->time_ns, muting->time_ns}, muting->is_over ? 0 : muting->count);
+    segment->is_muting = true;
+    for (size_t i = 0; i < segment->mark_count; i++)
+        segment->marks[i].entry.id = muting->ids[i];
+    qsort(segment->marks, segment->mark_count, sizeof *segment->marks, mark_compare);
+}
+
 void history_end_thread(struct history *history, uint32_t pid, uint32_t tid, const char *name)
 {
     if (id_map_get(&history->threads, thread_key(pid, tid)))
@@ -261,7 +298,7 @@ bool history_drop_oldest(struct history *history)
     stack_apply(&history->quota, &thread->open, segment);
     for (size_t i = 0; thread->tid == GAP_ANY_THREAD && i < history->threads.capacity; i++)
         if (thread_at(history, i))
-            entry_stack_clear(&thread_at(history, i)->open.calls);
+            stack_apply_shared(&thread_at(history, i)->open, segment);
     if (segment->chunk && segment->period.until_ns > history->forgotten_until_ns)
         history->forgotten_until_ns = segment->period.until_ns;
     segment_free(history, segment);
@@ -324,13 +361,14 @@ static void thread_begin(const struct sending *sending, struct thread *thread)
                      depth - at < RECORD_BATCH_MAX ? depth - at : RECORD_BATCH_MAX);
 }
 
-/* A gap in any thread has a place in each. */
-static void shared_gap_visit(const struct sending *sending, bool is_early)
+/* What is of no one thread has a place in each. */
+static void shared_visit(const struct sending *sending, const struct segment *segment,
+                         bool is_early)
 {
     for (size_t i = 0; i < sending->history->threads.capacity; i++) {
         struct thread *thread = thread_at(sending->history, i);
         if (thread && is_early)
-            entry_stack_clear(&thread->sending.calls);
+            stack_apply_shared(&thread->sending, segment);
         else if (thread && stack_depth(&thread->sending) > 0)
             thread_begin(sending, thread);
     }
@@ -344,7 +382,7 @@ static void segment_visit(const struct sending *sending, const struct segment *s
     if (segment->period.from_ns > period.until_ns)
         return;
     if (thread->tid == GAP_ANY_THREAD)
-        shared_gap_visit(sending, is_early);
+        shared_visit(sending, segment, is_early);
     if (is_early) {
         stack_apply(NULL, &thread->sending, segment);
     } else if (segment->chunk) {

@@ -36,6 +36,8 @@ void history_clear(struct history *history);
 void history_add_records(struct history *history, const struct record_batch *batch,
                          const struct row_context *context, const char *thread_name);
 void history_add_gap(struct history *history, const struct gap *gap, uint64_t time_ns);
+/* A mute cuts off the open calls of its functions, in every thread. */
+void history_add_muting(struct history *history, uint32_t pid, const struct muting *muting);
 /* Its calls are over. */
 void history_end_thread(struct history *history, uint32_t pid, uint32_t tid, const char *name);
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "daemon/base/tasks.h"
+#include "daemon/ingest/budgeting.h"
 #include "daemon/ingest/producer.h"
 #include "daemon/publish/session.h"
 #include "daemon/publish/snapshot.h"
@@ -137,6 +138,8 @@ void engine_tick(struct engine *engine)
 {
     if (++engine->daemon.ticks % CLOCK_UPDATE_TICKS == 0)
         processes_update_clocks(&engine->registry);
+    if (engine->daemon.ticks % BUDGETING_TICKS == 0)
+        budgeting_tick(&engine->registry);
     publisher_tick(&engine->publisher);
 }
 

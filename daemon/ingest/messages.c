@@ -1,5 +1,6 @@
 #include "daemon/ingest/messages.h"
 
+#include "daemon/ingest/budgeting.h"
 #include "daemon/ingest/patching.h"
 #include "daemon/ingest/replay.h"
 #include "daemon/symbols/descriptor.h"
@@ -61,7 +62,7 @@ static void usage_take(struct producer *producer)
 {
     const struct ingest_usage *usage = &producer->parser.body.usage;
     streams_note_dropped(&producer->streams, usage->dropped);
-    process_take_usage(&producer->process, usage);
+    budgeting_take_usage(&producer->process, usage);
 }
 
 /* These return NULL, or what is wrong with the message. */

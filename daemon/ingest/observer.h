@@ -19,21 +19,14 @@ struct trace_terms {
     struct globs globs;
     struct buffer capture; /* Specs: terminated strings, end to end. */
     double budget_percent; /* 0 if there is no budget. */
+    struct globs named;    /* What the budget may not mute. Here none chooses nothing. */
 };
 
 static inline bool trace_terms_equal(const struct trace_terms *a, const struct trace_terms *b)
 {
     return globs_equal(&a->globs, &b->globs) && buffer_equal(&a->capture, &b->capture) &&
-           a->budget_percent == b->budget_percent;
+           a->budget_percent == b->budget_percent && globs_equal(&a->named, &b->named);
 }
-
-/* Functions that the budget has muted at one time. */
-struct muting {
-    struct list link;
-    uint64_t time_ns;
-    size_t count;
-    uint32_t ids[];
-};
 
 /* Counts of those who read an observer's output. */
 struct pace {

@@ -24,7 +24,7 @@ void patching_release(struct process *process)
 static bool is_selected(const struct process *process, unsigned object, uint32_t index)
 {
     LIST_FOR_EACH (selection, selection, &process->selections, link)
-        if (function_set_selects_symbol(&selection->set, object, index))
+        if (function_set_patches(&selection->set, object, index))
             return true;
     return false;
 }
@@ -53,7 +53,7 @@ static enum ingest_patch_mode union_list(const struct process *process, struct b
     if (list_is_empty(&process->selections))
         return INGEST_PATCH_NOTHING;
     LIST_FOR_EACH (selection, selection, &process->selections, link)
-        if (selection->set.selects_all_symbols)
+        if (function_set_patches_all(&selection->set))
             return INGEST_PATCH_EVERYTHING;
     for (unsigned object = 0; object < process->catalog.functions.object_count; object++)
         object_list(process, object, ids);

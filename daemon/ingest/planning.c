@@ -1,16 +1,12 @@
 #include "daemon/ingest/planning.h"
 
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "daemon/base/tasks.h"
 #include "daemon/ingest/patching.h"
 #include "daemon/symbols/wishes.h"
-#include "proto/base/utf8.h"
 #include "proto/filter/source_name.h"
-
-enum { WARNINGS_MAX_BYTES = 4096 };
 
 #define NO_SERIAL UINT64_MAX
 
@@ -29,27 +25,6 @@ struct planning_task {
     size_t count;
     struct object_plans objects[];
 };
-
-__attribute__((format(printf, 3, 4))) static void warn(struct selection *selection,
-                                                       const char *code, const char *format, ...)
-{
-    char message[2 * MESSAGE_BYTES], text[sizeof message];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    utf8_copy(text, sizeof text, message, strlen(message));
-
-    struct buffer *kept = &selection->planning.warnings;
-    if (kept->size >= WARNINGS_MAX_BYTES ||
-        (kept->size > 0 && memmem(kept->data, kept->size, text, strlen(text) + 1)))
-        return;
-    buffer_append(kept, code, strlen(code) + 1);
-    buffer_append(kept, text, strlen(text) + 1);
-    memory_require(!kept->failed);
-    LIST_FOR_EACH (observer, observer, &selection->observers, selection_link)
-        observer->events->warned(observer, code, text);
-}
 
 static void task_run(struct job *job)
 {
@@ -106,14 +81,15 @@ static void value_adopt(struct selection *selection, const struct object_plans *
     if (!captures_add(&planning->captures, id, key, plan->at_exit))
         return;
     if (value->is_untyped)
-        warn(selection, "capture",
-             "%.*s has no debug information, so arg0 to arg5 and return stand for its integer "
-             "registers; %s",
-             name_bytes, name + parts.path,
-             made->message[0] ? made->message : "for names and types, build with -g");
+        selection_warn(
+            selection, "capture",
+            "%.*s has no debug information, so arg0 to arg5 and return stand for its integer "
+            "registers; %s",
+            name_bytes, name + parts.path,
+            made->message[0] ? made->message : "for names and types, build with -g");
     if (value->problem) {
-        warn(selection, "capture", "cannot capture %.*s(%.*s): %s", name_bytes, name + parts.path,
-             (int)key.size, key.data, value->problem);
+        selection_warn(selection, "capture", "cannot capture %.*s(%.*s): %s", name_bytes,
+                       name + parts.path, (int)key.size, key.data, value->problem);
         return;
     }
     size_t start = planning->plans.size;
@@ -125,8 +101,7 @@ static void value_adopt(struct selection *selection, const struct object_plans *
 static bool traces_any(const struct selection *selection, const struct object_plans *made)
 {
     for (size_t i = 0; i < made->wishes.count; i++)
-        if (function_set_selects_symbol(&selection->set, made->place,
-                                        made->wishes.items[i].function - 1))
+        if (function_set_patches(&selection->set, made->place, made->wishes.items[i].function - 1))
             return true;
     return false;
 }
@@ -139,15 +114,18 @@ static void object_adopt(struct selection *selection, const struct object_plans 
     if (made->wishes.count == 0 && !made->wishes.is_cut)
         return;
     if (made->wishes.is_cut)
-        warn(selection, "limit",
-             "--capture matches too many functions, or takes too long to match: only the first %d "
-             "in each file are captured",
-             WISHES_FUNCTIONS_MAX);
+        selection_warn(
+            selection, "limit",
+            "--capture matches too many functions, or takes too long to match: only the first %d "
+            "in each file are captured",
+            WISHES_FUNCTIONS_MAX);
     if (!traces_any(selection, made))
-        warn(selection, "capture",
-             "a function to capture is not traced: let --functions and --skip include it");
+        selection_warn(
+            selection, "capture",
+            "a function to capture is not traced: let --functions and --skip include it");
     if (refusal || (!made->values && made->message[0]))
-        warn(selection, "capture", "nothing is captured: %s", refusal ? refusal : made->message);
+        selection_warn(selection, "capture", "nothing is captured: %s",
+                       refusal ? refusal : made->message);
     if (!made->values)
         wishes_adopt(selection, made);
     for (const struct planned_value *value = made->values; value && value->plan; value++)
@@ -160,9 +138,10 @@ static void unmatched_report(struct selection *selection)
     struct capture_spec spec;
     for (size_t at = 0, i = 0; wishes_next_spec(specs, &at, &spec); i++)
         if (!(selection->planning.matched_specs >> i & 1))
-            warn(selection, "no-match",
-                 "nothing to capture: no function matches %.*s; `xrayctl functions` lists them",
-                 (int)spec.function.size, spec.function.data);
+            selection_warn(
+                selection, "no-match",
+                "nothing to capture: no function matches %.*s; `xrayctl functions` lists them",
+                (int)spec.function.size, spec.function.data);
 }
 
 static void task_adopt(struct selection *selection, const struct planning_task *task)
@@ -264,8 +243,9 @@ void planning_end(struct selection *selection)
         return;
     unmatched_report(selection);
     if (!selection->planning.has_seen_values)
-        warn(selection, "capture",
-             "the trace holds no values: they are kept only if it is recorded with --capture");
+        selection_warn(
+            selection, "capture",
+            "the trace holds no values: they are kept only if it is recorded with --capture");
 }
 
 void planning_release(struct selection *selection)
@@ -276,7 +256,6 @@ void planning_release(struct selection *selection)
     captures_release(&planning->captures);
     buffer_release(&planning->specs);
     buffer_release(&planning->plans);
-    buffer_release(&planning->warnings);
     quota_set(&planning->process->quota, &planning->charged_bytes, 0);
 }
 
@@ -311,8 +290,8 @@ void planning_unite(const struct process *process, struct buffer *out)
             at += plan->size_bytes;
             if (plan_insert(out, plan))
                 continue;
-            warn(selection, "limit",
-                 "too many values are being captured in it, so some of these are null");
+            selection_warn(selection, "limit",
+                           "too many values are being captured in it, so some of these are null");
             break;
         }
     }

@@ -16,7 +16,6 @@ struct planning {
     struct buffer specs; /* Terminated strings, end to end. */
     struct captures captures;
     struct buffer plans;
-    struct buffer warnings; /* Each code and text, terminated, for observers that come later. */
     size_t charged_bytes;
 
     struct planning_task *task; /* NULL unless one is under way. */

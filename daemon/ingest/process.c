@@ -200,19 +200,12 @@ void process_take_records(struct process *process, const struct record_batch *ba
             selection_take_records(selection, &slotted);
 }
 
-void process_take_usage(struct process *process, const struct ingest_usage *usage)
+void process_replay_muting(struct process *process, const struct muting *muting)
 {
-    uint64_t *counters = process->peer->counters;
-    struct usage used = {usage->cpu_ns, counters[COUNTER_RECORDS_LOST], usage->record_cost_ps};
-    uint64_t now_ns =
-        timebase_time_ns(&process->catalog.timebase, live_clock_ticks(process->clock));
-    size_t muted = 0;
+    for (size_t i = 0; i < muting->count; i++)
+        functions_add_id(&process->catalog.functions, muting->ids[i]);
     LIST_FOR_EACH (selection, selection, &process->selections, link)
-        if (is_patched_for(process, selection))
-            muted += selection_review_budget(selection, &used, now_ns);
-    counters[COUNTER_FUNCTIONS_MUTED] += muted;
-    if (muted > 0)
-        patching_request(process, false);
+        selection_replay_muting(selection, muting);
 }
 
 void process_report_gap(struct process *process, const struct gap *gap)

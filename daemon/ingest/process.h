@@ -40,6 +40,8 @@ struct process {
     struct list observers;
     struct list selections;
     struct patch_state patch;
+    struct usage usage; /* The latest that it has reported. */
+    uint64_t usage_tick;
 };
 
 void process_init(struct process *process, struct peer *peer, struct registry *registry);
@@ -70,8 +72,8 @@ __attribute__((format(printf, 3, 4))) void process_warn(struct process *process,
                                                         const char *format, ...);
 
 void process_take_records(struct process *process, const struct record_batch *batch);
-/* Reviews the budgets. */
-void process_take_usage(struct process *process, const struct ingest_usage *usage);
+/* What the budget did while a replayed trace was recorded. */
+void process_replay_muting(struct process *process, const struct muting *muting);
 /* No call spans a gap that is taken. One that is only reported leaves the calls open. */
 void process_report_gap(struct process *process, const struct gap *gap);
 void process_take_gap(struct process *process, const struct gap *gap);

@@ -37,10 +37,18 @@ static void on_warning(void *context, const char *message)
     process_warn(context, "trace", "%s", message);
 }
 
+static void on_muting(void *context, struct muting muting, uint32_t pid, uint64_t tsc)
+{
+    struct process *process = context;
+    announce(process, pid);
+    muting.time_ns = timebase_time_ns(&process->catalog.timebase, tsc);
+    process_replay_muting(process, &muting);
+}
+
 void replay_begin(struct producer *producer)
 {
-    struct trace_sink sink = {&producer->process, on_header, on_clock,
-                              on_records,         on_gap,    on_warning};
+    struct trace_sink sink = {&producer->process, on_header, on_clock, on_records, on_gap,
+                              on_warning,         on_muting};
     producer->process.catalog.origin.pid = 0;
     producer->process.catalog.is_replay = true;
     producer->reader = trace_reader_new(&sink, producer->process.workspace->records);

@@ -1,6 +1,11 @@
 #include "daemon/ingest/selection.h"
 
-#include <stdlib.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "proto/base/utf8.h"
+
+enum { WARNINGS_MAX_BYTES = 4096 };
 
 /*
  * All have equal terms, so any one's serve, and its throttle pays for matching them. One that
@@ -42,7 +47,6 @@ struct selection *selection_new(struct observer *first)
     selection->workspace = first->context.workspace;
     list_init(&selection->link);
     list_init(&selection->observers);
-    list_init(&selection->mutings);
     selection->budget =
         (struct budget){.set = &selection->set, .percent = first->terms->budget_percent};
     selection->threads.tracker = (struct call_tracker){
@@ -61,7 +65,8 @@ struct selection *selection_new(struct observer *first)
 
 bool selection_fits(const struct selection *selection, const struct trace_terms *terms)
 {
-    return !selection->is_refused && trace_terms_equal(payer_of(selection)->terms, terms);
+    return !selection->is_refused && selection->set.muted_count == 0 &&
+           trace_terms_equal(payer_of(selection)->terms, terms);
 }
 
 void selection_join(struct selection *selection, struct observer *observer)
@@ -87,8 +92,7 @@ bool selection_leave(struct observer *observer)
         return false;
 
     list_remove(&selection->link);
-    LIST_FOR_EACH (muting, muting, &selection->mutings, link)
-        quota_free(quota, muting);
+    buffer_release(&selection->warnings);
     planning_release(selection);
     budget_release(&selection->budget);
     function_set_release(&selection->set);
@@ -108,7 +112,8 @@ static void slots_add(struct selection *selection)
 {
     struct observer *payer = payer_of(selection);
     planning_add_slots(selection, selection->set.slot_count, payer->throttle);
-    function_set_add_slots(&selection->set, &payer->terms->globs, payer->throttle);
+    function_set_add_slots(&selection->set, &payer->terms->globs, &payer->terms->named,
+                           payer->throttle);
     selection->threads.tracker.selected = selection->set.selected;
     refusal_check(selection, payer);
 }
@@ -118,7 +123,7 @@ void selection_take_records(struct selection *selection, const struct slotted_ba
     if (selection->set.slot_count < selection->catalog->functions.slot_count)
         slots_add(selection);
     selection->planning.has_seen_values |= batch->records->values != NULL;
-    if (selection->budget.percent > 0 && !selection->catalog->is_replay)
+    if (!selection->catalog->is_replay)
         budget_count(&selection->budget, batch);
     LIST_FOR_EACH (observer, observer, &selection->observers, selection_link)
         observer->events->records(observer, batch);
@@ -143,33 +148,55 @@ void selection_report_gap(struct selection *selection, const struct gap *gap)
             observer->events->gap(observer, gap);
 }
 
-static void slots_mute(struct selection *selection, const uint32_t *slots, size_t count,
-                       uint64_t now_ns)
+void selection_warn(struct selection *selection, const char *code, const char *format, ...)
 {
-    struct muting *muting =
-        quota_alloc(selection->catalog->quota, sizeof *muting + count * sizeof *muting->ids);
-    muting->time_ns = now_ns;
-    muting->count = count;
-    for (size_t i = 0; i < count; i++) {
-        function_set_mute(&selection->set, slots[i]);
-        muting->ids[i] = selection->catalog->functions.slots[slots[i]].id;
-    }
-    list_init(&muting->link);
-    list_append(&selection->mutings, &muting->link);
-    thread_stacks_prune(&selection->threads);
+    char message[2 * MESSAGE_BYTES], text[sizeof message];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+    utf8_copy(text, sizeof text, message, strlen(message));
+
+    struct buffer *kept = &selection->warnings;
+    if (kept->size >= WARNINGS_MAX_BYTES ||
+        (kept->size > 0 && memmem(kept->data, kept->size, text, strlen(text) + 1)))
+        return;
+    buffer_append(kept, code, strlen(code) + 1);
+    buffer_append(kept, text, strlen(text) + 1);
+    memory_require(!kept->failed);
+    LIST_FOR_EACH (observer, observer, &selection->observers, selection_link)
+        observer->events->warned(observer, code, text);
+}
+
+void selection_announce_muting(struct selection *selection, const struct muting *muting)
+{
+    if (muting->count == 0)
+        return;
+    if (!muting->is_over)
+        thread_stacks_prune(&selection->threads);
     LIST_FOR_EACH (observer, observer, &selection->observers, selection_link)
         observer->events->muted(observer, muting);
 }
 
-size_t selection_review_budget(struct selection *selection, const struct usage *usage,
-                               uint64_t now_ns)
+void selection_replay_muting(struct selection *selection, const struct muting *muting)
 {
-    if (selection->budget.percent == 0)
-        return 0;
-    uint32_t *slots = NULL;
-    size_t count = budget_review(&selection->budget, usage, &slots);
-    if (count > 0)
-        slots_mute(selection, slots, count, now_ns);
-    free(slots);
-    return count;
+    struct function_set *set = &selection->set;
+    if (set->slot_count < selection->catalog->functions.slot_count)
+        slots_add(selection);
+    uint32_t *ids = quota_alloc(NULL, muting->count * sizeof *ids);
+    struct muting own = {muting->time_ns, muting->is_over, ids, 0};
+    for (size_t i = 0; i < muting->count; i++) {
+        uint32_t slot = functions_find_slot(set->functions, muting->ids[i]);
+        if (!set->selected[slot])
+            continue;
+        ids[own.count++] = muting->ids[i];
+        set->selected[slot] = false;
+        set->mutes[slot].until_ns = muting->is_over ? muting->time_ns : UINT64_MAX;
+        if (!muting->is_over)
+            set->mutes[slot].from_ns = muting->time_ns;
+    }
+    selection_announce_muting(selection, &own);
+    for (size_t i = 0; i < own.count; i++)
+        set->selected[functions_find_slot(set->functions, ids[i])] = true;
+    quota_free(NULL, ids);
 }

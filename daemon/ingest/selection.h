@@ -25,11 +25,13 @@ struct selection {
     struct thread_stacks threads;
     struct budget budget;
     struct planning planning;
-    struct list mutings; /* For observers that come later. */
+    uint64_t budget_serial; /* The request to patch that has the budget's last change. */
+    struct buffer warnings; /* Each code and text, terminated, for observers that come later. */
 };
 
 /* `first` must have its context's catalog and workspace. */
 struct selection *selection_new(struct observer *first);
+/* One with muted functions fits nobody: a newcomer may find that they are no longer hot. */
 bool selection_fits(const struct selection *selection, const struct trace_terms *terms);
 /* Sets the observer's `selection` and its context's generation. */
 void selection_join(struct selection *selection, struct observer *observer);
@@ -39,6 +41,10 @@ bool selection_leave(struct observer *observer);
 void selection_add_object(struct selection *selection, unsigned object);
 void selection_take_records(struct selection *selection, const struct slotted_batch *batch);
 void selection_report_gap(struct selection *selection, const struct gap *gap);
-/* Mutes functions, if it has a budget and is over it. Returns how many. */
-size_t selection_review_budget(struct selection *selection, const struct usage *usage,
-                               uint64_t now_ns);
+/* Tells its observers once, and keeps the warning for later ones. */
+__attribute__((format(printf, 3, 4))) void
+selection_warn(struct selection *selection, const char *code, const char *format, ...);
+/* Tells its observers what the budget has done. Calls that a mute cuts off are forgotten. */
+void selection_announce_muting(struct selection *selection, const struct muting *muting);
+/* The same for a recording. Records of its functions still count: they are those that were kept. */
+void selection_replay_muting(struct selection *selection, const struct muting *muting);

@@ -106,8 +106,8 @@ const char *streams_begin_data(struct streams *streams, const struct ingest_data
     if (!stream)
         return NO_THREAD;
     if (!streams->expander) {
-        struct trace_sink sink = {streams->process, on_header, on_clock,
-                                  on_records,       on_gap,    on_warning};
+        struct trace_sink sink = {streams->process, on_header,  on_clock, on_records,
+                                  on_gap,           on_warning, NULL};
         streams->expander = expander_new(&sink, streams->process->workspace->records);
         memory_require(streams->expander);
     }

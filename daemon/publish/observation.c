@@ -107,10 +107,13 @@ static void on_gap(struct observer *observer, const struct gap *gap)
 static void on_muted(struct observer *observer, const struct muting *muting)
 {
     struct observation *observation = observation_of(observer);
+    if (observation->rows.slot_count < observation->rows.set->slot_count)
+        slots_introduce(observation);
     struct buffer out = {0};
-    frame_write_muted(&out, observation_origin(observation), muting->time_ns, muting->ids,
-                      muting->count);
+    frame_write_muting(&out, observation_origin(observation), muting);
     recipients_send(observation_recipients(observation), &out);
+    if (view_of(observation)->take_muting)
+        view_of(observation)->take_muting(observation, muting);
 }
 
 static void on_refused(struct observer *observer)
@@ -200,14 +203,13 @@ void observation_write_introduction(const struct observation *observation, uint3
     if (!selection)
         return;
     process_write_warnings(process, &process->warnings, proc, out);
-    process_write_warnings(process, &selection->planning.warnings, proc, out);
+    process_write_warnings(process, &selection->warnings, proc, out);
     if (!globs_are_empty(&observation->observer.terms->globs) && selection->set.match_count == 0 &&
         functions_count(&process->catalog.functions) > 0)
         frame_write_warning(out, origin, "no-match",
                             "none of its functions matches; `xrayctl functions` lists them");
     process_write_names(&selection->set, 0, observation->rows.slot_count, proc, out);
-    LIST_FOR_EACH (muting, muting, &selection->mutings, link)
-        frame_write_muted(out, origin, muting->time_ns, muting->ids, muting->count);
+    process_write_mutes(&selection->set, observation->rows.slot_count, origin, out);
 }
 
 /* `rows` describes the whole batch, as the gap that it becomes if it was not examined. */

@@ -70,3 +70,20 @@ void process_write_names(const struct function_set *set, size_t from, size_t to,
             out->size = start;
     }
 }
+
+void process_write_mutes(const struct function_set *set, size_t slot_count,
+                         struct frame_origin origin, struct buffer *out)
+{
+    uint32_t *ids = quota_alloc(NULL, slot_count * sizeof *ids);
+    struct muting muting = {.time_ns = UINT64_MAX, .ids = ids};
+    for (uint32_t slot = 0; slot < slot_count; slot++) {
+        if (!function_set_is_muted(set, slot))
+            continue;
+        ids[muting.count++] = set->functions->slots[slot].id;
+        if (set->mutes[slot].from_ns < muting.time_ns)
+            muting.time_ns = set->mutes[slot].from_ns;
+    }
+    if (muting.count > 0)
+        frame_write_muting(out, origin, &muting);
+    quota_free(NULL, ids);
+}

@@ -194,6 +194,16 @@ void recorder_take_gap(struct observation *observation, const struct gap *gap)
     recorded_note_growth(recorded, before_bytes);
 }
 
+void recorder_take_muting(struct observation *observation, const struct muting *muting)
+{
+    struct recorded_process *recorded = observation->view_state;
+    if (!recorded || is_past_match(recorded, muting->time_ns))
+        return;
+    size_t before_bytes = recorded->recorder->quota.used_bytes;
+    history_add_muting(&recorded->history, recorded->pid, muting);
+    recorded_note_growth(recorded, before_bytes);
+}
+
 void recorder_end_thread(struct observation *observation, uint32_t tid)
 {
     struct recorded_process *recorded = observation->view_state;

@@ -53,6 +53,7 @@ void recorder_open(struct observation *observation);
 void recorder_close(struct observation *observation);
 void recorder_take_records(struct observation *observation, const struct slotted_batch *batch);
 void recorder_take_gap(struct observation *observation, const struct gap *gap);
+void recorder_take_muting(struct observation *observation, const struct muting *muting);
 void recorder_end_thread(struct observation *observation, uint32_t tid);
 void recorder_end_process(struct observation *observation, const char *state);
 

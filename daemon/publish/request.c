@@ -233,10 +233,47 @@ enum request_status request_parse(struct request *request, struct buffer *input,
     return error[0] == '\0' ? REQUEST_PARSED : REQUEST_REFUSED;
 }
 
+/* As a glob that matches only itself. `handle*` then names nothing, and `operator*` does. */
+static void name_add(void *context, struct text name, bool is_glob)
+{
+    struct buffer *globs = context;
+    for (size_t i = 0; i < name.size && name.data[i]; i++) {
+        if (is_glob && name.data[i] == '\\' && i + 1 < name.size)
+            i++;
+        if (strchr("*?[\\", name.data[i]))
+            buffer_append(globs, "\\", 1);
+        buffer_append(globs, &name.data[i], 1);
+    }
+    buffer_append(globs, "", 1);
+    memory_require(!globs->failed);
+}
+
+void request_find_named(struct request *request, const struct filter *filter)
+{
+    struct trace_terms *terms = &request->terms;
+    struct buffer *named = &terms->named.functions;
+    if (terms->budget_percent == 0)
+        return;
+    for (size_t at = 0, size; at < terms->globs.functions.size; at += size + 1) {
+        const char *glob = (const char *)terms->globs.functions.data + at;
+        size = strlen(glob);
+        name_add(named, (struct text){glob, size}, true);
+    }
+    for (size_t at = 0; at < terms->capture.size;
+         at += strlen((char *)terms->capture.data + at) + 1) {
+        struct capture_spec spec;
+        char error[CAPTURE_ERROR_BYTES];
+        if (capture_spec_parse((char *)terms->capture.data + at, &spec, error))
+            name_add(named, spec.function, true);
+    }
+    filter_list_functions(filter, name_add, named);
+}
+
 void request_release(struct request *request)
 {
     buffer_release(&request->filter);
     globs_release(&request->terms.globs);
+    globs_release(&request->terms.named);
     buffer_release(&request->terms.capture);
 }
 

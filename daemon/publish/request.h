@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/ingest/observer.h"
+#include "proto/filter/filter.h"
 
 enum {
     REQUEST_MAX_BYTES = 1 << 20,
@@ -42,6 +43,8 @@ enum request_status { REQUEST_INCOMPLETE, REQUEST_PARSED, REQUEST_REFUSED };
 /* Takes the first request out of `input`. Release `request` whatever the result. */
 enum request_status request_parse(struct request *request, struct buffer *input,
                                   char error[MESSAGE_BYTES]);
+/* Adds the functions that the request names in full to those that its budget may not mute. */
+void request_find_named(struct request *request, const struct filter *filter);
 void request_release(struct request *request);
 
 static inline bool request_covers(const struct request *request, uint32_t pid)

@@ -106,6 +106,7 @@ static void subscribe(struct session *session, struct request *request)
         filter_free(filter);
         return;
     }
+    request_find_named(request, filter);
     phase_set(session, PHASE_STARTING);
     if (view)
         subscription_join(publisher, subscriber, view, request, filter);

@@ -178,6 +178,7 @@ const struct view SNAPSHOT_VIEW = {
     .take_records = recorder_take_records,
     .take_calls = match_seek,
     .take_gap = recorder_take_gap,
+    .take_muting = recorder_take_muting,
     .end_thread = recorder_end_thread,
     .end_process = recorder_end_process,
 };
@@ -205,6 +206,7 @@ static void flight_recorder_start(struct publisher *publisher)
         .close = recorder_close,
         .take_records = recorder_take_records,
         .take_gap = recorder_take_gap,
+        .take_muting = recorder_take_muting,
         .end_thread = recorder_end_thread,
         .end_process = recorder_end_process,
     };

@@ -96,12 +96,21 @@ static bool is_sound(const struct subscription *subscription)
     return !filter_failure(subscription->filter) && !subscription->throttle.is_refused;
 }
 
+static bool has_muted(const struct subscription *subscription)
+{
+    LIST_FOR_EACH (observation, observation, &subscription->observations, link)
+        if (observation->observer.selection && observation->observer.selection->set.muted_count > 0)
+            return true;
+    return false;
+}
+
 static bool can_serve(const struct subscription *subscription, const struct request *request,
                       const struct peer_identity *viewer)
 {
     return subscription->view->is_shareable && subscription->viewer.sees_all == viewer->sees_all &&
            peer_may_see(viewer, subscription->viewer.uid) &&
-           request_equal(&subscription->request, request) && is_sound(subscription);
+           request_equal(&subscription->request, request) && is_sound(subscription) &&
+           !has_muted(subscription);
 }
 
 static struct subscription *equal_find(const struct publisher *publisher,
@@ -176,7 +185,7 @@ static void newcomers_adopt(struct subscription *subscription)
 {
     LIST_FOR_EACH (subscription, other, &subscription->publisher->subscriptions, link) {
         if (other == subscription || other->has_reported || !is_sound(other) ||
-            !can_serve(subscription, &other->request, &other->viewer))
+            !can_serve(subscription, &other->request, &other->viewer) || has_muted(other))
             continue;
         report_send(other);
         LIST_FOR_EACH (subscriber, subscriber, &other->recipients.subscribers, recipient_link)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/analysis/calls.h"
-#include "daemon/analysis/functions.h"
+#include "daemon/analysis/function_set.h"
 #include "daemon/publish/recipients.h"
 #include "proto/filter/filter.h"
 
@@ -29,8 +29,9 @@ struct view {
     void (*close)(struct observation *observation);
     void (*take_records)(struct observation *observation, const struct slotted_batch *batch);
     void (*take_calls)(struct observation *observation, const struct call_batch *batch);
-    /* Subscribers have been sent the gap. */
+    /* Subscribers have been sent the gap, or the muting. */
     void (*take_gap)(struct observation *observation, const struct gap *gap);
+    void (*take_muting)(struct observation *observation, const struct muting *muting);
     void (*end_thread)(struct observation *observation, uint32_t tid);
     void (*end_process)(struct observation *observation, const char *state);
     /* At the end of each interval: sends what it has gathered, and forgets it. */

@@ -100,7 +100,8 @@ subscribes again when it is back.
 
 *--budget* _PERCENT_ | *off*
 	When tracing costs a live process more than this share of its CPU time,
-	mutes its hottest, shortest functions, and reports which.
+	mutes its hottest, shortest functions, and reports which. It tries them
+	again every few seconds, and never mutes one that was named in full.
 
 *--interval* _T_
 	How often live statistics are refreshed. The default is 1s.

@@ -28,3 +28,10 @@ bool timebase_equal(const struct timebase *a, const struct timebase *b)
     return a->ticks_per_second == b->ticks_per_second && a->has_unix_time == b->has_unix_time &&
            a->tsc == b->tsc && a->unix_ns == b->unix_ns;
 }
+
+uint64_t timebase_tsc_at(const struct timebase *timebase, uint64_t time_ns)
+{
+    __int128_t rate = timebase->ticks_per_second ? timebase->ticks_per_second : NS_PER_SECOND;
+    return timebase->tsc +
+           (uint64_t)((int64_t)(time_ns - timebase->unix_ns) * rate / NS_PER_SECOND);
+}

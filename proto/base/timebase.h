@@ -20,6 +20,8 @@ struct timebase {
 /* A timebase with no Unix time. */
 struct timebase timebase_from_rate(uint64_t ticks_per_second);
 struct timebase timebase_from_anchor(uint64_t ticks_per_second, uint64_t tsc, uint64_t unix_ns);
+/* The tick at which timebase_time_ns() gives about that. */
+uint64_t timebase_tsc_at(const struct timebase *timebase, uint64_t time_ns);
 bool timebase_equal(const struct timebase *a, const struct timebase *b);
 
 static inline uint64_t timebase_span_ns(const struct timebase *timebase, uint64_t ticks)

@@ -149,6 +149,31 @@ uint64_t filter_min_duration_ns(const struct filter *filter)
     return needed_ns[0];
 }
 
+void filter_list_functions(const struct filter *filter,
+                           void (*take)(void *context, struct text name, bool is_glob),
+                           void *context)
+{
+    for (const struct term *term = filter->terms; term < filter->terms + filter->term_count;
+         term++) {
+        bool rules_out =
+            term->next[!term->negated] == NEXT_REJECT || term->next[term->negated] == NEXT_ACCEPT;
+        if (!(term->field & (FILTER_FUNCTION | FILTER_STACK)) || rules_out)
+            continue;
+        const struct pattern *pattern = &term->operand->pattern;
+        const char *separators = pattern->kind == PATTERN_REGEX ? "^$()|" : "";
+        for (size_t at = 0, end; at < pattern->source.size; at = end + 1) {
+            for (end = at; end < pattern->source.size;) {
+                if (strchr(separators, pattern->source.data[end]))
+                    break;
+                end++;
+            }
+            if (end > at)
+                take(context, (struct text){pattern->source.data + at, end - at},
+                     pattern->kind != PATTERN_EXACT);
+        }
+    }
+}
+
 unsigned filter_fields(const struct filter *filter)
 {
     return filter->fields;

@@ -85,6 +85,13 @@ void filter_free(struct filter *filter);
 unsigned filter_fields(const struct filter *filter);
 /* The key of each term on `captured`, by `index` from 0 on. False after the last. */
 bool filter_captured_key(const struct filter *filter, size_t index, struct text *key);
+/*
+ * Calls `take` with each text that a call's function or callers are asked to match: not those that
+ * rule a call out. A regular expression gives its alternatives, so `^(a|b)$` gives a and b.
+ */
+void filter_list_functions(const struct filter *filter,
+                           void (*take)(void *context, struct text name, bool is_glob),
+                           void *context);
 /* No shorter call can match. */
 uint64_t filter_min_duration_ns(const struct filter *filter);
 

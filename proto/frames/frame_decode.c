@@ -418,7 +418,8 @@ static void decode_snapshot(struct field map, struct frame *frame)
 
 static void decode_muted(struct field map, struct frame *frame)
 {
-    frame->muted_time_ns = as_u64(key(map, "time_ns"));
+    frame->muting.time_ns = as_u64(key(map, "time_ns"));
+    frame->muting.is_over = object_is_text(key(map, "type").object, "unmuted");
     frame->muted = as_u32_array(key(map, "functions"), &frame->count);
 }
 
@@ -488,7 +489,7 @@ static enum frame_type type_of(struct field name)
     for (enum frame_type type = FRAME_SUBSCRIBED; type < FRAME_TYPE_COUNT; type++)
         if (object_is_text(name.object, types[type].name))
             return type;
-    return FRAME_UNKNOWN;
+    return object_is_text(name.object, "unmuted") ? FRAME_MUTED : FRAME_UNKNOWN;
 }
 
 const msgpack_object *frame_decode(struct frame_decoder *decoder, const msgpack_object *map,

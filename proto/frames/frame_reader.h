@@ -27,7 +27,7 @@ enum frame_type {
     FRAME_PATHS,
     FRAME_INTERVAL,
     FRAME_GAP,
-    FRAME_MUTED,
+    FRAME_MUTED, /* Also `unmuted`. */
     FRAME_FUNCTIONS,
     FRAME_STATUS,
     FRAME_END,
@@ -169,7 +169,10 @@ struct frame {
             uint64_t offset;
             enum gap_unit unit;
         } gap;
-        uint64_t muted_time_ns;
+        struct {
+            uint64_t time_ns;
+            bool is_over; /* The frame is `unmuted`. */
+        } muting;
         struct {
             const char *function; /* Of the call that matched, or NULL. */
             uint64_t duration_ns;

@@ -111,15 +111,14 @@ void frame_write_gap(struct buffer *out, uint32_t proc, const struct gap *gap)
     }
 }
 
-void frame_write_muted(struct buffer *out, struct frame_origin origin, uint64_t time_ns,
-                       const uint32_t *ids, size_t count)
+void frame_write_muting(struct buffer *out, struct frame_origin origin, const struct muting *muting)
 {
-    begin_about(out, "muted", origin, 2);
-    pack_key_number(out, "time_ns", time_ns);
+    begin_about(out, muting->is_over ? "unmuted" : "muted", origin, 2);
+    pack_key_number(out, "time_ns", muting->time_ns);
     pack_text(out, "functions");
-    pack_array(out, count);
-    for (size_t i = 0; i < count; i++)
-        pack_uint32(out, ids[i]);
+    pack_array(out, muting->count);
+    for (size_t i = 0; i < muting->count; i++)
+        pack_uint32(out, muting->ids[i]);
 }
 
 void frame_write_interval(struct buffer *out, uint64_t start_ns, uint64_t end_ns)

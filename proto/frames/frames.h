@@ -61,8 +61,9 @@ void frame_write_clock(struct buffer *out, uint32_t proc, const struct timebase 
 void frame_write_event_type(struct buffer *out, uint32_t proc, uint16_t type, const char *name,
                             enum event_encoding encoding);
 void frame_write_gap(struct buffer *out, uint32_t proc, const struct gap *gap);
-void frame_write_muted(struct buffer *out, struct frame_origin origin, uint64_t time_ns,
-                       const uint32_t *ids, size_t count);
+/* A `muted` or an `unmuted` frame. */
+void frame_write_muting(struct buffer *out, struct frame_origin origin,
+                        const struct muting *muting);
 void frame_write_interval(struct buffer *out, uint64_t start_ns, uint64_t end_ns);
 void frame_write_snapshot(struct buffer *out, const struct frame_snapshot *snapshot);
 void frame_write_status(struct buffer *out, uint32_t pid, uint64_t uptime_ms,

@@ -81,7 +81,7 @@ struct ingest_slot {
 
 struct ingest_data {
     uint32_t slot;
-    uint32_t zero;
+    uint32_t fill_percent; /* How near the thread is to dropping records. */
     uint64_t dropped;
 };
 

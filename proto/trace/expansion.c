@@ -136,6 +136,23 @@ static void take_clock(struct expansion *expansion, uint64_t nanoseconds)
                                                                     expansion->base_tsc, unix_ns));
 }
 
+static void take_muting(struct expansion *expansion, bool is_over, uint64_t value)
+{
+    const struct trace_sink *sink = &expansion->batcher.sink;
+    struct buffer *ids = &expansion->muting_ids;
+    uint32_t id = value & FDR_ID_MAX;
+    if (!sink->muting)
+        return;
+    buffer_append(ids, &id, sizeof id);
+    size_t count = ids->size / sizeof id;
+    if ((value & FDR_MUTING_GOES_ON) && count < FDR_MUTING_IDS_MAX)
+        return;
+    batcher_flush(&expansion->batcher);
+    sink->muting(sink->context, (struct muting){0, is_over, (const void *)ids->data, count},
+                 expansion->batcher.pid, expansion->base_tsc);
+    buffer_release(ids);
+}
+
 static void take_value_piece(struct expansion *expansion, uint64_t value)
 {
     _Static_assert(CAPTURED_MAX_BYTES % FDR_VALUE_PIECE_BYTES == 0, "the largest value fills them");
@@ -199,6 +216,10 @@ static void take_note(struct expansion *expansion, unsigned note, uint64_t value
     case FDR_NOTE_CLOCK_NANOSECONDS:
         take_clock(expansion, value);
         break;
+    case FDR_NOTE_MUTED:
+    case FDR_NOTE_UNMUTED:
+        take_muting(expansion, note == FDR_NOTE_UNMUTED, value);
+        break;
     case FDR_NOTE_VALUE_BYTES:
         take_value_piece(expansion, value);
         break;
@@ -239,6 +260,7 @@ const char *expansion_take(struct expansion *expansion, const struct fdr_record 
 
 void expansion_release(struct expansion *expansion)
 {
+    buffer_release(&expansion->muting_ids);
     buffer_release(&expansion->values.list);
     buffer_release(&expansion->batcher.held_values);
 }

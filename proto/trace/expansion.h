@@ -27,6 +27,7 @@ struct expansion {
     uint64_t gap_offset;
     size_t gap_detail_bytes;
     char gap_detail[FDR_GAP_DETAIL_MAX_BYTES];
+    struct buffer muting_ids;
     struct waiting_values values;
     size_t piece_bytes;
     uint8_t pieces[CAPTURED_MAX_BYTES];

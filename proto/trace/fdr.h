@@ -56,9 +56,14 @@ enum fdr_note {
     FDR_NOTE_STACK,
     FDR_NOTE_VALUE,
     FDR_NOTE_VALUE_BYTES,
+    FDR_NOTE_MUTED = 19,
+    FDR_NOTE_UNMUTED,
 };
 
 enum { FDR_GAP_CAUSE_SHIFT = 40, FDR_GAP_DETAIL_MAX_BYTES = 120 };
+/* In the note of a muting: another of its functions follows. */
+#define FDR_MUTING_GOES_ON (UINT64_C(1) << 32)
+enum { FDR_MUTING_IDS_MAX = 65536 };
 #define FDR_GAP_LOST_UNKNOWN ((UINT64_C(1) << FDR_GAP_CAUSE_SHIFT) - 1)
 
 /* The sixteen bytes of a metadata record. */

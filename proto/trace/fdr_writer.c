@@ -148,3 +148,12 @@ void fdr_write_clock(struct buffer *out, struct fdr_writer *writer, const struct
     write_note(out, writer, FDR_NOTE_CLOCK_SECONDS, timebase->unix_ns / NS_PER_SECOND);
     write_note(out, writer, FDR_NOTE_CLOCK_NANOSECONDS, timebase->unix_ns % NS_PER_SECOND);
 }
+
+void fdr_write_muting(struct buffer *out, struct fdr_writer *writer, const struct muting *muting,
+                      uint64_t tsc)
+{
+    writer->base_tsc = tsc;
+    for (size_t i = 0; i < muting->count; i++)
+        write_note(out, writer, muting->is_over ? FDR_NOTE_UNMUTED : FDR_NOTE_MUTED,
+                   muting->ids[i] | (i + 1 < muting->count ? FDR_MUTING_GOES_ON : 0));
+}

@@ -40,3 +40,6 @@ void fdr_write_gap(struct buffer *out, const struct fdr_writer *writer, const st
 /* `timebase` has Unix time. */
 void fdr_write_clock(struct buffer *out, struct fdr_writer *writer,
                      const struct timebase *timebase);
+/* `tsc` stands for its time. */
+void fdr_write_muting(struct buffer *out, struct fdr_writer *writer, const struct muting *muting,
+                      uint64_t tsc);

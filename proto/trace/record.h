@@ -67,6 +67,14 @@ enum event_encoding {
     ENCODING_COUNT
 };
 
+/* Functions that the budget has muted at one time, or with `is_over` has let go. */
+struct muting {
+    uint64_t time_ns;
+    bool is_over;
+    const uint32_t *ids;
+    size_t count;
+};
+
 /* The values are stored in recordings. */
 enum gap_cause {
     GAP_PRODUCER_OVERFLOW,
@@ -118,6 +126,8 @@ struct trace_sink {
     void (*records)(void *context, const struct record_batch *batch);
     void (*gap)(void *context, const struct gap *gap);
     void (*warning)(void *context, const char *message);
+    /* May be NULL. The muting has no time but `tsc`. */
+    void (*muting)(void *context, struct muting muting, uint32_t pid, uint64_t tsc);
 };
 
 static inline bool record_is_event(const struct record *record)

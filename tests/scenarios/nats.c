@@ -215,9 +215,9 @@ TEST(top_merges_hosts)
 TEST(a_late_reader_learns_which_functions_are_muted)
 {
     struct bus bus = bus_start(NULL);
-    struct host host = host_start(&bus, "a", "--budget", "2%", "--functions", "step");
-    WAIT_UNTIL((errands_do(host.errands, "work 1000000"),
-                strstr(process_errors(host.forwarder), "muted by the budget")));
+    struct host host = host_start(&bus, "a", "--budget", "2%", "--functions", "ste*");
+    process_write_text(host.errands, "work 1000000000000\n");
+    process_wait_error(host.forwarder, "muted by the budget");
     struct process *early = reader_start(&bus, "account");
     process_wait_row(early, "{'type':'muted'}");
     struct process *late = reader_start(&bus, "account");

@@ -151,7 +151,7 @@ TEST(an_interrupt_prints_what_was_counted_so_far)
 TEST(a_budget_reports_what_it_mutes)
 {
     struct process *viewer = spawn("xrayctl", "account", "--format", "json", "--budget", "1%",
-                                   "--functions", "lookup", "--", ORDERS, "9000000000");
+                                   "--functions", "look*", "--", ORDERS, "9000000000");
     process_wait_row(viewer, "{'type':'muted','functions':['lookup']}");
     process_signal(viewer, SIGTERM);
     assert_row(functions_of(viewer), "[{'function':'lookup','muted':true}]");

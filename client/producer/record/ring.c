@@ -57,6 +57,13 @@ bool ring_is_filling(const struct ring *ring)
            (held > 1 && held * 8 > atomic_load(&ring->recording->chunks.free_count));
 }
 
+uint32_t ring_fill_percent(const struct ring *ring)
+{
+    uint64_t held = (atomic_load(&ring->head) - atomic_load(&ring->released)) / CHUNK_BYTES;
+    uint64_t most = (held + atomic_load(&ring->recording->chunks.free_count)) / 3 + 1;
+    return (uint32_t)(100 * held / (most < RING_CHUNKS_MAX ? most : RING_CHUNKS_MAX));
+}
+
 uint64_t ring_write(struct ring *ring, uint64_t position, const void *data, size_t size_bytes)
 {
     for (size_t done = 0, part; done < size_bytes; done += part) {

@@ -30,6 +30,9 @@ bool ring_reserve(struct ring *ring, size_t size_bytes);
 /* Whether the sender should hurry. */
 bool ring_is_filling(const struct ring *ring);
 
+/* How much it holds, of what it could get. */
+uint32_t ring_fill_percent(const struct ring *ring);
+
 /* Each copies bytes at `position`, which must have been reserved. The first returns their end. */
 uint64_t ring_write(struct ring *ring, uint64_t position, const void *data, size_t size_bytes);
 void ring_read(const struct ring *ring, uint64_t position, void *data, size_t size_bytes);

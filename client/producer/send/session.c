@@ -22,6 +22,8 @@ enum {
     DOZE_US = 50000,
     RETRY_US = 200,
     USAGE_MS = 100,
+    /* It comes sooner after this much, so that a budget stops a hot function at once. */
+    USAGE_BYTES = 128 << 10,
 };
 
 static void warning_send(struct session *session, const char *text)
@@ -39,6 +41,7 @@ static void usage_send(struct session *session)
     link_send_body(&session->link, INGEST_USAGE, &body, sizeof body, NULL);
     session->state.usage_ms = clock_monotonic_ms();
     session->state.usage_is_stale = false;
+    session->streams.sent_bytes = 0;
     session->state.dropped_reported = body.dropped;
 }
 
@@ -89,7 +92,8 @@ static void records_send(struct session *session, bool thorough)
         state->usage_is_stale = true;
     }
     bool has_losses = atomic_load(&tracing.dropped) != state->dropped_reported;
-    bool is_due = clock_monotonic_ms() - state->usage_ms >= USAGE_MS;
+    bool is_due = clock_monotonic_ms() - state->usage_ms >= USAGE_MS ||
+                  session->streams.sent_bytes >= USAGE_BYTES;
     if ((has_losses && thorough) || (is_due && (has_losses || state->usage_is_stale)))
         usage_send(session);
 }
@@ -167,7 +171,6 @@ static void patch_obey(struct session *session)
         return;
     }
     if (starts) {
-        usage_send(session);
         session->state.left_out_told = 0;
         session->state.has_warned_of_filter = false;
         left_out_send(session, true);
@@ -181,8 +184,11 @@ static void patch_obey(struct session *session)
     else
         result.problem = NULL;
     patch_answer(session, patch->serial, result);
-    if (is_wanted)
-        troubles_send(session, true);
+    if (!is_wanted)
+        return;
+    /* The budget counts from here. */
+    usage_send(session);
+    troubles_send(session, true);
 }
 
 /* Whoever may attach could read the memory anyway. */

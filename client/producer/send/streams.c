@@ -138,7 +138,10 @@ static void room_announce(void)
 static void stream_send_data(const struct visit *visit, uint64_t head, uint64_t dropped)
 {
     struct stream *stream = visit->stream;
-    struct ingest_data body = {.slot = visit->index, .dropped = dropped};
+    struct ingest_data body = {.slot = visit->index,
+                               .fill_percent = ring_fill_percent(&visit->recorder->ring),
+                               .dropped = dropped};
+    visit->streams->sent_bytes += head - stream->sent;
     struct message message = {.type = INGEST_DATA, .parts = {{&body, sizeof body}}};
     stream_take_chunks(visit, head, &message.parts[1]);
     message.more_bytes = head - stream->sent;

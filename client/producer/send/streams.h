@@ -11,6 +11,7 @@ struct streams {
     struct region text;
     uint32_t event_types_sent;
     uint64_t end_position; /* Past all that has been sent. */
+    uint64_t sent_bytes;   /* Since its owner last cleared it. */
     uint64_t lookup_ns;    /* How long the last pass spent reading /proc. */
 };
 

@@ -93,7 +93,7 @@ struct xrayd_bucket {
 struct xrayd_stats {
     const char *function;
     uint32_t func_id;
-    bool muted; /* The budget has left out some of its calls. */
+    bool muted; /* The budget has left out some of its calls, now or earlier. */
     uint64_t count;
     uint64_t total_ns;
     uint64_t self_ns;
@@ -128,7 +128,8 @@ enum xrayd_item_type {
     XRAYD_ITEM_MUTED,      /* From now on the budget leaves out the function named `text`. */
     XRAYD_ITEM_WARNING,    /* `text` */
     XRAYD_ITEM_STATS,      /* `stats` */
-    XRAYD_ITEM_INTERVAL    /* `interval` has ended, and all its statistics have come. */
+    XRAYD_ITEM_INTERVAL,   /* `interval` has ended, and all its statistics have come. */
+    XRAYD_ITEM_UNMUTED     /* The function named `text` is traced again. */
 };
 
 #define XRAYD_ANY_THREAD UINT32_MAX

@@ -24,7 +24,7 @@ const TAIL_MIN_NS = 1e6;
 function nameCell({ name, full_name: fullName, muted_ms: mutedMs }) {
   const badge =
     mutedMs !== null &&
-    titled(element("span", "badge warn", "muted"), `Not traced since ${formatClock(mutedMs)}`);
+    titled(element("span", "badge warn", "muted"), `Calls were left out from ${formatClock(mutedMs)}`);
   const label = titled(element("span", "code clip", name), fullName);
   return element("td", "", element("div", "name", label, badge));
 }

@@ -61,8 +61,8 @@ static void describe_gap(struct buffer *out, const struct frame *frame)
 static void describe_muted(struct buffer *out, const struct process *process,
                            const struct frame *frame)
 {
-    text_printf(out,
-                "muted by the budget from %s:", describe_time(process, frame->muted_time_ns).text);
+    text_printf(out, "%s from %s:", frame->muting.is_over ? "traced again" : "muted by the budget",
+                describe_time(process, frame->muting.time_ns).text);
     for (size_t i = 0; i < frame->count && i < MUTED_SHOWN; i++) {
         const struct function *function = id_map_get(&process->functions, frame->muted[i]);
         const char *name = !function ? "?" : function->label ? function->label : function->name;

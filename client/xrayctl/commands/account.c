@@ -21,6 +21,7 @@ struct account {
     uint64_t top;
     bool watch;
     bool subscribed;
+    struct id_map muting;    /* The running processes in which something has been muted. */
     struct buffer farewells; /* The last rows of processes, which must follow their statistics. */
 };
 
@@ -52,7 +53,14 @@ static void take_frame(void *context, struct process *process, const struct fram
         return;
     if (!account->model.overflowed)
         process->user = account;
+    if (frame->type == FRAME_MUTED && !id_map_get(&account->muting, (uintptr_t)process))
+        id_map_keep(&account->muting, (uintptr_t)process, process);
     model_add_frame(&account->model, process, frame);
+}
+
+static void forget(void *context, struct process *process)
+{
+    id_map_remove(&((struct account *)context)->muting, (uintptr_t)process);
 }
 
 static void print_json_notice(void *context, struct process *process, const struct frame *frame)
@@ -67,9 +75,10 @@ static void print_json_notice(void *context, struct process *process, const stru
 
 static void report_interval(void *context, struct process *process, const struct frame *frame)
 {
-    (void)process;
     struct account *account = context;
     struct buffer *out = &account->output.text;
+    for (size_t at = 0; (process = id_map_next(&account->muting, &at));)
+        model_add_muted(&account->model, process);
     if (account->format == FORMAT_TEXT && account->model.row_count > 0)
         text_printf(out, "\n%.12s to %.12s\n", text_time_of_day(frame->interval.start_ns).text,
                     text_time_of_day(frame->interval.end_ns).text);
@@ -88,7 +97,8 @@ static int gather(struct account *account, const struct options *options)
     request.view = "stats";
     request.by_thread = account->model.rules.by & BY_THREAD;
 
-    struct handlers handlers = {.context = account, .raw = take_frame, .output = &account->output};
+    struct handlers handlers = {
+        .context = account, .raw = take_frame, .forget = forget, .output = &account->output};
     if (account->format == FORMAT_JSON)
         handlers.on[FRAME_SUBSCRIBED] = handlers.on[FRAME_PROCESS] = handlers.on[FRAME_GAP] =
             handlers.on[FRAME_MUTED] = print_json_notice;
@@ -101,6 +111,7 @@ static int gather(struct account *account, const struct options *options)
 
     if (account->subscribed)
         report(account);
+    id_map_release(&account->muting, NULL);
     places_release(&account->places);
     return status;
 }

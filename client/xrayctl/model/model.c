@@ -128,7 +128,10 @@ static void add_stats(struct model *model, struct process *process, const struct
             row_enter(model, key_for(model, process, stats->func_id, stats->tid));
         model->entries_bytes -= row_extra_bytes(model, row);
         figures_add_row(&row->figures, stats);
-        figures_mute(&row->figures, process_function(process, stats->func_id)->muted_ns);
+        const struct function *function = process_function(process, stats->func_id);
+        /* A row of one thread may begin after the frame that would have marked it. */
+        if (function->is_muted || model->rules.by & BY_THREAD)
+            figures_mute(&row->figures, function->muted_ns);
         model->entries_bytes += row_extra_bytes(model, row);
         totals->calls += stats->count;
         totals->self_ns += stats->self_ns;
@@ -228,14 +231,23 @@ void model_add_frame(struct model *model, struct process *process, const struct 
         model->ticks |= process->clock.ticks_per_second == 0;
 }
 
-void model_add_mutings(struct model *model, const struct known_process *process)
+void model_add_muted(struct model *model, struct process *process)
+{
+    const struct function *function;
+    for (size_t at = 0; (function = id_map_next(&process->functions, &at));)
+        if (function->is_muted)
+            add_muting(model, process, function->id);
+}
+
+void model_add_mutings(struct model *model, const struct known_process *process, uint64_t since_ns)
 {
     for (size_t i = 0; i < process->muting_count; i++) {
-        const struct muting *muting = &process->mutings[i];
+        const struct muted_function *muting = &process->mutings[i];
         struct row_key key = {.symbol = muting->symbol,
                               .process = (struct known_process *)process,
                               .ticks = muting->ticks};
-        figures_mute(&row_enter(model, key)->figures, muting->time_ns);
+        if (muting->until_ns > since_ns)
+            figures_mute(&row_enter(model, key)->figures, muting->from_ns);
     }
 }
 

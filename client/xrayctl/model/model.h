@@ -79,8 +79,10 @@ void model_add_totals(struct model *into, const struct model *from,
                       const struct known_process *only);
 /* Adds a row of `from`. It leaves the totals alone. */
 void model_add_row(struct model *into, const struct model *from, const struct model_row *row);
-/* Marks the functions that are muted in the process, which then have rows even with no calls. */
-void model_add_mutings(struct model *model, const struct known_process *process);
+/* Marks the functions that have been muted since that time. They have rows even with no calls. */
+void model_add_mutings(struct model *model, const struct known_process *process, uint64_t since_ns);
+/* The same for those that are muted now, in a model that has just begun. */
+void model_add_muted(struct model *model, struct process *process);
 /* Leaves it empty, with its rules. */
 void model_release(struct model *model);
 

@@ -184,17 +184,30 @@ struct known_process *names_end_process(struct names *names, struct process *pro
     return known;
 }
 
+static int muting_compare(const void *left, const void *right)
+{
+    uint32_t a = ((const struct muted_function *)left)->id;
+    uint32_t b = ((const struct muted_function *)right)->id;
+    return (a > b) - (a < b);
+}
+
 void names_mute(struct names *names, struct process *process, const struct frame *frame)
 {
     struct known_process *known = names_process(names, process);
-    known->mutings = allocated(reallocarray(known->mutings, known->muting_count + frame->count + 1,
-                                            sizeof *known->mutings));
-    for (size_t i = 0; i < frame->count; i++)
-        known->mutings[known->muting_count++] =
-            (struct muting){names_symbol(names, process, frame->muted[i]),
-                            process_function(process, frame->muted[i])->muted_ns,
-                            process->clock.ticks_per_second == 0};
-    names->size_bytes += frame->count * sizeof *known->mutings;
+    size_t old_count = known->muting_count, size = sizeof *known->mutings;
+    known->mutings = allocated(reallocarray(known->mutings, old_count + frame->count + 1, size));
+    for (size_t i = 0; i < frame->count; i++) {
+        struct muted_function first = {names_symbol(names, process, frame->muted[i]),
+                                       process_function(process, frame->muted[i])->muted_ns, 0,
+                                       frame->muted[i], process->clock.ticks_per_second == 0};
+        struct muted_function *muting =
+            bsearch(&first, known->mutings, old_count, size, muting_compare);
+        if (!muting)
+            *(muting = &known->mutings[known->muting_count++]) = first;
+        muting->until_ns = frame->muting.is_over ? frame->muting.time_ns : UINT64_MAX;
+    }
+    qsort(known->mutings, known->muting_count, size, muting_compare);
+    names->size_bytes += (known->muting_count - old_count) * size;
 }
 
 static void process_free(void *value)

@@ -34,9 +34,11 @@ struct symbol {
 };
 
 /* The budget has stopped tracing a function in a process. */
-struct muting {
+struct muted_function {
     struct symbol *symbol;
-    uint64_t time_ns;
+    uint64_t from_ns;  /* When it was first muted. */
+    uint64_t until_ns; /* When it was last let go. UINT64_MAX while it is muted. */
+    uint32_t id;
     bool ticks; /* The process's durations are in ticks. */
 };
 
@@ -51,7 +53,7 @@ struct known_process {
     uint32_t pid;
     char *host; /* NULL for this machine. */
     char *name;
-    struct muting *mutings;
+    struct muted_function *mutings; /* By rising id. */
     size_t muting_count;
     void *user; /* The view's own. */
 };
@@ -77,7 +79,7 @@ struct known_process *names_end_process(struct names *names, struct process *pro
 /* The entry that stands for all processes with these three. If new, it is NULL unless `add`. */
 struct known_process *names_process_group(struct names *names, const char *host, uint32_t pid,
                                           const char *name, bool add);
-/* Takes a `muted` frame, and adds to the process's mutings. */
+/* Takes a `muted` or an `unmuted` frame into the process's mutings. */
 void names_mute(struct names *names, struct process *process, const struct frame *frame);
 
 /* Frees the processes that are neither marked nor running, and clears the marks. */

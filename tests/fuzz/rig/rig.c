@@ -87,8 +87,14 @@ static void take_output(struct rig_peer *peer, const struct iovec *output)
         rig_check_frames(peer, output->iov_base, output->iov_len);
     } else if (output->iov_len >= sizeof message) {
         memcpy(&message, output->iov_base, sizeof message);
-        if (message.header.type == INGEST_PATCH)
-            peer->patch_serial = message.patch.serial;
+        if (message.header.type != INGEST_PATCH)
+            return;
+        peer->patch_serial = message.patch.serial;
+        peer->patch_ids = message.patch.mode == INGEST_PATCH_EVERYTHING ? UINT64_MAX : 0;
+        for (uint32_t id, at = sizeof message; at < output->iov_len; at += sizeof id) {
+            memcpy(&id, (const char *)output->iov_base + at, sizeof id);
+            peer->patch_ids |= id < 64 ? UINT64_C(1) << id : 0;
+        }
     }
 }
 

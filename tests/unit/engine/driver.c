@@ -109,7 +109,7 @@ struct program program_start(struct rig *rig, uint32_t uid)
 static struct buffer data_begin(const struct program *program)
 {
     struct buffer body = {0};
-    struct ingest_data data = {.dropped = program->dropped};
+    struct ingest_data data = {.fill_percent = program->fill_percent, .dropped = program->dropped};
     buffer_append(&body, &data, sizeof data);
     return body;
 }
@@ -142,4 +142,23 @@ void program_log(struct program *program, const char *payload, size_t count)
         fdr_write_record(&body, &program->writer, &event,
                          &(struct record_extra){payload, strlen(payload)});
     data_send(program, &body);
+}
+
+void program_work(struct program *program, unsigned ms, const char *script, size_t times)
+{
+    struct buffer patched = {0};
+    for (size_t i = 0; i < times; i++)
+        for (const char *step = script; *step; step++)
+            if (program->peer->patch_ids >> (tolower(*step) - 'a' + 1) & 1)
+                buffer_append(&patched, step, 1);
+    buffer_append(&patched, "", 1);
+    program_run(program, (const char *)patched.data);
+    buffer_release(&patched);
+
+    program->cpu_ns += ms * NS_PER_MS;
+    struct ingest_usage usage = {program->cpu_ns, 0, RECORD_COST_NS * 1000, 0};
+    rig_tick(program->rig, ms / ENGINE_TICK_MS);
+    rig_send_message(program->rig, program->peer, INGEST_USAGE, &usage, sizeof usage, -1);
+    rig_answer_patch(program->rig, program->peer);
+    rig_send_message(program->rig, program->peer, INGEST_USAGE, &usage, sizeof usage, -1);
 }

@@ -6,6 +6,7 @@
 #include "support/rows.h"
 #include "support/test.h"
 
+enum { RECORD_COST_NS = 1000 };
 enum { USER = 1000, OTHER_USER = 1001, TICKS_PER_SECOND = 1000 / ENGINE_TICK_MS };
 
 /* It lasts until the test ends, when the engine must let go of everything. */
@@ -27,9 +28,16 @@ struct program {
     struct rig_peer *peer;
     struct fdr_writer writer;
     uint64_t dropped;
+    uint64_t cpu_ns;
+    uint32_t fill_percent;
 };
 
 struct program program_start(struct rig *rig, uint32_t uid);
 /* Sends a record for each letter, 1,000 ticks apart: a capital enters, and a small one exits. */
 void program_run(struct program *program, const char *script);
 void program_log(struct program *program, const char *payload, size_t count);
+/*
+ * Takes `ms` of time and of CPU time to run the script that often, leaving out the functions that
+ * are not patched. Then reports its usage, with RECORD_COST_NS, and obeys a PATCH if it has one.
+ */
+void program_work(struct program *program, unsigned ms, const char *script, size_t times);

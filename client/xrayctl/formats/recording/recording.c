@@ -125,6 +125,8 @@ static bool add_frame(struct recorded_process *recorded, struct process *process
                trace_file_add_records(&recorded->trace, frame);
     case FRAME_GAP:
         return add_gap(recorded, frame);
+    case FRAME_MUTED:
+        return trace_file_add_muting(&recorded->trace, frame, &process->clock);
     case FRAME_CLOCK:
         return trace_file_add_clock(&recorded->trace, process->pid, &frame->clock);
     case FRAME_NAMES:
@@ -176,6 +178,13 @@ static void on_frame(void *context, struct process *process, const struct frame 
     for (size_t i = 0; frame->type == FRAME_GAP && i < recording->processes.capacity; i++)
         if (recording->processes.slots[i].value)
             take_frame(recording, recording->processes.slots[i].value, NULL, frame);
+}
+
+/* Not the handler of mutings, so that the source still reports them in words. */
+static void on_any(void *context, struct process *process, const struct frame *frame)
+{
+    if (frame->type == FRAME_MUTED)
+        on_frame(context, process, frame);
 }
 
 static void on_snapshot(void *context, struct process *process, const struct frame *frame)
@@ -283,6 +292,7 @@ int recording_run(const struct options *options, const struct request *request, 
                [FRAME_RECORDS] = on_frame,
                [FRAME_GAP] = on_frame,
                [FRAME_SNAPSHOT] = on_snapshot},
+        .raw = on_any,
         .forget = on_forget,
         .done = &recording.failed,
     };

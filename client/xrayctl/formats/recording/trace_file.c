@@ -217,6 +217,19 @@ bool trace_file_add_gap(struct trace_file *file, const struct gap *gap)
     return !is_shared || write_buffer(file, thread);
 }
 
+bool trace_file_add_muting(struct trace_file *file, const struct frame *frame,
+                           const struct timebase *clock)
+{
+    if (!trace_file_flush(file))
+        return false;
+    struct thread *thread = open_buffer(file, frame->pid, GAP_ANY_THREAD);
+    struct muting muting = {0, frame->muting.is_over, frame->muted, frame->count};
+    fdr_write_muting(&thread->buffer, &thread->writer, &muting,
+                     timebase_tsc_at(clock, frame->muting.time_ns));
+    file->gathered_bytes = thread->buffer.size;
+    return write_buffer(file, thread);
+}
+
 bool trace_file_add_clock(struct trace_file *file, uint32_t pid, const struct timebase *clock)
 {
     if (file->ticks_per_second != clock->ticks_per_second && file->record_count == 0) {

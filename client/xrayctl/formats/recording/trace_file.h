@@ -26,6 +26,8 @@ void trace_file_release(struct trace_file *file);
 
 bool trace_file_add_records(struct trace_file *file, const struct frame *frame);
 bool trace_file_add_gap(struct trace_file *file, const struct gap *gap);
+bool trace_file_add_muting(struct trace_file *file, const struct frame *frame,
+                           const struct timebase *clock);
 bool trace_file_add_clock(struct trace_file *file, uint32_t pid, const struct timebase *clock);
 
 /* Writes all that is gathered. If the disk fills up, the file ends with whole records and a gap. */

@@ -250,8 +250,8 @@ void json_row_notice(struct buffer *out, struct process *process, const struct f
     } else if (frame->type == FRAME_GAP) {
         put_gap(out, process, frame);
     } else if (frame->type == FRAME_MUTED && process) {
-        begin_row(out, "muted", process, frame);
-        json_key_u64(out, "time_ns", frame->muted_time_ns);
+        begin_row(out, frame->muting.is_over ? "unmuted" : "muted", process, frame);
+        json_key_u64(out, "time_ns", frame->muting.time_ns);
         json_key(out, "functions");
         put_function_names(out, process, frame->muted, frame->count);
     } else {

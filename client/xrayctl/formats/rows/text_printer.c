@@ -280,7 +280,7 @@ static void print_break(void *context, struct process *process, const struct fra
 
     if (process && frame->tid != FRAME_NONE)
         drop_stack(process, frame->tid);
-    else if (process)
+    else if (process && (frame->type == FRAME_GAP || !frame->muting.is_over))
         forget(context, process);
 }
 

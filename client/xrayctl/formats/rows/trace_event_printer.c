@@ -145,6 +145,15 @@ static void on_thread(void *context, struct process *process, const struct frame
         track_put_name(track, "thread_name", frame->thread_name);
 }
 
+static void muting_take(struct state *state, struct process *process, const struct frame *frame)
+{
+    struct track *track;
+    for (size_t at = 0; (track = id_map_next(&tracks_of(state, process)->by_thread, &at));)
+        track_close_muted(track, frame->muting.time_ns);
+    notice_mark(state, process, frame, frame->muting.is_over ? "unmuted" : "muted",
+                frame->muting.time_ns);
+}
+
 /* Not the handler of gaps and mutings, so that the source still reports them in words. */
 static void on_frame(void *context, struct process *process, const struct frame *frame)
 {
@@ -154,7 +163,7 @@ static void on_frame(void *context, struct process *process, const struct frame 
         notice_mark(state, process, frame, "gap",
                     process ? tracks_close(tracks_of(state, process), frame->tid, "gap") : 0);
     else if (frame->type == FRAME_MUTED && process)
-        notice_mark(state, process, frame, "muted", frame->muted_time_ns);
+        muting_take(state, process, frame);
 }
 
 static void forget(void *context, struct process *process)

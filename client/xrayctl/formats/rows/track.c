@@ -139,13 +139,34 @@ static void track_enter(struct track *track, const struct record_row *row)
     text_char(out, '}');
 }
 
-/* The exit of a call that was open when its function was muted never comes. */
-static bool all_are_muted(const struct track *track, size_t from)
+/* Slices must nest, so a call that outlives one below it goes on in a second slice. */
+static void slices_continue(const struct track *track, size_t from)
 {
     for (size_t at = from; at < entry_stack_depth(&track->open); at++)
-        if (process_function(track->process, entry_stack_at(&track->open, at)->id)->muted_ns == 0)
-            return false;
-    return true;
+        text_char(track_begin_function(track, 'B', entry_stack_at(&track->open, at)->id), '}');
+}
+
+static bool slice_is_muted(const struct track *track, size_t depth, uint64_t muted_ns)
+{
+    const struct function *function =
+        process_function(track->process, entry_stack_at(&track->open, depth)->id);
+    return function->is_muted && function->muted_ns == muted_ns;
+}
+
+void track_close_muted(struct track *track, uint64_t muted_ns)
+{
+    size_t depth = entry_stack_depth(&track->open), first = 0;
+    while (first < depth && !slice_is_muted(track, first, muted_ns))
+        first++;
+    for (size_t at = depth; at > first; at--)
+        slices_end(track, at, at - 1,
+                   slice_is_muted(track, at - 1, muted_ns) ? "muted" : "continued", NULL);
+    size_t kept = first;
+    for (size_t at = first; at < depth; at++)
+        if (!slice_is_muted(track, at, muted_ns))
+            *entry_stack_at(&track->open, kept++) = *entry_stack_at(&track->open, at);
+    track->open.entries.size = kept * sizeof(struct open_entry);
+    slices_continue(track, first);
 }
 
 static void track_exit(struct track *track, const struct record_row *row, uint64_t time_ns)
@@ -162,18 +183,14 @@ static void track_exit(struct track *track, const struct record_row *row, uint64
     }
 
     size_t depth = entry_stack_depth(&track->open);
-    if (all_are_muted(track, match.depth + 1))
-        match.unwound_count = depth - match.depth - 1;
     size_t alive = depth - match.unwound_count;
     slices_end(track, depth, alive, call_end_names[CALL_UNWOUND], NULL);
     track_advance(track, time_ns);
-    /* Slices must nest, so a call that outlives the one below it goes on in a second slice. */
     slices_end(track, alive, match.depth + 1, "continued", NULL);
     slices_end(track, match.depth + 1, match.depth,
                match.end == CALL_RETURN ? NULL : call_end_names[match.end], row->captured);
     entry_stack_pop(&track->open, match);
-    for (size_t at = match.depth; at < entry_stack_depth(&track->open); at++)
-        text_char(track_begin_function(track, 'B', entry_stack_at(&track->open, at)->id), '}');
+    slices_continue(track, match.depth);
 }
 
 static void track_event(const struct track *track, const struct record_row *row)

@@ -22,3 +22,5 @@ void track_put_record(struct track *track, const struct record_row *row);
 void track_put_call(struct track *track, const struct call_row *call);
 /* Ends all its open slices. `end` says why. */
 void track_close(struct track *track, const char *end);
+/* Ends those of the functions that were muted at that time, since their exits never come. */
+void track_close_muted(struct track *track, uint64_t muted_ns);

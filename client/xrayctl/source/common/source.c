@@ -17,7 +17,7 @@
 #define NEVER UINT64_MAX
 
 /* An overloaded process can give hundreds a second, which would bury the results. */
-enum { OVERFLOWS_SAID = 5 };
+enum { MUTINGS_SAID = 3, OVERFLOWS_SAID = 5 };
 
 struct source {
     const struct options *options;
@@ -33,6 +33,8 @@ struct source {
     bool finishing;
     int status;
     struct delivery delivery;
+    uint64_t muting_count;
+    bool has_said_cost;
 
     int epoll_fd;
     int timer_fd;
@@ -132,6 +134,17 @@ static void say_notice(struct source *source, const struct process *process,
         if (overflows == OVERFLOWS_SAID + 1)
             source_say(source, "further overflows are added up, and reported at the end");
         return;
+    }
+    if (frame->type == FRAME_MUTED && ++source->muting_count > MUTINGS_SAID) {
+        if (source->muting_count == MUTINGS_SAID + 1)
+            source_say(source, "further changes by the budget are only marked in the results");
+        return;
+    }
+    /* A server's workers would all say the same. */
+    if (frame->type == FRAME_WARNING && strcmp(frame->notice.code, "cost") == 0) {
+        if (source->has_said_cost)
+            return;
+        source->has_said_cost = true;
     }
     struct buffer text = {0};
     describe_notice(&text, process, frame);

@@ -154,7 +154,7 @@ static bool knows_mutings(const struct process *process, const struct frame *fra
 {
     for (size_t i = 0; i < frame->count; i++) {
         const struct function *known = id_map_get(&process->functions, frame->muted[i]);
-        if (!known || !known->muted_ns)
+        if (!known || known->is_muted == frame->muting.is_over)
             return false;
     }
     return true;

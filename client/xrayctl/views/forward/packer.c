@@ -16,9 +16,9 @@ enum { FULL_BYTES = 256 << 10, LINGER_MS = 100, ROLL_MS = 3000 };
 struct packed_process {
     struct process *process;
     struct buffer introduction; /* Its latest `process` frame. */
-    struct buffer mutings;      /* Its `muted` frames. */
-    uint64_t serial;            /* Of the last parcel that it was in. */
-    struct id_map told;         /* The mentions which that parcel has explained. */
+    bool has_mutings;
+    uint64_t serial;    /* Of the last parcel that it was in. */
+    struct id_map told; /* The mentions which that parcel has explained. */
 };
 
 /* The mentions of one frame. */
@@ -75,7 +75,6 @@ void packer_forget(struct packer *packer, struct process *process)
         return;
     id_map_remove(&packer->processes, process->proc);
     buffer_release(&packed->introduction);
-    buffer_release(&packed->mutings);
     id_map_release(&packed->told, NULL);
     free(packed);
 }
@@ -132,13 +131,22 @@ static void repeat_mutings(struct packer *packer, struct packed_process *packed)
 {
     struct name_writer writer = {.packed = packed, .out = &packer->frames};
     const struct id_map *functions = &packed->process->functions;
-    for (size_t i = 0; i < functions->capacity; i++) {
-        const struct function *function = functions->slots[i].value;
-        if (function && function->muted_ns)
-            explain(&writer, MENTION_FUNCTION, function->id);
+    uint32_t *ids = allocated(calloc(functions->count + 1, sizeof *ids));
+    struct muting muting = {.time_ns = UINT64_MAX, .ids = ids};
+    const struct function *function;
+    for (size_t at = 0; (function = id_map_next(functions, &at));) {
+        if (!function->is_muted)
+            continue;
+        explain(&writer, MENTION_FUNCTION, function->id);
+        ids[muting.count++] = function->id;
+        muting.time_ns = function->muted_ns < muting.time_ns ? function->muted_ns : muting.time_ns;
     }
     name_writer_end(&writer);
-    buffer_append(&packer->frames, packed->mutings.data, packed->mutings.size);
+    if (muting.count > 0)
+        frame_write_muting(&packer->frames,
+                           (struct frame_origin){packed->process->proc, packed->process->pid},
+                           &muting);
+    free(ids);
 }
 
 /* Idle processes and mutings reach a late reader this way, and a lost `exited` is made good. */
@@ -149,7 +157,7 @@ static void call_roll(struct packer *packer)
         struct packed_process *packed = packer->processes.slots[i].value;
         if (packed)
             introduce(packer, packed);
-        if (packed && packed->mutings.size > 0)
+        if (packed && packed->has_mutings)
             repeat_mutings(packer, packed);
     }
     packer->head.roll = packer->frames.size <= PARCEL_MAX_BYTES;
@@ -266,7 +274,7 @@ static void take_about_process(struct packer *packer, struct packed_process *pac
         id_map_remove(&packed->told, mention_key(MENTION_EVENT_TYPE, frame->event_type.type));
         break;
     case FRAME_MUTED:
-        buffer_append(&packed->mutings, frame->bytes, frame->size_bytes);
+        packed->has_mutings = true;
         put_news(packer, packed, frame);
         break;
     default:

@@ -22,6 +22,7 @@ struct series_entry {
     const char *labels;
     struct figures figures; /* An event has only a count. */
     uint64_t muting_processes;
+    bool was_muted; /* Since the last scrape, which may have missed all of the mute. */
     /* A counter must never go back, and many threads can fill 64 bits within weeks. */
     uint64_t total_wraps, self_wraps;
 };
@@ -126,8 +127,16 @@ void series_add(struct series *series, struct process *process, const struct fra
         process->user = allocated(calloc(1, sizeof(struct id_map)));
         series->processes++;
     }
-    for (size_t i = 0; frame->type == FRAME_MUTED && i < frame->count; i++)
-        add_muting(series, process, frame->muted[i]);
+    for (size_t i = 0; frame->type == FRAME_MUTED && i < frame->count; i++) {
+        struct series_entry *muted = id_map_get(process->user, frame->muted[i]);
+        if (!frame->muting.is_over) {
+            add_muting(series, process, frame->muted[i]);
+        } else if (muted) {
+            muted->was_muted = true;
+            end_muting(muted);
+            id_map_remove(process->user, frame->muted[i]);
+        }
+    }
     for (size_t i = 0; frame->type == FRAME_STATS && i < frame->count; i++)
         add_row(series, process, &frame->stats[i]);
     for (size_t i = 0; frame->type == FRAME_STATS && i < frame->events.count; i++)
@@ -157,7 +166,7 @@ static void write_histogram(const struct series_entry *entry, struct buffer *out
     exposition_count(out, "call_duration_seconds_count", entry->labels, entry->figures.count);
 }
 
-static void write_functions(const struct series_entry *first, struct buffer *out)
+static void write_functions(struct series_entry *first, struct buffer *out)
 {
     exposition_family(out, "call_duration_seconds", "histogram",
                       "How long calls took, their callees included.");
@@ -170,11 +179,14 @@ static void write_functions(const struct series_entry *first, struct buffer *out
                            (__uint128_t)entry->self_wraps << 64 | entry->figures.self_ns);
     exposition_family(out, "function_muted", "gauge",
                       "Running processes in which the budget has stopped tracing the function.");
-    for (const struct series_entry *entry = first; entry; entry = entry->next)
-        exposition_count(out, "function_muted", entry->labels, entry->muting_processes);
+    for (struct series_entry *entry = first; entry; entry = entry->next) {
+        exposition_count(out, "function_muted", entry->labels,
+                         entry->muting_processes > 0 ? entry->muting_processes : entry->was_muted);
+        entry->was_muted = false;
+    }
 }
 
-void series_write(const struct series *series, struct buffer *out)
+void series_write(struct series *series, struct buffer *out)
 {
     write_functions(series->functions.first, out);
     exposition_family(out, "events_total", "counter", "Events that programs have logged.");

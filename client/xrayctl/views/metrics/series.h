@@ -29,5 +29,5 @@ struct series {
 /* Takes every frame that is about a process. */
 void series_add(struct series *series, struct process *process, const struct frame *frame);
 void series_forget(struct series *series, struct process *process);
-void series_write(const struct series *series, struct buffer *out);
+void series_write(struct series *series, struct buffer *out);
 void series_release(struct series *series);

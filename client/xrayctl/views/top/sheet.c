@@ -190,7 +190,7 @@ void sheet_of_function(struct sheet *sheet, const struct symbol *symbol, struct 
         sheet_add(sheet, INK_PLAIN, " ");
         line_ink(&sheet->text, INK_WARNING);
         text_printf(&sheet->text,
-                    "Muted by the budget at %.8s: later calls count as callers' self time.",
+                    "Muted by the budget at %.8s: calls left out count as callers' self time.",
                     text_time_of_day(row->figures.muted_ns).text);
     }
     sheet_add_edges(sheet, &model.tree, symbol, true, rows);

@@ -171,7 +171,7 @@ void watch_reset(struct watch *watch)
     for (struct watched *watched = &watch->all; watched; watched = watched->next) {
         watched_empty(watched);
         if (watched->process)
-            model_add_mutings(&watched->models[PERIOD_OVERALL], watched->process);
+            model_add_mutings(&watched->models[PERIOD_OVERALL], watched->process, clock_unix_ns());
     }
     watch->overall_ns = 0;
     watch->notice[0] = '\0';

@@ -38,7 +38,9 @@ void range_build(struct range *range, const struct history *history, const struc
             model_totals_for(&range->processes, process);
         /* A muted function has no calls to show, and must not vanish for that. */
         if (range_covers(range, process) && id_map_get(&range->processes.totals, process->id))
-            model_add_mutings(&range->model, process);
+            model_add_mutings(
+                &range->model, process,
+                range->slice_count > 0 && !process->replayed ? range->slices[0].start_ns : 0);
     }
 }
 

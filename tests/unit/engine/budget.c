@@ -1,0 +1,156 @@
+/* The budget. A record costs 1 us here, so 2% of 100 ms pays for 1,000 calls. */
+#include "driver.h"
+
+enum { CALL_DURATION = 2, HOT = 10000, A = 1 << 1, B = 1 << 2 };
+
+static const char THRIFTY[] = "{'op':'subscribe','view':'calls','budget':2,'filter':'depth > 9'}";
+
+static struct program program_watched(struct rig *rig)
+{
+    struct program program = program_start(rig, USER);
+    program_work(&program, 0, "", 0);
+    return program;
+}
+
+static void work_for(struct program *program, unsigned seconds, const char *script, size_t times)
+{
+    for (unsigned i = 0; i < 10 * seconds; i++)
+        program_work(program, 100, script, times);
+}
+
+static size_t frames_count(const struct rig_peer *viewer, const char *pattern)
+{
+    return rows_count(frames_of(viewer), pattern);
+}
+
+TEST(a_hot_function_is_muted_long_before_a_window_is_full)
+{
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    struct rig_peer *viewer = subscribe_as(rig, USER, THRIFTY);
+    struct program program = program_watched(rig);
+    program_run(&program, "Aa");
+    program_work(&program, 10, "Bb", 3000);
+    assert_row(rows_only(frames_of(viewer), "{'type':'muted'}"), "{'functions':[2]}");
+    ck_assert_uint_eq(program.peer->patch_ids & (A | B), A);
+}
+
+static const struct {
+    const char *keys;
+    bool names_b;
+} NAMINGS[] = {
+    {"'functions':['a','b']", true},
+    {"'functions':'*'", false},
+    {"'functions':['a','b*']", false},
+    {"'capture':'b(arg0)'", true},
+    {"'filter':'function == \\u0022b\\u0022 && duration > 1s'", true},
+    {"'filter':'stack ~ \\u0022b\\u0022'", true},
+    {"'filter':'function =~ \\u0022^(a|b)$\\u0022'", true},
+    {"'filter':'function != \\u0022b\\u0022'", false},
+    {"'filter':'!(function == \\u0022b\\u0022) || duration > 1s'", false},
+};
+
+TEST_EACH(a_function_that_was_named_is_never_muted_and_its_cost_is_said_once, NAMINGS)
+{
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    struct rig_peer *viewer = subscribe_as(
+        rig, USER,
+        test_format("{'op':'subscribe','view':'stats','budget':2,%s}", NAMINGS[_i].keys));
+    struct program program = program_watched(rig);
+    work_for(&program, 1, "Bb", HOT);
+    ck_assert_uint_eq(frames_count(viewer, "{'type':'muted'}"), !NAMINGS[_i].names_b);
+    ck_assert_uint_eq(frames_count(viewer, "{'code':'cost'}"), NAMINGS[_i].names_b);
+}
+
+TEST(a_named_function_that_is_over_budget_leaves_room_for_rare_ones)
+{
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    struct rig_peer *viewer = subscribe_as(
+        rig, USER, "{'op':'subscribe','view':'stats','budget':2,'functions':['*','b']}");
+    struct program program = program_watched(rig);
+    for (int i = 0; i < 5; i++) {
+        program_run(&program, "AaAa");
+        program_work(&program, 100, "Bb", HOT);
+    }
+    ck_assert_uint_eq(frames_count(viewer, "{'type':'muted'}"), 0);
+}
+
+TEST(a_muted_function_comes_back_once_it_is_rare_and_no_sooner)
+{
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    struct rig_peer *viewer = subscribe_as(rig, USER, THRIFTY);
+    struct program program = program_watched(rig);
+    work_for(&program, 8, "Bb", HOT);
+    ck_assert_uint_eq(frames_count(viewer, "{'type':'muted'}"), 1);
+    ck_assert_uint_eq(frames_count(viewer, "{'type':'unmuted'}"), 0);
+    work_for(&program, 6, "Bb", 10);
+    assert_row(rows_only(frames_of(viewer), "{'type':'unmuted'}"), "{'functions':[2]}");
+    ck_assert(program.peer->patch_ids & B);
+}
+
+TEST(a_process_that_has_gone_quiet_gets_its_functions_back)
+{
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    struct rig_peer *viewer = subscribe_as(rig, USER, THRIFTY);
+    struct program program = program_watched(rig);
+    program_work(&program, 100, "Bb", HOT);
+    for (int second = 0; second < 6; second++) {
+        rig_tick(rig, TICKS_PER_SECOND);
+        rig_answer_patch(rig, program.peer);
+    }
+    ck_assert_uint_eq(frames_count(viewer, "{'type':'unmuted'}"), 1);
+}
+
+TEST(no_call_spans_a_mute)
+{
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    struct rig_peer *viewer = subscribe_as(
+        rig, USER, "{'op':'subscribe','view':'calls','budget':2,'filter':'duration > 2us'}");
+    struct program program = program_watched(rig);
+    program_run(&program, "AB");
+    program_work(&program, 100, "Bb", HOT);
+    work_for(&program, 6, "", 0);
+    ck_assert_uint_eq(frames_count(viewer, "{'type':'unmuted'}"), 1);
+    program_run(&program, "bBCcba");
+    const json_t *calls = rows_of(finish(rig, viewer), "calls");
+    ck_assert_uint_eq(json_array_size(calls), 2);
+    ck_assert_int_eq(cell(calls, 0, CALL_DURATION), 3000);
+    ck_assert_int_eq(cell(calls, 1, 0), 1);
+}
+
+TEST(a_later_equal_request_does_not_inherit_a_mute)
+{
+    static const char request[] = "{'op':'subscribe','view':'stats','budget':2,'interval_ms':100}";
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    subscribe_as(rig, USER, request);
+    struct program program = program_watched(rig);
+    program_work(&program, 100, "Bb", HOT);
+    struct rig_peer *late = subscribe_as(rig, USER, request);
+    for (int i = 0; i < 5; i++)
+        program_work(&program, 100, "Bb", 10);
+    ck_assert_uint_eq(frames_count(late, "{'type':'muted'}"), 0);
+    assert_row(rows_only(finish(rig, late), "{'type':'end'}"), "{'delivered':50}");
+}
+
+TEST(a_process_that_is_nearly_idle_has_nothing_muted)
+{
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    struct rig_peer *viewer = subscribe_as(rig, USER, THRIFTY);
+    struct program program = program_watched(rig);
+    for (int i = 0; i < 30; i++) {
+        rig_tick(rig, 10);
+        program_work(&program, 1, "Bb", 40);
+    }
+    ck_assert_uint_eq(frames_count(viewer, "{'type':'muted'}"), 0);
+}
+
+TEST(a_costly_view_with_no_budget_is_told_so_once)
+{
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    struct rig_peer *costly = subscribe_as(rig, USER, "{'op':'subscribe','view':'stats'}");
+    struct rig_peer *cheap = subscribe_as(rig, USER, "{'op':'subscribe','functions':'a'}");
+    struct program program = program_watched(rig);
+    work_for(&program, 1, "Bb", HOT);
+    assert_contains(row_text(rows_only(frames_of(costly), "{'code':'cost'}"), "message"),
+                    "adds about 25% to its CPU time. To cut that, use --budget");
+    ck_assert_uint_eq(frames_count(cheap, "{'type':'warning'}"), 0);
+}
