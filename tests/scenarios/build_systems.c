@@ -119,8 +119,8 @@ TEST(the_library_alone_without_its_linker_flag_still_connects)
 
 TEST_EACH(fetch_content_builds_the_producer_alone_and_leaves_the_project_as_it_is, COMPILERS)
 {
-    must("mkdir third_party && ln -s \"$0\" third_party/xrayd &&"
-         "cp \"$0/tests/programs/hello.c\" app.c");
+    must("mkdir third_party && ln -s \"$0\" third_party/xrayd");
+    must("cp \"$0/tests/programs/hello.c\" app.c");
     /* Flags that the producer must not be built with, and no way to find a dependency. */
     setenv("CFLAGS", "-finstrument-functions -fstack-protector-all", 1);
     setenv("PKG_CONFIG_LIBDIR", "/nonexistent", 1);

@@ -14,7 +14,6 @@ template <typename T> OPAQUE T twice(T value)
 
 struct Named {
     virtual ~Named() = default;
-    int name = 0;
 };
 
 struct Sized {
@@ -26,7 +25,7 @@ struct Sized {
 struct Box : Named, Sized {
     OPAQUE int size() override
     {
-        return twice(name + 1);
+        return twice(sink > 0 ? 1 : 2);
     }
 };
 
