@@ -4,7 +4,16 @@
 
 #include "support/scenario.h"
 
-#define must(script) output_of("sh", "-ec", script, source_path(""))
+enum { WHOLE_BUILD_TIMEOUT_S = 900 };
+
+/* A build may take longer than other waits, so only the test's own timeout bounds it. */
+static const char *must(const char *script)
+{
+    struct process *shell = spawn("sh", "-ec", script, source_path(""));
+    while (process_is_running(shell))
+        wait_briefly(UINT64_MAX);
+    return process_output(process_expect_exit(shell, 0));
+}
 
 /* The block of code number `index`, from 0, after the heading. */
 static const char *recipe(const char *heading, int index)
@@ -117,7 +126,8 @@ TEST(the_library_alone_without_its_linker_flag_still_connects)
     expect_to_connect("b/app");
 }
 
-TEST_EACH(fetch_content_builds_the_producer_alone_and_leaves_the_project_as_it_is, COMPILERS)
+TEST_WITH(fetch_content_builds_the_producer_alone_and_leaves_the_project_as_it_is,
+          COUNT_OF(COMPILERS), WHOLE_BUILD_TIMEOUT_S)
 {
     must("mkdir third_party && ln -s \"$0\" third_party/xrayd");
     must("cp \"$0/tests/programs/hello.c\" app.c");
