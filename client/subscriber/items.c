@@ -2,8 +2,9 @@
 
 #include "proto/base/histogram.h"
 
-_Static_assert((int)XRAYD_TYPED_EVENT == RECORD_TYPED_EVENT && (int)XRAYD_END_OPEN == CALL_OPEN &&
-                   XRAYD_ANY_THREAD == FRAME_NONE && XRAYD_LOST_UNKNOWN == GAP_LOST_UNKNOWN,
+_Static_assert((int)XRAYD_TYPED_EVENT == RECORD_TYPED_EVENT &&
+                   (int)XRAYD_END_RUNNING == CALL_RUNNING && XRAYD_ANY_THREAD == FRAME_NONE &&
+                   XRAYD_LOST_UNKNOWN == GAP_LOST_UNKNOWN,
                "the public values are those of the protocol");
 
 size_t items_count(const struct frame *frame)
@@ -121,6 +122,46 @@ static const struct xrayd_record *present_record(struct xrayd_record *out, struc
     return out;
 }
 
+static struct xrayd_waits present_waits(struct waits waits)
+{
+    return (struct xrayd_waits){waits.is_known, waits.blocked_ns, waits.preempted_ns};
+}
+
+/* One block holds the nodes, the pointers to them, and the names of `inside`. */
+static bool present_tree(struct item_space *space, struct process *process,
+                         const struct tree_row *tree)
+{
+    if (!tree)
+        return true;
+    struct xrayd_node *nodes =
+        (void *)buffer_reserve(&space->tree, tree->node_count * (sizeof *nodes + sizeof(void *)) +
+                                                 tree->inside_count * sizeof(char *));
+    if (!nodes)
+        return false;
+    const struct xrayd_node **pointers = (void *)(nodes + tree->node_count);
+    const char **inside = (void *)(pointers + tree->node_count);
+    for (size_t i = 0; i < tree->node_count; i++) {
+        const struct path_row *row = &tree->nodes[i];
+        nodes[i] = (struct xrayd_node){
+            .parent = row->parent == FRAME_NONE ? NULL : &nodes[row->parent],
+            .function = process_function(process, row->func_id)->name,
+            .func_id = row->func_id,
+            .count = row->count,
+            .total_ns = row->total_ns,
+            .self_ns = row->self_ns,
+            .waits = present_waits(row->waits),
+        };
+        pointers[i] = &nodes[i];
+    }
+    for (size_t i = 0; i < tree->inside_count; i++)
+        inside[i] = process_function(process, tree->inside[i].func_id)->name;
+    space->call.nodes = pointers;
+    space->call.node_count = tree->node_count;
+    space->call.inside = inside;
+    space->call.inside_count = tree->inside_count;
+    return true;
+}
+
 static const struct xrayd_call *present_call(struct item_space *space, struct process *process,
                                              const struct call_row *row)
 {
@@ -150,9 +191,11 @@ static const struct xrayd_call *present_call(struct item_space *space, struct pr
         .events = pointers,
         .event_count = row->event_count,
         .events_omitted = row->events_omitted,
+        .waits = present_waits(row->waits),
     };
-    return present_captured(&space->values, row->captured, &space->call.captured,
-                            &space->call.captured_count)
+    return present_tree(space, process, row->tree) &&
+                   present_captured(&space->values, row->captured, &space->call.captured,
+                                    &space->call.captured_count)
                ? &space->call
                : NULL;
 }
@@ -181,6 +224,9 @@ static const struct xrayd_stats *present_stats(struct item_space *space, struct 
         .max_ns = row->max_ns,
         .buckets = buckets,
         .bucket_count = row->bucket_count,
+        .outer_ns = row->total_ns - row->nested_ns,
+        .measured_ns = row->measured_ns,
+        .waits = {row->measured_ns > 0, row->blocked_ns, row->preempted_ns},
     };
     return &space->stats;
 }
@@ -234,6 +280,7 @@ void items_release(struct item_space *space)
     buffer_release(&space->buckets);
     buffer_release(&space->values);
     buffer_release(&space->stack);
+    buffer_release(&space->tree);
     buffer_release(&space->events);
     buffer_release(&space->event_pointers);
 }

@@ -16,6 +16,7 @@ struct item_space {
     struct buffer buckets;
     struct buffer values;
     struct buffer stack;
+    struct buffer tree;
     struct buffer events;
     struct buffer event_pointers;
 };

@@ -59,6 +59,13 @@ void request_encode(const struct request *request, struct buffer *out)
     put_flag(&map, "by_thread", request->by_thread);
     put_flag(&map, "paths", request->paths);
     put_flag(&map, "slowest", request->slowest);
+    put_flag(&map, "trees", request->trees);
+    put_flag(&map, "states", request->states);
+    put_text(&map, "explain", request->explain);
+    if (request->slowest_calls > 0)
+        pack_uint32(key(&map, "slowest_calls"), request->slowest_calls);
+    else if (request->explain)
+        pack_uint64(key(&map, "over_ns"), request->over_ns);
     if (request->events > 0)
         pack_uint32(key(&map, "events"), request->events);
     if (request->last_ms > 0) {

@@ -22,7 +22,13 @@ struct request {
     bool by_thread;
     bool paths;
     bool slowest;
+    bool trees;
+    bool states;
     uint32_t events;
+    const char
+        *explain; /* With it goes `over_ns`, even if that is 0, unless `slowest_calls` does. */
+    uint64_t over_ns;
+    uint32_t slowest_calls;
     uint64_t last_ms; /* With it goes `after_ms`, even if that is 0. */
     uint64_t after_ms;
 };

@@ -71,6 +71,7 @@ void xrayd_subscriber_free(struct xrayd_subscriber *subscriber)
     list_release(subscriber->request.skip);
     list_release(subscriber->request.capture);
     free((void *)subscriber->request.view);
+    free((void *)subscriber->request.explain);
     free((void *)subscriber->request.filter);
     free((void *)subscriber->dir);
     free(subscriber);
@@ -109,6 +110,15 @@ static int set_interval(struct xrayd_subscriber *subscriber, const char *value)
     return 0;
 }
 
+static int set_threshold(struct xrayd_subscriber *subscriber, const char *value)
+{
+    struct quantity time = quantity_parse(QUANTITY_DURATION, value, "s");
+    if (time.status != QUANTITY_OK)
+        return fail(subscriber, "\"over\" is a time such as \"20ms\", not \"%s\"", value);
+    subscriber->request.over_ns = time.value;
+    return 0;
+}
+
 static int set_grouping(struct xrayd_subscriber *subscriber, const char *value)
 {
     if (strcmp(value, "process") != 0 && strcmp(value, "thread") != 0)
@@ -138,12 +148,18 @@ int xrayd_subscriber_set(struct xrayd_subscriber *subscriber, const char *option
                    : fail(subscriber, "the budget is a percentage or \"off\", not \"%s\"", value);
     if (strcmp(option, "interval") == 0)
         return set_interval(subscriber, value);
+    if (strcmp(option, "explain") == 0)
+        return set_text(subscriber, &request->explain, value);
+    if (strcmp(option, "over") == 0)
+        return set_threshold(subscriber, value);
     if (strcmp(option, "by") == 0)
         return set_grouping(subscriber, value);
     if (strcmp(option, "view") != 0)
         return fail(subscriber, "there is no option \"%s\"", option);
-    if (strcmp(value, "records") != 0 && strcmp(value, "calls") != 0 && strcmp(value, "stats") != 0)
-        return fail(subscriber, "the view is \"records\", \"calls\" or \"stats\", not \"%s\"",
+    if (strcmp(value, "records") != 0 && strcmp(value, "calls") != 0 &&
+        strcmp(value, "stats") != 0 && strcmp(value, "explain") != 0)
+        return fail(subscriber,
+                    "the view is \"records\", \"calls\", \"stats\" or \"explain\", not \"%s\"",
                     value);
     return set_text(subscriber, &request->view, value);
 }

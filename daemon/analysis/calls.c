@@ -2,8 +2,19 @@
 
 #include <endian.h>
 
+#include "daemon/analysis/tail_calls.h"
+
 _Static_assert(RECORD_TAIL_EXIT - RECORD_EXIT == CALL_TAIL_CALL - CALL_RETURN && CALL_RETURN == 0,
                "the fast path takes a call's end from the kind of its exit");
+
+enum {
+    /* A loop of tail calls would fill the stack, so those beyond this many stand side by side. */
+    TAIL_CHAIN_MAX = 8,
+    /* An entry that comes this soon after a jump to an unknown place is taken for its target. */
+    TAIL_JUMP_MAX_NS = 5000,
+    /* A call's waits are unknown if the thread has made no record for this fraction of it. */
+    UNSEEN_SHARE = 20,
+};
 
 /* A batch while it is being built: the tops of its arrays. */
 struct progress {
@@ -13,8 +24,13 @@ struct progress {
     uint64_t now_ticks;
 };
 
-static struct progress progress_load(struct call_batch *batch, const struct call_stack *stack)
+static struct progress progress_load(const struct call_tracker *tracker, struct call_stack *stack)
 {
+    struct call_batch *batch = tracker->batch;
+    batch->tracker = tracker;
+    batch->stack = stack;
+    batch->is_logged = false;
+    batch->measures_waits = stack->state.period != 0;
     batch->pid = stack->pid;
     batch->tid = stack->tid;
     batch->cpu = stack->cpu;
@@ -23,6 +39,8 @@ static struct progress progress_load(struct call_batch *batch, const struct call
     for (uint32_t i = 0; i < stack->depth; i++) {
         batch->frames[i + 1] = stack->calls[i].frame;
         batch->frames[i + 1].parent = i;
+        batch->frames[i + 1].has_waits = true;
+        batch->waits[i + 1] = stack->calls[i].waits;
         batch->open[i + 1] = stack->calls[i].open;
         batch->open[i + 1].frame = i + 1;
         if (stack->calls[i].frame.has_values)
@@ -80,6 +98,17 @@ static inline void call_close(struct progress *progress, const struct timebase *
     progress->top->callees_ns += duration_ns;
 }
 
+static inline bool top_has_left(const struct progress *progress, const struct call_batch *batch)
+{
+    return batch->frames[progress->top->frame].has_left;
+}
+
+static inline void left_calls_close(struct progress *progress, const struct call_tracker *tracker)
+{
+    while (top_has_left(progress, tracker->batch))
+        call_close(progress, tracker->timebase, tracker->batch->event_count, CALL_TAIL_CALL);
+}
+
 /* The kind, or a larger number if the record is marked as unwound: one load for both. */
 static inline unsigned shape_of(const struct record *record)
 {
@@ -94,10 +123,10 @@ static inline unsigned shape_of(const struct record *record)
  * The fast path: takes plain entries, and exits from the innermost call, up to the first record
  * that is anything else. Returns how many it took.
  */
-__attribute__((noinline)) static size_t plain_run_pair(const struct call_tracker *tracker,
-                                                       struct progress *state, uint64_t skew_ticks,
-                                                       const struct record *records,
-                                                       const uint32_t *slots, size_t count)
+__attribute__((always_inline)) static inline size_t
+plain_run_take(const struct call_tracker *tracker, struct progress *state, uint64_t skew_ticks,
+               const struct record *records, const uint32_t *slots, size_t count,
+               bool follows_tail_calls)
 {
     struct progress progress = *state;
     struct call_batch *batch = tracker->batch;
@@ -116,15 +145,28 @@ __attribute__((noinline)) static size_t plain_run_pair(const struct call_tracker
         if (shape == RECORD_ENTER && selected[slot]) {
             progress.now_ticks = now_ticks;
             call_open(&progress, batch, &blank, record->tsc, slot);
-        } else if (shape - RECORD_EXIT <= CALL_TAIL_CALL && slot == progress.top->slot) {
+        } else if (shape - RECORD_EXIT <= (follows_tail_calls ? CALL_RETURN : CALL_TAIL_CALL) &&
+                   slot == progress.top->slot) {
             progress.now_ticks = now_ticks;
             call_close(&progress, &timebase, blank.first_event, shape - RECORD_EXIT);
+            if (follows_tail_calls)
+                left_calls_close(&progress, tracker);
         } else if (selected[slot] || slot == 0) {
             break;
         }
     }
     *state = progress;
     return i;
+}
+
+__attribute__((noinline)) static size_t plain_run_pair(const struct call_tracker *tracker,
+                                                       struct progress *state, uint64_t skew_ticks,
+                                                       const struct record *records,
+                                                       const uint32_t *slots, size_t count)
+{
+    return tracker->follows_tail_calls
+               ? plain_run_take(tracker, state, skew_ticks, records, slots, count, true)
+               : plain_run_take(tracker, state, skew_ticks, records, slots, count, false);
 }
 
 /*
@@ -150,6 +192,7 @@ static void call_close_beneath(const struct call_tracker *tracker, struct progre
         if (has_room) {
             batch->frames[progress->frame_count] = batch->frames[open->frame];
             batch->values[progress->frame_count] = batch->values[open->frame];
+            batch->waits[progress->frame_count] = batch->waits[open->frame];
             open->frame = progress->frame_count++;
         }
         batch->frames[open->frame].parent = open[-1].frame;
@@ -168,10 +211,46 @@ static void exit_pair(const struct call_tracker *tracker, struct progress *progr
     progress->now_ticks = now_ticks;
 
     struct open_call *open = &batch->open[1 + match.depth];
-    if (open == progress->top)
-        call_close(progress, tracker->timebase, batch->event_count, match.end);
-    else
+    if (open != progress->top) {
         call_close_beneath(tracker, progress, open, match.end);
+    } else if (match.end == CALL_TAIL_CALL && tracker->follows_tail_calls) {
+        batch->frames[open->frame].has_left = true;
+    } else {
+        call_close(progress, tracker->timebase, batch->event_count, match.end);
+        left_calls_close(progress, tracker);
+    }
+}
+
+static bool is_entry(const struct record *record)
+{
+    return record->kind == RECORD_ENTER || record->kind == RECORD_ENTER_ARG;
+}
+
+/* Whether the record is the entry that a tail call of `from`, `ticks` earlier, has led to. */
+static bool is_tail_callee(const struct call_tracker *tracker, uint32_t from, uint64_t ticks,
+                           const struct record *record, uint32_t slot, bool is_in_chain)
+{
+    enum tail_reach reach =
+        is_entry(record) ? tail_call_reach(tracker->follows_tail_calls, from, slot) : TAIL_NEVER;
+    return reach == TAIL_SURELY || (reach == TAIL_PERHAPS && !is_in_chain &&
+                                    timebase_span_ns(tracker->timebase, ticks) < TAIL_JUMP_MAX_NS);
+}
+
+/* The innermost call has left. It ends there, unless this record is of the function it went to. */
+static void tail_call_follow(const struct call_tracker *tracker, struct progress *progress,
+                             uint64_t ticks, const struct record *record, uint32_t slot)
+{
+    const struct call_batch *batch = tracker->batch;
+    size_t length = 0;
+    bool is_in_chain = false;
+    for (const struct open_call *open = progress->top; batch->frames[open->frame].has_left;
+         open--, length++)
+        is_in_chain |= open->slot == slot;
+    if (!is_tail_callee(tracker, progress->top->slot, ticks - progress->now_ticks, record, slot,
+                        is_in_chain))
+        left_calls_close(progress, tracker);
+    else if (length >= TAIL_CHAIN_MAX)
+        call_close(progress, tracker->timebase, batch->event_count, CALL_TAIL_CALL);
 }
 
 static struct call_values *values_of(struct call_batch *batch, uint32_t frame)
@@ -210,26 +289,33 @@ static struct progress records_pair(const struct call_tracker *tracker, struct c
                                     const struct record_batch *records, const uint32_t *slots)
 {
     struct call_batch *batch = tracker->batch;
-    struct progress progress = progress_load(batch, stack);
+    struct progress progress = progress_load(tracker, stack);
     stack->pairing.infers_unwinding = tracker->infers_unwinding;
     pairing_count_records(&stack->pairing, records->count);
 
     for (size_t i = 0;; i++) {
-        i += plain_run_pair(tracker, &progress, stack->skew_ticks, records->records + i, slots + i,
-                            records->count - i);
+        if (!top_has_left(&progress, batch))
+            i += plain_run_pair(tracker, &progress, stack->skew_ticks, records->records + i,
+                                slots + i, records->count - i);
         if (i == records->count)
             return progress;
 
         const struct record *record = &records->records[i];
-        if (record_is_event(record))
-            batch->events[batch->event_count++] =
-                (struct call_event){*record, records->extras[record->extra], NULL};
-        if (!tracker->selected[slots[i]])
+        if (!tracker->selected[slots[i]] && !record_is_event(record))
             continue;
+        if (top_has_left(&progress, batch))
+            tail_call_follow(tracker, &progress, record->tsc + stack->skew_ticks, record, slots[i]);
+        if (record_is_event(record)) {
+            batch->events[batch->event_count] = (struct call_event){
+                *record, records->extras[record->extra], NULL,
+                batch->events_forgotten + batch->event_count, progress.top->frame};
+            batch->event_count++;
+            continue;
+        }
 
         uint64_t previous_ticks = progress.now_ticks;
         time_advance(stack, &progress, record->tsc);
-        if (record->kind == RECORD_ENTER || record->kind == RECORD_ENTER_ARG) {
+        if (is_entry(record)) {
             entry_pair(tracker, &progress, records, record, slots[i]);
             continue;
         }
@@ -250,6 +336,7 @@ static void progress_deliver(const struct call_tracker *tracker, const struct pr
     struct call_batch *batch = tracker->batch;
     batch->count = (size_t)(progress->next_call - batch->calls);
     batch->frame_count = progress->frame_count;
+    batch->depth = (size_t)(progress->top - batch->open);
     if (batch->count > 0)
         tracker->deliver(tracker->context, batch);
 }
@@ -259,14 +346,27 @@ static size_t calls_save(const struct call_tracker *tracker, struct call_stack *
                          const struct progress *progress)
 {
     size_t depth = (size_t)(progress->top - tracker->batch->open);
-    stack->depth = depth <= CALL_DEPTH_MAX ? depth : CALL_DEPTH_MAX / 2;
-    stack->calls = quota_grow(tracker->quota, stack->calls, &stack->call_capacity, stack->depth,
-                              sizeof *stack->calls);
-    const struct open_call *outermost = progress->top + 1 - stack->depth;
-    for (size_t i = 0; i < stack->depth; i++)
-        stack->calls[i] =
-            (struct saved_call){outermost[i], tracker->batch->frames[outermost[i].frame], {0}};
-    return depth - stack->depth;
+    size_t kept = depth <= CALL_DEPTH_MAX ? depth : CALL_DEPTH_MAX / 2;
+    const struct open_call *outermost = progress->top + 1 - kept;
+    struct call_batch *batch = tracker->batch;
+    bool has_trees = call_trees_keep(batch, outermost, kept);
+    stack->calls =
+        quota_grow(tracker->quota, stack->calls, &stack->call_capacity, kept, sizeof *stack->calls);
+    /* A call never moves up, so its old place is read before it is written over. */
+    for (size_t i = 0; i < kept; i++) {
+        uint32_t frame = outermost[i].frame;
+        stack->calls[i] = (struct saved_call){
+            .open = outermost[i],
+            .frame = batch->frames[frame],
+            .waits = batch->frames[frame].has_waits
+                         ? batch->waits[frame]
+                         : (struct waits){.is_known = batch->measures_waits},
+            .first_tsc = call_first_tsc(batch, frame),
+            .tree_entry = has_trees ? batch->tree_entries[frame] : 0,
+        };
+    }
+    stack->depth = kept;
+    return depth - kept;
 }
 
 /* The values of the open calls lie in the batch's records, or in the block that this replaces. */
@@ -380,34 +480,119 @@ static void rate_follow(struct call_stack *stack, const struct timebase *timebas
     }
 }
 
+/* Delivers the calls that ended, and returns how many open ones there was no room for. */
+static size_t progress_save(const struct call_tracker *tracker, struct call_stack *stack,
+                            const struct progress *progress, bool has_new_values)
+{
+    progress_deliver(tracker, progress);
+    stack->now_ticks = progress->now_ticks;
+    size_t forgotten = calls_save(tracker, stack, progress);
+    events_save(stack, tracker->batch, tracker->quota);
+    if (has_new_values || stack->value_bytes)
+        values_save(stack, tracker->batch, tracker->quota);
+    return forgotten;
+}
+
+static bool awaits_tail_callee(const struct call_stack *stack)
+{
+    return stack->depth > 0 && stack->calls[stack->depth - 1].frame.has_left;
+}
+
+void call_tracker_settle(const struct call_tracker *tracker, struct call_stack *stack, uint64_t tsc)
+{
+    if (!awaits_tail_callee(stack) || stack->now_ticks - stack->skew_ticks > tsc)
+        return;
+    struct progress progress = progress_load(tracker, stack);
+    left_calls_close(&progress, tracker);
+    progress_save(tracker, stack, &progress, false);
+}
+
+/* The wait before a batch is not that of a call which had ended, with a jump to untraced code. */
+static void tail_call_settle_early(const struct call_tracker *tracker, struct call_stack *stack,
+                                   const struct record *record, uint32_t slot)
+{
+    if (awaits_tail_callee(stack) && (tracker->selected[slot] || slot == 0) &&
+        !is_tail_callee(tracker, stack->calls[stack->depth - 1].open.slot,
+                        record->tsc + stack->skew_ticks - stack->now_ticks, record, slot, false))
+        call_tracker_settle(tracker, stack, UINT64_MAX);
+}
+
+/* The time since the stack's last record. It moves `now_ticks` on to `tsc`. */
+static uint64_t pause_end(const struct call_tracker *tracker, const struct call_stack *stack,
+                          uint64_t *now_ticks, uint64_t tsc)
+{
+    uint64_t ticks =
+        tsc + stack->skew_ticks > *now_ticks ? tsc + stack->skew_ticks - *now_ticks : 0;
+    *now_ticks += ticks;
+    return timebase_span_ns(tracker->timebase, ticks);
+}
+
+/* A fiber is blocked while its thread is on another stack, and that time is no call's own. */
+static void waits_follow(const struct call_tracker *tracker, struct call_stack *stack,
+                         const struct record_batch *records)
+{
+    const struct thread_state *before = &stack->state, *now = &records->state;
+    struct waits waits = {now->blocked_ns - before->blocked_ns,
+                          now->preempted_ns - before->preempted_ns,
+                          now->period != 0 && now->period == before->period};
+    if (stack->is_suspended && stack->depth > 0) {
+        waits = (struct waits){
+            .blocked_ns = pause_end(tracker, stack, &stack->now_ticks, records->records[0].tsc),
+            .is_known = now->period != 0};
+        stack->calls[stack->depth - 1].open.callees_ns += waits.blocked_ns;
+    }
+    if (waits.blocked_ns > 0 || waits.preempted_ns > 0 || !waits.is_known)
+        for (size_t i = 0; i < stack->depth; i++)
+            waits_add(&stack->calls[i].waits, waits);
+    stack->state = *now;
+    stack->is_suspended = false;
+}
+
 size_t call_tracker_feed(const struct call_tracker *tracker, struct call_stack *stack,
                          const struct record_batch *records, const uint32_t *slots)
 {
+    tail_call_settle_early(tracker, stack, &records->records[0], slots[0]);
     stack->cpu = records->cpu;
     rate_follow(stack, tracker->timebase, records->records[0].tsc);
+    waits_follow(tracker, stack, records);
     struct progress progress = records_pair(tracker, stack, records, slots);
-    progress_deliver(tracker, &progress);
+    return progress_save(tracker, stack, &progress, records->values != NULL);
+}
 
-    stack->now_ticks = progress.now_ticks;
-    size_t forgotten = calls_save(tracker, stack, &progress);
-    events_save(stack, tracker->batch, tracker->quota);
-    if (records->values || stack->value_bytes)
-        values_save(stack, tracker->batch, tracker->quota);
-    return forgotten;
+/* Only a thread's next record tells how it has waited since its last. */
+static void open_calls_deliver(const struct call_tracker *tracker, struct call_stack *stack,
+                               enum call_end end, uint64_t tsc)
+{
+    struct call_batch *batch = tracker->batch;
+    rate_follow(stack, tracker->timebase, tsc);
+    struct progress progress = progress_load(tracker, stack);
+    uint64_t unseen_ns = pause_end(tracker, stack, &progress.now_ticks, tsc);
+    batch->unseen_ns = unseen_ns;
+    progress.top->callees_ns += stack->is_suspended ? unseen_ns : 0;
+    while (progress.top != batch->open) {
+        struct waits *waits = &batch->waits[progress.top->frame];
+        call_close(&progress, tracker->timebase, stack->event_count, end);
+        if (stack->is_suspended)
+            waits->blocked_ns += unseen_ns;
+        else
+            waits->is_known &= unseen_ns <= progress.next_call[-1].duration_ns / UNSEEN_SHARE;
+    }
+    progress_deliver(tracker, &progress);
 }
 
 void call_tracker_end_all(const struct call_tracker *tracker, struct call_stack *stack,
                           enum call_end end, uint64_t tsc)
 {
-    rate_follow(stack, tracker->timebase, tsc);
-    struct progress progress = progress_load(tracker->batch, stack);
-    uint64_t end_ticks = tsc + stack->skew_ticks;
-    if (end_ticks > progress.now_ticks)
-        progress.now_ticks = end_ticks;
-    while (progress.top != tracker->batch->open)
-        call_close(&progress, tracker->timebase, stack->event_count, end);
-    progress_deliver(tracker, &progress);
+    call_tracker_settle(tracker, stack, UINT64_MAX);
+    open_calls_deliver(tracker, stack, end, tsc);
     stack->depth = 0;
+}
+
+void call_tracker_show_running(const struct call_tracker *tracker, struct call_stack *stack,
+                               uint64_t tsc)
+{
+    open_calls_deliver(tracker, stack, CALL_RUNNING, tsc);
+    call_trees_reopen(stack);
 }
 
 void call_tracker_prune(const struct call_tracker *tracker, struct call_stack *stack)
@@ -429,6 +614,7 @@ void call_stack_release(struct call_stack *stack, struct quota *quota)
     quota_free(quota, stack->events);
     quota_free(quota, stack->value_bytes);
     quota_free(quota, stack->calls);
+    call_tree_release(&stack->tree, quota);
 }
 
 uint64_t call_batch_event_bytes(const struct call_batch *batch)

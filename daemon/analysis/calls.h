@@ -4,9 +4,12 @@
  * A batch of records becomes a batch of calls. While it is worked on, frames are only added and
  * each names its parent, so every call that ended still has its stack and its events, at no cost
  * for those who do not look. What is still open afterwards goes back into the thread's call_stack.
+ *
+ * A thread does not wait within a batch, so only calls from earlier batches can have waited.
  */
 #pragma once
 
+#include "daemon/analysis/call_trees.h"
 #include "daemon/base/quota.h"
 #include "proto/trace/pairing.h"
 
@@ -31,7 +34,9 @@ struct call_frame {
     uint32_t generation;
     uint16_t first_event;
     bool has_arg0;
-    bool has_values;
+    bool has_values : 1;
+    bool has_waits : 1;
+    bool has_left : 1; /* It has made a tail call, and ends when that does. */
     uint64_t arg0;
 };
 
@@ -51,7 +56,9 @@ struct open_call {
 struct call_event {
     struct record record;
     struct record_extra payload;
-    void *owned; /* The payload's copy, once the event has outlived its batch. */
+    void *owned;     /* The payload's copy, once the event has outlived its batch. */
+    uint64_t number; /* How many the thread had logged before it. */
+    uint32_t frame;  /* Where it was logged, if that was in this batch. */
 };
 
 struct call {
@@ -70,22 +77,33 @@ struct call_batch {
     uint32_t cpu;
     size_t count;
     size_t frame_count;
+    size_t depth; /* How many calls are still open: see `open`. */
     size_t event_count;
     uint64_t events_forgotten; /* The thread's earlier events that `events` no longer has. */
+    uint64_t unseen_ns; /* For calls that have not ended: the time since their last record. */
+    bool measures_waits;
+    const struct call_tracker *tracker;
+    struct call_stack *stack; /* As it was before the batch. */
     struct call calls[CALL_FRAMES_MAX];
     struct call_frame frames[CALL_FRAMES_MAX];
     struct call_values values[CALL_FRAMES_MAX]; /* By frame, for those that have any. */
+    struct waits waits[CALL_FRAMES_MAX];        /* Likewise. */
     struct call_event events[THREAD_EVENTS_MAX + RECORD_BATCH_MAX];
-    struct open_call open[CALL_FRAMES_MAX]; /* The tracker's own: the stack, from frame 0 up. */
+    struct open_call open[CALL_FRAMES_MAX]; /* The stack, from frame 0 up. */
+    bool is_logged;                         /* See call_trees.h. */
+    uint32_t tree_entries[CALL_FRAMES_MAX];
 };
 
 struct saved_call {
     struct open_call open;
     struct call_frame frame;
     struct record_extra values; /* In the stack's `value_bytes`. */
+    struct waits waits;
+    uint64_t first_tsc;  /* Its frame's start, before any change of the clock's rate. */
+    uint32_t tree_entry; /* In the stack's `tree`, or 0. */
 };
 
-/* What one thread has open. Zero it, and set `pid` and `tid`. */
+/* What one thread has open on one stack. Zero it, and set `pid` and `tid`. */
 struct call_stack {
     uint32_t pid;
     uint32_t tid;
@@ -102,7 +120,12 @@ struct call_stack {
     size_t event_count;
     size_t event_capacity;
     void *value_bytes;
+    struct thread_state state; /* At its last batch. */
+    bool is_suspended;         /* Its thread has gone on to another stack. */
+    struct call_tree tree;
 };
+
+struct function_set;
 
 struct call_tracker {
     struct quota *quota;
@@ -111,6 +134,9 @@ struct call_tracker {
     const bool *selected;            /* By slot: whether the function's records count. */
     uint32_t generation;             /* New frames carry it. Above 0. */
     bool infers_unwinding;           /* See pairing.h. */
+    /* Unless NULL, a call lasts until the end of the functions of this set that it tail-calls. */
+    const struct function_set *follows_tail_calls;
+    struct tree_rules trees;
     void (*deliver)(void *context, const struct call_batch *batch);
     void *context;
 };
@@ -122,6 +148,17 @@ size_t call_tracker_feed(const struct call_tracker *tracker, struct call_stack *
 /* Ends every open call, at `tsc` or at the thread's last record if that is later. */
 void call_tracker_end_all(const struct call_tracker *tracker, struct call_stack *stack,
                           enum call_end end, uint64_t tsc);
+
+/*
+ * Delivers the open calls as they are at `tsc`, innermost first and with CALL_RUNNING for their
+ * end. They stay open.
+ */
+void call_tracker_show_running(const struct call_tracker *tracker, struct call_stack *stack,
+                               uint64_t tsc);
+
+/* Ends the calls that made a tail call before `tsc`, and still wait to see of what. */
+void call_tracker_settle(const struct call_tracker *tracker, struct call_stack *stack,
+                         uint64_t tsc);
 
 /* Forgets the open calls of functions that are no longer selected. */
 void call_tracker_prune(const struct call_tracker *tracker, struct call_stack *stack);
@@ -142,4 +179,30 @@ static inline size_t call_event_count(const struct call_batch *batch, const stru
 static inline uint64_t call_events_logged(const struct call_batch *batch, const struct call *call)
 {
     return batch->events_forgotten + call->events_end - batch->frames[call->frame].events_before;
+}
+
+static inline struct waits call_waits(const struct call_batch *batch, const struct call *call)
+{
+    return batch->frames[call->frame].has_waits
+               ? waits_within(batch->waits[call->frame], call->duration_ns)
+               : (struct waits){.is_known = batch->measures_waits};
+}
+
+/* Whether the call was open before the batch. */
+static inline bool call_is_inherited(const struct call_batch *batch, uint32_t frame)
+{
+    return frame <= batch->stack->depth;
+}
+
+static inline uint64_t call_first_tsc(const struct call_batch *batch, uint32_t frame)
+{
+    return call_is_inherited(batch, frame) ? batch->stack->calls[frame - 1].first_tsc
+                                           : batch->frames[frame].start_tsc;
+}
+
+/* A number by which to know one call of a process in later batches. */
+static inline uint64_t call_key(const struct call_batch *batch, uint32_t frame)
+{
+    return call_first_tsc(batch, frame) ^ (uint64_t)batch->tid << 42 ^
+           (uint64_t)batch->frames[frame].slot << 26;
 }

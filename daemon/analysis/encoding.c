@@ -1,5 +1,6 @@
 #include "daemon/analysis/encoding.h"
 
+#include "proto/base/pack.h"
 #include "proto/filter/payload.h"
 #include "proto/frames/rows.h"
 
@@ -72,6 +73,70 @@ size_t encode_records(const struct row_context *context, const struct record_bat
     return done;
 }
 
+/* `rows` gets, for each path, the index of its row; and for each event, how many rows precede it.
+ */
+static void nodes_write(const struct function *functions, const struct call_tree *tree,
+                        uint32_t *rows, struct buffer *out)
+{
+    uint32_t count = 0;
+    rows[TREE_ROOT] = PATH_NO_PARENT;
+    for (size_t i = TREE_ROOT + 1; i < tree->count; i++) {
+        rows[i] = count;
+        count += tree->entries[i].slot != 0;
+    }
+    pack_array(out, count);
+    for (size_t i = TREE_ROOT + 1; i < tree->count; i++) {
+        const struct tree_entry *entry = &tree->entries[i];
+        if (entry->slot != 0)
+            row_write_path(out, &(struct row_path){rows[entry->parent], functions[entry->slot].id,
+                                                   entry->count, entry->total_ns, entry->self_ns,
+                                                   entry->waits});
+    }
+}
+
+/* Both the events and the tree's entries for them are in the order of their numbers. */
+static void event_places_write(const struct call_event *events, size_t count,
+                               const struct call_tree *tree, const uint32_t *rows,
+                               struct buffer *out)
+{
+    pack_array(out, count);
+    const struct tree_entry *entry = &tree->entries[TREE_ROOT], *end = tree->entries + tree->count;
+    for (size_t i = 0; i < count; i++) {
+        while (entry < end && (entry->slot != 0 || entry->event_number < events[i].number))
+            entry++;
+        pack_array(out, 2);
+        pack_optional(out, entry < end && entry->parent != TREE_ROOT,
+                      entry < end ? rows[entry->parent] : 0);
+        pack_uint32(out, entry < end ? rows[entry - tree->entries] : 0);
+    }
+}
+
+static void tree_write(const struct function *functions, const struct call_batch *batch,
+                       const struct call *call, struct buffer *out)
+{
+    struct call_tree tree = call_tree_of(batch, call);
+    uint32_t *rows = quota_alloc(NULL, tree.count * sizeof *rows);
+    pack_array(out, 4);
+    nodes_write(functions, &tree, rows, out);
+    event_places_write(&batch->events[batch->frames[call->frame].first_event],
+                       call_event_count(batch, call), &tree, rows, out);
+
+    /* A batch of calls that have not ended is one stack, innermost first. */
+    size_t inside_count = call->end >= CALL_OPEN ? (size_t)(call - batch->calls) : 0;
+    pack_array(out, inside_count);
+    while (inside_count-- > 0) {
+        pack_array(out, 2);
+        pack_uint32(out, functions[batch->calls[inside_count].slot].id);
+        pack_uint64(out, batch->calls[inside_count].duration_ns);
+    }
+    bool is_partial = false;
+    for (size_t i = TREE_ROOT; i < tree.count; i++)
+        is_partial |= tree.entries[i].is_partial;
+    pack_bool(out, is_partial);
+    quota_free(NULL, rows);
+    call_tree_release(&tree, NULL);
+}
+
 static void call_write(const struct row_context *context, const struct call_batch *batch,
                        const struct call *call, struct buffer *out)
 {
@@ -97,12 +162,16 @@ static void call_write(const struct row_context *context, const struct call_batc
         .event_count = call_event_count(batch, call),
         .captured = captures_of_call(context->captures, batch, call, functions[call->slot].id,
                                      &context->workspace->captured),
+        .waits = call_waits(batch, call),
+        .has_tree = call_has_tree(batch, call),
     };
     row_begin_call(out, &row);
     const struct call_event *events = &batch->events[frame->first_event];
     for (size_t i = 0; i < row.event_count; i++)
         event_write(context, &events[i].record, &events[i].payload, out);
     row_end_call(out, &row, call_events_logged(batch, call) - row.event_count);
+    if (row.has_tree)
+        tree_write(functions, batch, call, out);
 }
 
 size_t encode_calls(const struct row_context *context, const struct call_batch *batch,

@@ -201,6 +201,7 @@ static size_t records_encode(const struct history *history, const struct row_con
                              const struct record_batch *batch, struct buffer *out)
 {
     struct frame_origin origin = {history->proc, batch->pid};
+    frame_write_state(out, history->proc, &batch->state);
     struct open_frame frame = frame_begin_records(out, origin, batch->tid, batch->cpu);
     size_t done = 0;
     while (done < batch->count && out->size < FRAME_FULL_BYTES) {
@@ -244,7 +245,8 @@ void history_add_records(struct history *history, const struct record_batch *bat
         part.count = records_encode(history, context, &part, &out);
 
         uint16_t unpaired[RECORD_BATCH_MAX];
-        size_t mark_count = unpaired_find(&part, unpaired);
+        /* A fiber's calls would be restated on its thread's own stack, so they are not. */
+        size_t mark_count = part.state.stack == 0 ? unpaired_find(&part, unpaired) : 0;
         struct period period = {timebase_time_ns(timebase, part.records[0].tsc),
                                 timebase_time_ns(timebase, part.records[part.count - 1].tsc)};
         struct segment *segment =

@@ -265,6 +265,8 @@ static bool call_passes(struct row_filter *rows, struct filter_subject subject,
     subject.duration_ns = call->duration_ns;
     subject.self_ns = call->self_ns;
     subject.end = call->end;
+    if (fields & FILTER_WAITS)
+        filter_subject_add_waits(&subject, call_waits(batch, call));
     if (fields & (FILTER_STACK | FILTER_DEPTH)) {
         subject.name_bits |= workspace->stack_summaries[frame->parent].name_bits;
         subject.depth = workspace->stack_summaries[frame->parent].depth;

@@ -27,6 +27,7 @@ static struct function_stats *function_new(struct stats *stats, uint64_t key)
 {
     struct function_stats *function = quota_alloc(&stats->quota, sizeof *function);
     function->row.min_ns = UINT64_MAX;
+    function->row.waits.is_known = stats->has_waits;
     function->slot = (uint32_t)key;
     function->tid = (uint32_t)(key >> 32);
     quota_map_put(&stats->quota, &stats->functions, key, function);
@@ -37,7 +38,7 @@ static struct function_stats *function_new(struct stats *stats, uint64_t key)
 
 /* Where one call is counted. */
 struct place {
-    struct row_stats *row;
+    struct function_stats *function;
     uint64_t *bucket;
 };
 
@@ -75,7 +76,7 @@ static bool places_find(struct stats *stats, uint32_t tid, const struct call *ca
             is_steady = false;
         }
         struct histogram *histogram = &function->row.histogram;
-        places[i] = (struct place){&function->row, &histogram->counts[bucket - histogram->first]};
+        places[i] = (struct place){function, &histogram->counts[bucket - histogram->first]};
         __builtin_prefetch(places[i].bucket, 1);
     }
     return is_steady;
@@ -94,17 +95,28 @@ static void calls_count(struct stats *stats, uint32_t tid, const struct call *ca
 
     for (size_t i = 0; i < picks.count; i++) {
         const struct call *call = &calls[picks.indices[i]];
-        struct place place = places[i];
+        struct row_stats *row = &places[i].function->row;
         uint64_t duration_ns = call->duration_ns;
         uint64_t self_ns = call->self_ns;
-        ++*place.bucket;
-        place.row->count++;
-        place.row->total_ns += duration_ns;
-        place.row->self_ns += self_ns;
-        if (duration_ns < place.row->min_ns)
-            place.row->min_ns = duration_ns;
-        if (duration_ns > place.row->max_ns)
-            place.row->max_ns = duration_ns;
+        ++*places[i].bucket;
+        row->count++;
+        row->total_ns += duration_ns;
+        row->self_ns += self_ns;
+        if (duration_ns < row->min_ns)
+            row->min_ns = duration_ns;
+        if (duration_ns > row->max_ns)
+            row->max_ns = duration_ns;
+        outer_times_count(&stats->outer, call, row, &places[i].function->last_mark);
+    }
+}
+
+/* Until now nobody had to count the time whose waits are unknown: it was all of it. */
+static void waits_begin(struct stats *stats)
+{
+    stats->has_waits = true;
+    for (struct function_stats *function = stats->first; function; function = function->next) {
+        function->row.waits = (struct waits){.is_known = true};
+        function->row.unmeasured_ns = function->row.total_ns - function->row.nested_ns;
     }
 }
 
@@ -114,12 +126,19 @@ void stats_add_calls(struct stats *stats, const struct row_context *context,
     stats->recent =
         quota_grow(&stats->quota, stats->recent, &stats->recent_capacity,
                    context->catalog->functions.slot_count, sizeof(struct function_stats *));
+    if (batch->measures_waits && !stats->has_waits)
+        waits_begin(stats);
+    outer_times_begin(&stats->outer, batch, context->workspace->outer_links, stats->has_waits);
     for (size_t done = 0; done < picks.count; done += CALLS_PER_STEP) {
         size_t left = picks.count - done;
         calls_count(
             stats, stats->by_thread ? batch->tid : 0, batch->calls,
             (struct picks){picks.indices + done, left < CALLS_PER_STEP ? left : CALLS_PER_STEP});
     }
+    for (const struct open_call *open = &batch->open[batch->depth]; open > batch->open; open--)
+        if (stats->recent[open->slot])
+            outer_times_carry(&stats->outer, open->frame, &stats->recent[open->slot]->last_mark);
+    outer_times_end(&stats->outer);
 }
 
 void stats_keep_slowest(struct stats *stats, const struct row_context *context,
@@ -155,5 +174,6 @@ void stats_clear(struct stats *stats)
     quota_map_forget(&stats->quota, &stats->functions);
     quota_free(&stats->quota, stats->recent);
     quota_map_release(&stats->quota, &stats->event_counts);
-    *stats = (struct stats){.quota = stats->quota, .by_thread = stats->by_thread};
+    *stats =
+        (struct stats){.quota = stats->quota, .by_thread = stats->by_thread, .outer = stats->outer};
 }

@@ -1,12 +1,12 @@
 /* Statistics of one process: counts, times and a histogram for each function, and event counts. */
 #pragma once
 
-#include "daemon/analysis/workspace.h"
-#include "proto/frames/rows.h"
+#include "daemon/analysis/outer_times.h"
 
 /* Of one function, or one function on one thread. */
 struct function_stats {
     struct row_stats row;
+    uint64_t last_mark; /* See outer_times.h. */
     uint32_t slot;
     uint32_t tid;
     size_t charged_bytes;
@@ -16,10 +16,12 @@ struct function_stats {
     struct function_stats *next;
 };
 
-/* Zero it, and set `quota.parent` and `by_thread`. */
+/* Zero it, and set `quota.parent`, `by_thread` and `outer.quota`. */
 struct stats {
     struct quota quota; /* All that it holds. */
     bool by_thread;
+    bool has_waits;               /* Some calls' waits were measured. */
+    struct outer_times outer;     /* It outlasts stats_clear(), so release it by itself. */
     struct function_stats *first; /* In the order in which they were first called. */
     struct function_stats *last;
     struct id_map functions;        /* By thread and slot. */

@@ -1,4 +1,7 @@
-/* The open calls of all the threads of a process. A thread that has none takes no memory. */
+/*
+ * The open calls of all the threads of a process. A thread has them apart for each stack that it
+ * runs on, so that a fiber has its own callers. A stack that has none takes no memory.
+ */
 #pragma once
 
 #include "daemon/analysis/calls.h"
@@ -7,7 +10,7 @@
 /* Zero it, and fill in `tracker`, which delivers the calls that end. */
 struct thread_stacks {
     struct call_tracker tracker;
-    struct id_map stacks; /* Each is a struct call_stack. By thread_key(). */
+    struct id_map threads; /* By thread_key(). */
 };
 
 /* Returns how many open calls were forgotten, because the thread went too deep. */
@@ -17,8 +20,18 @@ size_t thread_stacks_feed(struct thread_stacks *threads, const struct slotted_ba
 void thread_stacks_forget(struct thread_stacks *threads, uint32_t pid, uint32_t tid);
 /* Forgets the open calls of functions that are no longer selected. */
 void thread_stacks_prune(struct thread_stacks *threads);
+/* See call_tracker_settle(). */
+void thread_stacks_settle(struct thread_stacks *threads, uint64_t tsc);
 
 /* The thread has ended: its open calls were unwound. */
 void thread_stacks_end_thread(struct thread_stacks *threads, uint32_t pid, uint32_t tid);
 /* The process has ended, at `tsc`: every open call ends as `open`. */
 void thread_stacks_end_all(struct thread_stacks *threads, uint64_t tsc);
+
+/*
+ * Gives `deliver` the open calls, as call_tracker_show_running() does, of each stack that has one
+ * at least `age_ns` old.
+ */
+void thread_stacks_show_running(struct thread_stacks *threads, uint64_t tsc, uint64_t age_ns,
+                                void (*deliver)(void *context, const struct call_batch *batch),
+                                void *context);

@@ -17,6 +17,12 @@ struct stack_summary {
     uint32_t depth;
 };
 
+/* By frame: see outer_times.h. */
+struct outer_link {
+    uint64_t previous_mark;
+    const struct call *call;
+};
+
 struct workspace {
     struct batch_space *records;
     uint32_t slots[RECORD_BATCH_MAX];
@@ -25,6 +31,7 @@ struct workspace {
     struct row_groups record_groups;
     struct row_groups call_groups;
     struct pick_space picks;
+    struct outer_link outer_links[CALL_FRAMES_MAX];
     struct stack_summary stack_summaries[CALL_FRAMES_MAX];
     struct filter_event events[CALL_EVENTS_MAX];
     struct buffer decoded_payload;

@@ -17,6 +17,9 @@ struct watcher;
 /* What an observer wants traced. Observers of one process with equal terms share a selection. */
 struct trace_terms {
     struct globs globs;
+    /* Whose calls have trees, and follow tail calls. Here none chooses nothing. */
+    struct globs explained;
+    bool wants_all_trees;  /* Small ones, for every call. */
     struct buffer capture; /* Specs: terminated strings, end to end. */
     double budget_percent; /* 0 if there is no budget. */
     struct globs named;    /* What the budget may not mute. Here none chooses nothing. */
@@ -24,7 +27,8 @@ struct trace_terms {
 
 static inline bool trace_terms_equal(const struct trace_terms *a, const struct trace_terms *b)
 {
-    return globs_equal(&a->globs, &b->globs) && buffer_equal(&a->capture, &b->capture) &&
+    return globs_equal(&a->globs, &b->globs) && globs_equal(&a->explained, &b->explained) &&
+           a->wants_all_trees == b->wants_all_trees && buffer_equal(&a->capture, &b->capture) &&
            a->budget_percent == b->budget_percent && globs_equal(&a->named, &b->named);
 }
 

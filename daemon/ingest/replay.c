@@ -45,10 +45,17 @@ static void on_muting(void *context, struct muting muting, uint32_t pid, uint64_
     process_replay_muting(process, &muting);
 }
 
+static void on_lasted(void *context, uint64_t tsc)
+{
+    struct process *process = context;
+    if (tsc > process->last_tsc)
+        process->last_tsc = tsc;
+}
+
 void replay_begin(struct producer *producer)
 {
     struct trace_sink sink = {&producer->process, on_header, on_clock, on_records, on_gap,
-                              on_warning,         on_muting};
+                              on_warning,         on_muting, on_lasted};
     producer->process.catalog.origin.pid = 0;
     producer->process.catalog.is_replay = true;
     producer->reader = trace_reader_new(&sink, producer->process.workspace->records);

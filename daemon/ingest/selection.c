@@ -7,6 +7,9 @@
 
 enum { WARNINGS_MAX_BYTES = 4096 };
 
+static const struct tree_rules EXPLAINED_TREES = {.kept_max = 8192, .given_max = 8192};
+static const struct tree_rules SMALL_TREES = {.kept_max = 256, .given_max = 32};
+
 /*
  * All have equal terms, so any one's serve, and its throttle pays for matching them. One that
  * has been refused matches nothing, so it is passed over while there are others.
@@ -39,6 +42,19 @@ static void calls_announce(void *context, const struct call_batch *batch)
             observer->events->calls(observer, batch);
 }
 
+static void trees_begin(struct selection *selection, struct observer *first)
+{
+    struct call_tracker *tracker = &selection->threads.tracker;
+    function_set_init(&selection->explained, &selection->catalog->functions,
+                      &first->terms->explained, first->throttle);
+    if (!globs_are_empty(&first->terms->explained)) {
+        tracker->trees = EXPLAINED_TREES;
+        tracker->follows_tail_calls = &selection->set;
+    } else if (first->terms->wants_all_trees) {
+        tracker->trees = SMALL_TREES;
+    }
+}
+
 struct selection *selection_new(struct observer *first)
 {
     const struct catalog *catalog = first->context.catalog;
@@ -59,6 +75,7 @@ struct selection *selection_new(struct observer *first)
     };
     selection_join(selection, first);
     function_set_init(&selection->set, &catalog->functions, &first->terms->globs, first->throttle);
+    trees_begin(selection, first);
     refusal_check(selection, first);
     return selection;
 }
@@ -96,6 +113,7 @@ bool selection_leave(struct observer *observer)
     planning_release(selection);
     budget_release(&selection->budget);
     function_set_release(&selection->set);
+    function_set_release(&selection->explained);
     quota_free(quota, selection);
     return true;
 }
@@ -104,6 +122,8 @@ void selection_add_object(struct selection *selection, unsigned object)
 {
     struct observer *payer = payer_of(selection);
     function_set_add_object(&selection->set, object, &payer->terms->globs, payer->throttle);
+    function_set_add_object(&selection->explained, object, &payer->terms->explained,
+                            payer->throttle);
     refusal_check(selection, payer);
     planning_advance(selection);
 }
@@ -115,6 +135,11 @@ static void slots_add(struct selection *selection)
     function_set_add_slots(&selection->set, &payer->terms->globs, &payer->terms->named,
                            payer->throttle);
     selection->threads.tracker.selected = selection->set.selected;
+    if (selection->threads.tracker.trees.kept_max > 0) {
+        function_set_add_slots(&selection->explained, &payer->terms->explained,
+                               &payer->terms->named, payer->throttle);
+        selection->threads.tracker.trees.roots = selection->explained.chosen;
+    }
     refusal_check(selection, payer);
 }
 

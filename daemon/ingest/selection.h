@@ -21,7 +21,8 @@ struct selection {
     uint64_t serial;
 
     struct function_set set;
-    bool is_refused; /* Its globs took too much work, so the set is not whole. */
+    struct function_set explained; /* Of the terms. Only what it has chosen counts. */
+    bool is_refused;               /* Its globs took too much work, so the set is not whole. */
     struct thread_stacks threads;
     struct budget budget;
     struct planning planning;

@@ -107,7 +107,7 @@ const char *streams_begin_data(struct streams *streams, const struct ingest_data
         return NO_THREAD;
     if (!streams->expander) {
         struct trace_sink sink = {streams->process, on_header,  on_clock, on_records,
-                                  on_gap,           on_warning, NULL};
+                                  on_gap,           on_warning, NULL,     NULL};
         streams->expander = expander_new(&sink, streams->process->workspace->records);
         memory_require(streams->expander);
     }

@@ -250,3 +250,28 @@ struct picks observation_pick_calls(struct observation *observation, const struc
     bool was_examined = row_filter_calls(&observation->rows, batch, &picks);
     return picks_account(observation, was_examined, picks, &rows);
 }
+
+struct showing {
+    struct observation *observation;
+    running_taker *take;
+};
+
+static void running_pick(void *context, const struct call_batch *batch)
+{
+    const struct showing *showing = context;
+    struct observation *observation = showing->observation;
+    struct picks picks;
+    observation->observer.context.workspace->call_groups.is_built = false;
+    if (row_filter_calls(&observation->rows, batch, &picks) && picks.count > 0)
+        showing->take(observation, batch, picks);
+}
+
+void observation_show_running(struct observation *observation, uint64_t age_ns, running_taker *take)
+{
+    struct selection *selection = observation->observer.selection;
+    const struct live_clock *clock = observation->process->clock;
+    if (selection && clock && !observation->subscription->throttle.is_refused &&
+        observation->rows.slot_count == selection->set.slot_count)
+        thread_stacks_show_running(&selection->threads, live_clock_ticks(clock), age_ns,
+                                   running_pick, &(struct showing){observation, take});
+}

@@ -32,6 +32,19 @@ struct picks observation_pick_records(struct observation *observation,
 struct picks observation_pick_calls(struct observation *observation,
                                     const struct call_batch *batch);
 
+/* A call that is this far past what was asked for is reported before it ends. */
+#define RUNNING_GRACE_NS NS_PER_SECOND
+enum { RUNNING_REVIEW_MS = 100 };
+
+/*
+ * For views: gives `take` the open calls of each stack of a live process that has one `age_ns` old,
+ * with those that pass the filter.
+ */
+typedef void running_taker(struct observation *observation, const struct call_batch *batch,
+                           struct picks picks);
+void observation_show_running(struct observation *observation, uint64_t age_ns,
+                              running_taker *take);
+
 static inline struct frame_origin observation_origin(const struct observation *observation)
 {
     return observation->process->catalog.origin;

@@ -108,6 +108,7 @@ void recorder_open(struct observation *observation)
     recorded->pid = catalog->origin.pid;
     recorded->uid = catalog->uid;
     recorded->is_replay = catalog->is_replay;
+    recorded->is_seen_from_start = !observation->process->announced;
     memcpy(recorded->name, catalog->name, sizeof recorded->name);
     /* Its frames have a `proc` of their own, so the living process's cannot mix with them. */
     history_init(&recorded->history, &recorder->quota,

@@ -17,6 +17,7 @@ struct recorded_process {
     uint32_t uid;
     char name[NAME_BYTES];
     bool is_replay;
+    bool is_seen_from_start;
 
     /* Once the process has ended: when, and the frames that go before and after its history. */
     uint64_t end_ns;
@@ -33,6 +34,7 @@ struct match {
     char *function;
     uint32_t tid;
     uint64_t duration_ns;
+    bool is_running;
     size_t bytes_since;
     bool is_cut_short; /* What came after it outgrew its share of the memory. */
 };
@@ -44,6 +46,7 @@ struct recorder {
     struct list ended; /* The earliest first. */
     size_t ended_bytes;
     struct match match;
+    uint64_t running_due_ms; /* When to look at the calls that have not ended. */
 };
 
 /* The functions of a view that records: see view.h. */

@@ -13,14 +13,17 @@
 enum { INTERVAL_DEFAULT_MS = 1000, INTERVAL_MAX_MS = 24 * 3600 * 1000 };
 enum { LAST_DEFAULT_MS = 10000, AFTER_DEFAULT_MS = 1000, LAST_MAX_MS = 2000000000 };
 
+#define OVER_MAX_NS 1e18
+
 const char *const request_view_names[VIEW_COUNT] = {
     [VIEW_RECORDS] = "records",     [VIEW_CALLS] = "calls",       [VIEW_STATS] = "stats",
-    [VIEW_FUNCTIONS] = "functions", [VIEW_SNAPSHOT] = "snapshot",
+    [VIEW_FUNCTIONS] = "functions", [VIEW_SNAPSHOT] = "snapshot", [VIEW_EXPLAIN] = "explain",
 };
 
 static const char *const op_names[OP_COUNT] = {
     [OP_SUBSCRIBE] = "subscribe", [OP_FINISH] = "finish", [OP_PS] = "ps",
     [OP_FUNCTIONS] = "functions", [OP_STATUS] = "status", [OP_SNAPSHOT] = "snapshot",
+    [OP_STACKS] = "stacks",
 };
 
 /* A request's map. The first fault found stays in `error`, and later keys give their defaults. */
@@ -152,6 +155,24 @@ static void stats_options_read(struct request *request, struct fields *fields)
     request->by_thread = field_flag(fields, "by_thread");
     request->paths = field_flag(fields, "paths");
     request->slowest = field_flag(fields, "slowest");
+    request->terms.wants_all_trees = field_flag(fields, "trees") && request->slowest;
+}
+
+static void explain_options_read(struct request *request, struct fields *fields)
+{
+    struct buffer *explained = &request->terms.explained.functions;
+    struct buffer *traced = &request->terms.globs.functions;
+    field_globs(fields, "explain", explained);
+    if (explained->size == 0)
+        refuse(fields,
+               "the view \"explain\" needs \"explain\": a glob of the functions to explain");
+    if (traced->size > 0)
+        buffer_append(traced, explained->data, explained->size);
+    buffer_append(&request->terms.named.functions, explained->data, explained->size);
+    memory_require(!traced->failed && !request->terms.named.functions.failed);
+    request->over_ns = (uint64_t)field_number(fields, "over_ns", 0, OVER_MAX_NS);
+    request->slowest_calls = (uint64_t)field_number(
+        fields, "slowest_calls", field_find(fields, "over_ns") ? 0 : 1, REQUEST_SLOWEST_MAX);
 }
 
 static void snapshot_options_read(struct request *request, struct fields *fields)
@@ -185,6 +206,9 @@ static void request_read(struct request *request, struct fields *fields)
     field_globs(fields, "skip", &request->terms.globs.skip);
     capture_read(fields, &request->terms.capture);
     request->terms.budget_percent = field_number(fields, "budget", 0, 100);
+    request->states = field_flag(fields, "states");
+    if (request->view == VIEW_EXPLAIN)
+        explain_options_read(request, fields);
     if (request->view == VIEW_STATS)
         stats_options_read(request, fields);
     if (request->view == VIEW_SNAPSHOT || request->op == OP_SNAPSHOT)
@@ -274,6 +298,7 @@ void request_release(struct request *request)
     buffer_release(&request->filter);
     globs_release(&request->terms.globs);
     globs_release(&request->terms.named);
+    globs_release(&request->terms.explained);
     buffer_release(&request->terms.capture);
 }
 
@@ -282,5 +307,5 @@ bool request_equal(const struct request *a, const struct request *b)
     return a->view == b->view && a->pid == b->pid && buffer_equal(&a->filter, &b->filter) &&
            trace_terms_equal(&a->terms, &b->terms) && a->interval_ms == b->interval_ms &&
            a->events == b->events && a->by_thread == b->by_thread && a->paths == b->paths &&
-           a->slowest == b->slowest;
+           a->states == b->states && a->slowest == b->slowest;
 }

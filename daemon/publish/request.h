@@ -9,15 +9,26 @@ enum {
     REQUEST_GLOBS_MAX = 1024,
     REQUEST_GLOB_MAX_BYTES = 16384,
     REQUEST_EVENTS_MAX = 10000,
+    REQUEST_SLOWEST_MAX = 1000,
 };
 
-enum request_op { OP_SUBSCRIBE, OP_FINISH, OP_PS, OP_FUNCTIONS, OP_STATUS, OP_SNAPSHOT, OP_COUNT };
+enum request_op {
+    OP_SUBSCRIBE,
+    OP_FINISH,
+    OP_PS,
+    OP_FUNCTIONS,
+    OP_STATUS,
+    OP_SNAPSHOT,
+    OP_STACKS,
+    OP_COUNT
+};
 enum request_view {
     VIEW_RECORDS,
     VIEW_CALLS,
     VIEW_STATS,
     VIEW_FUNCTIONS,
     VIEW_SNAPSHOT,
+    VIEW_EXPLAIN,
     VIEW_COUNT
 };
 
@@ -33,6 +44,9 @@ struct request {
     uint64_t events;
     uint64_t last_ms;
     uint64_t after_ms;
+    uint64_t over_ns;
+    uint64_t slowest_calls; /* Or 0 for all that are over. */
+    bool states;
     bool by_thread;
     bool paths;
     bool slowest;

@@ -12,6 +12,8 @@ static void records_take(struct observation *observation, const struct slotted_b
     struct picks picks = observation_pick_records(observation, batch);
     while (picks.count > 0 && recipients_have_room(recipients, rows.origin.proc)) {
         struct buffer out = {0};
+        if (observation->subscription->request.states)
+            frame_write_state(&out, rows.origin.proc, &records->state);
         rows.count = encode_records(&observation->observer.context, records, picks, &out);
         recipients_send_rows(recipients, &out, rows);
         picks = picks_after(picks, rows.count);

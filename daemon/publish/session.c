@@ -2,6 +2,7 @@
 
 #include "daemon/ingest/patching.h"
 #include "daemon/ingest/producer.h"
+#include "daemon/publish/explain_view.h"
 #include "daemon/publish/function_list.h"
 #include "daemon/publish/observation.h"
 #include "daemon/publish/row_views.h"
@@ -14,10 +15,8 @@ enum { WAIT_MAX_TICKS = 2000 / ENGINE_TICK_MS };
 
 /* `functions` traces nothing, and is a function_list in place of a subscription. */
 static const struct view *const VIEWS[VIEW_COUNT] = {
-    [VIEW_RECORDS] = &RECORDS_VIEW,
-    [VIEW_CALLS] = &CALLS_VIEW,
-    [VIEW_STATS] = &STATS_VIEW,
-    [VIEW_SNAPSHOT] = &SNAPSHOT_VIEW,
+    [VIEW_RECORDS] = &RECORDS_VIEW,   [VIEW_CALLS] = &CALLS_VIEW,     [VIEW_STATS] = &STATS_VIEW,
+    [VIEW_SNAPSHOT] = &SNAPSHOT_VIEW, [VIEW_EXPLAIN] = &EXPLAIN_VIEW,
 };
 
 static const char STOPPING[] = "the daemon is stopping";
@@ -144,7 +143,8 @@ static void first_request_take(struct session *session, struct request *request)
         subscriber_fail(&session->subscriber, "request", "there is no subscription to finish", 0);
         return;
     }
-    if (session->op != OP_PS && session->op != OP_STATUS)
+    session->pid = request->pid;
+    if (session->op != OP_PS && session->op != OP_STATUS && session->op != OP_STACKS)
         subscribe(session, request);
     if (session->op == OP_SNAPSHOT) {
         finish_begin(session);
@@ -245,6 +245,8 @@ static void finish_end(struct session *session)
         unanswered_warn(session, UNDRAINED);
     if (session->op == OP_PS)
         status_send_processes(session->publisher, subscriber);
+    else if (session->op == OP_STACKS)
+        status_send_stacks(session->publisher, subscriber, session->pid);
     else if (session->op == OP_STATUS)
         status_send_counters(session->publisher, subscriber);
     else if (subscription && subscription->view->finish)

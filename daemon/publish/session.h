@@ -19,6 +19,7 @@ struct session {
     enum session_phase phase;
     enum request_op op;
     enum request_view view;
+    uint32_t pid;
     uint64_t awaited_serial;
     uint64_t awaited_tick;
     struct function_list *function_list; /* In place of a subscription, or NULL. */

@@ -7,6 +7,8 @@
 /* A start and a duration are each rounded down, so their sum can fall just before the exit. */
 enum { ROUNDING_MS = 1 };
 
+static const unsigned CHOOSING_FIELDS =
+    FILTER_FUNCTION | FILTER_FUNC_ID | FILTER_END | FILTER_CAPTURED;
 static const unsigned PROCESS_FIELDS = FILTER_PID | FILTER_UID | FILTER_PROCESS;
 
 const char *flight_recorder_obstacle(const struct publisher *publisher, const struct filter *filter)
@@ -25,35 +27,86 @@ static uint64_t ms_before(uint64_t time_ns, uint64_t ms)
     return time_ns > ms * NS_PER_MS ? time_ns - ms * NS_PER_MS : 0;
 }
 
-/* Looks for the first call that passes the filter. */
-static void match_seek(struct observation *observation, const struct call_batch *batch)
+static bool awaits_match(const struct observation *observation)
+{
+    const struct recorder *recorder = observation->subscription->view_state;
+    return observation->view_state && !recorder->match.recorded &&
+           observation->subscription->request.filter.size > 0;
+}
+
+static void match_hold(struct observation *observation, const struct call_batch *batch,
+                       const struct call *call)
 {
     const struct request *request = &observation->subscription->request;
-    struct recorder *recorder = observation->subscription->view_state;
     const struct catalog *catalog = &observation->process->catalog;
-    if (!observation->view_state || recorder->match.recorded || request->filter.size == 0)
-        return;
-    struct picks picks = observation_pick_calls(observation, batch);
-    if (picks.count == 0)
-        return;
-
-    const struct call *call = &batch->calls[picks.indices[0]];
     const char *name = function_name(&catalog->functions.slots[call->slot]);
     uint64_t end_ns = call->duration_ns +
                       timebase_time_ns(&catalog->timebase, batch->frames[call->frame].start_tsc);
-    recorder_hold(recorder, (struct match){
-                                .recorded = observation->view_state,
-                                .period = {ms_before(end_ns, request->last_ms),
-                                           end_ns + (request->after_ms + ROUNDING_MS) * NS_PER_MS},
-                                .function = quota_copy(NULL, name, strlen(name) + 1),
-                                .tid = batch->tid,
-                                .duration_ns = call->duration_ns,
-                            });
+    recorder_hold(observation->subscription->view_state,
+                  (struct match){
+                      .recorded = observation->view_state,
+                      .period = {ms_before(end_ns, request->last_ms),
+                                 end_ns + (request->after_ms + ROUNDING_MS) * NS_PER_MS},
+                      .function = quota_copy(NULL, name, strlen(name) + 1),
+                      .tid = batch->tid,
+                      .duration_ns = call->duration_ns,
+                      .is_running = call->end == CALL_RUNNING,
+                  });
+}
+
+/* Looks for the first call that passes the filter. */
+static void match_seek(struct observation *observation, const struct call_batch *batch)
+{
+    struct picks picks =
+        awaits_match(observation) ? observation_pick_calls(observation, batch) : (struct picks){0};
+    if (picks.count > 0)
+        match_hold(observation, batch, &batch->calls[picks.indices[0]]);
+}
+
+static uint64_t running_age_ns(const struct subscription *subscription)
+{
+    uint64_t least_ns = filter_min_duration_ns(subscription->filter);
+    return least_ns < UINT64_MAX - RUNNING_GRACE_NS ? least_ns + RUNNING_GRACE_NS : UINT64_MAX;
+}
+
+/*
+ * `main` and event loops run for ever. So unless the request says which calls it means, only one
+ * that is stuck counts: the innermost, of a thread that has made no record for all that time.
+ */
+static void running_match_seek(struct observation *observation, const struct call_batch *batch,
+                               struct picks picks)
+{
+    const struct subscription *subscription = observation->subscription;
+    const struct recorded_process *recorded = observation->view_state;
+    const struct call *call = &batch->calls[picks.indices[0]];
+    if (!awaits_match(observation) || call->duration_ns < running_age_ns(subscription))
+        return;
+    bool is_meant = (filter_fields(subscription->filter) & CHOOSING_FIELDS) ||
+                    subscription->request.terms.globs.functions.size > 0;
+    bool is_stuck = call == batch->calls && batch->unseen_ns >= running_age_ns(subscription) &&
+                    !(batch->count == 1 && recorded->is_seen_from_start);
+    if (is_meant || is_stuck)
+        match_hold(observation, batch, call);
+}
+
+static void running_calls_review(struct subscription *subscription)
+{
+    struct recorder *recorder = subscription->view_state;
+    uint64_t now_ms = daemon_now_ms(subscription->publisher->daemon);
+    bool asks_for_time = filter_min_duration_ns(subscription->filter) > 0 ||
+                         (filter_fields(subscription->filter) & FILTER_END);
+    if (!asks_for_time || now_ms < recorder->running_due_ms)
+        return;
+    recorder->running_due_ms = now_ms + RUNNING_REVIEW_MS;
+    LIST_FOR_EACH (observation, observation, &subscription->observations, link)
+        if (awaits_match(observation))
+            observation_show_running(observation, running_age_ns(subscription), running_match_seek);
 }
 
 /* Has the subscriber finish, once the time after a match has passed. */
 static void match_await(struct subscription *subscription)
 {
+    running_calls_review(subscription);
     const struct recorder *recorder = subscription->view_state;
     const struct match *match = &recorder->match;
     const struct recorded_process *recorded = match->recorded;
@@ -93,6 +146,13 @@ static void shortfall_write(const struct recorded_process *recorded, struct peri
                             "peer_memory in xrayd.conf, or trace fewer functions");
 }
 
+/* 0 if it is not known how far the history reaches. */
+static uint64_t end_of(const struct recorded_process *recorded, struct period period)
+{
+    uint64_t now_ns = recorded->recorder->match.is_cut_short ? 0 : recorded_now_ns(recorded);
+    return now_ns < period.until_ns ? now_ns : period.until_ns;
+}
+
 static void recorded_send(struct subscriber *subscriber, struct recorded_process *recorded,
                           struct period period)
 {
@@ -106,7 +166,9 @@ static void recorded_send(struct subscriber *subscriber, struct recorded_process
     frame_write_snapshot(&out, &(struct frame_snapshot){{recorded->history.proc, recorded->pid},
                                                         match->function,
                                                         match->tid,
-                                                        match->duration_ns});
+                                                        match->duration_ns,
+                                                        match->is_running,
+                                                        end_of(recorded, period)});
     peer_queue_buffer(peer, &out);
     struct chunk *introduction = recorded_introduce(recorded);
     peer_queue(peer, introduction);

@@ -23,7 +23,7 @@ static void stats_open(struct observation *observation)
 {
     struct quota *quota = &observation->process->quota;
     struct gathered *gathered = quota_alloc(quota, sizeof *gathered);
-    gathered->stats.quota.parent = quota;
+    gathered->stats.quota.parent = gathered->stats.outer.quota = quota;
     gathered->stats.by_thread = observation->subscription->request.by_thread;
     gathered->paths.quota = &gathered->stats.quota;
     observation->view_state = gathered;
@@ -38,8 +38,10 @@ static void gathered_clear(struct gathered *gathered)
 
 static void stats_close(struct observation *observation)
 {
-    gathered_clear(observation->view_state);
-    quota_free(&observation->process->quota, observation->view_state);
+    struct gathered *gathered = observation->view_state;
+    gathered_clear(gathered);
+    outer_times_release(&gathered->stats.outer);
+    quota_free(&observation->process->quota, gathered);
 }
 
 static struct frame_rows calls_of(const struct observation *observation, uint64_t count)

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "daemon/analysis/encoding.h"
 #include "daemon/publish/process_frames.h"
 #include "daemon/publish/snapshot.h"
 
@@ -14,6 +15,77 @@ void status_send_processes(const struct publisher *publisher, struct subscriber 
         process_write_state(process, process->catalog.origin.proc, "started", &out);
         process_write_warnings(process, &process->warnings, process->catalog.origin.proc, &out);
         subscriber_send_buffer(subscriber, &out);
+    }
+}
+
+/* Each row repeats its callers, so a deeper stack gives only its outermost calls. */
+enum { STACK_CALLS_MAX = 256 };
+
+struct stack_listing {
+    struct row_context context;
+    struct subscriber *subscriber;
+    size_t count;
+};
+
+static void stack_count(void *listing, const struct call_batch *batch)
+{
+    ((struct stack_listing *)listing)->count += batch->count;
+}
+
+static void stack_send(void *context, const struct call_batch *batch)
+{
+    struct stack_listing *listing = context;
+    struct frame_rows rows = {listing->context.catalog->origin, batch->tid, 0, GAP_CALLS};
+    if (batch->stack->is_suspended)
+        return;
+    struct picks picks = picks_of_all(&listing->context.workspace->picks, batch->count);
+    picks = picks_after(picks, picks.count > STACK_CALLS_MAX ? picks.count - STACK_CALLS_MAX : 0);
+    for (; picks.count > 0; picks = picks_after(picks, rows.count)) {
+        struct buffer out = {0};
+        rows.count = encode_calls(&listing->context, batch, picks, &out);
+        struct chunk *chunk = chunk_take(&out);
+        subscriber_send_rows(listing->subscriber, chunk, &rows);
+        chunk_release(chunk);
+    }
+}
+
+/* The one that knows of the most open calls, or NULL. */
+static struct selection *selection_choose(const struct process *process, uint64_t tsc)
+{
+    struct selection *best = NULL;
+    size_t best_count = 0;
+    LIST_FOR_EACH (selection, selection, &process->selections, link) {
+        struct stack_listing listing = {0};
+        thread_stacks_show_running(&selection->threads, tsc, 0, stack_count, &listing);
+        if (listing.count > best_count) {
+            best = selection;
+            best_count = listing.count;
+        }
+    }
+    return best;
+}
+
+void status_send_stacks(const struct publisher *publisher, struct subscriber *subscriber,
+                        uint32_t pid)
+{
+    LIST_FOR_EACH (process, process, &publisher->registry->processes, link) {
+        const struct catalog *catalog = &process->catalog;
+        if (!process->clock || (pid != 0 && pid != catalog->origin.pid) ||
+            !peer_may_see(&subscriber->peer.identity, catalog->uid))
+            continue;
+        uint64_t tsc = live_clock_ticks(process->clock);
+        struct selection *selection = selection_choose(process, tsc);
+        struct buffer out = {0};
+        process_write_introduction(process, catalog->origin.proc, &out);
+        if (selection)
+            process_write_names(&selection->set, 0, selection->set.slot_count, catalog->origin.proc,
+                                &out);
+        subscriber_send_buffer(subscriber, &out);
+        /* What another subscriber captures is not for this one. */
+        static const struct captures none;
+        struct stack_listing listing = {{catalog, process->workspace, 1, &none}, subscriber, 0};
+        if (selection)
+            thread_stacks_show_running(&selection->threads, tsc, 0, stack_send, &listing);
     }
 }
 

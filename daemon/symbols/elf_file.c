@@ -1,8 +1,10 @@
 #include "daemon/symbols/elf_file.h"
 
 #include "daemon/symbols/instr_map.h"
+#include "daemon/symbols/tail_jumps.h"
 
 #include <elfutils/libdwelf.h>
+#include <stdlib.h>
 #include <zlib.h>
 
 #define MAP_SECTION "xray_instr_map"
@@ -79,7 +81,7 @@ static bool map_explain_absence(Elf *elf, const GElf_Ehdr *file, struct listing 
     return listing_fail(listing, "its section headers cannot be read: it is cut short or damaged");
 }
 
-bool elf_file_list(Elf *elf, struct listing *listing)
+bool elf_file_list(Elf *elf, int fd, struct listing *listing)
 {
     GElf_Ehdr file;
     if (!gelf_getehdr(elf, &file))
@@ -109,5 +111,9 @@ bool elf_file_list(Elf *elf, struct listing *listing)
     uLong checksum = id_bytes > 0 ? crc32_z(0, id, (size_t)id_bytes) : 0;
     listing->checksum = (uint32_t)crc32_z(checksum, map.bytes, map.size);
     map_relocate(&map, elf);
-    return instr_map_list(&map, listing);
+    bool is_listed = instr_map_list(&map, listing);
+    if (is_listed)
+        tail_jumps_list(elf, fd, map.sleds, map.sled_count, listing);
+    free(map.sleds);
+    return is_listed;
 }

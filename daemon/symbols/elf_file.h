@@ -12,4 +12,4 @@ Elf_Scn *elf_file_section(Elf *elf, GElf_Word type, const char *name);
 /* The bytes of a section with that name, or NULL if it has none. */
 const Elf_Data *elf_file_contents(Elf *elf, const char *name);
 /* Adds a row with an address for each instrumented function. */
-bool elf_file_list(Elf *elf, struct listing *listing);
+bool elf_file_list(Elf *elf, int fd, struct listing *listing);

@@ -2,11 +2,6 @@
 
 #include <stdlib.h>
 
-struct sled {
-    uint64_t address;
-    uint32_t id;
-};
-
 uint32_t sled_flags(enum sled_kind kind)
 {
     if (kind == SLED_CUSTOM_EVENT || kind == SLED_TYPED_EVENT)
@@ -116,14 +111,15 @@ static bool instr_map_number(const struct instr_map *map, struct listing *listin
             return false;
         row->number = function;
         row->flags |= sled_flags(tail[ENTRY_KIND]);
-        sleds[i] = (struct sled){entry_address(map, entry, 0), listing_count(listing)};
+        sleds[i] =
+            (struct sled){entry_address(map, entry, 0), listing_count(listing), tail[ENTRY_KIND]};
         if (tail[ENTRY_KIND] == SLED_ENTER || tail[ENTRY_KIND] == SLED_ENTER_ARGUMENT)
             row->entry_offset = (uint32_t)(sleds[i].address - function);
     }
     return true;
 }
 
-bool instr_map_list(const struct instr_map *map, struct listing *listing)
+bool instr_map_list(struct instr_map *map, struct listing *listing)
 {
     if (map->size % entry_bytes(map) != 0)
         return listing_fail(listing, "its xray_instr_map ends in the middle of an entry");
@@ -136,6 +132,7 @@ bool instr_map_list(const struct instr_map *map, struct listing *listing)
     bool numbered = instr_map_number(map, listing, sleds, count);
     if (numbered)
         sleds_mark_folded(sleds, count, listing_rows(listing));
-    free(sleds);
+    map->sleds = sleds;
+    map->sled_count = count;
     return numbered;
 }

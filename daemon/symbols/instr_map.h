@@ -17,12 +17,20 @@ enum sled_kind {
     SLED_KIND_COUNT,
 };
 
+struct sled {
+    uint64_t address;
+    uint32_t id;
+    enum sled_kind kind;
+};
+
 struct instr_map {
     uint8_t *bytes;
     size_t size;
     uint64_t address;
     size_t word_bytes;
     bool big_endian;
+    struct sled *sleds; /* Once it is listed. The caller frees them. */
+    size_t sled_count;
 };
 
 /* The row flags that a sled gives its function. */
@@ -33,4 +41,4 @@ bool instr_map_plausible(const struct instr_map *map);
 /* Does what the dynamic linker would. A place that needs no relocation is left alone. */
 void instr_map_relocate(struct instr_map *map, uint64_t place, uint64_t value);
 /* Adds a row with an address for each function. */
-bool instr_map_list(const struct instr_map *map, struct listing *listing);
+bool instr_map_list(struct instr_map *map, struct listing *listing);

@@ -21,6 +21,7 @@ struct row {
     uint32_t origin; /* The offset of what tells equal names apart. */
     uint32_t flags;
     uint32_t entry_offset; /* From a function's address to its entry sled. */
+    struct tail_jumps tail_jumps;
 };
 
 struct listing {

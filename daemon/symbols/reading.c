@@ -84,6 +84,7 @@ static void read_section(int fd, size_t size, struct listing *listing)
     else if (instr_map_list(&map, listing) && listing_name_by_address(listing) > 0)
         listing_warn(listing, "a bare map section has no symbols, so addresses stand in for "
                               "names, counted from the section's start: give the binary instead");
+    free(map.sleds);
     free(map.bytes);
 }
 
@@ -113,7 +114,8 @@ void reading_run(struct reading_task task, const struct symbols_request *request
     if (task.kind == READING_NAMES_WITH_LLVM)
         demangler_load_llvm(&demangler);
     Elf *binary = elf_file_open(request->fds[0]);
-    bool has_functions = binary && elf_file_list(binary, listing) && listing_count(listing) > 0;
+    bool has_functions =
+        binary && elf_file_list(binary, request->fds[0], listing) && listing_count(listing) > 0;
     if (has_functions && wants_names)
         read_names(&demangler, request, lock_down, binary, listing);
     else if (has_functions)

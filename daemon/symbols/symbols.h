@@ -10,10 +10,20 @@
 
 enum { SYMBOLS_MESSAGE_BYTES = 512 };
 
+enum { TAIL_TARGETS_MAX = 3 };
+
+/* Where a function's tail calls go. */
+struct tail_jumps {
+    uint32_t targets[TAIL_TARGETS_MAX]; /* Ids in its table, then zeroes. Check them before use. */
+    uint8_t are_known;                  /* Not so if there are more, or one is through a pointer. */
+    uint8_t leave_table;                /* Some go to code that is not in the table. */
+};
+
 struct symbol {
     const char *name; /* UTF-8, as c++filt spells it, or "@(address)". NULL if the id is unused. */
     const char *origin; /* Tells a static function from others of its name: its file, or address. */
     uint64_t address;
+    struct tail_jumps tail_jumps;
     bool has_calls;     /* It has entry or exit sleds. */
     bool has_events;    /* It has sleds of clang's event builtins. */
     bool logs_argument; /* Its entry sled records the first argument. */

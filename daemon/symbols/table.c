@@ -90,6 +90,7 @@ static void table_fill(struct table *table, struct listing *listing)
             .name = row->text ? texts + row->text : NULL,
             .origin = row->origin ? texts + row->origin : NULL,
             .address = row->number,
+            .tail_jumps = row->tail_jumps,
             .has_calls = row->flags & ROW_CALLS,
             .has_events = row->flags & ROW_EVENTS,
             .logs_argument = row->flags & ROW_ARGUMENT,

@@ -14,14 +14,16 @@ Prints a row for each function when the source ends, or at *--duration*, SIGINT
 or SIGTERM. Functions of the same name add up across processes.
 
 Count, total, self, min and max are exact; p50, p90 and p99 are within 2%. Self
-time is the total less the time in traced callees. A call that has not ended is
+time is the total less the time in traced callees. Total counts the time of a
+recursive function once. Where the source has them, *running*, *blocked* and
+*preempted* (waiting for a CPU) divide it. A call that has not ended is
 not counted. A row marked *muted* lacks the calls that *--budget* left out.
 
 # OPTIONS
 
 *--sort* _COLUMN_
-	*total* (the default), *self*, *count*, *min*, *p50*, *p90*, *p99* or *max*,
-	largest first; or *name*.
+	*total* (the default), *self*, *count*, *min*, *p50*, *p90*, *p99*, *max*,
+	*running*, *blocked* or *preempted*, largest first; or *name*.
 
 *--top* _N_
 	Prints only the first rows.

@@ -12,7 +12,8 @@ xrayctl-top - watch where the time goes
 
 Shows a live table of functions: each one's share of all self time, its self
 and total time, its calls, its calls per second in the latest interval, and
-the median, 99th percentile and maximum of its durations. A narrow terminal
+the median, 99th percentile and maximum of its durations, and how much of its
+total was running, blocked, and waiting for a CPU (PREEMPT). A narrow terminal
 gets fewer columns. The line below the summary shows the filter, the functions
 that the budget has muted, and any losses.
 
@@ -22,7 +23,7 @@ shown afterwards.
 
 # OPTIONS
 
-*--sort* self|total|calls|rate|p50|p99|max|name
+*--sort* self|total|calls|rate|p50|p99|max|running|blocked|preempted|name
 	The column to sort by at first. The default is *self*.
 
 It also takes the options that choose a source, functions and calls: see
@@ -36,7 +37,7 @@ It also takes the options that choose a source, functions and calls: see
 *Enter*
 	Open a function: its callers, its callees, and its five slowest recent
 	calls with their stacks, arguments and events. On a caller or callee, open
-	that one.
+	that one. On a slow call, show or hide its tree, as *xrayctl-explain*(1) has it.
 
 *Esc*
 	Go back to the table, or clear the search.

@@ -15,6 +15,9 @@ xrayctl - watch the functions of running programs
 *xrayctl* shows what programs are doing that gcc, clang or rustc built with sleds.
 Each command has a page of its own; this one has what they share.
 
+*xrayctl-explain*(1)
+	Where the time of a slow call went.
+
 *xrayctl-subscribe*(1)
 	Records or calls, as they happen.
 

@@ -65,6 +65,21 @@ An item has the count, the total and self time, the extremes and a histogram.
 1.6%. It also takes a struct of your own that holds the buckets of several
 items, in any order, with their least *min_ns* and greatest *max_ns*.
 
+# SLOW CALLS
+
+With the view *explain*, each *XRAYD_ITEM_CALL* is a slow call with its tree in
+*nodes*, as *xrayctl-explain*(1) describes. One that goes on for a second more
+also comes before its end, with *XRAYD_END_RUNNING* and where it is in *inside*.
+
+*explain*
+	The name or glob of the functions. This view needs it.
+
+*over*
+	What is slow, such as *20ms*. Without it every call is.
+
+Calls, nodes and statistics have *waits*: if *known*, the time that was spent
+blocked, and waiting for a CPU.
+
 # RETURN VALUE
 
 Functions that return *int* give -1 on failure, and *xrayd_subscriber_next*()

@@ -35,6 +35,15 @@ static inline bool passes(const struct term *term, const struct filter_subject *
     case FILTER_SELF:
         value = subject->self_ns;
         break;
+    case FILTER_CPU_TIME:
+        value = subject->duration_ns - subject->blocked_ns - subject->preempted_ns;
+        break;
+    case FILTER_BLOCKED:
+        value = subject->blocked_ns;
+        break;
+    case FILTER_PREEMPTED:
+        value = subject->preempted_ns;
+        break;
     default:
         value = subject->duration_ns;
     }
@@ -122,7 +131,9 @@ uint64_t filter_match_name(struct filter *filter, enum filter_field field, const
 /* The shortest duration with which a term gives that answer. */
 static uint64_t shortest_ns(const struct term *term, bool answer)
 {
-    /* A call lasts at least as long as its self time. */
+    /* A call lasts at least as long as its self time, and as its waits, which may be absent. */
+    if (term->field & FILTER_WAITS)
+        return answer && !term->negated ? term->low : 0;
     if (term->field != FILTER_DURATION && term->field != FILTER_SELF)
         return 0;
     if (term->span == UINT64_MAX)

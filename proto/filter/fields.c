@@ -1,15 +1,15 @@
 #include "proto/filter/fields.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
+
+#include "proto/filter/guess.h"
 
 enum {
     IN_RECORDS = 1 << FILTER_RECORDS,
     IN_CALLS = 1 << FILTER_CALLS,
     IN_VIEWS = IN_RECORDS | IN_CALLS,
     IN_ALL = IN_VIEWS | 1 << FILTER_FUNCTIONS,
-    WORD_MAX = 32,
 };
 
 static const struct field fields[] = {
@@ -28,6 +28,9 @@ static const struct field fields[] = {
     {"event_type", FILTER_EVENT_TYPE, FIELD_EVENT, IN_VIEWS, "== 1", NULL, 0},
     {"duration", FILTER_DURATION, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},
     {"self", FILTER_SELF, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},
+    {"cpu_time", FILTER_CPU_TIME, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},
+    {"blocked", FILTER_BLOCKED, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},
+    {"preempted", FILTER_PREEMPTED, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},
     {"depth", FILTER_DEPTH, FIELD_INTEGER, IN_CALLS, "< 3", NULL, 0},
     {"stack", FILTER_STACK, FIELD_NAME, IN_CALLS, "~ \"handle*\"", NULL, 0},
     {"end", FILTER_END, FIELD_CHOICE, IN_CALLS, "== \"unwound\"", call_end_names, CALL_END_COUNT},
@@ -37,72 +40,27 @@ enum { FIELD_COUNT = sizeof fields / sizeof *fields };
 
 /* What people call the fields, where spelling alone would not lead to them. */
 static const char *const synonyms[][2] = {
-    {"name", "function"},   {"func", "function"},   {"fn", "function"},
-    {"symbol", "function"}, {"thread", "tid"},      {"user", "uid"},
-    {"comm", "process"},    {"program", "process"}, {"latency", "duration"},
-    {"time", "duration"},   {"total", "duration"},  {"elapsed", "duration"},
-    {"payload", "data"},    {"message", "data"},    {"caller", "stack"},
-    {"parent", "stack"},    {"type", "event_type"}, {"event", "event_type"},
-    {"argument", "arg0"},   {"id", "func_id"},
+    {"name", "function"},   {"func", "function"},     {"fn", "function"},
+    {"symbol", "function"}, {"thread", "tid"},        {"user", "uid"},
+    {"comm", "process"},    {"program", "process"},   {"latency", "duration"},
+    {"time", "duration"},   {"total", "duration"},    {"elapsed", "duration"},
+    {"payload", "data"},    {"message", "data"},      {"caller", "stack"},
+    {"parent", "stack"},    {"type", "event_type"},   {"event", "event_type"},
+    {"argument", "arg0"},   {"id", "func_id"},        {"running", "cpu_time"},
+    {"cpu_ns", "cpu_time"}, {"waiting", "preempted"},
 };
 
-static size_t smaller(size_t a, size_t b)
+static void word_consider(struct guess *guess, const char *word)
 {
-    return a < b ? a : b;
-}
-
-/* Swapping two neighbours counts as one edit. Both have at most WORD_MAX characters. */
-static size_t edit_distance(const char *a, const char *b)
-{
-    size_t table[WORD_MAX + 1][WORD_MAX + 1];
-    size_t a_size = strlen(a);
-    size_t b_size = strlen(b);
-    for (size_t i = 0; i <= a_size; i++) {
-        for (size_t j = 0; j <= b_size; j++) {
-            size_t best = i + j;
-            if (i > 0 && j > 0)
-                best = smaller(table[i - 1][j - 1] + (a[i - 1] != b[j - 1]),
-                               smaller(table[i - 1][j], table[i][j - 1]) + 1);
-            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                best = smaller(best, table[i - 2][j - 2] + 1);
-            table[i][j] = best;
-        }
-    }
-    return table[a_size][b_size];
-}
-
-struct guess {
-    char word[WORD_MAX + 1];
-    const char *best;
-    size_t distance;
-};
-
-static struct guess guess_start(struct text word)
-{
-    struct guess guess = {.distance = SIZE_MAX};
-    for (size_t i = 0; i < word.size && i < WORD_MAX; i++)
-        guess.word[i] = (char)tolower((unsigned char)word.data[i]);
-    return guess;
-}
-
-static void guess_consider(struct guess *guess, const char *spelling, const char *meaning)
-{
-    size_t size = strlen(guess->word);
-    size_t distance = edit_distance(guess->word, spelling);
-    bool near = distance <= 1U + (size > 5) + (size > 9) ||
-                (size > 2 && (strstr(spelling, guess->word) || strstr(guess->word, spelling)));
-    if (near && distance < guess->distance) {
-        guess->best = meaning;
-        guess->distance = distance;
-    }
+    guess_consider(guess, (struct text){word, strlen(word)}, word);
 }
 
 const char *field_nearest_choice(const struct field *field, struct text word)
 {
     struct guess guess = guess_start(word);
     for (size_t i = 0; i < field->choice_count; i++)
-        guess_consider(&guess, field->choices[i], field->choices[i]);
-    return guess.best;
+        word_consider(&guess, field->choices[i]);
+    return guess.nearest[0];
 }
 
 static const char *nearest_field(struct text word)
@@ -113,8 +71,8 @@ static const char *nearest_field(struct text word)
             return synonyms[i][1];
     }
     for (size_t i = 0; i < FIELD_COUNT; i++)
-        guess_consider(&guess, fields[i].name, fields[i].name);
-    return guess.best;
+        word_consider(&guess, fields[i].name);
+    return guess.nearest[0];
 }
 
 static void list_add(struct word_list *list, const char *word)

@@ -34,7 +34,11 @@ enum filter_field {
     FILTER_STACK = 1 << 14,
     FILTER_END = 1 << 15,
     FILTER_CAPTURED = 1 << 16,
-    FILTER_ALL_FIELDS = (1 << 17) - 1,
+    FILTER_CPU_TIME = 1 << 17,
+    FILTER_BLOCKED = 1 << 18,
+    FILTER_PREEMPTED = 1 << 19,
+    FILTER_ALL_FIELDS = (1 << 20) - 1,
+    FILTER_WAITS = FILTER_CPU_TIME | FILTER_BLOCKED | FILTER_PREEMPTED,
 };
 
 /* What the filter is applied to, which decides the fields that it may use. */
@@ -59,12 +63,21 @@ struct filter_subject {
     uint32_t pid, uid, tid, cpu, func_id, depth;
     enum record_kind kind;
     enum call_end end;
-    uint64_t arg0, duration_ns, self_ns;
+    uint64_t arg0, duration_ns, self_ns, blocked_ns, preempted_ns;
     const struct filter_event *events; /* The record if it is an event, or the call's events. */
     size_t event_count;
     const void *captured; /* A map in msgpack, or NULL. */
     size_t captured_bytes;
 };
+
+/* After its duration, and after `absent`. */
+static inline void filter_subject_add_waits(struct filter_subject *subject, struct waits waits)
+{
+    waits = waits_within(waits, subject->duration_ns);
+    subject->blocked_ns = waits.blocked_ns;
+    subject->preempted_ns = waits.preempted_ns;
+    subject->absent |= waits.is_known ? 0 : FILTER_WAITS;
+}
 
 struct filter_error {
     size_t column; /* From 1, in characters. */

@@ -190,6 +190,72 @@ const struct record_row *frame_decode_records(struct frame_decoder *decoder,
     return records;
 }
 
+static void *decode_rows(struct field array, size_t *count, size_t row_size,
+                         void (*decode)(struct field fields, size_t index, void *rows))
+{
+    *count = length(array);
+    void *rows = allocate(array.decoder, count, row_size);
+    for (size_t i = 0; i < *count; i++)
+        decode(item(array, i, "a row"), i, rows);
+    return rows;
+}
+
+static struct waits as_waits(struct field pair)
+{
+    if (is_nil(pair))
+        return (struct waits){0};
+    return (struct waits){as_u64(item(pair, 0, "blocked_ns")),
+                          as_u64(item(pair, 1, "preempted_ns")), true};
+}
+
+static void decode_path_row(struct field fields, size_t index, void *rows)
+{
+    struct path_row *row = (struct path_row *)rows + index;
+    *row = (struct path_row){
+        .parent = as_u32_or(item(fields, 0, "parent"), FRAME_NONE),
+        .func_id = as_u32(item(fields, 1, "func_id")),
+        .count = as_u64(item(fields, 2, "count")),
+        .total_ns = as_u64(item(fields, 3, "total_ns")),
+        .self_ns = as_u64(item(fields, 4, "self_ns")),
+        .waits = as_waits(item(fields, 5, "waits")),
+    };
+    if (row->parent != FRAME_NONE && row->parent >= index)
+        frame_decoder_fail(fields.decoder, "a path's parent", "is not an earlier row");
+}
+
+static void decode_event_place(struct field fields, size_t index, void *rows)
+{
+    ((struct event_place *)rows)[index] = (struct event_place){
+        as_u32_or(item(fields, 0, "node"), FRAME_NONE), as_u32(item(fields, 1, "nodes_before"))};
+}
+
+static void decode_inner_call(struct field fields, size_t index, void *rows)
+{
+    ((struct inner_call *)rows)[index] =
+        (struct inner_call){as_u32(item(fields, 0, "func_id")), as_u64(item(fields, 1, "age_ns"))};
+}
+
+static const struct tree_row *as_tree(struct field fields)
+{
+    size_t count = 1;
+    struct tree_row *tree = is_nil(fields) ? NULL : allocate(fields.decoder, &count, sizeof *tree);
+    if (!tree)
+        return NULL;
+    tree->nodes = decode_rows(item(fields, 0, "nodes"), &tree->node_count, sizeof *tree->nodes,
+                              decode_path_row);
+    tree->event_places = decode_rows(item(fields, 1, "event_places"), &tree->event_place_count,
+                                     sizeof *tree->event_places, decode_event_place);
+    tree->inside = decode_rows(item(fields, 2, "inside"), &tree->inside_count, sizeof *tree->inside,
+                               decode_inner_call);
+    tree->is_partial = as_flag(item(fields, 3, "partial"));
+    for (size_t i = 0; i < tree->event_place_count; i++) {
+        uint32_t node = tree->event_places[i].node;
+        if (node != FRAME_NONE && node >= tree->node_count)
+            frame_decoder_fail(fields.decoder, "an event's node", "is not in the tree");
+    }
+    return tree;
+}
+
 static void decode_call_row(struct field fields, size_t index, void *rows)
 {
     struct call_row *row = (struct call_row *)rows + index;
@@ -202,6 +268,8 @@ static void decode_call_row(struct field fields, size_t index, void *rows)
         .cpu = as_u32(item(fields, 5, "cpu")),
         .events_omitted = as_u64(item(fields, 9, "events_omitted")),
         .captured = as_captured(item(fields, 10, "captured")),
+        .waits = as_waits(item(fields, 11, "waits")),
+        .tree = as_tree(item(fields, 12, "tree")),
     };
     row->args = as_u64_array(item(fields, 6, "args"), &row->arg_count);
     row->stack = as_u32_array(item(fields, 7, "stack"), &row->depth);
@@ -237,6 +305,15 @@ static void decode_stats_row(struct field fields, size_t index, void *rows)
         .p99_ns = as_u64(item(fields, 9, "p99_ns")),
     };
     decode_histogram(item(fields, 10, "histogram"), row);
+    uint64_t outer_ns = as_u64_or(item(fields, 11, "outer_ns"), row->total_ns);
+    uint64_t unmeasured_ns = as_u64_or(item(fields, 13, "unmeasured_ns"), outer_ns);
+    struct waits waits = as_waits(item(fields, 12, "waits"));
+    if (outer_ns > row->total_ns || unmeasured_ns > outer_ns)
+        frame_decoder_fail(fields.decoder, "a part of a function's time", "is more than the whole");
+    row->nested_ns = row->total_ns - outer_ns;
+    row->measured_ns = outer_ns - unmeasured_ns;
+    row->blocked_ns = waits.blocked_ns;
+    row->preempted_ns = waits.preempted_ns;
 }
 
 static void decode_event_count_row(struct field fields, size_t index, void *rows)
@@ -245,20 +322,6 @@ static void decode_event_count_row(struct field fields, size_t index, void *rows
         .event_type = as_u32_or(item(fields, 0, "event_type"), FRAME_NONE),
         .count = as_u64(item(fields, 1, "count")),
     };
-}
-
-static void decode_path_row(struct field fields, size_t index, void *rows)
-{
-    struct path_row *row = (struct path_row *)rows + index;
-    *row = (struct path_row){
-        .parent = as_u32_or(item(fields, 0, "parent"), FRAME_NONE),
-        .func_id = as_u32(item(fields, 1, "func_id")),
-        .count = as_u64(item(fields, 2, "count")),
-        .total_ns = as_u64(item(fields, 3, "total_ns")),
-        .self_ns = as_u64(item(fields, 4, "self_ns")),
-    };
-    if (row->parent != FRAME_NONE && row->parent >= index)
-        frame_decoder_fail(fields.decoder, "a path's parent", "is not an earlier row");
 }
 
 static void decode_name_row(struct field fields, size_t index, void *rows)
@@ -278,16 +341,6 @@ static void decode_function_row(struct field fields, size_t index, void *rows)
     row->file = as_string_or(item(fields, 3, "file"), NULL);
     row->line = as_u32_or(item(fields, 4, "line"), 0);
     row->patched = as_flag(item(fields, 5, "patched"));
-}
-
-static void *decode_rows(struct field array, size_t *count, size_t row_size,
-                         void (*decode)(struct field fields, size_t index, void *rows))
-{
-    *count = length(array);
-    void *rows = allocate(array.decoder, count, row_size);
-    for (size_t i = 0; i < *count; i++)
-        decode(item(array, i, "a row"), i, rows);
-    return rows;
 }
 
 static void decode_subscribed(struct field map, struct frame *frame)
@@ -414,6 +467,16 @@ static void decode_snapshot(struct field map, struct frame *frame)
 {
     frame->snapshot.function = as_string_or(key(map, "function"), NULL);
     frame->snapshot.duration_ns = as_u64_or(key(map, "duration_ns"), 0);
+    frame->snapshot.is_running = as_flag(key(map, "running"));
+    frame->snapshot.end_ns = as_u64_or(key(map, "end_ns"), 0);
+}
+
+static void decode_state(struct field map, struct frame *frame)
+{
+    struct field state = key(map, "row");
+    frame->state = (struct thread_state){
+        as_u64(item(state, 0, "stack")), as_u64(item(state, 1, "period")),
+        as_u64(item(state, 2, "blocked_ns")), as_u64(item(state, 3, "preempted_ns"))};
 }
 
 static void decode_muted(struct field map, struct frame *frame)
@@ -481,6 +544,7 @@ static const struct {
     [FRAME_STATUS] = {"status", decode_status, false},
     [FRAME_END] = {"end", decode_end, false},
     [FRAME_SNAPSHOT] = {"snapshot", decode_snapshot, true},
+    [FRAME_STATE] = {"state", decode_state, true},
 };
 
 static enum frame_type type_of(struct field name)

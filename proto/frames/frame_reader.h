@@ -32,6 +32,7 @@ enum frame_type {
     FRAME_STATUS,
     FRAME_END,
     FRAME_SNAPSHOT,
+    FRAME_STATE,
     FRAME_TYPE_COUNT
 };
 
@@ -55,6 +56,35 @@ struct record_row {
     };
 };
 
+struct path_row {
+    uint32_t parent; /* An earlier row's index, or FRAME_NONE. */
+    uint32_t func_id;
+    uint64_t count, total_ns, self_ns;
+    struct waits waits;
+};
+
+/* Where in a tree an event was logged. */
+struct event_place {
+    uint32_t node;         /* A node's index, or FRAME_NONE for the call itself. */
+    uint32_t nodes_before; /* How many of the nodes had been called by then. */
+};
+
+struct inner_call {
+    uint32_t func_id;
+    uint64_t age_ns;
+};
+
+/* What happened inside a call. */
+struct tree_row {
+    const struct path_row *nodes; /* Those with no parent are its callees. */
+    size_t node_count;
+    const struct event_place *event_places; /* For its first events. */
+    size_t event_place_count;
+    const struct inner_call *inside; /* What a running call is in now, outermost first. */
+    size_t inside_count;
+    bool is_partial;
+};
+
 struct call_row {
     uint32_t func_id;
     uint32_t cpu;
@@ -68,6 +98,8 @@ struct call_row {
     size_t event_count;
     uint64_t events_omitted;
     const msgpack_object *captured; /* A map whose keys are strings, or NULL. */
+    struct waits waits;
+    const struct tree_row *tree; /* Or NULL. */
 };
 
 struct stats_row {
@@ -76,17 +108,14 @@ struct stats_row {
     uint64_t count, total_ns, self_ns, min_ns, max_ns, p50_ns, p90_ns, p99_ns;
     const uint64_t *histogram; /* Bucket, count, ... Each bucket is below HISTOGRAM_BUCKETS. */
     size_t bucket_count;
+    uint64_t nested_ns;   /* What `total_ns` counts more than once. */
+    uint64_t measured_ns; /* Of the rest, the time of the calls whose waits are known. */
+    uint64_t blocked_ns, preempted_ns;
 };
 
 struct event_count_row {
     uint32_t event_type;
     uint64_t count;
-};
-
-struct path_row {
-    uint32_t parent; /* An earlier row's index, or FRAME_NONE. */
-    uint32_t func_id;
-    uint64_t count, total_ns, self_ns;
 };
 
 /* A row of `names`, which ends at `origin`, or of `functions`. */
@@ -173,9 +202,12 @@ struct frame {
             uint64_t time_ns;
             bool is_over; /* The frame is `unmuted`. */
         } muting;
+        struct thread_state state;
         struct {
             const char *function; /* Of the call that matched, or NULL. */
             uint64_t duration_ns;
+            bool is_running;
+            uint64_t end_ns; /* Or 0. */
         } snapshot;
         struct {
             const char *version;

@@ -46,6 +46,13 @@ void frame_write_warning(struct buffer *out, struct frame_origin origin, const c
     pack_key_text(out, "message", message);
 }
 
+void frame_write_notice(struct buffer *out, const char *code, const char *message)
+{
+    begin(out, "warning", 2);
+    pack_key_text(out, "code", code);
+    pack_key_text(out, "message", message);
+}
+
 void frame_write_process(struct buffer *out, const struct frame_process *process)
 {
     begin_about(out, "process", process->origin, process->header ? 9 : 8);
@@ -96,6 +103,20 @@ void frame_write_event_type(struct buffer *out, uint32_t proc, uint16_t type, co
     pack_key_text(out, "encoding", event_encoding_names[encoding]);
 }
 
+void frame_write_state(struct buffer *out, uint32_t proc, const struct thread_state *state)
+{
+    if (state->stack == 0 && state->period == 0)
+        return;
+    begin(out, "state", 2);
+    pack_key_number(out, "proc", proc);
+    pack_text(out, "row");
+    pack_array(out, 4);
+    pack_uint64(out, state->stack);
+    pack_uint64(out, state->period);
+    pack_uint64(out, state->blocked_ns);
+    pack_uint64(out, state->preempted_ns);
+}
+
 void frame_write_gap(struct buffer *out, uint32_t proc, const struct gap *gap)
 {
     begin_about(out, "gap", (struct frame_origin){proc, gap->pid}, gap->detail ? 6 : 4);
@@ -130,14 +151,16 @@ void frame_write_interval(struct buffer *out, uint64_t start_ns, uint64_t end_ns
 
 void frame_write_snapshot(struct buffer *out, const struct frame_snapshot *snapshot)
 {
-    begin(out, "snapshot", snapshot->function ? 5 : 2);
+    begin(out, "snapshot", snapshot->function ? 7 : 3);
     pack_key_number(out, "proc", snapshot->origin.proc);
     pack_key_number(out, "pid", snapshot->origin.pid);
+    pack_key_number(out, "end_ns", snapshot->end_ns);
     if (!snapshot->function)
         return;
     pack_key_text(out, "function", snapshot->function);
     pack_key_number(out, "tid", snapshot->tid);
     pack_key_number(out, "duration_ns", snapshot->duration_ns);
+    pack_key_bool(out, "running", snapshot->is_running);
 }
 
 void frame_write_status(struct buffer *out, uint32_t pid, uint64_t uptime_ms,

@@ -43,6 +43,8 @@ struct frame_snapshot {
     const char *function; /* Of the call that matched. NULL if none was awaited. */
     uint32_t tid;
     uint64_t duration_ns;
+    bool is_running; /* That call had not ended. */
+    uint64_t end_ns; /* The time that the snapshot reaches to. */
 };
 
 struct frame_counter {
@@ -55,11 +57,15 @@ void frame_write_subscribed(struct buffer *out, const char *view, uint32_t proce
 void frame_write_error(struct buffer *out, const char *code, const char *message, size_t column);
 void frame_write_warning(struct buffer *out, struct frame_origin origin, const char *code,
                          const char *message);
+/* A warning that is about no one process. */
+void frame_write_notice(struct buffer *out, const char *code, const char *message);
 void frame_write_process(struct buffer *out, const struct frame_process *process);
 void frame_write_thread(struct buffer *out, uint32_t proc, uint32_t tid, const char *name);
 void frame_write_clock(struct buffer *out, uint32_t proc, const struct timebase *timebase);
 void frame_write_event_type(struct buffer *out, uint32_t proc, uint16_t type, const char *name,
                             enum event_encoding encoding);
+/* It is about the `records` frame that comes next. Writes nothing for a state of all zeroes. */
+void frame_write_state(struct buffer *out, uint32_t proc, const struct thread_state *state);
 void frame_write_gap(struct buffer *out, uint32_t proc, const struct gap *gap);
 /* A `muted` or an `unmuted` frame. */
 void frame_write_muting(struct buffer *out, struct frame_origin origin,

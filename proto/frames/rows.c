@@ -84,9 +84,20 @@ void row_write_record(struct buffer *out, const struct record *record,
         buffer_append(out, value->data, value->size);
 }
 
+void row_write_waits(struct buffer *out, struct waits waits)
+{
+    if (!waits.is_known) {
+        pack_nil(out);
+        return;
+    }
+    pack_array(out, 2);
+    pack_uint64(out, waits.blocked_ns);
+    pack_uint64(out, waits.preempted_ns);
+}
+
 void row_begin_call(struct buffer *out, const struct row_call *call)
 {
-    pack_array(out, call->captured ? 11 : 10);
+    pack_array(out, call->has_tree ? 13 : call->waits.is_known ? 12 : call->captured ? 11 : 10);
     pack_uint32(out, call->func_id);
     pack_fix_uint64(out, call->start_ns);
     pack_uint64(out, call->duration_ns);
@@ -103,8 +114,13 @@ void row_begin_call(struct buffer *out, const struct row_call *call)
 void row_end_call(struct buffer *out, const struct row_call *call, uint64_t events_omitted)
 {
     pack_uint64(out, events_omitted);
+    bool has_waits = call->has_tree || call->waits.is_known;
     if (call->captured)
         buffer_append(out, call->captured->data, call->captured->size);
+    else if (has_waits)
+        pack_nil(out);
+    if (has_waits)
+        row_write_waits(out, call->waits);
 }
 
 static void write_histogram(struct buffer *out, const struct histogram *histogram)
@@ -124,7 +140,7 @@ static void write_histogram(struct buffer *out, const struct histogram *histogra
 void row_write_stats(struct buffer *out, uint32_t func_id, const uint32_t *tid,
                      const struct row_stats *row)
 {
-    pack_array(out, 11);
+    pack_array(out, row->waits.is_known ? 14 : 12);
     pack_uint32(out, func_id);
     pack_optional(out, tid != NULL, tid ? *tid : 0);
     pack_uint64(out, row->count);
@@ -136,16 +152,23 @@ void row_write_stats(struct buffer *out, uint32_t func_id, const uint32_t *tid,
     pack_uint64(out, histogram_percentile(&row->histogram, 90, row->min_ns, row->max_ns));
     pack_uint64(out, histogram_percentile(&row->histogram, 99, row->min_ns, row->max_ns));
     write_histogram(out, &row->histogram);
+    pack_uint64(out, row->total_ns - row->nested_ns);
+    if (row->waits.is_known) {
+        row_write_waits(out, row->waits);
+        pack_uint64(out, row->unmeasured_ns);
+    }
 }
 
 void row_write_path(struct buffer *out, const struct row_path *row)
 {
-    pack_array(out, 5);
+    pack_array(out, 5 + row->waits.is_known);
     pack_optional(out, row->parent != PATH_NO_PARENT, row->parent);
     pack_uint32(out, row->func_id);
     pack_uint64(out, row->count);
     pack_uint64(out, row->total_ns);
     pack_uint64(out, row->self_ns);
+    if (row->waits.is_known)
+        row_write_waits(out, row->waits);
 }
 
 void row_write_name(struct buffer *out, uint32_t func_id, const char *name, uint64_t address,

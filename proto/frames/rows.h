@@ -39,6 +39,9 @@ size_t row_write_plain_records(struct buffer *out, const struct record *records,
 void row_write_record(struct buffer *out, const struct record *record,
                       const struct record_extra *extra, const struct buffer *value);
 
+/* Appends `[blocked_ns, preempted_ns]`, or nil. */
+void row_write_waits(struct buffer *out, struct waits waits);
+
 struct row_call {
     uint32_t func_id;
     uint64_t start_ns;
@@ -51,9 +54,11 @@ struct row_call {
     size_t depth;
     size_t event_count;
     const struct buffer *captured; /* A map in msgpack, or NULL. */
+    struct waits waits;
+    bool has_tree;
 };
 
-/* Follow it with `event_count` calls of row_write_record(), then row_end_call(). */
+/* Follow it with `event_count` calls of row_write_record(), row_end_call(), and then any tree. */
 void row_begin_call(struct buffer *out, const struct row_call *call);
 void row_end_call(struct buffer *out, const struct row_call *call, uint64_t events_omitted);
 
@@ -64,6 +69,10 @@ struct row_stats {
     uint64_t min_ns;
     uint64_t max_ns;
     struct histogram histogram;
+    uint64_t nested_ns; /* Of the total: what calls within a call of the same function took. */
+    /* Of the total less that. They are known if any call was measured. */
+    struct waits waits;
+    uint64_t unmeasured_ns;
 };
 
 /* `tid` is NULL for a row that covers all threads. */
@@ -78,6 +87,7 @@ struct row_path {
     uint64_t count;
     uint64_t total_ns;
     uint64_t self_ns;
+    struct waits waits;
 };
 
 void row_write_path(struct buffer *out, const struct row_path *row);

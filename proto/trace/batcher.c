@@ -27,6 +27,7 @@ void batcher_flush(struct batcher *batcher)
         .records = batcher->space->records,
         .extras = batcher->space->extras,
         .values = batcher->value_bytes > 0 ? batcher->space->values : NULL,
+        .state = batcher->state,
     };
     batcher->count = batcher->extra_count = batcher->arg_count = batcher->value_bytes = 0;
     if (batch.count > 0)

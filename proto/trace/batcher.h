@@ -22,6 +22,7 @@ struct batcher {
     uint32_t pid;
     uint32_t tid;
     uint32_t cpu;
+    struct thread_state state;
     size_t count;
     size_t extra_count;
     size_t arg_count;
@@ -50,6 +51,13 @@ static inline void batcher_switch(struct batcher *batcher, uint32_t pid, uint32_
     batcher->pid = pid;
     batcher->tid = tid;
     batcher->cpu = cpu;
+}
+
+/* Ends the batch, and returns the state for the caller to change. */
+static inline struct thread_state *batcher_change_state(struct batcher *batcher)
+{
+    batcher_flush(batcher);
+    return &batcher->state;
 }
 
 /* Adds a function record, with no arguments yet. */

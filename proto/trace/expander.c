@@ -85,6 +85,8 @@ void expander_begin(struct expander *expander, struct expander_thread *thread)
     expansion->batcher.holding = false;
     waiting_restore(expander, thread->tid);
     batcher_switch(&expansion->batcher, thread->pid, thread->tid, thread->cpu);
+    *batcher_change_state(&expansion->batcher) = thread->state;
+    expansion->period_count = thread->period_count;
 }
 
 static void save_thread(const struct expander *expander)
@@ -94,6 +96,8 @@ static void save_thread(const struct expander *expander)
     expander->thread->base_tsc = expansion->base_tsc;
     expander->thread->dropped = expansion->dropped;
     expander->thread->unwound = expansion->unwound;
+    expander->thread->state = expansion->batcher.state;
+    expander->thread->period_count = expansion->period_count;
 }
 
 /* Returns false if the record has not all come, or is at fault. */

@@ -26,6 +26,8 @@ struct expander_thread {
     uint64_t base_tsc;
     uint64_t dropped; /* The highest count of dropped records that a gap has reported. */
     bool unwound;     /* A note has said so of the next exit. */
+    struct thread_state state;
+    uint64_t period_count;
 };
 
 struct expander;

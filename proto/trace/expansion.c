@@ -183,6 +183,19 @@ static void take_value(struct expansion *expansion, uint64_t note)
     expansion->piece_bytes = 0;
 }
 
+static void take_period(struct expansion *expansion, uint64_t period)
+{
+    struct thread_state *state = batcher_change_state(&expansion->batcher);
+    *state = (struct thread_state){.stack = state->stack, .period = period};
+}
+
+static void take_lasted(struct expansion *expansion)
+{
+    const struct trace_sink *sink = &expansion->batcher.sink;
+    if (sink->lasted)
+        sink->lasted(sink->context, expansion->base_tsc);
+}
+
 static void take_note(struct expansion *expansion, unsigned note, uint64_t value)
 {
     switch (note) {
@@ -219,6 +232,24 @@ static void take_note(struct expansion *expansion, unsigned note, uint64_t value
     case FDR_NOTE_MUTED:
     case FDR_NOTE_UNMUTED:
         take_muting(expansion, note == FDR_NOTE_UNMUTED, value);
+        break;
+    case FDR_NOTE_BLOCKED:
+        batcher_change_state(&expansion->batcher)->blocked_ns += value;
+        break;
+    case FDR_NOTE_PREEMPTED:
+        batcher_change_state(&expansion->batcher)->preempted_ns += value;
+        break;
+    case FDR_NOTE_STACK:
+        batcher_change_state(&expansion->batcher)->stack = value;
+        break;
+    case FDR_NOTE_MEASURING:
+        take_period(expansion, value & 1 ? ++expansion->period_count : 0);
+        break;
+    case FDR_NOTE_PERIOD:
+        take_period(expansion, value);
+        break;
+    case FDR_NOTE_LASTED:
+        take_lasted(expansion);
         break;
     case FDR_NOTE_VALUE_BYTES:
         take_value_piece(expansion, value);

@@ -17,6 +17,7 @@ struct expansion {
     struct batcher batcher;
     uint64_t base_tsc;
     uint64_t dropped;
+    uint64_t period_count;
     bool has_notes;
     bool is_live; /* Only the daemon knows a live process's clock. */
 

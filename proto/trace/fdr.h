@@ -56,9 +56,13 @@ enum fdr_note {
     FDR_NOTE_STACK,
     FDR_NOTE_VALUE,
     FDR_NOTE_VALUE_BYTES,
-    FDR_NOTE_MUTED = 19,
+    FDR_NOTE_PERIOD,
+    FDR_NOTE_LASTED,
+    FDR_NOTE_MUTED,
     FDR_NOTE_UNMUTED,
 };
+
+#define FDR_NOTE_VALUE_MAX ((UINT64_C(1) << 48) - 1)
 
 enum { FDR_GAP_CAUSE_SHIFT = 40, FDR_GAP_DETAIL_MAX_BYTES = 120 };
 /* In the note of a muting: another of its functions follows. */

@@ -29,6 +29,7 @@ void fdr_write_preamble(struct buffer *out, struct fdr_writer *writer)
      * seconds and its microseconds both are. A serial number in both keeps any number in order.
      */
     uint32_t serial = ++writer->buffer_count;
+    writer->state = (struct thread_state){0};
     write_metadata(out, fdr_metadata(FDR_BUFFER_EXTENTS, 0, 0));
     write_metadata(out, fdr_metadata(FDR_NEW_BUFFER, writer->tid, 0));
     write_metadata(out, fdr_metadata(FDR_WALL_CLOCK, serial, serial));
@@ -97,6 +98,37 @@ void fdr_write_cpu(struct buffer *out, struct fdr_writer *writer, uint32_t cpu, 
     writer->cpu = cpu;
     writer->base_tsc = tsc;
     write_metadata(out, fdr_new_cpu((uint16_t)cpu, tsc));
+}
+
+static void write_wait(struct buffer *out, const struct fdr_writer *writer, enum fdr_note note,
+                       uint64_t wait_ns)
+{
+    for (uint64_t part_ns; wait_ns > 0; wait_ns -= part_ns) {
+        part_ns = wait_ns < FDR_NOTE_VALUE_MAX ? wait_ns : FDR_NOTE_VALUE_MAX;
+        write_note(out, writer, note, part_ns);
+    }
+}
+
+void fdr_write_state(struct buffer *out, struct fdr_writer *writer, struct thread_state state)
+{
+    struct thread_state known = writer->state;
+    if (state.stack != known.stack)
+        write_note(out, writer, FDR_NOTE_STACK, state.stack);
+    /* Totals fall where a new thread has taken the id of an old one. */
+    if (state.period != known.period || state.blocked_ns < known.blocked_ns ||
+        state.preempted_ns < known.preempted_ns) {
+        write_note(out, writer, FDR_NOTE_PERIOD, state.period);
+        known.blocked_ns = known.preempted_ns = 0;
+    }
+    write_wait(out, writer, FDR_NOTE_BLOCKED, state.blocked_ns - known.blocked_ns);
+    write_wait(out, writer, FDR_NOTE_PREEMPTED, state.preempted_ns - known.preempted_ns);
+    writer->state = state;
+}
+
+void fdr_write_lasted(struct buffer *out, struct fdr_writer *writer, uint64_t tsc)
+{
+    writer->base_tsc = tsc;
+    write_note(out, writer, FDR_NOTE_LASTED, 0);
 }
 
 void fdr_write_value(struct buffer *out, const struct fdr_writer *writer, uint32_t id,

@@ -16,6 +16,7 @@ struct fdr_writer {
     uint32_t cpu;
     uint64_t base_tsc;
     uint32_t buffer_count;
+    struct thread_state state;
 };
 
 /* BufferExtents, NewBuffer, WallClock, PID and NewCPUId. */
@@ -30,6 +31,10 @@ void fdr_write_extents(uint8_t start[FDR_METADATA_BYTES], uint64_t size_bytes);
 
 /* Says where the next records ran, if that is news. `tsc` is the first one's. */
 void fdr_write_cpu(struct buffer *out, struct fdr_writer *writer, uint32_t cpu, uint64_t tsc);
+/* Says what holds for the next records, as far as that is news. */
+void fdr_write_state(struct buffer *out, struct fdr_writer *writer, struct thread_state state);
+/* Says that the trace goes on to `tsc`, with or without records. */
+void fdr_write_lasted(struct buffer *out, struct fdr_writer *writer, uint64_t tsc);
 /* Comes before the record of the function `id` that it belongs to. */
 void fdr_write_value(struct buffer *out, const struct fdr_writer *writer, uint32_t id,
                      bool is_first, const struct captured *value);

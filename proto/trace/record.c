@@ -7,10 +7,8 @@ const char *const record_kind_names[RECORD_KIND_COUNT] = {
 };
 
 const char *const call_end_names[CALL_END_COUNT] = {
-    [CALL_RETURN] = "return",
-    [CALL_TAIL_CALL] = "tail-call",
-    [CALL_UNWOUND] = "unwound",
-    [CALL_OPEN] = "open",
+    [CALL_RETURN] = "return", [CALL_TAIL_CALL] = "tail-call", [CALL_UNWOUND] = "unwound",
+    [CALL_OPEN] = "open",     [CALL_RUNNING] = "running",
 };
 
 const char *const event_encoding_names[ENCODING_COUNT] = {

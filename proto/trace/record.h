@@ -44,7 +44,53 @@ struct record_extra {
     size_t size_bytes;
 };
 
-/* Consecutive records of one thread on one CPU: at least one, RECORD_BATCH_MAX at most. */
+/* The time that some calls spent off the CPU. The rest of their duration they were running. */
+struct waits {
+    uint64_t blocked_ns;
+    uint64_t preempted_ns; /* Ready to run, but with no CPU to run on. */
+    bool is_known;
+};
+
+static inline void waits_add(struct waits *sum, struct waits more)
+{
+    sum->blocked_ns += more.blocked_ns;
+    sum->preempted_ns += more.preempted_ns;
+    sum->is_known &= more.is_known;
+}
+
+/* Waits and durations come from different clocks, so the one can be a little more than the other.
+ */
+static inline struct waits waits_within(struct waits waits, uint64_t duration_ns)
+{
+    if (waits.blocked_ns > duration_ns)
+        waits.blocked_ns = duration_ns;
+    if (waits.preempted_ns > duration_ns - waits.blocked_ns)
+        waits.preempted_ns = duration_ns - waits.blocked_ns;
+    return waits;
+}
+
+static inline uint64_t waits_cpu_ns(struct waits waits, uint64_t duration_ns)
+{
+    waits = waits_within(waits, duration_ns);
+    return duration_ns - waits.blocked_ns - waits.preempted_ns;
+}
+
+/*
+ * What holds for all the records of a batch. The waits are totals, so a reader that skips batches
+ * still gets right differences. They count from the start of a *period*, in which every wait of
+ * the thread was measured.
+ */
+struct thread_state {
+    uint64_t stack;  /* 0 for the thread's own, and any other number for a fiber's. */
+    uint64_t period; /* 0 while waits are not measured. */
+    uint64_t blocked_ns;
+    uint64_t preempted_ns;
+};
+
+/*
+ * Consecutive records of one thread on one CPU and one stack, with no wait between them: at least
+ * one, RECORD_BATCH_MAX at most.
+ */
 struct record_batch {
     uint32_t pid;
     uint32_t tid;
@@ -53,10 +99,18 @@ struct record_batch {
     const struct record *records;
     const struct record_extra *extras;
     const struct record_extra *values; /* Lists for captured_next(). NULL if no record has any. */
+    struct thread_state state;
 };
 
 /* The values are those of a call's `end` in a `calls` row. */
-enum call_end { CALL_RETURN, CALL_TAIL_CALL, CALL_UNWOUND, CALL_OPEN, CALL_END_COUNT };
+enum call_end {
+    CALL_RETURN,
+    CALL_TAIL_CALL,
+    CALL_UNWOUND,
+    CALL_OPEN,
+    CALL_RUNNING,
+    CALL_END_COUNT
+};
 
 /* The values are those of the EVENT_TYPE message. */
 enum event_encoding {
@@ -117,7 +171,7 @@ struct trace_header {
 
 /*
  * Calls come in the order of the trace. What they point to lasts until they return.
- * All are required.
+ * All but the last two are required.
  */
 struct trace_sink {
     void *context;
@@ -128,6 +182,8 @@ struct trace_sink {
     void (*warning)(void *context, const char *message);
     /* May be NULL. The muting has no time but `tsc`. */
     void (*muting)(void *context, struct muting muting, uint32_t pid, uint64_t tsc);
+    /* May be NULL. The calls that have no exit in the trace were still open at this time. */
+    void (*lasted)(void *context, uint64_t tsc);
 };
 
 static inline bool record_is_event(const struct record *record)

@@ -58,7 +58,8 @@ static uint64_t digest_of(struct bytes trace, size_t piece_bytes)
     static struct batch_space *space;
     space = space ? space : batch_space_new();
     uint64_t digest = 1;
-    struct trace_sink sink = {&digest, on_header, on_clock, on_records, on_gap, on_warning, NULL};
+    struct trace_sink sink = {&digest, on_header,  on_clock, on_records,
+                              on_gap,  on_warning, NULL,     NULL};
     struct trace_reader *reader = trace_reader_new(&sink, space);
     const char *refusal = NULL;
     while (trace.size > 0 && !refusal) {

@@ -48,8 +48,8 @@ TEST(the_table_is_sorted_cut_and_in_units)
 {
     const char *text = output_of("xrayctl", "account", "--top", "2", "--", ORDERS, "1200");
     assert_contains(text, "count    total     self      min      p50      p90      p99      max  "
-                          "function\n");
-    assert_contains(text, "s  main\n1,200  ");
+                          "  running    blocked  preempted  function\n");
+    assert_contains(text, "  main\n1,200  ");
     assert_lacks(text, "lookup");
 }
 

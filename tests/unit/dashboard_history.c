@@ -23,8 +23,8 @@ static void add_second(struct history *history, uint64_t second, uint32_t pid, u
     uint64_t histogram[] = {histogram_bucket(duration_ns), 1};
     for (uint32_t id = 1; id <= functions; id++) {
         struct stats_row stats = {id,          0, 1, duration_ns, duration_ns, duration_ns,
-                                  duration_ns, 0, 0, 0,           histogram,   1};
-        struct path_row path = {FRAME_NONE, id, 1, duration_ns, duration_ns};
+                                  duration_ns, 0, 0, 0,           histogram,   .bucket_count = 1};
+        struct path_row path = {FRAME_NONE, id, 1, duration_ns, duration_ns, {0}};
         struct call_row call = {.func_id = id, .duration_ns = duration_ns};
         model_add_frame(&history->open, process,
                         &(struct frame){.type = FRAME_STATS, .count = 1, .stats = &stats});

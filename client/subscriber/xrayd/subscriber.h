@@ -62,7 +62,31 @@ struct xrayd_record {
     size_t captured_count;
 };
 
-enum xrayd_call_end { XRAYD_END_RETURN, XRAYD_END_TAIL_CALL, XRAYD_END_UNWOUND, XRAYD_END_OPEN };
+enum xrayd_call_end {
+    XRAYD_END_RETURN,
+    XRAYD_END_TAIL_CALL,
+    XRAYD_END_UNWOUND,
+    XRAYD_END_OPEN,
+    XRAYD_END_RUNNING
+};
+
+/* Time off the CPU. The rest was spent running. This struct will not grow. */
+struct xrayd_waits {
+    bool known;
+    uint64_t blocked_ns;
+    uint64_t preempted_ns; /* Waiting for a CPU. */
+};
+
+/* The calls of one function under one parent, in the tree of an explained call. */
+struct xrayd_node {
+    const struct xrayd_node *parent; /* An earlier node, or NULL for a callee of the call itself. */
+    const char *function;
+    uint32_t func_id;
+    uint64_t count;
+    uint64_t total_ns;
+    uint64_t self_ns;
+    struct xrayd_waits waits;
+};
 
 struct xrayd_call {
     const char *function;
@@ -80,6 +104,11 @@ struct xrayd_call {
     uint64_t events_omitted;
     const struct xrayd_value *const *captured;
     size_t captured_count;
+    struct xrayd_waits waits;
+    const struct xrayd_node *const *nodes; /* Only in the view "explain". */
+    size_t node_count;
+    const char *const *inside; /* There, what a call that has not ended is in, outermost first. */
+    size_t inside_count;
 };
 
 /* `count` calls took from `low_ns` to `high_ns`, both included. This struct will not grow. */
@@ -101,6 +130,9 @@ struct xrayd_stats {
     uint64_t max_ns;
     const struct xrayd_bucket *buckets; /* Those with calls. All histograms have the same edges. */
     size_t bucket_count;
+    uint64_t outer_ns;    /* The total, with calls inside a call of the function counted once. */
+    uint64_t measured_ns; /* The part of that which `waits` is about. */
+    struct xrayd_waits waits;
 };
 
 /* In Unix time. */
@@ -160,7 +192,9 @@ void xrayd_subscriber_free(struct xrayd_subscriber *subscriber);
 /*
  * Sets an option before connecting, and copies the value. Returns 0 or -1.
  *   "dir"                 The sockets' directory, in place of XRAYD_DIR and the defaults
- *   "view"                "records", the default, "calls" or "stats"
+ *   "view"                "records", the default, "calls", "stats" or "explain"
+ *   "explain"             The glob of the functions whose slow calls that view gives
+ *   "over"                What is slow for it, such as "20ms". At first every call is
  *   "filter"              An expression, as for xrayctl
  *   "functions", "skip"   A glob of functions to trace, or to leave out. Each use adds one
  *   "capture"             Values to read, such as "handle(request->path)". Each use adds one

@@ -156,6 +156,16 @@ void json_key(struct buffer *out, const char *key)
     text_put(out, "\":");
 }
 
+void json_keys_waits(struct buffer *out, struct waits waits, uint64_t duration_ns)
+{
+    if (!waits.is_known)
+        return;
+    waits = waits_within(waits, duration_ns);
+    json_key_u64(out, "cpu_ns", waits_cpu_ns(waits, duration_ns));
+    json_key_u64(out, "blocked_ns", waits.blocked_ns);
+    json_key_u64(out, "preempted_ns", waits.preempted_ns);
+}
+
 void json_key_captured(struct buffer *out, const msgpack_object *captured)
 {
     if (!captured)

@@ -17,6 +17,8 @@ void json_key(struct buffer *out, const char *key);
 void json_key_string(struct buffer *out, const char *key, const char *string);
 void json_key_u64(struct buffer *out, const char *key, uint64_t value);
 void json_key_bool(struct buffer *out, const char *key, bool value);
+/* `cpu_ns`, `blocked_ns` and `preempted_ns`, which add up to `duration_ns`; or nothing. */
+void json_keys_waits(struct buffer *out, struct waits waits, uint64_t duration_ns);
 /* Appends nothing for NULL. */
 void json_key_captured(struct buffer *out, const msgpack_object *captured);
 

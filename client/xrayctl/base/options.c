@@ -307,6 +307,10 @@ static void settle_request(struct options *options)
     request->interval_ms = options->file ? 0 : INTERVAL_DEFAULT_MS;
     if (options->interval_ns > 0)
         request->interval_ms = (options->interval_ns + NS_PER_MS - 1) / NS_PER_MS;
+    if (request->budget_percent < 0)
+        request->budget_percent = options->launch && options->command->spares_commands_the_budget
+                                      ? 0
+                                      : options->command->budget_percent;
     if (options->file)
         request->budget_percent = 0;
 }
@@ -318,7 +322,7 @@ void options_parse(struct options *options, const struct command *command,
     options->request = (struct request){.functions.items = options->functions,
                                         .skip.items = options->skip,
                                         .capture.items = options->capture,
-                                        .budget_percent = command->budget_percent};
+                                        .budget_percent = -1};
     struct parser parser = {.options = options};
     for (; own && own->name; own++)
         *add(&parser, NULL, NULL, NULL, NULL, NULL) = *own;

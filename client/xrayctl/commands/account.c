@@ -31,7 +31,8 @@ static void report(struct account *account)
     if (model->overflowed)
         message("too many hosts, processes or threads to keep apart: later ones add up "
                 "under " NAME_OTHER ". Use --watch, or choose fewer with --functions or --filter");
-    model_sort(model, account->sort);
+    bool shows_sum = account->format != FORMAT_TEXT && account->sort == FIGURE_TOTAL;
+    model_sort(model, shows_sum ? FIGURE_SUM : (enum figure)account->sort);
     size_t count = model->row_count < account->top ? model->row_count : account->top;
     if (account->format == FORMAT_CSV)
         account_report_csv(&account->output, model, count, &account->places);

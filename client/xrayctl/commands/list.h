@@ -1,4 +1,5 @@
 /* The commands, in the order of --help. COMMAND(x) stands for `x_command`. */
+COMMAND(explain)
 COMMAND(subscribe)
 COMMAND(account)
 COMMAND(top)

@@ -7,10 +7,12 @@
 
 /* An element of `buckets` has the count above the bucket's number. They grow a few at a time. */
 enum { NUMBER_BITS = 11, GROWTH = 4 };
+enum { UNMEASURED_SHARE = 20 };
 _Static_assert(HISTOGRAM_BUCKETS <= 1 << NUMBER_BITS, "a bucket's number fits");
 
-const char *const figure_names[] = {"total", "self", "count", "min",  "p50",
-                                    "p90",   "p99",  "max",   "name", NULL};
+const char *const figure_names[] = {"total",     "self", "count", "min",     "p50",
+                                    "p90",       "p99",  "max",   "running", "blocked",
+                                    "preempted", "name", NULL};
 
 struct bucket figures_bucket(const struct figures *figures, size_t index)
 {
@@ -66,6 +68,10 @@ void figures_add(struct figures *into, const struct figures *from)
     into->count += from->count;
     into->total_ns += from->total_ns;
     into->self_ns += from->self_ns;
+    into->nested_ns += from->nested_ns;
+    into->measured_ns += from->measured_ns;
+    into->blocked_ns += from->blocked_ns;
+    into->preempted_ns += from->preempted_ns;
     figures_mute(into, from->muted_ns);
     for (size_t i = 0, guess = 0; i < from->bucket_count; i++)
         guess = bucket_add(into, figures_bucket(from, i), guess);
@@ -77,7 +83,11 @@ void figures_add_row(struct figures *figures, const struct stats_row *row)
                                            .total_ns = row->total_ns,
                                            .self_ns = row->self_ns,
                                            .min_ns = row->min_ns,
-                                           .max_ns = row->max_ns});
+                                           .max_ns = row->max_ns,
+                                           .nested_ns = row->nested_ns,
+                                           .measured_ns = row->measured_ns,
+                                           .blocked_ns = row->blocked_ns,
+                                           .preempted_ns = row->preempted_ns});
     for (size_t i = 0, guess = 0; i < row->bucket_count; i++) {
         struct bucket bucket = {(uint32_t)row->histogram[2 * i], row->histogram[2 * i + 1]};
         guess = bucket_add(figures, bucket, guess);
@@ -117,10 +127,29 @@ static uint64_t percentile(const struct figures *figures, unsigned percent)
     return histogram_percentile(&histogram, percent, figures->min_ns, figures->max_ns);
 }
 
+struct waits figures_waits(const struct figures *figures)
+{
+    uint64_t outer_ns = figures->total_ns - figures->nested_ns;
+    if (figures->measured_ns == 0 || figures->measured_ns < outer_ns - outer_ns / UNMEASURED_SHARE)
+        return (struct waits){0};
+    return waits_within((struct waits){figures->blocked_ns, figures->preempted_ns, true},
+                        figures->measured_ns);
+}
+
 uint64_t figures_value(const struct figures *figures, enum figure figure)
 {
     switch (figure) {
     case FIGURE_TOTAL:
+        return figures->total_ns - figures->nested_ns;
+    case FIGURE_RUNNING:
+        return figures_waits(figures).is_known
+                   ? waits_cpu_ns(figures_waits(figures), figures->measured_ns)
+                   : 0;
+    case FIGURE_BLOCKED:
+        return figures_waits(figures).blocked_ns;
+    case FIGURE_PREEMPTED:
+        return figures_waits(figures).preempted_ns;
+    case FIGURE_SUM:
         return figures->total_ns;
     case FIGURE_SELF:
         return figures->self_ns;

@@ -5,6 +5,7 @@
 
 struct figures {
     uint64_t count, total_ns, self_ns, min_ns, max_ns;
+    uint64_t nested_ns, measured_ns, blocked_ns, preempted_ns; /* As in struct stats_row. */
     uint64_t muted_ns; /* When the budget first left some of the calls out, or 0. */
     /* The histogram's buckets that are in use, in order. Read them with figures_bucket(). */
     uint64_t *buckets;
@@ -18,6 +19,9 @@ void figures_add(struct figures *into, const struct figures *from);
 void figures_mute(struct figures *figures, uint64_t muted_ns);
 void figures_release(struct figures *figures);
 
+/* They are known if the calls that were measured took nearly all of the time. */
+struct waits figures_waits(const struct figures *figures);
+
 /* `number` is as in proto/base/histogram.h. */
 struct bucket {
     uint32_t number;
@@ -27,7 +31,7 @@ struct bucket {
 struct bucket figures_bucket(const struct figures *figures, size_t index);
 
 enum figure {
-    FIGURE_TOTAL,
+    FIGURE_TOTAL, /* With nested calls of the function counted once. */
     FIGURE_SELF,
     FIGURE_CALLS,
     FIGURE_MIN,
@@ -35,8 +39,12 @@ enum figure {
     FIGURE_P90,
     FIGURE_P99,
     FIGURE_MAX,
+    FIGURE_RUNNING, /* These three are 0 where they are unknown. */
+    FIGURE_BLOCKED,
+    FIGURE_PREEMPTED,
     FIGURE_NAME, /* For sorting by name alone. Its value is 0. */
-    FIGURE_COUNT
+    FIGURE_COUNT,
+    FIGURE_SUM, /* Of all the calls' durations. It has no name, since no table shows it. */
 };
 
 /* With NULL last, as option_choice() wants. */

@@ -187,8 +187,8 @@ static void add_calls(struct model *model, struct process *process, const struct
     for (size_t i = 0; i < frame->count; i++) {
         struct model_row *row =
             row_enter(model, key_for(model, process, frame->calls[i].func_id, frame->tid));
-        struct slow_call *call =
-            slow_call_make(model->rules.names, process, frame->tid, &frame->calls[i]);
+        struct slow_call *call = slow_call_make(model->rules.names, process, frame->tid,
+                                                &frame->calls[i], SLOW_CALL_EVENTS_MAX);
         model->entries_bytes -= row_extra_bytes(model, row);
         row_offer(&model->rules, row, call);
         model->entries_bytes += row_extra_bytes(model, row);

@@ -24,7 +24,8 @@ struct saved_event saved_event_make(const struct process *process, const struct 
     struct buffer text = {0};
     size_t size = at_most(event->size, SAVED_PAYLOAD_MAX_BYTES);
     struct saved_event saved = {.time_ns = timebase_time_ns(&process->clock, event->tsc),
-                                .omitted_bytes = event->size - size};
+                                .omitted_bytes = event->size - size,
+                                .place.node = FRAME_NONE};
     if (event->kind == RECORD_TYPED_EVENT) {
         const struct event_type *type = process_event_type(process, event->id);
         if (type)
@@ -51,14 +52,30 @@ void saved_event_release(struct saved_event *event)
     free(event->line);
 }
 
+static void tree_copy(struct slow_call *call, struct names *names, struct process *process,
+                      const struct tree_row *tree)
+{
+    call->callees = allocated(calloc(tree->node_count + 1, sizeof *call->callees));
+    call->callee_count = tree->node_count;
+    call->is_partial = tree->is_partial;
+    call->size_bytes += (uint32_t)(tree->node_count * sizeof *call->callees);
+    for (size_t i = 0; i < tree->node_count; i++) {
+        uint32_t id = tree->nodes[i].func_id;
+        call->callees[i] = (struct callee){names_symbol(names, process, id), tree->nodes[i],
+                                           process_function(process, id)->muted_ns > 0};
+    }
+    for (size_t i = 0; i < call->event_count && i < tree->event_place_count; i++)
+        call->events[i].place = tree->event_places[i];
+}
+
 /* The stack, the arguments, the events and the thread's name follow the call in one allocation. */
 struct slow_call *slow_call_make(struct names *names, struct process *process, uint32_t tid,
-                                 const struct call_row *row)
+                                 const struct call_row *row, uint16_t events_max)
 {
     const char *thread = process_thread_name(process, tid);
     size_t callers = at_most(row->depth, SLOW_CALL_CALLERS_MAX);
     size_t args = at_most(row->arg_count, RECORD_ARGS_MAX);
-    size_t events = at_most(row->event_count, SLOW_CALL_EVENTS_MAX);
+    size_t events = at_most(row->event_count, events_max);
     size_t args_at = sizeof(struct slow_call) + (callers + 1) * sizeof(struct symbol *);
     size_t events_at = args_at + args * sizeof *row->args;
     size_t thread_at = events_at + events * sizeof(struct saved_event);
@@ -70,6 +87,7 @@ struct slow_call *slow_call_make(struct names *names, struct process *process, u
         .start_ns = row->start_ns,
         .duration_ns = row->duration_ns,
         .self_ns = row->self_ns,
+        .waits = row->waits,
         .events_omitted = row->events_omitted + row->event_count - events,
         .process = names_process(names, process),
         .thread = thread ? memcpy(bytes + thread_at, thread, size - thread_at) : NULL,
@@ -80,7 +98,7 @@ struct slow_call *slow_call_make(struct names *names, struct process *process, u
         .callers_omitted = (uint32_t)(row->depth - callers),
         .caller_count = (uint8_t)callers,
         .arg_count = (uint8_t)args,
-        .event_count = (uint8_t)events,
+        .event_count = (uint16_t)events,
         .end = (uint8_t)at_most(row->end, CALL_END_COUNT),
         .time_form = time_form_of(process),
     };
@@ -97,6 +115,8 @@ struct slow_call *slow_call_make(struct names *names, struct process *process, u
     call->size_bytes = (uint32_t)(size + text.size);
     call->captured = text_take(&text);
     buffer_release(&text);
+    if (row->tree)
+        tree_copy(call, names, process, row->tree);
     return call;
 }
 
@@ -107,6 +127,7 @@ void slow_call_release(struct slow_call *call)
     for (size_t i = 0; i < call->event_count; i++)
         saved_event_release(&call->events[i]);
     free(call->captured);
+    free(call->callees);
     free(call);
 }
 
@@ -115,6 +136,8 @@ void slow_call_mark(const struct slow_call *call)
     call->process->marked = true;
     for (size_t i = 0; i <= call->caller_count; i++)
         call->stack[i]->marked = true;
+    for (size_t i = 0; i < call->callee_count; i++)
+        call->callees[i].symbol->marked = true;
 }
 
 void slowest_offer(struct slow_call **list, size_t places, struct slow_call *call)

@@ -9,19 +9,31 @@ enum { SLOW_CALL_CALLERS_MAX = 64, SLOW_CALL_EVENTS_MAX = 16, SAVED_PAYLOAD_MAX_
 /* Its strings are escaped. */
 struct saved_event {
     uint64_t time_ns;
-    char *type;           /* NULL for a custom event. */
-    char *payload;        /* As JSON if it is structured, or else as text. */
-    size_t omitted_bytes; /* From the end of the payload. */
-    char *line;           /* The type and the payload, as describe_event() gives them. */
+    char *type;               /* NULL for a custom event. */
+    char *payload;            /* As JSON if it is structured, or else as text. */
+    size_t omitted_bytes;     /* From the end of the payload. */
+    char *line;               /* The type and the payload, as describe_event() gives them. */
+    struct event_place place; /* In its call's tree. */
 };
 
 struct saved_event saved_event_make(const struct process *process, const struct record_row *event);
 void saved_event_release(struct saved_event *event);
 
+/* The calls of one function under one parent, within a slow call. */
+struct callee {
+    struct symbol *symbol;
+    struct path_row row;
+    bool is_muted;
+};
+
 /* It never changes, so models share it. Each holder releases it. */
 struct slow_call {
     uint64_t start_ns, duration_ns, self_ns;
+    struct waits waits;
     uint64_t events_omitted;
+    struct callee *callees; /* Its tree, parents first. NULL if it came with none. */
+    size_t callee_count;
+    bool is_partial; /* The tree lacks the paths with the least time. */
     struct known_process *process;
     const char *thread; /* Its name, or NULL. */
     const uint64_t *args;
@@ -30,7 +42,8 @@ struct slow_call {
     uint32_t tid;
     uint32_t holders;
     uint32_t callers_omitted;
-    uint8_t caller_count, arg_count, event_count;
+    uint16_t event_count;
+    uint8_t caller_count, arg_count;
     uint8_t end; /* enum call_end, or CALL_END_COUNT for a newer one. */
     enum time_form time_form;
     uint32_t size_bytes;
@@ -39,7 +52,7 @@ struct slow_call {
 
 /* The caller is its one holder. It uses names_process(). */
 struct slow_call *slow_call_make(struct names *names, struct process *process, uint32_t tid,
-                                 const struct call_row *row);
+                                 const struct call_row *row, uint16_t events_max);
 /* Takes NULL too. */
 void slow_call_release(struct slow_call *call);
 /* Keeps what it refers to from the name table's next sweep. */

@@ -60,7 +60,7 @@ static void top_quit(const char *key)
 TEST(top_sorts_searches_and_opens_a_files_functions)
 {
     top_start(test_format("--file %s", known_trace()));
-    wait_for("40.0 400 ns 800 ns 2", "walk", "main", "a<b>&\"c\\N;\\x1b[2J", "leaf");
+    wait_for("40.0 400 ns 500 ns 2", "walk", "main", "a<b>&\"c\\N;\\x1b[2J", "leaf");
     press("t");
     wait_for("by total", "main", "walk");
     press("/", "LEA", "Enter");
@@ -70,6 +70,8 @@ TEST(top_sorts_searches_and_opens_a_files_functions)
              "from walk < walk < main");
     press("Enter");
     wait_for(" walk\n", "Callers", "500 ns 1 call main", "Callees");
+    press("End", "Enter");
+    wait_for("Slowest recent calls", "from main", "walk 300 ns self", "leaf 100 ns", "(self)");
     top_quit("q");
 }
 
@@ -197,11 +199,11 @@ TEST(top_keeps_a_first_processs_figures_apart_once_a_second_comes)
     wait_for("Waiting for a traced program");
     const char *trace = known_trace();
     output_of("xrayctl", "send", trace);
-    wait_for("400 ns 800 ns 2", "walk");
+    wait_for("400 ns 500 ns 2", "walk");
     output_of("xrayctl", "send", trace);
-    wait_for("800 ns 1.60 us 4", "walk");
+    wait_for("800 ns 1.00 us 4", "walk");
     press("p", "Down", "Enter");
-    wait_for("400 ns 800 ns 2", "walk");
+    wait_for("400 ns 500 ns 2", "walk");
     press("Enter");
     const char *screen =
         wait_for("p99 500 ns", "Callers", "500 ns 1 call main", "300 ns 1 call walk", "Callees",

@@ -62,7 +62,8 @@ static void on_warning(void *context, const char *message)
 struct collected *collect_begin(void)
 {
     static struct collected all;
-    all.sink = (struct trace_sink){&all, on_header, on_clock, on_records, on_gap, on_warning, NULL};
+    all.sink =
+        (struct trace_sink){&all, on_header, on_clock, on_records, on_gap, on_warning, NULL, NULL};
     all.space = all.space ? all.space : batch_space_new();
     all.count = all.gap_count = all.warning_count = 0;
     return &all;

@@ -26,6 +26,7 @@ struct recorded_process {
     uint32_t pid;
     uint64_t gap_count;
     uint64_t lost;
+    uint64_t end_ns; /* Of a snapshot, or 0. */
 };
 
 struct recording {
@@ -37,6 +38,7 @@ struct recording {
 
     bool is_snapshot; /* Only the processes that a `snapshot` frame announces are saved. */
     uint32_t announced_proc;
+    uint64_t announced_end_ns;
     size_t saved_count;
 };
 
@@ -73,6 +75,7 @@ static struct recorded_process *begin_process(struct recording *recording,
     struct recorded_process *recorded = allocated(calloc(1, sizeof *recorded));
     id_map_keep(&recording->processes, process->proc, recorded);
     recorded->pid = process->pid;
+    recorded->end_ns = recording->announced_end_ns;
     recorded->trace.is_from_stock = process_infers_unwinding(process);
     recording->saved_count++;
 
@@ -123,6 +126,9 @@ static bool add_frame(struct recorded_process *recorded, struct process *process
     case FRAME_RECORDS:
         return map_writer_add_arguments(maps, process, frame) &&
                trace_file_add_records(&recorded->trace, frame);
+    case FRAME_STATE:
+        recorded->trace.state = frame->state;
+        return true;
     case FRAME_GAP:
         return add_gap(recorded, frame);
     case FRAME_MUTED:
@@ -191,8 +197,10 @@ static void on_snapshot(void *context, struct process *process, const struct fra
 {
     struct recording *recording = context;
     recording->announced_proc = frame->proc;
+    recording->announced_end_ns = frame->snapshot.end_ns;
     if (frame->snapshot.function)
-        message("%s took %s, in thread %u of process %u", frame->snapshot.function,
+        message("%s %s %s, in thread %u of process %u", frame->snapshot.function,
+                frame->snapshot.is_running ? "is still running after" : "took",
                 text_duration(frame->snapshot.duration_ns, false).text, frame->tid, process->pid);
 }
 
@@ -216,6 +224,9 @@ static void on_forget(void *context, struct process *process)
     if (!recorded)
         return;
     recording->gathered_bytes -= recorded->trace.gathered_bytes;
+    if (recorded->end_ns > 0 && recorded->trace.record_count > 0)
+        trace_file_add_end(&recorded->trace, recorded->pid,
+                           timebase_tsc_at(&process->clock, recorded->end_ns));
     if (!recording->failed)
         check_write(recording, recorded, trace_file_flush(&recorded->trace));
     if (!recording->failed)
@@ -290,6 +301,7 @@ int recording_run(const struct options *options, const struct request *request, 
                [FRAME_NAMES] = on_frame,
                [FRAME_EVENT_TYPE] = on_frame,
                [FRAME_RECORDS] = on_frame,
+               [FRAME_STATE] = on_frame,
                [FRAME_GAP] = on_frame,
                [FRAME_SNAPSHOT] = on_snapshot},
         .raw = on_any,
@@ -300,7 +312,9 @@ int recording_run(const struct options *options, const struct request *request, 
         return STATUS_FAILURE;
 
     int status = STATUS_OK;
-    struct source *source = source_open(options, request, &handlers, &status);
+    struct request with_states = *request;
+    with_states.states = true;
+    struct source *source = source_open(options, &with_states, &handlers, &status);
     if (source) {
         run_source(&recording, source);
         status = source_close(source);

@@ -192,16 +192,26 @@ static void write_row(struct thread *thread, const struct record_row *row)
 
 bool trace_file_add_records(struct trace_file *file, const struct frame *frame)
 {
+    struct thread_state state = file->state;
+    file->state = (struct thread_state){0};
     if (frame->count == 0)
         return true;
     struct thread *thread = open_buffer(file, frame->pid, frame->tid);
     size_t before = thread->buffer.size;
     fdr_write_cpu(&thread->buffer, &thread->writer, frame->cpu, frame->records[0].tsc);
+    fdr_write_state(&thread->buffer, &thread->writer, state);
     for (size_t i = 0; i < frame->count; i++)
         write_row(thread, &frame->records[i]);
     file->gathered_bytes += thread->buffer.size - before;
     file->record_count += frame->count;
     return thread->buffer.size < BUFFER_BYTES || write_buffer(file, thread);
+}
+
+void trace_file_add_end(struct trace_file *file, uint32_t pid, uint64_t tsc)
+{
+    struct thread *thread = open_buffer(file, pid, GAP_ANY_THREAD);
+    fdr_write_lasted(&thread->buffer, &thread->writer, tsc);
+    file->gathered_bytes += FDR_METADATA_BYTES;
 }
 
 bool trace_file_add_gap(struct trace_file *file, const struct gap *gap)

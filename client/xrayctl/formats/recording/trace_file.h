@@ -15,6 +15,7 @@ struct trace_file {
     uint64_t size_bytes;
     uint64_t ticks_per_second;
     uint64_t record_count;
+    struct thread_state state; /* Of the next records. */
     uint32_t buffer_count;
     size_t gathered_bytes;
     struct id_map threads;
@@ -25,6 +26,8 @@ bool trace_file_create(struct trace_file *file);
 void trace_file_release(struct trace_file *file);
 
 bool trace_file_add_records(struct trace_file *file, const struct frame *frame);
+/* The calls that are open at the end of the trace lasted until `tsc`. */
+void trace_file_add_end(struct trace_file *file, uint32_t pid, uint64_t tsc);
 bool trace_file_add_gap(struct trace_file *file, const struct gap *gap);
 bool trace_file_add_muting(struct trace_file *file, const struct frame *frame,
                            const struct timebase *clock);

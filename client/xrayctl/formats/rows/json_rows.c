@@ -1,6 +1,9 @@
 #include "xrayctl/formats/rows/json_rows.h"
 
+#include <stdlib.h>
+
 #include "proto/base/utf8.h"
+#include "xrayctl/base/message.h"
 
 enum {
     RUN_BYTES = 64 << 10,
@@ -195,6 +198,81 @@ static void put_call_events(struct buffer *out, struct process *process, const s
         json_key_u64(out, "events_omitted", call->events_omitted);
 }
 
+/* Appends `,"events":[...]`: the places in the call's events of those that the node logged. */
+static void put_node_events(struct buffer *out, const struct tree_row *tree, uint32_t node)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < tree->event_place_count; i++) {
+        if (tree->event_places[i].node == node) {
+            text_put(out, count++ > 0 ? "," : ",\"event_indexes\":[");
+            text_u64(out, i);
+        }
+    }
+    text_put(out, count > 0 ? "]" : "");
+}
+
+static void put_node(struct buffer *out, struct process *process, const struct tree_row *tree,
+                     uint32_t index)
+{
+    const struct path_row *node = &tree->nodes[index];
+    text_put(out, "{\"function\":");
+    put_function_name(out, process, node->func_id);
+    json_key_u64(out, "count", node->count);
+    json_key_u64(out, "total_ns", node->total_ns);
+    json_key_u64(out, "self_ns", node->self_ns);
+    json_keys_waits(out, node->waits, node->total_ns);
+    if (process_function(process, node->func_id)->muted_ns > 0)
+        json_key_bool(out, "muted", true);
+    put_node_events(out, tree, index);
+    text_put(out, ",\"children\":[");
+}
+
+static void put_children(struct buffer *out, struct process *process, const struct tree_row *tree)
+{
+    struct links {
+        uint32_t child, sibling;
+    } *links = allocated(malloc((tree->node_count + 1) * sizeof *links));
+    memset(links, 0xff, (tree->node_count + 1) * sizeof *links);
+    for (uint32_t i = (uint32_t)tree->node_count; i-- > 0;) {
+        uint32_t parent = tree->nodes[i].parent;
+        uint32_t *first = &links[parent == FRAME_NONE ? tree->node_count : parent].child;
+        links[i].sibling = *first;
+        *first = i;
+    }
+    text_put(out, ",\"children\":[");
+    for (uint32_t at = links[tree->node_count].child; at != FRAME_NONE;) {
+        put_node(out, process, tree, at);
+        if (links[at].child != FRAME_NONE) {
+            at = links[at].child;
+            continue;
+        }
+        for (; at != FRAME_NONE && links[at].sibling == FRAME_NONE; at = tree->nodes[at].parent)
+            text_put(out, "]}");
+        text_put(out, at != FRAME_NONE ? "]}," : "");
+        at = at != FRAME_NONE ? links[at].sibling : at;
+    }
+    text_char(out, ']');
+    free(links);
+}
+
+static void put_tree(struct buffer *out, struct process *process, const struct call_row *call)
+{
+    const struct tree_row *tree = call->tree;
+    put_children(out, process, tree);
+    if (tree->is_partial)
+        json_key_bool(out, "partial", true);
+    if (call->end != CALL_RUNNING && call->end != CALL_OPEN)
+        return;
+    text_put(out, ",\"inside\":[");
+    for (size_t i = 0; i < tree->inside_count; i++) {
+        text_put(out, i > 0 ? ",{\"function\":" : "{\"function\":");
+        put_function_name(out, process, tree->inside[i].func_id);
+        json_key_u64(out, "age_ns", tree->inside[i].age_ns);
+        text_char(out, '}');
+    }
+    text_char(out, ']');
+}
+
 void json_row_call(struct buffer *out, struct process *process, const struct frame *frame,
                    const struct call_row *call)
 {
@@ -206,6 +284,7 @@ void json_row_call(struct buffer *out, struct process *process, const struct fra
     json_key_u64(out, "start_ns", call->start_ns);
     json_key_u64(out, "duration_ns", call->duration_ns);
     json_key_u64(out, "self_ns", call->self_ns);
+    json_keys_waits(out, call->waits, call->duration_ns);
     if (process->clock.ticks_per_second == 0)
         json_key_string(out, "time_unit", "ticks");
     json_key_string(out, "end", call->end < CALL_END_COUNT ? call_end_names[call->end] : NULL);
@@ -213,6 +292,8 @@ void json_row_call(struct buffer *out, struct process *process, const struct fra
     json_key(out, "stack");
     put_function_names(out, process, call->stack, call->depth);
     put_call_events(out, process, frame, call);
+    if (call->tree)
+        put_tree(out, process, call);
     json_row_end(out);
 }
 

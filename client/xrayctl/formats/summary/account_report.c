@@ -31,6 +31,7 @@ static const char *host_of(const struct model_row *row)
 
 struct widths {
     int count, time, host, process;
+    int waits; /* 0 if no row has any that are known. */
 };
 
 static void widen(int *width, const char *text)
@@ -41,12 +42,14 @@ static void widen(int *width, const char *text)
 
 static struct widths measure(const struct model *model, size_t count)
 {
-    struct widths widths = {strlen("count"), strlen("1.00 ms"), strlen("host"), strlen("process")};
+    struct widths widths = {strlen("count"), strlen("1.00 ms"), strlen("host"), strlen("process"),
+                            0};
     for (size_t i = 0; i < count; i++) {
         const struct model_row *row = model->rows[i];
         widen(&widths.count, text_count(row->figures.count).text);
         widen(&widths.time,
               row->key.ticks ? "1.00k ticks" : text_duration(row->figures.total_ns, 0).text);
+        widen(&widths.waits, figures_waits(&row->figures).is_known ? "preempted" : "");
         widen(&widths.host, host_of(row));
         widen(&widths.process, row->key.process ? row->key.process->name : "");
     }
@@ -60,6 +63,8 @@ static void put_heading(struct output *output, const struct model *model, struct
     text_printf(out, "%*s  ", widths.count, "count");
     for (size_t i = 0; i < TIME_COUNT; i++)
         text_printf(out, "%*s  ", widths.time, figure_names[times[i]]);
+    for (enum figure figure = FIGURE_RUNNING; widths.waits && figure <= FIGURE_PREEMPTED; figure++)
+        text_printf(out, "%*s  ", widths.waits, figure_names[figure]);
     if (shows_host(model))
         text_column(out, "host", widths.host);
     if (shows_process(model))
@@ -78,6 +83,11 @@ static void put_cells(struct buffer *out, const struct model *model, const struc
     for (size_t i = 0; i < TIME_COUNT; i++)
         text_printf(out, "%*s  ", widths.time,
                     text_duration(figures_value(&row->figures, times[i]), row->key.ticks).text);
+    for (enum figure figure = FIGURE_RUNNING; widths.waits && figure <= FIGURE_PREEMPTED; figure++)
+        text_printf(out, "%*s  ", widths.waits,
+                    figures_waits(&row->figures).is_known
+                        ? text_duration(figures_value(&row->figures, figure), false).text
+                        : "-");
     if (shows_host(model))
         text_column(out, host_of(row), widths.host);
     if (shows_process(model)) {
@@ -113,7 +123,7 @@ void account_report_text(struct output *output, const struct model *model, size_
 static void put_csv_times(struct buffer *out, const struct model_row *row)
 {
     static const enum figure columns[] = {FIGURE_MIN, FIGURE_P50, FIGURE_P90,
-                                          FIGURE_P99, FIGURE_MAX, FIGURE_TOTAL};
+                                          FIGURE_P99, FIGURE_MAX, FIGURE_SUM};
     for (size_t i = 0; i < sizeof columns / sizeof *columns; i++) {
         uint64_t ns = figures_value(&row->figures, columns[i]);
         if (row->key.ticks)
@@ -170,7 +180,9 @@ static void put_json_row(struct buffer *out, const struct model *model, const st
     json_key_u64(out, "count", row->figures.count);
     for (size_t i = 0; i < TIME_COUNT; i++)
         text_printf(out, ",\"%s_ns\":%" PRIu64, figure_names[times[i]],
-                    figures_value(&row->figures, times[i]));
+                    figures_value(&row->figures, times[i] == FIGURE_TOTAL ? FIGURE_SUM : times[i]));
+    json_key_u64(out, "outer_ns", figures_value(&row->figures, FIGURE_TOTAL));
+    json_keys_waits(out, figures_waits(&row->figures), row->figures.measured_ns);
     if (row->key.ticks)
         json_key_string(out, "time_unit", "ticks");
     if (row->figures.muted_ns > 0)

@@ -6,6 +6,7 @@ void delivery_add(struct delivery *delivery, const struct frame *frame)
     case FRAME_PROCESS:
         delivery->processes++;
         delivery->has_records |= frame->process.ended && frame->process.records > 0;
+        delivery->has_ended |= frame->process.ended;
         delivery->has_map |= frame->process.functions > 0;
         break;
     case FRAME_RECORDS:
@@ -41,9 +42,12 @@ const char *delivery_explain(const struct delivery *delivery, const struct optio
         return request->filter || request->functions.count > 0 || request->skip.count > 0
                    ? "nothing that the forwarders published in that time matched"
                    : "the forwarders published no call or record in that time";
-    if (options->file && !delivery->has_map && (request->filter || request->functions.count > 0))
+    if (options->file && !delivery->has_map &&
+        (request->filter || request->functions.count > 0 || request->explain))
         return "nothing matched. With no --instr-map, functions have only their ids for names, "
                "such as #7";
+    if (request->explain && (options->file || delivery->has_records || delivery->filtered > 0))
+        return "no call of that function began and ended while it was traced";
     if (request->filter)
         return delivery->filtered > 0 ? "nothing matched the filter"
                                       : "nothing was recorded that the filter could match";
@@ -55,6 +59,10 @@ const char *delivery_explain(const struct delivery *delivery, const struct optio
                    : "the trace holds no records";
     if (options->launch && delivery->has_records)
         return "no call ended while it was traced. `xrayctl subscribe` shows what was recorded";
+    if (!delivery->has_ended)
+        return "no call ended in that time. The process may be idle or stuck: `xrayctl stacks` "
+               "shows "
+               "what each thread is in";
     return "no instrumented function ran. clang leaves out small functions unless it is given "
            "-fxray-instruction-threshold=1";
 }

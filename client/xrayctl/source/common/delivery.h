@@ -14,6 +14,7 @@ struct delivery {
     bool explained;          /* A warning or a gap has already said what is wrong. */
     bool has_map;            /* Some process has instrumented functions that are known. */
     bool has_records;        /* Some process had sent records when it ended. */
+    bool has_ended;          /* Some process has. */
     bool damaged;
 };
 

@@ -46,7 +46,7 @@ static void on_warning(void *context, const char *text)
 void damage_check_init(struct damage_check *check, const char *name)
 {
     struct trace_sink sink = {check,  ignore_header, ignore_clock, ignore_records,
-                              on_gap, on_warning,    NULL};
+                              on_gap, on_warning,    NULL,         NULL};
     *check = (struct damage_check){.name = name, .space = allocated(batch_space_new())};
     check->reader = allocated(trace_reader_new(&sink, check->space));
 }

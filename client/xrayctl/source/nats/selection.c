@@ -191,6 +191,7 @@ static bool call_passes(const struct sifting *sifting, const struct call_row *ca
     subject.duration_ns = call->duration_ns;
     subject.self_ns = call->self_ns;
     subject.end = call->end;
+    filter_subject_add_waits(&subject, call->waits);
     subject.depth = (uint32_t)call->depth;
     subject_add_arguments(&subject, call->args, call->arg_count);
     subject_add_captured(sifting, &subject, call->captured);

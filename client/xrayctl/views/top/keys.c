@@ -84,7 +84,8 @@ static void top_sort_beside(struct top *top, int step)
     enum column column = top->rows.sort;
     do
         column = (column + COLUMN_COUNT + step) % COLUMN_COUNT;
-    while (column == COLUMN_RATE && !top->rows.has_rates);
+    while ((column == COLUMN_RATE && !top->rows.has_rates) ||
+           (column >= COLUMN_RUNNING && column < COLUMN_NAME && !top->rows.has_waits));
     top_sort(top, column);
 }
 
@@ -114,6 +115,8 @@ static void top_enter(struct top *top)
         top_resume(top);
     } else if (line < top->sheet.count && top->sheet.lines[line].symbol) {
         top_open_function(top, top->sheet.lines[line].symbol);
+    } else if (line < top->sheet.count && top->sheet.lines[line].call_ns > 0) {
+        top_toggle_call(top, top->sheet.lines[line].call_ns);
     }
 }
 

@@ -8,18 +8,20 @@
 
 enum { RATE_SECONDS = 1000, SHARE_FROM_WIDTH = 76, BAR_FROM_WIDTH = 130, BAR_WIDTH = 10 };
 
-const char *const column_names[COLUMN_COUNT + 1] = {"self", "total", "calls", "rate", "p50",
-                                                    "p99",  "max",   "name",  NULL};
+const char *const column_names[COLUMN_COUNT + 1] = {"self",    "total",     "calls", "rate",
+                                                    "p50",     "p99",       "max",   "running",
+                                                    "blocked", "preempted", "name",  NULL};
 
 /* A column is left out of a screen narrower than `from_width`, unless it is the sorted one. */
 static const struct {
     const char *heading;
     int width, from_width;
 } columns[COLUMN_NAME] = {
-    [COLUMN_SELF] = {"SELF", 7, 40},     [COLUMN_TOTAL] = {"TOTAL", 7, 56},
-    [COLUMN_CALLS] = {"CALLS", 11, 100}, [COLUMN_RATE] = {"CALLS/S", 7, 64},
-    [COLUMN_P50] = {"P50", 7, 76},       [COLUMN_P99] = {"P99", 7, 48},
-    [COLUMN_MAX] = {"MAX", 7, 76},
+    [COLUMN_SELF] = {"SELF", 7, 40},        [COLUMN_TOTAL] = {"TOTAL", 7, 56},
+    [COLUMN_CALLS] = {"CALLS", 11, 100},    [COLUMN_RATE] = {"CALLS/S", 7, 64},
+    [COLUMN_P50] = {"P50", 7, 76},          [COLUMN_P99] = {"P99", 7, 48},
+    [COLUMN_MAX] = {"MAX", 7, 76},          [COLUMN_RUNNING] = {"RUNNING", 7, 140},
+    [COLUMN_BLOCKED] = {"BLOCKED", 7, 110}, [COLUMN_PREEMPTED] = {"PREEMPT", 7, 120},
 };
 
 static uint64_t rate_of(const struct rows_source *source, const struct model_row *row)
@@ -38,6 +40,7 @@ void rows_fill(struct top_rows *rows, const struct rows_source *source)
     rows->items = allocated(reallocarray(rows->items, model->row_count + 1, sizeof *rows->items));
     rows->count = rows->self_ns = rows->rate = 0;
     rows->muted_count = model_count_muted(source->overall);
+    rows->has_waits = false;
     rows->has_rates = source->rate_span_ns > 0;
     for (size_t i = 0; i < model->row_count; i++) {
         const struct model_row *row = model->rows[i];
@@ -48,12 +51,17 @@ void rows_fill(struct top_rows *rows, const struct rows_source *source)
             continue;
         rows->items[rows->count] = (struct top_row){
             .symbol = row->key.symbol,
-            .values = {figures->self_ns, figures->total_ns, figures->count, rate_of(source, row),
-                       figures_value(figures, FIGURE_P50), figures_value(figures, FIGURE_P99),
-                       figures->max_ns},
+            .values = {figures->self_ns, figures_value(figures, FIGURE_TOTAL), figures->count,
+                       rate_of(source, row), figures_value(figures, FIGURE_P50),
+                       figures_value(figures, FIGURE_P99), figures->max_ns,
+                       figures_value(figures, FIGURE_RUNNING),
+                       figures_value(figures, FIGURE_BLOCKED),
+                       figures_value(figures, FIGURE_PREEMPTED)},
+            .has_waits = figures_waits(figures).is_known,
             .ticks = row->key.ticks,
             .is_muted = overall && overall->figures.muted_ns > 0,
         };
+        rows->has_waits |= figures_waits(figures).is_known;
         rows->self_ns += figures->self_ns;
         rows->rate += rows->items[rows->count++].values[COLUMN_RATE];
     }
@@ -112,7 +120,8 @@ struct short_text rate_text(uint64_t rate)
 
 static bool column_is_shown(const struct top_rows *rows, enum column column, int width)
 {
-    if (column == COLUMN_RATE && !rows->has_rates)
+    if ((column == COLUMN_RATE && !rows->has_rates) ||
+        (column >= COLUMN_RUNNING && !rows->has_waits))
         return false;
     if (column == COLUMN_CALLS && !rows->has_rates)
         return column == rows->sort || width >= columns[COLUMN_RATE].from_width;
@@ -160,6 +169,8 @@ static struct short_text cell_text(const struct top_row *row, enum column column
         return text_count(row->values[column]);
     if (column == COLUMN_RATE)
         return rate_text(row->values[column]);
+    if (column >= COLUMN_RUNNING && !row->has_waits)
+        return (struct short_text){"-"};
     return text_duration(row->values[column], row->ticks);
 }
 

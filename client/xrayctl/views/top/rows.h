@@ -12,6 +12,9 @@ enum column {
     COLUMN_P50,
     COLUMN_P99,
     COLUMN_MAX,
+    COLUMN_RUNNING, /* These three are parts of the total. */
+    COLUMN_BLOCKED,
+    COLUMN_PREEMPTED,
     COLUMN_NAME,
     COLUMN_COUNT
 };
@@ -24,6 +27,7 @@ struct top_row {
     uint64_t values[COLUMN_NAME]; /* The rate is in calls per 1,000 s. */
     bool ticks;
     bool is_muted;
+    bool has_waits;
 };
 
 /* A zeroed struct is empty. */
@@ -35,6 +39,7 @@ struct top_rows {
     uint64_t rate;
     size_t muted_count; /* With those that have no row. */
     bool has_rates;
+    bool has_waits; /* Some row has. */
     enum column sort;
 
     struct short_names labels;

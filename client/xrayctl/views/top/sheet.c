@@ -2,6 +2,7 @@
 
 #include "proto/base/utf8.h"
 #include "xrayctl/base/message.h"
+#include "xrayctl/model/explanation.h"
 #include "xrayctl/views/top/terminal.h"
 
 #include <inttypes.h>
@@ -67,10 +68,14 @@ static void sheet_add_figures(struct sheet *sheet, const struct top_row *row)
 {
     sheet_add(sheet, INK_PLAIN, " ");
     figure_put(&sheet->text, "calls", text_count(row->values[COLUMN_CALLS]));
-    for (enum column column = 0; column < COLUMN_NAME; column++)
+    for (enum column column = 0; column < (row->has_waits ? COLUMN_NAME : COLUMN_RUNNING);
+         column++) {
+        if (column == COLUMN_RUNNING)
+            sheet_add(sheet, INK_PLAIN, " ");
         if (column != COLUMN_CALLS && column != COLUMN_RATE)
             figure_put(&sheet->text, column_names[column],
                        text_duration(row->values[column], row->ticks));
+    }
 }
 
 static int compare_edges(const void *left, const void *right)
@@ -148,11 +153,32 @@ static void sheet_add_events(struct sheet *sheet, const struct slow_call *call)
     }
 }
 
+static void sheet_add_lines(struct sheet *sheet, const char *lines)
+{
+    for (const char *line = lines; *line; line += strcspn(line, "\n") + 1) {
+        sheet_add(sheet, INK_PLAIN, "            ");
+        buffer_append(&sheet->text, line, strcspn(line, "\n"));
+    }
+}
+
+static void sheet_add_tree(struct sheet *sheet, const struct slow_call *call,
+                           struct short_names *labels)
+{
+    struct output lines = {0};
+    explanation_put_waits(&lines.text, call);
+    text_put(&lines.text, call->waits.is_known ? "\n" : "");
+    explanation_put_tree(&lines, call, labels, 0);
+    text_put(&lines.text, call->callees ? "" : "This source gives no callees.\n");
+    sheet_add_lines(sheet, text_finish(&lines.text));
+    buffer_release(&lines.text);
+}
+
 static void sheet_add_call(struct sheet *sheet, const struct slow_call *call,
                            struct short_names *labels)
 {
     struct buffer *text = &sheet->text;
     bool ticks = call->time_form == TIME_IN_TICKS;
+    size_t first_line = sheet->count;
     sheet_add(sheet, INK_PLAIN, "");
     line_ink(text, INK_BOLD);
     text_printf(text, "%10s  ", text_duration(call->duration_ns, ticks).text);
@@ -165,12 +191,14 @@ static void sheet_add_call(struct sheet *sheet, const struct slow_call *call,
                     i, call->args[i]);
     if (call->end != CALL_RETURN && call->end < CALL_END_COUNT)
         text_printf(text, "  (%s)", call_end_names[call->end]);
-    for (const char *line = call->captured; *line; line += strcspn(line, "\n") + 1) {
-        sheet_add(sheet, INK_PLAIN, "            ");
-        buffer_append(text, line, strcspn(line, "\n"));
-    }
+    sheet_add_lines(sheet, call->captured);
     sheet_add_callers(sheet, call, labels);
-    sheet_add_events(sheet, call);
+    if (call->start_ns == sheet->opened_call_ns)
+        sheet_add_tree(sheet, call, labels);
+    else
+        sheet_add_events(sheet, call);
+    for (size_t i = first_line; i < sheet->count; i++)
+        sheet->lines[i].call_ns = call->start_ns;
 }
 
 void sheet_of_function(struct sheet *sheet, const struct symbol *symbol, struct top_rows *rows,
@@ -196,6 +224,7 @@ void sheet_of_function(struct sheet *sheet, const struct symbol *symbol, struct 
     sheet_add_edges(sheet, &model.tree, symbol, true, rows);
     sheet_add_edges(sheet, &model.tree, symbol, false, rows);
     sheet_add_section(sheet, " Slowest recent calls");
+    line_put(&sheet->text, INK_DIM, "   Enter on one shows where its time went");
     for (size_t i = 0; row && i < SLOW_CALLS_MAX && row->slowest[i]; i++)
         sheet_add_call(sheet, row->slowest[i], &rows->labels);
     model_release(&model);
@@ -250,7 +279,7 @@ void sheet_of_keys(struct sheet *sheet)
 {
     static const char *const keys[][2] = {
         {"Up Down k j", "Move; also PgUp, PgDn, Home and End"},
-        {"Enter", "Open a function: its callers, callees and slowest recent calls"},
+        {"Enter", "Open a function: its callers, callees and slowest calls; or a call's tree"},
         {"Esc", "Go back, or clear the search"},
         {"Left Right s", "Sort by the column before, or after"},
         {"t", "Sort by total time, or by self time again"},

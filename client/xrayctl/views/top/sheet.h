@@ -8,6 +8,7 @@ struct sheet_line {
     size_t offset;               /* In the sheet's text. */
     const struct symbol *symbol; /* What Enter opens, or NULL. */
     uint64_t process_id;         /* What Enter picks. */
+    uint64_t call_ns;            /* The start of the call whose tree Enter shows or hides, or 0. */
 };
 
 /* A zeroed struct is empty. */
@@ -15,6 +16,7 @@ struct sheet {
     struct buffer text;
     struct sheet_line *lines;
     size_t count, capacity;
+    uint64_t opened_call_ns;
 };
 
 /* Each replaces what the sheet held.  */

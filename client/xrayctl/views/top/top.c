@@ -28,6 +28,16 @@ void top_open(struct top *top, enum page page)
             top->sheet_cursor.line = i;
 }
 
+/* The screen scrolls as far as it can, since the tree comes below the call. */
+void top_toggle_call(struct top *top, uint64_t start_ns)
+{
+    top->sheet.opened_call_ns = top->sheet.opened_call_ns == start_ns ? 0 : start_ns;
+    top_fill_sheet(top);
+    for (size_t i = top->sheet.count; i-- > 0;)
+        if (top->sheet.lines[i].call_ns == start_ns)
+            top->sheet_cursor = (struct cursor){i, i};
+}
+
 void top_arrange(struct top *top)
 {
     rows_arrange(&top->rows, top->search);
@@ -120,7 +130,7 @@ static int top_show(const struct options *options, enum column sort)
     struct top top = {.options = options, .request = options->request, .rows.sort = sort};
 
     top.request.view = "stats";
-    top.request.paths = top.request.slowest = true;
+    top.request.paths = top.request.slowest = top.request.trees = true;
     if (!terminal_open(&top.terminal))
         return STATUS_FAILURE;
 

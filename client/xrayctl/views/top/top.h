@@ -50,6 +50,8 @@ void top_refresh(struct top *top);
 /* After a change to the order or the search. */
 void top_arrange(struct top *top);
 void top_open(struct top *top, enum page page);
+/* Shows the tree of the slow call that began then, or hides it. */
+void top_toggle_call(struct top *top, uint64_t start_ns);
 /* Subscribes again, with the draft. Sets `refusal` if it returns false. */
 bool top_apply_filter(struct top *top);
 

@@ -27,7 +27,7 @@ static void put_row(struct report *report, const struct symbol *symbol,
     else
         json_key_string(out, "muted_ms", NULL);
     json_key_u64(out, "self", figures->self_ns);
-    json_key_u64(out, "total", figures->total_ns);
+    json_key_u64(out, "total", figures_value(figures, FIGURE_TOTAL));
     json_key_u64(out, "min", figures->min_ns);
     json_key_u64(out, "p90", figures_value(figures, FIGURE_P90));
     put_latency(out, figures);

@@ -22,7 +22,8 @@ static void on_calls(void *context, struct process *process, const struct frame 
         latency_chart_add(chart, call);
         if (!slowest_would_take(chart->slowest, CALLS_SHOWN, call->duration_ns))
             continue;
-        struct slow_call *slow = slow_call_make(rereading->names, process, frame->tid, call);
+        struct slow_call *slow =
+            slow_call_make(rereading->names, process, frame->tid, call, SLOW_CALL_EVENTS_MAX);
         slowest_offer(chart->slowest, CALLS_SHOWN, slow);
         slow_call_release(slow);
     }

@@ -1,0 +1,236 @@
+#include "xrayctl/model/explanation.h"
+
+#include <stdlib.h>
+
+#include "xrayctl/base/message.h"
+
+enum { SHOWN_SHARE = 100, LABEL_COLUMNS_MIN = 24, LABEL_COLUMNS_MAX = 64, LEVELS_MAX = 40 };
+
+/* What is worked out for a callee, or for the call itself, which is the last. */
+struct node {
+    uint32_t first_shown, next_shown; /* Its first callee that is shown, and its next sibling. */
+    bool is_shown;
+    bool has_events;
+    bool has_callees;
+    uint32_t folded_count; /* Of its callees that are not shown. */
+    uint64_t folded_ns;
+    struct waits shown_waits; /* Of those that are. */
+};
+
+struct printer {
+    struct output *output;
+    const struct slow_call *call;
+    struct short_names *labels;
+    struct node *nodes;
+    uint64_t least_ns;
+    size_t indent;
+    size_t width;      /* Of the names' column. */
+    bool is_measuring; /* It only finds that width. */
+};
+
+static const char *duration_text(const struct slow_call *call, uint64_t ns, struct short_text *room)
+{
+    *room = text_duration(ns, call->time_form == TIME_IN_TICKS);
+    return room->text;
+}
+
+#define DURATION(call, ns) duration_text(call, ns, &(struct short_text){{0}})
+
+void explanation_put_waits(struct buffer *out, const struct slow_call *call)
+{
+    if (!call->waits.is_known)
+        return;
+    text_printf(out, "running %s", DURATION(call, waits_cpu_ns(call->waits, call->duration_ns)));
+    if (call->waits.blocked_ns > 0)
+        text_printf(out, ", blocked %s", DURATION(call, call->waits.blocked_ns));
+    if (call->waits.preempted_ns > 0)
+        text_printf(out, ", waiting for a CPU %s", DURATION(call, call->waits.preempted_ns));
+}
+
+static uint32_t index_of(const struct slow_call *call, uint32_t node)
+{
+    return node == FRAME_NONE ? (uint32_t)call->callee_count : node;
+}
+
+/* Callees come after their callers, so going backwards finishes each before its caller. */
+static struct node *nodes_make(const struct slow_call *call, uint64_t least_ns)
+{
+    struct node *nodes = allocated(calloc(call->callee_count + 1, sizeof *nodes));
+    for (size_t i = 0; i <= call->callee_count; i++)
+        nodes[i].first_shown = FRAME_NONE;
+    for (size_t i = 0; i < call->event_count; i++) {
+        struct node *node = &nodes[index_of(call, call->events[i].place.node)];
+        node->is_shown = node->has_events = true;
+    }
+    for (uint32_t i = (uint32_t)call->callee_count; i-- > 0;) {
+        const struct path_row *row = &call->callees[i].row;
+        struct node *parent = &nodes[index_of(call, row->parent)];
+        parent->has_callees = true;
+        if (nodes[i].is_shown || row->total_ns >= least_ns) {
+            parent->is_shown = true;
+            nodes[i].next_shown = parent->first_shown;
+            parent->first_shown = i;
+            waits_add(&parent->shown_waits, row->waits);
+        } else {
+            parent->folded_count++;
+            parent->folded_ns += row->total_ns;
+        }
+    }
+    return nodes;
+}
+
+static size_t columns_before(const struct printer *printer, size_t level)
+{
+    return printer->indent + 2 * (level < LEVELS_MAX ? level : LEVELS_MAX);
+}
+
+/* Starts a line with `label`, which it releases, and a time. False while measuring. */
+static bool line_begin(struct printer *printer, size_t level, struct buffer *label, uint64_t ns)
+{
+    struct buffer *out = &printer->output->text;
+    size_t columns = columns_before(printer, level) + label->size;
+    if (printer->is_measuring && columns > printer->width && columns <= LABEL_COLUMNS_MAX)
+        printer->width = columns;
+    if (!printer->is_measuring) {
+        text_spaces(out, columns_before(printer, level));
+        buffer_append(out, label->data, label->size);
+        text_spaces(out, columns < printer->width ? printer->width - columns : 0);
+        text_printf(out, "  %8s", DURATION(printer->call, ns));
+    }
+    buffer_release(label);
+    return !printer->is_measuring;
+}
+
+static void remark_put(const struct printer *printer, enum style style, const char *what,
+                       uint64_t ns)
+{
+    if (ns < printer->least_ns)
+        return;
+    output_style(printer->output, style);
+    text_printf(&printer->output->text, "   %s %s", what, DURATION(printer->call, ns));
+    output_style(printer->output, STYLE_PLAIN);
+}
+
+static uint64_t excess(uint64_t whole, uint64_t part)
+{
+    return whole > part ? whole - part : 0;
+}
+
+/* A wait is told once: on the deepest line that has it. */
+static void waits_put(const struct printer *printer, struct waits waits, const struct node *node)
+{
+    if (!waits.is_known)
+        return;
+    remark_put(printer, STYLE_YELLOW, "blocked",
+               excess(waits.blocked_ns, node->shown_waits.blocked_ns));
+    remark_put(printer, STYLE_RED, "waiting for a CPU",
+               excess(waits.preempted_ns, node->shown_waits.preempted_ns));
+}
+
+/* Those of one node that were logged after `from` nodes had been called, and before node `to`. */
+static void events_put(const struct printer *printer, uint32_t index, size_t level, size_t from,
+                       size_t to)
+{
+    const struct slow_call *call = printer->call;
+    for (size_t i = 0; !printer->is_measuring && i < call->event_count; i++) {
+        struct event_place place = call->events[i].place;
+        if (index_of(call, place.node) != index || place.nodes_before < from ||
+            place.nodes_before > to)
+            continue;
+        text_spaces(&printer->output->text, columns_before(printer, level));
+        output_style(printer->output, STYLE_CYAN);
+        text_printf(&printer->output->text, "* %s", call->events[i].line);
+        output_style(printer->output, STYLE_DIM);
+        text_printf(&printer->output->text, "   at +%s",
+                    DURATION(call, excess(call->events[i].time_ns, call->start_ns)));
+        output_style(printer->output, STYLE_PLAIN);
+        text_char(&printer->output->text, '\n');
+    }
+}
+
+/* Recursion that does nothing else takes one line. Returns its innermost level. */
+static uint32_t callee_put(struct printer *printer, uint32_t index, size_t level)
+{
+    const struct callee *callees = printer->call->callees, *callee = &callees[index];
+    const struct node *node = &printer->nodes[index];
+    size_t levels = 1;
+    uint64_t self_ns = callee->row.self_ns;
+    for (; node->first_shown != FRAME_NONE && !node->has_events &&
+           node->folded_ns < printer->least_ns &&
+           callees[node->first_shown].symbol == callee->symbol &&
+           printer->nodes[node->first_shown].next_shown == FRAME_NONE;
+         levels++) {
+        index = node->first_shown;
+        node = &printer->nodes[index];
+        self_ns += callees[index].row.self_ns;
+    }
+
+    struct buffer label = {0};
+    text_name(&label, short_names_get(printer->labels, callee->symbol->label));
+    if (callee->row.count > 1)
+        text_printf(&label, "  x%s", text_count(callee->row.count).text);
+    if (levels > 1)
+        text_printf(&label, "  (%s levels)", text_count(levels).text);
+    text_put(&label, callee->is_muted ? "  (muted)" : "");
+    if (!line_begin(printer, level, &label, callee->row.total_ns))
+        return index;
+    if (node->first_shown != FRAME_NONE || node->folded_ns >= printer->least_ns)
+        remark_put(printer, STYLE_PLAIN, "self", self_ns);
+    waits_put(printer, callee->row.waits, node);
+    text_char(&printer->output->text, '\n');
+    return index;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): a frame has room for a few thousand levels at most. */
+static void callees_put(struct printer *printer, uint32_t index, size_t level)
+{
+    const struct node *node = &printer->nodes[index];
+    size_t from = 0;
+    for (uint32_t at = node->first_shown; at != FRAME_NONE; at = printer->nodes[at].next_shown) {
+        if (node->has_events)
+            events_put(printer, index, level, from, at);
+        from = (size_t)at + 1;
+        callees_put(printer, callee_put(printer, at, level), level + 1);
+    }
+    if (node->has_events)
+        events_put(printer, index, level, from, SIZE_MAX);
+    if (node->folded_ns < printer->least_ns)
+        return;
+    struct buffer label = {0};
+    text_printf(&label, "(%s more, each under 1%%)", text_count(node->folded_count).text);
+    if (line_begin(printer, level, &label, node->folded_ns))
+        text_char(&printer->output->text, '\n');
+}
+
+static void tree_put(struct printer *printer)
+{
+    const struct slow_call *call = printer->call;
+    const struct node *root = &printer->nodes[call->callee_count];
+    callees_put(printer, (uint32_t)call->callee_count, 0);
+    if (!call->callees || call->self_ns < printer->least_ns)
+        return;
+    struct buffer label = {0};
+    text_put(&label, root->has_callees ? "(self)" : "(self: it called nothing traced)");
+    if (!line_begin(printer, 0, &label, call->self_ns))
+        return;
+    if (root->first_shown != FRAME_NONE)
+        waits_put(printer, call->waits, root);
+    text_char(&printer->output->text, '\n');
+}
+
+void explanation_put_tree(struct output *output, const struct slow_call *call,
+                          struct short_names *labels, size_t indent)
+{
+    uint64_t least_ns = call->duration_ns / SHOWN_SHARE + 1;
+    struct printer printer = {
+        output, call, labels, nodes_make(call, least_ns), least_ns, indent, LABEL_COLUMNS_MIN,
+        true};
+    tree_put(&printer);
+    printer.is_measuring = false;
+    tree_put(&printer);
+    free(printer.nodes);
+    if (call->events_omitted > 0) {
+        text_spaces(&output->text, indent);
+        text_printf(&output->text, "and %s more events\n", text_count(call->events_omitted).text);
+    }
+}

@@ -1,0 +1,94 @@
+#include "daemon/analysis/outer_times.h"
+
+/* Calls that are forgotten or filtered out leave theirs behind, so all go beyond this many. */
+enum { CARRIED_MAX = 1 << 16 };
+
+struct counted {
+    uint64_t duration_ns;
+    uint64_t blocked_ns;
+    uint64_t preempted_ns;
+};
+
+void outer_times_begin(struct outer_times *times, const struct call_batch *batch,
+                       struct outer_link *links, bool counts_unmeasured)
+{
+    times->batch = batch;
+    times->links = links;
+    times->plain_from = counts_unmeasured && !batch->measures_waits
+                            ? UINT32_MAX
+                            : (uint32_t)batch->stack->depth + 1;
+}
+
+/* Takes the calls within `frame` off the chain, and adds them up. */
+static void chain_take(const struct outer_times *times, uint32_t frame, uint64_t *last_mark,
+                       struct counted *sum)
+{
+    while (*last_mark > times->base_mark + frame) {
+        const struct outer_link *link = &times->links[*last_mark - times->base_mark];
+        struct waits waits = call_waits(times->batch, link->call);
+        sum->duration_ns += link->call->duration_ns;
+        sum->blocked_ns += waits.is_known ? waits.blocked_ns : 0;
+        sum->preempted_ns += waits.is_known ? waits.preempted_ns : 0;
+        *last_mark = link->previous_mark;
+    }
+}
+
+static struct counted carried_take(struct outer_times *times, uint32_t frame)
+{
+    struct counted counted = {0};
+    if (times->carried.count == 0 || !call_is_inherited(times->batch, frame))
+        return counted;
+    uint64_t key = call_key(times->batch, frame);
+    struct counted *carried = id_map_get(&times->carried, key);
+    if (carried) {
+        counted = *carried;
+        id_map_remove(&times->carried, key);
+        quota_free(times->quota, carried);
+    }
+    return counted;
+}
+
+static uint64_t excess(uint64_t whole, uint64_t part)
+{
+    return whole > part ? whole - part : 0;
+}
+
+void outer_times_count_rare(struct outer_times *times, const struct call *call,
+                            struct row_stats *row, uint64_t *last_mark)
+{
+    struct counted within = carried_take(times, call->frame);
+    chain_take(times, call->frame, last_mark, &within);
+    uint64_t added_ns = excess(call->duration_ns, within.duration_ns);
+    struct waits waits = call_waits(times->batch, call);
+    row->nested_ns += call->duration_ns - added_ns;
+    if (waits.is_known) {
+        row->waits.blocked_ns += excess(waits.blocked_ns, within.blocked_ns);
+        row->waits.preempted_ns += excess(waits.preempted_ns, within.preempted_ns);
+    } else {
+        row->unmeasured_ns += added_ns;
+    }
+}
+
+void outer_times_carry(struct outer_times *times, uint32_t frame, uint64_t *last_mark)
+{
+    if (*last_mark <= times->base_mark + frame)
+        return;
+    struct counted within = carried_take(times, frame);
+    chain_take(times, frame, last_mark, &within);
+    uint64_t key = call_key(times->batch, frame);
+    quota_free(times->quota, id_map_get(&times->carried, key));
+    quota_map_put(times->quota, &times->carried, key,
+                  quota_copy(times->quota, &within, sizeof within));
+}
+
+void outer_times_end(struct outer_times *times)
+{
+    times->base_mark += times->batch->frame_count;
+    if (times->carried.count > CARRIED_MAX)
+        outer_times_release(times);
+}
+
+void outer_times_release(struct outer_times *times)
+{
+    quota_map_release(times->quota, &times->carried);
+}

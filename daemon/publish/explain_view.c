@@ -1,0 +1,335 @@
+#include "daemon/publish/explain_view.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "daemon/analysis/encoding.h"
+#include "daemon/publish/observation.h"
+#include "proto/base/utf8.h"
+
+enum {
+    /* Records are this late at most, unless the process is held up. */
+    LATENESS_MS = 100,
+    /* A process that has made no record for this long from the start is pointed out. */
+    SILENCE_MS = 3000,
+    /* Names are offered from this many processes, since the workers of a server are all alike. */
+    GUESSED_PROCESSES_MAX = 16,
+};
+
+/* With these a filter may pass a call and not its caller, so neither stands for the other. */
+static const unsigned SELECTIVE_FIELDS = FILTER_FUNCTION | FILTER_FUNC_ID | FILTER_ARG0 |
+                                         FILTER_SELF | FILTER_DEPTH | FILTER_STACK | FILTER_END |
+                                         FILTER_CAPTURED;
+
+/* Of the subscription. */
+struct explaining {
+    uint64_t review_due_ms;
+    uint64_t running_ns; /* The age from which a call that has not ended is sent. */
+    bool has_judged_name;
+    bool has_sent;
+    uint64_t call_count;
+    uint64_t longest_ns;
+    uint64_t slowest_ns[]; /* The request's `slowest_calls`, the slowest first. */
+};
+
+/* Of one process. */
+struct explained {
+    uint64_t silent_until_ms; /* 0 once it has made a record, or has been pointed out. */
+    /* The calls that were sent as running and still run: by this review, and by the last. */
+    struct id_map running;
+    struct id_map were_running;
+};
+
+static void explain_start(struct subscription *subscription)
+{
+    const struct request *request = &subscription->request;
+    struct explaining *explaining =
+        quota_alloc(NULL, sizeof *explaining + request->slowest_calls * sizeof(uint64_t));
+    explaining->running_ns = request->over_ns + RUNNING_GRACE_NS;
+    subscription->view_state = explaining;
+}
+
+static void explain_stop(struct subscription *subscription)
+{
+    quota_free(NULL, subscription->view_state);
+}
+
+static void explain_open(struct observation *observation)
+{
+    struct explained *explained = quota_alloc(&observation->process->quota, sizeof *explained);
+    explained->silent_until_ms =
+        daemon_now_ms(observation->subscription->publisher->daemon) + SILENCE_MS;
+    observation->view_state = explained;
+}
+
+static void explain_close(struct observation *observation)
+{
+    struct explained *explained = observation->view_state;
+    quota_map_forget(&observation->process->quota, &explained->running);
+    quota_free(&observation->process->quota, explained);
+}
+
+static const char *first_glob(const struct subscription *subscription)
+{
+    return (const char *)subscription->request.terms.explained.functions.data;
+}
+
+static void notice_send(struct subscription *subscription, const char *code, const char *message)
+{
+    char text[2 * MESSAGE_BYTES];
+    utf8_copy(text, sizeof text, message, strlen(message));
+    struct buffer out = {0};
+    frame_write_notice(&out, code, text);
+    recipients_send(&subscription->recipients, &out);
+}
+
+static void nearest_names_send(struct subscription *subscription)
+{
+    const char *glob = first_glob(subscription), *start = glob + strspn(glob, "*?");
+    struct guess guess = guess_start((struct text){start, strcspn(start, "*?(")});
+    size_t count = 0;
+    LIST_FOR_EACH (observation, observation, &subscription->observations, link)
+        if (observation->observer.selection && count++ < GUESSED_PROCESSES_MAX)
+            functions_offer_names(&observation->process->catalog.functions, &guess);
+
+    char text[MESSAGE_BYTES];
+    int size = snprintf(text, sizeof text, "no function matches '%.100s'", glob);
+    for (size_t i = 0; i < GUESS_PLACES && guess.nearest[i]; i++)
+        size += snprintf(text + size, sizeof text - (size_t)size, "%s%.90s",
+                         i > 0 ? ", " : ". The nearest names: ", guess.nearest[i]);
+    if (!guess.nearest[0])
+        snprintf(text + size, sizeof text - (size_t)size,
+                 ", so far. It may have been inlined; `xrayctl functions` lists what there is");
+    notice_send(subscription, guess.nearest[0] ? "misspelt" : "no-match", text);
+}
+
+/* Once there is a process with names: says so if the functions to explain are in none. */
+static void name_judge(struct subscription *subscription)
+{
+    struct explaining *explaining = subscription->view_state;
+    if (explaining->has_judged_name)
+        return;
+    bool has_match = explaining->call_count > 0;
+    LIST_FOR_EACH (observation, observation, &subscription->observations, link) {
+        const struct selection *selection = observation->observer.selection;
+        has_match |= selection && selection->explained.match_count > 0;
+        explaining->has_judged_name |=
+            selection && functions_count(&observation->process->catalog.functions) > 0;
+    }
+    if (explaining->has_judged_name && !has_match)
+        nearest_names_send(subscription);
+}
+
+static bool is_explained(const struct observation *observation, const struct call_frame *frame)
+{
+    return observation->observer.selection->explained.chosen[frame->slot] &&
+           row_context_sees(&observation->observer.context, frame);
+}
+
+/*
+ * Whether the call will be seen in the tree of a caller. A caller that is old enough to have been
+ * sent as running may never end, so later calls stand by themselves.
+ */
+static bool is_left_to_caller(const struct observation *observation, const struct call_batch *batch,
+                              const struct call *call)
+{
+    const struct subscription *subscription = observation->subscription;
+    const struct call_frame *frame = &batch->frames[call->frame];
+    if (filter_fields(subscription->filter) & SELECTIVE_FIELDS)
+        return false;
+    for (uint32_t at = frame->parent; at != 0; at = batch->frames[at].parent)
+        if (is_explained(observation, &batch->frames[at]))
+            return timebase_span_ns(&observation->process->catalog.timebase,
+                                    frame->start_tsc - batch->frames[at].start_tsc) <
+                   subscription->request.over_ns + RUNNING_GRACE_NS;
+    return false;
+}
+
+/* No call that takes this long or less is wanted now. */
+static uint64_t threshold_ns(const struct subscription *subscription)
+{
+    const struct request *request = &subscription->request;
+    const struct explaining *explaining = subscription->view_state;
+    uint64_t least_ns =
+        request->slowest_calls > 0 ? explaining->slowest_ns[request->slowest_calls - 1] : 0;
+    return least_ns > request->over_ns ? least_ns : request->over_ns;
+}
+
+static void slowest_enter(struct subscription *subscription, uint64_t duration_ns)
+{
+    uint64_t *slowest_ns = ((struct explaining *)subscription->view_state)->slowest_ns;
+    size_t at = subscription->request.slowest_calls;
+    if (at-- == 0 || duration_ns <= slowest_ns[at])
+        return;
+    for (; at > 0 && slowest_ns[at - 1] < duration_ns; at--)
+        slowest_ns[at] = slowest_ns[at - 1];
+    slowest_ns[at] = duration_ns;
+}
+
+static void call_send(struct observation *observation, const struct call_batch *batch,
+                      const uint16_t *index)
+{
+    struct recipients *recipients = observation_recipients(observation);
+    struct frame_rows rows = {
+        {observation_origin(observation).proc, batch->pid}, batch->tid, 1, GAP_CALLS};
+    ((struct explaining *)observation->subscription->view_state)->has_sent = true;
+    if (!recipients_have_room(recipients, rows.origin.proc)) {
+        recipients_lose_rows(recipients, rows);
+        return;
+    }
+    struct buffer out = {0};
+    encode_calls(&observation->observer.context, batch, (struct picks){index, 1}, &out);
+    recipients_send_rows(recipients, &out, rows);
+}
+
+/* All that most batches cost. Returns how long the slowest call to explain took. */
+static uint64_t calls_scan(const struct observation *observation, const struct call_batch *batch)
+{
+    struct explaining *explaining = observation->subscription->view_state;
+    const bool *chosen = observation->observer.selection->explained.chosen;
+    uint64_t longest_ns = 0, count = 0;
+    for (const struct call *call = batch->calls; call < batch->calls + batch->count; call++) {
+        uint64_t duration_ns = chosen[call->slot] ? call->duration_ns : 0;
+        longest_ns = duration_ns > longest_ns ? duration_ns : longest_ns;
+        count += chosen[call->slot];
+    }
+    explaining->call_count += count;
+    if (longest_ns > explaining->longest_ns)
+        explaining->longest_ns = longest_ns;
+    return longest_ns;
+}
+
+static void explain_take_calls(struct observation *observation, const struct call_batch *batch)
+{
+    struct subscription *subscription = observation->subscription;
+    const struct explained *explained = observation->view_state;
+    uint64_t longest_ns = calls_scan(observation, batch);
+    if (longest_ns <= threshold_ns(subscription) && longest_ns < RUNNING_GRACE_NS) {
+        recipients_count_filtered(&subscription->recipients, batch->count);
+        return;
+    }
+    struct picks picks = observation_pick_calls(observation, batch);
+    size_t sent = 0;
+    for (size_t i = 0; i < picks.count; i++) {
+        const struct call *call = &batch->calls[picks.indices[i]];
+        if (!is_explained(observation, &batch->frames[call->frame]) ||
+            (call->duration_ns <= threshold_ns(subscription) &&
+             !id_map_get(&explained->running, call_key(batch, call->frame))) ||
+            is_left_to_caller(observation, batch, call))
+            continue;
+        slowest_enter(subscription, call->duration_ns);
+        call_send(observation, batch, &picks.indices[i]);
+        sent++;
+    }
+    recipients_count_filtered(&subscription->recipients, picks.count - sent);
+}
+
+static void explain_take_records(struct observation *observation, const struct slotted_batch *batch)
+{
+    (void)batch;
+    ((struct explained *)observation->view_state)->silent_until_ms = 0;
+}
+
+static void running_take(struct observation *observation, const struct call_batch *batch,
+                         struct picks picks)
+{
+    const struct explaining *explaining = observation->subscription->view_state;
+    struct explained *explained = observation->view_state;
+    for (size_t i = 0; i < picks.count; i++) {
+        const struct call *call = &batch->calls[picks.indices[i]];
+        if (call->duration_ns < explaining->running_ns ||
+            !is_explained(observation, &batch->frames[call->frame]) ||
+            is_left_to_caller(observation, batch, call))
+            continue;
+        uint64_t key = call_key(batch, call->frame);
+        quota_map_put(&observation->process->quota, &explained->running, key, explained);
+        if (!id_map_get(&explained->were_running, key))
+            call_send(observation, batch, &picks.indices[i]);
+    }
+}
+
+static void silence_report(struct observation *observation)
+{
+    char text[MESSAGE_BYTES];
+    snprintf(text, sizeof text,
+             "no traced function has been called in %d s. It is idle, or was stuck before this "
+             "began: `xrayctl stacks --pid %" PRIu32 "` shows where it is",
+             SILENCE_MS / 1000, observation_origin(observation).pid);
+    struct buffer out = {0};
+    frame_write_warning(&out, observation_origin(observation), "silent", text);
+    recipients_send(observation_recipients(observation), &out);
+}
+
+static void process_review(struct observation *observation, uint64_t now_ms, uint64_t lateness_ms)
+{
+    const struct explaining *explaining = observation->subscription->view_state;
+    struct explained *explained = observation->view_state;
+    struct selection *selection = observation->observer.selection;
+    struct process *process = observation->process;
+    if (!selection || !process->clock || selection->explained.match_count == 0)
+        return;
+    if (explained->silent_until_ms > 0 && now_ms >= explained->silent_until_ms) {
+        explained->silent_until_ms = 0;
+        silence_report(observation);
+    }
+    thread_stacks_settle(&selection->threads,
+                         live_clock_ticks(process->clock) -
+                             process->catalog.timebase.ticks_per_second / 1000 * lateness_ms);
+    explained->were_running = explained->running;
+    explained->running = (struct id_map){0};
+    observation_show_running(observation, explaining->running_ns, running_take);
+    quota_map_forget(&process->quota, &explained->were_running);
+}
+
+static void explain_tick(struct subscription *subscription)
+{
+    struct explaining *explaining = subscription->view_state;
+    uint64_t now_ms = daemon_now_ms(subscription->publisher->daemon);
+    name_judge(subscription);
+    if (now_ms < explaining->review_due_ms)
+        return;
+    explaining->review_due_ms = now_ms + RUNNING_REVIEW_MS;
+    LIST_FOR_EACH (observation, observation, &subscription->observations, link)
+        process_review(observation, now_ms, LATENESS_MS);
+}
+
+static void explain_end_process(struct observation *observation, const char *state)
+{
+    (void)state;
+    name_judge(observation->subscription);
+}
+
+/* Sends what is slow and still running, without waiting out its second. */
+static void explain_finish(struct subscription *subscription, struct subscriber *subscriber)
+{
+    (void)subscriber;
+    struct explaining *explaining = subscription->view_state;
+    name_judge(subscription);
+    explaining->running_ns = threshold_ns(subscription) + LATENESS_MS * NS_PER_MS;
+    LIST_FOR_EACH (observation, observation, &subscription->observations, link)
+        process_review(observation, 0, 0);
+    if (explaining->has_sent || explaining->call_count == 0)
+        return;
+    char text[MESSAGE_BYTES];
+    snprintf(text, sizeof text, "no call of '%.100s' %s. Of %" PRIu64 ", the slowest took %.3f ms",
+             first_glob(subscription),
+             explaining->longest_ns > subscription->request.over_ns
+                 ? "was both slow and passed the filter"
+                 : "was that slow",
+             explaining->call_count, (double)explaining->longest_ns / NS_PER_MS);
+    notice_send(subscription, "none-slow", text);
+}
+
+const struct view EXPLAIN_VIEW = {
+    .scope = FILTER_CALLS,
+    .unit = GAP_CALLS,
+    .start = explain_start,
+    .stop = explain_stop,
+    .tick = explain_tick,
+    .finish = explain_finish,
+    .open = explain_open,
+    .close = explain_close,
+    .take_records = explain_take_records,
+    .take_calls = explain_take_calls,
+    .end_process = explain_end_process,
+};

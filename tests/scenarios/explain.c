@@ -1,0 +1,265 @@
+/* `xrayctl explain`, held to what programs are known to do, or measure of themselves. */
+#include "support/scenario.h"
+
+#include <glob.h>
+
+TESTS_MOSTLY_WAIT;
+
+enum { NAP_NS = 30000000 };
+
+#define PROGRAM program_build("explained.c")
+#define JSON "--format", "json"
+#define rows_from(...) process_rows(process_expect_exit(spawn("xrayctl", __VA_ARGS__), 0))
+#define call_from(...) rows_only(rows_from("explain", JSON, __VA_ARGS__), "{'type':'call'}")
+
+static json_t *child(const json_t *parent, const char *function)
+{
+    return rows_only(json_object_get(parent, "children"),
+                     test_format("{'function':'%s'}", function));
+}
+
+static const char *only_trace(void)
+{
+    glob_t found;
+    ck_assert_int_eq(glob("saved/*.xray", 0, NULL, &found), 0);
+    ck_assert_uint_eq(found.gl_pathc, 1);
+    const char *path = test_format("%s", found.gl_pathv[0]);
+    globfree(&found);
+    return path;
+}
+
+static void assert_adds_up(const json_t *node, const char *total)
+{
+    int64_t sum_ns = row_int(node, "self_ns");
+    const json_t *children = json_object_get(node, "children");
+    for (size_t i = 0; i < json_array_size(children); i++) {
+        sum_ns += row_int(json_array_get(children, i), "total_ns");
+        assert_adds_up(json_array_get(children, i), "total_ns");
+    }
+    ck_assert_int_eq(sum_ns, row_int(node, total));
+    ck_assert_int_eq(row_int(node, "cpu_ns") + row_int(node, "blocked_ns") +
+                         row_int(node, "preempted_ns"),
+                     row_int(node, total));
+}
+
+static const int LEAVES[] = {3, 2000000};
+
+TEST_EACH(callees_merge_and_their_times_add_up, LEAVES)
+{
+    json_t *call = call_from("handle", "--over", "20ms", "--", PROGRAM, "handle",
+                             test_format("%d", LEAVES[_i]));
+    assert_row(call, test_format("{'function':'handle','end':'return','stack':['main'],'children':["
+                                 "{'function':'leaf','count':%d,'children':[]},"
+                                 "{'function':'lookup','count':1,'event_indexes':[1],'children':["
+                                 "{'function':'leaf','count':1},{'function':'nap','count':1}]}]}",
+                                 LEAVES[_i]));
+    ck_assert_int_ge(row_int(child(child(call, "lookup"), "nap"), "total_ns"), NAP_NS * 0.99);
+    assert_adds_up(call, "duration_ns");
+}
+
+TEST(text_has_each_event_where_it_was_logged)
+{
+    const char *text = output_of("xrayctl", "explain", "handle", "--", PROGRAM, "handle", "1");
+    const char *const parts[] = {"explained[",
+                                 "  handle  ",
+                                 "   running ",
+                                 ", blocked ",
+                                 "\n  in main\n  * event \"first\"",
+                                 "\n  lookup ",
+                                 "\n    * event \"in lookup\"",
+                                 "\n    nap ",
+                                 "\n  * event \"last\""};
+    const char *at = text;
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        ck_assert_msg((at = strstr(at, parts[i])), "no \"%s\" in its place in:\n%s", parts[i],
+                      text);
+}
+
+TEST(without_a_threshold_the_slowest_calls_come_slowest_first)
+{
+    json_t *rows = rows_from("explain", "handle", "--count", "2", JSON, "--", PROGRAM, "handle",
+                             "1", "2", "3", "4");
+    json_t *calls = rows_matching(rows, "{'type':'call'}");
+    ck_assert_uint_eq(json_array_size(calls), 2);
+    ck_assert_int_ge(row_int(json_array_get(calls, 0), "duration_ns"),
+                     row_int(json_array_get(calls, 1), "duration_ns"));
+}
+
+TEST(it_says_how_slow_the_slowest_was_if_none_was_slow_enough)
+{
+    struct process *viewer =
+        run("xrayctl", "explain", "handle", "--over", "1h", "--", PROGRAM, "handle", "1", "1");
+    ck_assert_str_eq(process_output(viewer), "");
+    assert_contains(process_errors(viewer), "no call of 'handle' was that slow. Of 2, the slowest");
+}
+
+TEST(recursion_is_explained_once_and_its_time_counted_once)
+{
+    json_t *call = call_from("descend", "--over", "20ms", "--", PROGRAM, "descend", "10");
+    assert_row(call, "{'depth':1,'children':[{'function':'descend','count':1}]}");
+    assert_contains(output_of("xrayctl", "explain", "descend", "--", PROGRAM, "descend", "10"),
+                    "descend  (9 levels)");
+
+    json_t *rows = rows_from("account", JSON, "--", PROGRAM, "descend", "10");
+    json_t *descend = rows_only(rows, "{'function':'descend'}");
+    ck_assert_int_eq(row_int(descend, "outer_ns"), row_int(descend, "max_ns"));
+    ck_assert_int_ge(row_int(descend, "total_ns"), 9 * NAP_NS);
+    ck_assert_int_le(row_int(descend, "blocked_ns"), row_int(descend, "outer_ns"));
+    ck_assert_int_ge(row_int(descend, "blocked_ns"), NAP_NS * 0.9);
+}
+
+/* jump_away() leaves for free(), so the call that comes next is not its own. */
+TEST_EACH(a_tail_call_belongs_to_its_caller_and_the_next_call_does_not, CLANG_VERSIONS)
+{
+    const char *program = program_build("explained.c", .clang = CLANG_VERSIONS[_i]);
+    assert_row(call_from("jumps", "--over", "0", "--", program, "jumps"),
+               "{'children':[{'function':'jump_away','children':[]},{'function':'lookup'},"
+               "{'function':'jump','children':[{'function':'jump_again','children':["
+               "{'function':'nap'}]}]}]}");
+    assert_row(call_from("jump", "--over", "20ms", "--skip", "jump_again", "--", program, "jumps"),
+               "{'children':[{'function':'nap'}]}");
+}
+
+TEST(a_misspelt_name_gets_the_nearest_at_once)
+{
+    daemon_start(NULL);
+    process_wait_line(spawn(PROGRAM, "stuck"), "stuck");
+    WAIT_UNTIL(daemon_counter("producers") == 1);
+    struct process *viewer = run("xrayctl", "explain", "hanlde", "--over", "1ms");
+    ck_assert_int_eq(viewer->status, 2);
+    assert_contains(process_errors(viewer),
+                    "no function matches 'hanlde'. The nearest names: handle");
+}
+
+struct times {
+    int64_t cpu_ns, blocked_ns, preempted_ns;
+};
+
+static struct times truth_between(size_t from, size_t to)
+{
+    json_t *samples = row_parse(file_read("truth.json", NULL));
+    int64_t spent[3];
+    for (size_t i = 0; i < 3; i++)
+        spent[i] = json_integer_value(json_array_get(json_array_get(samples, to), i)) -
+                   json_integer_value(json_array_get(json_array_get(samples, from), i));
+    return (struct times){spent[1], spent[0] - spent[1] - spent[2], spent[2]};
+}
+
+static void assert_between(const json_t *row, const char *key, int64_t low_ns, int64_t high_ns)
+{
+    int64_t slack_ns = high_ns / 20 > 200000 ? high_ns / 20 : 200000, ns = row_int(row, key);
+    ck_assert_msg(ns >= low_ns - slack_ns && ns <= high_ns + slack_ns,
+                  "%s is not from %ld to %ld: %s", key, low_ns, high_ns, row_dump(row));
+}
+
+/* What a hypervisor takes is in neither of the kernel's counts, so it may be either kind of wait.
+ */
+static void assert_truth(const json_t *row, const char *scene)
+{
+    struct times inner = truth_between(1, 2), outer = truth_between(0, 3);
+    bool sleeps = strcmp(scene, "core") != 0;
+    assert_between(row, "cpu_ns", inner.cpu_ns, outer.cpu_ns);
+    assert_between(row, "blocked_ns", sleeps ? inner.blocked_ns : 0, outer.blocked_ns);
+    assert_between(row, "preempted_ns", inner.preempted_ns - (sleeps ? outer.blocked_ns / 20 : 0),
+                   outer.preempted_ns + outer.blocked_ns / (sleeps ? 20 : 1));
+}
+
+static const char *const SCENES[] = {"sleep", "lock", "pipe", "core"};
+
+TEST_EACH(waiting_is_what_the_program_measures_of_itself, SCENES)
+{
+    json_t *call = call_from("measured", "--", PROGRAM, SCENES[_i]);
+    assert_truth(call, SCENES[_i]);
+    assert_adds_up(call, "duration_ns");
+}
+
+TEST(a_recording_keeps_the_waiting_and_llvm_xray_reads_it)
+{
+    output_of("xrayctl", "record", "-o", "saved", "--", PROGRAM, "sleep");
+    assert_truth(call_from("measured", "--file", only_trace()), "sleep");
+    json_t *rows = rows_from("account", JSON, "--file", only_trace());
+    assert_truth(rows_only(rows, "{'function':'measured'}"), "sleep");
+    assert_contains(output_of("xrayctl", "account", "--file", only_trace()), "running    blocked");
+    assert_contains(output_of("llvm-xray-19", "account", only_trace()),
+                    "Functions with latencies: 4");
+
+    rows = rows_from("subscribe", "--view", "calls", JSON, "--file", only_trace(), "--filter",
+                     "blocked > 80ms && cpu_time > 9ms && preempted >= 0ns");
+    assert_row(rows_matching(rows, "{'type':'call'}"),
+               "[{'function':'measured'},{'function':'main'}]");
+}
+
+TEST(waiting_is_absent_from_a_stock_trace)
+{
+    const char *trace = source_path("tests/traces/fdr-plain.clang19.xray");
+    assert_lacks(output_of("xrayctl", "explain", "*", JSON, "--file", trace), "cpu_ns");
+    assert_lacks(output_of("xrayctl", "account", JSON, "--file", trace), "cpu_ns");
+    assert_lacks(output_of("xrayctl", "account", "--file", trace), "blocked");
+    ck_assert_str_eq(
+        output_of("xrayctl", "explain", "*", "--file", trace, "--filter", "blocked < 1h"), "");
+}
+
+TEST(a_stuck_call_is_reported_with_where_it_is_and_again_at_its_end)
+{
+    daemon_start(NULL);
+    struct process *viewer = spawn("xrayctl", "explain", "stuck", "--over", "10ms", JSON);
+    process_wait_row(viewer, "{'type':'subscribed'}");
+    struct process *program = spawn(PROGRAM, "stuck");
+    json_t *running = process_wait_row(viewer, "{'type':'call'}");
+    assert_row(running, "{'end':'running','stack':['main'],'inside':[{'function':'await_input'}],"
+                        "'children':[{'function':'leaf'},{'function':'await_input','count':1}]}");
+    ck_assert_int_ge(row_int(running, "duration_ns"), 1010000000);
+    ck_assert(!json_object_get(running, "cpu_ns"));
+
+    process_expect_exit(program, 0);
+    json_t *ended = process_wait_row(viewer, "{'type':'call'}");
+    assert_row(ended, "{'end':'return','children':[{'count':1},{'count':1}]}");
+    ck_assert_int_ge(row_int(ended, "duration_ns"), row_int(running, "duration_ns"));
+    assert_adds_up(ended, "duration_ns");
+}
+
+TEST(a_process_that_was_stuck_already_is_not_blamed_on_its_build)
+{
+    daemon_start(NULL);
+    process_wait_line(spawn(PROGRAM, "stuck"), "stuck");
+    WAIT_UNTIL(daemon_counter("producers") == 1);
+    struct process *viewer = spawn("xrayctl", "explain", "stuck", "--over", "10ms");
+    assert_contains(process_errors(run("xrayctl", "account", "--duration", "100ms")),
+                    "idle or stuck: `xrayctl stacks`");
+    process_wait_error(viewer, "was stuck before this began: `xrayctl stacks --pid");
+}
+
+static const char *const STUCK_FILTERS[] = {"duration > 1s",
+                                            "function == \"stuck\" && duration > 10ms"};
+
+TEST_EACH(a_snapshot_fires_on_a_stuck_call_and_has_its_true_age, STUCK_FILTERS)
+{
+    struct process *viewer = spawn("xrayctl", "snapshot", "--when", STUCK_FILTERS[_i], "--after",
+                                   "0", "-o", "saved", "--", PROGRAM, "stuck");
+    process_wait_error(viewer, _i == 0 ? "await_input is still running" : "stuck is still running");
+    WAIT_UNTIL(!process_is_running(viewer));
+    json_t *call = call_from("stuck", "--file", only_trace());
+    assert_row(call, "{'end':'open','inside':[{'function':'await_input'}]}");
+    ck_assert_int_ge(row_int(call, "duration_ns"), 1000000000);
+}
+
+static void assert_fibers_apart(const json_t *rows)
+{
+    static const char *const names[] = {"even_fiber", "odd_fiber"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        json_t *call =
+            rows_only(rows, test_format("{'function':'yield','stack':['%s']}", names[i]));
+        ck_assert_int_ge(row_int(call, "duration_ns"), NAP_NS * 0.99);
+        ck_assert_int_le(row_int(call, "self_ns"), row_int(call, "duration_ns") - NAP_NS * 0.99);
+        rows_only(rows, test_format("{'function':'%s','stack':[],'end':'return'}", names[i]));
+    }
+    rows_only(rows, "{'function':'nap','stack':['main']}");
+}
+
+TEST(each_fiber_has_its_own_callers_and_no_self_time_while_suspended)
+{
+    assert_fibers_apart(
+        rows_from("subscribe", "--view", "calls", JSON, "--", PROGRAM, "fibers", "2"));
+    output_of("xrayctl", "record", "-o", "saved", "--", PROGRAM, "fibers", "2");
+    assert_fibers_apart(rows_from("subscribe", "--view", "calls", JSON, "--file", only_trace()));
+}
