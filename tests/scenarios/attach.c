@@ -220,6 +220,27 @@ TEST(a_seccomp_filter_is_read_before_anything_is_tried)
     expect_exact_count(program, program->pid, 0);
 }
 
+TEST(a_filter_that_xrayctl_is_under_too_is_tried_out)
+{
+    const char *confined = unlinked("attach/confined.c", .without_xray = true);
+    static const long forbidden[] = {SYS_membarrier, SYS_reboot};
+    for (size_t i = 0; i < COUNT_OF(forbidden); i++) {
+        const char *call = id_text(forbidden[i]);
+        struct process *program = start(confined, call, unlinked("attach/counted.c"));
+        struct process *viewer = run(confined, call, build_path("bin/xrayctl"), "functions", "-p",
+                                     id_text(program->pid));
+        assert_contains(process_errors(viewer), i == 0 ? "forbids membarrier" : "loaded");
+        ck_assert_int_eq(viewer->status, i == 0);
+        have_work_done(program, 1);
+    }
+}
+
+TEST(a_process_that_has_only_just_been_started_is_waited_for)
+{
+    const char *script = "\"$0\" nanosleep 600000 & xrayctl functions -p $!; kill $!";
+    assert_contains(output_of("sh", "-c", script, unlinked("attach/waiting.c")), "wait_once");
+}
+
 TEST(the_calls_that_a_filter_is_tried_on_are_those_in_the_source)
 {
     const char *listed = file_read(source_path("client/xrayctl/source/attach/seccomp.c"), NULL);

@@ -146,15 +146,20 @@ static bool thread_visit(struct visit *visit)
     if (!tid)
         return fail_for_now(visit, "each of its threads is waiting for a device, or in a transfer "
                                    "that attaching would cut short");
+    status = thread_status_read(tid);
+    if (!seccomp_allows_producer(target, tid, &status))
+        return false;
+
     struct tracee tracee;
     if (!tracee_stop(&tracee, target, tid)) {
         visit->result.is_passing = true;
         return false;
     }
-    bool is_allowed = seccomp_allows_producer(&tracee);
-    if (!is_allowed || !borrow_begin(&visit->thread, &tracee, visit->survey.stub_room)) {
+    struct thread_status now = thread_status_read(tid);
+    if (now.seccomp != status.seccomp || now.seccomp_filters != status.seccomp_filters ||
+        !borrow_begin(&visit->thread, &tracee, visit->survey.stub_room)) {
         tracee_release(&tracee);
-        return is_allowed && fail_for_now(visit, "its thread could not be borrowed");
+        return fail_for_now(visit, "its thread could not be borrowed");
     }
     bool is_accepted = invitation_deliver(visit);
     borrow_end(&visit->thread);

@@ -6,13 +6,14 @@
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-#include "xrayctl/source/process/proc.h"
-
-#define ADVICE "Link it with $(pkg-config --libs xrayd-producer), and start xrayd"
+#include "xrayctl/source/process/tracee.h"
 
 /* From best to worst. */
 enum verdict { ALLOWED, REFUSED, FATAL };
@@ -173,29 +174,100 @@ static enum verdict filter_run(struct trial *trial, size_t at, int64_t value)
     return FATAL;
 }
 
-bool seccomp_allows_producer(const struct tracee *tracee)
+static int do_nothing(void *unused)
 {
-    struct thread_status status = thread_status_read(tracee->tid);
-    static struct sock_filter code[BPF_MAXINSNS];
-    for (unsigned long index = 0; status.seccomp; index++) {
-        long length = ptrace(PTRACE_SECCOMP_GET_FILTER, tracee->tid, index, code);
-        if (length < 0 && errno == ENOENT && index > 0)
-            break;
-        if (length < 0)
-            return target_fail(
-                tracee->target,
-                "it runs under a seccomp filter that might kill it for being traced. "
-                "Only root can read that: run xrayctl with sudo on the host. Or: " ADVICE);
-        for (const struct call *call = calls; call < calls + sizeof calls / sizeof *calls; call++) {
-            struct trial trial = {code, (size_t)length, call, 0};
-            if ((status.is_privileged || !call->is_for_privileged) &&
-                filter_run(&trial, 0, UNKNOWN) > call->borne)
-                return target_fail(
-                    tracee->target,
-                    "its seccomp filter forbids %s, which tracing needs. Allow that%s. Or: " ADVICE,
-                    call->name,
-                    call->number == SYS_mprotect ? ", as with MemoryDenyWriteExecute=no" : "");
-        }
+    (void)unused;
+    return 0;
+}
+
+/* Makes the call in a child, with arguments that achieve nothing. A refusal is not told apart. */
+static enum verdict call_try(const struct call *call)
+{
+    static char stack[4096];
+    pid_t child = fork();
+    if (child == 0) {
+        prctl(PR_SET_DUMPABLE, 0);
+        long arguments[3];
+        for (size_t i = 0; i < 3; i++)
+            arguments[i] = call->known & (1U << i) ? (long)call->arguments[i] : -1;
+        if (call->number == SYS_clone)
+            clone(do_nothing, stack + sizeof stack, THREAD_FLAGS, NULL, NULL, stack, NULL);
+        else
+            syscall(call->number, arguments[0], arguments[1], arguments[2], -1L, -1L, -1L);
+        _exit(0);
+    }
+    int status = 0;
+    return child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status) ? ALLOWED : FATAL;
+}
+
+/* As many filters, in the same control group: both have them from what started the container. */
+static bool filters_are_ours(pid_t tid, const struct thread_status *status)
+{
+    struct buffer theirs = {0};
+    struct buffer ours = {0};
+    proc_read(&theirs, proc_path(tid, "cgroup").text);
+    proc_read(&ours, "/proc/self/cgroup");
+    bool are_ours = status->seccomp_filters > 0 && buffer_equal(&theirs, &ours) &&
+                    status->seccomp_filters == thread_status_read(getpid()).seccomp_filters;
+    buffer_release(&theirs);
+    buffer_release(&ours);
+    return are_ours;
+}
+
+/* With no `code`, it judges xrayctl's own filters. */
+static bool filter_judge(struct target *target, const struct thread_status *status,
+                         const struct sock_filter *code, size_t length)
+{
+    for (const struct call *call = calls; call < calls + sizeof calls / sizeof *calls; call++) {
+        struct trial trial = {code, length, call, 0};
+        if ((status->is_privileged || !call->is_for_privileged) &&
+            (code ? filter_run(&trial, 0, UNKNOWN) : call_try(call)) > call->borne)
+            return target_fail(target,
+                               "its seccomp filter forbids %s, which tracing needs. Allow that%s",
+                               call->name,
+                               call->number == SYS_mprotect
+                                   ? ", as with MemoryDenyWriteExecute=no"
+                                   : ", as in its SystemCallFilter= or its container's profile");
     }
     return true;
+}
+
+/* Reading needs the thread stopped, and judging does not. Each filter is a length and its code. */
+static bool filters_read(struct target *target, pid_t tid, struct buffer *filters)
+{
+    static struct sock_filter code[BPF_MAXINSNS];
+    struct tracee tracee;
+    if (!tracee_stop(&tracee, target, tid))
+        return false;
+    long length = 0;
+    for (size_t i = 0; (length = ptrace(PTRACE_SECCOMP_GET_FILTER, tid, i, code)) > 0; i++) {
+        buffer_append(filters, &length, sizeof length);
+        buffer_append(filters, code, (size_t)length * sizeof *code);
+    }
+    bool has_all = errno == ENOENT && filters->size > 0 && !filters->failed;
+    tracee_release(&tracee);
+    return has_all ||
+           target_fail(target,
+                       "it runs under a seccomp filter that might kill it for being traced. "
+                       "Run xrayctl with sudo on the host, where it can read the filter. Or link "
+                       "the program with $(pkg-config --libs xrayd-producer), and start xrayd");
+}
+
+bool seccomp_allows_producer(struct target *target, pid_t tid, const struct thread_status *status)
+{
+    if (!status->seccomp)
+        return true;
+    if (filters_are_ours(tid, status))
+        return filter_judge(target, status, NULL, 0);
+    struct buffer filters = {0};
+    bool allows = filters_read(target, tid, &filters);
+    for (size_t at = 0, length = 0; allows && at < filters.size;
+         at += length * sizeof(struct sock_filter)) {
+        memcpy(&length, filters.data + at, sizeof length);
+        at += sizeof length;
+        allows =
+            filter_judge(target, status, (const struct sock_filter *)(filters.data + at), length);
+    }
+    buffer_release(&filters);
+    return allows;
 }

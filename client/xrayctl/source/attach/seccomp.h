@@ -2,7 +2,9 @@
  */
 #pragma once
 
-#include "xrayctl/source/process/tracee.h"
+#include "xrayctl/source/process/proc.h"
+#include "xrayctl/source/process/target.h"
 
-/* Returns target_fail() unless they are known to. Only root on the host can read them. */
-bool seccomp_allows_producer(const struct tracee *tracee);
+/* Returns target_fail() unless they are known to. It reads them, which only root on the
+ * host may. If they are its own, as within one container, it tries them out. */
+bool seccomp_allows_producer(struct target *target, pid_t tid, const struct thread_status *status);

@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -11,14 +10,18 @@
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/signals.h"
 
-enum { CPU_LIMIT_S = 60 };
+enum { TIME_LIMIT_S = 120 };
 
 /* It writes the target's error, then the result. */
 static _Noreturn void be_helper(struct target *target, helper_job *job, void *context, int fd)
 {
     setsid();
     prctl(PR_SET_NAME, "xrayd-helper");
-    setrlimit(RLIMIT_CPU, &(struct rlimit){CPU_LIMIT_S, CPU_LIMIT_S});
+    sigset_t all_but_alarm;
+    sigfillset(&all_but_alarm);
+    sigdelset(&all_but_alarm, SIGALRM);
+    sigprocmask(SIG_SETMASK, &all_but_alarm, NULL);
+    alarm(TIME_LIMIT_S);
     struct buffer out = {0};
     bool is_done = job(target, context, &out);
     buffer_check(&out);

@@ -1,6 +1,6 @@
 /*
  * Runs a job in a child process that finishes it whatever becomes of xrayctl: the child has a
- * session and a name of its own, and blocks every signal. All use of ptrace goes through here, so
+ * session and a name of its own, and blocks signals. All use of ptrace goes through here, so
  * that no thread is left half way. So does the reading of a process's files, which may be hostile.
  */
 #pragma once

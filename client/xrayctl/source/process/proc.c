@@ -61,6 +61,7 @@ struct thread_status thread_status_read(pid_t tid)
         .tracer = (pid_t)number(text, "\nTracerPid:"),
         .uid = (uid_t)number(text, "\nUid:"),
         .seccomp = (unsigned)number(text, "\nSeccomp:"),
+        .seccomp_filters = (unsigned)number(text, "\nSeccomp_filters:"),
         .capabilities = strtoull(field(text, "\nCapEff:"), NULL, 16),
         .is_privileged = strtoull(field(text, "\nCapPrm:"), NULL, 16) != 0 ||
                          ids_are_mixed(field(text, "\nUid:")) ||

@@ -21,6 +21,7 @@ struct thread_status {
     pid_t tracer;
     uid_t uid;
     unsigned seccomp;
+    unsigned seccomp_filters; /* 0 before Linux 5.9. */
     uint64_t capabilities;
     bool is_privileged; /* It has capabilities, or a second user or group, to give up. */
     uint64_t sleeps;    /* How often it has given up the CPU, */

@@ -47,9 +47,12 @@ bool unwinder_open(struct unwinder *unwinder, struct target *target)
                                                     .memory_read = read_word,
                                                     .set_initial_registers = set_registers};
     *unwinder = (struct unwinder){.target = target, .objects = objects_open(target, true)};
-    if (dwfl_attach_state(unwinder->objects, NULL, target->pid, &callbacks, unwinder))
+    if (target->mappings[target->mapping_count - 1].end <= UINT64_C(1) << 32)
+        target_fail(target, "it is a 32-bit program, and only those for x86-64 can be unwound");
+    else if (!dwfl_attach_state(unwinder->objects, NULL, target->pid, &callbacks, unwinder))
+        target_fail(target, "cannot read its executable: %s", dwfl_errmsg(-1));
+    else
         return true;
-    target_fail(target, "cannot read its executable: %s", dwfl_errmsg(-1));
     unwinder_close(unwinder);
     return false;
 }
