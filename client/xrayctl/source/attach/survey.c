@@ -122,7 +122,7 @@ static void inspect_object(struct survey *survey, struct findings *findings,
 
     bool is_loader = strncmp(name, "ld-", strlen("ld-")) == 0;
     findings->has_loader |= is_loader;
-    findings->is_musl |= strstr(name, "musl") != NULL;
+    findings->is_musl |= strstr(name, "ld-musl") || strstr(first->path, "-musl/libc.so");
     if (mapping_is_libc(first) && !survey->libc)
         survey->libc = first->start;
     /* Others may be unloaded, or have their sleds patched meanwhile. */
@@ -178,7 +178,7 @@ static bool judge_loading(struct survey *survey, const struct findings *findings
         return target_fail(target,
                            "it has an older producer library, which connects only by "
                            "itself. Start xrayd where it looks, in its XRAYD_DIR or /run/xrayd");
-    if (!findings->has_loader)
+    if (!findings->has_loader && !findings->is_musl)
         return target_fail(
             target, "it is statically linked, so no library can be loaded into it. " LINK_IT);
     survey->is_passing =
