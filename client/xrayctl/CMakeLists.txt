@@ -26,7 +26,7 @@ add_xrayctl_part(views/forward source/open)
 add_xrayctl_part(views/metrics source/open)
 add_xrayctl_part(views/top source/open)
 add_part(xrayctl/views/web views/web USES xrayctl/source/open xrayctl/views/http web)
-add_xrayctl_part(views/stacks source/process)
+add_xrayctl_part(views/stacks source/common source/process)
 add_xrayctl_part(commands views/stacks formats/recording formats/summary
                  views/forward views/metrics views/top views/web)
 

@@ -12,7 +12,8 @@ xrayctl-stacks - show what each thread is in now
 
 Prints the state and the stack of every thread, outermost call first. It needs no
 earlier tracing, so it explains a hang that began before anyone looked. Threads
-with equal stacks are listed together.
+with equal stacks are listed together. A call that the daemon saw begin has its
+age before it.
 
 It needs the right to *ptrace*(2) the process, and says what would give it. A
 sleeping thread is usually not woken. Any other is stopped while its registers

@@ -75,17 +75,17 @@ static void expect_refusal(struct process *program, uid_t uid, const char *advic
     have_work_done(program, 1);
 }
 
-static const struct program_options BUILDS[] = {
-    {"attach/counted.c", .without_producer = true},
-    {"attach/counted.c", .without_producer = true, .clang = 14,
-     .flags = ARGS("-no-pie", "-s", "-rdynamic")},
-    {"attach/counted.c", .without_producer = true, .gcc = true},
-    {"attach/counted.rs", .without_producer = true},
+static const struct program_options *const BUILDS[] = {
+    &(struct program_options){"attach/counted.c", .without_producer = true},
+    &(struct program_options){"attach/counted.c", .without_producer = true, .clang = 14,
+                              .flags = ARGS("-no-pie", "-s", "-rdynamic")},
+    &(struct program_options){"attach/counted.c", .without_producer = true, .gcc = true},
+    &(struct program_options){"attach/counted.rs", .without_producer = true},
 };
 
 TEST_EACH(counts_are_exact_and_a_second_attach_reuses_the_first, BUILDS)
 {
-    struct process *program = start(program_build_with(BUILDS[_i]));
+    struct process *program = start(program_build_with(*BUILDS[_i]));
     size_t descriptors = process_descriptor_count(program);
     assert_contains(expect_exact_count(program, program->pid, 0), "loaded the producer library");
     assert_lacks(expect_exact_count(program, program->pid, 0), "loaded");
@@ -131,6 +131,16 @@ TEST(a_question_attaches_too)
     json_t *rows =
         process_rows(run("xrayctl", "functions", "-p", id_text(program->pid), "--format=json"));
     rows_only(rows, "{'function':'work','patched':false}");
+}
+
+TEST(capture_is_allowed_in_a_process_that_was_attached_to)
+{
+    struct process *program = start(unlinked("attach/counted.c"));
+    struct process *viewer = spawn("xrayctl", "subscribe", "-p", id_text(program->pid),
+                                   "--view=calls", "--capture=work(amount)", "--format=json");
+    process_wait_row(viewer, "{'type':'subscribed'}");
+    have_work_done(program, 42);
+    process_wait_row(viewer, "{'function':'work','captured':{'amount':42}}");
 }
 
 TEST(two_views_share_a_private_daemon_and_outlive_each_other)
@@ -186,10 +196,10 @@ TEST(a_process_in_a_container_is_traced_from_the_host)
     test_require_root();
     output_of("cp", unlinked("attach/counted.c"), "counted");
     /* It has its own processes, network and /tmp, and its executable has no path. */
+    const char *script = "mount -t tmpfs none /tmp && exec setpriv --reuid=65534 --regid=65534 "
+                         "--clear-groups ./counted";
     struct process *container = start("unshare", "--mount", "--net", "--pid", "--fork",
-                                      "--kill-child", "--mount-proc", "sh", "-c",
-                                      "mount -t tmpfs none /tmp && exec setpriv --reuid=65534 "
-                                      "--regid=65534 --clear-groups ./counted");
+                                      "--kill-child", "--mount-proc", "sh", "-c", script);
     unlink("counted");
     const char *children = test_format("/proc/%d/task/%d/children", container->pid, container->pid);
     expect_exact_count(container, (pid_t)strtol(output_of("cat", children), NULL, 10), 0);

@@ -102,6 +102,37 @@ TEST(without_a_pid_it_covers_the_connected_processes)
                         "main > wait_behind_r15 > wait_once > call_kernel > ");
 }
 
+static int64_t age_ms(const json_t *row, const char *function)
+{
+    const char *pattern = test_format("{'function':'%s'}", function);
+    return row_int(rows_only(json_object_get(row, "frames"), pattern), "age_ns") / 1000000;
+}
+
+TEST(calls_that_the_daemon_saw_begin_have_ages)
+{
+    daemon_start(NULL);
+    struct process *viewer = spawn("xrayctl", "subscribe", "--view=calls", "--format=json");
+    process_wait_row(viewer, "{'type':'subscribed'}");
+    uint64_t spawned_ms = now_ms();
+    struct process *program = spawn(program_build("attach/aging.c"));
+    process_wait_row(viewer, "{'type':'process'}");
+    WAIT_UNTIL((process_write_text(program, "\n"),
+                rows_count(process_rows(viewer), "{'function':'ping'}") > 0));
+    process_write_text(program, "x");
+    process_wait_line(program, "deep");
+    uint64_t deep_ms = now_ms();
+    WAIT_UNTIL(now_ms() >= deep_ms + 300);
+
+    json_t *row = rows_only(stacks_of(program), test_format("{'tid':%d}", program->pid));
+    ck_assert_int_ge(age_ms(row, "inner"), 100);
+    ck_assert_int_ge(age_ms(row, "outer"), age_ms(row, "inner") + 200);
+    ck_assert_int_le(age_ms(row, "outer"), now_ms() - spawned_ms);
+    json_t *frames = json_object_get(row, "frames");
+    ck_assert_uint_eq(rows_count(frames, "{'function':'descend'}"), 3);
+    ck_assert_uint_eq(rows_count(frames, "{'function':'descend','age_ns':null}"), 0);
+    rows_only(frames, "{'function':'_start','age_ns':null}");
+}
+
 static const struct {
     const char *kind;
     long call;

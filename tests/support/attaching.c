@@ -43,6 +43,7 @@ static void attach_once(struct process *busy, enum ending ending, struct random 
 void attach_repeatedly(size_t batch, int rounds)
 {
     const char *kind = BUSY_KINDS[batch % COUNT_OF(BUSY_KINDS)];
+    setenv("TMPDIR", scratch_path("."), 1); /* A killed xrayctl leaves its daemon's folder. */
     struct random random = random_start(batch);
     const char *program = program_build("attach/busy.c", .without_producer = true);
     for (int round = 0; round < rounds; round += ROUNDS_EACH_PROCESS) {

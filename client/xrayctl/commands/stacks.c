@@ -37,7 +37,7 @@ static int run(int argc, char **argv)
         status = list_connected(&options, &pids);
     buffer_check(&pids);
     for (size_t i = 0; i < pids.size / sizeof(pid_t) && !signals_interrupted(); i++)
-        if (!stack_report_write(&output, ((pid_t *)pids.data)[i], options.format == 1))
+        if (!stack_report_write(&output, options.dir, ((pid_t *)pids.data)[i], options.format == 1))
             status = STATUS_FAILURE;
     buffer_release(&pids);
     return output_close(&output, status);

@@ -6,33 +6,36 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "subscriber/connection.h"
 #include "xrayctl/base/signals.h"
+#include "xrayctl/source/common/question.h"
 
 enum { PATIENCE_MS = 5000, FIRST_PAUSE_MS = 2, PAUSE_MAX_MS = 200 };
 
 enum presence { NO_DAEMON, NOT_CONNECTED, CONNECTED };
 
+struct search {
+    pid_t pid;
+    enum presence presence;
+};
+
+static void search_take(void *context, struct process *process, const struct frame *frame)
+{
+    (void)process;
+    struct search *search = context;
+    if (frame->type == FRAME_PROCESS && frame->pid == (uint32_t)search->pid &&
+        !frame->process.replayed)
+        search->presence = CONNECTED;
+}
+
 /* Asks the daemon in `dir`, or the running one. Unless there is none, notes where it is. */
 static enum presence presence_ask(struct attachment *attachment, const char *dir)
 {
     struct connection connection;
-    if (!connection_open(&connection, dir, &(struct request){.op = "ps"}))
+    struct search search = {attachment->pid, NOT_CONNECTED};
+    if (!question_ask(&connection, dir, &(struct request){.op = "ps"}, search_take, &search))
         return NO_DAEMON;
     snprintf(attachment->dir, sizeof attachment->dir, "%.107s", connection.dir);
-    enum presence presence = NOT_CONNECTED;
-    for (bool goes_on = true; goes_on && presence == NOT_CONNECTED;) {
-        const struct frame *frame = frame_reader_next(connection.reader);
-        if (!frame)
-            goes_on = !frame_reader_fault(connection.reader) &&
-                      connection_read(&connection, PATIENCE_MS) == CONNECTION_READ;
-        else if (frame->type != FRAME_PROCESS)
-            goes_on = frame->type != FRAME_END;
-        else if (frame->pid == (uint32_t)attachment->pid && !frame->process.replayed)
-            presence = CONNECTED;
-    }
-    connection_close(&connection);
-    return presence;
+    return search.presence;
 }
 
 /* The process names the directory, so it is trusted only if nobody else could have made it. */

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "subscriber/clock.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/source/process/helper.h"
 #include "xrayctl/source/process/tracee.h"
@@ -110,7 +111,7 @@ static bool read_sleeping(struct stack_reader *reader, struct thread_stack *stac
 
 bool stack_read(struct stack_reader *reader, pid_t tid, struct thread_stack *stack)
 {
-    *stack = (struct thread_stack){.tid = tid};
+    *stack = (struct thread_stack){.tid = tid, .read_ms = clock_now_ms()};
     struct buffer *addresses = &reader->unwinder.addresses;
     buffer_clear(addresses);
     if (read_sleeping(reader, stack))

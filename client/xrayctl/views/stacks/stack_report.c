@@ -2,15 +2,18 @@
 
 #include <stdlib.h>
 
+#include "proto/filter/source_name.h"
 #include "xrayctl/base/json.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/short_names.h"
 #include "xrayctl/source/process/helper.h"
 #include "xrayctl/source/process/stacks.h"
+#include "xrayctl/views/stacks/ages.h"
 
 enum { NAME_COLUMNS = 44, LISTED_THREADS_MAX = 8, REPEATS_SHOWN = 3 };
 
 struct report {
+    const char *dir;
     bool json;
     struct output output;
     struct short_names names;
@@ -72,7 +75,10 @@ static void put_frame(struct report *report, const struct stack_frame *frame)
 {
     struct buffer *out = &report->output.text;
     text_printf(out, "  %9s  ", frame->age_ns ? text_duration(frame->age_ns, false).text : "");
-    text_column(out, short_names_get(&report->names, frame->function), NAME_COLUMNS);
+    struct buffer name = {0};
+    name_untag(&name, (struct text){frame->function, strlen(frame->function)});
+    text_column(out, short_names_get(&report->names, text_finish(&name)), NAME_COLUMNS);
+    buffer_release(&name);
     output_style(&report->output, STYLE_DIM);
     const char *place = frame->file ? frame->file : frame->object;
     text_name(out, place ? basename(place) : "no file");
@@ -126,7 +132,14 @@ static bool stacks_are_equal(const struct thread_stack *a, const struct thread_s
     return equal;
 }
 
-/* Threads with equal stacks are listed together, above the frames of the first. */
+static void ages_merge(struct thread_stack *into, const struct thread_stack *other)
+{
+    for (size_t i = 0; i < into->depth; i++)
+        if (other->frames[i].age_ns > into->frames[i].age_ns)
+            into->frames[i].age_ns = other->frames[i].age_ns;
+}
+
+/* Threads with equal stacks are listed together. Each frame shows the greatest age among them. */
 static void put_groups(struct report *report)
 {
     struct buffer *out = &report->output.text;
@@ -137,9 +150,10 @@ static void put_groups(struct report *report)
         text_char(out, '\n');
         size_t members = 0;
         for (size_t i = first; i < report->count; i++) {
-            if (!stacks_are_equal(&report->stacks[first], &report->stacks[i]))
+            if (is_listed[i] || !stacks_are_equal(&report->stacks[first], &report->stacks[i]))
                 continue;
             is_listed[i] = true;
+            ages_merge(&report->stacks[first], &report->stacks[i]);
             if (members++ < LISTED_THREADS_MAX)
                 put_thread(report, &report->stacks[i]);
         }
@@ -175,6 +189,7 @@ static bool report_job(struct target *target, void *context, struct buffer *out)
     for (size_t i = 0; i < count; i++)
         report->count +=
             stack_read(&reader, ((pid_t *)tids.data)[i], &report->stacks[report->count]);
+    ages_fill(report->dir, target->pid, report->stacks, report->count);
 
     const char *problem = NULL;
     for (size_t i = 0; i < report->count; i++) {
@@ -188,9 +203,9 @@ static bool report_job(struct target *target, void *context, struct buffer *out)
     return !problem || target_fail(target, "%s", problem);
 }
 
-bool stack_report_write(struct output *output, pid_t pid, bool json)
+bool stack_report_write(struct output *output, const char *dir, pid_t pid, bool json)
 {
-    struct report report = {.json = json, .output.colour = output->colour};
+    struct report report = {.dir = dir, .json = json, .output.colour = output->colour};
     struct target target;
     size_t before = output->text.size;
     bool is_read =

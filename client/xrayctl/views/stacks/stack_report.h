@@ -5,5 +5,6 @@
 
 #include <sys/types.h>
 
-/* Appends to `output`. Returns false after saying why some or all could not be read. */
-bool stack_report_write(struct output *output, pid_t pid, bool json);
+/* Appends to `output`. `dir` is as --dir gave it. Returns false after saying why some or all could
+ * not be read. */
+bool stack_report_write(struct output *output, const char *dir, pid_t pid, bool json);
