@@ -208,12 +208,14 @@ static void plan_one(struct signature *signature, uint32_t function, const char 
 static const char *parameter_key(const struct signature *signature, size_t index, char *spare,
                                  size_t spare_bytes)
 {
-    const char *name = signature ? signature->parameters[index].name : "";
     struct capture_expression expression;
+    (void)snprintf(spare, spare_bytes, "arg%zu", index);
+    if (!signature)
+        return spare;
+    const char *name = signature->parameters[index].name;
     bool is_usable = !capture_expression_parse((struct text){name, strlen(name)}, &expression);
     for (size_t i = 0; is_usable && i < index; i++)
         is_usable = strcmp(signature->parameters[i].name, name) != 0;
-    (void)snprintf(spare, spare_bytes, "arg%zu", index);
     return is_usable ? name : spare;
 }
 

@@ -90,7 +90,8 @@ bool type_is_byte(Dwarf_Die *type)
 
 bool type_is_std_string(Dwarf_Die *type)
 {
-    if (strcmp(die_name(type), "basic_string<char, std::char_traits<char>, std::allocator<char> >"))
+    if (strcmp(die_name(type),
+               "basic_string<char, std::char_traits<char>, std::allocator<char> >") != 0)
         return false;
     /* One with DW_AT_specification lies outside of its namespace. */
     Dwarf_Attribute attribute;

@@ -253,11 +253,10 @@ TEST_EACH(a_malformed_request_is_refused_before_the_command_runs, MISUSES)
 TEST(filters_choose_calls_records_and_statistics_by_their_values)
 {
     const char *program = program_build(VALUES);
+    const char *filter =
+        "captured.return > 1 && captured.n != 3 || captured.\"request->path\" ~ \"/f*\"";
     json_t *rows = process_rows(run(CALLS, "--capture", "factorial", "--capture",
-                                    "serve(request->path)", "--filter",
-                                    "captured.return > 1 && captured.n != 3 || "
-                                    "captured.\"request->path\" ~ \"/f*\"",
-                                    "--", program));
+                                    "serve(request->path)", "--filter", filter, "--", program));
     assert_row(rows_matching(rows, "{'type':'call'}"),
                "[{'function':'serve'},{'captured':{'n':2}}]");
 
