@@ -186,6 +186,52 @@ TEST(each_level_of_a_recursion_has_its_own_values)
     ck_assert_ptr_null(json_object_get(rows_only(rows, "{'function':'main'}"), "captured"));
 }
 
+static const char FIBERS[] =
+    "#include <ucontext.h>\n"
+    "static ucontext_t home, fibers[2];\n"
+    "static char stacks[2][1 << 16];\n"
+    "int pause_in(int n) { swapcontext(&fibers[n], &home); return 10 * n; }\n"
+    "int main(void) {\n"
+    "    for (int n = 0; n < 2; n++) {\n"
+    "        getcontext(&fibers[n]);\n"
+    "        fibers[n].uc_stack = (stack_t){stacks[n], 0, sizeof stacks[n]};\n"
+    "        fibers[n].uc_link = &home;\n"
+    "        makecontext(&fibers[n], (void (*)(void))pause_in, 1, n);\n"
+    "    }\n"
+    "    for (int turn = 0; turn < 4; turn++) swapcontext(&home, &fibers[turn % 2]);\n"
+    "}\n";
+
+TEST(a_call_on_a_fiber_keeps_its_own_arguments_while_it_is_suspended)
+{
+    file_write_text("fibers.c", FIBERS);
+    json_t *rows = process_rows(capture(program_build(scratch_path("fibers.c")), ARGS("pause_in")));
+    assert_row(rows_matching(rows, "{'function':'pause_in'}"),
+               "[{'captured':{'n':0,'return':0}},{'captured':{'n':1,'return':10}}]");
+}
+
+TEST(an_explained_call_has_its_values)
+{
+    json_t *rows = process_rows(run("xrayctl", "explain", "factorial", "--over", "1ns", "--capture",
+                                    "factorial", "--filter", "captured.n == 3", "--format", "json",
+                                    "--", program_build(VALUES)));
+    assert_row(rows_only(rows, "{'type':'call'}"),
+               "{'captured':{'n':3,'return':6},'children':[{'function':'factorial'}]}");
+}
+
+TEST(a_library_is_captured_from_its_first_call)
+{
+    file_write_text("plug.c", "int plug(int n) { return n + 1; }\n");
+    file_write_text("host.c", "#include <dlfcn.h>\n"
+                              "int main(void) { return ((int (*)(int))dlsym(dlopen(\"./plug.so\", "
+                              "RTLD_NOW), \"plug\"))(4) != 5; }\n");
+    output_of("cp",
+              program_build(scratch_path("plug.c"), .gcc = true, .without_producer = true,
+                            .flags = ARGS("-shared", "-fPIC")),
+              "plug.so");
+    assert_captured(process_rows(capture(program_build(scratch_path("host.c")), ARGS("plug"))),
+                    "plug", "{'n':4,'return':5}");
+}
+
 TEST(a_stripped_program_takes_its_types_from_its_debug_file)
 {
     output_of("objcopy", "--only-keep-debug", "--compress-debug-sections", program_build(VALUES),
