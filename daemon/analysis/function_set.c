@@ -72,6 +72,17 @@ void function_set_add_slots(struct function_set *set, const struct globs *globs,
     set->slot_count = count;
 }
 
+size_t function_set_count_selected(const struct function_set *set,
+                                   const struct slotted_batch *batch)
+{
+    if (set->selects_all)
+        return batch->records->count - batch->event_count;
+    size_t count = 0;
+    for (size_t i = 0; i < batch->records->count; i++)
+        count += set->selected[batch->slots[i]];
+    return count;
+}
+
 static void patched_set(struct function_set *set, uint32_t slot, bool is_patched)
 {
     const struct functions *functions = set->functions;

@@ -52,6 +52,10 @@ void function_set_add_object(struct function_set *set, unsigned object, struct g
 void function_set_add_slots(struct function_set *set, const struct globs *globs,
                             const struct globs *named, struct throttle *throttle);
 
+/* How many of the records are of selected functions. */
+size_t function_set_count_selected(const struct function_set *set,
+                                   const struct slotted_batch *batch);
+
 /* For a function that is selected. */
 void function_set_mute(struct function_set *set, uint32_t slot, uint64_t now_ns);
 /* These are for one that is muted. */

@@ -30,6 +30,7 @@ struct thread {
     /* Only during history_send(). */
     struct stack sending;
     bool has_begun;
+    bool has_passed; /* It has had a record after the period. */
 };
 
 struct segment {
@@ -381,8 +382,12 @@ static void segment_visit(const struct sending *sending, const struct segment *s
 {
     struct thread *thread = segment->thread;
     bool is_early = !thread->has_begun && segment->period.until_ns < period.from_ns;
-    if (segment->period.from_ns > period.until_ns)
+    /* A gap is heard of late, so it may be of the period until a later record has come. */
+    bool is_gap = segment->row_count == 0 && !segment->is_muting;
+    if (segment->period.from_ns > period.until_ns && (!is_gap || thread->has_passed)) {
+        thread->has_passed |= segment->row_count > 0;
         return;
+    }
     if (thread->tid == GAP_ANY_THREAD)
         shared_visit(sending, segment, is_early);
     if (is_early) {
@@ -400,7 +405,7 @@ void history_send(struct history *history, struct period period, struct history_
         struct thread *thread = thread_at(history, i);
         if (!thread)
             continue;
-        thread->has_begun = false;
+        thread->has_begun = thread->has_passed = false;
         const struct entry_stack *open = &thread->open.calls;
         thread->sending = (struct stack){.calls.pairing = open->pairing, .cpu = thread->open.cpu};
         buffer_append(&thread->sending.calls.entries, open->entries.data, open->entries.size);

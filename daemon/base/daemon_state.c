@@ -1,5 +1,7 @@
 #include "daemon/base/daemon_state.h"
 
+#include <stdlib.h>
+
 void daemon_state_init(struct daemon_state *daemon, const struct engine_host *host,
                        const struct limits *limits)
 {
@@ -14,5 +16,6 @@ void daemon_state_init(struct daemon_state *daemon, const struct engine_host *ho
 
 void daemon_state_release(struct daemon_state *daemon)
 {
+    id_map_release(&daemon->closed_counters, free);
     id_map_release(&daemon->users, NULL);
 }

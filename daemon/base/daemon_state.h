@@ -44,7 +44,8 @@ struct daemon_state {
     uint32_t peer_counts[PEER_ROLE_COUNT];
     struct list pending_peers[PEER_ROLE_COUNT]; /* See peer_mark_pending(). */
     struct list changed_peers;                  /* See peer_mark_changed(). */
-    uint64_t closed_counters[COUNTER_COUNT];    /* Of the peers that are gone. */
+    struct id_map closed_counters;              /* By uid: the counts of the peers that are gone. */
+    uint64_t served_ns; /* The most that a user had had when it was served. */
 };
 
 void daemon_state_init(struct daemon_state *daemon, const struct engine_host *host,

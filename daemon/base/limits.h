@@ -4,6 +4,26 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
+
+enum { RECORDER_GLOBS_BYTES = 4096, RECORDER_FILTER_BYTES = 256 };
+
+/* What the flight recorder traces. Zeroed, it is everything. */
+struct recorder_terms {
+    double budget_percent;
+    /* Terminated strings, end to end, and then zeros. */
+    char functions[RECORDER_GLOBS_BYTES];
+    char skip[RECORDER_GLOBS_BYTES];
+    char filter[RECORDER_FILTER_BYTES]; /* It compiles, and asks only about the process. */
+};
+
+static inline size_t recorder_globs_size(const char *globs)
+{
+    size_t size = 0;
+    while (globs[size])
+        size += strlen(globs + size) + 1;
+    return size;
+}
 
 struct limits {
     size_t queue_bytes;        /* One subscriber's unsent frames. */
@@ -14,8 +34,13 @@ struct limits {
     uint32_t subscribers;
     uint32_t user_producers;
     uint32_t user_subscribers;
+    uint32_t user_descriptors;
+    /* All that the daemon may open, or 0. Only root and its own user may take over half. */
+    uint64_t descriptors;
+    uint32_t own_uid;
     size_t recorder_bytes; /* The flight recorder's memory. 0 turns it off. */
-    bool lossless;         /* A private daemon: producers wait, and nothing is dropped. */
+    struct recorder_terms recorder;
+    bool lossless; /* A private daemon: producers wait, and nothing is dropped. */
 };
 
 #define LIMITS_DEFAULT                                                                             \
@@ -28,4 +53,5 @@ struct limits {
         .subscribers = 1024,                                                                       \
         .user_producers = 4096,                                                                    \
         .user_subscribers = 256,                                                                   \
+        .user_descriptors = 16384,                                                                 \
     })

@@ -23,8 +23,13 @@ void peer_release(struct peer *peer)
     list_remove(&peer->changed_link);
     list_remove(&peer->pending_link);
     outbox_release(&peer->outbox);
+    uint64_t *closed = id_map_get(&peer->daemon->closed_counters, peer->user->uid);
+    if (!closed) {
+        closed = quota_alloc(NULL, sizeof peer->counters);
+        quota_map_put(NULL, &peer->daemon->closed_counters, peer->user->uid, closed);
+    }
     for (unsigned i = 0; i < COUNTER_COUNT; i++)
-        peer->daemon->closed_counters[i] += peer->counters[i];
+        closed[i] += peer->counters[i];
     peer->daemon->peer_counts[peer->role]--;
     peer->user->peer_counts[peer->role]--;
     user_release(peer->user);

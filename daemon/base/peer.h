@@ -19,6 +19,7 @@ struct peer {
     bool input_ended;
     bool output_lost;
     bool done;
+    uint64_t served_ns; /* See peer_charge_time(). */
     uint64_t counters[COUNTER_COUNT];
 };
 

@@ -24,6 +24,16 @@ void user_release(struct user *user)
     free(user);
 }
 
+bool user_has_descriptors(const struct user *user, size_t more)
+{
+    const struct limits *limits = &user->daemon->limits;
+    size_t count = user->peer_counts[PEER_PRODUCER] + user->peer_counts[PEER_SUBSCRIBER] +
+                   user->descriptor_count + more;
+    bool is_guest = limits->descriptors > 0 && user->uid != 0 && user->uid != limits->own_uid;
+    return limits->lossless ||
+           (count <= limits->user_descriptors && (!is_guest || count <= limits->descriptors / 2));
+}
+
 const char *user_memory_excess(const struct user *user, unsigned share)
 {
     const struct daemon_state *daemon = user->daemon;

@@ -9,7 +9,11 @@
 #include "daemon/publish/snapshot.h"
 #include "daemon/symbols/descriptor.h"
 
-enum { CLOCK_UPDATE_TICKS = 1000 / ENGINE_TICK_MS };
+enum {
+    CLOCK_UPDATE_TICKS = 1000 / ENGINE_TICK_MS,
+    /* How much time one who has been quiet may have saved up. */
+    CREDIT_MAX_NS = 20 * 1000 * 1000,
+};
 
 struct engine {
     struct daemon_state daemon;
@@ -25,7 +29,7 @@ struct engine *engine_new(const struct engine_host *host, const struct limits *l
     engine->publisher =
         (struct publisher){.daemon = &engine->daemon, .registry = &engine->registry};
     list_init(&engine->publisher.subscriptions);
-    flight_recorder_configure(&engine->publisher);
+    flight_recorder_configure(&engine->publisher, &limits->recorder);
     return engine;
 }
 
@@ -41,9 +45,10 @@ void engine_free(struct engine *engine)
 void engine_configure(struct engine *engine, const struct limits *limits,
                       const char *const *debug_roots, size_t debug_root_count)
 {
+    struct recorder_terms before = engine->daemon.limits.recorder;
     engine->daemon.limits = *limits;
     registry_set_debug_roots(&engine->registry, debug_roots, debug_root_count);
-    flight_recorder_configure(&engine->publisher);
+    flight_recorder_configure(&engine->publisher, &before);
 }
 
 /* The setting that has no room for the peer, or NULL. It is already counted. */
@@ -59,7 +64,8 @@ static const char *admission_limit(const struct peer *peer)
     if (peer->daemon->peer_counts[peer->role] >
         (produces ? limits->producers : limits->subscribers))
         return produces ? "producers" : "subscribers";
-    return user_memory_excess(peer->user, 1);
+    return user_has_descriptors(peer->user, 0) ? user_memory_excess(peer->user, 1)
+                                               : "user_descriptors";
 }
 
 struct peer *engine_accept(struct engine *engine, enum peer_role role,
@@ -189,6 +195,27 @@ void peer_end_input(struct peer *peer)
         peer_mark_pending(peer);
     else
         session_end_input(session_of(peer));
+}
+
+static void time_charge(uint64_t *served_ns, uint64_t *most_ns, uint64_t spent_ns)
+{
+    if (*served_ns + CREDIT_MAX_NS < *most_ns)
+        *served_ns = *most_ns - CREDIT_MAX_NS;
+    if (*served_ns > *most_ns)
+        *most_ns = *served_ns;
+    *served_ns += spent_ns;
+}
+
+void peer_charge_time(struct peer *peer, uint64_t spent_ns)
+{
+    time_charge(&peer->user->served_ns, &peer->daemon->served_ns, spent_ns);
+    time_charge(&peer->served_ns, &peer->user->peer_served_ns, spent_ns);
+}
+
+bool peer_precedes(const struct peer *peer, const struct peer *other)
+{
+    return peer->user == other->user ? peer->served_ns < other->served_ns
+                                     : peer->user->served_ns < other->user->served_ns;
 }
 
 size_t peer_output(const struct peer *peer, struct iovec *vectors, size_t most)

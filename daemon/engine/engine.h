@@ -47,6 +47,13 @@ void peer_feed(struct peer *peer, const uint8_t *bytes, size_t size, const int *
                size_t fd_count);
 void peer_end_input(struct peer *peer);
 
+/*
+ * The daemon's time is shared equally among users, and a user's among their peers. The host charges
+ * what each read took, and when several have input it reads the one that precedes the others.
+ */
+void peer_charge_time(struct peer *peer, uint64_t spent_ns);
+bool peer_precedes(const struct peer *peer, const struct peer *other);
+
 /* Describes the next bytes to write. Returns how many vectors it filled. */
 size_t peer_output(const struct peer *peer, struct iovec *vectors, size_t most);
 /* About how much output it has. */

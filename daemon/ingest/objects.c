@@ -15,6 +15,8 @@ struct object_task {
     uint32_t id_base;
     int fds[INGEST_DESCRIPTORS_MAX];
     size_t fd_count;
+    struct user *user; /* Pays for `passed_count` descriptors until the task is freed. */
+    size_t passed_count;
     size_t memory_max_bytes;
     const struct symbols *symbols;
     char error[SYMBOLS_MESSAGE_BYTES];
@@ -26,13 +28,15 @@ struct object_task {
 struct table_charge {
     size_t references;
     size_t bytes;
+    size_t descriptor_count;
 };
 
-static void table_charge(struct user *user, const struct symbols *symbols)
+static void table_charge(struct user *user, const struct symbols *symbols, size_t descriptor_count)
 {
     struct table_charge *charge = id_map_get(&user->tables, (uintptr_t)symbols);
     if (!charge) {
         charge = quota_alloc(NULL, sizeof *charge);
+        user->descriptor_count += charge->descriptor_count = descriptor_count;
         quota_set(&user->quota, &charge->bytes, symbols->memory_bytes);
         quota_map_put(NULL, &user->tables, (uintptr_t)symbols, charge);
     }
@@ -44,6 +48,7 @@ static void table_refund(struct user *user, const struct symbols *symbols)
     struct table_charge *charge = id_map_get(&user->tables, (uintptr_t)symbols);
     if (--charge->references > 0)
         return;
+    user->descriptor_count -= charge->descriptor_count;
     quota_set(&user->quota, &charge->bytes, 0);
     id_map_remove(&user->tables, (uintptr_t)symbols);
     free(charge);
@@ -79,7 +84,7 @@ static void loaded_adopt(struct objects *objects, struct object_task *task)
     } else {
         if (task->symbols->warning)
             process_warn(process, "symbols", "%s: %s", what, task->symbols->warning);
-        table_charge(peer->user, task->symbols);
+        table_charge(peer->user, task->symbols, task->passed_count);
         process_add_object(process, (struct object){symbols_retain(task->symbols), task->id_base});
     }
 }
@@ -90,6 +95,8 @@ static void load_free(struct object_task *task)
     symbols_release(task->symbols);
     for (size_t i = 0; i < task->fd_count; i++)
         descriptor_discard(task->fds[i]);
+    task->user->descriptor_count -= task->passed_count;
+    user_release(task->user);
     free(task);
 }
 
@@ -151,7 +158,9 @@ const char *objects_load(struct objects *objects, const struct ingest_object *bo
     task->cache = objects->process->registry->symbols_cache;
     task->id_base = id_base_of(body);
     memcpy(task->fds, fds, fd_count * sizeof *fds);
-    task->fd_count = fd_count;
+    task->fd_count = task->passed_count = fd_count;
+    task->user = user_retain(peer->daemon, peer->user->uid);
+    task->user->descriptor_count += fd_count;
     task->memory_max_bytes = peer->daemon->limits.peer_memory_bytes;
     task->debug_roots_bytes = roots->size;
     if (roots->size > 0)

@@ -56,6 +56,8 @@ struct observer_events {
     void (*calls)(struct observer *observer, const struct call_batch *batch);
     void (*gap)(struct observer *observer, const struct gap *gap);
     void (*muted)(struct observer *observer, const struct muting *muting);
+    /* It is shed, and has missed that much. With `lost` 0, it is shed no longer. */
+    void (*missed)(struct observer *observer, enum gap_unit unit, uint64_t lost);
     /* Its globs took too much work, and its throttle says so. */
     void (*refused)(struct observer *observer);
     void (*count_pace)(const struct observer *observer, struct pace *pace);
@@ -70,6 +72,11 @@ struct observer {
 
     struct selection *selection; /* NULL if it traces nothing. */
     struct row_context context;
+    /* See shedding.h. The observer adds each row that it works on to `work`. */
+    uint64_t work;
+    uint64_t work_span; /* The process's records in that time. */
+    uint64_t shed_until_tick;
+    bool is_shed;
     struct list process_link;
     struct list selection_link;
 };

@@ -63,6 +63,14 @@ static enum ingest_patch_mode union_list(const struct process *process, struct b
     return INGEST_PATCH_LISTED;
 }
 
+static bool is_thrifty(const struct process *process)
+{
+    LIST_FOR_EACH (selection, selection, &process->selections, link)
+        if (selection->budget.percent == 0)
+            return false;
+    return !list_is_empty(&process->selections);
+}
+
 static void patch_send(struct process *process, uint64_t serial)
 {
     const struct daemon_state *daemon = process->peer->daemon;
@@ -70,7 +78,8 @@ static void patch_send(struct process *process, uint64_t serial)
     struct ingest_patch message = {
         .serial = serial,
         .mode = patch->mode,
-        .flags = INGEST_PATCH_SHARES_OBJECT | (daemon->limits.lossless ? INGEST_PATCH_WAIT : 0),
+        .flags = INGEST_PATCH_SHARES_OBJECT | (patch->is_thrifty ? INGEST_PATCH_THRIFTY : 0) |
+                 (daemon->limits.lossless ? INGEST_PATCH_WAIT : 0),
     };
     struct buffer out = {0};
     ingest_write(&out, INGEST_PATCH, &message, sizeof message, patch->ids.data, patch->ids.size);
@@ -104,7 +113,8 @@ void patching_update(struct process *process)
     struct buffer ids = {0};
     enum ingest_patch_mode mode = union_list(process, &ids);
     bool changed = mode != patch->mode || !buffer_equal(&ids, &patch->ids);
-    changed |= plans_update(process);
+    changed |= plans_update(process) || patch->is_thrifty != is_thrifty(process);
+    patch->is_thrifty = is_thrifty(process);
     buffer_release(&patch->ids);
     patch->ids = ids;
     patch->mode = mode;

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "daemon/ingest/patching.h"
+#include "daemon/ingest/shedding.h"
 #include "proto/base/utf8.h"
 
 enum { WARNINGS_KEPT_BYTES = 8192 };
@@ -195,6 +196,7 @@ void process_take_records(struct process *process, const struct record_batch *ba
     if (functions->misfit && !process->misfit_reported)
         misfit_report(process);
     process->workspace->record_groups.is_built = false;
+    shedding_choose(process, batch->count);
     LIST_FOR_EACH (selection, selection, &process->selections, link)
         if (is_patched_for(process, selection))
             selection_take_records(selection, &slotted);
@@ -210,6 +212,9 @@ void process_replay_muting(struct process *process, const struct muting *muting)
 
 void process_report_gap(struct process *process, const struct gap *gap)
 {
+    if (gap->cause == GAP_PRODUCER_OVERFLOW && !process->catalog.is_replay &&
+        gap->lost >= RECORD_BATCH_MAX)
+        process->overflow_tick = process->peer->daemon->ticks;
     if (gap->lost != GAP_LOST_UNKNOWN)
         process->peer->counters[COUNTER_RECORDS_LOST] += gap->lost;
     LIST_FOR_EACH (selection, selection, &process->selections, link)

@@ -16,6 +16,7 @@ struct patch_state {
     uint64_t sent_tick;
     bool must_send; /* Even if nothing has changed, since the answer is what is wanted. */
     enum ingest_patch_mode mode;
+    bool is_thrifty;
     struct buffer ids;
     struct buffer plans;
     size_t charged_bytes;
@@ -42,6 +43,8 @@ struct process {
     struct patch_state patch;
     struct usage usage; /* The latest that it has reported. */
     uint64_t usage_tick;
+    uint32_t fill_percent;  /* Of the buffer whose records are coming: see shedding.h. */
+    uint64_t overflow_tick; /* When it last dropped records, or 0. */
 };
 
 void process_init(struct process *process, struct peer *peer, struct registry *registry);

@@ -38,11 +38,18 @@ void producer_end(struct producer *producer, const char *state)
     peer_mark_changed(&producer->peer);
 }
 
+static void descriptors_charge(struct producer *producer, size_t count)
+{
+    producer->peer.user->descriptor_count += count - producer->descriptors_charged;
+    producer->descriptors_charged = count;
+}
+
 void producer_free(struct producer *producer)
 {
     producer_end(producer, "died");
     for (size_t i = 0; i < producer->descriptor_count; i++)
         descriptor_discard(producer->descriptors[i]);
+    descriptors_charge(producer, 0);
     if (producer->reader)
         trace_reader_free(producer->reader);
     streams_release(&producer->streams);
@@ -89,6 +96,7 @@ static void memory_check(struct producer *producer, size_t before_bytes)
 {
     const struct daemon_state *daemon = producer->peer.daemon;
     struct quota *quota = &producer->process.quota;
+    descriptors_charge(producer, producer->descriptor_count + producer->streams.has_rings);
     quota_set(quota, &producer->charged_bytes,
               sizeof *producer + producer->unread.capacity + producer->parser.held.capacity +
                   streams_memory_bytes(&producer->streams) +
@@ -180,6 +188,9 @@ static void pause_update(struct producer *producer)
 
 static void descriptors_keep(struct producer *producer, const int *fds, size_t count)
 {
+    if (count > 0 && !user_has_descriptors(producer->peer.user, count))
+        producer_fail(producer,
+                      "the daemon's limit \"user_descriptors\" is reached; see xrayd.conf(5)");
     for (size_t i = 0; i < count; i++) {
         if (producer->descriptor_count < PRODUCER_DESCRIPTORS_MAX) {
             producer->descriptors[producer->descriptor_count++] = fds[i];

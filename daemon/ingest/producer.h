@@ -29,6 +29,7 @@ struct producer {
     uint64_t input_tick;
     int descriptors[PRODUCER_DESCRIPTORS_MAX]; /* Those that no message has claimed yet. */
     size_t descriptor_count;
+    size_t descriptors_charged; /* Those, and its ring file. */
 
     bool greeted;
     bool ready;

@@ -37,9 +37,13 @@ static void calls_announce(void *context, const struct call_batch *batch)
 {
     struct selection *selection = context;
     selection->workspace->call_groups.is_built = false;
-    LIST_FOR_EACH (observer, observer, &selection->observers, selection_link)
-        if (observer->wants_calls)
-            observer->events->calls(observer, batch);
+    LIST_FOR_EACH (observer, observer, &selection->observers, selection_link) {
+        if (!observer->wants_calls)
+            continue;
+        if (!observer->is_shed)
+            observer->work += batch->count / selection->call_observer_count;
+        observer->events->calls(observer, batch);
+    }
 }
 
 static void trees_begin(struct selection *selection, struct observer *first)
@@ -143,6 +147,22 @@ static void slots_add(struct selection *selection)
     refusal_check(selection, payer);
 }
 
+/* If all who want calls are shed, none are paired, and so they miss the records instead. */
+static bool pairing_shed(struct selection *selection, const struct slotted_batch *batch)
+{
+    LIST_FOR_EACH (observer, observer, &selection->observers, selection_link)
+        if (observer->wants_calls && !observer->is_shed)
+            return false;
+    size_t lost = function_set_count_selected(&selection->set, batch);
+    if (lost == 0)
+        return false;
+    thread_stacks_forget(&selection->threads, batch->records->pid, batch->records->tid);
+    LIST_FOR_EACH (observer, observer, &selection->observers, selection_link)
+        if (observer->wants_calls)
+            observer->events->missed(observer, GAP_RECORDS, lost);
+    return true;
+}
+
 void selection_take_records(struct selection *selection, const struct slotted_batch *batch)
 {
     if (selection->set.slot_count < selection->catalog->functions.slot_count)
@@ -152,7 +172,7 @@ void selection_take_records(struct selection *selection, const struct slotted_ba
         budget_count(&selection->budget, batch);
     LIST_FOR_EACH (observer, observer, &selection->observers, selection_link)
         observer->events->records(observer, batch);
-    if (selection->call_observer_count == 0)
+    if (selection->call_observer_count == 0 || pairing_shed(selection, batch))
         return;
 
     struct gap too_deep = {

@@ -49,6 +49,7 @@ size_t streams_memory_bytes(const struct streams *streams)
 const char *streams_adopt_rings(struct streams *streams, int fd)
 {
     ring_file_close(&streams->rings);
+    streams->has_rings = true;
     return ring_file_open(&streams->rings, fd);
 }
 
@@ -112,6 +113,7 @@ const char *streams_begin_data(struct streams *streams, const struct ingest_data
         memory_require(streams->expander);
     }
     expander_begin(streams->expander, &stream->thread);
+    streams->process->fill_percent = data->fill_percent;
     streams->in_data = true;
     streams->data_slot = data->slot;
     streams->data_dropped = data->dropped;

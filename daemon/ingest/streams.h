@@ -27,6 +27,7 @@ struct streams {
     uint32_t data_slot;
     uint64_t data_dropped;
 
+    bool has_rings;
     struct ring_file rings;
     bool recovering;
     uint32_t next_slot;

@@ -59,6 +59,7 @@ static void on_ended(struct observer *observer, const char *state)
 {
     struct observation *observation = observation_of(observer);
     uint32_t proc = observation_origin(observation).proc;
+    observation_report_missed(observation);
     if (observer->selection && view_of(observation)->end_process)
         view_of(observation)->end_process(observation, state);
     recipients_flush_gaps(observation_recipients(observation), proc);
@@ -84,14 +85,19 @@ static void on_records(struct observer *observer, const struct slotted_batch *ba
     struct observation *observation = observation_of(observer);
     if (observation->rows.slot_count < observation->rows.set->slot_count)
         slots_introduce(observation);
-    if (view_of(observation)->take_records && !observer->throttle->is_refused)
+    if (observer->is_shed && view_of(observation)->unit == GAP_RECORDS)
+        observation->missed[GAP_RECORDS] +=
+            batch->event_count + function_set_count_selected(observation->rows.set, batch);
+    else if (view_of(observation)->take_records && !observer->throttle->is_refused)
         view_of(observation)->take_records(observation, batch);
 }
 
 static void on_calls(struct observer *observer, const struct call_batch *batch)
 {
     struct observation *observation = observation_of(observer);
-    if (!observer->throttle->is_refused)
+    if (observer->is_shed && view_of(observation)->unit == GAP_CALLS)
+        observation->missed[GAP_CALLS] += batch->count;
+    else if (!observer->throttle->is_refused)
         view_of(observation)->take_calls(observation, batch);
 }
 
@@ -102,6 +108,29 @@ static void on_gap(struct observer *observer, const struct gap *gap)
                         gap);
     if (view_of(observation)->take_gap)
         view_of(observation)->take_gap(observation, gap);
+}
+
+void observation_report_missed(struct observation *observation)
+{
+    for (enum gap_unit unit = 0; unit < GAP_UNIT_COUNT; unit++) {
+        struct gap gap = {.pid = observation_origin(observation).pid,
+                          .tid = GAP_ANY_THREAD,
+                          .lost = observation->missed[unit],
+                          .cause = GAP_LIMIT,
+                          .unit = unit};
+        observation->missed[unit] = 0;
+        if (gap.lost > 0)
+            on_gap(&observation->observer, &gap);
+    }
+}
+
+static void on_missed(struct observer *observer, enum gap_unit unit, uint64_t lost)
+{
+    struct observation *observation = observation_of(observer);
+    if (lost == 0)
+        observation_report_missed(observation);
+    else if (view_of(observation)->unit == GAP_CALLS)
+        observation->missed[unit] += lost;
 }
 
 static void on_muted(struct observer *observer, const struct muting *muting)
@@ -137,6 +166,7 @@ static const struct observer_events EVENTS = {
     .calls = on_calls,
     .gap = on_gap,
     .muted = on_muted,
+    .missed = on_missed,
     .refused = on_refused,
     .count_pace = on_count_pace,
 };
@@ -223,6 +253,7 @@ static struct picks picks_account(struct observation *observation, bool was_exam
         recipients_send_gap(recipients, observation_origin(observation).proc, rows);
         return (struct picks){0};
     }
+    observation->observer.work += 2 * picks.count;
     if (picks.count < rows->lost)
         recipients_count_filtered(recipients, rows->lost - picks.count);
     return picks;

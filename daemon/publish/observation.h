@@ -15,10 +15,13 @@ struct observation {
     struct observer observer;
     struct row_filter rows; /* Subscribers have had the names of the slots that it has judged. */
     void *view_state;
+    uint64_t missed[GAP_UNIT_COUNT]; /* While it is shed, since that was last reported. */
 };
 
 void observation_open(struct subscription *subscription, struct process *process);
 void observation_close(struct observation *observation);
+/* Sends gaps for what it has missed while it was shed. */
+void observation_report_missed(struct observation *observation);
 /* Appends the frames that the subscribers have had about the process, but for rows. */
 void observation_write_introduction(const struct observation *observation, uint32_t proc,
                                     struct buffer *out);

@@ -153,6 +153,7 @@ static void records_keep(struct recorded_process *recorded, const struct record_
 {
     const struct catalog *catalog = &recorded->observation->process->catalog;
     size_t before_bytes = recorded->recorder->quota.used_bytes;
+    recorded->observation->observer.work += batch->count;
     history_add_records(&recorded->history, batch, &recorded->observation->observer.context,
                         id_map_get(&catalog->thread_names, batch->tid));
     recorded_note_growth(recorded, before_bytes);

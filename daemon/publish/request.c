@@ -181,8 +181,8 @@ static void snapshot_options_read(struct request *request, struct fields *fields
     request->last_ms = (uint64_t)field_number(fields, "last_ms", LAST_DEFAULT_MS, LAST_MAX_MS);
     request->after_ms = (uint64_t)field_number(fields, "after_ms", AFTER_DEFAULT_MS, LAST_MAX_MS);
     if (request->op == OP_SNAPSHOT && !globs_are_empty(&request->terms.globs))
-        refuse(fields, "the flight recorder keeps all functions: choose among them when you read "
-                       "the snapshot");
+        refuse(fields, "xrayd.conf says which functions the flight recorder keeps: choose among "
+                       "them when you read the snapshot");
 }
 
 static void request_read(struct request *request, struct fields *fields)

@@ -11,7 +11,7 @@
 #include "daemon/publish/status.h"
 
 /* How long a shared daemon lets a subscriber wait for processes, whatever they do. */
-enum { WAIT_MAX_TICKS = 2000 / ENGINE_TICK_MS };
+enum { WAIT_MAX_TICKS = 2000 / ENGINE_TICK_MS, SNAPSHOT_WAIT_MS = 1500 };
 
 /* `functions` traces nothing, and is a function_list in place of a subscription. */
 static const struct view *const VIEWS[VIEW_COUNT] = {
@@ -65,6 +65,7 @@ static void wait_begin(struct session *session, enum session_phase phase)
 {
     phase_set(session, phase);
     session->awaited_serial = session->publisher->registry->serial;
+    session->awaited_ms = daemon_now_ms(session->publisher->daemon);
     session->awaited_tick = session->publisher->daemon->ticks;
     peer_mark_pending(&session->subscriber.peer);
 }
@@ -73,6 +74,10 @@ static bool wait_is_over(const struct session *session)
 {
     const struct daemon_state *daemon = session->publisher->daemon;
     if (!daemon->limits.lossless && daemon->ticks - session->awaited_tick >= WAIT_MAX_TICKS)
+        return true;
+    /* On a machine that is overloaded ticks are slow, and that is when snapshots are wanted. */
+    if (session->op == OP_SNAPSHOT &&
+        daemon_now_ms(daemon) - session->awaited_ms >= SNAPSHOT_WAIT_MS)
         return true;
     bool is_subscribed = session->subscriber.subscription != NULL;
     uint64_t serial = is_subscribed ? session->awaited_serial : 0;
@@ -241,8 +246,10 @@ static void finish_end(struct session *session)
 {
     struct subscriber *subscriber = &session->subscriber;
     struct subscription *subscription = subscriber->subscription;
-    if (subscription)
+    if (subscription) {
+        subscription_report_missed(subscription);
         unanswered_warn(session, UNDRAINED);
+    }
     if (session->op == OP_PS)
         status_send_processes(session->publisher, subscriber);
     else if (session->op == OP_STACKS)

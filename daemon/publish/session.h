@@ -22,6 +22,7 @@ struct session {
     uint32_t pid;
     uint64_t awaited_serial;
     uint64_t awaited_tick;
+    uint64_t awaited_ms;
     struct function_list *function_list; /* In place of a subscription, or NULL. */
 };
 

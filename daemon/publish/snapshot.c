@@ -9,11 +9,10 @@ enum { ROUNDING_MS = 1 };
 
 static const unsigned CHOOSING_FIELDS =
     FILTER_FUNCTION | FILTER_FUNC_ID | FILTER_END | FILTER_CAPTURED;
-static const unsigned PROCESS_FIELDS = FILTER_PID | FILTER_UID | FILTER_PROCESS;
 
 const char *flight_recorder_obstacle(const struct publisher *publisher, const struct filter *filter)
 {
-    if (publisher->flight_recorder && (filter_fields(filter) & ~PROCESS_FIELDS))
+    if (publisher->flight_recorder && (filter_fields(filter) & ~(unsigned)FILTER_PROCESS_FIELDS))
         return "the filter of a snapshot chooses processes, by pid, uid and process; to wait for "
                "a call, use --when";
     return publisher->flight_recorder
@@ -185,7 +184,7 @@ static bool recorded_is_chosen(const struct recorded_process *recorded,
                                struct subscription *subscription)
 {
     struct filter_subject subject = {
-        .known = PROCESS_FIELDS,
+        .known = FILTER_PROCESS_FIELDS,
         .pid = recorded->pid,
         .uid = recorded->uid,
         .name_bits = filter_match_name(subscription->filter, FILTER_PROCESS, recorded->name),
@@ -196,36 +195,28 @@ static bool recorded_is_chosen(const struct recorded_process *recorded,
            filter_evaluate(subscription->filter, &subject) == VERDICT_YES;
 }
 
-/* The flight recorder counts back from the present, and a view from each process's end. */
+/* Counts back from each process's end. */
 static void list_send(struct subscriber *subscriber, struct list *processes)
 {
     struct subscription *subscription = subscriber->subscription;
     LIST_FOR_EACH (recorded_process, recorded, processes, link) {
-        uint64_t now_ns = recorder_is_flight_recorder(recorded->recorder)
-                              ? clock_unix_ns()
-                              : recorded_now_ns(recorded);
-        struct period period = {ms_before(now_ns, subscription->request.last_ms), UINT64_MAX};
-        if (!subscriber->peer.done && recorded_now_ns(recorded) >= period.from_ns &&
-            recorded_is_chosen(recorded, subscription))
-            recorded_send(subscriber, recorded, period);
+        uint64_t from_ns = ms_before(recorded_now_ns(recorded), subscription->request.last_ms);
+        if (!subscriber->peer.done && recorded_is_chosen(recorded, subscription))
+            recorded_send(subscriber, recorded, (struct period){from_ns, UINT64_MAX});
     }
-}
-
-static void recorder_send(struct recorder *recorder, struct subscriber *subscriber)
-{
-    list_send(subscriber, &recorder->ended);
-    list_send(subscriber, &recorder->living);
-    subscription_check_limits(subscriber->subscription);
 }
 
 static void snapshot_finish(struct subscription *subscription, struct subscriber *subscriber)
 {
     struct recorder *recorder = subscription->view_state;
     subscriber_flush_gaps(subscriber);
-    if (subscription->request.filter.size == 0)
-        recorder_send(recorder, subscriber);
-    else if (recorder->match.recorded)
+    if (subscription->request.filter.size == 0) {
+        list_send(subscriber, &recorder->ended);
+        list_send(subscriber, &recorder->living);
+        subscription_check_limits(subscription);
+    } else if (recorder->match.recorded) {
         recorded_send(subscriber, recorder->match.recorded, recorder->match.period);
+    }
 }
 
 const struct view SNAPSHOT_VIEW = {
@@ -245,17 +236,86 @@ const struct view SNAPSHOT_VIEW = {
     .end_process = recorder_end_process,
 };
 
-/* The flight recorder may have been turned off since the request came. */
-static void flight_snapshot_finish(struct subscription *subscription, struct subscriber *subscriber)
+/* A request for a snapshot from the flight recorder, while it waits for the last records. */
+struct asking {
+    struct period period; /* It ends at the moment of the request. */
+    uint64_t serial;      /* A process that has answered a later PATCH has sent all of that. */
+    struct id_map sent;   /* By proc. */
+};
+
+static void asking_start(struct subscription *subscription)
 {
-    if (subscription->publisher->flight_recorder)
-        recorder_send(subscription->publisher->flight_recorder->view_state, subscriber);
+    struct asking *asking = subscription->view_state = quota_alloc(NULL, sizeof *asking);
+    uint64_t now_ns = clock_unix_ns();
+    asking->period = (struct period){ms_before(now_ns, subscription->request.last_ms),
+                                     now_ns + ROUNDING_MS * NS_PER_MS};
+    asking->serial = subscription->publisher->registry->serial;
+}
+
+static void asking_stop(struct subscription *subscription)
+{
+    struct asking *asking = subscription->view_state;
+    id_map_release(&asking->sent, NULL);
+    quota_free(NULL, asking);
+}
+
+/* Each process goes as soon as it can, since newer records would push its past out. */
+static void asking_serve(struct subscription *subscription, struct list *processes, bool is_last)
+{
+    struct asking *asking = subscription->view_state;
+    struct subscriber *subscriber = recipients_first(&subscription->recipients);
+    LIST_FOR_EACH (recorded_process, recorded, processes, link) {
+        const struct history *history = &recorded->history;
+        bool has_answered = !recorded->observation ||
+                            recorded->observation->process->patch.settled_serial > asking->serial;
+        bool is_slipping = history->forgotten_until_ns > asking->period.from_ns &&
+                           history->last_ns > asking->period.until_ns;
+        if (subscriber->peer.done || !(has_answered || is_slipping || is_last) ||
+            id_map_get(&asking->sent, history->proc) ||
+            recorded_now_ns(recorded) < asking->period.from_ns ||
+            !recorded_is_chosen(recorded, subscription))
+            continue;
+        quota_map_put(NULL, &asking->sent, history->proc, asking);
+        recorded_send(subscriber, recorded, asking->period);
+        if (has_answered || !recorded->observation)
+            continue;
+        struct buffer out = {0};
+        frame_write_warning(&out, (struct frame_origin){history->proc, recorded->pid},
+                            "patch-failed",
+                            "it has not answered, so its last records may be missing");
+        subscriber_send_buffer(subscriber, &out);
+    }
+}
+
+/* The flight recorder may have been turned off since the request came. */
+static void asking_advance(struct subscription *subscription, bool is_last)
+{
+    if (!subscription->publisher->flight_recorder)
+        return;
+    struct recorder *recorder = subscription->publisher->flight_recorder->view_state;
+    asking_serve(subscription, &recorder->ended, is_last);
+    asking_serve(subscription, &recorder->living, is_last);
+    subscription_check_limits(subscription);
+}
+
+static void asking_tick(struct subscription *subscription)
+{
+    asking_advance(subscription, false);
+}
+
+static void asking_finish(struct subscription *subscription, struct subscriber *subscriber)
+{
+    (void)subscriber;
+    asking_advance(subscription, true);
 }
 
 const struct view FLIGHT_SNAPSHOT_VIEW = {
     .scope = FILTER_CALLS,
     .unit = GAP_RECORDS,
-    .finish = flight_snapshot_finish,
+    .start = asking_start,
+    .stop = asking_stop,
+    .tick = asking_tick,
+    .finish = asking_finish,
 };
 
 static void flight_recorder_start(struct publisher *publisher)
@@ -272,32 +332,51 @@ static void flight_recorder_start(struct publisher *publisher)
         .end_thread = recorder_end_thread,
         .end_process = recorder_end_process,
     };
+    const struct recorder_terms *terms = &publisher->daemon->limits.recorder;
+    struct request request = {.view = VIEW_SNAPSHOT, .terms.budget_percent = terms->budget_percent};
+    struct globs *globs = &request.terms.globs;
+    buffer_append(&globs->functions, terms->functions, recorder_globs_size(terms->functions));
+    buffer_append(&globs->skip, terms->skip, recorder_globs_size(terms->skip));
     struct filter_error error;
-    struct filter *everything = filter_compile("", 0, view.scope, &error);
-    memory_require(everything);
-    publisher->flight_recorder =
-        subscription_new(publisher, &view, &(struct request){.view = VIEW_SNAPSHOT}, everything,
-                         &(struct peer_identity){.sees_all = true});
+    struct filter *filter =
+        filter_compile(terms->filter, strlen(terms->filter), view.scope, &error);
+    memory_require(filter && !globs->functions.failed && !globs->skip.failed);
+    request_find_named(&request, filter);
+    publisher->flight_recorder = subscription_new(publisher, &view, &request, filter,
+                                                  &(struct peer_identity){.sees_all = true});
     subscription_start(publisher->flight_recorder);
 }
 
-void flight_recorder_configure(struct publisher *publisher)
+static bool terms_equal(const struct recorder_terms *a, const struct recorder_terms *b)
 {
-    bool is_wanted = publisher->daemon->limits.recorder_bytes > 0;
-    if (is_wanted && publisher->flight_recorder) {
-        recorder_trim(publisher->flight_recorder->view_state);
-    } else if (is_wanted) {
-        flight_recorder_start(publisher);
-    } else if (publisher->flight_recorder) {
+    return a->budget_percent == b->budget_percent && strcmp(a->filter, b->filter) == 0 &&
+           memcmp(a->functions, b->functions, sizeof a->functions) == 0 &&
+           memcmp(a->skip, b->skip, sizeof a->skip) == 0;
+}
+
+void flight_recorder_configure(struct publisher *publisher, const struct recorder_terms *before)
+{
+    const struct limits *limits = &publisher->daemon->limits;
+    if (publisher->flight_recorder &&
+        (limits->recorder_bytes == 0 || !terms_equal(before, &limits->recorder))) {
         subscription_free(publisher->flight_recorder);
         publisher->flight_recorder = NULL;
     }
+    if (publisher->flight_recorder)
+        recorder_trim(publisher->flight_recorder->view_state);
+    else if (limits->recorder_bytes > 0)
+        flight_recorder_start(publisher);
 }
 
-size_t flight_recorder_bytes(const struct publisher *publisher)
+size_t flight_recorder_bytes(const struct publisher *publisher, const struct peer_identity *viewer)
 {
     if (!publisher->flight_recorder)
         return 0;
     const struct recorder *recorder = publisher->flight_recorder->view_state;
-    return recorder->quota.used_bytes;
+    size_t bytes = 0;
+    const struct list *lists[] = {&recorder->living, &recorder->ended};
+    for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
+        LIST_FOR_EACH (recorded_process, recorded, lists[i], link)
+            bytes += peer_may_see(viewer, recorded->uid) ? recorded->history.quota.used_bytes : 0;
+    return bytes;
 }

@@ -13,9 +13,10 @@ extern const struct view SNAPSHOT_VIEW;
 /* Answers a `snapshot` request from the flight recorder. */
 extern const struct view FLIGHT_SNAPSHOT_VIEW;
 
-/* Starts or stops it, or makes it smaller, as the limits say. */
-void flight_recorder_configure(struct publisher *publisher);
-size_t flight_recorder_bytes(const struct publisher *publisher);
+/* Starts or stops it, or makes it smaller, as the limits say. With new terms it starts afresh. */
+void flight_recorder_configure(struct publisher *publisher, const struct recorder_terms *before);
+/* What it holds of the processes that the viewer may see. */
+size_t flight_recorder_bytes(const struct publisher *publisher, const struct peer_identity *viewer);
 /* NULL, or why it cannot answer a `snapshot` request with this filter. */
 const char *flight_recorder_obstacle(const struct publisher *publisher,
                                      const struct filter *filter);

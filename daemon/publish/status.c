@@ -89,30 +89,59 @@ void status_send_stacks(const struct publisher *publisher, struct subscriber *su
     }
 }
 
-void status_send_counters(const struct publisher *publisher, struct subscriber *subscriber)
+static void totals_add(const struct daemon_state *daemon, const struct peer_identity *viewer,
+                       uint64_t totals[COUNTER_COUNT])
 {
-    const struct daemon_state *daemon = publisher->daemon;
-    uint64_t totals[COUNTER_COUNT];
-    memcpy(totals, daemon->closed_counters, sizeof totals);
+    for (size_t at = 0; at < daemon->closed_counters.capacity; at++) {
+        const struct id_slot *slot = &daemon->closed_counters.slots[at];
+        const uint64_t *closed = slot->value;
+        for (unsigned i = 0; closed && i < COUNTER_COUNT; i++)
+            totals[i] += peer_may_see(viewer, (uint32_t)slot->id) ? closed[i] : 0;
+    }
     for (unsigned role = 0; role < PEER_ROLE_COUNT; role++)
         LIST_FOR_EACH (peer, peer, &daemon->peers[role], link)
             for (unsigned i = 0; i < COUNTER_COUNT; i++)
-                totals[i] += peer->counters[i];
+                totals[i] += peer_may_see(viewer, peer->identity.uid) ? peer->counters[i] : 0;
+}
 
-    uint64_t subscribers = 0;
-    uint64_t queued_bytes = 0;
+static uint64_t tables_bytes(const struct user *user)
+{
+    uint64_t bytes = 0;
+    for (size_t at = 0; at < user->tables.capacity; at++)
+        if (user->tables.slots[at].value)
+            bytes += ((const struct symbols *)(uintptr_t)user->tables.slots[at].id)->memory_bytes;
+    return bytes;
+}
+
+void status_send_counters(const struct publisher *publisher, struct subscriber *subscriber)
+{
+    const struct daemon_state *daemon = publisher->daemon;
+    const struct peer_identity *viewer = &subscriber->peer.identity;
+    const struct user *user = subscriber->peer.user;
+    uint64_t totals[COUNTER_COUNT] = {0};
+    totals_add(daemon, viewer, totals);
+
+    uint64_t producers = 0, subscribers = 0, subscriptions = 0, queued_bytes = 0;
+    LIST_FOR_EACH (process, process, &publisher->registry->processes, link)
+        producers += peer_may_see(viewer, process->catalog.uid);
+    LIST_FOR_EACH (subscription, subscription, &publisher->subscriptions, link)
+        subscriptions += peer_may_see(viewer, subscription->viewer.uid);
     LIST_FOR_EACH (subscriber, other, &daemon->peers[PEER_SUBSCRIBER], peer.link) {
+        if (!peer_may_see(viewer, other->peer.identity.uid))
+            continue;
         subscribers += other->subscription != NULL;
         queued_bytes += other->peer.outbox.memory_bytes;
     }
     const struct frame_counter counters[] = {
-        {"producers", list_length(&publisher->registry->processes)},
+        {"producers", producers},
         {"subscribers", subscribers},
-        {"feeds", list_length(&publisher->subscriptions)},
-        {"memory_bytes", daemon->quota.used_bytes},
+        {"feeds", subscriptions},
+        {"memory_bytes", viewer->sees_all ? daemon->quota.used_bytes : user->quota.used_bytes},
         {"queued_bytes", queued_bytes},
-        {"symbols_bytes", symbols_cache_memory_bytes(publisher->registry->symbols_cache)},
-        {"recorder_bytes", flight_recorder_bytes(publisher)},
+        {"symbols_bytes", viewer->sees_all
+                              ? symbols_cache_memory_bytes(publisher->registry->symbols_cache)
+                              : tables_bytes(user)},
+        {"recorder_bytes", flight_recorder_bytes(publisher, viewer)},
         {"producers_total", totals[COUNTER_PRODUCERS]},
         {"subscribers_total", totals[COUNTER_SUBSCRIBERS]},
         {"peers_refused_total", totals[COUNTER_PEERS_REFUSED]},

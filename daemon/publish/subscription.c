@@ -2,6 +2,8 @@
 
 #include "daemon/publish/observation.h"
 
+enum { MISSED_REPORT_TICKS = 500 / ENGINE_TICK_MS };
+
 static struct subscription *subscription_of(struct watcher *watcher)
 {
     return CONTAINER_OF(watcher, struct subscription, watcher);
@@ -137,6 +139,7 @@ void subscription_join(struct publisher *publisher, struct subscriber *subscribe
         return;
     }
     filter_free(filter);
+    subscription_report_missed(subscription);
     processes_update_clocks(publisher->registry);
     LIST_FOR_EACH (observation, observation, &subscription->observations, link) {
         struct buffer out = {0};
@@ -167,8 +170,15 @@ uint64_t subscription_send_interval(const struct subscription *subscription, str
     return now_ns;
 }
 
+void subscription_report_missed(struct subscription *subscription)
+{
+    LIST_FOR_EACH (observation, observation, &subscription->observations, link)
+        observation_report_missed(observation);
+}
+
 static void report_send(struct subscription *subscription)
 {
+    subscription_report_missed(subscription);
     LIST_FOR_EACH (observation, observation, &subscription->observations, link)
         if (observation->observer.selection)
             subscription->view->report(observation);
@@ -196,6 +206,8 @@ static void newcomers_adopt(struct subscription *subscription)
 
 static void subscription_tick(struct subscription *subscription, uint64_t now_ms)
 {
+    if (subscription->publisher->daemon->ticks % MISSED_REPORT_TICKS == 0)
+        subscription_report_missed(subscription);
     if (subscription->view->tick)
         subscription->view->tick(subscription);
     uint64_t interval_ms = subscription->request.interval_ms;

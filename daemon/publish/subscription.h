@@ -56,5 +56,6 @@ void subscription_free(struct subscription *subscription);
 bool subscription_may_match(struct subscription *subscription, const struct process *process);
 /* Ends its subscribers, if its filter or globs went beyond a limit. Returns whether so. */
 bool subscription_check_limits(struct subscription *subscription);
+void subscription_report_missed(struct subscription *subscription);
 /* Sends the frame that closes the current interval, and returns the time of its end. */
 uint64_t subscription_send_interval(const struct subscription *subscription, struct recipients *to);

@@ -5,10 +5,12 @@
 #include <ini.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "proto/base/quantity.h"
 #include "proto/base/timebase.h"
+#include "proto/filter/filter.h"
 
 #define KIB ((uint64_t)1 << 10)
 #define MIB ((uint64_t)1 << 20)
@@ -31,11 +33,15 @@ struct setting {
     uint64_t most;
     enum quantity_kind kind;
     bool can_be_off;
+    bool can_repeat;
 };
 
 static bool apply_quantity(struct parser *parser, const struct setting *setting, const char *value);
 static bool apply_group(struct parser *parser, const struct setting *setting, const char *value);
 static bool apply_root(struct parser *parser, const struct setting *setting, const char *value);
+static bool apply_budget(struct parser *parser, const struct setting *setting, const char *value);
+static bool apply_glob(struct parser *parser, const struct setting *setting, const char *value);
+static bool apply_filter(struct parser *parser, const struct setting *setting, const char *value);
 
 #define QUANTITY(of_kind, field, from, to)                                                         \
     .apply = apply_quantity, .kind = QUANTITY_##of_kind,                                           \
@@ -50,11 +56,18 @@ static const struct setting SETTINGS[] = {
     {"limits", "subscribers", QUANTITY(COUNT, limits.subscribers, 1, CONNECTIONS_MAX)},
     {"limits", "user_producers", QUANTITY(COUNT, limits.user_producers, 1, CONNECTIONS_MAX)},
     {"limits", "user_subscribers", QUANTITY(COUNT, limits.user_subscribers, 1, CONNECTIONS_MAX)},
+    {"limits", "user_descriptors", QUANTITY(COUNT, limits.user_descriptors, 8, CONNECTIONS_MAX)},
     {"recorder", "memory", QUANTITY(SIZE, limits.recorder_bytes, 64 * KIB, TIB),
      .can_be_off = true},
+    {"recorder", "budget", .apply = apply_budget},
+    {"recorder", "functions", .apply = apply_glob,
+     .offset = offsetof(struct recorder_terms, functions), .can_repeat = true},
+    {"recorder", "skip", .apply = apply_glob, .offset = offsetof(struct recorder_terms, skip),
+     .can_repeat = true},
+    {"recorder", "filter", .apply = apply_filter},
     {"shutdown", "drain_timeout", QUANTITY(DURATION, drain_timeout_ms, 0, DRAIN_TIMEOUT_MAX_NS)},
     {"access", "admin_group", .apply = apply_group},
-    {"symbols", "debug_root", .apply = apply_root},
+    {"symbols", "debug_root", .apply = apply_root, .can_repeat = true},
 };
 enum { SETTING_COUNT = sizeof SETTINGS / sizeof SETTINGS[0] };
 
@@ -145,6 +158,51 @@ static bool apply_root(struct parser *parser, const struct setting *setting, con
     return true;
 }
 
+static bool apply_budget(struct parser *parser, const struct setting *setting, const char *value)
+{
+    if (strcasecmp(value, "off") == 0)
+        return true;
+    char *end;
+    double percent = strtod(value, &end);
+    end += strspn(end, " ");
+    if (end == value || end[*end == '%'] != '\0' || !(percent > 0 && percent <= 100))
+        return fail(parser, "%s must be off, or a percentage such as 2%%, not \"%s\"",
+                    setting->name, value);
+    parser->settings.limits.recorder.budget_percent = percent;
+    return true;
+}
+
+static bool apply_glob(struct parser *parser, const struct setting *setting, const char *value)
+{
+    char *globs = (char *)&parser->settings.limits.recorder + setting->offset;
+    size_t used = recorder_globs_size(globs);
+    /* A name has a comma or a space only after a bracket, or in `operator new`. */
+    if (strcspn(value, ", ") < strcspn(value, "(<[{") && !strstr(value, "operator"))
+        return fail(parser, "%s takes one name or glob; repeat the line for each", setting->name);
+    if (used + strlen(value) + 2 > RECORDER_GLOBS_BYTES)
+        return fail(parser, "the lines of %s have more than %d bytes in all", setting->name,
+                    RECORDER_GLOBS_BYTES);
+    memcpy(globs + used, value, strlen(value));
+    return true;
+}
+
+static bool apply_filter(struct parser *parser, const struct setting *setting, const char *value)
+{
+    struct filter_error error;
+    struct filter *filter = filter_compile(value, strlen(value), FILTER_CALLS, &error);
+    if (!filter)
+        return fail(parser, "%s: %s", setting->name, error.message);
+    unsigned fields = filter_fields(filter);
+    filter_free(filter);
+    if (fields & ~(unsigned)FILTER_PROCESS_FIELDS)
+        return fail(parser,
+                    "%s chooses processes, by pid, uid and process; to choose functions, "
+                    "set functions or skip",
+                    setting->name);
+    snprintf(parser->settings.limits.recorder.filter, RECORDER_FILTER_BYTES, "%s", value);
+    return true;
+}
+
 /* Letter case and the marks between words do not count. */
 static bool name_equals(const char *typed, const char *name)
 {
@@ -178,7 +236,7 @@ static bool setting_apply(struct parser *parser, const struct setting *setting, 
     if (*section && !name_equals(section, setting->section))
         return fail(parser, "%s belongs under [%s], not [%s]", setting->name, setting->section,
                     section);
-    if (*earlier_line && setting->apply != apply_root)
+    if (*earlier_line && !setting->can_repeat)
         return fail(parser, "%s is already set on line %u", setting->name, *earlier_line);
 
     char bare[SERVER_PATH_BYTES];

@@ -16,7 +16,6 @@ enum {
     SMALL_WRITE_BYTES = 16 << 10,
     SMALL_WRITE_PAUSE_MS = 3,
     SLOW_READ_NS = 200 * 1000,
-    TURN_NS = 4 * 1000 * 1000,
 };
 
 struct connection {
@@ -81,7 +80,9 @@ static void connection_read(struct connection *connection)
     } else if (size == 0 || (errno != EAGAIN && errno != EINTR)) {
         peer_end_input(connection->peer);
     }
-    connection->is_slow = uv_hrtime() - start_ns > SLOW_READ_NS;
+    uint64_t spent_ns = uv_hrtime() - start_ns;
+    peer_charge_time(connection->peer, spent_ns);
+    connection->is_slow = spent_ns > SLOW_READ_NS;
 }
 
 /* However many flood, a turn of the loop stays short, and a quiet peer is read in each. */
@@ -217,17 +218,28 @@ void connections_add(struct connections *connections, int fd, enum peer_role rol
     connection->peer = engine_accept(connections->engine, role, identity, connection);
 }
 
-void connections_take_turns(struct connections *connections)
+/* NULL if none waits. */
+static struct connection *next_in_turn(const struct connections *connections)
 {
-    uint64_t end_ns = uv_hrtime() + TURN_NS;
-    while (!list_is_empty(&connections->waiting) && uv_hrtime() < end_ns) {
-        struct connection *connection =
-            CONTAINER_OF(list_pop(&connections->waiting), struct connection, waiting_link);
-        if (peer_wants_input(connection->peer))
-            connection_read(connection);
-        connection_update(connection);
-        connections_service(connections);
-    }
+    struct connection *next = NULL;
+    LIST_FOR_EACH (connection, connection, &connections->waiting, waiting_link)
+        if (!next || peer_precedes(connection->peer, next->peer))
+            next = connection;
+    return next;
+}
+
+/* Only one, since it may at once have more input and still precede the others. */
+bool connections_take_turns(struct connections *connections)
+{
+    struct connection *connection = next_in_turn(connections);
+    if (!connection)
+        return false;
+    list_remove(&connection->waiting_link);
+    if (peer_wants_input(connection->peer))
+        connection_read(connection);
+    connection_update(connection);
+    connections_service(connections);
+    return !list_is_empty(&connections->waiting);
 }
 
 bool connections_service(struct connections *connections)

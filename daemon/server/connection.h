@@ -32,8 +32,8 @@ void connections_open(struct connections *connections, uv_loop_t *loop);
 void connections_add(struct connections *connections, int fd, enum peer_role role,
                      const struct peer_identity *identity);
 
-/* Reads those that wait, for one turn's time. */
-void connections_take_turns(struct connections *connections);
+/* Reads the next of those that wait. Returns whether others do. */
+bool connections_take_turns(struct connections *connections);
 /* Writes to, watches or closes each connection whose peer has changed. Returns whether any had. */
 bool connections_service(struct connections *connections);
 void connections_close(struct connections *connections);

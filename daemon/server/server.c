@@ -2,6 +2,8 @@
 
 #include <malloc.h>
 #include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "daemon/base/quota.h"
 #include "daemon/server/acceptor.h"
@@ -102,8 +104,8 @@ static void on_settle(uv_prepare_t *prepare)
 {
     struct server *server = prepare->data;
     struct engine *engine = server->connections.engine;
-    connections_take_turns(&server->connections);
-    bool is_busy = engine_settle(engine);
+    bool is_busy = connections_take_turns(&server->connections);
+    is_busy |= engine_settle(engine);
     /* Writing and closing can let the engine move on. */
     is_busy |= connections_service(&server->connections);
     if (server->is_stopping && list_is_empty(&server->connections.all)) {
@@ -169,12 +171,15 @@ struct server *server_start(uv_loop_t *loop, const struct server_settings *setti
 void server_configure(struct server *server, const struct server_settings *settings)
 {
     server->settings = *settings;
+    struct limits *limits = &server->settings.limits;
+    struct rlimit files;
+    limits->descriptors = getrlimit(RLIMIT_NOFILE, &files) == 0 ? files.rlim_cur : 0;
+    limits->own_uid = geteuid();
     server->connections.is_fair = !settings->limits.lossless;
     const char *roots[SERVER_DEBUG_ROOTS_MAX];
     for (size_t i = 0; i < settings->debug_root_count; i++)
         roots[i] = settings->debug_roots[i];
-    engine_configure(server->connections.engine, &settings->limits, roots,
-                     settings->debug_root_count);
+    engine_configure(server->connections.engine, limits, roots, settings->debug_root_count);
 }
 
 static void on_deadline(uv_timer_t *timer)

@@ -11,7 +11,8 @@ xrayctl-status - print the daemon's version and counters
 # DESCRIPTION
 
 Prints the running daemon's version, protocol, pid, uptime and counters. Those
-whose names end in *\_total* only grow.
+whose names end in *\_total* only grow. Root and the *admin_group* get the whole
+daemon's; anyone else gets only what their own processes and subscribers did.
 
 # OPTIONS
 

@@ -46,6 +46,11 @@ _PREFIX/share/xrayd/xrayd.conf_.
 *user_producers* = _count_, *user_subscribers* = _count_
 	The same, for each user.
 
+*user_descriptors* = _count_
+	Descriptors that are kept open for one user: connections, buffers and
+	binaries. Only root and the daemon's own user get more than half of all that
+	the daemon may have.
+
 # [access]
 
 *admin_group* = _name or number_
@@ -62,6 +67,18 @@ _PREFIX/share/xrayd/xrayd.conf_.
 *memory* = _size_ or *off*
 	Memory for the flight recorder, which keeps the recent past for *xrayctl
 	snapshot --last*.
+
+*budget* = _percentage_ or *off*
+	The share of a process's CPU time that recording it may cost, as *--budget*
+	of *xrayctl*(1).
+
+*functions* = _glob_, *skip* = _glob_
+	The functions to record, and those to leave out. Repeat the line for more.
+
+*filter* = _expression_
+	The processes to record, by *pid*, *uid* and *process*.
+
+A reload that changes any but *memory* starts the recorder afresh.
 
 # [shutdown]
 

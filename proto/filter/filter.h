@@ -39,6 +39,7 @@ enum filter_field {
     FILTER_PREEMPTED = 1 << 19,
     FILTER_ALL_FIELDS = (1 << 20) - 1,
     FILTER_WAITS = FILTER_CPU_TIME | FILTER_BLOCKED | FILTER_PREEMPTED,
+    FILTER_PROCESS_FIELDS = FILTER_PID | FILTER_UID | FILTER_PROCESS,
 };
 
 /* What the filter is applied to, which decides the fields that it may use. */

@@ -109,7 +109,11 @@ struct ingest_trace {
 };
 
 enum ingest_patch_mode { INGEST_PATCH_NOTHING, INGEST_PATCH_EVERYTHING, INGEST_PATCH_LISTED };
-enum { INGEST_PATCH_WAIT = 1 << 0, INGEST_PATCH_SHARES_OBJECT = 1 << 1 };
+enum {
+    INGEST_PATCH_WAIT = 1 << 0,
+    INGEST_PATCH_SHARES_OBJECT = 1 << 1,
+    INGEST_PATCH_THRIFTY = 1 << 3, /* All who watch have a budget, so records may wait a little. */
+};
 
 struct ingest_patch {
     uint64_t serial;

@@ -235,3 +235,41 @@ TEST(a_snapshots_warnings_come_under_its_own_proc)
     int64_t proc = row_int(peer_wait_frame(viewer, "{'type':'snapshot'}"), "proc");
     ck_assert_int_eq(row_int(peer_wait_frame(viewer, "{'type':'warning'}"), "proc"), proc);
 }
+
+TEST(a_snapshot_is_of_its_moment_although_another_process_is_stopped)
+{
+    daemon_start(RECORDER);
+    struct process *program = start_program(), *stopped = start_program();
+    command(stopped, "a");
+    process_signal(stopped, SIGSTOP);
+    command(program, "a");
+    struct process *saver = spawn("xrayctl", "snapshot", "--last", "10s", "-o", "saved");
+    WAIT_UNTIL(access(trace_of("saved", program), F_OK) == 0);
+    usleep(50000);
+    command(program, "s");
+    process_expect_exit(saver, 0);
+    assert_contains(process_errors(saver), "it has not answered");
+    json_t *records = view_of("records", trace_of("saved", program));
+    assert_row(rows_matching(records, "{'kind':'custom-event'}"), "[{'data':'a'}]");
+    assert_serve_is_open(trace_of("saved", program));
+}
+
+TEST(the_recorder_traces_what_its_settings_choose_and_marks_what_it_mutes)
+{
+    daemon_start("[recorder]\nmemory = 64M\nbudget = 2%\nfunctions = h*\nfunctions = serve\n"
+                 "functions = main\nskip = main\nfilter = process == \"phases\"\n");
+    struct process *other = start_program();
+    command(other, "a");
+    struct process *program = process_start((struct process_options){
+        .argv = ARGS(program_build("phases.c", .flags = ARGS("-O0", "-g0"))),
+        .env = ARGS("XRAYD_WAIT=1")});
+    process_write_text(program, "hot\n");
+    WAIT_UNTIL(daemon_counter("functions_muted_total") > 0);
+    output_of("xrayctl", "snapshot", "--last", "1h", "-o", "saved");
+    ck_assert_int_ne(access(trace_of("saved", other), F_OK), 0);
+
+    const char *trace = test_format("saved/phases.%d.xray", program->pid);
+    assert_contains(output_of("xrayctl", "account", "--file", trace), "handle  (muted)");
+    assert_row(rows_matching(view_of("calls", trace), "{'end':'open'}"),
+               "[{'function':'serve','stack':[]}]");
+}

@@ -118,6 +118,13 @@ static const struct fault {
     {"debug_root = debug", 1, "absolute path"},
     {"debug_root = /a, /b", 1, "one directory"},
     {"\nproducers 5\nqueue_size = lots", 2, "expected \"name = value\""},
+    {"budget = 2 percent", 1, "off, or a percentage"},
+    {"budget = 0%", 1, "off, or a percentage"},
+    {"budget = nan", 1, "off, or a percentage"},
+    {"functions = get, set", 1, "repeat the line"},
+    {"skip = get set", 1, "repeat the line"},
+    {"filter = process == redis", 1, "text needs quotes"},
+    {"filter = duration > 1s", 1, "chooses processes"},
     {"[limits\n", 1, "expected"},
     {"[limits] producers = 1", 1, "a line of its own"},
 };

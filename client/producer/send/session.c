@@ -20,6 +20,13 @@ enum {
     DOZE_AFTER_MS = 20,
     /* While dozing, the daemon is heard only this often. */
     DOZE_US = 50000,
+    /* Under a budget the sender's own wake-ups count: at NAP_US they can take 5% of a core. */
+    THRIFTY_TIMES = 12,
+    /* After a flood it stays alert this long, for the PATCH that ends it. */
+    FLOOD_MS = 6,
+    FLOOD_BYTES = 384 << 10,
+    /* Beyond this, looking into each long wait at once would cost too much. */
+    LOOKUP_CHEAP_NS = 200000,
     RETRY_US = 200,
     USAGE_MS = 100,
     /* It comes sooner after this much, so that a budget stops a hot function at once. */
@@ -87,10 +94,13 @@ static void troubles_send(struct session *session, bool thorough)
 static void records_send(struct session *session, bool thorough)
 {
     struct session_state *state = &session->state;
+    uint64_t before_bytes = session->streams.sent_bytes;
     if (streams_drain(&session->streams, &session->link)) {
         state->active_ms = clock_monotonic_ms();
         state->usage_is_stale = true;
     }
+    if (session->streams.sent_bytes - before_bytes >= FLOOD_BYTES)
+        state->flood_ms = state->active_ms;
     bool has_losses = atomic_load(&tracing.dropped) != state->dropped_reported;
     bool is_due = clock_monotonic_ms() - state->usage_ms >= USAGE_MS ||
                   session->streams.sent_bytes >= USAGE_BYTES;
@@ -155,6 +165,7 @@ static void patch_obey(struct session *session)
         link_close(link);
         return;
     }
+    session->state.is_thrifty = patch->flags & INGEST_PATCH_THRIFTY;
     session->state.shares_object = patch->flags & INGEST_PATCH_SHARES_OBJECT;
     struct patch_set set = {patch->mode, (const uint32_t *)(patch + 1),
                             (link->header.size_bytes - sizeof *patch) / sizeof *set.ids,
@@ -259,9 +270,13 @@ static void session_rest(struct session *session, bool must_retry)
         sleep_on_socket(session->link.fd, POLLIN, is_recording ? NAP_US / 1000 : GUARD_PERIOD_MS);
         return;
     }
-    bool naps = must_retry || clock_monotonic_ms() - state->active_ms < DOZE_AFTER_MS;
+    uint64_t now_ms = clock_monotonic_ms();
+    uint64_t times = state->is_thrifty && now_ms - state->flood_ms >= FLOOD_MS ? THRIFTY_TIMES : 1;
+    bool naps = must_retry || now_ms - state->active_ms < DOZE_AFTER_MS * times;
     uint64_t nap_us = session->streams.lookup_ns * NAP_PER_LOOKUP / 1000;
-    nap_us = must_retry ? RETRY_US : nap_us < NAP_US ? NAP_US : nap_us;
+    nap_us = must_retry ? RETRY_US : nap_us < NAP_US * times ? NAP_US * times : nap_us;
+    atomic_store(&wakeup.wants_long_waits,
+                 times > 1 && session->streams.lookup_ns < LOOKUP_CHEAP_NS);
     enum sender_sleep sleep = naps ? SENDER_NAPPING : SENDER_DOZING;
     sleep_announce(sleep);
     bool is_behind = is_recording && streams_are_behind(&session->streams, naps);

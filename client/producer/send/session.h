@@ -22,12 +22,14 @@ struct session {
         bool awaits_patch;  /* READY has been sent and not answered. */
         bool owes_patch;    /* The link holds a PATCH that has not been obeyed yet. */
         bool shares_object; /* The daemon takes more libraries than there are object numbers. */
+        bool is_thrifty;    /* Records may wait, to save wake-ups. */
         bool has_warned_of_filter;
         const char *problem_told;
         struct ingest_patched answer;
         uint32_t left_out_told;
         uint64_t active_ms;
         uint64_t usage_ms;
+        uint64_t flood_ms; /* When a pass last had FLOOD_BYTES to send. */
         bool usage_is_stale;
         uint64_t dropped_reported;
     } state;

@@ -20,8 +20,11 @@ struct delivery {
 
 static inline bool gap_is_overflow(const struct frame *frame)
 {
-    return frame->type == FRAME_GAP && (frame->gap.cause == GAP_PRODUCER_OVERFLOW ||
-                                        frame->gap.cause == GAP_SUBSCRIBER_OVERFLOW);
+    if (frame->type != FRAME_GAP)
+        return false;
+    bool was_shed = frame->gap.cause == GAP_LIMIT && frame->tid == FRAME_NONE && !frame->gap.detail;
+    return was_shed || frame->gap.cause == GAP_PRODUCER_OVERFLOW ||
+           frame->gap.cause == GAP_SUBSCRIBER_OVERFLOW;
 }
 
 void delivery_add(struct delivery *delivery, const struct frame *frame);
