@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import Command, Failure, finish, output_of, started
+from measure import Command, Failure, finish, output_of, output_through, started
 
 HERE = Path(__file__).resolve().parent
 PROGRAMS = HERE / "programs"
@@ -30,7 +30,7 @@ INSTRUMENTATION = {
 }
 
 
-def fetch_lua(folder: Path) -> None:
+def fetch(package: str, folder: Path) -> None:
     """Downloads Debian's source package, with package lists of our own."""
     lists = folder / "lists"
     (lists / "partial").mkdir(parents=True, exist_ok=True)
@@ -38,23 +38,46 @@ def fetch_lua(folder: Path) -> None:
     mirrors = output_of(["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)",
                          f"Release: {release}", "Component: main"]).split()
     if not mirrors:
-        raise Failure(f"apt has no source for {release}, from which to fetch Lua")
+        raise Failure(f"apt has no source for {release}, from which to fetch {package}")
     sources = folder / "sources.list"
     sources.write_text(f"deb-src {mirrors[0]} {release} main\n")
     options = [f"-oDir::Etc::SourceList={sources}", "-oDir::Etc::SourceParts=/dev/null",
                f"-oDir::State::Lists={lists}", f"-oDir::Cache={folder}"]
     output_of(["apt-get", *options, "update"])
     output_of(["env", f"--chdir={folder}", "apt-get", *options, "source", "--download-only",
-               "lua5.4"])
-    with tarfile.open(next(folder.glob("lua5.4_*.orig.tar.*"))) as archive:
+               package])
+    with tarfile.open(next(folder.glob(f"{package}_*.orig.tar.*"))) as archive:
         archive.extractall(folder)
 
 
+def source_package(package: str) -> Path:
+    folder = CACHE / f"{package}-source"
+    if not any(folder.glob("*/src")):
+        fetch(package, folder)
+    return next(folder.glob("*/src")).parent
+
+
 def lua_sources() -> list[Path]:
-    folder = CACHE / "lua-source"
-    if not any(folder.glob("lua-*/src")):
-        fetch_lua(folder)
-    return sorted(path for path in folder.glob("lua-*/src/*.c") if path.name != "luac.c")
+    return sorted(path for path in source_package("lua5.4").glob("src/*.c")
+                  if path.name != "luac.c")
+
+
+def producer_libraries() -> list[str]:
+    return output_of(["pkg-config", "--libs", "xrayd-producer"],
+                     PKG_CONFIG_PATH=str(BUILD / "lib/pkgconfig")).split()
+
+
+@functools.cache
+def first_release() -> Path:
+    """The xrayctl of version 0.1, built from the repository's history."""
+    folder = CACHE / "release"
+    if not (folder / "build/bin/xrayctl").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        output_through(["git", "-C", BUILD.parent, "archive", "5e0b339"], ["tar", "-xC", folder])
+        output_of(["cmake", "-S", folder, "-B", folder / "build", "-GNinja"])
+        output_of(["ninja", "-C", folder / "build", "xrayd"])
+        output_of(["ninja", "-C", folder / "build", "xrayctl"])
+    return folder / "build/bin/xrayctl"
 
 
 def compile_one(source: Path, flags: tuple[str, ...]) -> Path:
@@ -77,8 +100,7 @@ def build(name: str, tracer: str) -> Path:
         parts: list[str | Path] = list(pool.map(lambda s: compile_one(s, compile_flags), sources))
     parts.append(compile_one(PROGRAMS / "cpu_report.c", ()))
     if tracer == "xrayd":
-        parts += output_of(["pkg-config", "--libs", "xrayd-producer"],
-                           PKG_CONFIG_PATH=str(BUILD / "lib/pkgconfig")).split()
+        parts += producer_libraries()
     elif (PROGRAMS / f"{tracer}.c").exists():
         parts.append(compile_one(PROGRAMS / f"{tracer}.c", ()))
     executable = CACHE / f"{name}-{tracer}"
