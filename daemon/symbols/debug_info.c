@@ -64,6 +64,7 @@ struct debug_info debug_info_open(Elf *elf, Elf *shared, struct listing *listing
     if (!info.dwarf || !elf_file_contents(elf, ".gnu_debugaltlink"))
         return info;
     info.shared = shared ? dwarf_open(shared, listing) : NULL;
+    info.is_partial = !info.shared;
     if (info.shared)
         dwarf_setalt(info.dwarf, info.shared);
     else

@@ -8,6 +8,8 @@
 struct debug_info {
     Dwarf *dwarf; /* NULL if there is none that can be read. */
     Dwarf *shared;
+    bool is_partial; /* It lacks its shared file, and so any of its names and types may be missing.
+                      */
 };
 
 bool debug_info_present(Elf *elf);

@@ -53,8 +53,9 @@ static void read_dwarf(struct reading_task task, const struct symbols_request *r
     if (confine(lock_down, listing)) {
         struct debug_info info = debug_info_open(described, shared.elf, listing);
         if (task.kind == READING_PLANS)
-            elf_plans_fill(&(struct plan_sources){binary, debug.elf, info.dwarf}, task.wishes,
-                           task.wish_count, listing);
+            elf_plans_fill(
+                &(struct plan_sources){binary, debug.elf, info.is_partial ? NULL : info.dwarf},
+                task.wishes, task.wish_count, listing);
         else if (info.dwarf)
             elf_lines_fill(info.dwarf, listing);
         debug_info_close(&info);

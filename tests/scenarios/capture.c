@@ -378,10 +378,10 @@ TEST(a_snapshot_keeps_the_values_that_it_was_waiting_for)
 }
 
 /* The program makes its calls once its input is closed. */
-static struct process *start_waiting(const char *permission)
+static struct process *start_waiting(const char *path, const char *permission)
 {
-    struct process *program = process_start((struct process_options){
-        .argv = ARGS(program_build(VALUES), "wait"), .env = ARGS(WATCH_WAIT, permission)});
+    struct process *program = process_start(
+        (struct process_options){.argv = ARGS(path, "wait"), .env = ARGS(WATCH_WAIT, permission)});
     WAIT_UNTIL(strstr(output_of("xrayctl", "ps", "--format", "json"),
                       test_format("\"pid\":%d,", program->pid)));
     return program;
@@ -390,8 +390,8 @@ static struct process *start_waiting(const char *permission)
 TEST(only_a_program_whose_owner_allows_it_gives_values)
 {
     daemon_start(NULL);
-    struct process *closed = start_waiting("XRAYD_CAPTURE=0"),
-                   *open = start_waiting("XRAYD_CAPTURE=1");
+    struct process *closed = start_waiting(program_build(VALUES), "XRAYD_CAPTURE=0"),
+                   *open = start_waiting(program_build(VALUES), "XRAYD_CAPTURE=1");
     struct process *viewer = watch_start(ARGS("--view", "calls", "--capture", "local(value)"));
     assert_contains(process_wait_error(viewer, "XRAYD_CAPTURE=1"),
                     test_format("[%d]", closed->pid));
@@ -401,10 +401,25 @@ TEST(only_a_program_whose_owner_allows_it_gives_values)
     assert_captured(watch_to_end(viewer, open->pid), "local", "{'value':14}");
 }
 
+TEST(types_that_dwz_moved_are_found_under_a_debug_root_or_else_missed_with_a_warning)
+{
+    const char *program = program_build(VALUES, .gcc = true);
+    output_of("sh", "-c", "cp \"$0\" app; cp app twin; mkdir -p root/.dwz", program);
+    output_of("dwz", "-m", "root/.dwz/shared", "-M", "/usr/lib/debug/.dwz/shared", "app", "twin");
+    assert_contains(process_errors(capture("./app", ARGS("serve(request->path)"))), "dwz moved");
+
+    daemon_start(test_format("debug_root = %s\n", scratch_path("root")));
+    struct process *app = start_waiting("./app", "XRAYD_CAPTURE=1");
+    struct process *viewer =
+        watch_start(ARGS("--view", "calls", "--capture", "serve(request->path)"));
+    process_close_input(app);
+    assert_captured(watch_to_end(viewer, app->pid), "serve", "{'request->path':'/first'}");
+}
+
 TEST(each_subscriber_gets_only_the_values_that_it_asked_for)
 {
     daemon_start(NULL);
-    struct process *program = start_waiting("XRAYD_CAPTURE=1");
+    struct process *program = start_waiting(program_build(VALUES), "XRAYD_CAPTURE=1");
     struct process *first =
         watch_start(ARGS("--view", "calls", "--capture", "reals(plain, between)"));
     struct process *second =
