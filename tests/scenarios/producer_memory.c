@@ -71,21 +71,23 @@ static void with_limits(void)
     setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){8 << 20, 8 << 20});
 }
 
-static const char *const LIMITED[] = {"allocates", "locks"};
+static const struct {
+    const char *source;
+    uint64_t records;
+} LIMITED[] = {{"producer/memory.c", RECORDS}, {"producer/locks.c", 2}};
 
 TEST_EACH(a_limit_leaves_the_program_what_it_needs, LIMITED)
 {
-    output_of("install", "-m", "755", memory_program(), "memory");
+    output_of("install", "-m", "755", program_build(LIMITED[_i].source), "limited");
     daemon_start(NULL);
     struct peer *peer = peer_subscribe("{'op':'subscribe'}");
-    process_expect_exit(
-        process_start((struct process_options){.argv = ARGS("./memory", LIMITED[_i]),
-                                               .env = ARGS(WATCH_WAIT),
-                                               .uid = NOBODY,
-                                               .before_exec = with_limits}),
-        0);
+    struct process_options options = {.argv = ARGS("./limited", "allocates"),
+                                      .env = ARGS(WATCH_WAIT),
+                                      .uid = NOBODY,
+                                      .before_exec = with_limits};
+    process_expect_exit(process_start(options), 0);
     struct tally tally = watch_tally(peer);
-    ck_assert_uint_eq(tally.delivered + tally.lost, _i == 0 ? RECORDS : 4);
+    ck_assert_uint_eq(tally.delivered + tally.lost, LIMITED[_i].records);
 }
 
 TEST(a_program_may_scramble_its_anonymous_memory)

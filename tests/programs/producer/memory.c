@@ -2,7 +2,6 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -51,13 +50,6 @@ UNTRACED static void allocates(void)
     free(block);
 }
 
-UNTRACED static void locks(void)
-{
-    tick();
-    REQUIRE(mlockall(MCL_CURRENT | MCL_FUTURE) == 0);
-    tick();
-}
-
 TRACED static void invert(volatile uint64_t *words, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -90,4 +82,4 @@ UNTRACED static void scrambles(void)
     }
 }
 
-MAIN_WITH_MODES(MODE(many_threads), MODE(allocates), MODE(locks), MODE(scrambles))
+MAIN_WITH_MODES(MODE(many_threads), MODE(allocates), MODE(scrambles))
