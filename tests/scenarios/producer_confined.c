@@ -32,7 +32,7 @@ TEST_EACH(the_sender_gives_up_what_the_program_does_and_goes_on_tracing, DROPS)
     daemon_start(NULL);
     struct process *program = confined_start(DROPS[_i], 0);
     process_wait_line(program, "ready");
-    WAIT_UNTIL(credentials_count(program) == 1);
+    WAIT_UNTIL(credentials_count(program) == 1 && daemon_counter("producers") == 1);
     struct process *viewer = watch_start(NULL);
     process_write_text(program, "\n");
     process_wait_row(viewer, "{'function':'serve'}");
@@ -55,6 +55,7 @@ static void filtered_program_trace(const char *mode, uid_t uid, bool subscribes_
     daemon_start(NULL);
     struct process *program = confined_start(mode, uid);
     process_wait_line(program, "unfiltered");
+    WAIT_UNTIL(daemon_counter("producers") == 1);
     struct process *viewer = subscribes_first ? watch_start(NULL) : NULL;
     process_write_text(program, "\n");
     process_wait_line(program, "ready");

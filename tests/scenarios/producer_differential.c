@@ -17,6 +17,7 @@ static const char *const REQUESTS[] = {
 static struct process *rounds_run(const char *path, bool subscribes)
 {
     struct process *program = watch_spawn(path);
+    WAIT_UNTIL(!subscribes || daemon_counter("producers") == 1);
     struct peer *peer = NULL;
     for (size_t round = 0; round < ROUNDS; round++) {
         process_write_text(program, "\n");

@@ -162,6 +162,18 @@ TEST(a_signal_handler_may_fork_in_the_middle_of_a_record)
         spawn("xrayctl", "account", "--", harm_program(), "forks_in_signal_handler"), 0);
 }
 
+TEST(code_that_the_program_made_writable_stays_so)
+{
+    daemon_start(NULL);
+    struct process *program = harm_start("writes_its_code", NULL);
+    process_wait_line(program, "writable");
+    WAIT_UNTIL(daemon_counter("producers") == 1);
+    struct process *viewer = watch_start(NULL);
+    process_write_text(program, "\n");
+    process_wait_row(viewer, "{'function':'tick'}");
+    process_expect_exit(program, 0);
+}
+
 TEST(the_sender_keeps_no_process_alive)
 {
     process_expect_exit(spawn(harm_program(), "ends_its_only_thread"), 0);

@@ -340,7 +340,7 @@ static bool request_is_valid(const struct request *request)
 static bool recorder_may_wait(const struct recorder *recorder)
 {
     const struct ring *ring = &recorder->ring;
-    return atomic_load(&tracing.lossless) &&
+    return atomic_load(&tracing.lossless) && atomic_load(&wakeup.pid) != 0 &&
            (atomic_load(&ring->head) - atomic_load(&ring->released) >= CHUNK_BYTES ||
             atomic_load(&wakeup.backlogged));
 }

@@ -149,9 +149,10 @@ bool sender_start(void)
 
     /* It blocks every signal from its first instruction, also those that libc would not let it. */
     uint64_t mask = kernel_block_signals(UINT64_MAX);
-    long tid = machine_clone(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
-                                 CLONE_SYSVSEM | CLONE_SETTLS,
-                             thread.stack + STACK_BYTES, thread.descriptor, sender_run);
+    long tid =
+        machine_clone(CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD |
+                          CLONE_SYSVSEM | CLONE_SETTLS | CLONE_CHILD_CLEARTID,
+                      thread.stack + STACK_BYTES, thread.descriptor, &wakeup.pid, sender_run);
     kernel_block_signals(mask);
     sender.pid = tid < 0 ? 0 : kernel_pid();
     if (tid < 0)

@@ -55,7 +55,16 @@ static int mapping_open(char *line, uint64_t low, uint64_t high)
     return fd;
 }
 
-int image_open_at(struct region *maps, uintptr_t address)
+/* A line of /proc/self/maps. */
+struct mapping {
+    char *line;
+    uint64_t low;
+    uint64_t high;
+    bool is_writable;
+};
+
+/* Finds the first mapping that ends above `address`. */
+static bool mapping_find(struct region *maps, uintptr_t address, struct mapping *mapping)
 {
     const char *line =
         maps->bytes ? maps->bytes : confinement_read_file(maps, "/proc/thread-self/maps");
@@ -64,10 +73,29 @@ int image_open_at(struct region *maps, uintptr_t address)
         uint64_t low = text_number(&rest, 16);
         rest++;
         uint64_t high = text_number(&rest, 16);
-        if (low <= address && address < high)
-            return mapping_open((char *)line, low, high);
+        *mapping = (struct mapping){(char *)line, low, high, text_after(rest, " rw") != NULL};
+        if (address < high)
+            return true;
     }
-    return -1;
+    return false;
+}
+
+int image_open_at(struct region *maps, uintptr_t address)
+{
+    struct mapping mapping;
+    return mapping_find(maps, address, &mapping) && mapping.low <= address
+               ? mapping_open(mapping.line, mapping.low, mapping.high)
+               : -1;
+}
+
+bool image_is_writable(struct region *maps, uintptr_t low, uintptr_t high)
+{
+    struct mapping mapping = {.high = low};
+    while (mapping_find(maps, mapping.high, &mapping) && mapping.low < high) {
+        if (mapping.is_writable)
+            return true;
+    }
+    return false;
 }
 
 static bool file_directory(int fd, char directory[PATH_MAX])

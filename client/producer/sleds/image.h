@@ -20,5 +20,8 @@ bool image_has_section(const char *path, const char *name);
  */
 int image_open_at(struct region *maps, uintptr_t address);
 
+/* Whether any page in the range is writable now. `maps` is as above. */
+bool image_is_writable(struct region *maps, uintptr_t low, uintptr_t high);
+
 /* Opens the files beside `fd` that its debug link may mean, and returns how many there are. */
 unsigned image_open_debug_files(int fd, int fds[IMAGE_DEBUG_FILES_MAX]);

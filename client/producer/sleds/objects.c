@@ -4,8 +4,12 @@
 #include <sys/stat.h>
 
 #include "producer/base/confinement.h"
+#include "producer/base/wakeup.h"
 #include "producer/sleds/image.h"
 #include "proto/trace/fdr.h"
+
+/* A seccomp filter can kill the sender alone, and with the lock. */
+enum { SENDER_CHECK_MS = 1000 };
 
 enum { FUNCTIONS_MAX = (1 << FDR_OBJECT_SHIFT) - 1 };
 
@@ -29,7 +33,10 @@ static void objects_note_unloads(struct objects *objects)
 
 bool objects_note_loader(struct objects *objects, atomic_bool *has_unloaded)
 {
-    lock_take(&objects->lock, WAIT_FOREVER_MS);
+    while (!lock_take(&objects->lock, SENDER_CHECK_MS)) {
+        if (!sender_is_ours())
+            return false;
+    }
     atomic_store(&objects->is_current, false);
     int before = objects->loader_state;
     objects->loader_state = loader_state();
@@ -188,8 +195,8 @@ bool objects_acquire(struct objects *objects)
         return false;
     if (objects->count == 0 && !loader_watch()) {
         objects->is_blind = true;
-        objects->problem = "its shared libraries are left out, since a debugger or another tool "
-                           "has taken the dynamic loader's hook";
+        objects->problem = "its shared libraries are left out, since the dynamic loader's hook is "
+                           "taken, as by a debugger, or cannot be written";
     }
     if (!objects->is_blind &&
         (objects->loader_state != RT_CONSISTENT || loader_state() != RT_CONSISTENT)) {
@@ -206,14 +213,29 @@ void objects_release(struct objects *objects)
     lock_release(&objects->lock);
 }
 
+/* A program that has made its own code writable expects it to stay so. */
+static void object_note_protection(struct object *object, struct region *maps)
+{
+    for (unsigned i = 0; i < object->map.segment_count; i++) {
+        struct segment *segment = &object->map.segments[i];
+        if (image_is_writable(maps, segment->low, segment->high))
+            segment->protection |= PROT_WRITE;
+    }
+}
+
 struct patch_result objects_patch(struct objects *objects, const struct patch_set *set,
                                   bool shares_object)
 {
     struct patch_result result = {0};
+    struct region maps = {0};
+    bool is_first = set->mode != INGEST_PATCH_NOTHING && !objects->is_patched;
+    objects->is_patched = set->mode != INGEST_PATCH_NOTHING;
     for (uint32_t i = 0; i < objects->count; i++) {
         struct object *object = objects_at(objects, i);
         if (!objects_is_traced(objects, i))
             continue;
+        if (is_first)
+            object_note_protection(object, &maps);
         if (shares_object || (object->map.id_base & FUNCTIONS_MAX) == 0)
             sleds_patch(&object->map, set, &result);
         else
@@ -221,17 +243,22 @@ struct patch_result objects_patch(struct objects *objects, const struct patch_se
         if (object->fd < 0 && !result.problem)
             result.problem = "one of its binaries could not be opened, so names are missing";
     }
+    region_release(&maps);
     return result;
 }
 
 void objects_quieten(struct objects *objects)
 {
+    struct region maps = {0};
     for (uint32_t i = 0; i < objects->count; i++) {
         struct object *object = objects_at(objects, i);
-        if (objects_is_traced(objects, i) && !object->is_quiet)
+        if (objects_is_traced(objects, i) && !object->is_quiet) {
+            object_note_protection(object, &maps);
             sleds_quieten(&object->map);
+        }
         object->is_quiet = true;
     }
+    region_release(&maps);
 }
 
 void objects_forget_files(struct objects *objects)

@@ -37,6 +37,7 @@ struct objects {
     uint32_t next_id_base;
     atomic_bool is_current; /* The loader has done nothing since the last scan. */
     int loader_state;       /* When it last called its hook. */
+    bool is_patched;        /* The last set was not an empty one. */
     bool is_blind;          /* The loader cannot be watched, so libraries are left alone. */
     bool may_add_filter;    /* One of them calls what could install a seccomp filter. */
     bool may_lock_memory;   /* The executable calls mlockall. */

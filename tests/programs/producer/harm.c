@@ -6,6 +6,8 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdint.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -223,6 +225,17 @@ UNTRACED static void ends_its_only_thread(void)
     syscall(SYS_exit, 0);
 }
 
+UNTRACED static void writes_its_code(void)
+{
+    volatile char *code = (volatile char *)writes_its_code;
+    REQUIRE(mprotect((void *)((uintptr_t)code & -4096), 4096, PROT_READ | PROT_WRITE | PROT_EXEC) ==
+            0);
+    while (say_and_wait("writable")) {
+        tick();
+        *code = *code;
+    }
+}
+
 UNTRACED static void execs(void)
 {
     mark(1);
@@ -303,4 +316,4 @@ MAIN_WITH_MODES(MODE(registers), MODE(conventions), MODE(type_for_pointer), MODE
                 MODE(signals_that_jump), MODE(blocked_signal), MODE(forks), MODE(raw_fork),
                 MODE(execs), MODE(after_exec), MODE(descriptors), MODE(main_thread_exits),
                 MODE(crashes), MODE(count_threads), MODE(vforks), MODE(forks_for_each_line),
-                MODE(forks_in_signal_handler), MODE(ends_its_only_thread))
+                MODE(forks_in_signal_handler), MODE(ends_its_only_thread), MODE(writes_its_code))

@@ -12,7 +12,8 @@
 enum { THREADS = 3 };
 
 void trampoline_sample(void);
-long machine_clone(unsigned long flags, void *stack_top, void *thread_pointer, void (*run)(void));
+long machine_clone(unsigned long flags, void *stack_top, void *thread_pointer,
+                   volatile void *cleared, void (*run)(void));
 
 static void *call(void *function)
 {
@@ -21,9 +22,10 @@ static void *call(void *function)
 }
 
 /* The sanitizer must know of the sender's thread. */
-long machine_clone(unsigned long flags, void *stack_top, void *thread_pointer, void (*run)(void))
+long machine_clone(unsigned long flags, void *stack_top, void *thread_pointer,
+                   volatile void *cleared, void (*run)(void))
 {
-    (void)flags, (void)stack_top, (void)thread_pointer;
+    (void)flags, (void)stack_top, (void)thread_pointer, (void)cleared;
     pthread_t thread;
     REQUIRE(pthread_create(&thread, NULL, call, (void *)run) == 0);
     pthread_detach(thread);

@@ -1,4 +1,4 @@
-/* machine_clone(flags, stack_top, thread_pointer, run): see machine.h. */
+/* machine_clone(flags, stack_top, thread_pointer, cleared_at_end, run): see machine.h. */
 #include <sys/syscall.h>
 
     .text
@@ -7,8 +7,9 @@
     .type machine_clone, @function
 machine_clone:
     .cfi_startproc
+    mov %r8, %r9
     mov %rdx, %r8
-    mov %rcx, %r9
+    mov %rcx, %r10
     mov $SYS_clone, %eax
     syscall
     test %rax, %rax

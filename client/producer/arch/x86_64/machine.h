@@ -53,4 +53,5 @@ static inline void machine_fill(void *to, int byte, size_t size_bytes)
 }
 
 /* Calls clone(2), and `run` on the new thread. Returns the thread's id, or a negative errno. */
-long machine_clone(unsigned long flags, void *stack_top, void *thread_pointer, void (*run)(void));
+long machine_clone(unsigned long flags, void *stack_top, void *thread_pointer,
+                   volatile void *cleared_at_end, void (*run)(void));
