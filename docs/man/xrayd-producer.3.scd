@@ -68,6 +68,13 @@ A set-uid program ignores these.
 	If 1, subscribers may have arguments, results and what they point to read
 	from the program's memory. See *--capture* in *xrayctl*(1).
 
+*XRAYD_MEMORY_MIB*
+	The memory that all threads share for recording while anyone subscribes,
+	from 1 to 1024. By default 64.
+
+*XRAYD_KEEP_SLEDS*
+	If 1, idle sleds are not rewritten as no-ops.
+
 *XRAYD_CLOCK*
 	If _monotonic_, records are timed by *CLOCK_MONOTONIC* and not by the TSC.
 
@@ -82,5 +89,5 @@ $ xrayctl subscribe --filter 'data.user == 42'
 
 # SEE ALSO
 
-*xrayctl*(1), *xrayd*(8), and _/usr/share/doc/xrayd/producer.md_ for preloading
-and shared libraries.
+*xrayctl*(1), *xrayd*(8), and _/usr/share/doc/xrayd/producer.md_ for what a
+program can notice, and the system calls that a seccomp filter must allow.

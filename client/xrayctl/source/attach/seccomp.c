@@ -41,7 +41,7 @@ struct call {
     }
 #define THREAD_FLAGS                                                                               \
     (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |            \
-     CLONE_SETTLS)
+     CLONE_SETTLS | CLONE_CHILD_CLEARTID)
 
 /*
  * All that attaching and the library ask of the kernel, but for one call (unshare) that stands in
