@@ -86,14 +86,14 @@ static bool walk_back(struct walk *walk)
     return false;
 }
 
-uint64_t waiting_total_ns(const struct waiting *waiting, const struct ring *ring, uint64_t from,
-                          uint64_t to)
+struct wait_sum waiting_sum(const struct waiting *waiting, const struct ring *ring, uint64_t from,
+                            uint64_t to)
 {
-    uint64_t total_ns = 0;
+    struct wait_sum sum = {0, UINT64_MAX};
     struct walk walk = {ring, from, to, .next = atomic_load(&waiting->last_position)};
     while (walk_back(&walk))
-        total_ns += walk.wait_ns;
-    return total_ns;
+        sum = (struct wait_sum){sum.total_ns + walk.wait_ns, walk.ticks};
+    return sum;
 }
 
 void waiting_explain(const struct waiting *waiting, struct ring *ring, uint64_t from, uint64_t to,

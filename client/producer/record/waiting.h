@@ -40,9 +40,14 @@ void waiting_measure(struct waiting *waiting, uint64_t now_ticks, uint64_t step_
 uint64_t waiting_write(struct waiting *waiting, struct ring *ring, uint64_t position,
                        uint64_t ticks);
 
-/* For the sender: the sum of the waits between two positions, which it has not yet released. */
-uint64_t waiting_total_ns(const struct waiting *waiting, const struct ring *ring, uint64_t from,
-                          uint64_t to);
+struct wait_sum {
+    uint64_t total_ns;
+    uint64_t from_ticks; /* None of them began earlier. */
+};
+
+/* For the sender: the waits between two positions, which it has not yet released. */
+struct wait_sum waiting_sum(const struct waiting *waiting, const struct ring *ring, uint64_t from,
+                            uint64_t to);
 
 /* Rewrites those notes, sharing out `preempted_ns` of their `total_ns`. The rest was blocked. */
 void waiting_explain(const struct waiting *waiting, struct ring *ring, uint64_t from, uint64_t to,

@@ -1,5 +1,6 @@
 #include "producer/send/scheduler.h"
 
+#include "producer/base/clock.h"
 #include "producer/base/confinement.h"
 #include "producer/base/text.h"
 
@@ -13,18 +14,27 @@ static const char *thread_file_read(struct region *text, int tid, const char *na
     return confinement_read_file(text, path);
 }
 
-/* If it has not, a hypervisor or an interrupt had its CPU, which the scheduler does not count. */
-static bool thread_has_slept(struct scheduler_account *account, struct region *text, int tid)
+/*
+ * If it has not, a hypervisor or an interrupt had its CPU, which the scheduler does not count.
+ * A sleep is counted when it begins, so an earlier reading may have seen the one that has now
+ * ended.
+ */
+static bool thread_has_slept(struct scheduler_account *account, struct region *text, int tid,
+                             uint64_t from_ticks)
 {
     const char *status = thread_file_read(text, tid, "status");
     uint64_t before = account->sleep_count;
     account->sleep_count = status ? text_field_number(status, "voluntary_ctxt_switches:", 10) : 0;
-    return !status || account->sleep_count != before;
+    if (!status || account->sleep_count != before)
+        account->slept_ticks = clock_ticks();
+    return account->slept_ticks >= from_ticks;
 }
 
 bool scheduler_divide(struct scheduler_account *account, struct region *text, int tid,
-                      uint64_t wait_ns, uint64_t since_ns, bool is_young, uint64_t *preempted_ns)
+                      struct wait_sum waits, uint64_t since_ns, bool is_young,
+                      uint64_t *preempted_ns)
 {
+    uint64_t wait_ns = waits.total_ns;
     *preempted_ns = 0;
     const char *counters = thread_file_read(text, tid, "schedstat");
     if (!counters || text_number(&counters, 10) + is_young == 0)
@@ -38,7 +48,8 @@ bool scheduler_divide(struct scheduler_account *account, struct region *text, in
     account->delay_ns = delay_ns;
 
     bool is_unexplained = wait_ns - *preempted_ns >= TOLERANCE_NS;
-    if ((is_unexplained || !account->is_open) && !thread_has_slept(account, text, tid))
+    if ((is_unexplained || !account->is_open) &&
+        !thread_has_slept(account, text, tid, waits.from_ticks))
         *preempted_ns = wait_ns;
     account->is_open = true;
     return is_known;

@@ -5,19 +5,22 @@
 #pragma once
 
 #include "producer/base/memory.h"
+#include "producer/record/waiting.h"
 
 /* One thread's counters when they were last read. All zeroes is a valid start. */
 struct scheduler_account {
     uint64_t delay_ns;
     uint64_t unclaimed_ns; /* Delay that fell in a step which had not yet ended. */
     uint64_t sleep_count;
+    uint64_t slept_ticks; /* When that was last seen to have risen. */
     bool is_open;
 };
 
 /*
- * `wait_ns` is the thread's time off the CPU in the steps that have ended since the last call, the
+ * `waits` is the thread's time off the CPU in the steps that have ended since the last call, the
  * last of them `since_ns` ago. A young thread has run too little before its first record for its
  * earlier delays to matter. False if the answer is not known.
  */
 bool scheduler_divide(struct scheduler_account *account, struct region *text, int tid,
-                      uint64_t wait_ns, uint64_t since_ns, bool is_young, uint64_t *preempted_ns);
+                      struct wait_sum waits, uint64_t since_ns, bool is_young,
+                      uint64_t *preempted_ns);

@@ -101,17 +101,17 @@ static void stream_explain_waits(const struct visit *visit, uint64_t head)
     struct stream *stream = visit->stream;
     struct recorder *recorder = visit->recorder;
     const struct waiting *waiting = &recorder->waiting;
-    uint64_t wait_ns = waiting_total_ns(waiting, &recorder->ring, stream->sent, head);
-    if (wait_ns == 0 && stream->sent != recorder->ring.start)
+    struct wait_sum waits = waiting_sum(waiting, &recorder->ring, stream->sent, head);
+    if (waits.total_ns == 0 && stream->sent != recorder->ring.start)
         return;
     uint64_t read_ns = atomic_load(&waiting->read_ns);
     uint64_t start_ns = clock_monotonic_ns();
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     uint64_t preempted_ns;
-    if (scheduler_divide(&stream->account, &visit->streams->text, visit->slot->tid, wait_ns,
+    if (scheduler_divide(&stream->account, &visit->streams->text, visit->slot->tid, waits,
                          start_ns - read_ns, waiting->first_cpu_ns < YOUNG_THREAD_NS,
                          &preempted_ns))
-        waiting_explain(waiting, &recorder->ring, stream->sent, head, preempted_ns, wait_ns);
+        waiting_explain(waiting, &recorder->ring, stream->sent, head, preempted_ns, waits.total_ns);
     visit->streams->lookup_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
 }
 

@@ -62,7 +62,7 @@ static void tree_copy(struct slow_call *call, struct names *names, struct proces
     for (size_t i = 0; i < tree->node_count; i++) {
         uint32_t id = tree->nodes[i].func_id;
         call->callees[i] = (struct callee){names_symbol(names, process, id), tree->nodes[i],
-                                           process_function(process, id)->muted_ns > 0};
+                                           process_function(process, id)->is_muted};
     }
     for (size_t i = 0; i < call->event_count && i < tree->event_place_count; i++)
         call->events[i].place = tree->event_places[i];
