@@ -4,9 +4,6 @@
 #include "producer/base/confinement.h"
 #include "producer/base/text.h"
 
-/* An error of this size does not matter. */
-enum { TOLERANCE_NS = 200000 };
-
 static const char *thread_file_read(struct region *text, int tid, const char *name)
 {
     char path[64];
@@ -30,24 +27,33 @@ static bool thread_has_slept(struct scheduler_account *account, struct region *t
     return account->slept_ticks >= from_ticks;
 }
 
+struct scheduler_reading scheduler_read(struct region *text, int tid)
+{
+    const char *counters = thread_file_read(text, tid, "schedstat");
+    struct scheduler_reading reading = {.is_read = counters != NULL};
+    if (counters) {
+        reading.cpu_ns = text_number(&counters, 10);
+        reading.delay_ns = text_number(&counters, 10);
+    }
+    return reading;
+}
+
 bool scheduler_divide(struct scheduler_account *account, struct region *text, int tid,
-                      struct wait_sum waits, uint64_t since_ns, bool is_young,
+                      struct wait_sum waits, struct scheduler_reading reading, bool is_young,
                       uint64_t *preempted_ns)
 {
     uint64_t wait_ns = waits.total_ns;
     *preempted_ns = 0;
-    const char *counters = thread_file_read(text, tid, "schedstat");
-    if (!counters || text_number(&counters, 10) + is_young == 0)
-        return wait_ns < TOLERANCE_NS;
-    uint64_t delay_ns = text_number(&counters, 10);
-    bool is_known = account->is_open || is_young || wait_ns < TOLERANCE_NS;
-    uint64_t unclaimed_ns = account->unclaimed_ns + delay_ns - account->delay_ns;
+    if (!reading.is_read || reading.cpu_ns + is_young == 0)
+        return wait_ns < SCHEDULER_TOLERANCE_NS;
+    bool is_known = account->is_open || is_young || wait_ns < SCHEDULER_TOLERANCE_NS;
+    uint64_t unclaimed_ns = account->unclaimed_ns + reading.delay_ns - account->delay_ns;
     *preempted_ns = unclaimed_ns < wait_ns ? unclaimed_ns : wait_ns;
     unclaimed_ns = account->is_open ? unclaimed_ns - *preempted_ns : 0;
-    account->unclaimed_ns = unclaimed_ns < since_ns ? unclaimed_ns : since_ns;
-    account->delay_ns = delay_ns;
+    account->unclaimed_ns = unclaimed_ns < reading.since_ns ? unclaimed_ns : reading.since_ns;
+    account->delay_ns = reading.delay_ns;
 
-    bool is_unexplained = wait_ns - *preempted_ns >= TOLERANCE_NS;
+    bool is_unexplained = wait_ns - *preempted_ns >= SCHEDULER_TOLERANCE_NS;
     if ((is_unexplained || !account->is_open) &&
         !thread_has_slept(account, text, tid, waits.from_ticks))
         *preempted_ns = wait_ns;

@@ -96,23 +96,44 @@ static void stream_announce(const struct visit *visit)
     link_send_body(visit->link, INGEST_THREAD, &body, sizeof body, NULL);
 }
 
-static void stream_explain_waits(const struct visit *visit, uint64_t head)
+/*
+ * The scheduler's count must be of the same moment as `head`. This thread can lose its CPU between
+ * the two, so it moves `head` on while the other has had long waits meanwhile.
+ */
+static struct scheduler_reading stream_read_scheduler(const struct visit *visit, uint64_t *head)
+{
+    const struct recorder *recorder = visit->recorder;
+    for (int tries_left = SCHEDULER_TRIES;;) {
+        struct scheduler_reading reading = scheduler_read(&visit->streams->text, visit->slot->tid);
+        uint64_t read_ns = atomic_load(&recorder->waiting.read_ns);
+        uint64_t later_head = atomic_load(&recorder->ring.head);
+        uint64_t later_ns =
+            waiting_sum(&recorder->waiting, &recorder->ring, *head, later_head).total_ns;
+        reading.since_ns = clock_monotonic_ns() - read_ns + later_ns;
+        if (later_ns < SCHEDULER_TOLERANCE_NS || --tries_left == 0)
+            return reading;
+        *head = later_head;
+    }
+}
+
+/* Returns how far it has explained them: to `head`, or beyond. */
+static uint64_t stream_explain_waits(const struct visit *visit, uint64_t head)
 {
     struct stream *stream = visit->stream;
     struct recorder *recorder = visit->recorder;
     const struct waiting *waiting = &recorder->waiting;
-    struct wait_sum waits = waiting_sum(waiting, &recorder->ring, stream->sent, head);
-    if (waits.total_ns == 0 && stream->sent != recorder->ring.start)
-        return;
-    uint64_t read_ns = atomic_load(&waiting->read_ns);
-    uint64_t start_ns = clock_monotonic_ns();
+    if (waiting_sum(waiting, &recorder->ring, stream->sent, head).total_ns == 0 &&
+        stream->sent != recorder->ring.start)
+        return head;
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    struct scheduler_reading reading = stream_read_scheduler(visit, &head);
+    struct wait_sum waits = waiting_sum(waiting, &recorder->ring, stream->sent, head);
     uint64_t preempted_ns;
-    if (scheduler_divide(&stream->account, &visit->streams->text, visit->slot->tid, waits,
-                         start_ns - read_ns, waiting->first_cpu_ns < YOUNG_THREAD_NS,
-                         &preempted_ns))
+    if (scheduler_divide(&stream->account, &visit->streams->text, visit->slot->tid, waits, reading,
+                         waiting->first_cpu_ns < YOUNG_THREAD_NS, &preempted_ns))
         waiting_explain(waiting, &recorder->ring, stream->sent, head, preempted_ns, waits.total_ns);
     visit->streams->lookup_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+    return head;
 }
 
 /* Points `parts` at the next chunks before `head`, counts them as sent, and returns how many. */
@@ -167,7 +188,7 @@ static bool stream_drain(const struct visit *visit)
     uint64_t head = atomic_load(&visit->recorder->ring.head);
     if (head == visit->stream->sent && dropped == visit->stream->dropped)
         return false;
-    stream_explain_waits(visit, head);
+    head = stream_explain_waits(visit, head);
     stream_check_name(visit);
     atomic_store(&visit->recorder->explained, head);
     event_types_send(visit->link, &visit->streams->event_types_sent);
