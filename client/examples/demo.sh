@@ -41,14 +41,14 @@ wait_until grep -qs listening "$XRAYD_DIR/log"
 example-server 120 >/dev/null &
 wait_until server_is_connected
 
-show "A server with four threads is running. Nobody subscribes, so nothing is patched." \
-    "xrayctl ps"
+show "A server is running, and a few of its requests are slow. Which, and why?" \
+    "xrayctl explain handle_request --over 15ms --count 2"
 show "Its calls and events, live. It is patched only while this runs." \
     "xrayctl subscribe --count 16"
 show "Where does its time go?" \
     "xrayctl account --duration 3s"
-show "Which requests are slow, and what do they have in common?" \
-    "xrayctl subscribe --view calls --count 3 --filter 'function ~ \"handle*\" && duration > 15ms'"
+show "Nobody subscribes now, so nothing is patched." \
+    "xrayctl ps"
 
 cat <<'END'
 

@@ -20,6 +20,11 @@ struct function {
     char name[];
 };
 
+static inline bool function_is_muted_since(const struct function *function, uint64_t time_ns)
+{
+    return function->is_muted || function->muted_ns > time_ns;
+}
+
 struct event_type {
     enum event_encoding encoding;
     char name[];

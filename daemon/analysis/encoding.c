@@ -1,5 +1,6 @@
 #include "daemon/analysis/encoding.h"
 
+#include "daemon/analysis/muted_callees.h"
 #include "proto/base/pack.h"
 #include "proto/filter/payload.h"
 #include "proto/frames/rows.h"
@@ -111,12 +112,26 @@ static void event_places_write(const struct call_event *events, size_t count,
     }
 }
 
-static void tree_write(const struct function *functions, const struct call_batch *batch,
+static void muted_write(const struct row_context *context, const struct call_tree *tree,
+                        const uint32_t *rows, struct buffer *out)
+{
+    struct muted_callee found[MUTED_CALLEES_MAX];
+    size_t count = context->muted ? muted_callees_find(context->muted, tree, found) : 0;
+    pack_array(out, count);
+    for (size_t i = 0; i < count; i++) {
+        pack_array(out, 2);
+        pack_optional(out, found[i].entry != TREE_ROOT, rows[found[i].entry]);
+        pack_uint32(out, context->catalog->functions.slots[found[i].slot].id);
+    }
+}
+
+static void tree_write(const struct row_context *context, const struct call_batch *batch,
                        const struct call *call, struct buffer *out)
 {
+    const struct function *functions = context->catalog->functions.slots;
     struct call_tree tree = call_tree_of(batch, call);
     uint32_t *rows = quota_alloc(NULL, tree.count * sizeof *rows);
-    pack_array(out, 4);
+    pack_array(out, 5);
     nodes_write(functions, &tree, rows, out);
     event_places_write(&batch->events[batch->frames[call->frame].first_event],
                        call_event_count(batch, call), &tree, rows, out);
@@ -133,6 +148,7 @@ static void tree_write(const struct function *functions, const struct call_batch
     for (size_t i = TREE_ROOT; i < tree.count; i++)
         is_partial |= tree.entries[i].is_partial;
     pack_bool(out, is_partial);
+    muted_write(context, &tree, rows, out);
     quota_free(NULL, rows);
     call_tree_release(&tree, NULL);
 }
@@ -171,7 +187,7 @@ static void call_write(const struct row_context *context, const struct call_batc
         event_write(context, &events[i].record, &events[i].payload, out);
     row_end_call(out, &row, call_events_logged(batch, call) - row.event_count);
     if (row.has_tree)
-        tree_write(functions, batch, call, out);
+        tree_write(context, batch, call, out);
 }
 
 size_t encode_calls(const struct row_context *context, const struct call_batch *batch,

@@ -41,6 +41,8 @@ struct workspace {
 struct workspace *workspace_new(void);
 void workspace_free(struct workspace *workspace);
 
+struct muted_callees;
+
 /* What it takes to read the rows of one process's batches on behalf of one observer. */
 struct row_context {
     const struct catalog *catalog;
@@ -48,6 +50,7 @@ struct row_context {
     /* Frames of an earlier generation were open before the observer came, and are not its own. */
     uint32_t generation;
     const struct captures *captures;
+    const struct muted_callees *muted; /* Or NULL. */
 };
 
 static inline bool row_context_sees(const struct row_context *context,

@@ -37,6 +37,7 @@ struct process {
     struct buffer warnings;   /* Each code and text, terminated, for observers that come later. */
     bool misfit_reported;
     uint64_t last_tsc;
+    uint64_t lasted_ns; /* If its trace says how far it reaches. */
 
     struct list observers;
     struct list selections;

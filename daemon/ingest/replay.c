@@ -48,6 +48,7 @@ static void on_muting(void *context, struct muting muting, uint32_t pid, uint64_
 static void on_lasted(void *context, uint64_t tsc)
 {
     struct process *process = context;
+    process->lasted_ns = timebase_time_ns(&process->catalog.timebase, tsc);
     if (tsc > process->last_tsc)
         process->last_tsc = tsc;
 }

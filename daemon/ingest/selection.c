@@ -37,6 +37,8 @@ static void calls_announce(void *context, const struct call_batch *batch)
 {
     struct selection *selection = context;
     selection->workspace->call_groups.is_built = false;
+    if (selection->threads.tracker.trees.roots && selection->budget.percent > 0)
+        muted_callees_learn(&selection->muted_callees, batch);
     LIST_FOR_EACH (observer, observer, &selection->observers, selection_link) {
         if (!observer->wants_calls)
             continue;
@@ -49,6 +51,7 @@ static void calls_announce(void *context, const struct call_batch *batch)
 static void trees_begin(struct selection *selection, struct observer *first)
 {
     struct call_tracker *tracker = &selection->threads.tracker;
+    selection->muted_callees.set = &selection->set;
     function_set_init(&selection->explained, &selection->catalog->functions,
                       &first->terms->explained, first->throttle);
     if (!globs_are_empty(&first->terms->explained)) {
@@ -96,6 +99,7 @@ void selection_join(struct selection *selection, struct observer *observer)
     list_append(&selection->observers, &observer->selection_link);
     selection->call_observer_count += observer->wants_calls;
     observer->selection = selection;
+    observer->context.muted = &selection->muted_callees;
     observer->context.captures = &selection->planning.captures;
     observer->context.generation = ++selection->threads.tracker.generation;
 }
@@ -116,6 +120,7 @@ bool selection_leave(struct observer *observer)
     buffer_release(&selection->warnings);
     planning_release(selection);
     budget_release(&selection->budget);
+    muted_callees_release(&selection->muted_callees);
     function_set_release(&selection->set);
     function_set_release(&selection->explained);
     quota_free(quota, selection);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "daemon/analysis/budget.h"
+#include "daemon/analysis/muted_callees.h"
 #include "daemon/analysis/thread_stacks.h"
 #include "daemon/ingest/observer.h"
 #include "daemon/ingest/planning.h"
@@ -24,6 +25,7 @@ struct selection {
     struct function_set explained; /* Of the terms. Only what it has chosen counts. */
     bool is_refused;               /* Its globs took too much work, so the set is not whole. */
     struct thread_stacks threads;
+    struct muted_callees muted_callees;
     struct budget budget;
     struct planning planning;
     uint64_t budget_serial; /* The request to patch that has the budget's last change. */

@@ -16,6 +16,7 @@ void process_write_state(const struct process *process, uint32_t proc, const cha
                                  .patched = process->patch.patched_count,
                                  .records = process->peer->counters[COUNTER_RECORDS],
                                  .lost = process->peer->counters[COUNTER_RECORDS_LOST],
+                                 .lasted_ns = process->lasted_ns,
                                  .header = catalog_header(catalog),
                              });
 }

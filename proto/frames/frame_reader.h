@@ -74,6 +74,12 @@ struct inner_call {
     uint64_t age_ns;
 };
 
+/* A muted function that one of a tree's is known to call. */
+struct muted_row {
+    uint32_t node; /* As above. */
+    uint32_t func_id;
+};
+
 /* What happened inside a call. */
 struct tree_row {
     const struct path_row *nodes; /* Those with no parent are its callees. */
@@ -82,6 +88,8 @@ struct tree_row {
     size_t event_place_count;
     const struct inner_call *inside; /* What a running call is in now, outermost first. */
     size_t inside_count;
+    const struct muted_row *muted;
+    size_t muted_count;
     bool is_partial;
 };
 
@@ -149,6 +157,7 @@ struct process_facts {
     bool replayed;
     uint32_t functions, patched;
     uint64_t records, lost;
+    uint64_t lasted_ns; /* How far a replayed snapshot reaches, or 0. */
     bool has_header;
     struct trace_header header; /* Only what the frame carries is known. */
 };

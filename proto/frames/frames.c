@@ -55,7 +55,8 @@ void frame_write_notice(struct buffer *out, const char *code, const char *messag
 
 void frame_write_process(struct buffer *out, const struct frame_process *process)
 {
-    begin_about(out, "process", process->origin, process->header ? 9 : 8);
+    begin_about(out, "process", process->origin,
+                8 + (process->header != NULL) + (process->lasted_ns > 0));
     pack_key_number(out, "uid", process->uid);
     pack_key_text(out, "name", process->name);
     pack_key_text(out, "state", process->state);
@@ -64,6 +65,8 @@ void frame_write_process(struct buffer *out, const struct frame_process *process
     pack_key_number(out, "patched", process->patched);
     pack_key_number(out, "records", process->records);
     pack_key_number(out, "lost", process->lost);
+    if (process->lasted_ns > 0)
+        pack_key_number(out, "lasted_ns", process->lasted_ns);
     if (process->header) {
         pack_text(out, "header");
         pack_map(out, 5);

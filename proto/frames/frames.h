@@ -27,6 +27,7 @@ struct frame_process {
     uint64_t records;
     uint64_t lost;
     const struct trace_header *header; /* Of a replayed trace, or NULL. */
+    uint64_t lasted_ns;                /* Or 0. */
 };
 
 /* What became of the rows that a subscription's processes gave. */

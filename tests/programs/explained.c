@@ -1,6 +1,7 @@
 /*
  * Calls whose insides are known. The first argument names the scene. Those that wait write what
- * they measure of themselves to truth.json, from just inside the call and just outside it.
+ * they measure of themselves to truth.json, from just inside the call and just outside it,
+ * and at the end.
  */
 #define _GNU_SOURCE
 #include <fcntl.h>
@@ -112,7 +113,7 @@ TRACED void stuck(void)
 
 static struct sample {
     long wall_ns, cpu_ns, delay_ns;
-} samples[4];
+} samples[5];
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int ends[2];
 static atomic_int is_held, is_over;
@@ -175,17 +176,18 @@ UNTRACED void measure(const char *scene)
         pthread_create(&other, NULL, other_thread, (void *)scene) != 0)
         exit(1);
     while (!is_held)
-        usleep(100);
+        sched_yield();
     sample_take(&samples[0]);
     leaf();
     measured(scene);
     sample_take(&samples[3]);
     is_over = 1;
     pthread_join(other, NULL);
+    sample_take(&samples[4]);
     FILE *truth = fopen("truth.json", "w");
-    for (int i = 0; i < 4; i++)
+    for (int i = 0; i < 5; i++)
         fprintf(truth, "%s[%ld,%ld,%ld]%s", i ? "," : "[", samples[i].wall_ns, samples[i].cpu_ns,
-                samples[i].delay_ns, i == 3 ? "]" : "");
+                samples[i].delay_ns, i == 4 ? "]" : "");
     fclose(truth);
 }
 

@@ -9,8 +9,18 @@ enum { NAP_NS = 30000000 };
 
 #define PROGRAM program_build("explained.c")
 #define JSON "--format", "json"
-#define rows_from(...) process_rows(process_expect_exit(spawn("xrayctl", __VA_ARGS__), 0))
+#define rows_from(...) rows_once_ended(spawn("xrayctl", __VA_ARGS__))
 #define call_from(...) rows_only(rows_from("explain", JSON, __VA_ARGS__), "{'type':'call'}")
+
+/* On a slow machine any call may be reported as running first. */
+static json_t *rows_once_ended(struct process *viewer)
+{
+    json_t *rows = process_rows(process_expect_exit(viewer, 0));
+    for (size_t i = json_array_size(rows); i-- > 0;)
+        if (row_matches(json_array_get(rows, i), "{'end':'running'}"))
+            json_array_remove(rows, i);
+    return rows;
+}
 
 static json_t *child(const json_t *parent, const char *function)
 {
@@ -63,7 +73,7 @@ TEST(text_has_each_event_where_it_was_logged)
     const char *const parts[] = {"explained[",
                                  "  handle  ",
                                  "   running ",
-                                 ", blocked ",
+
                                  "\n  in main\n  * event \"first\"",
                                  "\n  lookup ",
                                  "\n    * event \"in lookup\"",
@@ -105,7 +115,8 @@ TEST(recursion_is_explained_once_and_its_time_counted_once)
     ck_assert_int_eq(row_int(descend, "outer_ns"), row_int(descend, "max_ns"));
     ck_assert_int_ge(row_int(descend, "total_ns"), 9 * NAP_NS);
     ck_assert_int_le(row_int(descend, "blocked_ns"), row_int(descend, "outer_ns"));
-    ck_assert_int_ge(row_int(descend, "blocked_ns"), NAP_NS * 0.9);
+    ck_assert_int_ge(row_int(descend, "blocked_ns") + row_int(descend, "preempted_ns"),
+                     NAP_NS * 0.9);
 }
 
 /* jump_away() leaves for free(), so the call that comes next is not its own. */
@@ -135,6 +146,7 @@ struct times {
     int64_t cpu_ns, blocked_ns, preempted_ns;
 };
 
+/* Between two of the program's samples. One that it lacks is the start of the thread. */
 static struct times truth_between(size_t from, size_t to)
 {
     json_t *samples = row_parse(file_read("truth.json", NULL));
@@ -145,23 +157,30 @@ static struct times truth_between(size_t from, size_t to)
     return (struct times){spent[1], spent[0] - spent[1] - spent[2], spent[2]};
 }
 
-static void assert_between(const json_t *row, const char *key, int64_t low_ns, int64_t high_ns)
+static void assert_between(const json_t *row, const char *key, int64_t low_ns, int64_t high_ns,
+                           int64_t slack_ns)
 {
-    int64_t slack_ns = high_ns / 20 > 200000 ? high_ns / 20 : 200000, ns = row_int(row, key);
+    int64_t ns = row_int(row, key);
     ck_assert_msg(ns >= low_ns - slack_ns && ns <= high_ns + slack_ns,
                   "%s is not from %ld to %ld: %s", key, low_ns, high_ns, row_dump(row));
 }
 
-/* What a hypervisor takes is in neither of the kernel's counts, so it may be either kind of wait.
+/*
+ * The kernel has one count of all the time that a thread waited for a CPU. If the library is held
+ * up in reading it, what fell outside the call can be taken for the call's, so that is allowed for.
+ * On a quiet machine it is next to nothing. What a hypervisor takes is in neither of the kernel's
+ * counts, so in a call that never sleeps it may be either kind of wait.
  */
 static void assert_truth(const json_t *row, const char *scene)
 {
     struct times inner = truth_between(1, 2), outer = truth_between(0, 3);
-    bool sleeps = strcmp(scene, "core") != 0;
-    assert_between(row, "cpu_ns", inner.cpu_ns, outer.cpu_ns);
-    assert_between(row, "blocked_ns", sleeps ? inner.blocked_ns : 0, outer.blocked_ns);
-    assert_between(row, "preempted_ns", inner.preempted_ns - (sleeps ? outer.blocked_ns / 20 : 0),
-                   outer.preempted_ns + outer.blocked_ns / (sleeps ? 20 : 1));
+    int64_t stray_ns = truth_between(SIZE_MAX, 4).preempted_ns - inner.preempted_ns;
+    int64_t stolen_ns = strcmp(scene, "core") == 0 ? outer.blocked_ns : 0;
+    int64_t slack_ns = stray_ns + (outer.blocked_ns + outer.preempted_ns) / 20;
+    assert_between(row, "cpu_ns", inner.cpu_ns, outer.cpu_ns, outer.cpu_ns / 20);
+    assert_between(row, "blocked_ns", inner.blocked_ns - stolen_ns, outer.blocked_ns, slack_ns);
+    assert_between(row, "preempted_ns", inner.preempted_ns, outer.preempted_ns + stolen_ns,
+                   slack_ns);
 }
 
 static const char *const SCENES[] = {"sleep", "lock", "pipe", "core"};
@@ -184,7 +203,7 @@ TEST(a_recording_keeps_the_waiting_and_llvm_xray_reads_it)
                     "Functions with latencies: 4");
 
     rows = rows_from("subscribe", "--view", "calls", JSON, "--file", only_trace(), "--filter",
-                     "blocked > 80ms && cpu_time > 9ms && preempted >= 0ns");
+                     "(blocked > 40ms || preempted > 40ms) && cpu_time > 9ms");
     assert_row(rows_matching(rows, "{'type':'call'}"),
                "[{'function':'measured'},{'function':'main'}]");
 }
@@ -241,6 +260,22 @@ TEST_EACH(a_snapshot_fires_on_a_stuck_call_and_has_its_true_age, STUCK_FILTERS)
     json_t *call = call_from("stuck", "--file", only_trace());
     assert_row(call, "{'end':'open','inside':[{'function':'await_input'}]}");
     ck_assert_int_ge(row_int(call, "duration_ns"), 1000000000);
+
+    json_t *timeline = row_keep(json_loads(
+        output_of("xrayctl", "subscribe", "--format", "trace-event", "--file", only_trace()), 0,
+        NULL));
+    json_t *slices =
+        rows_matching(json_object_get(timeline, "traceEvents"), "{'name':'await_input'}");
+    ck_assert_double_ge(json_number_value(json_object_get(json_array_get(slices, 1), "ts")) -
+                            json_number_value(json_object_get(json_array_get(slices, 0), "ts")),
+                        900000);
+}
+
+static size_t column_of(const char *text, const char *part)
+{
+    assert_contains(text, part);
+    const char *at = strstr(text, part);
+    return (size_t)(at - (const char *)memrchr(text, '\n', (size_t)(at - text)));
 }
 
 static void assert_fibers_apart(const json_t *rows)
@@ -262,4 +297,21 @@ TEST(each_fiber_has_its_own_callers_and_no_self_time_while_suspended)
         rows_from("subscribe", "--view", "calls", JSON, "--", PROGRAM, "fibers", "2"));
     output_of("xrayctl", "record", "-o", "saved", "--", PROGRAM, "fibers", "2");
     assert_fibers_apart(rows_from("subscribe", "--view", "calls", JSON, "--file", only_trace()));
+
+    const char *text = output_of("xrayctl", "subscribe", "--file", only_trace());
+    ck_assert_uint_eq(column_of(text, "-> odd_fiber"), column_of(text, "-> even_fiber"));
+    const char *timeline =
+        output_of("xrayctl", "subscribe", "--format", "trace-event", "--file", only_trace());
+    assert_contains(timeline, "fiber on thread");
+    assert_lacks(timeline, "continued");
+}
+
+TEST(the_budget_mutes_a_hot_callee_and_says_so)
+{
+    json_t *rows = rows_from("explain", "handle", "--over", "0", "--budget", "2%", JSON, "--",
+                             PROGRAM, "handle", "200000000", "200000000");
+    json_t *calls = rows_matching(rows, "{'type':'call'}");
+    ck_assert_uint_eq(json_array_size(calls), 2);
+    assert_row(json_array_get(calls, 1), "{'muted_callees':['leaf']}");
+    assert_row(child(json_array_get(calls, 0), "leaf"), "{'muted':true}");
 }

@@ -92,6 +92,7 @@ static int run(int argc, char **argv)
     options.request.view = views[view];
 
     subscription.printer = printers[options.format];
+    options.request.states = subscription.printer->on[FRAME_STATE] != NULL;
     subscription.printing =
         (struct printing){.options = &options, .calls = view == 1, .symbolize = !no_symbolize};
     if (!output_open(&subscription.printing.output, options.output))

@@ -5,6 +5,7 @@
 #include "xrayctl/base/message.h"
 
 enum { SHOWN_SHARE = 100, LABEL_COLUMNS_MIN = 24, LABEL_COLUMNS_MAX = 64, LEVELS_MAX = 40 };
+enum { WAIT_SHOWN_SHARE = 1000, MUTED_SHOWN = 3 };
 
 /* What is worked out for a callee, or for the call itself, which is the last. */
 struct node {
@@ -41,9 +42,9 @@ void explanation_put_waits(struct buffer *out, const struct slow_call *call)
     if (!call->waits.is_known)
         return;
     text_printf(out, "running %s", DURATION(call, waits_cpu_ns(call->waits, call->duration_ns)));
-    if (call->waits.blocked_ns > 0)
+    if (call->waits.blocked_ns > call->duration_ns / WAIT_SHOWN_SHARE)
         text_printf(out, ", blocked %s", DURATION(call, call->waits.blocked_ns));
-    if (call->waits.preempted_ns > 0)
+    if (call->waits.preempted_ns > call->duration_ns / WAIT_SHOWN_SHARE)
         text_printf(out, ", waiting for a CPU %s", DURATION(call, call->waits.preempted_ns));
 }
 
@@ -127,6 +128,25 @@ static void waits_put(const struct printer *printer, struct waits waits, const s
                excess(waits.preempted_ns, node->shown_waits.preempted_ns));
 }
 
+/* Ends the line of a node with the muted functions that it is known to call. */
+static void line_end(const struct printer *printer, uint32_t index)
+{
+    const struct slow_call *call = printer->call;
+    struct buffer *out = &printer->output->text;
+    size_t count = 0;
+    for (size_t i = 0; i < call->muted_count; i++) {
+        if (index_of(call, call->muted[i].node) != index || ++count > MUTED_SHOWN)
+            continue;
+        output_style(printer->output, STYLE_DIM);
+        text_put(out, count > 1 ? ", " : "   with muted ");
+        text_name(out, short_names_get(printer->labels, call->muted[i].symbol->label));
+    }
+    if (count > MUTED_SHOWN)
+        text_printf(out, " and %zu more", count - MUTED_SHOWN);
+    output_style(printer->output, STYLE_PLAIN);
+    text_char(out, '\n');
+}
+
 /* Those of one node that were logged after `from` nodes had been called, and before node `to`. */
 static void events_put(const struct printer *printer, uint32_t index, size_t level, size_t from,
                        size_t to)
@@ -177,7 +197,7 @@ static uint32_t callee_put(struct printer *printer, uint32_t index, size_t level
     if (node->first_shown != FRAME_NONE || node->folded_ns >= printer->least_ns)
         remark_put(printer, STYLE_PLAIN, "self", self_ns);
     waits_put(printer, callee->row.waits, node);
-    text_char(&printer->output->text, '\n');
+    line_end(printer, index);
     return index;
 }
 
@@ -215,7 +235,7 @@ static void tree_put(struct printer *printer)
         return;
     if (root->first_shown != FRAME_NONE)
         waits_put(printer, call->waits, root);
-    text_char(&printer->output->text, '\n');
+    line_end(printer, (uint32_t)call->callee_count);
 }
 
 void explanation_put_tree(struct output *output, const struct slow_call *call,

@@ -5,7 +5,7 @@
 #include "xrayctl/base/short_names.h"
 #include "xrayctl/model/slow_call.h"
 
-/* Appends "running 141 ms, blocked 2 ms, waiting for a CPU 191 ms", without those that are 0. */
+/* Appends "running 141 ms, blocked 2 ms, waiting for a CPU 191 ms", without a wait under 0.1%. */
 void explanation_put_waits(struct buffer *out, const struct slow_call *call);
 
 /*

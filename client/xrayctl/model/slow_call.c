@@ -61,9 +61,15 @@ static void tree_copy(struct slow_call *call, struct names *names, struct proces
     call->size_bytes += (uint32_t)(tree->node_count * sizeof *call->callees);
     for (size_t i = 0; i < tree->node_count; i++) {
         uint32_t id = tree->nodes[i].func_id;
-        call->callees[i] = (struct callee){names_symbol(names, process, id), tree->nodes[i],
-                                           process_function(process, id)->is_muted};
+        call->callees[i] =
+            (struct callee){names_symbol(names, process, id), tree->nodes[i],
+                            function_is_muted_since(process_function(process, id), call->start_ns)};
     }
+    call->muted = allocated(calloc(tree->muted_count + 1, sizeof *call->muted));
+    call->muted_count = tree->muted_count;
+    for (size_t i = 0; i < tree->muted_count; i++)
+        call->muted[i] = (struct muted_callee){names_symbol(names, process, tree->muted[i].func_id),
+                                               tree->muted[i].node};
     for (size_t i = 0; i < call->event_count && i < tree->event_place_count; i++)
         call->events[i].place = tree->event_places[i];
 }
@@ -128,6 +134,7 @@ void slow_call_release(struct slow_call *call)
         saved_event_release(&call->events[i]);
     free(call->captured);
     free(call->callees);
+    free(call->muted);
     free(call);
 }
 
@@ -138,6 +145,8 @@ void slow_call_mark(const struct slow_call *call)
         call->stack[i]->marked = true;
     for (size_t i = 0; i < call->callee_count; i++)
         call->callees[i].symbol->marked = true;
+    for (size_t i = 0; i < call->muted_count; i++)
+        call->muted[i].symbol->marked = true;
 }
 
 void slowest_offer(struct slow_call **list, size_t places, struct slow_call *call)

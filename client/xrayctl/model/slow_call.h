@@ -26,6 +26,13 @@ struct callee {
     bool is_muted;
 };
 
+/* A muted function whose time would be in the self time of a callee, or with FRAME_NONE the call's.
+ */
+struct muted_callee {
+    struct symbol *symbol;
+    uint32_t node;
+};
+
 /* It never changes, so models share it. Each holder releases it. */
 struct slow_call {
     uint64_t start_ns, duration_ns, self_ns;
@@ -33,6 +40,8 @@ struct slow_call {
     uint64_t events_omitted;
     struct callee *callees; /* Its tree, parents first. NULL if it came with none. */
     size_t callee_count;
+    struct muted_callee *muted;
+    size_t muted_count;
     bool is_partial; /* The tree lacks the paths with the least time. */
     struct known_process *process;
     const char *thread; /* Its name, or NULL. */

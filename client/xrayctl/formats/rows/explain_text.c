@@ -4,7 +4,7 @@
 
 #include "xrayctl/base/key_map.h"
 
-enum { INDENT = 2, CALLERS_SHOWN = 12, MUTED_SHOWN = 6, EVENTS_SHOWN = 32 };
+enum { INDENT = 2, CALLERS_SHOWN = 12, EVENTS_SHOWN = 32 };
 
 static void name_put(struct explain_text *text, struct buffer *out, struct process *process,
                      uint32_t func_id)
@@ -95,21 +95,20 @@ static void whereabouts_put(struct explain_text *text, struct output *output,
     text_char(out, '\n');
 }
 
-static void muted_put(struct explain_text *text, struct output *output, struct process *process)
+static void muted_put(struct output *output, const struct process *process, uint64_t start_ns)
 {
     size_t count = 0;
     const struct function *function;
-    for (size_t at = 0; (function = id_map_next(&process->functions, &at));) {
-        if (function->muted_ns == 0 || ++count > MUTED_SHOWN)
-            continue;
-        output_style(output, STYLE_DIM);
-        text_put(&output->text, count > 1 ? ", " : "  muted, and so in their callers' self time: ");
-        name_put(text, &output->text, process, function->id);
-    }
-    if (count > MUTED_SHOWN)
-        text_printf(&output->text, " and %zu more", count - MUTED_SHOWN);
+    for (size_t at = 0; (function = id_map_next(&process->functions, &at));)
+        count += function_is_muted_since(function, start_ns);
+    if (count == 0)
+        return;
+    output_style(output, STYLE_DIM);
+    text_printf(&output->text,
+                "  (muted by the budget: %s function%s, whose time counts as a caller's self time)",
+                text_count(count).text, count > 1 ? "s" : "");
     output_style(output, STYLE_PLAIN);
-    text_put(&output->text, count > 0 ? "\n" : "");
+    text_char(&output->text, '\n');
 }
 
 void explain_text_put(struct explain_text *text, struct output *output, struct process *process,
@@ -125,7 +124,7 @@ void explain_text_put(struct explain_text *text, struct output *output, struct p
         whereabouts_put(text, output, process, row);
     explanation_put_tree(output, call, &text->labels, INDENT);
     if (row->tree)
-        muted_put(text, output, process);
+        muted_put(output, process, row->start_ns);
     text_char(&output->text, '\n');
     slow_call_release(call);
 }

@@ -211,9 +211,23 @@ static void put_node_events(struct buffer *out, const struct tree_row *tree, uin
     text_put(out, count > 0 ? "]" : "");
 }
 
-static void put_node(struct buffer *out, struct process *process, const struct tree_row *tree,
+static void put_muted_callees(struct buffer *out, struct process *process,
+                              const struct tree_row *tree, uint32_t node)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < tree->muted_count; i++) {
+        if (tree->muted[i].node == node) {
+            text_put(out, count++ > 0 ? "," : ",\"muted_callees\":[");
+            put_function_name(out, process, tree->muted[i].func_id);
+        }
+    }
+    text_put(out, count > 0 ? "]" : "");
+}
+
+static void put_node(struct buffer *out, struct process *process, const struct call_row *call,
                      uint32_t index)
 {
+    const struct tree_row *tree = call->tree;
     const struct path_row *node = &tree->nodes[index];
     text_put(out, "{\"function\":");
     put_function_name(out, process, node->func_id);
@@ -221,14 +235,16 @@ static void put_node(struct buffer *out, struct process *process, const struct t
     json_key_u64(out, "total_ns", node->total_ns);
     json_key_u64(out, "self_ns", node->self_ns);
     json_keys_waits(out, node->waits, node->total_ns);
-    if (process_function(process, node->func_id)->muted_ns > 0)
+    if (function_is_muted_since(process_function(process, node->func_id), call->start_ns))
         json_key_bool(out, "muted", true);
+    put_muted_callees(out, process, tree, index);
     put_node_events(out, tree, index);
     text_put(out, ",\"children\":[");
 }
 
-static void put_children(struct buffer *out, struct process *process, const struct tree_row *tree)
+static void put_children(struct buffer *out, struct process *process, const struct call_row *call)
 {
+    const struct tree_row *tree = call->tree;
     struct links {
         uint32_t child, sibling;
     } *links = allocated(malloc((tree->node_count + 1) * sizeof *links));
@@ -241,7 +257,7 @@ static void put_children(struct buffer *out, struct process *process, const stru
     }
     text_put(out, ",\"children\":[");
     for (uint32_t at = links[tree->node_count].child; at != FRAME_NONE;) {
-        put_node(out, process, tree, at);
+        put_node(out, process, call, at);
         if (links[at].child != FRAME_NONE) {
             at = links[at].child;
             continue;
@@ -258,7 +274,8 @@ static void put_children(struct buffer *out, struct process *process, const stru
 static void put_tree(struct buffer *out, struct process *process, const struct call_row *call)
 {
     const struct tree_row *tree = call->tree;
-    put_children(out, process, tree);
+    put_muted_callees(out, process, tree, FRAME_NONE);
+    put_children(out, process, call);
     if (tree->is_partial)
         json_key_bool(out, "partial", true);
     if (call->end != CALL_RUNNING && call->end != CALL_OPEN)

@@ -13,9 +13,26 @@ struct printing {
     const struct options *options;
     bool calls; /* The view is `calls`, and not `records`. */
     bool symbolize;
-    bool cut;    /* --count has lowered this frame's count, but its bytes hold all the rows. */
-    void *state; /* The printer's own. */
+    bool cut;       /* --count has lowered this frame's count, but its bytes hold all the rows. */
+    void *state;    /* The printer's own. */
+    uint64_t stack; /* Of the `records` frame that comes next. */
 };
+
+/* A handler of `state` frames, for a printer that keeps fibers apart. */
+static inline void printing_take_state(void *printing, struct process *process,
+                                       const struct frame *frame)
+{
+    (void)process;
+    ((struct printing *)printing)->stack = frame->state.stack;
+}
+
+/* Once for each `records` frame: a number for the fiber that it is of, or 0. */
+static inline uint32_t printing_take_fiber(struct printing *printing)
+{
+    uint64_t stack = printing->stack;
+    printing->stack = 0;
+    return stack == 0 ? 0 : (uint32_t)(stack * UINT64_C(0x9e3779b97f4a7c15) >> 32) | 1U << 31;
+}
 
 /* All members are optional, and those that struct handlers has too mean the same. */
 struct printer {

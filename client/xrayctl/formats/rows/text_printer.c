@@ -9,7 +9,8 @@
 
 enum { ORIGIN_WIDTH = 24, INDENT_MAX = 32, CALLERS_SHOWN = 12 };
 
-/* The printer's state is its short names, and a process's is a map from tid to open calls. */
+/* The printer's state is its short names, and a process's is a map to open calls from a fiber,
+ * above its tid. */
 static void begin(struct printing *printing)
 {
     printing->state = allocated(calloc(1, sizeof(struct short_names)));
@@ -36,18 +37,26 @@ static void forget(void *context, struct process *process)
     process->user = NULL;
 }
 
-static struct entry_stack *stack_for(struct process *process, uint32_t tid)
+static struct entry_stack *stack_for(struct process *process, uint64_t key)
 {
     struct entry_stack *stack =
-        id_map_enter(process_user(process, sizeof(struct id_map)), tid, sizeof *stack);
+        id_map_enter(process_user(process, sizeof(struct id_map)), key, sizeof *stack);
     stack->pairing.infers_unwinding = process_infers_unwinding(process);
     return stack;
 }
 
-static void drop_stack(struct process *process, uint32_t tid)
+static void drop_stack(struct process *process, uint64_t key)
 {
-    stack_free(stack_for(process, tid));
-    id_map_remove(process->user, tid);
+    stack_free(stack_for(process, key));
+    id_map_remove(process->user, key);
+}
+
+static void drop_thread(struct process *process, uint32_t tid)
+{
+    const struct id_map *stacks = process_user(process, sizeof *stacks);
+    for (size_t at = 0; id_map_next(stacks, &at);)
+        if ((uint32_t)stacks->slots[at - 1].id == tid)
+            drop_stack(process, stacks->slots[--at].id);
 }
 
 /* How far to indent a record, and for an exit whose entry was seen, how long its call took. */
@@ -177,7 +186,8 @@ static void put_record(struct printing *printing, struct process *process,
 static void print_records(void *context, struct process *process, const struct frame *frame)
 {
     struct printing *printing = context;
-    struct entry_stack *stack = stack_for(process, frame->tid);
+    uint64_t key = (uint64_t)printing_take_fiber(printing) << 32 | frame->tid;
+    struct entry_stack *stack = stack_for(process, key);
     for (size_t i = 0; i < frame->count; i++) {
         const struct record_row *row = &frame->records[i];
         put_origin(&printing->output, process, frame, timebase_time_ns(&process->clock, row->tsc));
@@ -187,7 +197,7 @@ static void print_records(void *context, struct process *process, const struct f
         output_pace(&printing->output);
     }
     if (entry_stack_depth(stack) == 0)
-        drop_stack(process, frame->tid);
+        drop_stack(process, key);
 }
 
 static void put_callers(struct printing *printing, struct process *process,
@@ -279,7 +289,7 @@ static void print_break(void *context, struct process *process, const struct fra
     text_char(&output->text, '\n');
 
     if (process && frame->tid != FRAME_NONE)
-        drop_stack(process, frame->tid);
+        drop_thread(process, frame->tid);
     else if (process && (frame->type == FRAME_GAP || !frame->muting.is_over))
         forget(context, process);
 }
@@ -291,6 +301,7 @@ const struct printer text_printer = {
     .on[FRAME_PROCESS] = print_process,
     .on[FRAME_GAP] = print_break,
     .on[FRAME_MUTED] = print_break,
+    .on[FRAME_STATE] = printing_take_state,
     .on[FRAME_RECORDS] = print_records,
     .on[FRAME_CALLS] = print_calls,
 };

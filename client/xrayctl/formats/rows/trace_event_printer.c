@@ -8,7 +8,7 @@
 #include "xrayctl/formats/rows/json_rows.h"
 #include "xrayctl/formats/rows/track.h"
 
-/* Above any pid of Linux. Processes of other hosts get numbers from here on. */
+/* Above any pid of Linux. Processes of other hosts, and fibers, get numbers from here on. */
 enum { REMOTE_PID_FIRST = 1 << 23 };
 
 struct state {
@@ -22,6 +22,7 @@ struct tracks {
     struct id_map by_thread;
     size_t kept_count; /* How many drop_idle_tracks() last left. */
     uint32_t remote_pid;
+    uint32_t fiber_count;
 };
 
 static struct tracks *tracks_of(struct state *state, struct process *process)
@@ -60,11 +61,11 @@ static void drop_idle_tracks(struct tracks *tracks)
 
 /* A replayed trace can hold several pids. */
 static struct track *track_of(struct state *state, struct process *process,
-                              const struct frame *frame)
+                              const struct frame *frame, uint32_t fiber)
 {
     struct tracks *tracks = tracks_of(state, process);
     struct id_map *by_thread = &tracks->by_thread;
-    uint64_t key = (uint64_t)frame->pid << 32 | frame->tid;
+    uint64_t key = (uint64_t)(frame->pid ^ fiber) << 32 | frame->tid;
     struct track *track = id_map_get(by_thread, key);
     if (track)
         return track;
@@ -74,7 +75,8 @@ static struct track *track_of(struct state *state, struct process *process,
     *track = (struct track){.events = &state->events,
                             .process = process,
                             .pid = pid_shown(state, process, frame),
-                            .tid = frame->tid};
+                            .tid = fiber ? REMOTE_PID_FIRST + tracks->fiber_count++ : frame->tid,
+                            .thread = frame->tid};
     /* A filter may have left out the exits of the calls above one that ends. */
     track->open.pairing.infers_unwinding = state->is_filtered || process_infers_unwinding(process);
     id_map_keep(by_thread, key, track);
@@ -85,7 +87,7 @@ static struct track *track_of(struct state *state, struct process *process,
 static void on_records(void *context, struct process *process, const struct frame *frame)
 {
     struct printing *printing = context;
-    struct track *track = track_of(printing->state, process, frame);
+    struct track *track = track_of(printing->state, process, frame, printing_take_fiber(printing));
     for (const struct record_row *row = frame->records; row < frame->records + frame->count;
          row++) {
         track_put_record(track, row);
@@ -96,7 +98,7 @@ static void on_records(void *context, struct process *process, const struct fram
 static void on_calls(void *context, struct process *process, const struct frame *frame)
 {
     struct printing *printing = context;
-    struct track *track = track_of(printing->state, process, frame);
+    struct track *track = track_of(printing->state, process, frame, 0);
     for (const struct call_row *call = frame->calls; call < frame->calls + frame->count; call++) {
         track_put_call(track, call);
         output_pace(&printing->output);
@@ -109,7 +111,7 @@ static uint64_t tracks_close(struct tracks *tracks, uint32_t tid, const char *en
     uint64_t latest_ns = 0;
     struct track *track;
     for (size_t at = 0; (track = id_map_next(&tracks->by_thread, &at));) {
-        if ((tid == FRAME_NONE || tid == track->tid)) {
+        if (tid == FRAME_NONE || tid == track->thread) {
             track_close(track, end);
             latest_ns = track->latest_ns > latest_ns ? track->latest_ns : latest_ns;
         }
@@ -169,6 +171,10 @@ static void on_frame(void *context, struct process *process, const struct frame 
 static void forget(void *context, struct process *process)
 {
     struct tracks *tracks = tracks_of(((struct printing *)context)->state, process);
+    struct track *track;
+    for (size_t at = 0; (track = id_map_next(&tracks->by_thread, &at));)
+        if (process->facts.lasted_ns > track->latest_ns)
+            track->latest_ns = process->facts.lasted_ns;
     tracks_close(tracks, FRAME_NONE, call_end_names[CALL_OPEN]);
     id_map_release(&tracks->by_thread, track_free);
     free(tracks);
@@ -192,7 +198,10 @@ static void end(struct printing *printing)
 const struct printer trace_event_printer = {
     .begin = begin,
     .end = end,
-    .on = {[FRAME_RECORDS] = on_records, [FRAME_CALLS] = on_calls, [FRAME_THREAD] = on_thread},
+    .on = {[FRAME_RECORDS] = on_records,
+           [FRAME_CALLS] = on_calls,
+           [FRAME_THREAD] = on_thread,
+           [FRAME_STATE] = printing_take_state},
     .raw = on_frame,
     .forget = forget,
 };

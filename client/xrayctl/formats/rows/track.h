@@ -4,11 +4,12 @@
 #include "proto/trace/pairing.h"
 #include "xrayctl/formats/rows/trace_events.h"
 
-/* Set the first four members and `open.pairing`, and zero the rest. Release `open` when done. */
+/* Set the first five members and `open.pairing`, and zero the rest. Release `open` when done. */
 struct track {
     struct trace_events *events;
     struct process *process;
     uint32_t pid, tid;
+    uint32_t thread; /* The same as `tid`, unless the track is that of a fiber on this thread. */
     uint64_t latest_ns;
     struct entry_stack open;
     size_t unopened; /* Entries beyond CALL_DEPTH_MAX that have not had their exits. */
