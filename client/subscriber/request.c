@@ -56,6 +56,10 @@ void request_encode(const struct request *request, struct buffer *out)
         pack_double(key(&map, "budget"), request->budget_percent);
     if (request->view && strcmp(request->view, "stats") == 0)
         pack_uint64(key(&map, "interval_ms"), request->interval_ms);
+    if (request->trace_intervals > 0)
+        pack_uint32(key(&map, "trace_intervals"), request->trace_intervals);
+    put_flag(&map, "running", request->running);
+    put_flag(&map, "matching_events", request->matching_events);
     put_flag(&map, "by_thread", request->by_thread);
     put_flag(&map, "paths", request->paths);
     put_flag(&map, "slowest", request->slowest);

@@ -19,6 +19,9 @@ struct request {
     struct string_list capture;
     double budget_percent;
     uint64_t interval_ms; /* Always sent with the `stats` view, where 0 means at the end. */
+    uint32_t trace_intervals;
+    bool running;
+    bool matching_events;
     bool by_thread;
     bool paths;
     bool slowest;

@@ -153,6 +153,16 @@ static void tree_write(const struct row_context *context, const struct call_batc
     call_tree_release(&tree, NULL);
 }
 
+void encode_call_event(const struct row_context *context, const struct call_batch *batch,
+                       const struct call_event *event, struct buffer *out)
+{
+    struct frame_origin origin = {context->catalog->origin.proc, batch->pid};
+    struct open_frame frame = frame_begin_records(out, origin, batch->tid, batch->cpu);
+    event_write(context, &event->record, &event->payload, out);
+    frame.row_count = 1;
+    frame_end(out, &frame);
+}
+
 static void call_write(const struct row_context *context, const struct call_batch *batch,
                        const struct call *call, struct buffer *out)
 {

@@ -14,3 +14,6 @@ size_t encode_calls(const struct row_context *context, const struct call_batch *
 /* Writes one row, and leaves an event undecoded. */
 void encode_record(const struct row_context *context, const struct record_batch *batch,
                    const struct record *record, struct buffer *out);
+/* Appends a `records` frame of one of the batch's events. */
+void encode_call_event(const struct row_context *context, const struct call_batch *batch,
+                       const struct call_event *event, struct buffer *out);

@@ -152,6 +152,9 @@ static void stats_options_read(struct request *request, struct fields *fields)
     request->interval_ms =
         (uint64_t)field_number(fields, "interval_ms", INTERVAL_DEFAULT_MS, INTERVAL_MAX_MS);
     request->events = (uint64_t)field_number(fields, "events", 0, REQUEST_EVENTS_MAX);
+    request->running = field_flag(fields, "running");
+    request->matching_events = field_flag(fields, "matching_events");
+    request->trace_intervals = (uint64_t)field_number(fields, "trace_intervals", 0, UINT16_MAX);
     request->by_thread = field_flag(fields, "by_thread");
     request->paths = field_flag(fields, "paths");
     request->slowest = field_flag(fields, "slowest");
@@ -306,6 +309,8 @@ bool request_equal(const struct request *a, const struct request *b)
 {
     return a->view == b->view && a->pid == b->pid && buffer_equal(&a->filter, &b->filter) &&
            trace_terms_equal(&a->terms, &b->terms) && a->interval_ms == b->interval_ms &&
-           a->events == b->events && a->by_thread == b->by_thread && a->paths == b->paths &&
-           a->states == b->states && a->slowest == b->slowest;
+           a->events == b->events && a->matching_events == b->matching_events &&
+           a->trace_intervals == b->trace_intervals && a->by_thread == b->by_thread &&
+           a->paths == b->paths && a->states == b->states && a->running == b->running &&
+           a->slowest == b->slowest;
 }

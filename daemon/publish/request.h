@@ -48,6 +48,9 @@ struct request {
     uint64_t slowest_calls; /* Or 0 for all that are over. */
     bool states;
     bool by_thread;
+    bool running;
+    bool matching_events;
+    uint64_t trace_intervals;
     bool paths;
     bool slowest;
 };

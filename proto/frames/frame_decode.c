@@ -456,6 +456,7 @@ static void decode_interval(struct field map, struct frame *frame)
 {
     frame->interval.start_ns = as_u64(key(map, "start_ns"));
     frame->interval.end_ns = as_u64(key(map, "end_ns"));
+    frame->interval.is_gap = as_flag(key(map, "gap"));
 }
 
 static void decode_gap(struct field map, struct frame *frame)

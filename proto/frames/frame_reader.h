@@ -198,6 +198,7 @@ struct frame {
         } events; /* Of `stats`. */
         struct {
             uint64_t start_ns, end_ns;
+            bool is_gap;
         } interval;
         struct {
             uint64_t lost;        /* Or GAP_LOST_UNKNOWN. */

@@ -152,6 +152,15 @@ void frame_write_interval(struct buffer *out, uint64_t start_ns, uint64_t end_ns
     pack_key_number(out, "end_ns", end_ns);
 }
 
+void frame_write_trace_interval(struct buffer *out, struct frame_origin origin, uint64_t start_ns,
+                                uint64_t end_ns, bool is_gap)
+{
+    begin_about(out, "interval", origin, 3);
+    pack_key_number(out, "start_ns", start_ns);
+    pack_key_number(out, "end_ns", end_ns);
+    pack_key_bool(out, "gap", is_gap);
+}
+
 void frame_write_snapshot(struct buffer *out, const struct frame_snapshot *snapshot)
 {
     begin(out, "snapshot", snapshot->function ? 7 : 3);

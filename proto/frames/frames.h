@@ -72,6 +72,8 @@ void frame_write_gap(struct buffer *out, uint32_t proc, const struct gap *gap);
 void frame_write_muting(struct buffer *out, struct frame_origin origin,
                         const struct muting *muting);
 void frame_write_interval(struct buffer *out, uint64_t start_ns, uint64_t end_ns);
+void frame_write_trace_interval(struct buffer *out, struct frame_origin origin, uint64_t start_ns,
+                                uint64_t end_ns, bool is_gap);
 void frame_write_snapshot(struct buffer *out, const struct frame_snapshot *snapshot);
 void frame_write_status(struct buffer *out, uint32_t pid, uint64_t uptime_ms,
                         const struct frame_counter *counters, size_t count);

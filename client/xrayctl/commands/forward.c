@@ -85,6 +85,7 @@ static struct request request_for(const struct options *options, const struct se
         request.filter = settings->stats_filter;
     request.by_thread = settings->by_thread;
     request.paths = request.slowest = !settings->brief;
+    request.matching_events = !settings->brief;
     request.events = settings->brief ? 0 : EVENTS_EACH_REPORT;
     return request;
 }
