@@ -78,6 +78,19 @@ void call_tree_merge(struct call_tree *into, const struct call_tree *from,
     free(places);
 }
 
+void call_tree_absorb_filtered(struct call_tree *tree)
+{
+    uint64_t *below_ns = allocated(calloc(tree->count + 1, sizeof *below_ns));
+    for (size_t i = tree->count; i-- > 0;) {
+        struct tree_node *node = &tree->nodes[i];
+        if (node->total_ns > node->self_ns + below_ns[i])
+            node->self_ns = node->total_ns - below_ns[i];
+        if (node->parent != FRAME_NONE)
+            below_ns[node->parent] += node->self_ns + below_ns[i];
+    }
+    free(below_ns);
+}
+
 uint64_t *call_tree_widths(const struct call_tree *tree)
 {
     uint64_t *widths = allocated(calloc(tree->count + 1, sizeof *widths));

@@ -45,6 +45,11 @@ static inline uint32_t call_tree_find_root(const struct call_tree *tree,
 void call_tree_merge(struct call_tree *into, const struct call_tree *from,
                      const struct known_process *only, bool keep_processes_apart);
 
+/*
+ * For a tree of the calls that passed a filter: counts the time in the callees that did not as
+ * their caller's self time, so that each node is at least as wide as its calls took.
+ */
+void call_tree_absorb_filtered(struct call_tree *tree);
 /* For each node, its self time and that of all below it. The caller frees the array. */
 uint64_t *call_tree_widths(const struct call_tree *tree);
 

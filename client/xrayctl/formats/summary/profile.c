@@ -121,6 +121,10 @@ int profile_run(const struct options *options, profile_writer *write, void *cont
         if (profile.model.tree.overflowed)
             message("too many call paths to keep apart: later ones count as their callers' self "
                     "time. Choose fewer with --functions or --skip");
+        /* A graph's boxes have no widths, and give the true self time. */
+        profile.is_filtered = request.filter && write != profile_write_dot;
+        if (profile.is_filtered)
+            call_tree_absorb_filtered(&profile.model.tree);
         text_finish(&profile.title);
         profile_lay_out(&profile);
         write(&profile, &output, context);

@@ -10,6 +10,7 @@
 struct profile {
     struct names names;
     struct model model; /* Its rows are only those of muted functions. */
+    bool is_filtered;   /* Self times include the callees that a filter left out. */
 
     /* Where each node lies in a flame graph. Callees go side by side, by name. */
     uint64_t *starts_ns, *widths_ns;

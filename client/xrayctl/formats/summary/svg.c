@@ -86,9 +86,10 @@ static void svg_put_node(struct profile *profile, struct buffer *out, uint32_t i
     svg_put_group(out, span, label, is_muted);
     text_put(out, "<title>");
     profile_put_markup(out, node->symbol->label, SIZE_MAX);
-    text_printf(out, "\n%s (%.2f%%), self %s, %s call%s%s</title>",
+    text_printf(out, "\n%s (%.2f%%), %s %s, %s call%s%s</title>",
                 profile_duration(profile, span.width_ns).text,
                 profile_percent(profile, span.width_ns),
+                profile->is_filtered ? "self or filtered out" : "self",
                 profile_duration(profile, node->self_ns).text, text_count(node->count).text,
                 node->count == 1 ? "" : "s", is_muted ? ", then muted" : "");
     svg_put_box(out, box_for(profile, span, base - (node->depth + 1) * ROW), label,
