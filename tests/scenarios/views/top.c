@@ -86,6 +86,17 @@ TEST(top_shows_a_filters_fault_and_then_applies_it)
     top_quit("q");
 }
 
+TEST(top_and_its_command_outlive_a_filter_that_needs_too_much_work)
+{
+    top_start(test_format("-- %s", build_path("bin/example-server")));
+    wait_for("handle_request");
+    press("f", "data =~ \"(\\w+\\s*)+table\"", "Enter");
+    wait_for("work", "Filter: data =~");
+    press("Escape");
+    assert_lacks(wait_for("handle_request"), "filter data");
+    top_quit("q");
+}
+
 TEST(top_shows_how_far_it_has_read)
 {
     output_of("mkfifo", "pipe");

@@ -51,6 +51,9 @@ bool source_prints_to_stdout(const struct source *source);
 
 __attribute__((format(printf, 2, 3))) void source_say(struct source *source, const char *format,
                                                       ...);
+/* The subscription has failed. Returns whether the view has taken the reason, and goes on. */
+bool source_refuse(struct source *source, const char *code, const char *why);
+void source_set_down(struct source *source, bool is_down);
 /* No more frames will come. */
 void source_drained(struct source *source);
 /* Stops the source, with this exit status. Say why first. */

@@ -31,6 +31,7 @@ struct source {
 
     enum source_state state;
     bool finishing;
+    bool is_down;
     int status;
     struct delivery delivery;
     uint64_t muting_count;
@@ -73,6 +74,27 @@ void source_fail(struct source *source, int status)
 {
     source->state = SOURCE_STOPPED;
     source->status = status;
+}
+
+bool source_refuse(struct source *source, const char *code, const char *why)
+{
+    struct refusal *refusal = source->handlers->refusal;
+    if (!refusal || source->finishing)
+        return false;
+    *refusal = (struct refusal){0};
+    snprintf(refusal->code, sizeof refusal->code, "%s", code);
+    snprintf(refusal->message, sizeof refusal->message, "%s", why);
+    return true;
+}
+
+void source_set_down(struct source *source, bool is_down)
+{
+    source->is_down = is_down;
+}
+
+bool source_is_down(const struct source *source)
+{
+    return source->is_down;
 }
 
 void source_drained(struct source *source)
@@ -284,7 +306,9 @@ static void report_refusal(struct source *source, const struct request *request,
         source_fail(source, STATUS_OK);
         return;
     }
-    if (refusal->column > 0 && request->filter)
+    if (source->handlers->refusal)
+        *source->handlers->refusal = *refusal;
+    else if (refusal->column > 0 && request->filter)
         message_filter_fault(refusal->message, request->filter, refusal->column);
     else
         message("%s", refusal->message);

@@ -17,6 +17,12 @@
 
 struct source;
 
+struct refusal {
+    char code[32]; /* The `code` of the daemon's error, or empty. */
+    char message[512];
+    unsigned column; /* In the filter, from 1. Or 0. */
+};
+
 /*
  * `process` has already taken the frame in. It is NULL only for a frame with no `proc`, such as
  * an interval, a `disconnected` gap or some warnings. The frame lasts until the handler returns.
@@ -40,6 +46,11 @@ struct handlers {
     void (*forget)(void *context, struct process *process);
     /* Gets the source's own messages in place of standard error. */
     void (*message)(void *context, const char *text);
+    /*
+     * Gets the reason if the request is refused, at once or later, as when a filter needs too much
+     * work. A later refusal then leaves the source idle, for the view to subscribe again or close.
+     */
+    struct refusal *refusal;
     /* Drops those messages, as when another subscription has said the same. */
     bool quiet;
     /* Flushed after each step. If it fails the source stops. */
@@ -69,12 +80,6 @@ void source_await(struct source *source, const struct source *other);
 /* Asks for the last frames. Go on stepping until SOURCE_STOPPED. */
 void source_finish(struct source *source);
 
-struct refusal {
-    char code[32]; /* The `code` of the daemon's error, or empty. */
-    char message[512];
-    unsigned column; /* In the filter, from 1. Or 0. */
-};
-
 /*
  * Replaces the subscription, as source_open() made it; a file is read again from its start.
  * Waits for the daemon's answer, and is not for use in a handler. Every process is forgotten, and
@@ -92,6 +97,9 @@ bool source_set_filter(struct source *source, struct request *request, const cha
 
 /* NULL, or why source_resubscribe() would refuse any request now. */
 const char *source_obstacle(const struct source *source);
+
+/* Whether the daemon or the NATS server has gone, and the source is trying to reach it again. */
+bool source_is_down(const struct source *source);
 
 /* The directory of the daemon's sockets, or NULL if there is no daemon. */
 const char *source_dir(const struct source *source);

@@ -23,7 +23,6 @@ struct daemon_source {
     const struct frame *answer; /* The first frame, read but not yet delivered. */
     struct catalog catalog;
     bool finishing;
-    bool down; /* A `disconnected` gap has been reported, and no `subscribed` since. */
     uint64_t retry_at_ms;
     uint64_t heard_ms;
 };
@@ -175,9 +174,9 @@ static void lose_connection(struct daemon_source *daemon, const char *why)
         return;
     }
     hang_up(daemon);
-    if (!daemon->down)
+    if (!source_is_down(daemon->source))
         source_disconnected(daemon->source);
-    daemon->down = true;
+    source_set_down(daemon->source, true);
     daemon->retry_at_ms = clock_now_ms() + RETRY_MS;
     if (daemon->finishing)
         source_drained(daemon->source);
@@ -196,8 +195,11 @@ static void reconnect(struct daemon_source *daemon)
 
 static void take_error(struct daemon_source *daemon, const struct notice *error)
 {
-    if (strcmp(error->code, "shutdown") == 0 || (daemon->down && strcmp(error->code, "limit") == 0))
+    if (strcmp(error->code, "shutdown") == 0 ||
+        (source_is_down(daemon->source) && strcmp(error->code, "limit") == 0))
         lose_connection(daemon, error->message);
+    else if (source_refuse(daemon->source, error->code, error->message))
+        hang_up(daemon);
     else
         fail(daemon, "the daemon ended the subscription: ", error->message);
 }
@@ -205,15 +207,15 @@ static void take_error(struct daemon_source *daemon, const struct notice *error)
 static void take_subscribed(struct daemon_source *daemon, const struct frame *frame)
 {
     if (daemon->is_private && !daemon->finishing)
-        feeder_start(&daemon->feeder, daemon->connection.fd);
-    else if (daemon->down)
+        feeder_start(&daemon->feeder);
+    else if (source_is_down(daemon->source))
         source_say(daemon->source, "connected to the daemon again");
     else if (frame->subscribed.processes == 0 && !daemon->is_private && !daemon->request->pid)
         source_say(daemon->source,
                    "no process%s is connected yet. Waiting for a program that is built with "
                    "$(pkg-config --cflags --libs xrayd-gcc), or xrayd-clang",
                    daemon->request->filter ? " that the filter can match" : "");
-    daemon->down = false;
+    source_set_down(daemon->source, false);
 }
 
 /* Returns whether to go on with this connection. */
@@ -240,7 +242,8 @@ static bool take_frame(struct daemon_source *daemon, const struct frame *frame)
             feeder_advise(&daemon->feeder);
         source_unwatch(daemon->source, daemon->connection.fd);
         connection_close(&daemon->connection);
-        if (daemon->feeder.status == STATUS_FAILURE && !daemon->options->launch)
+        if (daemon->feeder.status == STATUS_FAILURE && !daemon->options->launch &&
+            !source_refuse(daemon->source, "", "the trace could not be read to its end"))
             source_fail(daemon->source, STATUS_FAILURE);
         source_drained(daemon->source);
         return false;
@@ -284,7 +287,7 @@ static void daemon_source_finish(void *self)
     struct daemon_source *daemon = self;
     if (daemon->is_private)
         feeder_cut_short(&daemon->feeder);
-    if (daemon->request->op || daemon->down) {
+    if (daemon->request->op || source_is_down(daemon->source) || daemon->connection.fd < 0) {
         source_drained(daemon->source);
     } else if (!daemon->finishing &&
                !connection_send(&daemon->connection, &(struct request){.op = "finish"})) {
@@ -331,9 +334,9 @@ static void daemon_source_step(void *self)
     struct daemon_source *daemon = self;
     bool going = daemon->connection.fd >= 0 && receive(daemon);
     if (daemon->options->pid && !daemon->finishing && !daemon->request->op &&
-        (going || daemon->down))
+        (going || source_is_down(daemon->source)))
         mind_attachment(daemon);
-    if (!going && daemon->down && !daemon->finishing && daemon->connection.fd < 0)
+    if (!going && source_is_down(daemon->source) && !daemon->finishing && daemon->connection.fd < 0)
         reconnect(daemon);
     if (!going)
         return;

@@ -1,16 +1,19 @@
 #include "xrayctl/source/daemon/feeder.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
+#include <sys/select.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/signals.h"
+#include "xrayctl/source/file/map_files.h"
 #include "xrayctl/source/file/replay.h"
 
 enum {
@@ -42,17 +45,40 @@ bool feeder_open(struct feeder *feeder, struct source *source, const struct opti
     return private_daemon_start(&feeder->daemon);
 }
 
+static uint64_t file_stamp(const char *path)
+{
+    struct stat file;
+    if (!path || stat(path, &file) != 0 || !S_ISREG(file.st_mode))
+        return 0;
+    uint64_t facts[] = {file.st_dev, file.st_ino, (uint64_t)file.st_size,
+                        (uint64_t)file.st_mtim.tv_sec, (uint64_t)file.st_mtim.tv_nsec};
+    return key_map_hash(facts, sizeof facts);
+}
+
+/* A number that changes when the trace or its map does. It is 0 unless the trace is a file. */
+static uint64_t files_stamp(const struct options *options)
+{
+    uint64_t stamp =
+        options->file && strcmp(options->file, "-") != 0 ? file_stamp(options->file) : 0;
+    if (stamp == 0)
+        return 0;
+    char *beside = map_path_beside(options->file, 0);
+    stamp += 3 * file_stamp(options->instr_map ? options->instr_map : beside);
+    free(beside);
+    return stamp;
+}
+
 const char *feeder_obstacle(const struct feeder *feeder)
 {
-    const char *path = feeder->options->file;
-    struct stat file;
     if (feeder->started_ms == 0)
         return NULL;
-    if (!path)
+    if (!feeder->options->file)
         return feeder->done ? "the command has ended" : NULL;
-    return strcmp(path, "-") != 0 && stat(path, &file) == 0 && S_ISREG(file.st_mode)
+    if (feeder->files_stamp == 0)
+        return "a trace from a pipe cannot be read again";
+    return files_stamp(feeder->options) == feeder->files_stamp
                ? NULL
-               : "a trace from a pipe cannot be read again";
+               : "the trace or its map has been changed or moved since it was opened";
 }
 
 static void prepare_command(const struct feeder *feeder)
@@ -64,14 +90,16 @@ static void prepare_command(const struct feeder *feeder)
 }
 
 /* A sender that a signal cut short would look like a damaged trace. */
-static void prepare_sender(const struct feeder *feeder, int subscription_fd)
+static void prepare_sender(void)
 {
     signal(SIGINT, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
     signal(SIGHUP, SIG_IGN);
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    close(feeder->daemon.input_fd);
-    close(subscription_fd);
+    /* As exec would. Another source's daemon waits for its descriptors to close, too. */
+    for (int fd = STDERR_FILENO + 1; fd < FD_SETSIZE; fd++)
+        if (fcntl(fd, F_GETFD) == FD_CLOEXEC)
+            close(fd);
 }
 
 static void kill_sender(struct feeder *feeder)
@@ -83,7 +111,7 @@ static void kill_sender(struct feeder *feeder)
     feeder->pid = 0;
 }
 
-void feeder_start(struct feeder *feeder, int subscription_fd)
+void feeder_start(struct feeder *feeder)
 {
     const struct options *options = feeder->options;
     if (feeder->started_ms > 0)
@@ -92,6 +120,7 @@ void feeder_start(struct feeder *feeder, int subscription_fd)
         feeder_advise(feeder);
 
     feeder->started_ms = clock_now_ms();
+    feeder->files_stamp = files_stamp(options);
     feeder->pid = fork();
     if (feeder->pid < 0) {
         source_say(feeder->source, "cannot start a process: %s", strerror(errno));
@@ -100,7 +129,7 @@ void feeder_start(struct feeder *feeder, int subscription_fd)
         if (options->launch)
             prepare_command(feeder);
         else
-            prepare_sender(feeder, subscription_fd);
+            prepare_sender();
         _exit(feed_for(options)(options, feeder->daemon.dir));
     }
 }
@@ -117,10 +146,16 @@ static void note_end(struct feeder *feeder, int wait_status)
     feeder->pid = 0;
     feeder->ended_ms = feeder->quiet_since_ms = clock_now_ms();
     feeder->status = WEXITSTATUS(wait_status);
+    const struct options *options = feeder->options;
+    uint64_t stamp = files_stamp(options);
+    if (stamp != 0 && stamp != feeder->files_stamp)
+        source_say(feeder->source,
+                   "%s or its map changed while it was being read, so the results may mix two "
+                   "versions",
+                   options->file);
     if (!WIFSIGNALED(wait_status))
         return;
 
-    const struct options *options = feeder->options;
     feeder->status = options->launch ? STATUS_SIGNALLED + WTERMSIG(wait_status) : STATUS_FAILURE;
     if (!signals_interrupted() && WTERMSIG(wait_status) != SIGTERM)
         source_say(feeder->source, "%s ended by a signal: %s",

@@ -14,7 +14,8 @@ struct feeder {
     struct private_daemon daemon;
     pid_t pid; /* 0 unless it is running. */
     int status;
-    uint64_t started_ms; /* 0 until then. */
+    uint64_t files_stamp; /* Of the trace and its map, when the sender started. */
+    uint64_t started_ms;  /* 0 until then. */
     uint64_t ended_ms;
     uint64_t quiet_since_ms; /* When the command or a traced process was last seen running. */
     struct launch_advice advice;
@@ -32,7 +33,7 @@ int feeder_close(struct feeder *feeder);
 /* NULL, or why there can be no further subscription. */
 const char *feeder_obstacle(const struct feeder *feeder);
 /* For after `subscribed`. Does nothing the second time. */
-void feeder_start(struct feeder *feeder, int subscription_fd);
+void feeder_start(struct feeder *feeder);
 
 /* Whether all has been fed. `connected` is how many traced processes there are now. */
 bool feeder_is_done(struct feeder *feeder, size_t connected);

@@ -201,13 +201,21 @@ static bool call_passes(const struct sifting *sifting, const struct call_row *ca
     return subject_add_function(sifting, &subject, call->func_id) && may_pass(sifting, &subject);
 }
 
+/* An event that comes with statistics does not name its calls, so only its process can be judged.
+ */
+static bool sampled_event_passes(const struct sifting *sifting)
+{
+    if (!sifting->filter || !sifting->selection->request->matching_events)
+        return may_pass(sifting, &sifting->subject);
+    return filter_evaluate(sifting->filter, &sifting->subject) == VERDICT_YES;
+}
+
 static bool row_passes(const struct sifting *sifting, const struct frame *frame, size_t index)
 {
     switch (frame->type) {
     case FRAME_RECORDS:
-        /* Events that come with statistics are not calls, so only their process can be judged. */
         return strcmp(sifting->selection->request->view, "stats") == 0
-                   ? may_pass(sifting, &sifting->subject)
+                   ? sampled_event_passes(sifting)
                    : record_passes(sifting, &frame->records[index]);
     case FRAME_CALLS:
         return call_passes(sifting, &frame->calls[index]);

@@ -127,11 +127,15 @@ static const char *configure(natsOptions *options, char *urls, const char *clien
     return fault ? fault : set_certificates(options);
 }
 
+/* The library's state is the process's, and closing it ends every connection. */
+static size_t server_count;
+
 bool server_init(struct server *server, const char *url, const char *client_name)
 {
     *server = (struct server){0};
     if (!files_are_readable())
         return false;
+    server_count++;
     char *urls = allocated(strdup(url));
     hide_secrets(server, (char *)url);
 
@@ -153,7 +157,8 @@ void server_release(struct server *server)
 {
     natsOptions_Destroy(server->options);
     server->options = NULL;
-    nats_CloseAndWait(CLOSE_MS);
+    if (--server_count == 0)
+        nats_CloseAndWait(CLOSE_MS);
 }
 
 /* The library's own sentence can quote the URL, so it is used only where it cannot. */

@@ -84,10 +84,28 @@ bool top_apply_filter(struct top *top)
 {
     if (!source_set_filter(top->source, &top->request, top->draft, &top->refusal))
         return false;
+    top->handlers.refusal = &top->late_refusal;
     watch_clear(&top->watch);
     top->is_drained = top->is_paused = false;
     top_refresh(top);
     return true;
+}
+
+/* Goes back to the filter of the command line, and shows the other at the prompt with its fault. */
+static void top_withdraw_filter(struct top *top)
+{
+    struct refusal refusal = top->late_refusal;
+    const char *first = top->options->request.filter;
+    top->late_refusal = (struct refusal){0};
+    snprintf(top->draft, sizeof top->draft, "%s", top->request.filter ? top->request.filter : "");
+    if (source_set_filter(top->source, &top->request, first ? first : "", &top->refusal))
+        watch_clear(&top->watch);
+    top->handlers.refusal = NULL;
+    top->refusal = refusal;
+    top->prompt = PROMPT_FILTER;
+    top->watch.has_news = true;
+    top_open(top, PAGE_TABLE);
+    top_refresh(top);
 }
 
 /* Returns whether the screen needs drawing. */
@@ -115,6 +133,8 @@ static void top_loop(struct top *top)
         enum source_state state = source_step(top->source);
         if (state == SOURCE_STOPPED)
             return;
+        if (top->late_refusal.message[0])
+            top_withdraw_filter(top);
         bool has_news = top->watch.has_news || top->is_drained != (state == SOURCE_DRAINED);
         top->watch.has_news = false;
         top->is_drained = state == SOURCE_DRAINED;
@@ -135,8 +155,8 @@ static int top_show(const struct options *options, enum column sort)
         return STATUS_FAILURE;
 
     int status = STATUS_OK;
-    struct handlers handlers = watch_init(&top.watch, !options->file);
-    top.source = source_open(options, &top.request, &handlers, &status);
+    top.handlers = watch_init(&top.watch, !options->file);
+    top.source = source_open(options, &top.request, &top.handlers, &status);
     if (top.source)
         top_loop(&top);
     terminal_restore(&top.terminal);

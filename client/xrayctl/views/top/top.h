@@ -21,6 +21,7 @@ struct top {
     struct request request;
     struct terminal terminal;
     struct watch watch;
+    struct handlers handlers;
     bool is_drained;
     bool is_quitting;
     uint64_t progress_due_ms;
@@ -39,7 +40,8 @@ struct top {
     char search[INPUT_BYTES];
     char draft[INPUT_BYTES]; /* The filter that is being typed. */
 
-    struct refusal refusal; /* Of the draft. */
+    struct refusal refusal;      /* Of the draft. */
+    struct refusal late_refusal; /* Of a filter that was typed, and taken at first. */
 };
 
 /* Runs until the user quits or the source stops. Returns the exit status. */
