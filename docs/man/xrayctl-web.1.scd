@@ -13,13 +13,16 @@ xrayctl-web - serve a live dashboard to a browser
 Prints a URL on standard output, and serves a dashboard there until it is
 stopped. The page has the processes, a table of functions, the chosen
 function's latency over time and its histogram, a flame graph, the slowest
-calls with their stacks, arguments and events, the latest events, and a filter
-box. It is built into *xrayctl*, and loads nothing from elsewhere.
+calls as trees, the calls that are still running, events, and a filter box. It
+is built into *xrayctl*, and loads nothing from elsewhere.
+
+What a tab shows, its filter included, is kept in its URL and changes nothing
+in other tabs.
 
 The dashboard stays up when a file or a command has ended.
 
 The URL holds a token that is new each time. Whoever has it, and can reach the
-port, sees what you may trace and can change the filter.
+port, sees what you may trace, under any filter.
 
 # OPTIONS
 

@@ -78,7 +78,7 @@ TEST(a_flame_graph_zooms_in_a_browser)
 {
     output_of("xrayctl", "flame", "--format", "svg", "-o", "flame.svg", "--file", known_trace());
     struct process *browser = process_start((struct process_options){
-        .argv = ARGS("/usr/bin/python3", source_path("tests/scenarios/web/browser.py"),
+        .argv = ARGS("/usr/bin/python3", "-B", source_path("tests/scenarios/web/browser.py"),
                      "flame_file", test_format("file://%s", scratch_path("flame.svg"))),
         .env = ARGS(test_format("HOME=%s", scratch_path(".")), "http_proxy", "HTTP_PROXY")});
     while (process_next_row(browser))

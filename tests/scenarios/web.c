@@ -4,12 +4,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "proto/trace/fdr_writer.h"
+#include "support/errands.h"
 #include "support/scenario.h"
-
-#define MARKUP "<img src=x onerror=alert(1)>"
-
-enum { FUNCTIONS = 10000 };
+#include "web/traces.h"
 
 struct site {
     struct process *web;
@@ -31,7 +28,7 @@ static struct site site_of(struct process *web)
 static struct process *browse(const char *scene, struct site site)
 {
     return process_start((struct process_options){
-        .argv = ARGS("/usr/bin/python3", source_path("tests/scenarios/web/browser.py"), scene,
+        .argv = ARGS("/usr/bin/python3", "-B", source_path("tests/scenarios/web/browser.py"), scene,
                      site.url),
         .env = ARGS(test_format("HOME=%s", scratch_path(".")), "http_proxy", "HTTP_PROXY")});
 }
@@ -62,48 +59,24 @@ static const char *get(struct site site, const char *host, const char *path, con
                test_format("GET %s?token=%s HTTP/1.0\r\nHost: %s\r\n\r\n", path, token, host));
 }
 
-static json_t *view_of(struct site site)
+/* `query` is empty, or starts with `&`. */
+static json_t *view_with(struct site site, const char *query)
 {
-    const char *body = strstr(get(site, "localhost", "/api/view", site.token), "\r\n\r\n");
+    const char *token = test_format("%s%s", site.token, query);
+    const char *body = strstr(get(site, "localhost", "/api/view", token), "\r\n\r\n");
     json_t *view = json_loads(body, 0, NULL);
     ck_assert_ptr_nonnull(view);
     return row_keep(view);
 }
 
-static void write_call(struct buffer *out, struct fdr_writer *writer, uint32_t id, uint64_t *tsc)
+static json_t *view_of(struct site site)
 {
-    struct record_extra payload = {MARKUP "\xff", sizeof MARKUP};
-    fdr_write_record(out, writer, &(struct record){*tsc, id, RECORD_ENTER, .unwound = false}, NULL);
-    if (id == 1)
-        fdr_write_record(out, writer,
-                         &(struct record){*tsc, 0, RECORD_CUSTOM_EVENT, .unwound = false},
-                         &payload);
-    *tsc += id * NS_PER_US;
-    fdr_write_record(out, writer, &(struct record){*tsc, id, RECORD_EXIT, .unwound = false}, NULL);
+    return view_with(site, "");
 }
 
-/* Function N takes N microseconds. The first is called again at the end, and then the file is cut.
- */
-static void write_wide_trace(void)
+static json_t *rows_of(json_t *view, const char *part)
 {
-    struct buffer out = {0};
-    struct fdr_writer writer = {.pid = 7, .tid = 7};
-    uint64_t tsc = 1000;
-    FILE *map = fopen("wide.map.yaml", "w");
-    fputs("---\n", map);
-    fdr_write_header(&out, NS_PER_SECOND, 1 << 20);
-    fdr_write_preamble(&out, &writer);
-    for (uint32_t id = 1; id <= FUNCTIONS; id++) {
-        write_call(&out, &writer, id, &tsc);
-        fprintf(map, "- { id: %u, address: %u, function: %u, kind: function-enter, ", id, id, id);
-        fprintf(map, id == 1 ? "function-name: \"" MARKUP "\\e\" }\n" : "function-name: f%u }\n",
-                id);
-    }
-    write_call(&out, &writer, 1, &tsc);
-    fdr_write_extents(out.data + FDR_HEADER_BYTES, out.size - FDR_HEADER_BYTES + 64);
-    file_write("wide.xray", out.data, out.size);
-    buffer_release(&out);
-    fclose(map);
+    return json_object_get(json_object_get(view, part), "rows");
 }
 
 TEST(a_slow_path_is_found_in_the_browser)
@@ -143,6 +116,123 @@ TEST(muting_and_a_restart_show_where_they_happened)
     await_success(browser);
 }
 
+TEST(a_link_shows_the_same_and_a_tabs_filter_leaves_the_others_alone)
+{
+    struct site site = site_of(spawn("xrayctl", "web", "--interval", "200ms", "--budget", "off",
+                                     "--", build_path("bin/example-server")));
+    await_success(browse("tabs_and_links", site));
+    ck_assert_int_eq(process_stop(site.web), 0);
+}
+
+TEST(a_call_that_hangs_is_shown_and_then_explained)
+{
+    daemon_start(NULL);
+    struct site site = site_of(spawn("xrayctl", "web", "--interval", "200ms", "--budget", "off"));
+    struct process *stuck = spawn(program_build("stuck.c"));
+    struct process *browser = browse("running_call", site);
+    process_write_text(stuck, "request\n");
+    process_wait_line(browser, "#running-card[hidden]");
+    process_write_text(stuck, "reply\n");
+    await_success(browser);
+}
+
+TEST(a_suspended_daemon_or_server_is_announced_in_sight)
+{
+    struct process *daemon = daemon_start(NULL);
+    struct site site = site_of(spawn("xrayctl", "web", "--interval", "200ms"));
+    spawn(program_build("slow_path.c"));
+    struct process *browser = browse("suspended", site);
+    struct process *victims[] = {daemon, site.web};
+    for (size_t i = 0; i < COUNT_OF(victims); i++) {
+        process_wait_line(browser, "since' in #alarm");
+        process_signal(victims[i], SIGSTOP);
+        process_wait_line(browser, "'Live'");
+        process_signal(victims[i], SIGCONT);
+    }
+    await_success(browser);
+}
+
+TEST(a_recording_is_shown_whole_on_one_clock_and_outlasts_its_file)
+{
+    write_minute_trace();
+    await_success(browse("recording", site_of(spawn("xrayctl", "web", "--file", "minute.xray"))));
+}
+
+TEST(the_page_fits_small_screens_and_is_read_by_keyboard)
+{
+    write_minute_trace();
+    await_success(browse("small_screens_and_keys",
+                         site_of(spawn("xrayctl", "web", "--file", "minute.xray"))));
+}
+
+TEST(a_filtered_flame_graph_is_as_wide_as_the_matching_calls)
+{
+    write_minute_trace();
+    ck_assert_str_eq(
+        output_of("xrayctl", "flame", "--file", "minute.xray", "--filter", "data.user == 42"),
+        "handle 309000000\n");
+}
+
+TEST(a_file_that_is_being_read_is_not_called_finished)
+{
+    int ends[2];
+    ck_assert_int_eq(pipe2(ends, O_CLOEXEC), 0);
+    struct process *web = process_start((struct process_options){
+        .argv = ARGS("xrayctl", "web", "--file", "-"), .stdin_fd = ends[0]});
+    write_minute_trace();
+    size_t size;
+    const char *trace = file_read("minute.xray", &size);
+    ck_assert_int_eq(write(ends[1], trace, size), size);
+    struct site site = site_of(web);
+    WAIT_UNTIL(json_array_size(rows_of(view_of(site), "table")) > 0);
+    json_t *source = json_object_get(view_of(site), "source");
+    assert_row(source, "{'state':'live'}");
+    assert_contains(row_text(source, "progress"), "reading");
+    close(ends[1]);
+    WAIT_UNTIL(row_matches(view_of(site), "{'source':{'state':'finished'},'span':{'calls':2201}}"));
+}
+
+TEST(a_file_that_cannot_be_read_gets_its_error_and_no_url)
+{
+    file_write_text("empty.xray", "");
+    const char *paths[] = {"absent.xray", "empty.xray", "."};
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        struct process *web = process_expect_exit(spawn("xrayctl", "web", "--file", paths[i]), 1);
+        ck_assert_str_eq(process_output(web), "");
+        assert_contains(process_errors(web), paths[i]);
+    }
+}
+
+TEST(ended_processes_keep_their_events_and_crowd_out_no_running_one)
+{
+    daemon_start(NULL);
+    struct site site = site_of(spawn("xrayctl", "web", "--interval", "10ms", "--budget", "off"));
+    const char *program = program_build("slow_path.c");
+    struct process *idle = errands_start(scratch_path("."));
+    for (int i = 0; i < 205; i++)
+        output_of(program, i == 0 ? "20" : "6");
+    WAIT_UNTIL(row_matches(view_of(site), "{'span':{'events':1244}}"));
+    json_t *processes = rows_of(view_of(site), "processes");
+    ck_assert_uint_eq(json_array_size(processes), 200);
+    ck_assert_int_eq(row_int(json_array_get(processes, 0), "pid"), idle->pid);
+    const char *earliest = row_text(json_array_get(processes, 1), "id");
+    json_t *view = view_with(site, test_format("&process=%s", earliest));
+    ck_assert_uint_eq(json_array_size(json_object_get(view, "events")), 20);
+}
+
+TEST(a_posted_filter_is_that_of_requests_that_name_none)
+{
+    write_minute_trace();
+    struct site site = site_of(spawn("xrayctl", "web", "--file", "minute.xray"));
+    const char *post = test_format("POST /api/filter?token=%s HTTP/1.0\r\nHost: localhost\r\n"
+                                   "Content-Length: 9\r\n\r\n",
+                                   site.token);
+    assert_contains(ask(site, test_format("%sdepht < 1", post)), "{\"column\":1,");
+    assert_contains(ask(site, test_format("%sdepth < 1", post)), " 200 ");
+    WAIT_UNTIL(row_matches(view_of(site), "{'span':{'calls':1101}}"));
+    WAIT_UNTIL(row_matches(view_with(site, "&filter="), "{'span':{'calls':2201}}"));
+}
+
 TEST(the_figures_of_a_command_are_exact_and_outlast_it)
 {
     struct site site = site_of(
@@ -151,8 +241,7 @@ TEST(the_figures_of_a_command_are_exact_and_outlast_it)
     json_t *view = view_of(site);
     assert_row(view, "{'source':{'filter_fixed':'the command has ended'},'losses':[],"
                      "'span':{'calls':125,'events':40},'processes':{'rows':[{'state':'exited'}]}}");
-    json_t *rows = json_object_get(json_object_get(view, "table"), "rows");
-    ck_assert_uint_eq(rows_count(rows, "{'name':'read_disk','count':4}"), 1);
+    ck_assert_uint_eq(rows_count(rows_of(view, "table"), "{'name':'read_disk','count':4}"), 1);
     ck_assert_int_eq(row_int(json_object_get(view, "flame"), "value"),
                      row_int(json_object_get(view, "table"), "self"));
 }

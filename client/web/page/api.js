@@ -1,8 +1,9 @@
 /**
- * What xrayctl serves. Moments are in milliseconds of Unix time, and durations in nanoseconds.
+ * What xrayctl serves. Moments are in milliseconds, and durations in nanoseconds.
  * Ids are strings that stay the same for as long as xrayctl runs.
  *
  * @typedef {object} Query What the user is looking at.
+ * @property {string?} filter Null for that of the command line.
  * @property {number} window The seconds to cover, or 0 for all.
  * @property {number} until The moment at which it is paused, or 0.
  * @property {string} process An id, or "" for all.
@@ -12,21 +13,29 @@
  * @property {number} offset The table's first row.
  * @property {string} zoom The id of the flame graph's widest frame, or "".
  * @property {string} calls Whose slowest calls to show: "all" or "chosen".
+ * @property {number} moment If not 0, calls and events are those of the chart's point at this time.
+ * @property {string} call The open call's id, "none", or "" for the slowest.
  *
- * @typedef {(change: Partial<Query>) => void} Navigate
+ * @typedef {(change: Partial<Query>, isStep?: boolean) => void} Navigate Back undoes a step.
  *
  * @typedef {object} Source
  * @property {string} label
- * @property {"live" | "finished" | "disconnected"} state
+ * @property {"live" | "finished" | "disconnected" | "stalled" | "refused"} state
+ * @property {number} [since_ms] When it was disconnected, or stalled.
+ * @property {Refusal} [refusal]
+ * @property {string} [progress] How much of a file has been read.
+ * @property {string} peer What it is connected to, as the subject of a sentence.
  * @property {boolean} timed Whether its statistics come interval by interval.
  * @property {string} filter
- * @property {string?} filter_fixed Why the filter cannot be changed.
+ * @property {string} first_filter That of the command line.
+ * @property {string?} filter_fixed Why no new filter can be started.
  * @property {number} budget_percent
  *
  * @typedef {object} Span The time that the figures cover.
  * @property {number} start_ms
  * @property {number} end_ms
  * @property {number} observed_ns How much of it was observed.
+ * @property {boolean} unix_time Otherwise moments count from no known time.
  * @property {boolean} trimmed Older figures were dropped to stay within memory.
  * @property {boolean} ticks Durations are in ticks of an unknown rate.
  * @property {number} calls
@@ -59,6 +68,7 @@
  * @property {string} name Shortened, if it is a long C++ name.
  * @property {string} full_name
  * @property {number?} muted_ms
+ * @property {number} observed_ns For how long its program was observed.
  * @property {number} count
  * @property {number} self
  * @property {number} total
@@ -71,8 +81,8 @@
  * @typedef {{start_ms: number, end_ms: number, count: number, p50: number, p99: number,
  *            max: number}} Point
  * @typedef {[low: number, high: number, count: number]} Bucket
- * @typedef {Row & {series: Point[], series_refused: string, histogram: Bucket[]}} Chosen
- *     In a file, the series' times count from the function's first call.
+ * @typedef {Row & {series: Point[], histogram: Bucket[]}} Chosen
+ * @typedef {{start_ms: number, end_ms: number}} Stretch
  *
  * @typedef {object} Frame
  * @property {string} id
@@ -85,26 +95,46 @@
  * @property {number} value Its self time and that of all beneath it.
  *
  * @typedef {object} LoggedEvent
- * @property {string} time
+ * @property {string} time As xrayctl spells it, for when `time_ms` is null.
+ * @property {number?} time_ms Null unless it is on the clock of the span.
  * @property {string?} type
  * @property {string} text
  * @property {number} omitted_bytes
  *
  * @typedef {LoggedEvent & {id: string, origin: string}} TailEvent
+ * @typedef {LoggedEvent & {offset: number, callee: number?, callees_before: number}} CallEvent
+ *     It was logged by that callee, once that many of the call's callees had been entered.
+ *
+ * @typedef {{blocked: number, preempted: number}} Waits The rest of a time was spent running.
+ *
+ * @typedef {object} Callee The calls of one function under one parent.
+ * @property {number?} parent An earlier callee's index, or null for the call itself.
+ * @property {string} name
+ * @property {boolean} muted
+ * @property {number} count
+ * @property {number} total
+ * @property {number} self
+ * @property {Waits?} waits
  *
  * @typedef {object} Call
  * @property {string} id
  * @property {string} name
  * @property {string} origin
  * @property {string} time
+ * @property {number?} time_ms
  * @property {number} duration
+ * @property {Waits?} waits
  * @property {number} self
  * @property {string} end
  * @property {string[]} args In decimal, since they have 64 bits.
  * @property {string[]} stack
  * @property {number} callers_omitted
  * @property {string[]} captured Each as `name = value`.
- * @property {LoggedEvent[]} events
+ * @property {"whole" | "partial" | "absent"} tree
+ * @property {Callee[]} callees
+ * @property {{parent: number?, name: string}[]} muted_callees Their time is their parent's.
+ * @property {{name: string, age: number}[]} inside What a running call is in, outermost first.
+ * @property {CallEvent[]} events
  * @property {number} events_omitted
  *
  * @typedef {object} View
@@ -113,10 +143,14 @@
  * @property {{id: string, text: string}[]} notices
  * @property {{count: number, rows: Process[]}} processes
  * @property {Loss[]} losses
+ * @property {Stretch[]} gaps When something was lost.
+ * @property {Stretch[]} moment That of the query, or none.
  * @property {{count: number, names: string[], times_ms: number[]}} muted
  * @property {{count: number, offset: number, page_size: number, self: number, rows: Row[]}} table
  * @property {Chosen?} chosen
- * @property {{trail: {id: string, name: string}[], value: number, frames: Frame[]}} flame
+ * @property {{trail: {id: string, name: string}[], zoom?: string, value: number,
+ *             frames: Frame[]}} flame
+ * @property {Call[]} running
  * @property {Call[]} calls
  * @property {TailEvent[]} events
  *
@@ -126,34 +160,19 @@
 const token = new URLSearchParams(location.search).get("token") || "";
 
 /**
- * @param {string} path
- * @param {Partial<Query>} query
- * @param {RequestInit} [options]
- * @returns {Promise<Response>} Rejects with a sentence for the user.
- */
-async function request(path, query, options) {
-  const parameters = new URLSearchParams({ token });
-  for (const [key, value] of Object.entries(query)) parameters.set(key, String(value));
-  const response = await fetch(`api/${path}?${parameters}`, options).catch(() => {
-    throw new Error("xrayctl web does not answer. If it was restarted, open its new URL.");
-  });
-  if (!response.ok && response.status !== 422) throw new Error(await response.text());
-  return response;
-}
-
-/**
  * @param {Query} query
- * @returns {Promise<View>}
+ * @param {"" | "reveal" | "retry"} wish To turn the page and the zoom to the chosen function, or
+ *     to start a filter again that was refused.
+ * @returns {Promise<View>} Rejects with a sentence for the user.
  */
-export async function fetchView(query) {
-  return (await request("view", query)).json();
-}
-
-/**
- * @param {string} filter
- * @returns {Promise<Refusal?>}
- */
-export async function applyFilter(filter) {
-  const response = await request("filter", {}, { method: "POST", body: filter });
-  return response.ok ? null : response.json();
+export async function fetchView(query, wish) {
+  const parameters = new URLSearchParams({ token, ...(wish && { [wish]: "1" }) });
+  for (const [key, value] of Object.entries(query)) {
+    if (value !== null) parameters.set(key, String(value));
+  }
+  const response = await fetch(`api/view?${parameters}`).catch(() => {
+    throw new Error("If it was restarted, open its new URL.");
+  });
+  if (!response.ok) throw new Error(await response.text());
+  return response.json();
 }

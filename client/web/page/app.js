@@ -1,73 +1,77 @@
 /** Keeps the query, asks xrayctl for its view every second, and hands that to each panel. */
 
+import { readAddress, writeAddress } from "./address.js";
 import { fetchView } from "./api.js";
 import { bannersPanel } from "./banners.js";
-import { callsPanel, eventsPanel } from "./calls.js";
+import { callsPanel, eventsPanel, runningPanel } from "./calls.js";
 import { chosenPanel } from "./chosen.js";
 import { byId, onChoice, showChoice } from "./dom.js";
 import { filterPanel } from "./filter.js";
 import { flamePanel } from "./flame.js";
-import { showStatus, sidePanel } from "./side.js";
+import { sidePanel } from "./side.js";
+import { isReading, renderStatus, showSilence } from "./status.js";
 import { tablePanel } from "./table.js";
 
 const REFRESH_MS = 1000;
-const LOADING_REFRESH_MS = 150;
+const READING_REFRESH_MS = 250;
+/** Often enough for xrayctl to keep the tab's filter and pause. */
+const HIDDEN_REFRESH_MS = 30000;
+const PATIENCE_MS = 2500;
 
-/** @type {import("./api.js").Query} */
-const query = {
-  window: 60,
-  until: 0,
-  process: "",
-  function: "",
-  sort: "self",
-  search: "",
-  offset: 0,
-  zoom: "",
-  calls: "all",
-};
-
+let query = readAddress();
 let latestMs = 0;
+let answeredMs = Date.now();
 let timer = 0;
 let fetching = false;
 let outdated = false;
+let revealing = false;
 
 /** @type {import("./api.js").Navigate} */
-function navigate(change) {
-  Object.assign(query, change);
+function navigate(change, isStep = true) {
+  revealing = revealing || "function" in change;
+  // The open call is one of a list, which any of these replaces.
+  const relists = ["filter", "window", "process", "function", "calls", "moment"];
+  query = { ...query, ...(relists.some((key) => key in change) && { call: "" }), ...change };
+  writeAddress(query, isStep);
   outdated = true;
   refresh();
 }
 
-const banners = bannersPanel();
 const panels = [
-  banners.render,
-  ...[filterPanel, sidePanel, tablePanel, chosenPanel, flamePanel, callsPanel, eventsPanel].map(
-    (panel) => panel(navigate)
-  ),
-];
+  bannersPanel,
+  filterPanel,
+  sidePanel,
+  tablePanel,
+  chosenPanel,
+  flamePanel,
+  runningPanel,
+  callsPanel,
+  eventsPanel,
+].map((panel) => panel(navigate));
+
+/**
+ * Takes over what xrayctl has chosen, so that it holds still and a link shows the same.
+ *
+ * @param {import("./api.js").View} view
+ */
+function settle(view) {
+  if (revealing) query = { ...query, offset: view.table.offset, zoom: view.flame.zoom || "" };
+  if (view.chosen && !isReading(view)) query = { ...query, function: view.chosen.id };
+  revealing = false;
+  writeAddress(query, false);
+}
 
 /** @param {import("./api.js").View} view */
 function render(view) {
   latestMs = view.span.end_ms;
-  query.offset = view.table.offset;
-  query.function = view.chosen ? view.chosen.id : "";
-  if (!view.processes.rows.some(({ id }) => id === query.process)) query.process = "";
+  settle(view);
   document.title = `${view.source.label} · xrayd`;
   byId("time-controls").hidden = !view.source.timed;
   showChoice("window", String(query.window));
   byId("pause").textContent = query.until ? "Resume" : "Pause";
   byId("pause").setAttribute("aria-pressed", String(query.until > 0));
+  renderStatus(view, query);
   for (const panel of panels) panel(view, query);
-}
-
-/**
- * @param {import("./api.js").View} view
- * @returns {boolean} Whether a file is being read for it.
- */
-function isLoading({ source, chosen }) {
-  if (source.timed) return false;
-  if (source.state === "live") return true;
-  return chosen !== null && chosen.count > 0 && !chosen.series.length && !chosen.series_refused;
 }
 
 /** One request at a time. An answer to a query that has since changed is not shown. */
@@ -76,19 +80,31 @@ async function refresh() {
   clearTimeout(timer);
   fetching = true;
   outdated = false;
-  const answer = await fetchView(query).catch((/** @type {Error} */ error) => error);
+  timer = setTimeout(() => showSilence(answeredMs, "It is suspended, or busy."), PATIENCE_MS);
+  const answer = await fetchView(query, revealing ? "reveal" : "").catch(
+    (/** @type {Error} */ error) => error
+  );
+  clearTimeout(timer);
   fetching = false;
-  const pauseMs = answer instanceof Error || !isLoading(answer) ? REFRESH_MS : LOADING_REFRESH_MS;
-  if (outdated || !document.hidden) timer = setTimeout(refresh, outdated ? 0 : pauseMs);
+  const pauseMs = answer instanceof Error || !isReading(answer) ? REFRESH_MS : READING_REFRESH_MS;
+  timer = setTimeout(refresh, outdated ? 0 : document.hidden ? HIDDEN_REFRESH_MS : pauseMs);
   if (answer instanceof Error) {
-    showStatus("Not connected", "bad");
-    banners.fail(answer.message);
-  } else if (!outdated) {
-    render(answer);
+    showSilence(answeredMs, answer.message);
+    return;
   }
+  answeredMs = Date.now();
+  if (!outdated) render(answer);
 }
 
-onChoice("window", (seconds) => navigate({ window: Number(seconds) }));
+onChoice("window", (seconds) => navigate({ window: Number(seconds), moment: 0 }));
 byId("pause").addEventListener("click", () => navigate({ until: query.until ? 0 : latestMs }));
 document.addEventListener("visibilitychange", refresh);
+addEventListener("popstate", () => {
+  query = readAddress();
+  navigate({}, false);
+});
+// What has the focus must not scroll under the bar, whose height varies.
+new ResizeObserver(() => {
+  document.documentElement.style.scrollPaddingTop = `${byId("bar").offsetHeight + 8}px`;
+}).observe(byId("bar"));
 refresh();

@@ -19,7 +19,7 @@ const CAUSES = {
  * @param {import("./api.js").Loss[]} losses Of one cause.
  * @returns {string}
  */
-export function describeLosses(losses) {
+function describeLosses(losses) {
   const [noun, reason] = CAUSES[losses[0].cause] || ["record", losses[0].cause];
   const records = losses.reduce((sum, loss) => sum + loss.lost_records, 0);
   const calls = losses.reduce((sum, loss) => sum + loss.lost_calls, 0);
@@ -36,7 +36,11 @@ export function describeLosses(losses) {
  * @param {View} view
  * @returns {Banner[]}
  */
-function lossBanners({ losses, source }) {
+function lossBanners({ gaps, losses, source }) {
+  if (losses.length === 0 && gaps.length > 0) {
+    const text = `${source.peer} was away until ${formatClock(gaps[gaps.length - 1].end_ms)}.`;
+    return [{ id: "away", tone: "bad", title: "Lost", text }];
+  }
   return [...new Set(losses.map((loss) => loss.cause))].map((cause) => {
     const own = losses.filter((loss) => loss.cause === cause);
     const when = source.timed ? `, last at ${formatClock(own[own.length - 1].end_ms)}` : "";
@@ -75,7 +79,7 @@ function noticeBanners({ notices, span }) {
   }));
 }
 
-/** @returns {{render: (view: View) => void, fail: (text: string) => void}} */
+/** @returns {(view: View) => void} */
 export function bannersPanel() {
   const closed = new Set();
 
@@ -95,14 +99,9 @@ export function bannersPanel() {
     return made;
   }
 
-  /** @param {Banner[]} banners */
-  function show(banners) {
-    const open = banners.filter(({ id }) => !closed.has(id));
+  return (view) => {
+    const all = [...lossBanners(view), ...mutingBanners(view), ...noticeBanners(view)];
+    const open = all.filter(({ id }) => !closed.has(id));
     syncList(byId("banners"), open, create, (made, { text }) => fill(made.children[1], text));
-  }
-
-  return {
-    render: (view) => show([...lossBanners(view), ...mutingBanners(view), ...noticeBanners(view)]),
-    fail: (text) => show([{ id: "failure", tone: "bad", title: "Not connected", text }]),
   };
 }

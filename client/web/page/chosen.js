@@ -1,18 +1,24 @@
 /** The chosen function: its figures, its latency over time, and its histogram. */
 
-import { describeLosses } from "./banners.js";
+import { chart, nearest, NOTHING } from "./chart.js";
 import { byId, element, fact, fill, shape, titled } from "./dom.js";
-import { formatClock, formatCompact, formatCounted, formatDuration } from "./format.js";
-import { clockScale, durationScale, elapsedScale } from "./scale.js";
+import {
+  digitsFor,
+  formatCompact,
+  formatCounted,
+  formatDuration,
+  formatStretch,
+  formatTime,
+} from "./format.js";
+import { durationScale, timeScale } from "./scale.js";
 
 /** @typedef {import("./api.js").View} View */
-/** @typedef {import("./api.js").Chosen} Chosen */
 /** @typedef {import("./api.js").Point} Point */
+/** @typedef {import("./api.js").Stretch} Stretch */
+/** @typedef {import("./chart.js").Area} Area */
+/** @typedef {import("./chart.js").Draw} Draw */
 /** @typedef {import("./scale.js").Scale} Scale */
-/** @typedef {{left: number, right: number, top: number, bottom: number}} Area */
 /** @typedef {{left: number, low: number, high: number, count: number}} Bin */
-/** @typedef {{shapes: import("./dom.js").Child[], legend: HTMLElement[]}} Drawing */
-/** @typedef {(view: View, chosen: Chosen, area: Area, pointerX: number) => Drawing} Draw */
 
 const LINES = /** @type {const} */ (["p50", "p99", "max"]);
 const FACTS = /** @type {const} */ (["min", "p50", "p90", "p99", "max"]);
@@ -59,20 +65,25 @@ function leftAxis(y, { left, right }) {
  * @param {View} view
  * @param {Scale} x
  * @param {Area} area
- * @returns {SVGElement[]} A band where something was lost, and a line where something was muted.
+ * @returns {SVGElement[]} Bands for losses and the chosen moment, and a line for each muting.
  */
-function incidents({ losses, muted, span }, x, area) {
+function incidents({ gaps, moment, muted, span }, x, area) {
   const { left, top, bottom } = area;
-  const bands = losses.map((loss) => {
-    const from = Math.max(x.at(loss.start_ms), left);
-    const width = Math.max(x.at(Math.min(loss.end_ms, span.end_ms)) - from, 2);
-    const title = shape("title", {}, `Lost: ${describeLosses([loss])}`);
-    return shape("rect", { class: "loss", x: from, y: top, width, height: bottom - top }, title);
-  });
+  /** @type {(className: string, what: string) => (stretch: Stretch) => SVGElement} */
+  const band = (className, what) => (stretch) => {
+    const from = Math.max(x.at(stretch.start_ms), left);
+    const box = { x: from, y: top, width: Math.max(x.at(stretch.end_ms) - from, 2) };
+    const title = shape("title", {}, `${what}: ${formatStretch(stretch, span)}`);
+    return shape("rect", { class: className, ...box, height: bottom - top }, title);
+  };
+  const bands = [
+    ...gaps.map(band("loss", "Calls were lost")),
+    ...moment.filter(({ end_ms: ms }) => ms > span.start_ms).map(band("moment", "Listed below")),
+  ];
   const lines = muted.times_ms
     .filter((ms) => ms >= span.start_ms && ms <= span.end_ms)
     .map((ms) => {
-      const title = shape("title", {}, `Functions were muted at ${formatClock(ms)}`);
+      const title = shape("title", {}, `Functions were muted at ${formatTime(ms, span)}`);
       return upright("muting", x.at(ms), area, title);
     });
   return [...bands, ...lines];
@@ -98,31 +109,40 @@ function trace(series, name, place) {
   return [shape("path", { class: `line ${name}`, d: steps.join("") }), ...dots];
 }
 
-/** @type {Draw} */
-function drawLatency(view, { series, max }, area, pointerX) {
-  if (series.length === 0) return { shapes: [], legend: [] };
-  const { start_ms: startMs, end_ms: endMs, ticks } = view.span;
-  const x = view.source.timed
-    ? clockScale([startMs, endMs], [area.left, area.right])
-    : elapsedScale(series[series.length - 1].end_ms, [area.left, area.right], ticks);
-  const low = Math.min(...series.map((point) => point.p50));
-  const y = durationScale([low, max], [area.bottom, area.top], 22, ticks);
-  /** @type {(point: Point) => number} */
-  const middle = (point) => x.at((point.start_ms + point.end_ms) / 2);
-  const pointed = series.find((p) => x.at(p.start_ms) <= pointerX && pointerX < x.at(p.end_ms));
-  const lines = LINES.map((name) => trace(series, name, (p) => [middle(p), y.at(p[name])]));
-  const keys = LINES.map((name) =>
-    element("span", `key ${name}`, pointed ? formatDuration(pointed[name], ticks) : name)
-  );
-  return {
-    shapes: [
-      ...leftAxis(y, area),
-      ...bottomAxis(x, area),
-      ...(view.source.timed ? incidents(view, x, area) : []),
-      ...lines.reverse().flat(),
-      pointed ? upright("cursor", middle(pointed), area, null) : null,
-    ],
-    legend: pointed ? [element("span", "", x.label(pointed.end_ms)), ...keys] : keys,
+/**
+ * @param {(point: Point) => void} pick
+ * @returns {Draw}
+ */
+function latencyDrawer(pick) {
+  return (view, { series, max }, area, pointerX) => {
+    if (series.length === 0) return NOTHING;
+    const { span } = view;
+    const x = timeScale(span, [area.left, area.right]);
+    const low = Math.min(...series.map((point) => point.p50));
+    const y = durationScale([low, max], [area.bottom, area.top], 22, span.ticks);
+    /** @type {(point: Point) => number} */
+    const middle = (point) => x.at((point.start_ms + point.end_ms) / 2);
+    const stops = series.map(middle);
+    const pointed = series[nearest(stops, pointerX)];
+    const lines = LINES.map((name) => trace(series, name, (p) => [middle(p), y.at(p[name])]));
+    const keys = LINES.map((name) => {
+      const text = pointed ? `${name} ${formatDuration(pointed[name], span.ticks)} ` : name;
+      return element("span", `key ${name}`, text);
+    });
+    const time =
+      pointed && formatTime(pointed.end_ms, span, digitsFor(pointed.end_ms - pointed.start_ms));
+    return {
+      shapes: [
+        ...leftAxis(y, area),
+        ...bottomAxis(x, area),
+        ...incidents(view, x, area),
+        ...lines.reverse().flat(),
+        pointed ? upright("cursor", middle(pointed), area, null) : null,
+      ],
+      legend: [element("span", "", time ? `${time} ` : "Click for a moment’s calls"), ...keys],
+      stops,
+      pick: pointed && (() => pick(pointed)),
+    };
   };
 }
 
@@ -156,13 +176,21 @@ function drawHistogram({ span }, { histogram, min, max, p99 }, area, pointerX) {
     return shape("rect", { class: `bin ${high >= p99 ? "p99" : "p50"}`, ...box });
   });
   const peak = { x: area.left - 6, y: area.top + 7, "text-anchor": "end" };
-  const pointed = bins.find(({ left }) => left <= pointerX && pointerX < left + BIN_PIXELS);
+  const stops = bins.map(({ left }) => left + BIN_PIXELS / 2);
+  const at = nearest(stops, pointerX);
+  const pointed = bins[at];
   const reading =
     pointed &&
     `${formatCounted(pointed.count, "call")} of ${formatDuration(pointed.low, span.ticks)} ` +
       `to ${formatDuration(pointed.high, span.ticks)}`;
   return {
-    shapes: [...bottomAxis(x, area), shape("text", peak, formatCompact(tallest)), ...bars],
+    shapes: [
+      ...bottomAxis(x, area),
+      shape("text", peak, formatCompact(tallest)),
+      ...bars,
+      pointed ? upright("cursor", stops[at], area, null) : null,
+    ],
+    stops,
     legend: reading
       ? [element("span", "", reading)]
       : [element("span", "key p99", "p99 and slower"), element("span", "", "log scale")],
@@ -170,57 +198,26 @@ function drawHistogram({ span }, { histogram, min, max, p99 }, area, pointerX) {
 }
 
 /**
- * @param {string} id Of an SVG element, which is drawn again when it is resized or pointed at.
- * @param {Draw} draw
- * @returns {(view: View) => void}
- */
-function chart(id, draw) {
-  const svg = byId(id);
-  /** @type {View?} */
-  let view = null;
-  let pointerX = NaN;
-
-  /** Draws the latest view. */
-  function redraw() {
-    const { width, height } = svg.getBoundingClientRect();
-    const area = { left: 48, right: width - 22, top: 10, bottom: height - 19 };
-    const drawn = view && view.chosen && view.chosen.count > 0 && area.right > area.left
-      ? draw(view, view.chosen, area, pointerX)
-      : { shapes: [], legend: [] };
-    fill(svg, ...drawn.shapes);
-    fill(byId(`${id}-legend`), ...drawn.legend);
-  }
-
-  for (const type of /** @type {const} */ (["pointermove", "pointerleave"])) {
-    svg.addEventListener(type, ({ clientX }) => {
-      pointerX = type === "pointermove" ? clientX - svg.getBoundingClientRect().left : NaN;
-      redraw();
-    });
-  }
-  addEventListener("resize", redraw);
-  return (latest) => {
-    view = latest;
-    redraw();
-  };
-}
-
-/**
  * @param {View} view
  * @returns {string | false} Why there is no latency to draw.
  */
-function explainEmpty({ chosen }) {
+function explainEmpty({ chosen, span }) {
   if (!chosen) return "Choose a function in the table.";
   if (chosen.count === 0 && chosen.muted_ms !== null) {
-    return `It has been muted since ${formatClock(chosen.muted_ms)}.`;
+    return `It has been muted since ${formatTime(chosen.muted_ms, span)}.`;
   }
-  if (chosen.count === 0) return "None of its calls ended in this time.";
-  if (chosen.series.length > 0) return false;
-  if (chosen.series_refused) return `This needs a second reading, but ${chosen.series_refused}.`;
-  return "Reading the trace…";
+  return chosen.count === 0 && "None of its calls ended in this time.";
 }
 
-/** @returns {(view: View) => void} */
-export function chosenPanel() {
+/**
+ * @param {import("./api.js").Navigate} navigate
+ * @returns {(view: View) => void}
+ */
+export function chosenPanel(navigate) {
+  const drawLatency = latencyDrawer((point) => {
+    navigate({ moment: (point.start_ms + point.end_ms) / 2, calls: "chosen" });
+    byId("calls-card").scrollIntoView({ block: "nearest" });
+  });
   const charts = [chart("latency", drawLatency), chart("histogram", drawHistogram)];
   return (view) => {
     const { chosen, span } = view;

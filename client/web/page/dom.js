@@ -109,6 +109,23 @@ export function syncList(parent, items, create, update) {
 }
 
 /**
+ * Brings the first match into sight in a box that scrolls, and leaves the page where it is.
+ *
+ * @param {HTMLElement} box
+ * @param {string} selector
+ */
+export function scrollWithin(box, selector) {
+  const target = box.querySelector(selector);
+  if (!target) return;
+  const { top, bottom } = target.getBoundingClientRect();
+  const edges = box.getBoundingClientRect();
+  const padding = parseFloat(getComputedStyle(box).scrollPaddingTop) || 0;
+  if (top < edges.top + padding || bottom > edges.bottom) {
+    box.scrollTop += top - (edges.top + edges.bottom) / 2;
+  }
+}
+
+/**
  * @param {string} id A group of buttons.
  * @param {(value: string) => void} choose
  */

@@ -1,10 +1,14 @@
-/** The filter box. The daemon judges the filter, and its error is shown at the column it gives. */
+/** The filter box. xrayctl judges the filter, and its error is shown at the column it gives. */
 
-import { applyFilter } from "./api.js";
+import { readAddress } from "./address.js";
+import { fetchView } from "./api.js";
 import { byId, element, fill } from "./dom.js";
 
 const input = /** @type {HTMLInputElement} */ (byId("filter-text"));
 const button = /** @type {HTMLButtonElement} */ (byId("filter-apply"));
+
+/** As the filter language has it. A far longer one would not fit in a URL. */
+const FILTER_MAX_BYTES = 4096;
 
 /**
  * @param {string} filter
@@ -31,16 +35,31 @@ function showRefusal(refusal) {
 }
 
 /**
+ * @param {import("./api.js").Query} query
+ * @returns {Promise<import("./api.js").Refusal?>}
+ */
+async function startFilter(query) {
+  if (new Blob([query.filter || ""]).size > FILTER_MAX_BYTES) {
+    return { message: `a filter may have ${FILTER_MAX_BYTES} bytes at most`, column: 0 };
+  }
+  return fetchView(query, "retry").then(
+    (view) => view.source.refusal || null,
+    ({ message }) => ({ message: `xrayctl web does not answer. ${message}`, column: 0 })
+  );
+}
+
+/**
  * @param {import("./api.js").Navigate} navigate
  * @returns {(view: import("./api.js").View) => void}
  */
 export function filterPanel(navigate) {
   const hint = input.placeholder;
   let applied = "";
+  let refused = "";
 
   /** Apply lights up while the box differs from the filter in force. */
   function edited() {
-    button.disabled = input.value === applied;
+    button.classList.toggle("primary", input.value !== applied);
     showRefusal(null);
   }
 
@@ -52,17 +71,30 @@ export function filterPanel(navigate) {
   });
   byId("filter").addEventListener("submit", async (event) => {
     event.preventDefault();
-    const refusal = await applyFilter(input.value).catch(({ message }) => ({ message, column: 0 }));
+    const filter = (input.value = input.value.trim());
+    const change = { filter, until: 0, offset: 0, zoom: "", moment: 0 };
+    const refusal = await startFilter({ ...readAddress(), ...change });
     showRefusal(refusal);
-    if (!refusal) navigate({ until: 0, offset: 0, zoom: "" });
+    if (refusal) return;
+    refused = "";
+    navigate(change);
+  });
+  addEventListener("popstate", () => {
+    input.value = applied;
+    edited();
   });
 
   return ({ source }) => {
     if (source.filter !== applied && input.value === applied) input.value = source.filter;
     applied = source.filter;
-    input.disabled = source.filter_fixed !== null;
+    // A filter may be refused long after it was taken, when it meets a costly payload.
+    const message = source.refusal && applied ? source.refusal.message : "";
+    if (message !== refused && input.value === applied) showRefusal(source.refusal || null);
+    refused = message;
+    input.disabled = source.filter_fixed !== null && applied === source.first_filter;
     input.title = input.disabled ? `The filter cannot be changed: ${source.filter_fixed}.` : "";
     input.placeholder = input.title || hint;
-    button.disabled = input.disabled || input.value === applied;
+    button.disabled = input.disabled;
+    button.classList.toggle("primary", input.value !== applied);
   };
 }

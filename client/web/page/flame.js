@@ -1,6 +1,6 @@
 /** The flame graph, callers on top. xrayctl sends the frames that are wide enough to see. */
 
-import { byId, fill, element, syncList } from "./dom.js";
+import { byId, element, fill, scrollWithin, syncList } from "./dom.js";
 import { formatCounted, formatDuration, formatPercent } from "./format.js";
 
 /** @typedef {import("./api.js").View} View */
@@ -86,12 +86,12 @@ function layOut({ trail, value, frames }) {
  * @param {View} view
  * @returns {string}
  */
-function describe({ name, frame }, { flame, span }) {
+function describe({ name, frame }, { flame, source, span }) {
   if (!frame) return name;
   return [
     name,
     `${formatDuration(frame.value, span.ticks)} (${formatPercent(frame.value, flame.value)})`,
-    `self ${formatDuration(frame.self, span.ticks)}`,
+    `${source.filter ? "self or filtered out" : "self"} ${formatDuration(frame.self, span.ticks)}`,
     formatCounted(frame.count, "call") + (frame.muted ? ", then muted" : ""),
   ].join(" · ");
 }
@@ -106,8 +106,9 @@ function update(button, box, view) {
   const current = frame && view.chosen && frame.function === view.chosen.id;
   button.className = frame && frame.muted ? `${kind} muted` : kind;
   button.title = describe(box, view);
+  button.setAttribute("aria-label", button.title);
   button.dataset.function = frame ? frame.function : "";
-  button.tabIndex = width >= LABEL_MIN_WIDTH && kind !== "rest" ? 0 : -1;
+  button.tabIndex = (current || width >= LABEL_MIN_WIDTH) && kind !== "rest" ? 0 : -1;
   button.setAttribute("aria-current", String(Boolean(current)));
   button.style.left = `${100 * left}%`;
   button.style.width = `${100 * width}%`;
@@ -121,6 +122,13 @@ function update(button, box, view) {
  */
 export function flamePanel(navigate) {
   const graph = byId("flame");
+  let current = "";
+
+  /** The line above the graph has the values of the frame that is pointed at, or has the focus. */
+  function showValues() {
+    const frame = graph.querySelector(":focus-visible") || graph.querySelector(":hover");
+    fill(byId("flame-hint"), frame instanceof HTMLElement ? frame.title : HINT);
+  }
 
   /**
    * @param {Box} box
@@ -129,24 +137,30 @@ export function flamePanel(navigate) {
   function create({ id, name, kind }) {
     const button = element("button");
     button.style.setProperty("--hue", String(hueOf(name)));
-    button.addEventListener("pointerenter", () => fill(byId("flame-hint"), button.title));
     button.addEventListener("click", () => {
       const chosen = button.dataset.function;
-      if (chosen) navigate({ zoom: id, function: chosen, calls: "chosen" });
+      if (chosen) navigate({ zoom: id, function: chosen, calls: "chosen", search: "" });
       else if (kind !== "rest") navigate({ zoom: id });
     });
     return button;
   }
 
-  fill(byId("flame-hint"), HINT);
-  graph.addEventListener("pointerleave", () => fill(byId("flame-hint"), HINT));
-  byId("flame-reset").addEventListener("click", () => navigate({ zoom: "" }));
+  for (const type of ["pointerover", "pointerleave", "focusin", "focusout"]) {
+    graph.addEventListener(type, showValues);
+  }
+  byId("flame-reset").addEventListener("click", () => {
+    if (graph.firstChild instanceof HTMLElement) graph.firstChild.focus();
+    navigate({ zoom: "" });
+  });
 
   return (view, query) => {
     const boxes = view.flame.value > 0 ? layOut(view.flame) : [];
     graph.style.setProperty("--rows", String(Math.max(0, ...boxes.map(({ row }) => row + 1))));
     syncList(graph, boxes, create, (button, box) => update(button, box, view));
-    byId("flame-reset").hidden = !query.zoom;
+    byId("flame-reset").hidden = !view.flame.zoom;
+    if (query.function !== current) scrollWithin(byId("flame-scroll"), "[aria-current=true]");
+    current = query.function;
+    showValues();
     fill(byId("flame-empty"), boxes.length === 0 && "No call paths in this time.");
   };
 }

@@ -53,15 +53,52 @@ export function formatSpan(ms) {
   const minutes = Math.floor(seconds / 60);
   if (minutes >= 60) return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
   if (minutes > 0) return `${minutes} min ${seconds % 60} s`;
-  return ms >= 1000 ? `${seconds} s` : `${ms} ms`;
+  return ms >= 1000 ? `${seconds} s` : formatDuration(ms * 1e6, false);
 }
 
 /**
  * @param {number} unixMs
- * @returns {string} The local time of day, to the second.
+ * @param {number} [digits] Of the second's fraction.
+ * @returns {string} The time of day in the browser's zone.
  */
-export function formatClock(unixMs) {
-  return new Date(unixMs).toTimeString().slice(0, 8);
+export function formatClock(unixMs, digits = 0) {
+  const micros = String(Math.min(Math.round((unixMs % 1000) * 1000), 999999)).padStart(6, "0");
+  const fraction = digits > 0 ? `.${micros.slice(0, digits)}` : "";
+  return new Date(unixMs).toTimeString().slice(0, 8) + fraction;
+}
+
+/**
+ * Every time on the page comes from here, so that it has one clock.
+ *
+ * @param {number} ms
+ * @param {import("./api.js").Span} span
+ * @param {number} [digits] Of the second's fraction.
+ * @returns {string} The time of day, or in a trace that has none, the time since its start.
+ */
+export function formatTime(ms, span, digits = 0) {
+  if (span.unix_time) return formatClock(ms, digits);
+  const ns = (ms - span.start_ms) * 1e6;
+  const sign = ns < 0 ? "−" : "+";
+  if (span.ticks) return `${sign}${formatCount(Math.round(Math.abs(ns)))} ticks`;
+  return `${sign}${(Math.abs(ns) / 1e9).toFixed(digits)} s`;
+}
+
+/**
+ * @param {number} stepMs
+ * @returns {number} The digits of a second that tell times apart which are this far apart.
+ */
+export function digitsFor(stepMs) {
+  return Math.min(Math.max(Math.ceil(-Math.log10(stepMs / 900)), 0), 6);
+}
+
+/**
+ * @param {import("./api.js").Stretch} stretch
+ * @param {import("./api.js").Span} span
+ * @returns {string}
+ */
+export function formatStretch({ start_ms: startMs, end_ms: endMs }, span) {
+  const digits = digitsFor(endMs - startMs);
+  return `${formatTime(startMs, span, digits)} to ${formatTime(endMs, span, digits)}`;
 }
 
 /**

@@ -1,6 +1,6 @@
 /** Maps values to pixels, and picks round values for an axis. */
 
-import { formatClock, formatDuration } from "./format.js";
+import { digitsFor, formatDuration, formatTime } from "./format.js";
 
 /**
  * @typedef {object} Scale
@@ -10,6 +10,7 @@ import { formatClock, formatDuration } from "./format.js";
  */
 
 const TIME_LABEL_PIXELS = 80;
+const DIGIT_PIXELS = 6;
 const CLOCK_STEPS_S = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 10800, 21600, 86400];
 
 /** Ways to mark a logarithmic axis, from fine to coarse: the digits, and the powers of ten. */
@@ -67,43 +68,28 @@ export function durationScale([low, high], [from, to], labelPixels, ticks) {
 }
 
 /**
- * @param {[number, number]} range
- * @param {[number, number]} pixels
- * @param {(least: number) => number} roundUp Picks the step between labels.
- * @returns {Omit<Scale, "label">}
+ * @param {number} leastMs
+ * @returns {number} A round step between labels.
  */
-function linearScale([start, end], [from, to], roundUp) {
-  const perPixel = (end - start || 1) / (to - from);
-  const step = roundUp(TIME_LABEL_PIXELS * perPixel);
-  const first = Math.ceil(start / step);
-  return {
-    at: (value) => from + (value - start) / perPixel,
-    ticks: Array.from({ length: Math.floor(end / step) - first + 1 }, (_, i) => (first + i) * step),
-  };
+function timeStep(leastMs) {
+  if (leastMs < 500) return Math.max(...roundValues(leastMs, leastMs, MARKINGS[1]));
+  return 1000 * (CLOCK_STEPS_S.find((step) => step >= leastMs / 1000) || leastMs / 1000);
 }
 
 /**
- * @param {[number, number]} range In milliseconds of Unix time.
+ * @param {import("./api.js").Span} span
  * @param {[number, number]} pixels
  * @returns {Scale}
  */
-export function clockScale(range, pixels) {
-  /** @type {(ms: number) => number} */
-  const roundUp = (ms) => 1000 * (CLOCK_STEPS_S.find((step) => step >= ms / 1000) || ms / 1000);
-  return { ...linearScale(range, pixels, roundUp), label: formatClock };
-}
-
-/**
- * @param {number} endMs It starts at 0.
- * @param {[number, number]} pixels
- * @param {boolean} ticks
- * @returns {Scale}
- */
-export function elapsedScale(endMs, pixels, ticks) {
-  /** @type {(ms: number) => number} */
-  const roundUp = (ms) => Math.max(...roundValues(ms, ms, MARKINGS[1]));
+export function timeScale(span, [from, to]) {
+  const perPixel = (span.end_ms - span.start_ms || 1) / (to - from);
+  const digits = digitsFor(TIME_LABEL_PIXELS * perPixel);
+  const step = timeStep((TIME_LABEL_PIXELS + DIGIT_PIXELS * digits) * perPixel);
+  const first = span.start_ms + (span.unix_time ? (step - (span.start_ms % step)) % step : 0);
+  const length = Math.floor((span.end_ms - first) / step) + 1;
   return {
-    ...linearScale([0, endMs], pixels, roundUp),
-    label: (ms) => (ms > 0 ? durationLabel(ms * 1e6, ticks) : "0"),
+    at: (ms) => from + (ms - span.start_ms) / perPixel,
+    label: (ms) => formatTime(ms, span, digitsFor(step)),
+    ticks: Array.from({ length }, (_, index) => first + index * step),
   };
 }

@@ -1,32 +1,18 @@
 /** The side of the page: the source, the totals, and the processes to choose from. */
 
 import { byId, element, fact, fill, syncList, titled } from "./dom.js";
-import { formatClock, formatCompact, formatCount, formatSpan } from "./format.js";
+import { formatCompact, formatCount, formatSpan } from "./format.js";
 
 /** @typedef {import("./api.js").View} View */
 /** @typedef {import("./api.js").Query} Query */
 /** @typedef {import("./api.js").Process} Process */
 
 /**
- * @param {string} text
- * @param {string} [tone]
+ * A process that `died` only said no goodbye, as after SIGTERM or _exit().
+ *
+ * @type {Record<string, string>}
  */
-export function showStatus(text, tone = "") {
-  fill(byId("status"), text);
-  byId("status").className = tone;
-}
-
-/**
- * @param {View} view
- * @param {Query} query
- */
-function renderSource({ source }, { until }) {
-  fill(titled(byId("source"), source.label), source.label);
-  if (source.state === "disconnected") showStatus("Reconnecting", "bad");
-  else if (until) showStatus(`Paused at ${formatClock(until)}`);
-  else if (source.state === "finished") showStatus("Finished");
-  else showStatus(source.timed ? "Live" : "Reading", "good");
-}
+const STATES = { died: "ended", disconnected: "no longer traced" };
 
 /**
  * @param {number} records
@@ -41,18 +27,22 @@ function formatLost(records, calls, format) {
 }
 
 /** @param {View} view */
-function renderTotals({ source, span, losses }) {
+function renderTotals({ gaps, source, span, losses }) {
   const records = losses.reduce((sum, loss) => sum + loss.lost_records, 0);
   const calls = losses.reduce((sum, loss) => sum + loss.lost_calls, 0);
-  const uncounted = losses.some((loss) => loss.uncounted);
+  const isAway = source.state === "disconnected" || source.state === "stalled";
+  const uncounted =
+    isAway || losses.some((loss) => loss.uncounted) || (gaps.length > 0 && losses.length === 0);
   const counted = formatLost(records, calls, formatCount) + (uncounted ? "+" : "");
+  const isBad = uncounted || losses.length > 0;
   fill(
     byId("totals"),
-    source.timed && fact("Covering", formatSpan(span.end_ms - span.start_ms)),
+    !span.ticks && fact("Covering", formatSpan(span.end_ms - span.start_ms)),
     fact("Calls", formatCount(span.calls)),
     fact("Functions", formatCount(span.functions)),
-    fact("Events", formatCount(span.events)),
-    fact("Lost", uncounted && !records && !calls ? "some" : counted, losses.length ? "bad" : "")
+    !source.filter && fact("Events", formatCount(span.events)),
+    fact("Lost", uncounted && !records && !calls ? "unknown" : counted, isBad ? "bad" : ""),
+    span.unix_time && fact("Times in", new Date().toTimeString().slice(9, 17))
   );
 }
 
@@ -69,7 +59,7 @@ function describeProcess(process) {
     titled(element("b", "clip", name), name),
     element("small", "", `${place} · ${formatCompact(calls)} ${calls === 1 ? "call" : "calls"}`),
     replayed && element("span", "badge", "replayed"),
-    state !== "started" && element("span", state === "died" ? "badge bad" : "badge", state),
+    state !== "started" && !replayed && element("span", "badge", STATES[state] || state),
     gaps > 0 && element("span", "badge bad", `${lost} lost`),
     muted > 0 && element("span", "badge warn", `${formatCount(muted)} muted`),
   ];
@@ -110,10 +100,11 @@ export function sidePanel(navigate) {
       { id: "", content: [element("b", "", `All processes (${formatCount(count)})`)] },
       ...[...rows].sort(compareProcesses).map((p) => ({ id: p.id, content: describeProcess(p) })),
     ];
-    renderSource(view, query);
+    const chosen = rows.some(({ id }) => id === query.process) ? query.process : "";
+    fill(titled(byId("source"), view.source.label), view.source.label);
     renderTotals(view);
     syncList(byId("processes"), choices, create, (button, { id, content }) => {
-      button.setAttribute("aria-pressed", String(id === query.process));
+      button.setAttribute("aria-pressed", String(id === chosen));
       fill(button, ...content);
     });
     const more = count - rows.length;

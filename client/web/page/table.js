@@ -1,12 +1,12 @@
 /** The function table. xrayctl sorts and searches, and sends one page of it. */
 
-import { byId, element, fill, onChoice, syncList, titled } from "./dom.js";
+import { byId, element, fill, onChoice, scrollWithin, syncList, titled } from "./dom.js";
 import {
-  formatClock,
   formatCompact,
   formatCount,
   formatDuration,
   formatPercent,
+  formatTime,
 } from "./format.js";
 
 /** @typedef {import("./api.js").View} View */
@@ -19,12 +19,16 @@ const TAIL_MIN_NS = 1e6;
 
 /**
  * @param {Row} row
+ * @param {import("./api.js").Span} span
  * @returns {HTMLElement}
  */
-function nameCell({ name, full_name: fullName, muted_ms: mutedMs }) {
+function nameCell({ name, full_name: fullName, muted_ms: mutedMs }, span) {
   const badge =
     mutedMs !== null &&
-    titled(element("span", "badge warn", "muted"), `Calls were left out from ${formatClock(mutedMs)}`);
+    titled(
+      element("span", "badge warn", "muted"),
+      `Calls were left out from ${formatTime(mutedMs, span)}`
+    );
   const label = titled(element("span", "code clip", name), fullName);
   return element("td", "", element("div", "name", label, badge));
 }
@@ -35,8 +39,8 @@ function nameCell({ name, full_name: fullName, muted_ms: mutedMs }) {
  * @returns {HTMLElement[]}
  */
 function cells(row, { source, span, table }) {
-  const perSecond = source.timed && span.observed_ns > 0;
-  const calls = formatCompact(perSecond ? (row.count * 1e9) / span.observed_ns : row.count);
+  const perSecond = source.timed && row.observed_ns > 0;
+  const calls = formatCompact(perSecond ? (row.count * 1e9) / row.observed_ns : row.count);
   const [self, total, p50, p99, max] = [row.self, row.total, row.p50, row.p99, row.max].map((ns) =>
     element("td", "", row.count ? formatDuration(ns, span.ticks) : "–")
   );
@@ -46,8 +50,9 @@ function cells(row, { source, span, table }) {
   const share = formatPercent(row.self, table.self);
   titled(self, `${share} of all self time`).className = "share";
   self.style.setProperty("--part", share);
-  const count = titled(element("td", "", calls), `${formatCount(row.count)} in all`);
-  return [nameCell(row), count, self, total, p50, p99, max];
+  const within = perSecond ? formatDuration(row.observed_ns, false) : "all";
+  const count = titled(element("td", "", calls), `${formatCount(row.count)} in ${within}`);
+  return [nameCell(row, span), count, self, total, p50, p99, max];
 }
 
 /**
@@ -58,6 +63,7 @@ function cells(row, { source, span, table }) {
 function explainEmpty({ source, span, processes }, { search }) {
   if (search && span.functions > 0) return `No function's name contains “${search}”.`;
   if (!source.timed && source.state === "live") return "Reading the trace…";
+  if (source.refusal) return "The filter is not running.";
   if (source.filter) return "No call has matched the filter.";
   if (processes.count > 0 || source.state === "finished") return "No call has ended in this time.";
   return "No process is connected. Start one built with xrayd-gcc or xrayd-clang.";
@@ -68,8 +74,8 @@ function renderPager({ count, offset, rows }) {
   const end = offset + rows.length;
   const range = `${formatCount(offset + 1)}–${formatCount(end)} of ${formatCount(count)}`;
   fill(byId("page"), count > 0 && range);
-  byId("page-back").toggleAttribute("disabled", offset === 0);
-  byId("page-on").toggleAttribute("disabled", end >= count);
+  byId("page-back").setAttribute("aria-disabled", String(offset === 0));
+  byId("page-on").setAttribute("aria-disabled", String(end >= count));
 }
 
 /** @param {string} sort */
@@ -94,7 +100,7 @@ function createRow(navigate, { id }) {
   row.tabIndex = 0;
   // On the press, since a refresh may reorder the rows before the release.
   row.addEventListener("mousedown", choose);
-  row.addEventListener("click", choose);
+  row.addEventListener("click", ({ detail }) => detail === 0 && choose());
   row.addEventListener("keydown", (event) => {
     const targets = { ArrowDown: row.nextSibling, ArrowUp: row.previousSibling, Enter: row };
     const next = targets[/** @type {keyof targets} */ (event.key)];
@@ -113,24 +119,39 @@ function createRow(navigate, { id }) {
 export function tablePanel(navigate) {
   const search = /** @type {HTMLInputElement} */ (byId("search"));
   let page = { offset: 0, page_size: 0 };
+  let current = "";
+  let isTyping = false;
 
-  /** @param {Partial<Query>} change */
-  function turn(change) {
-    navigate({ offset: 0, ...change });
-    for (const list of byId("functions").querySelectorAll(".scroll")) list.scrollTop = 0;
-  }
+  /** @type {import("./api.js").Navigate} */
+  const turn = (change, isStep) => {
+    navigate({ offset: 0, ...change }, isStep);
+    byId("table-scroll").scrollTop = 0;
+  };
 
   onChoice("columns", (sort) => turn({ sort }));
-  search.addEventListener("input", () => turn({ search: search.value }));
-  byId("page-back").addEventListener("click", () => turn({ offset: page.offset - page.page_size }));
-  byId("page-on").addEventListener("click", () => turn({ offset: page.offset + page.page_size }));
+  search.addEventListener("input", () => {
+    turn({ search: search.value }, !isTyping);
+    isTyping = true;
+  });
+  search.addEventListener("blur", () => (isTyping = false));
+  addEventListener("popstate", () => (isTyping = false));
+  for (const [id, step] of /** @type {const} */ ([["page-back", -1], ["page-on", 1]])) {
+    byId(id).addEventListener("click", () => {
+      if (byId(id).getAttribute("aria-disabled") === "true") return;
+      turn({ offset: Math.max(page.offset + step * page.page_size, 0) });
+    });
+  }
 
   return (view, query) => {
+    const chosen = view.chosen ? view.chosen.id : "";
     page = view.table;
+    if (search.value !== query.search) search.value = query.search;
     syncList(byId("rows"), view.table.rows, createRow.bind(null, navigate), (made, row) => {
-      made.setAttribute("aria-current", String(row.id === query.function));
+      made.setAttribute("aria-current", String(row.id === chosen));
       fill(made, ...cells(row, view));
     });
+    if (chosen !== current) scrollWithin(byId("table-scroll"), "[aria-current=true]");
+    current = chosen;
     fill(byId("rows-empty"), view.table.count === 0 && explainEmpty(view, query));
     fill(byId("count-title"), view.source.timed ? "Calls/s" : "Calls");
     renderColumns(query.sort);

@@ -24,7 +24,7 @@ static int serve(struct site *site, const struct options *options)
         return status;
     bool announced = announce(site);
     while (announced && dashboard_step(site->dashboard))
-        listener_serve(&site->listener, source_fd(site->dashboard->source));
+        listener_serve(&site->listener, site->dashboard->fd);
     status = dashboard_close(site->dashboard);
     return announced ? status : STATUS_FAILURE;
 }

@@ -55,7 +55,8 @@ struct known_process {
     char *name;
     struct muted_function *mutings; /* By rising id. */
     size_t muting_count;
-    void *user; /* The view's own. */
+    uint64_t seen_ns, ended_ns; /* In Unix time, for a view that keeps them. Or 0. */
+    void *user;                 /* The view's own. */
 };
 
 struct names {

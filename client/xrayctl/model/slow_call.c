@@ -55,10 +55,12 @@ void saved_event_release(struct saved_event *event)
 static void tree_copy(struct slow_call *call, struct names *names, struct process *process,
                       const struct tree_row *tree)
 {
-    call->callees = allocated(calloc(tree->node_count + 1, sizeof *call->callees));
+    call->inside_count = at_most(tree->inside_count, SLOW_CALL_CALLERS_MAX);
+    call->callees =
+        allocated(calloc(tree->node_count + call->inside_count + 1, sizeof *call->callees));
     call->callee_count = tree->node_count;
     call->is_partial = tree->is_partial;
-    call->size_bytes += (uint32_t)(tree->node_count * sizeof *call->callees);
+    call->size_bytes += (uint32_t)((tree->node_count + call->inside_count) * sizeof *call->callees);
     for (size_t i = 0; i < tree->node_count; i++) {
         uint32_t id = tree->nodes[i].func_id;
         call->callees[i] =
@@ -70,6 +72,11 @@ static void tree_copy(struct slow_call *call, struct names *names, struct proces
     for (size_t i = 0; i < tree->muted_count; i++)
         call->muted[i] = (struct muted_callee){names_symbol(names, process, tree->muted[i].func_id),
                                                tree->muted[i].node};
+    for (size_t i = 0; i < call->inside_count; i++) {
+        struct inner_call inner = tree->inside[tree->inside_count - call->inside_count + i];
+        call->callees[call->callee_count + i] = (struct callee){
+            names_symbol(names, process, inner.func_id), .row.total_ns = inner.age_ns};
+    }
     for (size_t i = 0; i < call->event_count && i < tree->event_place_count; i++)
         call->events[i].place = tree->event_places[i];
 }
@@ -143,7 +150,7 @@ void slow_call_mark(const struct slow_call *call)
     call->process->marked = true;
     for (size_t i = 0; i <= call->caller_count; i++)
         call->stack[i]->marked = true;
-    for (size_t i = 0; i < call->callee_count; i++)
+    for (size_t i = 0; i < call->callee_count + call->inside_count; i++)
         call->callees[i].symbol->marked = true;
     for (size_t i = 0; i < call->muted_count; i++)
         call->muted[i].symbol->marked = true;

@@ -40,6 +40,7 @@ struct slow_call {
     uint64_t events_omitted;
     struct callee *callees; /* Its tree, parents first. NULL if it came with none. */
     size_t callee_count;
+    size_t inside_count; /* After the tree: the calls that an open one is in, with their ages. */
     struct muted_callee *muted;
     size_t muted_count;
     bool is_partial; /* The tree lacks the paths with the least time. */

@@ -1,213 +1,231 @@
 #include "xrayctl/views/web/dashboard.h"
 
+#include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/epoll.h>
+#include <unistd.h>
 
+#include "proto/filter/filter.h"
 #include "subscriber/clock.h"
-#include "xrayctl/base/describe.h"
 #include "xrayctl/base/message.h"
-#include "xrayctl/views/web/report_calls.h"
 
 enum {
-    LIVE_LIMIT_BYTES = 64 << 20,
-    FILE_LIMIT_BYTES = 512 << 20,
-    LIVE_EVENTS_PER_INTERVAL = 20,
-    FILE_EVENTS = 200,
+    IN_USE_MS = 5000,          /* A tab in sight asks every second, */
+    ABANDONED_MS = 600 * 1000, /* and a hidden one about every minute. */
+    RETRY_MS = 3000,
+    START_POLL_MS = 10,
 };
 
-static void add_notice(struct dashboard *dashboard, const char *text, bool passing)
+static void watch(struct dashboard *dashboard, struct collector *collector)
 {
-    struct dashboard_notice *oldest = dashboard->notices;
-    message("%s", text);
-    for (size_t i = 0; i < DASHBOARD_NOTICES_MAX; i++) {
-        struct dashboard_notice *notice = &dashboard->notices[i];
-        if (notice->serial > 0 && strcmp(notice->text, text) == 0)
-            return;
-        if (notice->serial < oldest->serial)
-            oldest = notice;
+    epoll_ctl(dashboard->fd, EPOLL_CTL_ADD, source_fd(collector->source),
+              &(struct epoll_event){.events = EPOLLIN});
+}
+
+static int unsubscribe(struct dashboard *dashboard, struct collector *collector)
+{
+    if (collector->source)
+        epoll_ctl(dashboard->fd, EPOLL_CTL_DEL, source_fd(collector->source), NULL);
+    return collector_close(collector);
+}
+
+static int discard(struct dashboard *dashboard, struct collector **place)
+{
+    if (!*place)
+        return STATUS_OK;
+    int status = unsubscribe(dashboard, *place);
+    collector_free(*place);
+    *place = NULL;
+    return status;
+}
+
+/* The sender shows progress once it has opened the trace and its map. */
+static bool await_reading(struct collector *first)
+{
+    char progress[PROGRESS_TEXT_BYTES];
+    while (!progress_board_read(first->options.progress_board, progress)) {
+        enum source_state state = collector_step(first);
+        if (state != SOURCE_RUNNING)
+            return state == SOURCE_DRAINED;
+        poll(&(struct pollfd){.fd = source_fd(first->source), .events = POLLIN}, 1, START_POLL_MS);
     }
-    *oldest = (struct dashboard_notice){.serial = ++dashboard->serial, .passing = passing};
-    snprintf(oldest->text, sizeof oldest->text, "%s", text);
-}
-
-static void on_message(void *context, const char *text)
-{
-    add_notice(context, text, true);
-}
-
-static void on_warning(void *context, struct process *process, const struct frame *frame)
-{
-    struct buffer text = {0};
-    describe_notice(&text, process, frame);
-    add_notice(context, text_finish(&text), false);
-    buffer_release(&text);
-}
-
-static void on_subscribed(void *context, struct process *process, const struct frame *frame)
-{
-    (void)process, (void)frame;
-    struct dashboard *dashboard = context;
-    uint64_t now_ns = clock_unix_ns();
-    uint64_t since_ns = history_end_ns(&dashboard->history);
-    if (dashboard->disconnected)
-        history_close(&dashboard->history, since_ns ? since_ns : now_ns, now_ns, false);
-    dashboard->disconnected = false;
-}
-
-static void on_process(void *context, struct process *process, const struct frame *frame)
-{
-    struct dashboard *dashboard = context;
-    model_totals_for(&dashboard->history.open, names_process(&dashboard->history.names, process));
-    for (size_t i = 0; i < DASHBOARD_NOTICES_MAX && !frame->process.ended; i++) {
-        if (dashboard->notices[i].passing)
-            dashboard->notices[i].serial = 0;
-    }
-}
-
-static void forget(void *context, struct process *process)
-{
-    struct dashboard *dashboard = context;
-    names_end_process(&dashboard->history.names, process);
-}
-
-static void on_figures(void *context, struct process *process, const struct frame *frame)
-{
-    model_add_frame(&((struct dashboard *)context)->history.open, process, frame);
-}
-
-static void on_records(void *context, struct process *process, const struct frame *frame)
-{
-    struct dashboard *dashboard = context;
-    struct history *history = &dashboard->history;
-    for (size_t i = 0; i < frame->count; i++) {
-        if (frame->records[i].kind >= RECORD_CUSTOM_EVENT)
-            history_add_event(history, listed_event_make(&history->names, process, frame->tid,
-                                                         &frame->records[i], ++dashboard->serial));
-    }
-}
-
-static void on_gap(void *context, struct process *process, const struct frame *frame)
-{
-    struct dashboard *dashboard = context;
-    on_figures(context, process, frame);
-    dashboard->disconnected |= frame->gap.cause == GAP_DISCONNECTED && !process && !frame->host;
-    if (frame->gap.detail || (frame->host && !process))
-        on_warning(context, process, frame);
-}
-
-static void on_muted(void *context, struct process *process, const struct frame *frame)
-{
-    struct dashboard *dashboard = context;
-    names_mute(&dashboard->history.names, process, frame);
-}
-
-static void on_interval(void *context, struct process *process, const struct frame *frame)
-{
-    (void)process;
-    struct dashboard *dashboard = context;
-    history_close(&dashboard->history, frame->interval.start_ns, frame->interval.end_ns, true);
-}
-
-static void on_any(void *context, struct process *process, const struct frame *frame)
-{
-    (void)process, (void)frame;
-    struct history *history = &((struct dashboard *)context)->history;
-    if (history_needs_flush(history))
-        history_flush(history, clock_unix_ns());
-}
-
-static const struct handlers first_handlers = {
-    .on = {[FRAME_SUBSCRIBED] = on_subscribed,
-           [FRAME_WARNING] = on_warning,
-           [FRAME_PROCESS] = on_process,
-           [FRAME_RECORDS] = on_records,
-           [FRAME_CALLS] = on_figures,
-           [FRAME_STATS] = on_figures,
-           [FRAME_PATHS] = on_figures,
-           [FRAME_INTERVAL] = on_interval,
-           [FRAME_GAP] = on_gap,
-           [FRAME_MUTED] = on_muted},
-    .raw = on_any,
-    .forget = forget,
-    .message = on_message,
-};
-
-static void start_afresh(struct dashboard *dashboard)
-{
-    dashboard->handlers = first_handlers;
-    dashboard->handlers.context = dashboard;
-    dashboard->state = SOURCE_RUNNING;
-    dashboard->complete = false;
-    dashboard->disconnected = false;
-    history_clear(&dashboard->history);
-    rereading_release(&dashboard->rereading);
-    memset(dashboard->notices, 0, sizeof dashboard->notices);
-}
-
-static void dashboard_free(struct dashboard *dashboard)
-{
-    history_release(&dashboard->history);
-    rereading_release(&dashboard->rereading);
-
-    free(dashboard);
+    first->handlers.refusal = &first->refusal;
+    return true;
 }
 
 struct dashboard *dashboard_open(const struct options *options, int *status)
 {
+    const char *filter = options->request.filter ? options->request.filter : "";
     struct dashboard *dashboard = allocated(calloc(1, sizeof *dashboard));
+    struct collector *first = dashboard->collectors[0] = collector_new(options, filter, true);
     dashboard->options = options;
-    bool timed = dashboard_is_timed(dashboard);
-    history_init(&dashboard->history, timed ? LIVE_LIMIT_BYTES : FILE_LIMIT_BYTES);
-    dashboard->rereading.names = &dashboard->history.names;
-
-    start_afresh(dashboard);
-    dashboard->request = options->request;
-    dashboard->request.view = "stats";
-    dashboard->request.paths = true;
-    dashboard->request.slowest = true;
-    dashboard->request.events = timed ? LIVE_EVENTS_PER_INTERVAL : FILE_EVENTS;
-    dashboard->source = source_open(options, &dashboard->request, &dashboard->handlers, status);
-    if (dashboard->source)
+    dashboard->fd = epoll_create1(EPOLL_CLOEXEC);
+    dashboard->nats_url = options->nats ? allocated(strdup(options->nats)) : NULL;
+    dashboard_set_default_filter(dashboard, filter);
+    *status = collector_open(first);
+    if (first->source && (!options->file || await_reading(first))) {
+        watch(dashboard, first);
         return dashboard;
-    dashboard_free(dashboard);
+    }
+    int last_status = dashboard_close(dashboard);
+    *status = *status != STATUS_OK ? *status : last_status;
     return NULL;
 }
 
 int dashboard_close(struct dashboard *dashboard)
 {
-    int status = source_close(dashboard->source);
-    dashboard_free(dashboard);
+    discard(dashboard, &dashboard->turned_away);
+    for (size_t i = 1; i < DASHBOARD_COLLECTORS_MAX; i++)
+        discard(dashboard, &dashboard->collectors[i]);
+    int status = discard(dashboard, &dashboard->collectors[0]);
+    close(dashboard->fd);
+    free(dashboard->default_filter);
+    free(dashboard->nats_url);
+    free(dashboard);
     return status;
+}
+
+static void refuse(struct collector *collector, const char *why)
+{
+    if (!collector->refusal.message[0])
+        snprintf(collector->refusal.message, sizeof collector->refusal.message, "%s", why);
+}
+
+static void step_later(struct dashboard *dashboard, struct collector *collector)
+{
+    bool command_is_over = dashboard->collectors[0]->is_complete && collector_is_timed(collector);
+    if (command_is_over)
+        source_finish(collector->source);
+    enum source_state state = collector_step(collector);
+    if ((state != SOURCE_RUNNING || collector->refusal.message[0]) &&
+        unsubscribe(dashboard, collector) == STATUS_FAILURE)
+        refuse(collector, "the subscription has failed");
 }
 
 bool dashboard_step(struct dashboard *dashboard)
 {
-    dashboard->state = source_step(dashboard->source);
-    if (dashboard->state == SOURCE_DRAINED && !dashboard->complete) {
-        dashboard->complete = true;
-        history_flush(&dashboard->history, clock_unix_ns());
-        if (dashboard->options->launch)
-            message("the command has ended. The dashboard stays up until Ctrl-C");
+    uint64_t now_ms = clock_now_ms();
+    uint64_t abandoned_ms = now_ms > ABANDONED_MS ? now_ms - ABANDONED_MS : 0;
+    for (size_t i = 0; i < DASHBOARD_COLLECTORS_MAX; i++) {
+        struct collector *collector = dashboard->collectors[i];
+        if (!collector)
+            continue;
+        history_forget_pauses(&collector->history, abandoned_ms);
+        /* A finished one costs only memory, and its figures may not be had again. */
+        if (i > 0 && collector->source && collector->asked_ms < abandoned_ms)
+            discard(dashboard, &dashboard->collectors[i]);
+        else if (i > 0 && collector->source)
+            step_later(dashboard, collector);
     }
-    return dashboard->state != SOURCE_STOPPED;
+    /* Every step takes the one wake-up for signals, so the source that acts on them comes last. */
+    struct collector *first = dashboard->collectors[0];
+    bool was_complete = first->is_complete;
+    enum source_state state = collector_step(first);
+    if (state == SOURCE_DRAINED && !was_complete && dashboard->options->launch)
+        message("the command has ended. The dashboard stays up until Ctrl-C");
+    return state != SOURCE_STOPPED;
 }
 
-bool dashboard_set_filter(struct dashboard *dashboard, const char *filter, struct refusal *refusal)
+const char *dashboard_obstacle(const struct dashboard *dashboard)
 {
-    if (!source_set_filter(dashboard->source, &dashboard->request, filter, refusal))
-        return false;
-    start_afresh(dashboard);
-    return true;
+    const struct collector *first = dashboard->collectors[0];
+    if (first->is_complete && dashboard->options->pid)
+        return "the process has ended";
+    return source_obstacle(first->source);
 }
 
-const struct latency_chart *dashboard_chart(struct dashboard *dashboard,
-                                            const struct symbol *symbol)
+/* An empty place, or else that of the collector that is missed least. NULL if all are in use. */
+static struct collector **find_place(struct dashboard *dashboard)
 {
-    struct rereading *rereading = &dashboard->rereading;
-    if (!rereading_find(rereading, symbol) && dashboard->state == SOURCE_DRAINED &&
-        !*rereading->refusal.message &&
-        rereading_start(rereading, dashboard->source, &dashboard->handlers, dashboard->request,
-                        symbol))
-        dashboard->state = SOURCE_RUNNING;
-    return rereading_find(rereading, symbol);
+    struct collector **best = NULL;
+    for (size_t i = 1; i < DASHBOARD_COLLECTORS_MAX; i++) {
+        struct collector **place = &dashboard->collectors[i];
+        if (!*place)
+            return place;
+        if (!best || (*place)->asked_ms < (*best)->asked_ms)
+            best = place;
+    }
+    return clock_left_ms((*best)->asked_ms + IN_USE_MS) == 0 ? best : NULL;
+}
+
+static void check_filter(struct collector *collector)
+{
+    struct filter_error error;
+    struct filter *filter =
+        filter_compile(collector->filter, strlen(collector->filter), FILTER_CALLS, &error);
+    if (filter) {
+        filter_free(filter);
+        return;
+    }
+    collector->refusal = (struct refusal){.code = "filter", .column = (unsigned)error.column};
+    refuse(collector, error.message);
+}
+
+static void subscribe(struct dashboard *dashboard, struct collector *collector)
+{
+    struct options *options = &collector->options;
+    char *nats_url = options->nats ? allocated(strdup(dashboard->nats_url)) : NULL;
+    options->nats = nats_url;
+    options->duration_ns = 0;
+    if (options->launch || options->pid) {
+        options->dir = source_dir(dashboard->collectors[0]->source);
+        options->launch = NULL;
+        options->instr_map = NULL;
+        options->pid = 0;
+    }
+    collector_open(collector);
+    options->nats = dashboard->options->nats;
+    free(nats_url);
+    if (collector->source)
+        watch(dashboard, collector);
+    else
+        refuse(collector, "the source cannot be opened again: xrayctl's terminal says why");
+}
+
+static struct collector *start(struct dashboard *dashboard, const char *filter)
+{
+    struct collector *collector = collector_new(dashboard->options, filter, false);
+    struct collector **place = find_place(dashboard);
+    enum collector_state state = collector_state(dashboard->collectors[0]);
+    check_filter(collector);
+    if (dashboard_obstacle(dashboard))
+        refuse(collector, dashboard_obstacle(dashboard));
+    if (state == COLLECTOR_DISCONNECTED || state == COLLECTOR_STALLED)
+        refuse(collector, "a filter cannot be started while the source does not answer");
+    if (!place)
+        refuse(collector, "eight other filters are in use. Close a tab that has one");
+    if (!place || collector->refusal.message[0])
+        place = &dashboard->turned_away;
+    discard(dashboard, place);
+    if (!collector->refusal.message[0])
+        subscribe(dashboard, collector);
+    return *place = collector;
+}
+
+struct collector *dashboard_collector(struct dashboard *dashboard, const char *filter, bool retry)
+{
+    filter = filter ? filter : dashboard->default_filter;
+    filter = filter[strspn(filter, " \t\r\n")] ? filter : "";
+    for (size_t i = 0; i < DASHBOARD_COLLECTORS_MAX; i++) {
+        struct collector *collector = dashboard->collectors[i];
+        if (!collector || strcmp(collector->filter, filter) != 0)
+            continue;
+        /* A refusal with no code is not about the filter itself, and may pass. */
+        bool may_pass = !collector->refusal.code[0] && !collector->has_begun &&
+                        clock_left_ms(collector->made_ms + RETRY_MS) == 0;
+        if (i > 0 && collector->refusal.message[0] && (retry || may_pass)) {
+            discard(dashboard, &dashboard->collectors[i]);
+            break;
+        }
+        collector->asked_ms = clock_now_ms();
+        return collector;
+    }
+    return start(dashboard, filter);
+}
+
+void dashboard_set_default_filter(struct dashboard *dashboard, const char *filter)
+{
+    free(dashboard->default_filter);
+    dashboard->default_filter = allocated(strdup(filter));
 }

@@ -1,52 +1,41 @@
-/* The state behind `xrayctl web`: a subscription to statistics, and the history that it fills. */
+/*
+ * The state behind `xrayctl web`: a collector for each filter that some tab is looking at.
+ *
+ * The first has the filter of the command line, and owns the command or the attachment. The others
+ * subscribe to its daemon, or read the file again, so nothing that a tab asks for can end it.
+ */
 #pragma once
 
-#include "xrayctl/views/web/history.h"
-#include "xrayctl/views/web/rereading.h"
+#include "xrayctl/views/web/collector.h"
 
-enum { DASHBOARD_NOTICES_MAX = 4 };
-
-struct dashboard_notice {
-    uint64_t serial; /* 0 if the place is empty. */
-    bool passing;    /* It is no longer true once a process connects. */
-    char text[1024];
-};
+enum { DASHBOARD_COLLECTORS_MAX = 9 };
 
 struct dashboard {
     const struct options *options;
-    struct request request;
-
-    struct handlers handlers;
-    struct source *source;
-    enum source_state state;
-    bool complete; /* The file or command is over, though a file may be being read again. */
-    bool disconnected;
-
-    uint64_t serial;
-    struct history history;
-    struct rereading rereading;
-    struct dashboard_notice notices[DASHBOARD_NOTICES_MAX];
+    struct collector *collectors[DASHBOARD_COLLECTORS_MAX]; /* NULL where there is none. */
+    struct collector *turned_away; /* The latest filter that got no place among them. */
+    char *default_filter;          /* For a request that names none. */
+    char *nats_url; /* With its password, which a source wipes from the text that it is given. */
+    int fd;         /* Readable when dashboard_step() has work. */
 };
 
-/* Borrows `options`. Returns NULL after saying why, and then sets `status`. */
+/*
+ * Borrows `options`, and returns once a file is known to be readable. Returns NULL after saying
+ * why, and then sets `status`.
+ */
 struct dashboard *dashboard_open(const struct options *options, int *status);
 /* Returns the exit status. */
 int dashboard_close(struct dashboard *dashboard);
 
-/* Takes what the source has. Returns false once it has stopped. */
+/* Takes what the sources have. Returns false once the first has stopped. */
 bool dashboard_step(struct dashboard *dashboard);
-/* Subscribes again, with a fresh history. After a refusal nothing has changed. */
-bool dashboard_set_filter(struct dashboard *dashboard, const char *filter, struct refusal *refusal);
 
 /*
- * The symbol's chart in a file, so far. Asks for it if there is none and the source is idle.
- * Returns NULL until then, or if `rereading.refusal` says why there will be none.
+ * The filter's collector, which is started if there is none, and may hold a refusal. NULL is the
+ * default filter. `retry` asks again for one that was refused. It lasts until the next call or
+ * step.
  */
-const struct latency_chart *dashboard_chart(struct dashboard *dashboard,
-                                            const struct symbol *symbol);
-
-/* Whether figures come interval by interval. A file's come all at once. */
-static inline bool dashboard_is_timed(const struct dashboard *dashboard)
-{
-    return !dashboard->options->file;
-}
+struct collector *dashboard_collector(struct dashboard *dashboard, const char *filter, bool retry);
+void dashboard_set_default_filter(struct dashboard *dashboard, const char *filter);
+/* NULL, or why no new filter can be started now. */
+const char *dashboard_obstacle(const struct dashboard *dashboard);

@@ -2,54 +2,41 @@
 
 #include <stdlib.h>
 
+#include "xrayctl/base/message.h"
+
 void history_init(struct history *history, size_t limit_bytes)
 {
     memset(history, 0, sizeof *history);
     history->limit_bytes = limit_bytes;
-    history->open.rules = (struct model_rules){
+    history->open.model.rules = (struct model_rules){
         .names = &history->names, .by = BY_RUN, .slow_calls = 1, .paths = KEEP_CALL_TREE};
-}
-
-uint64_t history_end_ns(const struct history *history)
-{
-    return history->slice_count > 0 ? history->slices[history->slice_count - 1].end_ns : 0;
 }
 
 size_t history_bytes(const struct history *history)
 {
-    size_t size_bytes = history->names.size_bytes + model_bytes(&history->open);
-    for (size_t i = 0; i < history->slice_count; i++)
-        size_bytes += model_bytes(&history->slices[i].model);
-    return size_bytes;
+    return history->names.size_bytes + slice_bytes(&history->open) + slices_bytes(&history->slices);
 }
 
 static void sweep(struct history *history)
 {
-    for (size_t i = 0; i < history->slice_count; i++)
-        model_mark(&history->slices[i].model);
-    for (size_t age = 0; history_event(history, age); age++)
-        history_event(history, age)->process->marked = true;
+    slices_mark(&history->slices);
+    for (size_t i = 0; i < HISTORY_PAUSES_MAX; i++)
+        if (history->pauses[i])
+            slices_mark(&history->pauses[i]->slices);
     names_sweep(&history->names);
     history->names_swept_bytes = history->names_closed_bytes = history->names.size_bytes;
 }
 
-static void remove_slice(struct history *history, size_t index)
-{
-    model_release(&history->slices[index].model);
-    memmove(&history->slices[index], &history->slices[index + 1],
-            (--history->slice_count - index) * sizeof *history->slices);
-}
-
 /* The first of the two neighbours that are the shortest for their age. */
-static size_t finest_pair(const struct history *history)
+static size_t finest_pair(const struct slices *slices)
 {
-    uint64_t now_ns = history_end_ns(history);
+    uint64_t now_ns = slices_end_ns(slices);
     size_t best = 0;
     double best_share = 2;
-    for (size_t i = 0; i + 1 < history->slice_count; i++) {
-        uint64_t start_ns = history->slices[i].start_ns;
+    for (size_t i = 0; i + 1 < slices->count; i++) {
+        uint64_t start_ns = slices->items[i].start_ns;
         double share =
-            (double)(history->slices[i + 1].end_ns - start_ns) / (double)(now_ns - start_ns + 1);
+            (double)(slices->items[i + 1].end_ns - start_ns) / (double)(now_ns - start_ns + 1);
         if (share < best_share) {
             best = i;
             best_share = share;
@@ -59,30 +46,29 @@ static size_t finest_pair(const struct history *history)
 }
 
 /* Returns whether that saved a fair part of the smaller one's memory. */
-static bool merge_finest_pair(struct history *history)
+static bool merge_finest_pair(struct slices *slices)
 {
-    size_t index = finest_pair(history);
-    struct slice *pair = &history->slices[index];
-    size_t sizes[] = {model_bytes(&pair[0].model), model_bytes(&pair[1].model)};
-    model_add(&pair[0].model, &pair[1].model, NULL);
-    call_tree_shrink(&pair[0].model.tree);
-    pair[0].end_ns = pair[1].end_ns;
-    pair[0].observed_ns += pair[1].observed_ns;
-    remove_slice(history, index + 1);
-    return model_bytes(&pair[0].model) + sizes[sizes[1] < sizes[0]] / 4 <= sizes[0] + sizes[1];
+    size_t index = finest_pair(slices);
+    struct slice *pair = &slices->items[index];
+    size_t sizes[] = {slice_bytes(&pair[0]), slice_bytes(&pair[1])};
+    slices_merge(slices, index);
+    return slice_bytes(&pair[0]) + sizes[sizes[1] < sizes[0]] / 4 <= sizes[0] + sizes[1];
 }
 
 static void compact(struct history *history)
 {
-    if (history->slice_count > HISTORY_SLICES_MAX)
-        merge_finest_pair(history);
+    struct slices *slices = &history->slices;
+    if (slices->count > SLICES_MAX)
+        merge_finest_pair(slices);
     if (history->names.size_bytes > 2 * history->names_swept_bytes)
         sweep(history);
-    while (history->slice_count > 0 && history_bytes(history) > history->limit_bytes) {
-        if (history->slice_count > 1 && (merge_finest_pair(history) || history->slice_count == 1))
+    /* Full samples of events halve when they merge, but sparse ones do not: so try a few pairs. */
+    for (unsigned misses = 0; slices->count > 0 && history_bytes(history) > history->limit_bytes;) {
+        if (slices->count > 1 && (merge_finest_pair(slices) || slices->count == 1 ||
+                                  (slices->items[0].events.count > 0 && ++misses < 4)))
             continue;
-        remove_slice(history, 0);
-        history->trimmed = true;
+        slices_remove(slices, 0);
+        slices->trimmed = true;
         sweep(history);
     }
 }
@@ -90,63 +76,93 @@ static void compact(struct history *history)
 void history_close(struct history *history, uint64_t start_ns, uint64_t end_ns, bool observed)
 {
     /* Unix time can step back, and slices must not. */
-    struct slice *slice = &history->slices[history->slice_count];
-    slice->start_ns = start_ns > history_end_ns(history) ? start_ns : history_end_ns(history);
+    uint64_t latest_ns = slices_end_ns(&history->slices);
+    struct slice *slice = slices_insert(&history->slices, history->slices.count, history->open);
+    history->open = (struct slice){.model.rules = slice->model.rules};
+    slice->start_ns = start_ns > latest_ns ? start_ns : latest_ns;
     slice->end_ns = slice->start_ns + (end_ns > start_ns ? end_ns - start_ns : 0);
     slice->observed_ns = observed ? slice->end_ns - slice->start_ns : 0;
-    slice->model = history->open;
     call_tree_shrink(&slice->model.tree);
-    history->slice_count++;
-    history->open = (struct model){.rules = history->open.rules};
+    event_sample_settle(&slice->events);
     compact(history);
     history->names_closed_bytes = history->names.size_bytes;
 }
 
 void history_flush(struct history *history, uint64_t now_ns)
 {
-    uint64_t at_ns = history->slice_count > 0 ? history_end_ns(history) : now_ns;
+    uint64_t at_ns = history->slices.count > 0 ? slices_end_ns(&history->slices) : now_ns;
     history_close(history, at_ns, at_ns, false);
 }
 
 bool history_needs_flush(const struct history *history)
 {
     size_t new_names_bytes = history->names.size_bytes - history->names_closed_bytes;
-    return model_bytes(&history->open) + new_names_bytes > history->limit_bytes / 2;
+    return slice_bytes(&history->open) + new_names_bytes > history->limit_bytes / 2;
 }
 
-void history_add_event(struct history *history, struct listed_event *event)
+static void pause_free(struct pause **pause)
 {
-    struct listed_event **slot = &history->events[history->event_count++ % HISTORY_EVENTS_MAX];
-    free(*slot);
-    *slot = event;
+    slices_release(&(*pause)->slices);
+    free(*pause);
+    *pause = NULL;
 }
 
-const struct listed_event *history_event(const struct history *history, size_t age)
+/* Frees those that were asked for longest ago, until there is room for one more of this size. */
+static struct pause **pauses_make_room(struct history *history, size_t size_bytes)
 {
-    if (age >= history->event_count || age >= HISTORY_EVENTS_MAX)
-        return NULL;
-    return history->events[(history->event_count - 1 - age) % HISTORY_EVENTS_MAX];
+    for (;;) {
+        struct pause **oldest = NULL, **empty = NULL;
+        size_t total_bytes = size_bytes;
+        for (struct pause **at = history->pauses; at < history->pauses + HISTORY_PAUSES_MAX; at++) {
+            if (!*at) {
+                empty = at;
+                continue;
+            }
+            total_bytes += slices_bytes(&(*at)->slices);
+            if (!oldest || (*at)->asked_ms < (*oldest)->asked_ms)
+                oldest = at;
+        }
+        if (!oldest || (empty && total_bytes <= 2 * history->limit_bytes))
+            return empty;
+        pause_free(oldest);
+    }
 }
 
-static void empty(struct history *history)
+const struct slices *history_pause(struct history *history, uint64_t until_ns, uint64_t now_ms)
 {
-    model_release(&history->open);
-    while (history->slice_count > 0)
-        model_release(&history->slices[--history->slice_count].model);
-    for (size_t i = 0; i < HISTORY_EVENTS_MAX; i++)
-        history_add_event(history, NULL);
-    history->event_count = 0;
-    history->trimmed = false;
+    for (size_t i = 0; i < HISTORY_PAUSES_MAX; i++) {
+        struct pause *pause = history->pauses[i];
+        if (pause && pause->until_ns == until_ns) {
+            pause->asked_ms = now_ms;
+            return &pause->slices;
+        }
+    }
+    const struct slices *live = &history->slices;
+    struct pause *pause = allocated(calloc(1, sizeof *pause));
+    *pauses_make_room(history, slices_bytes(live)) = pause;
+    pause->until_ns = until_ns;
+    pause->asked_ms = now_ms;
+    pause->slices.trimmed = live->trimmed;
+    for (size_t i = 0; i < live->count && live->items[i].end_ns <= until_ns; i++) {
+        const struct slice *slice = &live->items[i];
+        struct slice copy = {slice->start_ns, slice->end_ns, slice->observed_ns,
+                             .model.rules = slice->model.rules};
+        slice_add(slices_insert(&pause->slices, i, copy), slice);
+    }
+    return &pause->slices;
 }
 
-void history_clear(struct history *history)
+void history_forget_pauses(struct history *history, uint64_t asked_before_ms)
 {
-    empty(history);
-    sweep(history);
+    for (size_t i = 0; i < HISTORY_PAUSES_MAX; i++)
+        if (history->pauses[i] && history->pauses[i]->asked_ms < asked_before_ms)
+            pause_free(&history->pauses[i]);
 }
 
 void history_release(struct history *history)
 {
-    empty(history);
+    history_forget_pauses(history, UINT64_MAX);
+    slice_release(&history->open);
+    slices_release(&history->slices);
     names_release(&history->names);
 }

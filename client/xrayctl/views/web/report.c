@@ -3,10 +3,11 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "subscriber/clock.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/views/web/report_parts.h"
 
-enum { PROCESSES_SHOWN = 200, EVENTS_SHOWN = 200, MUTED_NAMES_SHOWN = 4, MUTED_TIMES_SHOWN = 64 };
+enum { PROCESSES_SHOWN = 200, MUTED_NAMES_SHOWN = 4, MUTED_TIMES_SHOWN = 64 };
 
 static const char *base_name(const char *path)
 {
@@ -24,31 +25,58 @@ static const char *source_label(const struct options *options)
     return options->nats ? "Hosts on NATS" : "The running daemon";
 }
 
-static void put_source(struct buffer *out, const struct dashboard *dashboard)
+void report_put_refusal(struct buffer *out, const struct refusal *refusal)
 {
-    const char *obstacle = source_obstacle(dashboard->source);
+    text_printf(out, "{\"column\":%u", refusal->column);
+    json_key_string(out, "message", refusal->message);
+    text_char(out, '}');
+}
+
+static void put_state(struct report *report)
+{
+    static const char *const names[] = {"live", "finished", "disconnected", "stalled", "refused"};
+    const struct collector *collector = report->collector;
+    struct buffer *out = report->out;
+    enum collector_state state = collector_state(collector);
+    json_key_string(out, "state", names[state]);
+    if (state == COLLECTOR_DISCONNECTED)
+        report_key_ms(report, "since_ms", collector->down_since_ns);
+    if (state == COLLECTOR_STALLED)
+        report_key_ms(report, "since_ms",
+                      clock_unix_ns() - (clock_now_ms() - collector->heard_ms) * NS_PER_MS);
+    if (state == COLLECTOR_REFUSED) {
+        json_key(out, "refusal");
+        report_put_refusal(out, &collector->refusal);
+    }
+    char progress[PROGRESS_TEXT_BYTES];
+    if (state == COLLECTOR_LIVE && progress_board_read(collector->options.progress_board, progress))
+        json_key_string(out, "progress", progress);
+}
+
+static void put_source(struct report *report, const struct dashboard *dashboard)
+{
+    const struct collector *collector = report->collector;
+    struct buffer *out = report->out;
     text_put(out, "{\"source\":{\"label\":");
     json_put_string(out, source_label(dashboard->options));
-    json_key_string(out, "state",
-                    dashboard->disconnected ? "disconnected"
-                    : dashboard->complete   ? "finished"
-                                            : "live");
-    json_key_bool(out, "timed", dashboard_is_timed(dashboard));
-    json_key_string(out, "filter", dashboard->request.filter ? dashboard->request.filter : "");
-    json_key_string(out, "filter_fixed", obstacle);
-    text_printf(out, ",\"budget_percent\":%g}", dashboard->request.budget_percent);
+    put_state(report);
+    json_key_string(out, "peer", dashboard->options->nats ? "The NATS server" : "The daemon");
+    json_key_bool(out, "timed", collector_is_timed(collector));
+    json_key_string(out, "filter", collector->filter);
+    json_key_string(out, "first_filter", dashboard->collectors[0]->filter);
+    json_key_string(out, "filter_fixed", dashboard_obstacle(dashboard));
+    text_printf(out, ",\"budget_percent\":%g}", collector->options.request.budget_percent);
 }
 
 static void put_span(struct report *report)
 {
     const struct range *range = &report->range;
     struct buffer *out = report->out;
-    size_t count = range->slice_count;
     text_printf(out, ",\"span\":{\"observed_ns\":%" PRIu64, range->observed_ns);
-    report_key_ms(report, "start_ms", count > 0 ? range->slices[0].start_ns : 0);
-    report_key_ms(report, "end_ms", count > 0 ? range->slices[count - 1].end_ns : 0);
-    json_key_bool(out, "trimmed",
-                  range->history->trimmed && range->slices == range->history->slices);
+    report_key_ms(report, "start_ms", range->start_ns);
+    report_key_ms(report, "end_ms", range->end_ns);
+    json_key_bool(out, "unix_time", report->collector->time_form == TIME_OF_DAY);
+    json_key_bool(out, "trimmed", range->trimmed);
     json_key_bool(out, "ticks", range->model.ticks);
     json_key_u64(out, "calls", report->totals.calls);
     json_key_u64(out, "functions", range->model.row_count);
@@ -56,10 +84,27 @@ static void put_span(struct report *report)
     text_char(out, '}');
 }
 
-static void put_notices(struct report *report, const struct dashboard_notice *notices)
+static void put_times(struct report *report, const struct slice *slice)
 {
+    report_element(report, slice->start_ns);
+    report_key_ms(report, "start_ms", slice->start_ns);
+    report_key_ms(report, "end_ms", slice->end_ns);
+    text_char(report->out, '}');
+}
+
+static void put_moment(struct report *report)
+{
+    text_put(report->out, ",\"moment\":[");
+    if (report->range.moment)
+        put_times(report, report->range.moment);
+    text_char(report->out, ']');
+}
+
+static void put_notices(struct report *report)
+{
+    const struct page_notice *notices = report->collector->notices;
     text_put(report->out, ",\"notices\":[");
-    for (size_t i = 0; i < DASHBOARD_NOTICES_MAX; i++) {
+    for (size_t i = 0; i < NOTICES_MAX; i++) {
         if (notices[i].serial == 0)
             continue;
         report_element(report, notices[i].serial);
@@ -88,21 +133,30 @@ static void put_process(struct report *report, const struct totals *totals)
     json_key(out, "host");
     report_put_name(out, process->host);
     json_key_u64(out, "pid", process->pid);
-    json_key_string(out, "state", states[process->state]);
+    json_key_string(out, "state", states[range_process_state(&report->range, process)]);
     json_key_bool(out, "replayed", process->replayed);
     json_key_u64(out, "calls", totals->calls);
     put_loss(out, losses_sum(&totals->losses));
     json_key_u64(out, "gaps", losses_sum(&totals->losses).gaps);
-    json_key_u64(out, "muted", process->muting_count);
+    size_t muted = 0;
+    for (size_t i = 0; i < process->muting_count; i++)
+        muted += process->mutings[i].from_ns <= report->range.paused_ns;
+    json_key_u64(out, "muted", muted);
     text_char(out, '}');
 }
 
-static int compare_processes(const void *left, const void *right, void *chosen)
+static int compare_processes(const void *left, const void *right, void *context)
 {
+    const struct range *range = context;
+    const struct known_process *chosen = range->process;
     const struct totals *a = *(const struct totals *const *)left,
                         *b = *(const struct totals *const *)right;
     if (a->process == chosen || b->process == chosen)
         return (b->process == chosen) - (a->process == chosen);
+    int running = (range_process_state(range, b->process) == PROCESS_RUNNING) -
+                  (range_process_state(range, a->process) == PROCESS_RUNNING);
+    if (running != 0)
+        return running;
     if (a->calls != b->calls)
         return a->calls > b->calls ? -1 : 1;
     int order = strcmp(a->process->name, b->process->name);
@@ -110,7 +164,8 @@ static int compare_processes(const void *left, const void *right, void *chosen)
                       : (a->process->id > b->process->id) - (a->process->id < b->process->id);
 }
 
-/* The chosen one, and the busiest. The page puts them in an order that holds still. */
+/* The chosen one, the running ones, the busiest. The page puts them in an order that holds still.
+ */
 static void put_processes(struct report *report)
 {
     const struct id_map *all = &report->range.processes.totals;
@@ -118,7 +173,7 @@ static void put_processes(struct report *report)
     size_t count = 0;
     for (size_t at = 0; (sorted[count] = id_map_next(all, &at));)
         count += sorted[count]->process != NULL;
-    qsort_r(sorted, count, sizeof(void *), compare_processes, (void *)report->range.process);
+    qsort_r(sorted, count, sizeof(void *), compare_processes, &report->range);
 
     text_printf(report->out, ",\"processes\":{\"count\":%zu,\"rows\":[", count);
     for (size_t i = 0; i < count && i < PROCESSES_SHOWN; i++)
@@ -150,6 +205,22 @@ static void put_losses(struct report *report)
     text_put(report->out, ",\"losses\":[");
     for (size_t i = 0; i < report->range.slice_count; i++)
         put_slice_losses(report, &report->range.slices[i]);
+    text_char(report->out, ']');
+}
+
+/* In a file, a gap is counted in one slice and may have lasted through others. */
+static void put_gaps(struct report *report)
+{
+    const struct range *range = &report->range;
+    text_put(report->out, ",\"gaps\":[");
+    for (const struct slice *slice = range->slices; slice < range->slices + range->slice_count;
+         slice++) {
+        struct totals totals = model_totals(&slice->model, range->process);
+        bool is_own = losses_sum(&totals.losses).gaps > 0 ||
+                      slice->observed_ns < slice->end_ns - slice->start_ns;
+        if (slice->has_gap && is_own)
+            put_times(report, slice);
+    }
     text_char(report->out, ']');
 }
 
@@ -194,36 +265,26 @@ static void put_muted(struct report *report)
     free(muted);
 }
 
-static void put_events(struct report *report)
+void report_write(struct buffer *out, const struct dashboard *dashboard,
+                  struct collector *collector, const struct page_query *query)
 {
-    text_put(report->out, ",\"events\":[");
-    const struct listed_event *event;
-    size_t shown = 0;
-    for (size_t age = 0; (event = history_event(report->range.history, age)); age++) {
-        if (!range_covers(&report->range, event->process) || shown++ >= EVENTS_SHOWN)
-            continue;
-        report_element(report, event->serial);
-        text_printf(report->out, "%s}", event->keys);
-    }
-    text_char(report->out, ']');
-}
-
-void report_write(struct buffer *out, struct dashboard *dashboard, const struct page_query *query)
-{
-    struct report report = {.out = out, .dashboard = dashboard, .query = query};
-    range_build(&report.range, &dashboard->history, query);
+    struct report report = {.out = out, .collector = collector, .query = query};
+    range_build(&report.range, &collector->history, query);
     report.totals = model_totals(&report.range.model, NULL);
-    put_source(out, dashboard);
+    put_source(&report, dashboard);
     put_span(&report);
-    put_notices(&report, dashboard->notices);
+    put_moment(&report);
+    put_notices(&report);
     put_processes(&report);
     put_losses(&report);
+    put_gaps(&report);
     report_table(&report);
     report_chosen(&report);
     report_calls(&report);
+    report_running(&report);
     report_flame(&report);
     put_muted(&report);
-    put_events(&report);
+    report_events(&report);
     text_put(out, "}\n");
     short_names_release(&report.labels);
     range_release(&report.range);

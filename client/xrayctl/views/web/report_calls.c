@@ -1,18 +1,10 @@
-#include "xrayctl/views/web/report_calls.h"
-
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "xrayctl/base/json.h"
 #include "xrayctl/base/message.h"
+#include "xrayctl/views/web/report_parts.h"
 
-void report_put_name(struct buffer *out, const char *name)
-{
-    struct buffer text = {0};
-    text_name(&text, name ? name : "");
-    json_put_string(out, name ? text_finish(&text) : NULL);
-    buffer_release(&text);
-}
+enum { CALLS_SHOWN = 30, EVENTS_SHOWN = 200 };
 
 static void put_origin(struct buffer *out, const struct known_process *process, uint32_t tid,
                        const char *thread)
@@ -27,54 +19,223 @@ static void put_origin(struct buffer *out, const struct known_process *process, 
     buffer_release(&text);
 }
 
+/* The page spells a time out itself, in its own zone, if it is on the clock of the charts. */
+static void put_time(struct report *report, enum time_form form, uint64_t time_ns)
+{
+    json_key_string(report->out, "time", describe_time_as(form, time_ns).text);
+    if (form == report->collector->time_form)
+        report_key_exact_ms(report, "time_ms", time_ns);
+    else
+        json_key_string(report->out, "time_ms", NULL);
+}
+
 /* The payload goes as text, since the page's JSON parser would round its 64-bit integers. */
-static void put_event(struct buffer *out, const struct saved_event *event, enum time_form form)
+static void put_event(struct report *report, const struct saved_event *event, enum time_form form)
 {
-    json_key_string(out, "time", describe_time_as(form, event->time_ns).text);
-    json_key_string(out, "type", event->type);
-    json_key_string(out, "text", event->payload);
-    json_key_u64(out, "omitted_bytes", event->omitted_bytes);
+    put_time(report, form, event->time_ns);
+    json_key_string(report->out, "type", event->type);
+    json_key_string(report->out, "text", event->payload);
+    json_key_u64(report->out, "omitted_bytes", event->omitted_bytes);
 }
 
-struct listed_event *listed_event_make(struct names *names, struct process *process, uint32_t tid,
-                                       const struct record_row *event, uint64_t serial)
+static void put_index(struct buffer *out, const char *key, uint32_t index)
 {
-    struct buffer keys = {0};
-    struct saved_event saved = saved_event_make(process, event);
-    put_origin(&keys, names_process(names, process), tid, process_thread_name(process, tid));
-    put_event(&keys, &saved, time_form_of(process));
-    saved_event_release(&saved);
-    const char *text = text_finish(&keys);
-
-    struct listed_event *listed = allocated(malloc(sizeof *listed + keys.size));
-    *listed = (struct listed_event){.serial = serial, .process = names_process(names, process)};
-    memcpy(listed->keys, text, keys.size);
-    buffer_release(&keys);
-    return listed;
+    if (index == FRAME_NONE)
+        json_key_string(out, key, NULL);
+    else
+        json_key_u64(out, key, index);
 }
 
-void report_call_keys(struct buffer *out, const struct slow_call *call)
+static void put_waits(struct buffer *out, struct waits waits, uint64_t duration_ns)
 {
-    put_origin(out, call->process, call->tid, call->thread);
-    json_key_string(out, "time", describe_time_as(call->time_form, call->start_ns).text);
-    json_key_u64(out, "duration", call->duration_ns);
-    json_key_u64(out, "self", call->self_ns);
-    json_key_string(out, "end", call->end < CALL_END_COUNT ? call_end_names[call->end] : "other");
+    if (!waits.is_known) {
+        json_key_string(out, "waits", NULL);
+        return;
+    }
+    waits = waits_within(waits, duration_ns);
+    text_printf(out, ",\"waits\":{\"blocked\":%" PRIu64 ",\"preempted\":%" PRIu64 "}",
+                waits.blocked_ns, waits.preempted_ns);
+}
+
+static void put_tree(struct report *report, const struct slow_call *call)
+{
+    struct buffer *out = report->out;
+    json_key_string(out, "tree",
+                    !call->callees     ? "absent"
+                    : call->is_partial ? "partial"
+                                       : "whole");
+    text_put(out, ",\"callees\":[");
+    for (size_t i = 0; call->callees && i < call->callee_count; i++) {
+        const struct callee *callee = &call->callees[i];
+        report_element(report, i);
+        put_index(out, "parent", callee->row.parent);
+        report_key_name(report, callee->symbol);
+        json_key_bool(out, "muted", callee->is_muted);
+        json_key_u64(out, "count", callee->row.count);
+        json_key_u64(out, "total", callee->row.total_ns);
+        json_key_u64(out, "self", callee->row.self_ns);
+        put_waits(out, callee->row.waits, callee->row.total_ns);
+        text_char(out, '}');
+    }
+    text_put(out, "],\"muted_callees\":[");
+    for (size_t i = 0; i < call->muted_count; i++) {
+        report_element(report, i);
+        put_index(out, "parent", call->muted[i].node);
+        report_key_name(report, call->muted[i].symbol);
+        text_char(out, '}');
+    }
+    text_put(out, "],\"inside\":[");
+    for (size_t i = 0; call->callees && i < call->inside_count; i++) {
+        const struct callee *inner = &call->callees[call->callee_count + i];
+        report_element(report, i);
+        report_key_name(report, inner->symbol);
+        json_key_u64(out, "age", inner->row.total_ns);
+        text_char(out, '}');
+    }
+    text_char(out, ']');
+}
+
+static void put_values(struct report *report, const struct slow_call *call)
+{
+    struct buffer *out = report->out;
     text_put(out, ",\"args\":[");
     for (size_t i = 0; i < call->arg_count; i++)
         text_printf(out, "%s\"%" PRIu64 "\"", i > 0 ? "," : "", call->args[i]);
     text_put(out, "],\"captured\":[");
     for (const char *line = call->captured; *line; line += strcspn(line, "\n") + 1) {
-        text_put(out, line > call->captured ? "," : "");
+        report_next(report);
         json_put_bytes(out, line, strcspn(line, "\n"));
     }
     text_put(out, "],\"events\":[");
     for (size_t i = 0; i < call->event_count; i++) {
-        text_printf(out, "%s{\"id\":%zu", i > 0 ? "," : "", i);
-        put_event(out, &call->events[i], call->time_form);
+        const struct saved_event *event = &call->events[i];
+        report_next(report);
+        text_printf(out, "{\"id\":%zu", i);
+        put_event(report, event, call->time_form);
+        json_key_u64(out, "offset",
+                     event->time_ns > call->start_ns ? event->time_ns - call->start_ns : 0);
+        put_index(out, "callee", event->place.node);
+        json_key_u64(out, "callees_before", event->place.nodes_before);
         text_char(out, '}');
     }
     text_char(out, ']');
     json_key_u64(out, "events_omitted", call->events_omitted);
+}
+
+static uint64_t place_of(const struct slow_call *call)
+{
+    return id_join(id_join(call->process->id, call->tid), slow_call_function(call)->id);
+}
+
+/* `serial` tells it from other calls of that function on that thread. */
+static void put_call(struct report *report, const struct slow_call *call, uint64_t serial)
+{
+    struct buffer *out = report->out;
+    report_element(report, id_join(place_of(call), serial));
+    report_key_name(report, slow_call_function(call));
+    put_origin(out, call->process, call->tid, call->thread);
+    put_time(report, call->time_form, call->start_ns);
+    json_key_u64(out, "duration", call->duration_ns);
+    json_key_u64(out, "self", call->self_ns);
+    json_key_string(out, "end", call->end < CALL_END_COUNT ? call_end_names[call->end] : "other");
+    put_values(report, call);
+    put_waits(out, call->waits, call->duration_ns);
+    put_tree(report, call);
     json_key_u64(out, "callers_omitted", call->callers_omitted);
+    text_put(out, ",\"stack\":[");
+    for (size_t i = 0; i < call->caller_count; i++) {
+        report_next(report);
+        report_put_name(out, short_names_get(&report->labels, call->stack[i]->label));
+    }
+    text_put(out, "]}");
+}
+
+/* Calls and events are those of the moment, if one is chosen, or else of the whole range. */
+static const struct slice *listed_slices(const struct report *report, size_t *count)
+{
+    const struct range *range = &report->range;
+    *count = report->query->moment_ns > 0 ? range->moment != NULL : range->slice_count;
+    return report->query->moment_ns > 0 ? range->moment : range->slices;
+}
+
+void report_calls(struct report *report)
+{
+    const struct symbol *only = report->query->calls_of_chosen ? report->chosen : NULL;
+    struct slow_call *slowest[CALLS_SHOWN] = {0};
+    size_t count;
+    const struct slice *slices = listed_slices(report, &count);
+    for (size_t i = 0; i < count; i++) {
+        const struct model *model = &slices[i].model;
+        for (size_t at = 0; at < model->row_count; at++) {
+            const struct model_row *row = model->rows[at];
+            if (!range_covers(&report->range, row->key.process) ||
+                (only && row->key.symbol != only))
+                continue;
+            for (size_t place = 0; place < model->rules.slow_calls && row->slowest[place]; place++)
+                slowest_offer(slowest, CALLS_SHOWN, row->slowest[place]);
+        }
+    }
+
+    text_put(report->out, ",\"calls\":[");
+    for (size_t i = 0; i < CALLS_SHOWN && slowest[i]; i++)
+        put_call(report, slowest[i], id_join(slowest[i]->start_ns, slowest[i]->duration_ns));
+    text_char(report->out, ']');
+    slowest_release(slowest, CALLS_SHOWN);
+}
+
+/* A running call keeps its id, though its age grows and its start moves with the clock's rate. */
+void report_running(struct report *report)
+{
+    const struct range *range = &report->range;
+    text_put(report->out, ",\"running\":[");
+    for (size_t i = 0; range->slice_count > 0 && i < RUNNING_CALLS_KEPT; i++) {
+        struct slow_call *const *running = range->slices[range->slice_count - 1].running;
+        if (!running[i] || !range_covers(range, running[i]->process))
+            continue;
+        size_t older_fibers = 0;
+        for (size_t older = 0; older < i; older++)
+            older_fibers += place_of(running[older]) == place_of(running[i]);
+        put_call(report, running[i], older_fibers);
+    }
+    text_char(report->out, ']');
+}
+
+static int compare_newest_first(const void *left, const void *right)
+{
+    const struct listed_event *a = *(const struct listed_event *const *)left,
+                              *b = *(const struct listed_event *const *)right;
+    if (a->saved.time_ns != b->saved.time_ns)
+        return a->saved.time_ns > b->saved.time_ns ? -1 : 1;
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+/* A live list has the newest, so that it holds still. A file's is spread over all of it. */
+void report_events(struct report *report)
+{
+    bool is_timed = collector_is_timed(report->collector);
+    struct event_sample found = {0};
+    size_t count;
+    const struct slice *slices = listed_slices(report, &count);
+    for (size_t i = count; i-- > 0 && (!is_timed || found.count < EVENTS_SHOWN);)
+        for (size_t at = 0; at < slices[i].events.count; at++)
+            if (range_covers(&report->range, slices[i].events.events[at]->process))
+                event_sample_add(&found, slices[i].events.events[at]);
+    if (found.count > 0)
+        qsort(found.events, found.count, sizeof(void *), compare_newest_first);
+
+    text_put(report->out, ",\"events\":[");
+    uint64_t last_id = 0;
+    for (size_t i = 0; i < found.count && i < EVENTS_SHOWN; i++) {
+        bool is_spread = !is_timed && found.count > EVENTS_SHOWN;
+        const struct listed_event *event =
+            found.events[is_spread ? i * (found.count - 1) / (EVENTS_SHOWN - 1) : i];
+        if (event->id == last_id)
+            continue;
+        report_element(report, last_id = event->id);
+        put_origin(report->out, event->process, event->tid, event->thread);
+        put_event(report, &event->saved, event->time_form);
+        text_char(report->out, '}');
+    }
+    text_char(report->out, ']');
+    event_sample_release(&found);
 }

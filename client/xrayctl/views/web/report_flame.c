@@ -14,14 +14,17 @@ struct flame {
     uint32_t zoom;  /* A node's index, or FRAME_NONE. */
     uint64_t value_ns;
     uint64_t narrowest_ns;
+    bool *leads_to_chosen; /* The path to the chosen function's widest frame, however narrow. */
 };
 
 static void measure(struct flame *flame)
 {
     const struct tree_node *nodes = flame->tree->nodes;
     uint32_t *rows = flame->rows;
+    flame->value_ns = 0;
     for (size_t i = 0; i < flame->tree->count; i++) {
         uint32_t parent = nodes[i].parent;
+        rows[i] = 0;
         if (flame->zoom == FRAME_NONE ? parent == FRAME_NONE : i == flame->zoom) {
             rows[i] = 1;
             flame->value_ns += flame->widths_ns[i];
@@ -31,10 +34,36 @@ static void measure(struct flame *flame)
     }
 }
 
+/* The symbol's widest frame within the zoom, or FRAME_NONE. */
+static uint32_t find_widest(const struct flame *flame, const struct symbol *symbol)
+{
+    uint32_t widest = FRAME_NONE;
+    for (uint32_t i = 0; i < flame->tree->count; i++)
+        if (flame->rows[i] > 0 && flame->tree->nodes[i].symbol == symbol &&
+            (widest == FRAME_NONE || flame->widths_ns[i] > flame->widths_ns[widest]))
+            widest = i;
+    return widest;
+}
+
+/* Zooms out if the chosen function is outside the zoom, and in if it is too far down. */
+static void reveal(struct flame *flame, const struct symbol *chosen)
+{
+    if (find_widest(flame, chosen) == FRAME_NONE) {
+        flame->zoom = FRAME_NONE;
+        measure(flame);
+    }
+    uint32_t widest = find_widest(flame, chosen);
+    if (widest != FRAME_NONE && flame->rows[widest] > ROWS_SHOWN) {
+        flame->zoom = widest;
+        measure(flame);
+    }
+}
+
 static bool is_shown(const struct flame *flame, size_t index)
 {
     uint32_t row = flame->rows[index];
-    return row > 0 && row <= ROWS_SHOWN && flame->widths_ns[index] >= flame->narrowest_ns;
+    return row > 0 && row <= ROWS_SHOWN &&
+           (flame->widths_ns[index] >= flame->narrowest_ns || flame->leads_to_chosen[index]);
 }
 
 static size_t count_shown(const struct flame *flame)
@@ -77,19 +106,30 @@ static void put_frame(struct report *report, const struct flame *flame, size_t i
 
 void report_flame(struct report *report)
 {
-    const struct call_tree *tree = &report->range.model.tree;
+    struct call_tree *tree = &report->range.model.tree;
+    if (*report->collector->filter)
+        call_tree_absorb_filtered(tree);
     struct flame flame = {
         .tree = tree,
         .widths_ns = call_tree_widths(tree),
         .rows = allocated(calloc(tree->count + 1, sizeof *flame.rows)),
+        .leads_to_chosen = allocated(calloc(tree->count + 1, sizeof(bool))),
         .zoom = call_tree_find(tree, report->query->zoom),
     };
     measure(&flame);
+    if (report->query->reveal)
+        reveal(&flame, report->chosen);
+    for (uint32_t i = find_widest(&flame, report->chosen); i != FRAME_NONE;
+         i = tree->nodes[i].parent)
+        flame.leads_to_chosen[i] = true;
     flame.narrowest_ns = flame.value_ns / FRAMES_PER_ROW + 1;
     while (count_shown(&flame) > FRAMES_SHOWN && flame.narrowest_ns <= flame.value_ns / 2)
         flame.narrowest_ns *= 2;
 
-    text_printf(report->out, ",\"flame\":{\"value\":%" PRIu64 ",\"trail\":[", flame.value_ns);
+    text_printf(report->out, ",\"flame\":{\"value\":%" PRIu64, flame.value_ns);
+    if (flame.zoom != FRAME_NONE)
+        report_key_id(report, "zoom", tree->nodes[flame.zoom].id);
+    text_put(report->out, ",\"trail\":[");
     if (flame.zoom != FRAME_NONE)
         put_trail(report, tree->nodes[flame.zoom].parent, TRAIL_SHOWN);
     text_put(report->out, "],\"frames\":[");
@@ -100,4 +140,5 @@ void report_flame(struct report *report)
     text_put(report->out, "]}");
     free(flame.widths_ns);
     free(flame.rows);
+    free(flame.leads_to_chosen);
 }

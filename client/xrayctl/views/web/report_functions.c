@@ -26,6 +26,7 @@ static void put_row(struct report *report, const struct symbol *symbol,
         report_key_ms(report, "muted_ms", figures->muted_ns);
     else
         json_key_string(out, "muted_ms", NULL);
+    json_key_u64(out, "observed_ns", range_observed_ns(&report->range, symbol));
     json_key_u64(out, "self", figures->self_ns);
     json_key_u64(out, "total", figures_value(figures, FIGURE_TOTAL));
     json_key_u64(out, "min", figures->min_ns);
@@ -51,7 +52,11 @@ void report_table(struct report *report)
         if (strcasestr(model->rows[i]->key.symbol->label, report->query->search))
             rows[count++] = model->rows[i];
 
+    report->chosen = id_map_get(&report->range.names->symbols, report->query->function);
     size_t offset = report->query->offset;
+    for (size_t i = 0; report->query->reveal && i < count; i++)
+        if (rows[i]->key.symbol == report->chosen)
+            offset = i / PAGE_ROWS * PAGE_ROWS;
     if (offset >= count)
         offset = count > 0 ? (count - 1) / PAGE_ROWS * PAGE_ROWS : 0;
     text_printf(report->out,
@@ -65,7 +70,6 @@ void report_table(struct report *report)
     }
     text_put(report->out, "]}");
 
-    report->chosen = id_map_get(&report->range.history->names.symbols, report->query->function);
     if (!report->chosen && count > 0)
         report->chosen = rows[0]->key.symbol;
     free(rows);
@@ -89,33 +93,6 @@ static void put_point(struct report *report, const struct slice *slice)
     figures_release(&figures);
 }
 
-static void put_chart(struct report *report, const struct latency_chart *chart)
-{
-    double bin_ms = (double)(UINT64_C(1) << chart->shift) / NS_PER_MS;
-    for (uint64_t i = 0; i <= chart->last - chart->first; i++) {
-        const struct figures *bin = latency_chart_bin(chart, chart->first + i);
-        if (bin->count == 0)
-            continue;
-        report_next(report);
-        text_printf(report->out, "{\"start_ms\":%.6f,\"end_ms\":%.6f", bin_ms * (double)i,
-                    bin_ms * (double)(i + 1));
-        put_latency(report->out, bin);
-        text_char(report->out, '}');
-    }
-}
-
-static void put_series(struct report *report)
-{
-    if (dashboard_is_timed(report->dashboard)) {
-        for (size_t i = 0; i < report->range.slice_count; i++)
-            put_point(report, &report->range.slices[i]);
-        return;
-    }
-    const struct latency_chart *chart = dashboard_chart(report->dashboard, report->chosen);
-    if (chart)
-        put_chart(report, chart);
-}
-
 static void put_buckets(struct report *report, const struct figures *figures)
 {
     for (size_t i = 0; i < figures->bucket_count; i++) {
@@ -136,59 +113,14 @@ void report_chosen(struct report *report)
     const struct model_row *row = model_find(&report->range.model, report->chosen);
     const struct figures *figures = row ? &row->figures : &(struct figures){0};
     text_put(report->out, ",\"chosen\":{\"series\":[");
-    put_series(report);
+    for (size_t i = 0; i < report->range.slice_count; i++)
+        put_point(report, &report->range.slices[i]);
     text_char(report->out, ']');
-    json_key_string(report->out, "series_refused", report->dashboard->rereading.refusal.message);
+    json_key_string(report->out, "series_refused", ""); /* It was released. */
     text_put(report->out, ",\"histogram\":[");
     put_buckets(report, figures);
     text_char(report->out, ']');
     report_key_id(report, "id", report->chosen->id);
     put_row(report, report->chosen, figures);
     text_char(report->out, '}');
-}
-
-static void put_call(struct report *report, const struct slow_call *call)
-{
-    uint64_t place = id_join(id_join(call->process->id, call->tid), slow_call_function(call)->id);
-    report_element(report, id_join(id_join(place, call->start_ns), call->duration_ns));
-    report_key_name(report, slow_call_function(call));
-    report_call_keys(report->out, call);
-    text_put(report->out, ",\"stack\":[");
-    for (size_t i = 0; i < call->caller_count; i++) {
-        report_next(report);
-        report_put_name(report->out, short_names_get(&report->labels, call->stack[i]->name));
-    }
-    text_put(report->out, "]}");
-}
-
-/* `only` may be NULL. */
-static void find_slowest(const struct range *range, const struct symbol *only,
-                         struct slow_call **slowest)
-{
-    for (size_t i = 0; i < range->slice_count; i++) {
-        const struct model *model = &range->slices[i].model;
-        for (size_t at = 0; at < model->row_count; at++) {
-            const struct model_row *row = model->rows[at];
-            if (row->slowest[0] && range_covers(range, row->key.process) &&
-                (!only || row->key.symbol == only))
-                slowest_offer(slowest, CALLS_SHOWN, row->slowest[0]);
-        }
-    }
-}
-
-void report_calls(struct report *report)
-{
-    const struct symbol *only = report->query->calls_of_chosen ? report->chosen : NULL;
-    const struct latency_chart *chart =
-        only ? rereading_find(&report->dashboard->rereading, only) : NULL;
-    struct slow_call *found[CALLS_SHOWN] = {0};
-    struct slow_call *const *slowest = chart && chart->used ? chart->slowest : found;
-    if (slowest == found)
-        find_slowest(&report->range, only, found);
-
-    text_put(report->out, ",\"calls\":[");
-    for (size_t i = 0; i < CALLS_SHOWN && slowest[i]; i++)
-        put_call(report, slowest[i]);
-    text_char(report->out, ']');
-    slowest_release(found, CALLS_SHOWN);
 }

@@ -15,9 +15,26 @@ void report_key_id(struct report *report, const char *key, uint64_t id)
     text_printf(report->out, "\"%" PRIx64 "\"", id);
 }
 
-void report_key_ms(struct report *report, const char *key, uint64_t unix_ns)
+void report_key_exact_ms(struct report *report, const char *key, uint64_t time_ns)
 {
-    json_key_u64(report->out, key, (unix_ns + NS_PER_MS - 1) / NS_PER_MS);
+    json_key(report->out, key);
+    text_printf(report->out, "%" PRIu64 ".%06" PRIu64, time_ns / NS_PER_MS, time_ns % NS_PER_MS);
+}
+
+void report_key_ms(struct report *report, const char *key, uint64_t time_ns)
+{
+    if (collector_is_timed(report->collector))
+        json_key_u64(report->out, key, (time_ns + NS_PER_MS - 1) / NS_PER_MS);
+    else
+        report_key_exact_ms(report, key, time_ns);
+}
+
+void report_put_name(struct buffer *out, const char *name)
+{
+    struct buffer text = {0};
+    text_name(&text, name ? name : "");
+    json_put_string(out, name ? text_finish(&text) : NULL);
+    buffer_release(&text);
 }
 
 void report_key_name(struct report *report, const struct symbol *symbol)

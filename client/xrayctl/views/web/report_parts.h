@@ -3,13 +3,12 @@
 
 #include "xrayctl/base/json.h"
 #include "xrayctl/base/short_names.h"
-#include "xrayctl/views/web/dashboard.h"
+#include "xrayctl/views/web/collector.h"
 #include "xrayctl/views/web/range.h"
-#include "xrayctl/views/web/report_calls.h"
 
 struct report {
     struct buffer *out;
-    struct dashboard *dashboard;
+    const struct collector *collector;
     const struct page_query *query;
     struct range range;
     struct totals totals; /* Of the range. */
@@ -20,12 +19,18 @@ struct report {
 void report_table(struct report *report);
 void report_chosen(struct report *report);
 void report_calls(struct report *report);
+void report_running(struct report *report);
+void report_events(struct report *report);
 void report_flame(struct report *report);
 
 /* Appends the comma that goes before any element of an array but the first. */
 void report_next(struct report *report);
 void report_key_id(struct report *report, const char *key, uint64_t id);
-void report_key_ms(struct report *report, const char *key, uint64_t unix_ns);
+/* A live time is rounded up to a whole number, which a pause can name. A file's is exact. */
+void report_key_ms(struct report *report, const char *key, uint64_t time_ns);
+void report_key_exact_ms(struct report *report, const char *key, uint64_t time_ns);
+/* Appends a JSON string in which the name's control characters are spelled out. Takes NULL. */
+void report_put_name(struct buffer *out, const char *name);
 void report_key_name(struct report *report, const struct symbol *symbol);
 /* Opens an object that is an element of an array, and gives it its id. */
 void report_element(struct report *report, uint64_t id);

@@ -82,11 +82,18 @@ static uint64_t number_argument(const struct http_request *request, const char *
     return strtoull(text_argument(request, name), NULL, base);
 }
 
+/* It is given in milliseconds, and may have a fraction. */
+static uint64_t time_argument(const struct http_request *request, const char *name)
+{
+    long double time_ns = strtold(text_argument(request, name), NULL) * NS_PER_MS;
+    return time_ns > 0 && time_ns < UINT64_MAX ? (uint64_t)time_ns : 0;
+}
+
 static void serve_view(struct site *site, const struct http_request *request,
                        struct http_reply *reply)
 {
     struct page_query query = {
-        .until_ns = number_argument(request, "until", 10) * NS_PER_MS,
+        .moment_ns = time_argument(request, "moment"),
         .process = number_argument(request, "process", 16),
         .function = number_argument(request, "function", 16),
         .zoom = number_argument(request, "zoom", 16),
@@ -94,27 +101,34 @@ static void serve_view(struct site *site, const struct http_request *request,
         .search = text_argument(request, "search"),
         .offset = number_argument(request, "offset", 10),
         .calls_of_chosen = strcmp(text_argument(request, "calls"), "chosen") == 0,
+        .reveal = http_argument(request, "reveal"),
     };
-    if (dashboard_is_timed(site->dashboard))
+    struct collector *collector = dashboard_collector(
+        site->dashboard, http_argument(request, "filter"), http_argument(request, "retry"));
+    if (collector_is_timed(collector)) {
         query.window_ns = number_argument(request, "window", 10) * NS_PER_SECOND;
+        query.until_ns = time_argument(request, "until");
+    }
     *reply = (struct http_reply){.status = MHD_HTTP_OK, .media_type = "application/json"};
-    report_write(&reply->body, site->dashboard, &query);
+    report_write(&reply->body, site->dashboard, collector, &query);
 }
 
+/* Sets the filter of the requests that name none. The page names its own, and does not use this. */
 static void serve_filter(struct site *site, const struct http_request *request,
                          struct http_reply *reply)
 {
     struct refusal refusal = {.message = "a filter cannot hold a NUL: write \\x00 in a string"};
-    if (strlen(request->body) == request->body_bytes &&
-        dashboard_set_filter(site->dashboard, request->body, &refusal)) {
+    if (strlen(request->body) == request->body_bytes)
+        refusal = dashboard_collector(site->dashboard, request->body, true)->refusal;
+    if (!refusal.message[0]) {
+        dashboard_set_default_filter(site->dashboard, request->body);
         http_reply_text(reply, MHD_HTTP_OK, "The filter is in force.");
         return;
     }
     reply->status = MHD_HTTP_UNPROCESSABLE_CONTENT;
     reply->media_type = "application/json";
-    text_printf(&reply->body, "{\"column\":%u", refusal.column);
-    json_key_string(&reply->body, "message", refusal.message);
-    text_put(&reply->body, "}\n");
+    report_put_refusal(&reply->body, &refusal);
+    text_char(&reply->body, '\n');
 }
 
 static void serve_asset(const struct asset *asset, struct http_reply *reply)
