@@ -29,6 +29,7 @@ static struct progress progress_load(const struct call_tracker *tracker, struct 
     struct call_batch *batch = tracker->batch;
     batch->tracker = tracker;
     batch->stack = stack;
+    batch->serial++;
     batch->is_logged = false;
     batch->measures_waits = stack->state.period != 0;
     batch->pid = stack->pid;

@@ -72,6 +72,7 @@ struct call {
 
 /* Calls of one thread, in the order in which they ended. A parent comes before its children. */
 struct call_batch {
+    uint64_t serial; /* Another for each batch that is built here. */
     uint32_t pid;
     uint32_t tid;
     uint32_t cpu;

@@ -163,18 +163,49 @@ void encode_call_event(const struct row_context *context, const struct call_batc
     frame_end(out, &frame);
 }
 
+/* Works only on the callers that differ, since a deep recursion would take its depth squared. */
+static const struct encoded_callers *callers_encode(const struct row_context *context,
+                                                    const struct call_batch *batch, uint32_t frame)
+{
+    struct encoded_callers *callers = &context->workspace->callers;
+    bool is_current =
+        callers->batch_serial == batch->serial && callers->generation == context->generation;
+    size_t depth = is_current ? callers->depth : 0;
+    uint32_t fresh[CALL_FRAMES_MAX];
+    size_t fresh_count = 0;
+    /* A caller's frame has a lower number than its callee's. */
+    for (;; frame = batch->frames[frame].parent) {
+        while (depth > 0 && callers->frames[depth - 1] > frame)
+            depth--;
+        if (depth > 0 && callers->frames[depth - 1] == frame)
+            break;
+        if (!row_context_sees(context, &batch->frames[frame])) {
+            depth = 0;
+            break;
+        }
+        fresh[fresh_count++] = frame;
+    }
+    callers->ids.size = depth > 0 ? callers->ends[depth - 1] : 0;
+    for (; fresh_count > 0; depth++) {
+        callers->frames[depth] = fresh[--fresh_count];
+        uint32_t slot = batch->frames[callers->frames[depth]].slot;
+        pack_uint32(&callers->ids, context->catalog->functions.slots[slot].id);
+        callers->ends[depth] = (uint32_t)callers->ids.size;
+    }
+    memory_require(!callers->ids.failed);
+    callers->batch_serial = batch->serial;
+    callers->generation = context->generation;
+    callers->depth = depth;
+    return callers;
+}
+
 static void call_write(const struct row_context *context, const struct call_batch *batch,
                        const struct call *call, struct buffer *out)
 {
     const struct function *functions = context->catalog->functions.slots;
     const struct call_frame *frame = &batch->frames[call->frame];
 
-    uint32_t stack[CALL_FRAMES_MAX];
-    size_t outermost = CALL_FRAMES_MAX;
-    for (const struct call_frame *caller = &batch->frames[frame->parent];
-         row_context_sees(context, caller); caller = &batch->frames[caller->parent])
-        stack[--outermost] = functions[caller->slot].id;
-
+    const struct encoded_callers *callers = callers_encode(context, batch, frame->parent);
     struct row_call row = {
         .func_id = functions[call->slot].id,
         .start_ns = timebase_time_ns(&context->catalog->timebase, frame->start_tsc),
@@ -183,8 +214,9 @@ static void call_write(const struct row_context *context, const struct call_batc
         .end = call->end,
         .cpu = batch->cpu,
         .arg0 = frame->has_arg0 ? &frame->arg0 : NULL,
-        .stack = stack + outermost,
-        .depth = CALL_FRAMES_MAX - outermost,
+        .stack = callers->ids.data,
+        .stack_bytes = callers->ids.size,
+        .depth = callers->depth,
         .event_count = call_event_count(batch, call),
         .captured = captures_of_call(context->captures, batch, call, functions[call->slot].id,
                                      &context->workspace->captured),

@@ -15,5 +15,6 @@ void workspace_free(struct workspace *workspace)
     row_groups_release(&workspace->call_groups);
     buffer_release(&workspace->decoded_payload);
     buffer_release(&workspace->captured);
+    buffer_release(&workspace->callers.ids);
     quota_free(NULL, workspace);
 }

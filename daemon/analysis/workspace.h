@@ -23,6 +23,16 @@ struct outer_link {
     const struct call *call;
 };
 
+/* The callers of the call that was last encoded, outermost first. The next has most of the same. */
+struct encoded_callers {
+    uint64_t batch_serial;
+    uint32_t generation; /* Of the observer. */
+    size_t depth;
+    struct buffer ids; /* In msgpack. */
+    uint32_t frames[CALL_FRAMES_MAX];
+    uint32_t ends[CALL_FRAMES_MAX]; /* In `ids`. */
+};
+
 struct workspace {
     struct batch_space *records;
     uint32_t slots[RECORD_BATCH_MAX];
@@ -36,6 +46,7 @@ struct workspace {
     struct filter_event events[CALL_EVENTS_MAX];
     struct buffer decoded_payload;
     struct buffer captured;
+    struct encoded_callers callers;
 };
 
 struct workspace *workspace_new(void);

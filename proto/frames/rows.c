@@ -106,8 +106,7 @@ void row_begin_call(struct buffer *out, const struct row_call *call)
     pack_uint32(out, call->cpu);
     write_arguments(out, call->arg0, call->arg0 ? 1 : 0);
     pack_array(out, call->depth);
-    for (size_t i = 0; i < call->depth; i++)
-        pack_uint32(out, call->stack[i]);
+    buffer_append(out, call->stack, call->stack_bytes);
     pack_array(out, call->event_count);
 }
 

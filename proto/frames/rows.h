@@ -50,7 +50,8 @@ struct row_call {
     enum call_end end;
     uint32_t cpu;
     const uint64_t *arg0; /* Or NULL. */
-    const uint32_t *stack;
+    const uint8_t *stack; /* The ids of its callers, each already in msgpack. */
+    size_t stack_bytes;
     size_t depth;
     size_t event_count;
     const struct buffer *captured; /* A map in msgpack, or NULL. */

@@ -212,3 +212,26 @@ TEST_EACH(an_ordinary_filter_loses_nothing_however_deep_its_user_is_in_debt, ORD
     program_log(&program, payload, 5000);
     assert_row(rows_only(finish(rig, ordinary), "{'type':'end'}"), "{'delivered':5000,'lost':0}");
 }
+
+TEST(each_call_has_its_own_callers_whatever_came_before_it)
+{
+    enum { CALL_STACK = 7 };
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    struct rig_peer *early = subscribe_as(rig, USER, CALLS);
+    struct program program = program_start(rig, USER);
+    program_run(&program, "A");
+    struct rig_peer *late =
+        subscribe_as(rig, USER, "{'op':'subscribe','view':'calls','filter':' '}");
+    program_run(&program, "BCAacbCBAa");
+    program_run(&program, "bca");
+    const char *expected[] = {"[[1,2,3],[1,2],[1],[1,3,2],[1,3],[1],[]]",
+                              "[[2,3],[2],[],[3,2],[3],[]]"};
+    struct rig_peer *viewers[] = {early, late};
+    for (size_t i = 0; i < COUNT_OF(viewers); i++) {
+        const json_t *calls = rows_of(finish(rig, viewers[i]), "calls");
+        json_t *stacks = row_keep(json_array());
+        for (size_t row = 0; row < json_array_size(calls); row++)
+            json_array_append(stacks, json_array_get(json_array_get(calls, row), CALL_STACK));
+        assert_row(stacks, expected[i]);
+    }
+}

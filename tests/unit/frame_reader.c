@@ -76,7 +76,7 @@ static void write_calls(struct buffer *out)
 {
     struct open_frame frame = frame_begin_calls(out, ORIGIN, 401);
     struct row_call call = {
-        8, 100, 50, 20, CALL_UNWOUND, 1, &ARGUMENT, (uint32_t[]){6, 7}, 2, 1, .captured = NULL};
+        8, 100, 50, 20, CALL_UNWOUND, 1, &ARGUMENT, (uint8_t[]){6, 7}, 2, 2, 1, .captured = NULL};
     row_begin_call(out, &call);
     row_write_record(out, &(struct record){12, 0, RECORD_CUSTOM_EVENT, .unwound = false},
                      &(struct record_extra){"", 0}, NULL);
