@@ -15,6 +15,9 @@ enum {
     TRIAL_BURST_NS = 500 * 1000,
     TRIAL_PAUSE_MIN_MS = 1000,
     TRIAL_PAUSE_MAX_MS = 20000,
+    /* Each relapse doubles a trial and the least pause, since work in bursts fools a short one. */
+    RELAPSES_MAX = 4,
+    RELAPSES_FORGOTTEN_MS = 60000,
     /* What a change costs the process for each function that it has, muted or not. */
     PATCH_NS_PER_FUNCTION = 150,
     UNBUDGETED_WARNING_PERCENT = 10,
@@ -88,7 +91,7 @@ static struct bill bill_begin(const struct budget *budget, const struct usage *u
         .untraced_ns =
             fmax(cpu_ns - tracing_ns, fmax(UNTRACED_MIN_SHARE * cpu_ns, LOAD_MIN * wall_ns)),
         .load = fmax(cpu_ns / wall_ns, LOAD_MIN),
-        .is_full = budget->is_in_trial ? wall_ms >= TRIAL_WINDOW_MS
+        .is_full = budget->is_in_trial ? wall_ms >= (uint64_t)TRIAL_WINDOW_MS << budget->relapses
                                        : wall_ms >= WINDOW_MS || cpu_ns >= WINDOW_CPU_NS,
     };
 }
@@ -130,6 +133,7 @@ struct judging {
     struct budget *budget;
     struct bill bill;
     uint64_t now_ns;
+    bool has_relapse;
     struct review review;
 };
 
@@ -156,6 +160,7 @@ static void group_cut(struct judging *judging, enum group group, double aim_ns)
             function_set_try(budget->set, slots[i], false);
             continue;
         }
+        judging->has_relapse |= budget->set->mutes[slots[i]].from_ns > 0 && !judging->bill.is_full;
         function_set_mute(budget->set, slots[i], judging->now_ns);
         id_add(&judging->review.muted, budget->set, slots[i]);
     }
@@ -181,12 +186,21 @@ static void trial_judge(struct judging *judging)
     }
 }
 
-static void trial_postpone(struct budget *budget, double load, uint64_t now_ms)
+static void trial_postpone(const struct judging *judging, uint64_t now_ms)
 {
+    struct budget *budget = judging->budget;
+    double load = judging->bill.load;
+    if (now_ms - budget->relapse_ms >= RELAPSES_FORGOTTEN_MS)
+        budget->relapses = 0;
+    if (judging->has_relapse) {
+        budget->relapses += budget->relapses < RELAPSES_MAX;
+        budget->relapse_ms = now_ms;
+    }
     double pause_ms =
         budget->overspent_ns / NS_PER_MS / (load * TRIAL_SHARE * budget->percent / 100);
     budget->trial_due_ms =
-        now_ms + (uint64_t)fmin(fmax(pause_ms, TRIAL_PAUSE_MIN_MS), TRIAL_PAUSE_MAX_MS);
+        now_ms +
+        (uint64_t)fmin(fmax(pause_ms, TRIAL_PAUSE_MIN_MS << budget->relapses), TRIAL_PAUSE_MAX_MS);
 }
 
 /* Returns whether the window is over. */
@@ -236,7 +250,7 @@ struct review budget_review(struct budget *budget, const struct usage *usage, ui
         window_start(budget, usage);
         return (struct review){0};
     }
-    struct judging judging = {budget, bill_begin(budget, usage), now_ns, {.needs_patching = false}};
+    struct judging judging = {budget, bill_begin(budget, usage), now_ns, .has_relapse = false};
     const struct bill *bill = &judging.bill;
     bool could_be_over =
         budget->percent > 0 && (double)budget->record_count * bill->record_ns >
@@ -251,7 +265,7 @@ struct review budget_review(struct budget *budget, const struct usage *usage, ui
         return judging.review;
     judging.review.excessive_percent = excess_find(budget, bill);
     if (judging.review.needs_patching || was_in_trial)
-        trial_postpone(budget, bill->load, usage->now_ms);
+        trial_postpone(&judging, usage->now_ms);
     window_start(budget, usage);
     budget->has_window = !judging.review.needs_patching;
     return judging.review;

@@ -35,6 +35,9 @@ struct budget {
 
     bool is_in_trial;
     uint64_t trial_due_ms;
+    /* How often hot functions have come back only to be muted again, and when they last did. */
+    unsigned relapses;
+    uint64_t relapse_ms;
     double overspent_ns; /* Since the last trial began. The next waits until it is made good. */
 };
 

@@ -63,12 +63,16 @@ static enum ingest_patch_mode union_list(const struct process *process, struct b
     return INGEST_PATCH_LISTED;
 }
 
-static bool is_thrifty(const struct process *process)
+static uint32_t pace_flags(const struct process *process)
 {
-    LIST_FOR_EACH (selection, selection, &process->selections, link)
+    uint32_t flags = 0;
+    LIST_FOR_EACH (selection, selection, &process->selections, link) {
         if (selection->budget.percent == 0)
-            return false;
-    return !list_is_empty(&process->selections);
+            return 0;
+        flags |= INGEST_PATCH_THRIFTY;
+        flags |= selection->explained.match_count > 0 ? INGEST_PATCH_EXPLAINS : 0;
+    }
+    return flags;
 }
 
 static void patch_send(struct process *process, uint64_t serial)
@@ -78,7 +82,7 @@ static void patch_send(struct process *process, uint64_t serial)
     struct ingest_patch message = {
         .serial = serial,
         .mode = patch->mode,
-        .flags = INGEST_PATCH_SHARES_OBJECT | (patch->is_thrifty ? INGEST_PATCH_THRIFTY : 0) |
+        .flags = INGEST_PATCH_SHARES_OBJECT | patch->pace_flags |
                  (daemon->limits.lossless ? INGEST_PATCH_WAIT : 0),
     };
     struct buffer out = {0};
@@ -113,8 +117,8 @@ void patching_update(struct process *process)
     struct buffer ids = {0};
     enum ingest_patch_mode mode = union_list(process, &ids);
     bool changed = mode != patch->mode || !buffer_equal(&ids, &patch->ids);
-    changed |= plans_update(process) || patch->is_thrifty != is_thrifty(process);
-    patch->is_thrifty = is_thrifty(process);
+    changed |= plans_update(process) || patch->pace_flags != pace_flags(process);
+    patch->pace_flags = pace_flags(process);
     buffer_release(&patch->ids);
     patch->ids = ids;
     patch->mode = mode;

@@ -16,7 +16,7 @@ struct patch_state {
     uint64_t sent_tick;
     bool must_send; /* Even if nothing has changed, since the answer is what is wanted. */
     enum ingest_patch_mode mode;
-    bool is_thrifty;
+    uint32_t pace_flags;
     struct buffer ids;
     struct buffer plans;
     size_t charged_bytes;

@@ -112,7 +112,8 @@ enum ingest_patch_mode { INGEST_PATCH_NOTHING, INGEST_PATCH_EVERYTHING, INGEST_P
 enum {
     INGEST_PATCH_WAIT = 1 << 0,
     INGEST_PATCH_SHARES_OBJECT = 1 << 1,
-    INGEST_PATCH_THRIFTY = 1 << 3, /* All who watch have a budget, so records may wait a little. */
+    INGEST_PATCH_THRIFTY = 1 << 3,  /* All who watch have a budget, so records may wait a little. */
+    INGEST_PATCH_EXPLAINS = 1 << 4, /* But one of them needs even short waits told apart. */
 };
 
 struct ingest_patch {

@@ -25,8 +25,8 @@ struct wakeup {
     _Atomic int sender_tid;
     int signal_fd;
     atomic_bool backlogged; /* The daemon is not taking what is sent. */
-    /* Its nap is long, and a wait is told from others only if it looks soon after. */
-    atomic_bool wants_long_waits;
+    /* If not 0, a wait this long ends a nap: waits are told apart only if it looks soon after. */
+    _Atomic uint32_t long_wait_ns;
     struct requests check;    /* Answered at once, whatever the daemon does. */
     struct requests patching; /* Answered once the daemon has said what to patch. */
     struct requests sending;  /* Answered once all records have been sent. */

@@ -9,7 +9,6 @@ enum {
     NOTES_MAX_BYTES = 5 * FDR_METADATA_BYTES + WAITING_NOTES_BYTES,
     /* Linux maps nothing lower, and an optimised __xray_typedevent can pass its type for it. */
     LOWEST_ADDRESS = 1 << 16,
-    LONG_WAIT_NS = 2000000,
 };
 
 /* Records that are written but not yet published. */
@@ -17,7 +16,7 @@ struct draft {
     struct recorder *recorder;
     uint64_t head;
     uint64_t now;
-    bool has_long_wait;
+    uint64_t wait_ns; /* Before its first record. */
 };
 
 static void draft_bytes(struct draft *draft, const void *data, size_t size_bytes)
@@ -103,7 +102,7 @@ static bool draft_begin(struct draft *draft, struct recorder *recorder, size_t s
     if (!ring_reserve(&recorder->ring, NOTES_MAX_BYTES + size_bytes))
         return false;
     *draft = (struct draft){recorder, atomic_load(&recorder->ring.head), clock_ticks(),
-                            recorder->waiting.unwritten_ns >= LONG_WAIT_NS};
+                            recorder->waiting.unwritten_ns};
 
     /* The note also sets the time, and the CPU is stated again, in case a record was abandoned. */
     bool has_drops = recorder_has_new_drops(recorder);
@@ -129,8 +128,9 @@ static void draft_publish(const struct draft *draft)
     /* Either the sender sees the new head before it dozes, or this thread sees that it does. */
     machine_fence();
     sender_wake(SENDER_DOZING);
+    uint32_t long_wait_ns = atomic_load(&wakeup.long_wait_ns);
     if (ring_is_filling(&draft->recorder->ring) ||
-        (draft->has_long_wait && atomic_load(&wakeup.wants_long_waits)))
+        (long_wait_ns > 0 && draft->wait_ns >= long_wait_ns))
         sender_wake(SENDER_NAPPING);
 }
 
@@ -155,7 +155,7 @@ bool recorder_create(struct slot *slot)
     recorder_close_fast_path(recorder);
 
     uint64_t now_ns = clock_monotonic_ns();
-    struct draft draft = {recorder, recorder->ring.start, clock_ticks(), false};
+    struct draft draft = {recorder, recorder->ring.start, clock_ticks(), 0};
     draft_metadata(&draft, fdr_metadata(FDR_NEW_BUFFER, (uint32_t)slot->tid, 0));
     draft_metadata(&draft,
                    fdr_metadata(FDR_WALL_CLOCK, now_ns / 1000000000, now_ns % 1000000000 / 1000));

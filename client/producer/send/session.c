@@ -21,7 +21,10 @@ enum {
     /* While dozing, the daemon is heard only this often. */
     DOZE_US = 50000,
     /* Under a budget the sender's own wake-ups count: at NAP_US they can take 5% of a core. */
-    THRIFTY_TIMES = 12,
+    THRIFTY_TIMES = 24,
+    /* A wait of this length ends such a nap. The second is for `explain`. */
+    LONG_WAIT_NS = 50000000,
+    EXPLAINED_WAIT_NS = 2000000,
     /* After a flood it stays alert this long, for the PATCH that ends it. */
     FLOOD_MS = 6,
     FLOOD_BYTES = 384 << 10,
@@ -165,7 +168,7 @@ static void patch_obey(struct session *session)
         link_close(link);
         return;
     }
-    session->state.is_thrifty = patch->flags & INGEST_PATCH_THRIFTY;
+    session->state.patch_flags = patch->flags;
     session->state.shares_object = patch->flags & INGEST_PATCH_SHARES_OBJECT;
     struct patch_set set = {patch->mode, (const uint32_t *)(patch + 1),
                             (link->header.size_bytes - sizeof *patch) / sizeof *set.ids,
@@ -271,12 +274,15 @@ static void session_rest(struct session *session, bool must_retry)
         return;
     }
     uint64_t now_ms = clock_monotonic_ms();
-    uint64_t times = state->is_thrifty && now_ms - state->flood_ms >= FLOOD_MS ? THRIFTY_TIMES : 1;
+    bool is_thrifty = state->patch_flags & INGEST_PATCH_THRIFTY;
+    uint64_t times = is_thrifty && now_ms - state->flood_ms >= FLOOD_MS ? THRIFTY_TIMES : 1;
     bool naps = must_retry || now_ms - state->active_ms < DOZE_AFTER_MS * times;
     uint64_t nap_us = session->streams.lookup_ns * NAP_PER_LOOKUP / 1000;
     nap_us = must_retry ? RETRY_US : nap_us < NAP_US * times ? NAP_US * times : nap_us;
-    atomic_store(&wakeup.wants_long_waits,
-                 times > 1 && session->streams.lookup_ns < LOOKUP_CHEAP_NS);
+    uint32_t wait_ns =
+        state->patch_flags & INGEST_PATCH_EXPLAINS ? EXPLAINED_WAIT_NS : LONG_WAIT_NS;
+    atomic_store(&wakeup.long_wait_ns,
+                 times > 1 && session->streams.lookup_ns < LOOKUP_CHEAP_NS ? wait_ns : 0);
     enum sender_sleep sleep = naps ? SENDER_NAPPING : SENDER_DOZING;
     sleep_announce(sleep);
     bool is_behind = is_recording && streams_are_behind(&session->streams, naps);

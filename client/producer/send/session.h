@@ -19,10 +19,10 @@ struct session {
     /* These begin anew with each connection. */
     struct session_state {
         bool has_greeted;
-        bool awaits_patch;  /* READY has been sent and not answered. */
-        bool owes_patch;    /* The link holds a PATCH that has not been obeyed yet. */
-        bool shares_object; /* The daemon takes more libraries than there are object numbers. */
-        bool is_thrifty;    /* Records may wait, to save wake-ups. */
+        bool awaits_patch;    /* READY has been sent and not answered. */
+        bool owes_patch;      /* The link holds a PATCH that has not been obeyed yet. */
+        bool shares_object;   /* The daemon takes more libraries than there are object numbers. */
+        uint32_t patch_flags; /* Of the latest PATCH. */
         bool has_warned_of_filter;
         const char *problem_told;
         struct ingest_patched answer;

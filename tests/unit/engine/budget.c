@@ -100,6 +100,19 @@ TEST(a_process_that_has_gone_quiet_gets_its_functions_back)
     ck_assert_uint_eq(frames_count(viewer, "{'type':'unmuted'}"), 1);
 }
 
+TEST(work_in_bursts_does_not_keep_fooling_the_trials)
+{
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    struct rig_peer *viewer = subscribe_as(rig, USER, THRIFTY);
+    struct program program = program_watched(rig);
+    for (int burst = 0; burst < 40; burst++) {
+        program_work(&program, 50, "Bb", 2 * HOT);
+        for (int i = 0; i < 13; i++)
+            program_work(&program, 100, "", 0);
+    }
+    ck_assert_uint_le(frames_count(viewer, "{'type':'unmuted'}"), 3);
+}
+
 TEST(no_call_spans_a_mute)
 {
     struct rig *rig = engine_start(LIMITS_DEFAULT);
