@@ -26,20 +26,28 @@ static struct {
     bool has_started;
 } process;
 
-static void patch_await(void)
+static void patch_await(uint32_t ticket)
 {
-    uint32_t ticket = requests_ask(&wakeup.patching);
     if (sender.settings.wait)
         requests_await(&wakeup.patching, ticket, WAIT_FOREVER_MS);
     else if (!family_daemon_is_silent() && !requests_await(&wakeup.patching, ticket, PATCH_WAIT_MS))
         family_note_daemon(true);
 }
 
+/* It asks first, since a sender that has been patched already would not wake to say so. */
+static bool sender_start_patched(bool awaits_patch)
+{
+    uint32_t ticket = requests_ask(&wakeup.patching);
+    bool has_started = sender_start();
+    if (has_started && awaits_patch)
+        patch_await(ticket);
+    return has_started;
+}
+
 void process_start(void)
 {
     process.is_dormant = false;
-    if (sender_start())
-        patch_await();
+    sender_start_patched(true);
     process.has_started = true;
 }
 
@@ -75,7 +83,7 @@ void handler_loader(void)
     } else if (sender_is_ours()) {
         bool has_added = objects_note_loader(&sender.objects, &tracing.has_unloaded);
         if (has_added && atomic_load(&tracing.recording))
-            patch_await();
+            patch_await(requests_ask(&wakeup.patching));
     }
 }
 
@@ -116,10 +124,8 @@ static void fork_start_child(void)
     sender_forget();
     if (is_whole && !process.child_may_start)
         family_leave_out(parent, LEFT_OUT_FILTER);
-    else if (!is_whole || !sender_start())
+    else if (!is_whole || !sender_start_patched(was_recording || sender.settings.wait))
         family_leave_out(parent, LEFT_OUT_NO_THREAD);
-    else if (was_recording || sender.settings.wait)
-        patch_await();
 }
 
 void process_follow_forks(void)

@@ -1,12 +1,10 @@
 /* machine_clone(flags, stack_top, thread_pointer, cleared_at_end, run): see machine.h. */
 #include <sys/syscall.h>
 
+#include "producer/arch/macros.inc"
+
     .text
-    .globl machine_clone
-    .hidden machine_clone
-    .type machine_clone, @function
-machine_clone:
-    .cfi_startproc
+    begin machine_clone
     mov %r8, %r9
     mov %rdx, %r8
     mov %rcx, %r10
@@ -21,7 +19,6 @@ machine_clone:
     xor %edi, %edi
     mov $SYS_exit, %eax
     syscall
-    .cfi_endproc
-    .size machine_clone, . - machine_clone
+    finish machine_clone
 
     .section .note.GNU-stack, "", @progbits

@@ -1,5 +1,8 @@
 /* Assembler macros for trampolines. */
 
+/* Without its note, the linker would take -fcf-protection away from the whole program. */
+#include <cet.h>
+
 .macro save registers:vararg
     .irp register, \registers
         push %\register
@@ -21,6 +24,7 @@
     .type \name, @function
 \name:
     .cfi_startproc
+    _CET_ENDBR
 .endm
 
 .macro finish name
