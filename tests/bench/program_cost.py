@@ -142,7 +142,7 @@ def cost(report: Report) -> None:
         ours = best[under_xrayd]
         report.figure("xrayd with its sender thread", (ours.process_ns - base_ns) / ours.events,
                       "ns")
-        report.at_most("xrayd / the floor", each_ns[under_xrayd] / each_ns[under_floor], "x", 1.4)
+        report.at_most("xrayd / the floor", each_ns[under_xrayd] / each_ns[under_floor], "x", 1.25)
         report.at_most("xrayd / stock FDR", each_ns[under_xrayd] / each_ns[under_stock_fdr], "x",
                        0.5)
         report.at_most("dropped by a shared daemon, under account",
