@@ -33,3 +33,33 @@ enum tail_reach tail_call_reach(const struct function_set *set, uint32_t from, u
     return reach_from(set, slots[from].object, &slots[from].symbol->tail_jumps, &slots[to],
                       HOPS_MAX);
 }
+
+static void targets_add(struct tail_callees *callees, const struct object *object, uint32_t index)
+{
+    const uint32_t *targets = object->symbols->functions[index].tail_jumps.targets;
+    for (size_t i = 0; i < TAIL_TARGETS_MAX && targets[i] - 1 < object->symbols->count; i++) {
+        uint32_t id = function_id(object, targets[i] - 1);
+        size_t at = 0;
+        while (at < callees->count && callees->ids[at] != id)
+            at++;
+        if (at == callees->count && at < TAIL_CALLEES_MAX)
+            callees->ids[callees->count++] = id;
+    }
+}
+
+void tail_callees_spare(struct tail_callees *callees, const struct function_set *callers,
+                        struct function_set *set)
+{
+    const struct functions *functions = set->functions;
+    for (; callees->object_count < functions->object_count; callees->object_count++) {
+        const struct object *object = &functions->objects[callees->object_count];
+        size_t next = callees->count;
+        for (uint32_t i = 0; i < object->symbols->count; i++)
+            if (function_set_patches(callers, (unsigned)callees->object_count, i))
+                targets_add(callees, object, i);
+        for (; next < callees->count; next++)
+            targets_add(callees, object, callees->ids[next] - function_id(object, 0));
+    }
+    for (size_t i = 0; i < callees->count; i++)
+        set->mutes[functions_find_slot(functions, callees->ids[i])].is_forbidden = true;
+}

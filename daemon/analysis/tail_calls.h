@@ -15,3 +15,19 @@ enum tail_reach {
 
 /* Whether the tail calls of one slot lead to another, directly or through unselected functions. */
 enum tail_reach tail_call_reach(const struct function_set *set, uint32_t from, uint32_t to);
+
+enum { TAIL_CALLEES_MAX = 64 };
+
+/* The functions that some others go on in, by tail calls. A zeroed struct has none. */
+struct tail_callees {
+    uint32_t ids[TAIL_CALLEES_MAX];
+    size_t count;
+    size_t object_count; /* How many objects have been looked at. */
+};
+
+/*
+ * Keeps the budget from muting the tail callees of the functions of `callers`, since their calls
+ * would then seem to end at the jump. Call it whenever `set` has new slots.
+ */
+void tail_callees_spare(struct tail_callees *callees, const struct function_set *callers,
+                        struct function_set *set);

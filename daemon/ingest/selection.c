@@ -149,6 +149,8 @@ static void slots_add(struct selection *selection)
                                &payer->terms->named, payer->throttle);
         selection->threads.tracker.trees.roots = selection->explained.chosen;
     }
+    if (selection->threads.tracker.follows_tail_calls)
+        tail_callees_spare(&selection->tail_callees, &selection->explained, &selection->set);
     refusal_check(selection, payer);
 }
 

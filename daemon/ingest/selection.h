@@ -7,6 +7,7 @@
 
 #include "daemon/analysis/budget.h"
 #include "daemon/analysis/muted_callees.h"
+#include "daemon/analysis/tail_calls.h"
 #include "daemon/analysis/thread_stacks.h"
 #include "daemon/ingest/observer.h"
 #include "daemon/ingest/planning.h"
@@ -26,6 +27,7 @@ struct selection {
     bool is_refused;               /* Its globs took too much work, so the set is not whole. */
     struct thread_stacks threads;
     struct muted_callees muted_callees;
+    struct tail_callees tail_callees; /* Of the explained. */
     struct budget budget;
     struct planning planning;
     uint64_t budget_serial; /* The request to patch that has the budget's last change. */

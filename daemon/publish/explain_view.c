@@ -10,7 +10,7 @@
 enum {
     /* Records are this late at most, unless the process is held up. */
     LATENESS_MS = 100,
-    /* A process that has made no record for this long from the start is pointed out. */
+    /* A process is pointed out if neither it nor another has made a record for this long. */
     SILENCE_MS = 3000,
     /* Names are offered from this many processes, since the workers of a server are all alike. */
     GUESSED_PROCESSES_MAX = 16,
@@ -26,6 +26,7 @@ struct explaining {
     uint64_t review_due_ms;
     uint64_t running_ns; /* The age from which a call that has not ended is sent. */
     bool has_judged_name;
+    bool has_records; /* Of some process that has a function to explain. */
     bool has_sent;
     uint64_t call_count;
     uint64_t longest_ns;
@@ -34,7 +35,7 @@ struct explaining {
 
 /* Of one process. */
 struct explained {
-    uint64_t silent_until_ms; /* 0 once it has made a record, or has been pointed out. */
+    uint64_t silent_until_ms; /* 0 once that time has come. */
     /* The calls that were sent as running and still run: by this review, and by the last. */
     struct id_map running;
     struct id_map were_running;
@@ -227,7 +228,8 @@ static void explain_take_calls(struct observation *observation, const struct cal
 static void explain_take_records(struct observation *observation, const struct slotted_batch *batch)
 {
     (void)batch;
-    ((struct explained *)observation->view_state)->silent_until_ms = 0;
+    struct explaining *explaining = observation->subscription->view_state;
+    explaining->has_records |= observation->observer.selection->explained.match_count > 0;
 }
 
 static void running_take(struct observation *observation, const struct call_batch *batch,
@@ -270,7 +272,8 @@ static void process_review(struct observation *observation, uint64_t now_ms, uin
         return;
     if (explained->silent_until_ms > 0 && now_ms >= explained->silent_until_ms) {
         explained->silent_until_ms = 0;
-        silence_report(observation);
+        if (!explaining->has_records)
+            silence_report(observation);
     }
     thread_stacks_settle(&selection->threads,
                          live_clock_ticks(process->clock) -
@@ -299,6 +302,26 @@ static void explain_end_process(struct observation *observation, const char *sta
     name_judge(observation->subscription);
 }
 
+static void emptiness_explain(struct subscription *subscription)
+{
+    const struct explaining *explaining = subscription->view_state;
+    char text[MESSAGE_BYTES];
+    if (explaining->call_count == 0)
+        snprintf(text, sizeof text,
+                 "other functions ran, but no call of '%.100s' began and ended. If it did run, the "
+                 "compiler has inlined it there: explain its caller",
+                 first_glob(subscription));
+    else
+        snprintf(text, sizeof text,
+                 "no call of '%.100s' %s. Of %" PRIu64 ", the slowest took %.3f ms",
+                 first_glob(subscription),
+                 explaining->longest_ns > subscription->request.over_ns
+                     ? "was both slow and passed the filter"
+                     : "was that slow",
+                 explaining->call_count, (double)explaining->longest_ns / NS_PER_MS);
+    notice_send(subscription, "none-slow", text);
+}
+
 /* Sends what is slow and still running, without waiting out its second. */
 static void explain_finish(struct subscription *subscription, struct subscriber *subscriber)
 {
@@ -308,16 +331,8 @@ static void explain_finish(struct subscription *subscription, struct subscriber 
     explaining->running_ns = threshold_ns(subscription) + LATENESS_MS * NS_PER_MS;
     LIST_FOR_EACH (observation, observation, &subscription->observations, link)
         process_review(observation, 0, 0);
-    if (explaining->has_sent || explaining->call_count == 0)
-        return;
-    char text[MESSAGE_BYTES];
-    snprintf(text, sizeof text, "no call of '%.100s' %s. Of %" PRIu64 ", the slowest took %.3f ms",
-             first_glob(subscription),
-             explaining->longest_ns > subscription->request.over_ns
-                 ? "was both slow and passed the filter"
-                 : "was that slow",
-             explaining->call_count, (double)explaining->longest_ns / NS_PER_MS);
-    notice_send(subscription, "none-slow", text);
+    if (!explaining->has_sent && (explaining->has_records || explaining->call_count > 0))
+        emptiness_explain(subscription);
 }
 
 const struct view EXPLAIN_VIEW = {

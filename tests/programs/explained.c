@@ -88,6 +88,19 @@ TRACED void jumps(void)
     STAY();
 }
 
+TRACED void rarely_slow(long turn)
+{
+    if (turn == 0)
+        usleep(NAP_US);
+    STAY();
+}
+
+TRACED void jump_rarely(void)
+{
+    STAY();
+    rarely_slow(0);
+}
+
 TRACED void descend(int levels)
 {
     if (levels > 1)
@@ -235,6 +248,10 @@ int main(int argc, char **argv)
             handle(atol(argv[i]));
     } else if (strcmp(scene, "jumps") == 0) {
         jumps();
+    } else if (strcmp(scene, "hot") == 0) {
+        for (long turn = 1; turn < count; turn++)
+            rarely_slow(turn);
+        jump_rarely();
     } else if (strcmp(scene, "descend") == 0) {
         descend((int)count);
     } else if (strcmp(scene, "stuck") == 0) {

@@ -3,6 +3,8 @@
 
 #include <glob.h>
 
+#include <xrayd/subscriber.h>
+
 TESTS_MOSTLY_WAIT;
 
 enum { NAP_NS = 30000000 };
@@ -101,6 +103,8 @@ TEST(it_says_how_slow_the_slowest_was_if_none_was_slow_enough)
         run("xrayctl", "explain", "handle", "--over", "1h", "--", PROGRAM, "handle", "1", "1");
     ck_assert_str_eq(process_output(viewer), "");
     assert_contains(process_errors(viewer), "no call of 'handle' was that slow. Of 2, the slowest");
+    viewer = run("xrayctl", "explain", "stuck", "--", PROGRAM, "handle", "1");
+    assert_contains(process_errors(viewer), "no call of 'stuck' began and ended");
 }
 
 TEST(recursion_is_explained_once_and_its_time_counted_once)
@@ -306,6 +310,29 @@ TEST(each_fiber_has_its_own_callers_and_no_self_time_while_suspended)
     assert_lacks(timeline, "continued");
 }
 
+TEST(the_library_gives_the_same_tree)
+{
+    daemon_start(NULL);
+    struct xrayd_subscriber *subscriber = xrayd_subscriber_new();
+    ck_assert_int_eq(xrayd_subscriber_set(subscriber, "view", "explain") |
+                         xrayd_subscriber_set(subscriber, "explain", "lookup") |
+                         xrayd_subscriber_set(subscriber, "over", "20ms") |
+                         xrayd_subscriber_connect(subscriber),
+                     0);
+    const struct xrayd_item *item;
+    do {
+        ck_assert_int_eq(xrayd_subscriber_next(subscriber, WAIT_TIMEOUT_MS, &item), XRAYD_GOT_ITEM);
+        if (item->type == XRAYD_ITEM_SUBSCRIBED)
+            spawn(PROGRAM, "handle", "1");
+    } while (item->type != XRAYD_ITEM_CALL || item->call->end == XRAYD_END_RUNNING);
+    ck_assert_uint_eq(item->call->node_count, 2);
+    const struct xrayd_node *nap = item->call->nodes[1];
+    ck_assert_str_eq(nap->function, "nap");
+    ck_assert(!nap->parent && nap->count == 1 && nap->waits.known);
+    ck_assert_uint_ge(nap->waits.blocked_ns + nap->waits.preempted_ns, NAP_NS * 0.9);
+    xrayd_subscriber_free(subscriber);
+}
+
 TEST(the_budget_mutes_a_hot_callee_and_says_so)
 {
     json_t *rows = rows_from("explain", "handle", "--over", "0", "--budget", "2%", JSON, "--",
@@ -314,4 +341,11 @@ TEST(the_budget_mutes_a_hot_callee_and_says_so)
     ck_assert_uint_eq(json_array_size(calls), 2);
     assert_row(json_array_get(calls, 1), "{'muted_callees':['leaf']}");
     assert_row(child(json_array_get(calls, 0), "leaf"), "{'muted':true}");
+}
+
+TEST(the_budget_spares_what_the_function_goes_on_in)
+{
+    json_t *call = call_from("jump_rarely", "--over", "20ms", "--budget", "2%", "--", PROGRAM,
+                             "hot", "3000000");
+    assert_row(call, "{'children':[{'function':'rarely_slow','count':1}]}");
 }

@@ -138,7 +138,7 @@ static void line_end(const struct printer *printer, uint32_t index)
         if (index_of(call, call->muted[i].node) != index || ++count > MUTED_SHOWN)
             continue;
         output_style(printer->output, STYLE_DIM);
-        text_put(out, count > 1 ? ", " : "   with muted ");
+        text_put(out, count > 1 ? ", " : "   may include muted ");
         text_name(out, short_names_get(printer->labels, call->muted[i].symbol->label));
     }
     if (count > MUTED_SHOWN)

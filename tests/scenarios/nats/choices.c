@@ -43,6 +43,17 @@ TEST(a_reader_gets_and_filters_the_values_that_the_forwarder_captures)
     assert_row(rows_only(reader_finish(reader, 1), "{'type':'call'}"), "{'captured':{'arg0':25}}");
 }
 
+TEST(explain_gives_the_published_calls_and_says_that_they_have_no_trees)
+{
+    struct bus bus = bus_start(NULL);
+    struct host host = host_start(&bus, "a", "--functions", "nap");
+    struct process *reader = reader_start(&bus, "explain", "nap", "--over", "20ms");
+    work_and_end(host, "nap 1 25");
+    json_t *call = process_wait_row(reader, "{'type':'call','function':'nap','host':'a'}");
+    ck_assert_int_ge(row_int(call, "blocked_ns") + row_int(call, "preempted_ns"), 20000000);
+    assert_contains(process_errors(reader), "run `xrayctl explain` on its host");
+}
+
 TEST(a_reader_may_ask_for_slower_calls_than_are_published_but_not_for_quicker_ones)
 {
     struct bus bus = bus_start(NULL);
