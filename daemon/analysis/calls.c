@@ -27,6 +27,7 @@ struct progress {
 static struct progress progress_load(const struct call_tracker *tracker, struct call_stack *stack)
 {
     struct call_batch *batch = tracker->batch;
+    size_t steady_depth = stack->steady_serial == batch->serial ? stack->steady_depth : 0;
     batch->tracker = tracker;
     batch->stack = stack;
     batch->serial++;
@@ -37,7 +38,7 @@ static struct progress progress_load(const struct call_tracker *tracker, struct 
     batch->cpu = stack->cpu;
     batch->frames[0] = (struct call_frame){0};
     batch->open[0] = (struct open_call){0};
-    for (uint32_t i = 0; i < stack->depth; i++) {
+    for (uint32_t i = (uint32_t)steady_depth; i < stack->depth; i++) {
         batch->frames[i + 1] = stack->calls[i].frame;
         batch->frames[i + 1].parent = i;
         batch->frames[i + 1].has_waits = true;
@@ -342,19 +343,42 @@ static void progress_deliver(const struct call_tracker *tracker, const struct pr
         tracker->deliver(tracker->context, batch);
 }
 
+/*
+ * How many outer calls the batch has left as they were loaded. Copying only the others keeps a deep
+ * recursion as cheap as a shallow one. Those that stay have their own place for a frame.
+ */
+static size_t steady_depth_find(const struct call_batch *batch, size_t depth)
+{
+    size_t low = 0;
+    for (size_t high = depth < batch->stack->depth ? depth : batch->stack->depth; low < high;) {
+        size_t middle = (low + high + 1) / 2;
+        if (batch->open[middle].frame == middle)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    /* The innermost of them have had callees, or have left by a tail call. */
+    return low > TAIL_CHAIN_MAX + 1 ? low - (TAIL_CHAIN_MAX + 1) : 0;
+}
+
 /* Returns how many of the outer calls there was no room for. */
 static size_t calls_save(const struct call_tracker *tracker, struct call_stack *stack,
-                         const struct progress *progress)
+                         const struct progress *progress, bool has_values)
 {
     size_t depth = (size_t)(progress->top - tracker->batch->open);
     size_t kept = depth <= CALL_DEPTH_MAX ? depth : CALL_DEPTH_MAX / 2;
     const struct open_call *outermost = progress->top + 1 - kept;
     struct call_batch *batch = tracker->batch;
+    bool had_trees = stack->tree.count > 0;
     bool has_trees = call_trees_keep(batch, outermost, kept);
     stack->calls =
         quota_grow(tracker->quota, stack->calls, &stack->call_capacity, kept, sizeof *stack->calls);
+    bool is_plain =
+        kept == depth && !had_trees && !has_trees && !has_values && batch->event_count == 0;
+    stack->steady_depth = is_plain ? steady_depth_find(batch, depth) : 0;
+    stack->steady_serial = batch->serial;
     /* A call never moves up, so its old place is read before it is written over. */
-    for (size_t i = 0; i < kept; i++) {
+    for (size_t i = stack->steady_depth; i < kept; i++) {
         uint32_t frame = outermost[i].frame;
         stack->calls[i] = (struct saved_call){
             .open = outermost[i],
@@ -462,6 +486,7 @@ static void rate_follow(struct call_stack *stack, const struct timebase *timebas
 {
     if (stack->ticks_per_second == timebase->ticks_per_second)
         return;
+    stack->steady_depth = 0;
     struct timebase before = timebase_from_rate(stack->ticks_per_second);
     stack->ticks_per_second = timebase->ticks_per_second;
 
@@ -487,9 +512,11 @@ static size_t progress_save(const struct call_tracker *tracker, struct call_stac
 {
     progress_deliver(tracker, progress);
     stack->now_ticks = progress->now_ticks;
-    size_t forgotten = calls_save(tracker, stack, progress);
-    events_save(stack, tracker->batch, tracker->quota);
-    if (has_new_values || stack->value_bytes)
+    bool has_values = has_new_values || stack->value_bytes;
+    size_t forgotten = calls_save(tracker, stack, progress, has_values);
+    if (tracker->batch->event_count > 0)
+        events_save(stack, tracker->batch, tracker->quota);
+    if (has_values)
         values_save(stack, tracker->batch, tracker->quota);
     return forgotten;
 }
@@ -528,6 +555,17 @@ static uint64_t pause_end(const struct call_tracker *tracker, const struct call_
     return timebase_span_ns(tracker->timebase, ticks);
 }
 
+static void stack_add_waits(struct call_batch *batch, struct call_stack *stack, struct waits waits)
+{
+    size_t steady_depth = stack->steady_serial == batch->serial ? stack->steady_depth : 0;
+    /* Where a call's waits are unknown, so are its callers'. */
+    for (size_t i = stack->depth; i-- > 0 && stack->calls[i].waits.is_known;) {
+        waits_add(&stack->calls[i].waits, waits);
+        if (i < steady_depth)
+            batch->waits[i + 1] = stack->calls[i].waits;
+    }
+}
+
 /* A fiber is blocked while its thread is on another stack, and that time is no call's own. */
 static void waits_follow(const struct call_tracker *tracker, struct call_stack *stack,
                          const struct record_batch *records)
@@ -543,8 +581,7 @@ static void waits_follow(const struct call_tracker *tracker, struct call_stack *
         stack->calls[stack->depth - 1].open.callees_ns += waits.blocked_ns;
     }
     if (waits.blocked_ns > 0 || waits.preempted_ns > 0 || !waits.is_known)
-        for (size_t i = 0; i < stack->depth; i++)
-            waits_add(&stack->calls[i].waits, waits);
+        stack_add_waits(tracker->batch, stack, waits);
     stack->state = *now;
     stack->is_suspended = false;
 }
@@ -598,7 +635,7 @@ void call_tracker_show_running(const struct call_tracker *tracker, struct call_s
 
 void call_tracker_prune(const struct call_tracker *tracker, struct call_stack *stack)
 {
-    size_t depth = 0;
+    size_t depth = stack->steady_depth = 0;
     for (size_t i = 0; i < stack->depth; i++) {
         if (tracker->selected[stack->calls[i].open.slot])
             stack->calls[depth++] = stack->calls[i];

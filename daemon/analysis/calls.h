@@ -117,6 +117,9 @@ struct call_stack {
     struct saved_call *calls;
     size_t depth;
     size_t call_capacity;
+    /* That many outer calls are still in place in that batch, so the next need not load them. */
+    size_t steady_depth;
+    uint64_t steady_serial;
     struct call_event *events;
     size_t event_count;
     size_t event_capacity;

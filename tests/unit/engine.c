@@ -1,5 +1,6 @@
 /* The daemon with no sockets, threads or real time. */
 #include "engine/driver.h"
+#include "support/random.h"
 
 enum { CALL_START = 1, CALL_DURATION, CALL_SELF, CALL_END, STATS_COUNT = 2 };
 
@@ -234,4 +235,38 @@ TEST(each_call_has_its_own_callers_whatever_came_before_it)
             json_array_append(stacks, json_array_get(json_array_get(calls, row), CALL_STACK));
         assert_row(stacks, expected[i]);
     }
+}
+
+TEST(a_deep_stack_is_the_same_in_small_batches_and_beside_another_process)
+{
+    enum { DEPTH = 300, STEPS = 3000 };
+    struct random random = random_start(0);
+    char *script = test_alloc(2 * STEPS + 2 * DEPTH + 1), *end = script, open[STEPS + DEPTH];
+    size_t depth = 0;
+    for (size_t step = 0; step < STEPS || depth > 0; step++) {
+        bool enters = step < STEPS && (step < DEPTH || depth == 0 || random_below(&random, 2));
+        if (enters)
+            open[depth++] = (char)random_below(&random, 3);
+        *end++ = (char)(enters ? 'A' + open[depth - 1] : 'a' + open[--depth]);
+    }
+    json_t *calls[2];
+    for (size_t in_pieces = 0; in_pieces < 2; in_pieces++) {
+        struct rig *rig = engine_start(LIMITS_DEFAULT);
+        struct rig_peer *viewer = subscribe_as(rig, USER, CALLS);
+        struct program program = program_start(rig, USER), other = program_start(rig, OTHER_USER);
+        subscribe_as(rig, OTHER_USER, CALLS);
+        for (const char *at = script; at < end;) {
+            int size = in_pieces ? 1 + (int)random_below(&random, 60) : STEPS;
+            program_run(&program, test_format("%.*s", size, at));
+            at += strnlen(at, (size_t)size);
+            if (random_below(&random, 5) == 0)
+                program_run(&other, "BC");
+        }
+        calls[in_pieces] = rows_of(finish(rig, viewer), "calls");
+        for (size_t row = 0; row < json_array_size(calls[in_pieces]); row++)
+            json_array_remove(json_array_get(calls[in_pieces], row), CALL_START);
+    }
+    ck_assert_uint_eq(json_array_size(calls[0]), (size_t)(end - script) / 2);
+    for (size_t row = 0; row < json_array_size(calls[0]); row++)
+        ck_assert(json_equal(json_array_get(calls[0], row), json_array_get(calls[1], row)));
 }
