@@ -1,6 +1,6 @@
 pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET GLOBAL ncursesw)
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd>=0.9.74)
-pkg_check_modules(NATS REQUIRED IMPORTED_TARGET GLOBAL libnats>=3.4)
+pkg_check_modules(NATS REQUIRED IMPORTED_TARGET GLOBAL libnats>=3.4 openssl>=3)
 
 # A folder may include only what it uses, directly or through those, and they come before it.
 function(add_xrayctl_part folder)

@@ -57,8 +57,12 @@ see *xrayctl*(1).
 # CREDENTIALS
 
 The URL may hold *user:password@* or *token@*. That part is never printed, and
-is overwritten in the process's arguments at start-up. These variables keep
-secrets out of the command line altogether. Readers take them too.
+is overwritten in the process's arguments at start-up. In it *%* and two hex
+digits stand for a byte: write a comma as *%2C*, a percent sign as *%25*, and a
+colon in a user or token as *%3A*.
+
+These variables keep secrets out of the command line altogether, and are taken
+as they are. Readers take them too.
 
 *NATS_USER*, *NATS_PASSWORD*; *NATS_TOKEN*
 	A user and password, or a token.
@@ -75,9 +79,18 @@ secrets out of the command line altogether. Readers take them too.
 *NATS_CERT*, *NATS_KEY*
 	PEM files of a client certificate and its key.
 
+*xrayd-forward.service* runs as a user of its own, who cannot read root's files.
+Put such a file in _/etc/credstore/_, named *xrayd.* and the variable, as in
+_/etc/credstore/xrayd.NATS\_CREDS_, and leave the variable unset. systemd 252 or
+later then hands it to the service.
+
+With TLS the server's host name is sent to it (SNI). A handshake that takes more
+than 3 seconds counts as an outage.
+
 # EXIT STATUS
 
-It is 1 if the server refuses the credentials, the certificate or a subject, or
+It is 1 if the server refuses the credentials, the certificate or a subject, if
+its own certificate is not trusted or is for another host, or if it
 has not confirmed everything within a few seconds of the end. For the rest, see
 *xrayctl*(1).
 

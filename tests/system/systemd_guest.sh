@@ -208,12 +208,21 @@ has_metrics() {
     curl --silent http://127.0.0.1:9479/metrics | grep -q 'process="server",function="handle_request"'
 }
 
+has_read_the_credential() {
+    journalctl -u xrayd-forward | grep 'NATS_CA does not name a file of PEM'
+}
+
 the_fleet_services_see_every_user_through_their_group() {
     sed -i 's/^admin_group.*/admin_group = xrayd-admin/' /etc/xrayd/xrayd.conf
     systemctl reload xrayd
     install -m 0600 /usr/share/xrayd/forward.env /etc/xrayd/
     echo 'OPTIONS=--host guest --filter "duration > 1us"' >>/etc/xrayd/forward.env
-    systemctl start nats-server xrayd-metrics xrayd-forward
+    install -D -m 0600 /dev/null /etc/credstore/xrayd.NATS_CA
+    systemctl start nats-server xrayd-forward
+    eventually has_read_the_credential
+    systemctl stop xrayd-forward
+    rm /etc/credstore/xrayd.NATS_CA
+    systemctl start xrayd-metrics xrayd-forward
     eventually has_metrics
     as bob timeout 30 xrayctl subscribe --nats nats://127.0.0.1:4222 --view calls --count 1 \
         --format json | grep '"type":"call","host":"guest"'

@@ -13,13 +13,18 @@
 
 enum {
     MESSAGE_MAX_BYTES = 1 << 20,
-    BATCH_BYTES = 1 << 20,
+    /* How much goes out before the server must confirm it: what the link carries in a second. */
+    WINDOW_MIN_BYTES = 8 << 10,
+    WINDOW_FIRST_BYTES = 64 << 10,
+    WINDOW_MAX_BYTES = 1 << 20,
+    PART_HEAD_BYTES = 1024,
     RETRY_MS = 250,
     OFFER_MS = 1000,
     CONFIRM_MS = 3000,
     /* After an outage the readers must be back before the backlog goes out. */
     READERS_RETURN_MS = 1000,
     CLOSE_MS = 3000,
+    INTERRUPTED_MS = 10000, /* How much longer it may go on sending, after a signal. */
     LOSS_REPORT_MS = 10000,
 };
 
@@ -41,6 +46,9 @@ struct publisher {
     bool away;        /* That has been said. */
     uint64_t resume_at_ms, offer_at_ms, report_at_ms;
     struct buffer message;
+    size_t window_bytes, unconfirmed_bytes;
+    uint64_t unconfirmed_ms; /* When the first of those was sent. */
+    bool is_slow;            /* The window has had to shrink, so parcels are cut to fit it. */
 };
 
 static void fail(struct publisher *publisher, const char *why)
@@ -78,10 +86,28 @@ static bool keep_connection(struct publisher *publisher)
     return false;
 }
 
+static void window_adjust(struct publisher *publisher, bool is_confirmed)
+{
+    size_t window = publisher->window_bytes, sent = publisher->unconfirmed_bytes;
+    uint64_t taken_ms = clock_now_ms() - publisher->unconfirmed_ms;
+    publisher->unconfirmed_bytes = 0;
+    if (sent < window / 2)
+        return;
+    if (!is_confirmed || taken_ms > CONFIRM_MS / 2) {
+        window = is_confirmed && window / 2 > WINDOW_MIN_BYTES ? window / 2 : WINDOW_MIN_BYTES;
+        publisher->is_slow = true;
+    } else if (taken_ms < CONFIRM_MS / 4 && window < WINDOW_MAX_BYTES) {
+        window *= 2;
+    }
+    publisher->window_bytes = window;
+    publisher->is_slow &= window < WINDOW_MAX_BYTES;
+}
+
 static bool confirm(struct publisher *publisher)
 {
-    return natsConnection_FlushTimeout(publisher->connection, CONFIRM_MS) == NATS_OK &&
-           server_session(publisher->connection) == publisher->session &&
+    bool is_confirmed = natsConnection_FlushTimeout(publisher->connection, CONFIRM_MS) == NATS_OK;
+    window_adjust(publisher, is_confirmed);
+    return is_confirmed && server_session(publisher->connection) == publisher->session &&
            keep_connection(publisher);
 }
 
@@ -113,8 +139,16 @@ static bool mind_server(struct publisher *publisher)
 static bool publish(struct publisher *publisher, const struct subject *subject)
 {
     buffer_check(&publisher->message);
-    return natsConnection_Publish(publisher->connection, subject->text, publisher->message.data,
-                                  (int)publisher->message.size) == NATS_OK;
+    if (publisher->unconfirmed_bytes >= publisher->window_bytes && !confirm(publisher))
+        return false;
+    if (publisher->unconfirmed_bytes == 0)
+        publisher->unconfirmed_ms = clock_now_ms();
+    publisher->unconfirmed_bytes += publisher->message.size;
+    if (natsConnection_Publish(publisher->connection, subject->text, publisher->message.data,
+                               (int)publisher->message.size) == NATS_OK)
+        return true;
+    window_adjust(publisher, false);
+    return false;
 }
 
 static bool publish_parcel(struct publisher *publisher, struct queued *parcel)
@@ -124,6 +158,8 @@ static bool publish_parcel(struct publisher *publisher, struct queued *parcel)
     struct buffer *out = &publisher->message;
     size_t limit = (size_t)natsConnection_GetMaxPayload(publisher->connection);
     limit = limit < MESSAGE_MAX_BYTES ? limit : MESSAGE_MAX_BYTES;
+    size_t fitting = publisher->window_bytes + channel->request.size + PART_HEAD_BYTES;
+    limit = publisher->is_slow && fitting < limit ? fitting : limit;
     parcel->head.age_ms = clock_now_ms() - channel->started_ms;
 
     buffer_clear(out);
@@ -159,10 +195,11 @@ static bool publish_offer(struct publisher *publisher)
 static void send_batch(struct publisher *publisher)
 {
     pthread_mutex_lock(&publisher->lock);
-    struct queued *batch = backlog_take(&publisher->backlog, BATCH_BYTES);
+    struct queued *batch = backlog_take(&publisher->backlog, publisher->window_bytes);
     pthread_mutex_unlock(&publisher->lock);
 
     bool sent = publish_offer(publisher);
+    publisher->unconfirmed_bytes = 0; /* An offer is small, and needs no confirming. */
     for (struct queued *parcel = batch; sent && parcel; parcel = parcel->next)
         sent = publish_parcel(publisher, parcel);
     if (sent && (!batch || confirm(publisher))) {
@@ -204,9 +241,11 @@ static bool await_work(struct publisher *publisher)
     while (!(backlog->first ? publisher->connected : publisher->close_at_ms != 0))
         if (pthread_cond_clockwait(&publisher->wake, &publisher->lock, CLOCK_MONOTONIC, &until))
             break;
-    bool over =
-        publisher->close_at_ms != 0 &&
-        (!backlog->first || (!publisher->connected && clock_left_ms(publisher->close_at_ms) == 0));
+    uint64_t close_at_ms = publisher->close_at_ms;
+    bool is_late = publisher->connected
+                       ? signals_interrupted() && clock_left_ms(close_at_ms + INTERRUPTED_MS) == 0
+                       : clock_left_ms(close_at_ms) == 0;
+    bool over = close_at_ms != 0 && (!backlog->first || is_late);
     pthread_mutex_unlock(&publisher->lock);
     return !over;
 }
@@ -240,6 +279,7 @@ struct publisher *publisher_open(const struct publisher_settings *settings)
         .settings = *settings,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .wake = PTHREAD_COND_INITIALIZER,
+        .window_bytes = WINDOW_FIRST_BYTES,
         .backlog.limit_bytes = settings->queue_bytes,
     };
     if (server_init(&publisher->server, settings->url, "xrayctl forward")) {
