@@ -1,7 +1,9 @@
 /* `xrayctl metrics` and the examples in conf/, against the real Prometheus and promtool. */
+#include <arpa/inet.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "support/errands.h"
 #include "support/scenario.h"
@@ -276,4 +278,46 @@ TEST(a_function_that_the_budget_mutes_is_shown_until_its_process_ends)
     WAIT_UNTIL((errands_do(errands, "work 1000000"), sample(scrape(exporter), muted) == 1));
     process_expect_exit(errands, 0);
     scrape_when(exporter, muted, 0);
+}
+
+TEST(a_port_with_no_host_is_served_over_both_ipv4_and_ipv6)
+{
+    struct sockaddr_in6 address = {.sin6_family = AF_INET6, .sin6_addr = IN6ADDR_LOOPBACK_INIT};
+    int fd = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (bind(fd, (struct sockaddr *)&address, sizeof address) != 0)
+        test_skip("this machine has no IPv6");
+    close(fd);
+    daemon_start(NULL);
+    struct exporter exporter = exporter_await(spawn("xrayctl", "metrics", "--listen", ":0"));
+    assert_contains(scrape(exporter), "xrayd_processes");
+    assert_contains(output_of(CURL, test_format("http://[::1]:%d/metrics", exporter.port)),
+                    "xrayd_processes");
+}
+
+TEST(serving_goes_on_after_every_connection_was_taken_and_closed_at_once)
+{
+    enum { CONNECTIONS = 256 };
+    struct exporter exporter =
+        exporter_start("--file", source_path("tests/traces/release-0.1/orders.28439.xray"));
+    WAIT_UNTIL(strstr(scrape(exporter), "function=\"main\""));
+    struct sockaddr_in address = {.sin_family = AF_INET,
+                                  .sin_port = htons((uint16_t)exporter.port),
+                                  .sin_addr.s_addr = htonl(INADDR_LOOPBACK)};
+    struct peer peers[CONNECTIONS];
+    static const char request[] = "GET /none HTTP/1.1\r\nHost: x\r\n\r\n";
+    for (size_t i = 0; i <= CONNECTIONS; i++) {
+        /* The first asks again at the end, so that the server has a turn while it is full. */
+        struct peer *peer = &peers[i % CONNECTIONS];
+        if (i < CONNECTIONS) {
+            *peer = (struct peer){.fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
+            ck_assert_int_eq(connect(peer->fd, (struct sockaddr *)&address, sizeof address), 0);
+        }
+        ck_assert(peer_write(peer, request, strlen(request)));
+        ck_assert_int_gt(read(peer->fd, (char[4096]){0}, 4096), 0);
+    }
+    process_signal(exporter.process, SIGSTOP);
+    for (size_t i = 0; i < CONNECTIONS; i++)
+        close(peers[i].fd);
+    process_signal(exporter.process, SIGCONT);
+    output_of(CURL, "--max-time", "20", test_format("http://127.0.0.1:%d/metrics", exporter.port));
 }

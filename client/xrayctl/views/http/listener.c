@@ -112,11 +112,25 @@ static int listen_on(const struct addrinfo *candidate)
     if (fd < 0)
         return -1;
     setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
+    if (candidate->ai_family == AF_INET6)
+        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
     if (bind(fd, candidate->ai_addr, candidate->ai_addrlen) == 0 && listen(fd, SOMAXCONN) == 0)
         return fd;
     int error = errno;
     close(fd);
     errno = error;
+    return -1;
+}
+
+static int listen_on_first(const struct addrinfo *candidates, int family)
+{
+    for (const struct addrinfo *next = candidates; next; next = next->ai_next) {
+        if (family != AF_UNSPEC && next->ai_family != family)
+            continue;
+        int fd = listen_on(next);
+        if (fd >= 0 || errno == EADDRINUSE)
+            return fd;
+    }
     return -1;
 }
 
@@ -127,12 +141,10 @@ static int open_socket(const struct listen_address *address)
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_PASSIVE | AI_NUMERICSERV};
     struct addrinfo *found = NULL;
     int error = getaddrinfo(*address->host ? address->host : NULL, port, &hints, &found);
-    int fd = -1;
-    for (const struct addrinfo *next = error ? NULL : found; next; next = next->ai_next) {
-        fd = listen_on(next);
-        if (fd >= 0 || errno == EADDRINUSE)
-            break;
-    }
+    /* IPv6's wildcard takes IPv4 too, where the machine has both. */
+    int fd = error || *address->host ? -1 : listen_on_first(found, AF_INET6);
+    if (!error && fd < 0)
+        fd = listen_on_first(found, AF_UNSPEC);
     if (fd < 0)
         message("cannot listen on %s:%s: %s. Choose another address with --listen", address->host,
                 port, error ? gai_strerror(error) : strerror(errno));
@@ -153,7 +165,7 @@ static void describe_socket(struct listener *listener, int fd, const char *host)
     listener->loopback = v6 ? IN6_IS_ADDR_LOOPBACK(&bound.v6.sin6_addr)
                             : ntohl(bound.v4.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
     if (v6 ? IN6_IS_ADDR_UNSPECIFIED(&bound.v6.sin6_addr) : bound.v4.sin_addr.s_addr == INADDR_ANY)
-        host = v6 ? "::1" : "127.0.0.1";
+        host = v6 && *host ? "::1" : "127.0.0.1";
     bool bracketed = strchr(host, ':');
     snprintf(listener->url, sizeof listener->url, "http://%s%s%s:%u", bracketed ? "[" : "", host,
              bracketed ? "]" : "", ntohs(v6 ? bound.v6.sin6_port : bound.v4.sin_port));
@@ -184,6 +196,12 @@ void listener_close(struct listener *listener)
     MHD_stop_daemon(listener->daemon);
 }
 
+static bool is_full(const struct listener *listener)
+{
+    return MHD_get_daemon_info(listener->daemon, MHD_DAEMON_INFO_CURRENT_CONNECTIONS)
+               ->num_connections >= CONNECTIONS_MAX;
+}
+
 void listener_serve(struct listener *listener, int other_fd)
 {
     MHD_UNSIGNED_LONG_LONG timeout_ms;
@@ -191,5 +209,9 @@ void listener_serve(struct listener *listener, int other_fd)
     int own_fd = MHD_get_daemon_info(listener->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
     struct pollfd fds[] = {{.fd = own_fd, .events = POLLIN}, {.fd = other_fd, .events = POLLIN}};
     poll(fds, 2, timed ? (int)timeout_ms : -1);
+    /* When full, the library stops listening, and starts again only at the beginning of a run. */
+    bool was_full = is_full(listener);
     MHD_run(listener->daemon);
+    if (was_full && !is_full(listener))
+        MHD_run(listener->daemon);
 }
