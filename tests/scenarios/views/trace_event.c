@@ -197,3 +197,30 @@ TEST(no_slice_spans_a_gap_and_marks_are_where_things_happened)
     ck_assert_int_eq(origin_ns + event_ns(early, "ts"), 1700000000000000101);
     ck_assert_int_eq(origin_ns + event_ns(muted, "ts"), 1700000000000000950);
 }
+
+TEST(slices_nest_whatever_the_rounding_and_those_that_cannot_are_asynchronous)
+{
+    int listener = stage_listen();
+    struct process *viewer =
+        spawn("xrayctl", "subscribe", "--view", "calls", "--format", "trace-event");
+    struct peer *peer = stage_accept(listener);
+    static const int calls[][3] = {{3, 120, 11}, {2, 110, 20}, {1, 100, 30}, /* Unwound together. */
+                                   {3, 140, 0},  {2, 140, 20}, {3, 150, 30}, {1, 90, 100}};
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        peer_send(
+            peer,
+            test_format(
+                "{'type':'calls','proc':1,'pid':11,'tid':5,'rows':[[%d,%d,%d,0,0,0,[],[],[],0]]}",
+                calls[i][0], calls[i][1], calls[i][2]));
+    process_wait_line(viewer, "overlapping");
+    process_signal(viewer, SIGINT);
+    stage_finish(peer);
+    json_t *events = events_parse(process_output(process_expect_exit(viewer, 0)));
+    ck_assert_str_eq(thread_text(events, 5), "X hash 0, X parse -10, X serve -20, X hash 20, X "
+                                             "parse 20, b hash 30, e hash 60, X serve -30, ");
+    json_t *slices = rows_matching(events, "{'ph':'X'}");
+    for (size_t i = 0; i < 3; i++)
+        ck_assert_int_eq(event_ns(json_array_get(slices, i), "ts") +
+                             event_ns(json_array_get(slices, i), "dur"),
+                         131);
+}

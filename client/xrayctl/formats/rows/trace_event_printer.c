@@ -42,7 +42,7 @@ static uint32_t pid_shown(struct state *state, struct process *process, const st
 
 static void track_free(void *track)
 {
-    entry_stack_release(&((struct track *)track)->open);
+    track_release(track);
     free(track);
 }
 

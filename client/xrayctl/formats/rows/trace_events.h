@@ -12,6 +12,7 @@ struct trace_events {
     bool has_time;
     uint64_t origin_ns; /* Viewers keep times as doubles, which lose nanoseconds of Unix time. */
     uint64_t latest_ns;
+    uint64_t async_count;
     struct buffer waiting; /* Marks from before the first time, each with a terminator. */
 };
 

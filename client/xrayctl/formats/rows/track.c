@@ -1,7 +1,25 @@
 #include "xrayctl/formats/rows/track.h"
 
+#include <inttypes.h>
+
 #include "xrayctl/base/describe.h"
 #include "xrayctl/formats/rows/json_rows.h"
+
+enum {
+    /* A call's start and duration are each rounded down, and again if the clock's rate changes. */
+    ROUNDING_NS = 2,
+    SLICES_KEPT = 1024,
+};
+
+struct slice {
+    uint64_t start_ns, end_ns;
+};
+
+void track_release(struct track *track)
+{
+    entry_stack_release(&track->open);
+    buffer_release(&track->slices);
+}
 
 void track_put_name(const struct track *track, const char *kind, const char *name)
 {
@@ -239,12 +257,58 @@ static void call_put_events(struct buffer *out, const struct process *process,
         json_key_u64(out, "events_omitted", call->events_omitted);
 }
 
+/*
+ * Viewers drop a slice that overlaps another in part, even by 1 ns. Calls come as they end, so this
+ * fits `slice` around those that have come. Returns false if that takes more than rounding.
+ */
+static bool slice_nest(struct track *track, struct slice *slice)
+{
+    const struct slice *kept = (const struct slice *)track->slices.data;
+    size_t count = track->slices.size / sizeof *kept, first = count;
+    struct slice fitted = *slice;
+    while (first > 0 && kept[first - 1].start_ns + ROUNDING_NS >= slice->start_ns &&
+           kept[first - 1].end_ns > slice->start_ns)
+        first--;
+    if (first < count && kept[first].start_ns < fitted.start_ns)
+        fitted.start_ns = kept[first].start_ns;
+    if (first > 0 && kept[first - 1].end_ns > fitted.start_ns)
+        fitted.start_ns = kept[first - 1].end_ns;
+    if (count > 0 && kept[count - 1].end_ns > fitted.end_ns)
+        fitted.end_ns = kept[count - 1].end_ns;
+    if (fitted.start_ns > slice->start_ns + ROUNDING_NS ||
+        fitted.end_ns > slice->end_ns + ROUNDING_NS)
+        return false;
+
+    track->slices.size = first * sizeof *kept;
+    if (first >= SLICES_KEPT)
+        buffer_consume(&track->slices, SLICES_KEPT / 2 * sizeof *kept);
+    buffer_append(&track->slices, &fitted, sizeof fitted);
+    track->events->out->failed |= track->slices.failed;
+    *slice = fitted;
+    return true;
+}
+
+static struct buffer *track_begin_async(const struct track *track, char phase, const char *name,
+                                        uint64_t time_ns)
+{
+    struct buffer *out = track_begin(track, phase, name, time_ns);
+    json_key_string(out, "cat", "overlapping");
+    text_printf(out, ",\"id2\":{\"local\":\"0x%" PRIx64 "\"}", track->events->async_count);
+    return out;
+}
+
+/* Calls that overlap in part, as those of two fibers do, can only be shown as asynchronous. */
 void track_put_call(struct track *track, const struct call_row *call)
 {
-    track_advance(track, call->start_ns + call->duration_ns);
-    struct buffer *out = track_begin(
-        track, 'X', process_function(track->process, call->func_id)->name, call->start_ns);
-    trace_events_put_duration(track->events, call->duration_ns);
+    const char *name = process_function(track->process, call->func_id)->name;
+    struct slice slice = {call->start_ns, call->start_ns + call->duration_ns};
+    bool nests = slice_nest(track, &slice);
+    track_advance(track, slice.end_ns);
+    track->events->async_count += !nests;
+    struct buffer *out =
+        (nests ? track_begin : track_begin_async)(track, nests ? 'X' : 'b', name, slice.start_ns);
+    if (nests)
+        trace_events_put_duration(track->events, slice.end_ns - slice.start_ns);
     size_t start = args_begin(out);
     arguments_put(out, call->args, call->arg_count);
     captured_put(out, call->captured);
@@ -253,4 +317,6 @@ void track_put_call(struct track *track, const struct call_row *call)
     call_put_events(out, track->process, call);
     args_end(out, start);
     text_char(out, '}');
+    if (!nests)
+        text_char(track_begin_async(track, 'e', name, slice.end_ns), '}');
 }

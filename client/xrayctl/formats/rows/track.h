@@ -4,7 +4,7 @@
 #include "proto/trace/pairing.h"
 #include "xrayctl/formats/rows/trace_events.h"
 
-/* Set the first five members and `open.pairing`, and zero the rest. Release `open` when done. */
+/* Set the first five members and `open.pairing`, and zero the rest. Release it when done. */
 struct track {
     struct trace_events *events;
     struct process *process;
@@ -13,7 +13,11 @@ struct track {
     uint64_t latest_ns;
     struct entry_stack open;
     size_t unopened; /* Entries beyond CALL_DEPTH_MAX that have not had their exits. */
+    struct buffer
+        slices; /* The latest calls that lie in no other so far, as a struct slice each. */
 };
+
+void track_release(struct track *track);
 
 /* Writes the names of its process and thread. */
 void track_introduce(const struct track *track);
