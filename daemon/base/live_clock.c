@@ -36,7 +36,7 @@ uint64_t live_clock_ticks(const struct live_clock *clock)
         return __rdtsc();
     }
 #endif
-    return system_ns(CLOCK_MONOTONIC);
+    return system_ns(CLOCK_MONOTONIC) + clock->ahead_ns;
 }
 
 /* The quickest of several tries is the one that nothing interrupted. */
@@ -55,6 +55,12 @@ static struct clock_sample sample(const struct live_clock *clock)
         }
     }
     return best;
+}
+
+uint64_t clock_boot_ns(void)
+{
+    struct clock_sample now = sample(&(struct live_clock){0});
+    return now.unix_ns - now.ticks;
 }
 
 /* Also moves `now` on, if the baseline is too short yet. */

@@ -16,6 +16,7 @@ struct clock_sample {
 struct live_clock {
     bool is_tsc;
     bool calibrated;
+    uint64_t ahead_ns; /* Of the daemon's CLOCK_MONOTONIC, modulo 2^64: a time namespace's. */
     struct clock_sample origin; /* The rate is measured from here, so it improves with age. */
     struct timebase timebase;
 };
@@ -28,4 +29,6 @@ uint64_t live_clock_ticks(const struct live_clock *clock);
  */
 bool live_clock_update(struct live_clock *clock, bool in_use);
 
+/* The Unix time at which the daemon's CLOCK_MONOTONIC was 0. */
+uint64_t clock_boot_ns(void);
 uint64_t clock_unix_ns(void);

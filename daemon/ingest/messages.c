@@ -38,8 +38,30 @@ static void hello_take(struct producer *producer)
     }
 }
 
+static const char *namespaces_take(struct producer *producer)
+{
+    struct process *process = &producer->process;
+    if (producer->ready)
+        return "it came after READY";
+    process->clock = namespaces_learn(&process->namespaces, &producer->parser.body.namespaces,
+                                      process->peer->identity.pid, process->clock);
+    return NULL;
+}
+
+static void goodbye_take(struct producer *producer)
+{
+    const struct ingest_input *body = &producer->parser.rest;
+    producer->process.is_cut_off = body->size > 0 && body->bytes[0] & INGEST_GOODBYE_RUNS_ON;
+    producer->said_goodbye = true;
+    peer_mark_pending(&producer->peer);
+}
+
 static void ready_take(struct producer *producer)
 {
+    struct process *process = &producer->process;
+    if (!producer->reader)
+        process->catalog.origin.pid =
+            namespaces_choose_pid(&process->namespaces, process->registry, process->catalog.origin);
     if (producer->ready)
         producer->owed_patch = true;
     else
@@ -74,8 +96,11 @@ static const char *live_message_take(struct producer *producer, struct passed *p
     case INGEST_RINGS:
         return passed->count == 0 ? "it has no descriptor"
                                   : streams_adopt_rings(streams, passed->fds[--passed->count]);
+    case INGEST_NAMESPACES:
+        return namespaces_take(producer);
     case INGEST_THREAD:
-        return streams_start(streams, &parser->body.thread);
+        return streams_start(streams, &parser->body.thread,
+                             passed->count > 0 ? passed->fds[0] : -1);
     case INGEST_THREAD_NAME:
         return streams_name(streams, parser->body.slot.slot, parser->rest.bytes, parser->rest.size);
     case INGEST_DATA: {
@@ -141,8 +166,7 @@ static const char *message_take(struct producer *producer, struct passed *passed
         event_type_take(producer);
         return NULL;
     case INGEST_GOODBYE:
-        producer->said_goodbye = true;
-        peer_mark_pending(&producer->peer);
+        goodbye_take(producer);
         return NULL;
     default:
         if (!ingest_type_name(type))

@@ -83,6 +83,7 @@ static void patch_send(struct process *process, uint64_t serial)
         .serial = serial,
         .mode = patch->mode,
         .flags = INGEST_PATCH_SHARES_OBJECT | patch->pace_flags |
+                 (process->namespaces.is_nested ? INGEST_PATCH_PASS_THREADS : 0) |
                  (daemon->limits.lossless ? INGEST_PATCH_WAIT : 0),
     };
     struct buffer out = {0};

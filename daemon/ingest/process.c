@@ -75,6 +75,9 @@ void processes_update_clocks(struct registry *registry)
     for (unsigned i = 0; i < INGEST_REPLAY; i++)
         if (registry->clocks[i].calibrated)
             clock_update(registry, &registry->clocks[i]);
+    LIST_FOR_EACH (process, process, &registry->processes, link)
+        if (process->clock == &process->namespaces.clock && live_clock_update(process->clock, true))
+            process_set_timebase(process, &process->clock->timebase);
 }
 
 void process_announce(struct process *process)

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/base/peer.h"
+#include "daemon/ingest/namespaces.h"
 #include "daemon/ingest/registry.h"
 #include "daemon/ingest/selection.h"
 
@@ -34,7 +35,9 @@ struct process {
 
     struct catalog catalog;
     struct live_clock *clock; /* NULL for a replay. */
-    struct buffer warnings;   /* Each code and text, terminated, for observers that come later. */
+    struct namespaces namespaces;
+    bool is_cut_off;        /* Its connection has ended before it did. */
+    struct buffer warnings; /* Each code and text, terminated, for observers that come later. */
     bool misfit_reported;
     uint64_t last_tsc;
     uint64_t lasted_ns; /* If its trace says how far it reaches. */

@@ -73,6 +73,7 @@ void producer_fail(struct producer *producer, const char *format, ...)
     va_end(arguments);
 
     struct process *process = &producer->process;
+    process->is_cut_off = !process->catalog.is_replay;
     if (process->announced) {
         process_warn(process, "trace", "the daemon closed its connection: %s", cause);
         process_take_gap(process, &(struct gap){.pid = process->catalog.origin.pid,
@@ -322,6 +323,9 @@ bool producer_is_awaited(const struct producer *producer, uint64_t serial, bool 
         return draining;
     if (!draining && planning_is_pending(process, false))
         return true;
+    /* Its time runs from when its PATCH is sent, which may be in its next turn. */
+    bool has_time = process->patch.sent_serial <= process->patch.settled_serial ||
+                    ticks - process->patch.sent_tick < UNANSWERED_TICKS;
     return (!patching_is_settled(&process->patch, serial) || planning_is_pending(process, true)) &&
-           (is_working || is_talking || ticks - process->patch.sent_tick < UNANSWERED_TICKS);
+           (is_working || is_talking || has_time);
 }

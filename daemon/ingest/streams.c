@@ -60,7 +60,7 @@ static struct stream *stream_find(const struct streams *streams, uint32_t slot)
 
 static const char NO_THREAD[] = "no THREAD message has opened its slot";
 
-const char *streams_start(struct streams *streams, const struct ingest_thread *thread)
+const char *streams_start(struct streams *streams, const struct ingest_thread *thread, int owned_fd)
 {
     struct process *process = streams->process;
     if (thread->slot >= INGEST_SLOTS_MAX)
@@ -76,7 +76,8 @@ const char *streams_start(struct streams *streams, const struct ingest_thread *t
         .open = true,
         .position = thread->position,
         .thread = {.pid = process->catalog.origin.pid,
-                   .tid = thread->tid,
+                   .tid = namespaces_translate_tid(
+                       &process->namespaces, process->catalog.origin.pid, thread->tid, owned_fd),
                    .dropped = thread->dropped},
     };
     return NULL;
@@ -186,8 +187,10 @@ static void slot_recover(struct streams *streams, uint32_t index)
     const struct stream *known = index < streams->capacity ? &streams->slots[index] : NULL;
     bool is_new = !known || known->position < slot.start ||
                   (known->position == slot.start && slot.head > slot.start);
-    if (is_new && streams_start(streams, &(struct ingest_thread){index, slot.tid, slot.start,
-                                                                 slot.dropped_at_start}))
+    if (is_new &&
+        streams_start(streams,
+                      &(struct ingest_thread){index, slot.tid, slot.start, slot.dropped_at_start},
+                      -1))
         return;
     if (stream_find(streams, index) && streams->slots[index].position <= slot.head) {
         streams_begin_data(streams, &(struct ingest_data){.slot = index, .dropped = slot.dropped});

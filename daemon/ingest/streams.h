@@ -41,7 +41,9 @@ size_t streams_memory_bytes(const struct streams *streams);
 /* Takes the descriptor over. */
 const char *streams_adopt_rings(struct streams *streams, int fd);
 
-const char *streams_start(struct streams *streams, const struct ingest_thread *thread);
+/* `owned_fd` came with the message, or is -1. It stays the caller's. */
+const char *streams_start(struct streams *streams, const struct ingest_thread *thread,
+                          int owned_fd);
 const char *streams_name(struct streams *streams, uint32_t slot, const void *name, size_t size);
 const char *streams_end(struct streams *streams, uint32_t slot);
 

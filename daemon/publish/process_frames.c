@@ -12,6 +12,7 @@ void process_write_state(const struct process *process, uint32_t proc, const cha
                                  .name = catalog->name,
                                  .state = state,
                                  .replayed = catalog->is_replay,
+                                 .cut_off = process->is_cut_off,
                                  .functions = functions_count(&catalog->functions),
                                  .patched = process->patch.patched_count,
                                  .records = process->peer->counters[COUNTER_RECORDS],

@@ -386,6 +386,7 @@ static void decode_process(struct field map, struct frame *frame)
         .state = state,
         .ended = strcmp(state, "exited") == 0 || strcmp(state, "died") == 0,
         .uid = as_u32_or(key(map, "uid"), FRAME_NONE),
+        .cut_off = as_flag(key(map, "cut_off")),
         .replayed = as_flag(key(map, "replayed")),
         .functions = as_u32_or(key(map, "functions"), 0),
         .patched = as_u32_or(key(map, "patched"), 0),

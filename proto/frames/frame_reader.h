@@ -153,7 +153,8 @@ struct process_facts {
     const char *name;
     const char *state;
     uint32_t uid;
-    bool ended; /* The state is `exited` or `died`. */
+    bool ended;   /* The state is `exited` or `died`. */
+    bool cut_off; /* It was the connection that ended, and not the process. */
     bool replayed;
     uint32_t functions, patched;
     uint64_t records, lost;

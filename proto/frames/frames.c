@@ -56,7 +56,7 @@ void frame_write_notice(struct buffer *out, const char *code, const char *messag
 void frame_write_process(struct buffer *out, const struct frame_process *process)
 {
     begin_about(out, "process", process->origin,
-                8 + (process->header != NULL) + (process->lasted_ns > 0));
+                8 + process->cut_off + (process->header != NULL) + (process->lasted_ns > 0));
     pack_key_number(out, "uid", process->uid);
     pack_key_text(out, "name", process->name);
     pack_key_text(out, "state", process->state);
@@ -67,6 +67,8 @@ void frame_write_process(struct buffer *out, const struct frame_process *process
     pack_key_number(out, "lost", process->lost);
     if (process->lasted_ns > 0)
         pack_key_number(out, "lasted_ns", process->lasted_ns);
+    if (process->cut_off)
+        pack_key_bool(out, "cut_off", true);
     if (process->header) {
         pack_text(out, "header");
         pack_map(out, 5);

@@ -22,6 +22,7 @@ struct frame_process {
     const char *name;
     const char *state;
     bool replayed;
+    bool cut_off; /* The connection has ended, and the process had not. */
     uint32_t functions;
     uint32_t patched;
     uint64_t records;

@@ -35,6 +35,7 @@ enum ingest_type {
     INGEST_GOODBYE,
     INGEST_WARNING,
     INGEST_LIBRARY, /* An OBJECT with `skipped`, which an older daemon would refuse. */
+    INGEST_NAMESPACES,
 
     INGEST_PATCH = 64,
     INGEST_ERROR,
@@ -59,6 +60,13 @@ struct ingest_hello {
     uint16_t version;
     uint16_t source;
     uint32_t flags;
+};
+
+/* What the process takes for its pid and the time, which namespaces may make differ. */
+struct ingest_namespaces {
+    uint32_t pid;
+    uint32_t zero;
+    uint64_t boot_ns; /* CLOCK_REALTIME less CLOCK_MONOTONIC, modulo 2^64. */
 };
 
 struct ingest_object {
@@ -108,10 +116,14 @@ struct ingest_trace {
     uint64_t offset;
 };
 
+/* GOODBYE may bring a u32 of these. */
+enum { INGEST_GOODBYE_RUNS_ON = 1 << 0 };
+
 enum ingest_patch_mode { INGEST_PATCH_NOTHING, INGEST_PATCH_EVERYTHING, INGEST_PATCH_LISTED };
 enum {
     INGEST_PATCH_WAIT = 1 << 0,
     INGEST_PATCH_SHARES_OBJECT = 1 << 1,
+    INGEST_PATCH_PASS_THREADS = 1 << 2, /* THREAD should bring a descriptor that the thread owns. */
     INGEST_PATCH_THRIFTY = 1 << 3,  /* All who watch have a budget, so records may wait a little. */
     INGEST_PATCH_EXPLAINS = 1 << 4, /* But one of them needs even short waits told apart. */
 };

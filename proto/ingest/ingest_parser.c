@@ -24,6 +24,7 @@ static const struct shape {
     [INGEST_GOODBYE] = {"GOODBYE", 0, false},
     [INGEST_WARNING] = {"WARNING", 0, false},
     [INGEST_LIBRARY] = {"LIBRARY", sizeof(struct ingest_object), false},
+    [INGEST_NAMESPACES] = {"NAMESPACES", sizeof(struct ingest_namespaces), false},
 };
 
 static const struct shape *shape_of(uint16_t type)

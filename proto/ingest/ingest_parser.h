@@ -24,6 +24,7 @@ struct ingest_parser {
     struct ingest_header header;
     union {
         struct ingest_hello hello;
+        struct ingest_namespaces namespaces;
         struct ingest_object object;
         struct ingest_thread thread;
         struct ingest_slot slot;

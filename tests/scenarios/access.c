@@ -1,5 +1,7 @@
 /* Who sees what is the kernel's word, and nothing that a producer passes or claims changes it. */
 #include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -261,4 +263,30 @@ TEST(a_huge_and_hollow_ring_file_is_not_read_to_its_end)
     WAIT_UNTIL(json_array_size(processes_list()) == 0);
     ledger_read_ends(ledger, 1);
     ck_assert(ledger_find(ledger, getpid())->has_uncounted_gap);
+}
+
+static bool is_listed_for(uid_t uid, const struct process *program)
+{
+    struct process *ps = xrayctl_as(uid, 0, ARGS("xrayctl", "ps", "--format", "json"));
+    return rows_about(process_rows(process_expect_exit(ps, 0)), program) > 0;
+}
+
+/* Its memory may still hold what it read as root. */
+TEST(a_process_that_has_dropped_root_stays_roots_across_a_restart)
+{
+    test_require_root();
+    struct process *daemon = daemon_start(NULL);
+    struct process *program = spawn(program_build("ids.c"));
+    WAIT_UNTIL(is_listed_for(0, program));
+    process_write_text(program, test_format("drop %d\n", ALICE));
+    struct process child = {
+        .pid = (pid_t)strtol(process_wait_line(program, "child ") + strlen("child "), NULL, 10)};
+    for (int restarts = 0; restarts < 2; restarts++) {
+        WAIT_UNTIL(is_listed_for(0, program) && is_listed_for(0, &child));
+        ck_assert(!is_listed_for(ALICE, program));
+        ck_assert(!is_listed_for(ALICE, &child));
+        rows_only(processes_list(), test_format("{'pid':%d,'uid':0}", program->pid));
+        process_stop(daemon);
+        daemon = daemon_start(NULL);
+    }
 }

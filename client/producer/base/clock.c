@@ -6,7 +6,7 @@
 #include "proto/base/elf_view.h"
 
 #define CPUID_POWER_MANAGEMENT 0x80000007
-enum { CPUID_INVARIANT_TSC = 1 << 8 };
+enum { CPUID_INVARIANT_TSC = 1 << 8, BOOT_TRIES = 3 };
 
 struct clock_source clock_source;
 
@@ -54,6 +54,22 @@ uint64_t clock_monotonic_ns(void)
     struct timespec now = {0};
     clock_source.vdso_clock_gettime(CLOCK_MONOTONIC, &now);
     return time_ns(now);
+}
+
+/* The quickest of several tries is the one that nothing interrupted. */
+uint64_t clock_boot_ns(void)
+{
+    uint64_t boot_ns = 0, least_ns = UINT64_MAX;
+    for (int i = 0; i < BOOT_TRIES; i++) {
+        uint64_t before_ns = clock_read_ns(CLOCK_MONOTONIC);
+        uint64_t unix_ns = clock_read_ns(CLOCK_REALTIME);
+        uint64_t span_ns = clock_read_ns(CLOCK_MONOTONIC) - before_ns;
+        if (span_ns < least_ns) {
+            least_ns = span_ns;
+            boot_ns = unix_ns - (before_ns + span_ns / 2);
+        }
+    }
+    return boot_ns;
 }
 
 uint32_t clock_cpu(void)

@@ -26,6 +26,9 @@ uint64_t clock_read_ns(clockid_t clock);
 
 uint64_t clock_monotonic_ns(void);
 
+/* The Unix time at which CLOCK_MONOTONIC was 0. A time namespace moves it. */
+uint64_t clock_boot_ns(void);
+
 static inline uint64_t clock_monotonic_ms(void)
 {
     return clock_monotonic_ns() / 1000000;

@@ -19,9 +19,19 @@ static void guard_watch(struct guard *guard, int tid)
     guard->status_fd = confinement_open_file(tid == kernel_pid() ? "/proc/self/status" : path);
 }
 
+/* A child's sender is born with the user that its parent has, perhaps since a moment ago. */
+static void user_note(struct guard_user *user)
+{
+    uint32_t real = (uint32_t)KERNEL(getuid), effective = (uint32_t)KERNEL(geteuid);
+    if (!user->is_known)
+        *user = (struct guard_user){.is_known = true, .real = real, .effective = effective};
+    user->has_changed |= real != user->real || effective != user->effective;
+}
+
 void guard_open(struct guard *guard)
 {
     guard->verdict = NULL;
+    user_note(&guard->user);
     guard_watch(guard, kernel_pid());
 }
 
@@ -85,11 +95,8 @@ static const char *guard_check(struct guard *guard)
                    : NULL;
     if (!credentials_exceed(confinement_status(), program))
         return NULL;
-    uint64_t user = text_field_number(confinement_status(), "Uid:", 10);
-    long effective_user = KERNEL(geteuid);
     credentials_copy(confinement_status(), program);
-    guard->has_changed_user |=
-        user != text_field_number(program, "Uid:", 10) || effective_user != KERNEL(geteuid);
+    user_note(&guard->user);
     confinement_doubt();
     confinement_is_unchanged();
     return credentials_exceed(confinement_status(), program) ? CANNOT_FOLLOW : NULL;

@@ -18,7 +18,12 @@ struct guard {
     int watched_tid;
     struct region status;
     uint64_t due_ms;
-    bool has_changed_user;
+    /* These are handed down to forked children. */
+    struct guard_user {
+        bool has_changed;
+        bool is_known;
+        uint32_t real, effective; /* When the library started. */
+    } user;
     const char *verdict; /* Why the sender must end, or NULL. */
 
     /* Set before a check is asked for. */

@@ -171,7 +171,7 @@ void sender_forget(void)
      */
     *session = (struct session){.record_cost_ps = session->record_cost_ps,
                                 .generation = session->generation};
-    sender.guard = (struct guard){.has_changed_user = sender.guard.has_changed_user};
+    sender.guard = (struct guard){.user = sender.guard.user};
     wakeup = (struct wakeup){0};
     atomic_store(&sender.is_connected, false);
     objects_forget_files(&sender.objects);

@@ -170,6 +170,7 @@ static void patch_obey(struct session *session)
     }
     session->state.patch_flags = patch->flags;
     session->state.shares_object = patch->flags & INGEST_PATCH_SHARES_OBJECT;
+    session->streams.passes_threads = patch->flags & INGEST_PATCH_PASS_THREADS;
     struct patch_set set = {patch->mode, (const uint32_t *)(patch + 1),
                             (link->header.size_bytes - sizeof *patch) / sizeof *set.ids,
                             session->generation++, captures_cover};
@@ -227,7 +228,7 @@ bool session_open(struct session *session, struct guard *guard, const struct soc
     if (!link_open(&session->link, session->settings, guard, invited))
         return false;
     /* Root may have attached to what the process's own user is not allowed to read. */
-    bool is_private = guard->has_changed_user || (invited && KERNEL(prctl, PR_GET_DUMPABLE) != 1);
+    bool is_private = guard->user.has_changed || (invited && KERNEL(prctl, PR_GET_DUMPABLE) != 1);
     struct ingest_hello hello = {
         .version = INGEST_VERSION,
         .source = clock_source.monotonic ? INGEST_LIVE_MONOTONIC : INGEST_LIVE_TSC,
@@ -236,6 +237,9 @@ bool session_open(struct session *session, struct guard *guard, const struct soc
     };
     link_send_body(&session->link, INGEST_HELLO, &hello, sizeof hello,
                    session->settings->process_name);
+    struct ingest_namespaces own = {.pid = (uint32_t)kernel_pid(),
+                                    .boot_ns = clock_source.monotonic ? clock_boot_ns() : 0};
+    link_send_body(&session->link, INGEST_NAMESPACES, &own, sizeof own, NULL);
     session->state = (struct session_state){0};
     session->streams.event_types_sent = 0;
     return true;
@@ -329,7 +333,8 @@ void session_close(struct session *session, const char *reason)
     captures_replace(NULL, 0);
     if (reason) {
         warning_send(session, reason);
-        link_send(&session->link, &(struct message){.type = INGEST_GOODBYE});
+        link_send_body(&session->link, INGEST_GOODBYE, &(uint32_t){INGEST_GOODBYE_RUNS_ON},
+                       sizeof(uint32_t), NULL);
     }
     link_close(&session->link);
     atomic_store(&wakeup.backlogged, false);

@@ -1,6 +1,8 @@
 #include "producer/send/streams.h"
 
+#include <fcntl.h>
 #include <string.h>
+#include <sys/socket.h>
 
 #include "producer/base/confinement.h"
 #include "producer/base/text.h"
@@ -87,13 +89,30 @@ static void stream_check_name(const struct visit *visit)
     link_send_body(visit->link, INGEST_THREAD_NAME, &body, sizeof body, name);
 }
 
+/* Whoever asks for a descriptor's owner gets the id that it has in their own pid namespace. */
+static int descriptor_owned_by(int tid)
+{
+    if (tid == kernel_pid() || !confinement_is_unchanged())
+        return -1;
+    int fd = (int)KERNEL(socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    struct f_owner_ex owner = {F_OWNER_TID, tid};
+    if (KERNEL(fcntl, fd, F_SETOWN_EX, &owner) != 0)
+        kernel_close(&fd);
+    return fd;
+}
+
 static void stream_announce(const struct visit *visit)
 {
     const struct ring *ring = &visit->recorder->ring;
     *visit->stream = (struct stream){.sent = ring->start, .dropped = ring->dropped_at_start};
     struct ingest_thread body = {visit->index, (uint32_t)visit->slot->tid, ring->start,
                                  ring->dropped_at_start};
-    link_send_body(visit->link, INGEST_THREAD, &body, sizeof body, NULL);
+    int fd = visit->streams->passes_threads ? descriptor_owned_by(visit->slot->tid) : -1;
+    link_send(visit->link, &(struct message){.type = INGEST_THREAD,
+                                             .parts = {{&body, sizeof body}},
+                                             .fds = {fd},
+                                             .fd_count = fd >= 0});
+    kernel_close(&fd);
 }
 
 /*

@@ -59,8 +59,10 @@ static void write_metrics(struct exporter *exporter, struct buffer *out)
     series_write(&exporter->series, out);
     exposition_single(out, "processes", "Running processes that these metrics cover.",
                       exporter->series.processes);
-    exposition_single(out, "process_deaths_total", "Processes that ended with no goodbye.",
-                      exporter->deaths);
+    exposition_single(
+        out, "process_deaths_total",
+        "Processes that ended unannounced: by a signal, _exit, exec or a lost connection.",
+        exporter->deaths);
     write_losses(exporter, out);
     health_write(&exporter->health, out);
 }

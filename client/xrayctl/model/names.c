@@ -177,7 +177,7 @@ struct known_process *names_process(struct names *names, struct process *process
 struct known_process *names_end_process(struct names *names, struct process *process)
 {
     struct known_process *known = names_process(names, process);
-    if (!process->facts.ended)
+    if (!process->facts.ended || process->facts.cut_off)
         known->state = PROCESS_DISCONNECTED;
     else
         known->state = strcmp(process->facts.state, "died") == 0 ? PROCESS_DIED : PROCESS_EXITED;

@@ -327,6 +327,8 @@ static void put_process(struct buffer *out, const struct process *process,
     json_key_u64(out, "patched", facts->patched);
     json_key_u64(out, "records", facts->records);
     json_key_u64(out, "lost", facts->lost);
+    if (facts->cut_off)
+        json_key_bool(out, "cut_off", true);
 }
 
 static void put_gap(struct buffer *out, const struct process *process, const struct frame *frame)

@@ -264,16 +264,27 @@ static void print_calls(void *context, struct process *process, const struct fra
     }
 }
 
+/* A process is `started` however old it is, and has `died` if it so much as called _exit(). */
+static const char *state_in_words(const struct process_facts *facts)
+{
+    bool has_died = strcmp(facts->state, "died") == 0;
+    if (!facts->ended)
+        return facts->replayed ? ": its trace begins" : " is connected";
+    if (facts->replayed)
+        return has_died ? ": its trace ends, with no exit seen" : ": its trace ends";
+    if (facts->cut_off)
+        return " is no longer traced";
+    return has_died ? " ended" : " exited";
+}
+
 static void print_process(void *context, struct process *process, const struct frame *frame)
 {
     struct output *output = &((struct printing *)context)->output;
     const struct process_facts *facts = &frame->process;
-    output_style(output, strcmp(facts->state, "died") == 0 ? STYLE_RED : STYLE_BOLD);
+    output_style(output, STYLE_BOLD);
     text_put(&output->text, "== ");
     describe_process(&output->text, process);
-    text_char(&output->text, ' ');
-    text_name(&output->text, facts->state);
-    text_put(&output->text, facts->replayed ? " (replayed)" : "");
+    text_name(&output->text, state_in_words(facts));
     output_style(output, STYLE_PLAIN);
     text_char(&output->text, '\n');
 }

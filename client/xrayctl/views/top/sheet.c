@@ -259,8 +259,8 @@ void sheet_of_processes(struct sheet *sheet, const struct watch *watch)
 {
     static const char *const states[] = {[PROCESS_RUNNING] = "running",
                                          [PROCESS_EXITED] = "ended",
-                                         [PROCESS_DIED] = "died",
-                                         [PROCESS_DISCONNECTED] = "ended"};
+                                         [PROCESS_DIED] = "ended",
+                                         [PROCESS_DISCONNECTED] = "unseen"};
     sheet_clear(sheet);
     sheet_add(sheet, INK_PLAIN, "");
     text_spaces(&sheet->text, strlen("     PID  STATE  "));
