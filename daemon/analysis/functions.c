@@ -4,7 +4,7 @@
 
 #include "proto/filter/source_name.h"
 
-enum { LOW_ID_END = 1 << 20 };
+enum { LOW_ID_END = 1 << 20, CHECKED_MAX = 1 << 16 };
 
 /* Returns whether some map should have the function. */
 static bool symbol_find(const struct functions *functions, struct function *function)
@@ -142,6 +142,26 @@ uint32_t functions_find_slot(const struct functions *functions, uint32_t id)
         return functions->slot_of_low_id[id];
     const uint32_t *place = id_map_get(&functions->slot_of_high_id, id);
     return place ? *place : 0;
+}
+
+void functions_check_exits(struct functions *functions, const struct slotted_batch *batch,
+                           const struct trace_header *header)
+{
+    /* xrayd adds exits for unwound calls, and old runtimes log a tail exit as a plain one. */
+    bool exits_are_returns = !header->from_xrayd && header->version >= 3;
+    for (size_t i = 0;
+         i < batch->records->count && !functions->misfit && functions->checked_count < CHECKED_MAX;
+         i++, functions->checked_count++) {
+        const struct record *record = &batch->records->records[i];
+        const struct symbol *symbol = functions->slots[batch->slots[i]].symbol;
+        if (!symbol || symbol->returns == symbol->tail_calls)
+            continue;
+        if (record->kind == RECORD_TAIL_EXIT && symbol->returns)
+            functions->misfit = "makes a tail call, but has no sled for one in the map";
+        else if (record->kind == RECORD_EXIT && symbol->tail_calls && exits_are_returns)
+            functions->misfit = "returns, but makes only tail calls according to the map";
+        functions->misfit_id = record->id;
+    }
 }
 
 uint32_t functions_count(const struct functions *functions)

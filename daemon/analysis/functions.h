@@ -39,6 +39,7 @@ struct functions {
     /* The first sign that the maps do not fit the trace, or NULL. */
     const char *misfit;
     uint32_t misfit_id;
+    size_t checked_count; /* Records that functions_check_exits() has seen. */
 };
 
 void functions_init(struct functions *functions, struct quota *quota);
@@ -65,6 +66,13 @@ uint32_t functions_find_slot(const struct functions *functions, uint32_t id);
 
 /* Offers the guess the name of each function, as its source has it and without its scope. */
 void functions_offer_names(const struct functions *functions, struct guess *guess);
+
+/*
+ * Another build's map may have every id of a trace, but seldom the same kinds of exit sleds. This
+ * looks at the first records only. `header` is the trace's.
+ */
+void functions_check_exits(struct functions *functions, const struct slotted_batch *batch,
+                           const struct trace_header *header);
 
 /* How many are instrumented, in all objects. */
 uint32_t functions_count(const struct functions *functions);

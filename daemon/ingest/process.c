@@ -196,6 +196,8 @@ void process_take_records(struct process *process, const struct record_batch *ba
     struct functions *functions = &process->catalog.functions;
     struct slotted_batch slotted =
         functions_assign_slots(functions, batch, process->workspace->slots);
+    if (process->catalog.has_header)
+        functions_check_exits(functions, &slotted, &process->catalog.header);
     if (functions->misfit && !process->misfit_reported)
         misfit_report(process);
     process->workspace->record_groups.is_built = false;

@@ -6,6 +6,8 @@ uint32_t sled_flags(enum sled_kind kind)
 {
     if (kind == SLED_CUSTOM_EVENT || kind == SLED_TYPED_EVENT)
         return ROW_EVENTS;
+    if (kind == SLED_EXIT || kind == SLED_TAIL_EXIT)
+        return ROW_CALLS | (kind == SLED_EXIT ? ROW_RETURNS : ROW_TAIL_CALLS);
     return kind == SLED_ENTER_ARGUMENT ? ROW_CALLS | ROW_ARGUMENT : ROW_CALLS;
 }
 

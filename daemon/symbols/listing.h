@@ -13,7 +13,15 @@ enum {
     LISTING_TEXT_MAX_BYTES = 16384,
 };
 
-enum row_flag { ROW_CALLS = 1, ROW_EVENTS = 2, ROW_ARGUMENT = 4, ROW_FOLDED = 8, ROW_UNTYPED = 16 };
+enum row_flag {
+    ROW_CALLS = 1,
+    ROW_EVENTS = 2,
+    ROW_ARGUMENT = 4,
+    ROW_FOLDED = 8,
+    ROW_UNTYPED = 16,
+    ROW_RETURNS = 32,
+    ROW_TAIL_CALLS = 64
+};
 
 struct row {
     uint64_t number; /* An address, a line, or the offset of a plan. */

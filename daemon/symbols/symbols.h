@@ -27,6 +27,9 @@ struct symbol {
     bool has_calls;     /* It has entry or exit sleds. */
     bool has_events;    /* It has sleds of clang's event builtins. */
     bool logs_argument; /* Its entry sled records the first argument. */
+    /* The kinds of its exit sleds. A map that lists no exits has neither. */
+    bool returns;
+    bool tail_calls;
 };
 
 struct symbols {

@@ -94,6 +94,8 @@ static void table_fill(struct table *table, struct listing *listing)
             .has_calls = row->flags & ROW_CALLS,
             .has_events = row->flags & ROW_EVENTS,
             .logs_argument = row->flags & ROW_ARGUMENT,
+            .returns = row->flags & ROW_RETURNS,
+            .tail_calls = row->flags & ROW_TAIL_CALLS,
         };
     }
     memcpy(table->warning, listing->message, sizeof table->warning);
@@ -146,6 +148,7 @@ static bool symbol_equal(const struct symbol *a, const struct symbol *b)
 {
     return a->address == b->address && a->has_calls == b->has_calls &&
            a->has_events == b->has_events && a->logs_argument == b->logs_argument &&
+           a->returns == b->returns && a->tail_calls == b->tail_calls &&
            (a->name && b->name ? strcmp(a->name, b->name) == 0 : a->name == b->name);
 }
 

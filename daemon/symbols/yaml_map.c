@@ -144,6 +144,10 @@ static void entry_set_kind(struct entry *entry, const char *text)
         entry->flags = sled_flags(SLED_CUSTOM_EVENT);
     else if (strcasecmp(text, "log-args-enter") == 0)
         entry->flags = sled_flags(SLED_ENTER_ARGUMENT);
+    else if (strcasecmp(text, "function-exit") == 0)
+        entry->flags = sled_flags(SLED_EXIT);
+    else if (strcasecmp(text, "tail-exit") == 0)
+        entry->flags = sled_flags(SLED_TAIL_EXIT);
     else
         entry->flags = sled_flags(SLED_ENTER);
 }

@@ -230,6 +230,30 @@ TEST(a_map_that_is_missing_or_does_not_fit_is_reported)
                     "does not fit");
 }
 
+static const struct misfit {
+    const char *trace, *edit, *words;
+} misfits[] = {
+    {"fdr-tail-calls.clang19", "s/tail-exit/function-exit/", "makes a tail call"},
+    {"fdr-plain.clang19", "s/function-exit/tail-exit/", "makes only tail calls"},
+    {"basic-plain.clang19", "s/function-exit/tail-exit/", "makes only tail calls"},
+    {"fdr-tail-calls.clang19", "", NULL},
+    {"fdr-tail-calls.clang19", "/-exit/d", NULL},
+};
+
+TEST_EACH(a_map_with_every_id_but_other_exits_is_reported, misfits)
+{
+    const char *stem = source_path(test_format("tests/traces/%s", misfits[_i].trace));
+    file_write_text("m.yaml", output_of("sed", misfits[_i].edit, test_format("%s.map.yaml", stem)));
+    struct process *viewer =
+        process_expect_exit(spawn("xrayctl", "account", "--file", test_format("%s.xray", stem),
+                                  "--instr-map", "m.yaml"),
+                            0);
+    if (misfits[_i].words)
+        assert_contains(process_errors(viewer), misfits[_i].words);
+    else
+        assert_lacks(process_errors(viewer), "does not fit");
+}
+
 TEST(a_map_that_gives_only_names_fits_any_kind_of_entry)
 {
     file_write_text("names.yaml",
