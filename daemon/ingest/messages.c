@@ -56,12 +56,27 @@ static void goodbye_take(struct producer *producer)
     peer_mark_pending(&producer->peer);
 }
 
+static bool pid_is_taken(const struct registry *registry, uint32_t pid)
+{
+    LIST_FOR_EACH (process, process, &registry->processes, link)
+        if (process->catalog.origin.pid == pid)
+            return true;
+    return false;
+}
+
+static void stand_in_choose(struct process *process)
+{
+    struct frame_origin *origin = &process->catalog.origin;
+    uint32_t turn = 0;
+    do
+        origin->pid = namespaces_stand_in_pid(&process->namespaces, origin->proc, turn);
+    while (++turn < NAMESPACES_MULTIPLES && pid_is_taken(process->registry, origin->pid));
+}
+
 static void ready_take(struct producer *producer)
 {
-    struct process *process = &producer->process;
-    if (!producer->reader)
-        process->catalog.origin.pid =
-            namespaces_choose_pid(&process->namespaces, process->registry, process->catalog.origin);
+    if (!producer->reader && producer->process.catalog.origin.pid == 0)
+        stand_in_choose(&producer->process);
     if (producer->ready)
         producer->owed_patch = true;
     else

@@ -2,13 +2,8 @@
 
 #include <fcntl.h>
 
-#include "daemon/ingest/process.h"
-
-enum {
-    MULTIPLES = 200, /* So that ids fit a pid_t. */
-    /* Less than this is the error of measuring. */
-    OFFSET_MIN_NS = 1000 * 1000,
-};
+/* Less than this is the error of measuring. */
+enum { OFFSET_MIN_NS = 1000 * 1000 };
 
 struct live_clock *namespaces_learn(struct namespaces *namespaces,
                                     const struct ingest_namespaces *told, uint32_t pid,
@@ -25,25 +20,11 @@ struct live_clock *namespaces_learn(struct namespaces *namespaces,
     return &namespaces->clock;
 }
 
-static bool pid_is_taken(const struct registry *registry, uint32_t pid)
-{
-    LIST_FOR_EACH (process, process, &registry->processes, link)
-        if (process->catalog.origin.pid == pid)
-            return true;
-    return false;
-}
-
 /* Containers that run one after another each have a pid 1, so the multiples go round. */
-uint32_t namespaces_choose_pid(const struct namespaces *namespaces, const struct registry *registry,
-                               struct frame_origin origin)
+uint32_t namespaces_stand_in_pid(const struct namespaces *namespaces, uint32_t proc, uint32_t turn)
 {
-    if (origin.pid != 0)
-        return origin.pid;
-    uint32_t own = namespaces->own_pid ? namespaces->own_pid : origin.proc % NAMESPACES_STAND_IN;
-    uint32_t pid = 0;
-    for (uint32_t i = 0; i < MULTIPLES && (i == 0 || pid_is_taken(registry, pid)); i++)
-        pid = (1 + (origin.proc - 1 + i) % MULTIPLES) * NAMESPACES_STAND_IN + own;
-    return pid;
+    uint32_t own = namespaces->own_pid ? namespaces->own_pid : proc % NAMESPACES_STAND_IN;
+    return (1 + (proc - 1 + turn) % NAMESPACES_MULTIPLES) * NAMESPACES_STAND_IN + own;
 }
 
 uint32_t namespaces_translate_tid(const struct namespaces *namespaces, uint32_t pid, uint32_t tid,

@@ -5,11 +5,13 @@
  */
 #pragma once
 
-#include "daemon/ingest/registry.h"
-#include "proto/frames/frames.h"
+#include "daemon/base/live_clock.h"
 #include "proto/ingest/ingest.h"
 
-enum { NAMESPACES_STAND_IN = 10 * 1000 * 1000 };
+enum {
+    NAMESPACES_STAND_IN = 10 * 1000 * 1000,
+    NAMESPACES_MULTIPLES = 200, /* So that ids fit a pid_t. */
+};
 
 /* Zeroed, it is that of a process which shares the daemon's. */
 struct namespaces {
@@ -23,9 +25,9 @@ struct live_clock *namespaces_learn(struct namespaces *namespaces,
                                     const struct ingest_namespaces *told, uint32_t pid,
                                     struct live_clock *shared);
 
-/* `origin.pid`, or if that is 0 a stand-in that no other live process has. */
-uint32_t namespaces_choose_pid(const struct namespaces *namespaces, const struct registry *registry,
-                               struct frame_origin origin);
+/* For a process that the kernel gives no pid for. Each `turn` gives another, until they go round.
+ */
+uint32_t namespaces_stand_in_pid(const struct namespaces *namespaces, uint32_t proc, uint32_t turn);
 
 /* `pid` is the one that was chosen. `owned_fd` has the thread for its owner, or is -1. */
 uint32_t namespaces_translate_tid(const struct namespaces *namespaces, uint32_t pid, uint32_t tid,
