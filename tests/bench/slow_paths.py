@@ -2,7 +2,6 @@
 
 import signal
 import time
-from pathlib import Path
 
 from clients import account_calls, counters, daemon, subscribe
 from measure import Command, cpu_s, expect, finish, output_of, started
@@ -42,20 +41,11 @@ def daemon_ns(depth: int, request: dict[str, object]) -> float:
         return (cpu_s(xrayd.pid) - before_s) * 1e9 / count / runs
 
 
-def family_cpu_s(pid: int) -> float:
-    children = [int(child) for listing in Path(f"/proc/{pid}/task").glob("*/children")
-                for child in listing.read_text().split()]
-    return cpu_s(pid) + sum(map(family_cpu_s, children))
-
-
 def web_exit_ns(functions: int) -> float:
-    """For one function."""
+    """For one function. It is stopped while it is busiest, with the trace still coming."""
     with started(["xrayctl", "web", "--listen", "127.0.0.1:0",
                   *generated(2_000_000, 1, functions).source()]) as web:
-        used_s = -1.0
-        # It has read the trace once it and its daemon are idle.
-        while abs(used_s - (used_s := family_cpu_s(web.pid))) > 0.01:
-            time.sleep(1)
+        time.sleep(functions / 100_000)
         start_s = time.perf_counter()
         web.send_signal(signal.SIGINT)
         finish(web)

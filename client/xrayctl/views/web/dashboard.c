@@ -9,6 +9,7 @@
 #include "proto/filter/filter.h"
 #include "subscriber/clock.h"
 #include "xrayctl/base/message.h"
+#include "xrayctl/base/signals.h"
 
 enum {
     IN_USE_MS = 5000,          /* A tab in sight asks every second, */
@@ -105,6 +106,9 @@ static void step_later(struct dashboard *dashboard, struct collector *collector)
 
 bool dashboard_step(struct dashboard *dashboard)
 {
+    /* Nobody would see the rest of the file, and adding up what is on its way can take seconds. */
+    if (signals_interrupted() && dashboard->options->file)
+        return false;
     uint64_t now_ms = clock_now_ms();
     uint64_t abandoned_ms = now_ms > ABANDONED_MS ? now_ms - ABANDONED_MS : 0;
     for (size_t i = 0; i < DASHBOARD_COLLECTORS_MAX; i++) {
