@@ -11,7 +11,7 @@ enum {
     WINDOW_MS = 1000,
     TRIAL_WINDOW_MS = 250,
     /* It ends early when it is this far over the budget. */
-    BURST_NS = 4 * 1000 * 1000,
+    BURST_NS = 1500 * 1000,
     TRIAL_BURST_NS = 500 * 1000,
     TRIAL_PAUSE_MIN_MS = 1000,
     TRIAL_PAUSE_MAX_MS = 20000,

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "daemon/ingest/patching.h"
-#include "daemon/ingest/shedding.h"
 #include "proto/base/utf8.h"
 
 enum { WARNINGS_KEPT_BYTES = 8192 };
@@ -201,7 +200,7 @@ void process_take_records(struct process *process, const struct record_batch *ba
     if (functions->misfit && !process->misfit_reported)
         misfit_report(process);
     process->workspace->record_groups.is_built = false;
-    shedding_choose(process, batch->count);
+    shedding_choose(&process->observers, process->pressure, process->peer->daemon, batch->count);
     LIST_FOR_EACH (selection, selection, &process->selections, link)
         if (is_patched_for(process, selection))
             selection_take_records(selection, &slotted);
@@ -219,7 +218,7 @@ void process_report_gap(struct process *process, const struct gap *gap)
 {
     if (gap->cause == GAP_PRODUCER_OVERFLOW && !process->catalog.is_replay &&
         gap->lost >= RECORD_BATCH_MAX)
-        process->overflow_tick = process->peer->daemon->ticks;
+        process->pressure.overflow_tick = process->peer->daemon->ticks;
     if (gap->lost != GAP_LOST_UNKNOWN)
         process->peer->counters[COUNTER_RECORDS_LOST] += gap->lost;
     LIST_FOR_EACH (selection, selection, &process->selections, link)

@@ -8,6 +8,7 @@
 #include "daemon/ingest/namespaces.h"
 #include "daemon/ingest/registry.h"
 #include "daemon/ingest/selection.h"
+#include "daemon/ingest/shedding.h"
 
 /* What has been asked of a live process, and what it has answered: see patching.h. */
 struct patch_state {
@@ -47,8 +48,7 @@ struct process {
     struct patch_state patch;
     struct usage usage; /* The latest that it has reported. */
     uint64_t usage_tick;
-    uint32_t fill_percent;  /* Of the buffer whose records are coming: see shedding.h. */
-    uint64_t overflow_tick; /* When it last dropped records, or 0. */
+    struct pressure pressure;
 };
 
 void process_init(struct process *process, struct peer *peer, struct registry *registry);

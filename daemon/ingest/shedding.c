@@ -25,16 +25,15 @@ static double cost_of(const struct observer *observer)
 }
 
 /* The cost above which observers are shed, or 0 if none is. */
-static double limit_find(const struct process *process)
+static double limit_find(const struct list *observers, struct pressure pressure, const struct daemon_state *daemon)
 {
-    const struct daemon_state *daemon = process->peer->daemon;
     bool has_overflowed =
-        process->overflow_tick > 0 && daemon->ticks - process->overflow_tick < OVERFLOW_TICKS;
-    uint32_t fill_percent = has_overflowed ? 100 : process->fill_percent;
+        pressure.overflow_tick > 0 && daemon->ticks - pressure.overflow_tick < OVERFLOW_TICKS;
+    uint32_t fill_percent = has_overflowed ? 100 : pressure.fill_percent;
     if (fill_percent == 0 || daemon->limits.lossless)
         return 0;
     double least = INFINITY, most = 0, total = 0;
-    LIST_FOR_EACH (observer, observer, &process->observers, process_link) {
+    LIST_FOR_EACH (observer, observer, observers, process_link) {
         if (!observer->selection)
             continue;
         double cost = cost_of(observer);
@@ -49,11 +48,11 @@ static double limit_find(const struct process *process)
     return fmax(limit, CHEAP_TIMES * least + COST_MIN);
 }
 
-void shedding_choose(struct process *process, size_t record_count)
+void shedding_choose(const struct list *observers, struct pressure pressure, const struct daemon_state *daemon, size_t record_count)
 {
-    double limit = limit_find(process);
-    uint64_t ticks = process->peer->daemon->ticks;
-    LIST_FOR_EACH (observer, observer, &process->observers, process_link) {
+    double limit = limit_find(observers, pressure, daemon);
+    uint64_t ticks = daemon->ticks;
+    LIST_FOR_EACH (observer, observer, observers, process_link) {
         bool was_shed = observer->is_shed;
         if (limit > 0 && cost_of(observer) > limit)
             observer->shed_until_tick = ticks + SHED_MIN_TICKS;

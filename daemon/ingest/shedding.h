@@ -8,7 +8,14 @@
  */
 #pragma once
 
-#include "daemon/ingest/process.h"
+#include "daemon/ingest/observer.h"
 
-/* Sets each observer's `is_shed` for a batch of that many records. */
-void shedding_choose(struct process *process, size_t record_count);
+/* How near a process is to dropping records. */
+struct pressure {
+    uint32_t fill_percent;  /* Of the buffer whose records are coming. */
+    uint64_t overflow_tick; /* When it last dropped many, or 0. */
+};
+
+/* Sets `is_shed` of each of a process's observers, for a batch of that many records. */
+void shedding_choose(const struct list *observers, struct pressure pressure,
+                     const struct daemon_state *daemon, size_t record_count);

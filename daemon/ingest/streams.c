@@ -114,7 +114,7 @@ const char *streams_begin_data(struct streams *streams, const struct ingest_data
         memory_require(streams->expander);
     }
     expander_begin(streams->expander, &stream->thread);
-    streams->process->fill_percent = data->fill_percent;
+    streams->process->pressure.fill_percent = data->fill_percent;
     streams->in_data = true;
     streams->data_slot = data->slot;
     streams->data_dropped = data->dropped;

@@ -182,7 +182,7 @@ static bool apply_glob(struct parser *parser, const struct setting *setting, con
     if (used + strlen(value) + 2 > RECORDER_GLOBS_BYTES)
         return fail(parser, "the lines of %s have more than %d bytes in all", setting->name,
                     RECORDER_GLOBS_BYTES);
-    memcpy(globs + used, value, strlen(value));
+    memcpy(globs + used, value, strlen(value) + 1);
     return true;
 }
 
