@@ -25,7 +25,8 @@ static double cost_of(const struct observer *observer)
 }
 
 /* The cost above which observers are shed, or 0 if none is. */
-static double limit_find(const struct list *observers, struct pressure pressure, const struct daemon_state *daemon)
+static double limit_find(const struct list *observers, struct pressure pressure,
+                         const struct daemon_state *daemon)
 {
     bool has_overflowed =
         pressure.overflow_tick > 0 && daemon->ticks - pressure.overflow_tick < OVERFLOW_TICKS;
@@ -48,7 +49,8 @@ static double limit_find(const struct list *observers, struct pressure pressure,
     return fmax(limit, CHEAP_TIMES * least + COST_MIN);
 }
 
-void shedding_choose(const struct list *observers, struct pressure pressure, const struct daemon_state *daemon, size_t record_count)
+void shedding_choose(const struct list *observers, struct pressure pressure,
+                     const struct daemon_state *daemon, size_t record_count)
 {
     double limit = limit_find(observers, pressure, daemon);
     uint64_t ticks = daemon->ticks;

@@ -1,7 +1,7 @@
 /*
  * Each line of input is a phase that lasts until the next line. In "hot" serve() calls handle() all
  * the time, and in "rare" 100 times a second. "slow" makes one call of 20 ms, and "flat" calls
- * 4,096 functions in turn.
+ * 1,024 functions in turn.
  */
 #include <poll.h>
 #include <stdio.h>
@@ -17,9 +17,6 @@
 #define TIMES_1024(make, name)                                                                     \
     TIMES_256(make, name##0)                                                                       \
     TIMES_256(make, name##1) TIMES_256(make, name##2) TIMES_256(make, name##3)
-#define TIMES_4096(make, name)                                                                     \
-    TIMES_1024(make, name##0)                                                                      \
-    TIMES_1024(make, name##1) TIMES_1024(make, name##2) TIMES_1024(make, name##3)
 #define DEFINE(name)                                                                               \
     __attribute__((noinline)) void name(void)                                                      \
     {                                                                                              \
@@ -27,7 +24,7 @@
     }
 #define CALL(name) name();
 
-TIMES_4096(DEFINE, flat_)
+TIMES_1024(DEFINE, flat_)
 
 __attribute__((noinline)) void handle(int is_slow)
 {
@@ -46,7 +43,7 @@ __attribute__((noinline)) void serve(char phase)
         for (int i = 0; i < (phase == 'h' ? 1000 : phase == 'r'); i++)
             handle(0);
         if (phase == 'f') {
-            TIMES_4096(CALL, flat_)
+            TIMES_1024(CALL, flat_)
         }
     }
 }

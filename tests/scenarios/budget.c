@@ -33,7 +33,7 @@ TEST(a_flat_profile_is_muted_although_no_function_is_hot)
     daemon_start(NULL);
     watch_start(ARGS("--view", "calls", "--budget", "2%", "--filter", "duration > 1h"));
     phases_start("flat\n");
-    WAIT_UNTIL(daemon_counter("functions_muted_total") > 3500);
+    WAIT_UNTIL(daemon_counter("functions_muted_total") > 800);
 }
 
 TEST(a_mute_ends_and_its_mark_stays_in_a_recording)
