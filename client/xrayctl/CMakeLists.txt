@@ -1,6 +1,8 @@
 pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET GLOBAL ncursesw)
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd>=0.9.74)
 pkg_check_modules(NATS REQUIRED IMPORTED_TARGET GLOBAL libnats>=3.4 openssl>=3)
+pkg_check_modules(PPROF REQUIRED IMPORTED_TARGET GLOBAL libprotobuf-c zlib)
+find_program(PROTOC_C protoc-c REQUIRED)
 
 # A folder may include only what it uses, directly or through those, and they come before it.
 function(add_xrayctl_part folder)
@@ -34,6 +36,15 @@ target_link_libraries(part_xrayctl_source_nats PUBLIC PkgConfig::NATS Threads::T
 target_link_libraries(part_xrayctl_source_process PUBLIC PkgConfig::ELFUTILS)
 target_link_libraries(part_xrayctl_views_http PUBLIC PkgConfig::MICROHTTPD)
 target_link_libraries(part_xrayctl_views_top PUBLIC PkgConfig::NCURSES)
+
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS formats/summary/pprof.proto)
+execute_process(COMMAND ${PROTOC_C} --c_out=${generated} pprof.proto COMMAND_ERROR_IS_FATAL ANY
+                WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/formats/summary)
+target_sources(part_xrayctl_formats_summary PRIVATE ${generated}/pprof.pb-c.c)
+target_include_directories(part_xrayctl_formats_summary SYSTEM PRIVATE ${generated})
+target_link_libraries(part_xrayctl_formats_summary PUBLIC PkgConfig::PPROF)
 
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_source_files_properties(source/launch/launch.c PROPERTIES

@@ -6,7 +6,7 @@ xrayctl-flame - give the self time of each call path, or draw it
 
 # SYNOPSIS
 
-*xrayctl flame* [*--format* folded|svg] [_OPTION_...] [*--* _CMD_ _ARGS_...]
+*xrayctl flame* [*--format* folded|svg|pprof] [_OPTION_...] [*--* _CMD_ _ARGS_...]
 
 # DESCRIPTION
 
@@ -30,13 +30,19 @@ have that id, each is followed by its program: *#7 (server)*.
 	zooms out; where scripts do not run it is a still picture. Losses are stated
 	under the heading, and muted functions are grey and dashed.
 
+*--format* pprof
+	A gzipped profile for *pprof*, with the measures *wall* (elapsed self time)
+	and *calls*. Losses and muted functions are stated in its comment. It is not
+	written to a terminal.
+
 It also takes the options that choose a source, functions, calls and an output
 file: see *xrayctl*(1).
 
 # EXAMPLES
 
 ```
-xrayctl flame --duration 10s --format svg -o flame.svg
+xrayctl flame --duration 10s -o flame.svg
+xrayctl flame -o app.pb.gz -- ./app && go tool pprof -top app.pb.gz
 xrayctl flame --file trace.xray --instr-map ./server -o server.folded
 ```
 

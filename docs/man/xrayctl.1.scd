@@ -69,7 +69,10 @@ subscribes again when it is back.
 	_/usr/share/doc/xrayd/attach.md_.
 
 *--file* _TRACE_
-	Reads an XRay trace, or standard input for *-*.
+	Reads an XRay trace, or standard input for *-*. Several traces, as in
+	*--file a.xray b.xray*, are one source. A folder stands for the files in it
+	that are named _\*.xray_ or _xray-log.\*_. A long read shows its progress if
+	standard error is a terminal.
 
 *--instr-map* _FILE_
 	The binary or YAML map that names the trace's functions. _NAME.map.yaml_
@@ -110,7 +113,10 @@ subscribes again when it is back.
 	How often live statistics are refreshed. The default is 1s.
 
 *--format* _FORMAT_
-	One of those on the command's page.
+	One of those on the command's page. Without it, the ending of *-o* decides:
+	_.json_, _.jsonl_, _.csv_, _.yaml_, _.msgpack_, _.svg_, _.folded_, _.dot_, or
+	_.pb.gz_ and _.pprof_. An ending that the command cannot write gets a warning,
+	and the command's first format.
 
 *-o*, *--output* _FILE_
 	Writes the results to this file. Messages always go to standard error.

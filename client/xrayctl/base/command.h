@@ -28,7 +28,6 @@ struct command {
     unsigned takes;
     double budget_percent;           /* The default of --budget. 0 is off. */
     bool spares_commands_the_budget; /* That default is not for -- CMD. */
-    bool prints_as_it_reads; /* Or draws: its terminal has no room for a line of progress. */
     /* argv[0] is the command's name. Returns the exit status. */
     int (*run)(int argc, char **argv);
 };

@@ -6,11 +6,13 @@
 
 #include "proto/base/utf8.h"
 #include "xrayctl/base/command.h"
+#include "xrayctl/base/progress.h"
 #include "xrayctl/base/text.h"
 
 /* In one write, so that nobody else's output lands inside it. */
 static void print(struct buffer *text)
 {
+    progress_make_way();
     if (!text->failed)
         fwrite(text->data, 1, text->size, stderr);
     buffer_release(text);

@@ -4,12 +4,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "proto/base/timebase.h"
 #include "proto/filter/filter.h"
+#include "xrayctl/base/endings.h"
 #include "xrayctl/base/help.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/output.h"
+#include "xrayctl/base/trace_list.h"
 
 enum { SPECS_MAX = 48, INTERVAL_DEFAULT_MS = 1000 };
 
@@ -53,6 +56,17 @@ static const char *option_capture(const struct option_spec *spec, const char *te
         options_refuse(options->command, "--capture can be given %d times", CAPTURE_SPECS_MAX);
     options->capture[options->request.capture.count++] = text;
     return NULL;
+}
+
+static const char *option_file(const struct option_spec *spec, const char *text)
+{
+    struct options *options = spec->target;
+    if (options->files.count == OPTIONS_FILES_MAX)
+        options_refuse(options->command, "--file takes %d traces at most: name their folder",
+                       OPTIONS_FILES_MAX);
+    options->file_items[options->files.count++] = text;
+    options->file = options->file_items[0];
+    return *text ? NULL : "a value";
 }
 
 static const char *option_filter(const struct option_spec *spec, const char *text)
@@ -102,8 +116,8 @@ static void add_source(struct parser *parser, struct options *options)
     add(parser, "capture", "SPEC",
         "Read values, such as 'handle(request->path, return)' (repeatable)", option_capture,
         options);
-    add(parser, "file", "TRACE", "Read a trace, or - for standard input", option_text,
-        &options->file);
+    add(parser, "file", "TRACE", "Read traces, a recording's folder, or - for standard input",
+        option_file, options);
     add(parser, "instr-map", "FILE", "The binary or YAML map that names the trace's functions",
         option_text, &options->instr_map);
 }
@@ -111,7 +125,7 @@ static void add_source(struct parser *parser, struct options *options)
 static void add_shared(struct parser *parser, struct options *options, unsigned takes)
 {
     if (options->command->formats)
-        add(parser, "format", NULL, "How to write the results; the first is the default",
+        add(parser, "format", NULL, "By default the one that -o's ending names, or else the first",
             option_choice, &options->format)
             ->choices = options->command->formats;
     if (takes & TAKES_OUTPUT)
@@ -184,8 +198,6 @@ static int take_option(struct parser *parser, char **words)
     bool *seen = &parser->seen[spec - parser->specs];
     if (*seen && spec->parse == option_filter)
         options_refuse(command, "--filter is given twice: join the two with &&");
-    if (*seen && spec->target == &parser->options->file)
-        options_refuse(command, "--file is given twice, and there can be only one source");
     if (*seen && spec->parse == option_pid)
         options_refuse(command, "--pid is given twice, and takes one process");
     *seen = true;
@@ -196,11 +208,28 @@ static int take_option(struct parser *parser, char **words)
     return needs_value && !attached ? 2 : 1;
 }
 
+/* `--file *.xray` gives several words, before or after the command's own operand. */
+static bool take_further_file(struct options *options, const char *word)
+{
+    if (!options->file)
+        return false;
+    const char *path = word;
+    if (options->operand && access(options->operand, F_OK) == 0) {
+        path = options->operand;
+        options->operand = word;
+    } else if (access(word, F_OK) != 0) {
+        return false;
+    }
+    return !option_file(&(struct option_spec){.target = options}, path);
+}
+
 static void take_operand(struct options *options, const char *word)
 {
     const struct command *command = options->command;
     if (command->operand && !options->operand)
         options->operand = word;
+    else if (take_further_file(options, word))
+        return;
     else if (command->takes & TAKES_SOURCE)
         options_refuse(command, "unexpected '%s': a trace goes after --file, a command after --",
                        word);
@@ -234,6 +263,16 @@ static bool same_file(const char *a, const char *b)
     struct stat second;
     return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) &&
            first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+static bool is_among_traces(const char *path, struct string_list given)
+{
+    struct trace_list list = trace_list_of(given);
+    bool found = false;
+    for (size_t i = 0; i < list.count; i++)
+        found |= same_file(path, list.paths[i]);
+    trace_list_release(&list);
+    return found;
 }
 
 /* A bare function may give any plain name. */
@@ -294,7 +333,8 @@ static void check(const struct options *options)
                        "--pid is for a process that runs here. With --file, --nats or "
                        "-- CMD, use --filter 'pid == %d'",
                        options->pid);
-    if (same_file(options->output, options->file) || same_file(options->output, options->operand) ||
+    if (is_among_traces(options->output, options->files) ||
+        same_file(options->output, options->operand) ||
         same_file(options->output, options->instr_map) ||
         (options->launch && same_file(options->output, options->launch[0])))
         options_refuse(command, "-o would overwrite %s, which is an input", options->output);
@@ -318,7 +358,8 @@ static void settle_request(struct options *options)
 void options_parse(struct options *options, const struct command *command,
                    const struct option_spec *own, int argc, char **argv)
 {
-    *options = (struct options){.command = command};
+    *options =
+        (struct options){.command = command, .files.items = options->file_items, .format = -1};
     options->request = (struct request){.functions.items = options->functions,
                                         .skip.items = options->skip,
                                         .capture.items = options->capture,
@@ -342,4 +383,6 @@ void options_parse(struct options *options, const struct command *command,
     check(options);
     check_capture(options);
     settle_request(options);
+    if (options->format < 0)
+        options->format = options->output ? ending_choose_format(command, options->output) : 0;
 }

@@ -49,7 +49,7 @@ const char *option_budget(const struct option_spec *spec, const char *text);   /
 #define OPTION_DURATION(name, value, ...)                                                          \
     OPTION_OF(uint64_t *, option_duration, name, value, NULL, __VA_ARGS__)
 
-enum { OPTIONS_GLOBS_MAX = 1024 };
+enum { OPTIONS_GLOBS_MAX = 1024, OPTIONS_FILES_MAX = 4096 };
 
 /* Its strings are argv's. It points into itself, so it must not be copied. */
 struct progress_board;
@@ -60,7 +60,8 @@ struct options {
     const char *output; /* The file of -o. */
     int format;         /* An index into the command's formats. */
     const char *operand;
-    const char *file;
+    const char *file;         /* The first of `files`. */
+    struct string_list files; /* Traces and folders, for trace_list_of(). */
     const char *instr_map;
     const char *nats;
     pid_t pid;     /* 0 if not given. */
@@ -73,6 +74,7 @@ struct options {
      */
     struct request request;
 
+    const char *file_items[OPTIONS_FILES_MAX];
     const char *functions[OPTIONS_GLOBS_MAX];
     const char *skip[OPTIONS_GLOBS_MAX];
     const char *capture[CAPTURE_SPECS_MAX];

@@ -10,6 +10,7 @@
 
 #include "xrayctl/base/command.h"
 #include "xrayctl/base/message.h"
+#include "xrayctl/base/progress.h"
 
 enum { PIPE_BYTES = 1 << 20 };
 
@@ -55,6 +56,8 @@ static size_t atomic_size(const uint8_t *bytes, size_t size)
 
 static void write_all(struct output *output, const uint8_t *bytes, size_t size)
 {
+    if (output->terminal && size > 0)
+        progress_make_way();
     for (size_t at = 0; at < size && output->error == 0;) {
         size_t wanted = output->shares_pipe ? atomic_size(bytes + at, size - at) : size - at;
         ssize_t written = write(output->fd, bytes + at, wanted);

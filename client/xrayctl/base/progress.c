@@ -1,6 +1,7 @@
 #include "xrayctl/base/progress.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,12 +13,28 @@
 
 enum { DELAY_MS = 300, REFRESH_MS = 100 };
 
-struct progress progress_begin(bool wanted, const char *activity, uint64_t total_bytes)
+/* Like the terminal itself, it is one for xrayctl and the children that it forks. */
+static struct progress_board *terminal_line;
+
+void progress_share(void)
+{
+    if (!terminal_line)
+        terminal_line = progress_board_new();
+}
+
+void progress_make_way(void)
+{
+    if (terminal_line && atomic_exchange(&terminal_line->activity, NULL))
+        fputs("\033[K", stderr);
+}
+
+struct progress progress_begin(const char *activity, uint64_t total_bytes)
 {
     const char *terminal = getenv("TERM");
-    bool shown = wanted && isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
-    return (struct progress){NULL, shown ? activity : NULL, total_bytes, clock_now_ms() + DELAY_MS,
-                             false};
+    bool shown = isatty(STDERR_FILENO) && !(terminal && strcmp(terminal, "dumb") == 0);
+    return (struct progress){.activity = shown ? activity : NULL,
+                             .total_bytes = total_bytes,
+                             .due_ms = clock_now_ms() + DELAY_MS};
 }
 
 struct progress progress_begin_on(struct progress_board *board, const char *activity,
@@ -42,6 +59,7 @@ static void progress_describe(char text[PROGRESS_TEXT_BYTES], const char *activi
 
 void progress_update(struct progress *progress, uint64_t done_bytes)
 {
+    done_bytes += progress->earlier_bytes;
     if (progress->board)
         progress->board->done_bytes = done_bytes;
     if (!progress->activity || clock_now_ms() < progress->due_ms)
@@ -51,14 +69,17 @@ void progress_update(struct progress *progress, uint64_t done_bytes)
 
     char text[PROGRESS_TEXT_BYTES];
     progress_describe(text, progress->activity, done_bytes, progress->total_bytes);
-    /* The cursor goes back, so that a message from another process replaces the line. */
+    progress_share();
+    terminal_line->activity = progress->activity;
     fprintf(stderr, "%s\033[K\r", text);
+    /* Again, in case the other process has erased the line before this one. */
+    terminal_line->activity = progress->activity;
 }
 
 void progress_erase(struct progress *progress)
 {
     if (progress->visible)
-        fputs("\033[K", stderr);
+        progress_make_way();
     progress->visible = false;
 }
 

@@ -16,17 +16,23 @@ struct progress {
     struct progress_board *board; /* If set, it takes the terminal's place. */
     const char *activity;         /* NULL if nothing is to be shown. */
     uint64_t total_bytes;         /* 0 if unknown. */
+    uint64_t earlier_bytes;       /* Added to each update: the work on earlier files. */
     uint64_t due_ms;
     bool visible;
 };
 
-/* Shows nothing unless `wanted` and standard error is a terminal, nor for work that is quick. */
-struct progress progress_begin(bool wanted, const char *activity, uint64_t total_bytes);
+/* Shows nothing unless standard error is a terminal, nor for work that is quick. */
+struct progress progress_begin(const char *activity, uint64_t total_bytes);
 struct progress progress_begin_on(struct progress_board *board, const char *activity,
                                   uint64_t total_bytes);
 void progress_update(struct progress *progress, uint64_t done_bytes);
 /* Takes the line away, until the next update. */
 void progress_erase(struct progress *progress);
+
+/* Before a fork: lets this process erase the line that the child shows, with the next function. */
+void progress_share(void);
+/* Call it before writing to the terminal. The line comes back with its next update. */
+void progress_make_way(void);
 
 /* Exits when out of memory. */
 struct progress_board *progress_board_new(void);

@@ -41,8 +41,7 @@ static void dump_piece(struct dump *dump)
 
 static int dump_records(struct dump *dump)
 {
-    struct progress progress =
-        progress_begin(!dump->output.terminal, "reading", dump->input.size_bytes);
+    struct progress progress = progress_begin("reading", dump->input.size_bytes);
     uint8_t *chunk = allocated(malloc(TRACE_CHUNK_BYTES));
     ssize_t size = 0;
     fdr_file_init(&dump->file, &dump->input.header);

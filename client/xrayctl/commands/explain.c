@@ -200,6 +200,5 @@ const struct command explain_command = {
     .takes = TAKES_VIEW | TAKES_NATS,
     .budget_percent = 2,
     .spares_commands_the_budget = true,
-    .prints_as_it_reads = true,
     .run = run,
 };

@@ -18,6 +18,7 @@ const struct command graph_command = {
     .summary = "Give the call graph, with counts and times, for Graphviz",
     .examples = "xrayctl graph --duration 10s --top 40 | dot -Tsvg -o calls.svg\n"
                 "xrayctl graph -o calls.dot -- ./server --once\n",
+    .formats = (const char *const[]){"dot", NULL},
     .takes = TAKES_VIEW | TAKES_INTERVAL | TAKES_NATS,
     .run = graph_run,
 };

@@ -4,7 +4,7 @@
 
 static int run(int argc, char **argv)
 {
-    struct replay replay = {.show_progress = true, .report_damage = true};
+    struct replay replay = {.report_damage = true};
     const struct option_spec own[] = {
         OPTION_TEXT("instr-map", "FILE", &replay.instr_map,
                     "The binary or YAML map that names the trace's functions"),
@@ -13,8 +13,7 @@ static int run(int argc, char **argv)
     struct options options;
     options_parse(&options, &send_command, own, argc, argv);
     replay.dir = options.dir;
-    replay.path = options.operand;
-    return replay_run(&replay);
+    return replay_run_all(replay, (struct string_list){&options.operand, 1});
 }
 
 const struct command send_command = {

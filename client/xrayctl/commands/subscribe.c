@@ -110,6 +110,5 @@ const struct command subscribe_command = {
         "xrayctl subscribe --functions 'db::*' --format json --duration 10s -o db.jsonl\n",
     .formats = formats,
     .takes = TAKES_VIEW | TAKES_NATS,
-    .prints_as_it_reads = true,
     .run = run,
 };

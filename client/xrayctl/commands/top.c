@@ -20,6 +20,5 @@ const struct command top_command = {
                 "xrayctl top --sort p99 --functions 'db::*' -- ./server\n",
     .takes = TAKES_SELECTION | TAKES_SOURCE | TAKES_INTERVAL | TAKES_NATS,
     .budget_percent = 2,
-    .prints_as_it_reads = true,
     .run = top_command_run,
 };

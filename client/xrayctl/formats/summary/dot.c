@@ -137,7 +137,7 @@ static void dot_put_edge(const struct profile *profile, struct buffer *out,
 static void dot_put_start(struct profile *profile, struct buffer *out, size_t count, uint64_t top)
 {
     const char *title = (const char *)profile->title.data;
-    const char *caveat = profile_caveat(profile);
+    const char *caveat = profile_caveat(profile, " (dashed)");
     text_printf(out, "digraph calls {\n  label=\"Call graph%s", title[0] ? " of " : "");
     dot_put_name(out, title);
     if (count > top)

@@ -148,7 +148,7 @@ double profile_percent(const struct profile *profile, uint64_t ns)
     return profile->width_ns > 0 ? 100.0 * (double)ns / (double)profile->width_ns : 0;
 }
 
-const char *profile_caveat(struct profile *profile)
+const char *profile_caveat(struct profile *profile, const char *muted_mark)
 {
     struct buffer *text = &profile->scratch;
     size_t muted = profile->model.row_count;
@@ -160,8 +160,9 @@ const char *profile_caveat(struct profile *profile)
         losses_describe(&losses, text);
     }
     if (muted > 0)
-        text_printf(text, "%s%zu function%s muted by the budget (dashed)",
-                    text->size > 0 ? "; " : "Incomplete: ", muted, muted == 1 ? "" : "s");
+        text_printf(text, "%s%zu function%s muted by the budget%s",
+                    text->size > 0 ? "; " : "Incomplete: ", muted, muted == 1 ? "" : "s",
+                    muted_mark);
     if (profile->model.tree.overflowed)
         text_printf(text, "%ssome call paths count as their callers",
                     text->size > 0 ? "; " : "Incomplete: ");

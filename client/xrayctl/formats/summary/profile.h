@@ -32,11 +32,12 @@ bool profile_is_muted(const struct profile *profile, const struct symbol *symbol
 struct short_text profile_duration(const struct profile *profile, uint64_t ns);
 double profile_percent(const struct profile *profile, uint64_t ns);
 /* What was lost or muted, as a sentence, or NULL. It lasts until the next call. */
-const char *profile_caveat(struct profile *profile);
+const char *profile_caveat(struct profile *profile, const char *muted_mark);
 /* Appends a name as text_name() does, and safe in XML and in a quoted DOT string. */
 void profile_put_markup(struct buffer *out, const char *name, size_t characters_max);
 
 profile_writer profile_write_folded;
 profile_writer profile_write_svg;
+profile_writer profile_write_pprof;
 /* The context is a uint64_t: how many functions to draw at most. */
 profile_writer profile_write_dot;

@@ -149,7 +149,7 @@ static void svg_put_end(struct buffer *out)
 void profile_write_svg(struct profile *profile, struct output *output, void *context)
 {
     struct buffer *out = &output->text;
-    const char *caveat = profile_caveat(profile);
+    const char *caveat = profile_caveat(profile, " (dashed)");
     unsigned base = HEADING + (caveat ? CAVEAT : 0) + (profile_rows(profile) - 1) * ROW;
     (void)context;
     svg_put_start(out, base + ROW + MARGIN);

@@ -13,6 +13,7 @@
 
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/signals.h"
+#include "xrayctl/base/trace_list.h"
 #include "xrayctl/source/file/map_files.h"
 #include "xrayctl/source/file/replay.h"
 
@@ -55,17 +56,21 @@ static uint64_t file_stamp(const char *path)
     return key_map_hash(facts, sizeof facts);
 }
 
-/* A number that changes when the trace or its map does. It is 0 unless the trace is a file. */
+/* A number that changes when a trace or its map does. It is 0 unless all traces are files. */
 static uint64_t files_stamp(const struct options *options)
 {
-    uint64_t stamp =
-        options->file && strcmp(options->file, "-") != 0 ? file_stamp(options->file) : 0;
-    if (stamp == 0)
-        return 0;
-    char *beside = map_path_beside(options->file, 0);
-    stamp += 3 * file_stamp(options->instr_map ? options->instr_map : beside);
-    free(beside);
-    return stamp;
+    struct trace_list list = trace_list_of(options->files);
+    uint64_t sum = 0;
+    bool are_files = true;
+    for (size_t i = 0; i < list.count; i++) {
+        uint64_t stamp = strcmp(list.paths[i], "-") != 0 ? file_stamp(list.paths[i]) : 0;
+        char *beside = map_path_beside(list.paths[i], 0);
+        sum += stamp + 3 * file_stamp(options->instr_map ? options->instr_map : beside);
+        are_files &= stamp != 0;
+        free(beside);
+    }
+    trace_list_release(&list);
+    return are_files ? sum : 0;
 }
 
 const char *feeder_obstacle(const struct feeder *feeder)
@@ -121,6 +126,7 @@ void feeder_start(struct feeder *feeder)
 
     feeder->started_ms = clock_now_ms();
     feeder->files_stamp = files_stamp(options);
+    progress_share();
     feeder->pid = fork();
     if (feeder->pid < 0) {
         source_say(feeder->source, "cannot start a process: %s", strerror(errno));

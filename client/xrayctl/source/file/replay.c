@@ -1,9 +1,10 @@
 #include "xrayctl/source/file/replay.h"
 
 #include <stdlib.h>
-#include <unistd.h>
+#include <sys/stat.h>
 
 #include "xrayctl/base/message.h"
+#include "xrayctl/base/trace_list.h"
 #include "xrayctl/source/file/annotations.h"
 #include "xrayctl/source/file/damage_check.h"
 #include "xrayctl/source/file/map_files.h"
@@ -53,7 +54,7 @@ static int send_trace(const struct replay *replay, struct trace_input *input, st
 {
     struct trace_sender sender = {.input = input,
                                   .uplink = uplink,
-                                  .show_progress = replay->show_progress,
+                                  .whole = replay->whole,
                                   .progress_board = replay->progress_board};
     if (!replay->report_damage)
         return trace_sender_run(&sender) ? STATUS_OK : STATUS_FAILURE;
@@ -103,15 +104,53 @@ int replay_run(const struct replay *replay)
     return status;
 }
 
+static uint64_t file_size(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? (uint64_t)status.st_size : 0;
+}
+
+/* One that cannot be read does not keep the others from being read. */
+static int run_each(struct replay replay, const struct trace_list *list)
+{
+    uint64_t total_bytes = 0;
+    for (size_t i = 0; i < list->count; i++)
+        total_bytes += file_size(list->paths[i]);
+    struct progress whole = replay.progress_board
+                                ? progress_begin_on(replay.progress_board, "reading", total_bytes)
+                                : progress_begin("reading", total_bytes);
+    replay.whole = list->count > 1 ? &whole : NULL;
+
+    size_t failures = 0;
+    bool damaged = false;
+    for (size_t i = 0; i < list->count; i++) {
+        replay.path = list->paths[i];
+        int status = replay_run(&replay);
+        failures += status == STATUS_FAILURE;
+        damaged |= status != STATUS_OK;
+        whole.earlier_bytes += file_size(list->paths[i]);
+    }
+    return failures == list->count ? STATUS_FAILURE : damaged ? STATUS_DAMAGED : STATUS_OK;
+}
+
+int replay_run_all(struct replay replay, struct string_list given)
+{
+    struct trace_list list = trace_list_of(given);
+    int status = STATUS_FAILURE;
+    if (list.error)
+        message("cannot read the folder %s: %s", list.empty_folder, strerror(list.error));
+    else if (list.empty_folder)
+        message("%s is a directory that holds no trace named *.xray or xray-log.*",
+                list.empty_folder);
+    else
+        status = run_each(replay, &list);
+    trace_list_release(&list);
+    return status;
+}
+
 int replay_options(const struct options *options, const char *dir)
 {
-    bool terminal_is_busy =
-        options->command->prints_as_it_reads && !options->output && isatty(STDOUT_FILENO);
-    return replay_run(&(struct replay){
-        .dir = dir,
-        .path = options->file,
-        .instr_map = options->instr_map,
-        .show_progress = !terminal_is_busy,
-        .progress_board = options->progress_board,
-    });
+    struct replay replay = {
+        .dir = dir, .instr_map = options->instr_map, .progress_board = options->progress_board};
+    return options->file ? replay_run_all(replay, options->files) : replay_run(&replay);
 }

@@ -6,10 +6,10 @@
 #include "xrayctl/base/progress.h"
 
 struct replay {
-    const char *dir;       /* Of the daemon's sockets, or NULL for the default. */
-    const char *path;      /* "-" is standard input. With NULL only the map is sent. */
-    const char *instr_map; /* Or NULL. */
-    bool show_progress;
+    const char *dir;              /* Of the daemon's sockets, or NULL for the default. */
+    const char *path;             /* "-" is standard input. With NULL only the map is sent. */
+    const char *instr_map;        /* Or NULL. */
+    const struct progress *whole; /* Set by replay_run_all(). */
     struct progress_board *progress_board; /* Or NULL. */
     bool report_damage; /* No view of ours will, so report it, and return STATUS_DAMAGED. */
 };
@@ -17,6 +17,9 @@ struct replay {
 /* Returns once the daemon has taken it all, with an exit status. Says what went wrong. */
 int replay_run(const struct replay *replay);
 
-/* Sends the trace of --file and its maps to the daemon in `dir`; without --file, only the map of
- * --instr-map. It blocks. Returns the exit status, after saying what went wrong. */
+/* The same for each trace that `given` stands for, in place of `path`. */
+int replay_run_all(struct replay replay, struct string_list given);
+
+/* Sends the traces of --file to the daemon in `dir`; without --file, only the map of --instr-map.
+ */
 int replay_options(const struct options *options, const char *dir);

@@ -76,8 +76,10 @@ static bool send_pipe(struct trace_sender *sender)
 static struct progress sender_begin(const struct trace_sender *sender, const char *activity,
                                     uint64_t total_bytes)
 {
+    if (sender->whole)
+        return (struct progress){0};
     return sender->progress_board ? progress_begin_on(sender->progress_board, activity, total_bytes)
-                                  : progress_begin(sender->show_progress, activity, total_bytes);
+                                  : progress_begin(activity, total_bytes);
 }
 
 static bool sorting_failed(const struct trace_sender *sender)
@@ -152,7 +154,8 @@ bool trace_sender_run(struct trace_sender *sender)
             return false;
     }
 
-    sender->progress = sender_begin(sender, "reading", input->size_bytes);
+    sender->progress =
+        sender->whole ? *sender->whole : sender_begin(sender, "reading", input->size_bytes);
     send_bytes(sender, 0, input->header_bytes, FDR_HEADER_BYTES);
     bool sent = send_body(sender);
     progress_erase(&sender->progress);

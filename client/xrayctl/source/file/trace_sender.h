@@ -8,9 +8,9 @@
 struct trace_sender {
     struct trace_input *input;
     struct uplink *uplink;
-    struct trace_reader *witness; /* Gets the same bytes as the daemon. Or NULL. */
-    bool show_progress;
+    struct trace_reader *witness;          /* Gets the same bytes as the daemon. Or NULL. */
     struct progress_board *progress_board; /* Or NULL. */
+    const struct progress *whole; /* If the trace is one of several, the progress of them all. */
 
     struct progress progress;
     uint64_t sent_bytes;

@@ -1,0 +1,75 @@
+#include "xrayctl/base/trace_list.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "xrayctl/base/key_map.h"
+#include "xrayctl/base/message.h"
+
+/* Takes `path`. One that does not exist is kept, for its reader to say so. */
+static void add_trace(struct trace_list *list, struct key_map *seen, char *path)
+{
+    struct stat status;
+    if (stat(path, &status) == 0) {
+        uint64_t identity[] = {status.st_dev, status.st_ino};
+        if (key_map_find(seen, identity, sizeof identity)) {
+            free(path);
+            return;
+        }
+        key_map_enter(seen, identity, sizeof identity);
+    }
+    list->paths = allocated(reallocarray(list->paths, list->count + 1, sizeof *list->paths));
+    list->paths[list->count++] = path;
+}
+
+/* What `record` writes, and the stock runtime. YAML there would be a second copy of those. */
+static int is_trace(const struct dirent *entry)
+{
+    return fnmatch("*.xray", entry->d_name, FNM_PERIOD) == 0 ||
+           (fnmatch("xray-log.*", entry->d_name, 0) == 0 &&
+            fnmatch("*.yaml", entry->d_name, 0) != 0);
+}
+
+static void add_folder(struct trace_list *list, struct key_map *seen, const char *folder)
+{
+    struct dirent **entries = NULL;
+    int count = scandir(folder, &entries, is_trace, versionsort);
+    if (count <= 0) {
+        list->empty_folder = folder;
+        list->error = count < 0 ? errno : 0;
+    }
+    const char *slash = folder[strlen(folder) - 1] == '/' ? "" : "/";
+    for (int i = 0; i < count; i++) {
+        char *path = NULL;
+        int length = asprintf(&path, "%s%s%s", folder, slash, entries[i]->d_name);
+        add_trace(list, seen, allocated(length < 0 ? NULL : path));
+        free(entries[i]);
+    }
+    free(entries);
+}
+
+struct trace_list trace_list_of(struct string_list given)
+{
+    struct trace_list list = {0};
+    struct key_map seen = {0};
+    for (size_t i = 0; i < given.count; i++) {
+        struct stat status;
+        if (stat(given.items[i], &status) == 0 && S_ISDIR(status.st_mode))
+            add_folder(&list, &seen, given.items[i]);
+        else
+            add_trace(&list, &seen, allocated(strdup(given.items[i])));
+    }
+    key_map_release(&seen, NULL);
+    return list;
+}
+
+void trace_list_release(struct trace_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free(list->paths[i]);
+    free(list->paths);
+}

@@ -1,0 +1,15 @@
+/* The traces that some paths stand for: a folder stands for the traces in it. */
+#pragma once
+
+#include "subscriber/request.h"
+
+struct trace_list {
+    char **paths;
+    size_t count;
+    const char *empty_folder; /* One of the given folders that holds no trace, or NULL. */
+    int error;                /* The errno if that is because it cannot be read. */
+};
+
+/* A folder's traces come by name, and a file that is named twice comes once. */
+struct trace_list trace_list_of(struct string_list given);
+void trace_list_release(struct trace_list *list);
