@@ -32,6 +32,7 @@ add_xrayctl_part(views/stacks source/common source/process)
 add_xrayctl_part(commands views/stacks formats/recording formats/summary
                  views/forward views/metrics views/top views/web)
 
+target_link_libraries(part_xrayctl_source_file PUBLIC PkgConfig::YAML)
 target_link_libraries(part_xrayctl_source_nats PUBLIC PkgConfig::NATS Threads::Threads)
 target_link_libraries(part_xrayctl_source_process PUBLIC PkgConfig::ELFUTILS)
 target_link_libraries(part_xrayctl_views_http PUBLIC PkgConfig::MICROHTTPD)

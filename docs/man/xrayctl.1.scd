@@ -69,7 +69,8 @@ subscribes again when it is back.
 	_/usr/share/doc/xrayd/attach.md_.
 
 *--file* _TRACE_
-	Reads an XRay trace, or standard input for *-*. Several traces, as in
+	Reads an XRay trace, binary or in YAML, or standard input for *-*.
+	Several traces, as in
 	*--file a.xray b.xray*, are one source. A folder stands for the files in it
 	that are named _\*.xray_ or _xray-log.\*_. A long read shows its progress if
 	standard error is a terminal.

@@ -70,13 +70,15 @@ void frame_write_process(struct buffer *out, const struct frame_process *process
     if (process->cut_off)
         pack_key_bool(out, "cut_off", true);
     if (process->header) {
+        const struct trace_header *header = process->header;
         pack_text(out, "header");
         pack_map(out, 5);
-        pack_key_number(out, "version", process->header->version);
-        pack_key_number(out, "type", process->header->type);
-        pack_key_bool(out, "constant_tsc", process->header->constant_tsc);
-        pack_key_bool(out, "nonstop_tsc", process->header->nonstop_tsc);
-        pack_key_bool(out, "marks_unwinding", process->header->marks_unwinding);
+        pack_key_number(out, "version",
+                        header->text_version ? header->text_version : header->version);
+        pack_key_number(out, "type", header->text_version ? header->text_type : header->type);
+        pack_key_bool(out, "constant_tsc", header->constant_tsc);
+        pack_key_bool(out, "nonstop_tsc", header->nonstop_tsc);
+        pack_key_bool(out, "marks_unwinding", header->marks_unwinding);
     }
 }
 

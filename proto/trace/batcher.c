@@ -132,7 +132,8 @@ void batcher_add_clock(struct batcher *batcher, struct timebase timebase)
 
 void batcher_infer_clock(struct batcher *batcher, const struct trace_header *header, uint64_t tsc)
 {
-    if (!header->from_xrayd && header->ticks_per_second == NS_PER_SECOND &&
-        tsc >= UNIX_PLAUSIBLE_MIN_NS && tsc <= UNIX_PLAUSIBLE_MAX_NS)
+    if ((!header->from_xrayd || header->text_version) &&
+        header->ticks_per_second == NS_PER_SECOND && tsc >= UNIX_PLAUSIBLE_MIN_NS &&
+        tsc <= UNIX_PLAUSIBLE_MAX_NS)
         batcher_add_clock(batcher, timebase_from_anchor(NS_PER_SECOND, tsc, tsc));
 }

@@ -24,6 +24,9 @@ enum {
 /* In the flags of such a file: it was made from a stock trace, which has no unwound exits. */
 enum { FDR_FLAGS_OFFSET = 4, FDR_FLAG_UNWINDING_UNMARKED = 1 << 2 };
 
+/* Also there: the version and type that it had as YAML. Only temporary files have them. */
+enum { FDR_FLAGS_TEXT_VERSION_SHIFT = 8, FDR_FLAGS_TEXT_TYPE_SHIFT = 16 };
+
 enum fdr_metadata_kind {
     FDR_NEW_BUFFER,
     FDR_END_OF_BUFFER,

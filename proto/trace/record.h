@@ -165,6 +165,8 @@ struct trace_header {
     bool big_endian;
     bool from_xrayd;      /* Its notes count. */
     bool marks_unwinding; /* It has an exit for each frame that was unwound. */
+    uint8_t text_version; /* If not 0, it was converted from YAML of this version and type. */
+    uint8_t text_type;
     uint64_t ticks_per_second;
     uint64_t buffer_size_bytes;
 };

@@ -12,8 +12,8 @@ enum { BASIC_VERSION_MAX = 3, VERSION_CONCEIVABLE_MAX = 32 };
     "this is an XRay profiling-mode log, which holds totals and no records: record again with "    \
     "XRAY_OPTIONS=xray_mode=xray-basic or xray-fdr, or use `xrayctl account -- COMMAND`"
 #define YAML_TRACE                                                                                 \
-    "this is a trace in YAML: use the binary trace that it came from, or make one with "           \
-    "`llvm-xray convert -f raw`"
+    "this is a trace in YAML: read it with `xrayctl subscribe --file`, or give it to the "         \
+    "daemon with `xrayctl send`"
 #define YAML_MAP                                                                                   \
     "this is an instrumentation map in YAML, not a trace: pass it with --instr-map, and the "      \
     "trace with --file"
@@ -71,6 +71,9 @@ static void parse_flags(uint32_t flags, struct trace_header *header)
     /* They are bit-fields, which a big-endian compiler lays out from the top. */
     bool from_top = header->big_endian && (flags & 3) == 0;
     header->marks_unwinding = header->from_xrayd && !(flags & FDR_FLAG_UNWINDING_UNMARKED);
+    header->text_version =
+        header->from_xrayd ? (uint8_t)(flags >> FDR_FLAGS_TEXT_VERSION_SHIFT) : 0;
+    header->text_type = flags >> FDR_FLAGS_TEXT_TYPE_SHIFT & 1;
     header->constant_tsc = from_top ? flags >> 31 & 1 : flags & 1;
     header->nonstop_tsc = from_top ? flags >> 30 & 1 : flags >> 1 & 1;
 }

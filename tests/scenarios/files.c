@@ -156,7 +156,7 @@ static const struct {
     const char *verdict;
 } other_files[] = {
     {"gzip -c \"$TRACE\" > t", "zcat"},
-    {"llvm-xray-19 convert -f yaml \"$TRACE\" > t", "a trace in YAML"},
+    {"echo '- { id: 1, function-name: main }' > t", "an instrumentation map"},
     {"printf 'forpyarx%032d' 0 > t", "profiling-mode"},
     {"cp /bin/true t", "ELF binary"},
     {"echo hello > t", "not an XRay trace"},

@@ -40,6 +40,8 @@ struct progress progress_begin(const char *activity, uint64_t total_bytes)
 struct progress progress_begin_on(struct progress_board *board, const char *activity,
                                   uint64_t total_bytes)
 {
+    if (!board)
+        return progress_begin(activity, total_bytes);
     board->done_bytes = 0;
     board->total_bytes = total_bytes;
     board->activity = activity;

@@ -23,6 +23,7 @@ struct progress {
 
 /* Shows nothing unless standard error is a terminal, nor for work that is quick. */
 struct progress progress_begin(const char *activity, uint64_t total_bytes);
+/* The same as that, if `board` is NULL. */
 struct progress progress_begin_on(struct progress_board *board, const char *activity,
                                   uint64_t total_bytes);
 void progress_update(struct progress *progress, uint64_t done_bytes);

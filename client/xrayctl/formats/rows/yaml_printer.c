@@ -8,6 +8,7 @@
 #include "xrayctl/base/message.h"
 #include "xrayctl/formats/rows/printer.h"
 #include "xrayctl/formats/rows/yaml_scalar.h"
+#include "xrayctl/source/file/yaml_lines.h"
 
 /* Spelt once, and copied into many rows. */
 struct phrase {
@@ -18,7 +19,11 @@ struct phrase {
 struct yaml_process {
     struct id_map functions; /* Their phrases. */
     struct id_map last_ids;  /* By thread: the function that an event shows. */
+    struct id_map noted_types;
 };
+
+/* Starts a line that says what llvm-xray's YAML has no place for. */
+#define NOTE "  " YAML_NOTE_MARK "- { kind: "
 
 struct document {
     struct trace_header header;
@@ -167,6 +172,41 @@ static void print_row(struct printing *printing, const struct record_row *row,
     text_put(out, " }\n");
 }
 
+static void print_notes(struct printing *printing, struct process *process,
+                        const struct record_row *row)
+{
+    struct buffer *out = &printing->output.text;
+    struct id_map *noted = &((struct yaml_process *)process->user)->noted_types;
+    if (row->unwound)
+        text_put(out, NOTE "unwound }\n");
+    const struct event_type *type =
+        row->kind == RECORD_TYPED_EVENT ? process_event_type(process, row->id) : NULL;
+    if (!type || id_map_get(noted, row->id))
+        return;
+    id_map_keep(noted, row->id, noted);
+    text_printf(out, NOTE "event-type, type: %u, encoding: %s, data: ", row->id,
+                event_encoding_names[type->encoding]);
+    yaml_scalar(out, type->name, strlen(type->name), YAML_STRICT);
+    text_put(out, " }\n");
+}
+
+/* Not the handler of gaps, so that the source still reports each. */
+static void note_gap(void *context, struct process *process, const struct frame *frame)
+{
+    struct printing *printing = context;
+    struct buffer *out = &printing->output.text;
+    if (frame->type != FRAME_GAP || !printing->symbolize || !process ||
+        !((struct document *)printing->state)->has_records)
+        return;
+    enum gap_cause cause = frame->gap.cause < GAP_CAUSE_COUNT ? frame->gap.cause : GAP_LIMIT;
+    text_printf(out, NOTE "gap, cause: %s, process: %u", gap_cause_names[cause], frame->pid);
+    if (frame->tid != FRAME_NONE)
+        text_printf(out, ", thread: %u", frame->tid);
+    if (frame->gap.lost != GAP_LOST_UNKNOWN)
+        text_printf(out, ", lost: %" PRIu64, frame->gap.lost);
+    text_put(out, " }\n");
+}
+
 static uint32_t *last_id_of(struct process *process, uint32_t tid)
 {
     struct yaml_process *state = process_user(process, sizeof *state);
@@ -200,6 +240,8 @@ static void print_records(void *context, struct process *process, const struct f
         struct buffer *place = &document->places[row->kind];
         if (place->size == 0)
             spell_place(place, process, frame, row->kind);
+        if (printing->symbolize)
+            print_notes(printing, process, row);
         print_row(printing, row, function ? function : spell_function(printing, process, *id),
                   place);
         output_pace(&printing->output);
@@ -214,6 +256,7 @@ static void forget(void *context, struct process *process)
         return;
     id_map_release(&state->functions, free);
     id_map_release(&state->last_ids, free);
+    id_map_release(&state->noted_types, NULL);
     free(state);
 }
 
@@ -224,5 +267,6 @@ const struct printer yaml_printer = {
            [FRAME_CLOCK] = take_header,
            [FRAME_NAMES] = forget_names,
            [FRAME_RECORDS] = print_records},
+    .raw = note_gap,
     .forget = forget,
 };

@@ -167,6 +167,14 @@ bool map_files_open(struct map_files *maps, const struct trace_input *trace, con
     return true;
 }
 
+void map_files_replace(struct map_files *maps, uint32_t object, int fd)
+{
+    struct object_files *files = &maps->objects[object];
+    while (files->count > 0)
+        close(files->fds[--files->count]);
+    add_file(files, dup(fd));
+}
+
 void map_files_close(struct map_files *maps)
 {
     for (size_t object = 0; object < FDR_OBJECTS_MAX; object++)

@@ -20,6 +20,8 @@ struct map_files {
  * Returns false after saying why, with nothing left open.
  */
 bool map_files_open(struct map_files *maps, const struct trace_input *trace, const char *instr_map);
+/* Puts a copy of `fd` in place of the object's files. */
+void map_files_replace(struct map_files *maps, uint32_t object, int fd);
 void map_files_close(struct map_files *maps);
 
 /* NAME.map.yaml or NAME.objectN.map.yaml, for NAME.xray, NAME.map.yaml or NAME. Free it. */

@@ -9,6 +9,7 @@
 #include "xrayctl/source/file/damage_check.h"
 #include "xrayctl/source/file/map_files.h"
 #include "xrayctl/source/file/trace_sender.h"
+#include "xrayctl/source/file/yaml_trace.h"
 
 /* They are in the recording's own map, even if another map gives the names. */
 static struct annotation_reader open_annotations(const struct replay *replay,
@@ -29,7 +30,9 @@ static char *process_name(struct annotation_reader *annotations, const struct tr
     struct annotation first;
     if (annotation_reader_next(annotations, &first) && first.kind == ANNOTATION_PROCESS)
         return allocated(strdup(first.name));
-    const char *name = basename(input->name);
+    if (annotations->file)
+        rewind(annotations->file);
+    const char *name = basename(input->path ? input->path : input->name);
     return allocated(strndup(name, map_stem_length(name)));
 }
 
@@ -87,20 +90,57 @@ static int produce(const struct replay *replay, struct trace_input *input,
     return uplink_close(&uplink, !died && status != STATUS_FAILURE) ? status : STATUS_FAILURE;
 }
 
+/* Makes `input` the binary form of its YAML. Returns false after saying why. */
+static bool convert(const struct replay *replay, struct trace_input *input,
+                    struct conversion *conversion)
+{
+    struct progress progress = replay->whole ? *replay->whole
+                                             : progress_begin_on(replay->progress_board,
+                                                                 "reading YAML", input->size_bytes);
+    conversion->keeps_names = !replay->instr_map;
+    return yaml_trace_convert(input, conversion, &progress) &&
+           trace_input_replace(input, dup(fileno(conversion->trace)));
+}
+
+static int run_input(const struct replay *replay, struct trace_input *input,
+                     struct conversion *conversion)
+{
+    struct map_files maps;
+    if (!map_files_open(&maps, input, replay->instr_map))
+        return STATUS_FAILURE;
+    for (uint32_t object = 0; object < FDR_OBJECTS_MAX; object++)
+        if (conversion->maps[object])
+            map_files_replace(&maps, object, fileno(conversion->maps[object]));
+
+    struct annotation_reader annotations = open_annotations(replay, input);
+    if (!annotations.file) {
+        annotations.file = conversion->annotations;
+        conversion->annotations = NULL;
+    }
+    int status = produce(replay, input, &maps, &annotations);
+    annotation_reader_close(&annotations);
+    map_files_close(&maps);
+    return status;
+}
+
 int replay_run(const struct replay *replay)
 {
     struct trace_input input = {.name = replay->instr_map, .fd = -1};
-    if (replay->path && !trace_input_open(&input, replay->path))
+    if (replay->path && !trace_input_open_any(&input, replay->path))
         return STATUS_FAILURE;
-    int status = STATUS_FAILURE;
-    struct map_files maps;
-    if (map_files_open(&maps, &input, replay->instr_map)) {
-        struct annotation_reader annotations = open_annotations(replay, &input);
-        status = produce(replay, &input, &maps, &annotations);
-        annotation_reader_close(&annotations);
-        map_files_close(&maps);
-    }
+    /* NAME.yaml has its maps where NAME.xray would. */
+    const char *dot = input.refusal && input.path ? strrchr(input.path, '.') : NULL;
+    char *stem = NULL;
+    if (dot && (strcmp(dot, ".yaml") == 0 || strcmp(dot, ".yml") == 0))
+        input.path = stem = allocated(strndup(input.path, (size_t)(dot - input.path)));
+
+    struct conversion conversion = {0};
+    int status = !input.refusal || convert(replay, &input, &conversion)
+                     ? run_input(replay, &input, &conversion)
+                     : STATUS_FAILURE;
+    conversion_release(&conversion);
     trace_input_close(&input);
+    free(stem);
     return status;
 }
 
@@ -116,9 +156,7 @@ static int run_each(struct replay replay, const struct trace_list *list)
     uint64_t total_bytes = 0;
     for (size_t i = 0; i < list->count; i++)
         total_bytes += file_size(list->paths[i]);
-    struct progress whole = replay.progress_board
-                                ? progress_begin_on(replay.progress_board, "reading", total_bytes)
-                                : progress_begin("reading", total_bytes);
+    struct progress whole = progress_begin_on(replay.progress_board, "reading", total_bytes);
     replay.whole = list->count > 1 ? &whole : NULL;
 
     size_t failures = 0;

@@ -48,20 +48,15 @@ static bool read_header(struct trace_input *input)
         if (got < 0)
             return false;
     }
-    const char *refusal = trace_header_parse(input->header_bytes, size, &input->header);
-    if (refusal)
-        message("%s: %s", input->name, refusal);
-    return !refusal;
+    input->header_size = size;
+    input->refusal = trace_header_parse(input->header_bytes, size, &input->header);
+    return true;
 }
 
-bool trace_input_open(struct trace_input *input, const char *path)
+bool trace_input_replace(struct trace_input *input, int fd)
 {
-    bool standard = strcmp(path, "-") == 0;
-    *input = (struct trace_input){
-        .name = standard ? "standard input" : path,
-        .path = standard ? NULL : path,
-        .fd = standard ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC),
-    };
+    trace_input_close(input);
+    input->fd = fd;
     struct stat status;
     if (input->fd < 0 || fstat(input->fd, &status) != 0) {
         message("cannot open %s: %s", input->name, strerror(errno));
@@ -77,6 +72,26 @@ bool trace_input_open(struct trace_input *input, const char *path)
         return true;
     trace_input_close(input);
     return false;
+}
+
+bool trace_input_open_any(struct trace_input *input, const char *path)
+{
+    bool standard = strcmp(path, "-") == 0;
+    *input = (struct trace_input){
+        .name = standard ? "standard input" : path, .path = standard ? NULL : path, .fd = -1};
+    return trace_input_replace(input,
+                               standard ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC));
+}
+
+bool trace_input_open(struct trace_input *input, const char *path)
+{
+    if (!trace_input_open_any(input, path))
+        return false;
+    if (input->refusal) {
+        message("%s: %s", input->name, input->refusal);
+        trace_input_close(input);
+    }
+    return !input->refusal;
 }
 
 void trace_input_close(struct trace_input *input)

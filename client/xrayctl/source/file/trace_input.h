@@ -16,11 +16,17 @@ struct trace_input {
     bool seekable;
     uint64_t size_bytes; /* 0 unless seekable. */
     uint8_t header_bytes[FDR_HEADER_BYTES];
+    size_t header_size;
     struct trace_header header;
+    const char *refusal; /* If it is no binary trace, what it seems to be. */
 };
 
 /* Borrows `path`, where "-" is standard input. Reads the header, and refuses what is no trace. */
 bool trace_input_open(struct trace_input *input, const char *path);
+/* The same, but it only sets `refusal`. */
+bool trace_input_open_any(struct trace_input *input, const char *path);
+/* Goes on with the regular file `fd`, which it takes, under the same name. */
+bool trace_input_replace(struct trace_input *input, int fd);
 void trace_input_close(struct trace_input *input);
 
 /* Reads on from after the header. Returns the size, 0 at the end, or -1. */

@@ -78,8 +78,7 @@ static struct progress sender_begin(const struct trace_sender *sender, const cha
 {
     if (sender->whole)
         return (struct progress){0};
-    return sender->progress_board ? progress_begin_on(sender->progress_board, activity, total_bytes)
-                                  : progress_begin(activity, total_bytes);
+    return progress_begin_on(sender->progress_board, activity, total_bytes);
 }
 
 static bool sorting_failed(const struct trace_sender *sender)
