@@ -1,6 +1,7 @@
 pkg_check_modules(NCURSES REQUIRED IMPORTED_TARGET GLOBAL ncursesw)
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET GLOBAL libmicrohttpd>=0.9.74)
 pkg_check_modules(NATS REQUIRED IMPORTED_TARGET GLOBAL libnats>=3.4 openssl>=3)
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
 pkg_check_modules(PPROF REQUIRED IMPORTED_TARGET GLOBAL libprotobuf-c zlib)
 find_program(PROTOC_C protoc-c REQUIRED)
 
@@ -32,6 +33,7 @@ add_xrayctl_part(views/stacks source/common source/process)
 add_xrayctl_part(commands views/stacks formats/recording formats/summary
                  views/forward views/metrics views/top views/web)
 
+target_link_libraries(part_xrayctl_model PUBLIC m)
 target_link_libraries(part_xrayctl_source_file PUBLIC PkgConfig::YAML)
 target_link_libraries(part_xrayctl_source_nats PUBLIC PkgConfig::NATS Threads::Threads)
 target_link_libraries(part_xrayctl_source_process PUBLIC PkgConfig::ELFUTILS)
@@ -45,7 +47,7 @@ execute_process(COMMAND ${PROTOC_C} --c_out=${generated} pprof.proto COMMAND_ERR
                 WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/formats/summary)
 target_sources(part_xrayctl_formats_summary PRIVATE ${generated}/pprof.pb-c.c)
 target_include_directories(part_xrayctl_formats_summary SYSTEM PRIVATE ${generated})
-target_link_libraries(part_xrayctl_formats_summary PUBLIC PkgConfig::PPROF)
+target_link_libraries(part_xrayctl_formats_summary PUBLIC PkgConfig::PPROF PkgConfig::JANSSON)
 
 file(RELATIVE_PATH lib_from_bin ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_source_files_properties(source/launch/launch.c PROPERTIES

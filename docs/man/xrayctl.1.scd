@@ -33,6 +33,9 @@ Each command has a page of its own; this one has what they share.
 *xrayctl-flame*(1), *xrayctl-graph*(1)
 	Flame graphs and call graphs.
 
+*xrayctl-diff*(1)
+	What has changed between two runs.
+
 *xrayctl-record*(1), *xrayctl-snapshot*(1)
 	Saves traces: from now on, or from the recent past.
 
@@ -141,6 +144,9 @@ subscribes again when it is back.
 
 *3*
 	The trace was damaged, and its readable part was delivered.
+
+*4*
+	*diff* found a regression past *--fail-over*.
 
 When _CMD_ ends by itself the status is its own, or 128 plus the signal that
 killed it. It is 127 if _CMD_ is not found, and 126 if it cannot be run.

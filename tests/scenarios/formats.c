@@ -134,5 +134,5 @@ TEST(a_long_read_shows_progress_on_a_terminal_and_erases_it)
     for (const char *next; (next = strstr(last + 1, "MiB"));)
         last = next;
     ck_assert_mem_eq(last, "MiB\033[K\r\033[K", strlen("MiB\033[K\r\033[K"));
-    assert_contains(screen, "handle");
+    assert_contains(screen, "arg0=3");
 }

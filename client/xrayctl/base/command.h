@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-enum status { STATUS_OK, STATUS_FAILURE, STATUS_USAGE, STATUS_DAMAGED };
+enum status { STATUS_OK, STATUS_FAILURE, STATUS_USAGE, STATUS_DAMAGED, STATUS_REGRESSED };
 
 /* The shared options that a command takes. All take --dir and --help. */
 enum {
@@ -23,7 +23,8 @@ struct command {
     const char *name;
     const char *summary;        /* One line, with no full stop. */
     const char *examples;       /* Lines that each end with a newline. */
-    const char *operand;        /* What --help calls the one operand that it needs, or NULL. */
+    const char *operand;        /* What --help calls the operand that it needs, or NULL. */
+    const char *second_operand; /* The same, if it needs two. */
     const char *const *formats; /* For --format: the default first, NULL last. Or NULL. */
     unsigned takes;
     double budget_percent;           /* The default of --budget. 0 is off. */

@@ -66,3 +66,20 @@ int file_open_temporary(void)
     int fd = open_temporary_in("/var/tmp");
     return fd >= 0 ? fd : open_temporary_in("/tmp");
 }
+
+int file_copy_to_temporary(int fd)
+{
+    int copy = file_open_temporary();
+    char chunk[16 << 10];
+    ssize_t size = -1;
+    while (copy >= 0 && (size = read(fd, chunk, sizeof chunk)) > 0)
+        if (file_write_all(copy, chunk, (size_t)size) != (size_t)size)
+            break;
+    if (size == 0 && lseek(copy, 0, SEEK_SET) == 0)
+        return copy;
+    int error = errno;
+    if (copy >= 0)
+        close(copy);
+    errno = error;
+    return -1;
+}

@@ -11,3 +11,5 @@ bool file_read_at(int fd, void *bytes, size_t size, uint64_t offset);
 bool file_read_rest(int fd, struct buffer *out);
 /* A file with no name in $TMPDIR, /var/tmp or /tmp. Returns -1 on failure. */
 int file_open_temporary(void);
+/* Such a file, at its start, with all that is left to read from `fd`. */
+int file_copy_to_temporary(int fd);

@@ -37,6 +37,8 @@ void help_write(struct buffer *out, const struct command *command, const struct 
     text_printf(out, "Usage: xrayctl %s [OPTIONS]", command->name);
     if (command->operand)
         text_printf(out, " %s", command->operand);
+    if (command->second_operand)
+        text_printf(out, " %s", command->second_operand);
     text_printf(out, "%s\n\n%s.\n", has_source ? " [-- CMD ARGS]" : "", command->summary);
     if (has_source)
         text_put(out,

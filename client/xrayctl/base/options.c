@@ -228,6 +228,8 @@ static void take_operand(struct options *options, const char *word)
     const struct command *command = options->command;
     if (command->operand && !options->operand)
         options->operand = word;
+    else if (command->second_operand && !options->second_operand)
+        options->second_operand = word;
     else if (take_further_file(options, word))
         return;
     else if (command->takes & TAKES_SOURCE)
@@ -319,8 +321,11 @@ static void check_capture(const struct options *options)
 static void check(const struct options *options)
 {
     const struct command *command = options->command;
+    const char *operands[] = {options->operand, options->second_operand};
     if (command->operand && !options->operand)
         options_refuse(command, "%s is missing", command->operand);
+    if (command->second_operand && !options->second_operand)
+        options_refuse(command, "%s is missing", command->second_operand);
     if ((command->takes & (TAKES_SOURCE | TAKES_BARE_MAP)) == TAKES_SOURCE && options->instr_map &&
         !options->file)
         options_refuse(command, "--instr-map goes with --file: a live process brings its names");
@@ -334,7 +339,8 @@ static void check(const struct options *options)
                        "-- CMD, use --filter 'pid == %d'",
                        options->pid);
     if (is_among_traces(options->output, options->files) ||
-        same_file(options->output, options->operand) ||
+        is_among_traces(options->output,
+                        (struct string_list){operands, !!operands[0] + !!operands[1]}) ||
         same_file(options->output, options->instr_map) ||
         (options->launch && same_file(options->output, options->launch[0])))
         options_refuse(command, "-o would overwrite %s, which is an input", options->output);

@@ -59,7 +59,7 @@ struct options {
     const char *dir;    /* NULL where not given, as are the strings below. */
     const char *output; /* The file of -o. */
     int format;         /* An index into the command's formats. */
-    const char *operand;
+    const char *operand, *second_operand;
     const char *file;         /* The first of `files`. */
     struct string_list files; /* Traces and folders, for trace_list_of(). */
     const char *instr_map;

@@ -3,7 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "proto/filter/source_name.h"
 #include "xrayctl/base/message.h"
+#include "xrayctl/base/text.h"
 
 static uint64_t id_with_text(uint64_t id, const char *text)
 {
@@ -112,18 +114,38 @@ static void symbol_free(void *symbol)
     free(symbol);
 }
 
-struct symbol *names_symbol(struct names *names, struct process *process, uint32_t func_id)
+static struct symbol *symbol_enter(struct names *names, struct identity identity)
 {
-    const struct function *function = process_function(process, func_id);
-    struct identity identity = {function->name, process->facts.name, function->origin};
-    /* `#7` and `@(41caa0)` mean something only within one program. */
-    if (names->by_name_alone && function->name[0] != '#' && function->name[0] != '@')
-        identity.program = identity.origin = "";
     uint64_t id;
     struct symbol *symbol = symbol_find(names, identity, &id);
     if (!symbol && names->size_bytes > NAMES_LIMIT_BYTES)
         symbol = symbol_find(names, identity = (struct identity){NAME_OTHER, "", ""}, &id);
     return symbol ? symbol : symbol_add(names, identity, id);
+}
+
+struct symbol *names_symbol_called(struct names *names, const char *name)
+{
+    /* A function calls its own `.part`, so adding the two up would count its calls twice. */
+    if (!names->across_builds || strstr(name, ".part"))
+        return symbol_enter(names, (struct identity){name, "", ""});
+    struct buffer plain = {0};
+    struct text text = {name, strlen(name)};
+    text.size = name_split(text).end;
+    name_untag(&plain, text);
+    struct symbol *symbol = symbol_enter(names, (struct identity){text_finish(&plain), "", ""});
+    buffer_release(&plain);
+    return symbol;
+}
+
+struct symbol *names_symbol(struct names *names, struct process *process, uint32_t func_id)
+{
+    const struct function *function = process_function(process, func_id);
+    /* `#7` and `@(41caa0)` mean something only within one program. */
+    bool is_named = function->name[0] != '#' && function->name[0] != '@';
+    if (names->across_builds || (names->by_name_alone && is_named))
+        return names_symbol_called(names, function->name);
+    return symbol_enter(names,
+                        (struct identity){function->name, process->facts.name, function->origin});
 }
 
 static size_t process_bytes(const struct known_process *known)

@@ -10,3 +10,5 @@ void account_report_text(struct output *output, const struct model *model, size_
 void account_report_json(struct output *output, const struct model *model, size_t count);
 void account_report_csv(struct output *output, const struct model *model, size_t count,
                         struct places *places);
+/* The keys of a `function` row from `count` on. */
+void account_report_figures(struct buffer *out, const struct model_row *row);

@@ -31,7 +31,7 @@ static void on_paths(void *context, struct process *process, const struct frame 
 static void on_frame(void *context, struct process *process, const struct frame *frame)
 {
     struct profile *profile = context;
-    if (frame->type == FRAME_GAP || frame->type == FRAME_MUTED)
+    if (frame->type == FRAME_GAP || frame->type == FRAME_MUTED || frame->type == FRAME_STATS)
         model_add_frame(&profile->model, process, frame);
 }
 
@@ -88,7 +88,7 @@ static void profile_lay_out(struct profile *profile)
     free(sorted);
 }
 
-static void profile_release(struct profile *profile)
+void profile_release(struct profile *profile)
 {
     model_release(&profile->model);
     names_release(&profile->names);
@@ -102,40 +102,48 @@ static void profile_release(struct profile *profile)
     buffer_release(&profile->scratch);
 }
 
+int profile_read(struct profile *profile, const struct options *options)
+{
+    struct request request = options->request;
+    request.view = "stats";
+    request.paths = profile->model.rules.paths != KEEP_NO_PATHS;
+    struct handlers handlers = {
+        .context = profile,
+        .on = {[FRAME_PATHS] = on_paths},
+        .raw = on_frame,
+    };
+    int status = source_run(options, &request, &handlers);
+    if (profile->model.tree.overflowed)
+        message("too many call paths to keep apart: later ones count as their callers' self "
+                "time. Choose fewer with --functions or --skip");
+    if (profile->is_filtered)
+        call_tree_absorb_filtered(&profile->model.tree);
+    text_finish(&profile->title);
+    profile_lay_out(profile);
+    return status;
+}
+
 int profile_run(const struct options *options, profile_writer *write, void *context)
 {
     struct output output;
     if (!output_open(&output, options->output))
         return STATUS_FAILURE;
-    struct profile profile = {.model.rules = {.names = &profile.names, .paths = KEEP_CALL_TREE}};
-    struct request request = options->request;
-    request.view = "stats";
-    request.paths = true;
-    struct handlers handlers = {
-        .context = &profile,
-        .on = {[FRAME_PATHS] = on_paths},
-        .raw = on_frame,
-    };
-    int status = source_run(options, &request, &handlers);
-    if (profile.model.tree.count > 0 || status == STATUS_OK || status == STATUS_DAMAGED) {
-        if (profile.model.tree.overflowed)
-            message("too many call paths to keep apart: later ones count as their callers' self "
-                    "time. Choose fewer with --functions or --skip");
+    struct profile profile = {
+        .model.rules = {.names = &profile.names, .paths = KEEP_CALL_TREE},
         /* A graph's boxes have no widths, and give the true self time. */
-        profile.is_filtered = request.filter && write != profile_write_dot;
-        if (profile.is_filtered)
-            call_tree_absorb_filtered(&profile.model.tree);
-        text_finish(&profile.title);
-        profile_lay_out(&profile);
+        .is_filtered = options->request.filter && write != profile_write_dot,
+    };
+    int status = profile_read(&profile, options);
+    if (profile.model.tree.count > 0 || status == STATUS_OK || status == STATUS_DAMAGED)
         write(&profile, &output, context);
-    }
     profile_release(&profile);
     return output_close(&output, status);
 }
 
 bool profile_is_muted(const struct profile *profile, const struct symbol *symbol)
 {
-    return model_find(&profile->model, symbol) != NULL;
+    const struct model_row *row = model_find(&profile->model, symbol);
+    return row && row->figures.muted_ns > 0;
 }
 
 struct short_text profile_duration(const struct profile *profile, uint64_t ns)
@@ -151,7 +159,7 @@ double profile_percent(const struct profile *profile, uint64_t ns)
 const char *profile_caveat(struct profile *profile, const char *muted_mark)
 {
     struct buffer *text = &profile->scratch;
-    size_t muted = profile->model.row_count;
+    size_t muted = model_count_muted(&profile->model);
     struct losses losses = model_totals(&profile->model, NULL).losses;
     bool has_gaps = losses_sum(&losses).gaps > 0;
     buffer_clear(text);

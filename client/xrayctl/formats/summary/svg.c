@@ -77,7 +77,8 @@ static void svg_put_box(struct buffer *out, struct box box, const char *label, u
     text_put(out, "</text></g>\n");
 }
 
-static void svg_put_node(struct profile *profile, struct buffer *out, uint32_t index, unsigned base)
+static void svg_put_node(struct profile *profile, struct buffer *out, uint32_t index, unsigned base,
+                         const struct flame_style *style)
 {
     const struct tree_node *node = &profile->model.tree.nodes[index];
     struct frame_span span = span_of(profile, index);
@@ -86,14 +87,16 @@ static void svg_put_node(struct profile *profile, struct buffer *out, uint32_t i
     svg_put_group(out, span, label, is_muted);
     text_put(out, "<title>");
     profile_put_markup(out, node->symbol->label, SIZE_MAX);
-    text_printf(out, "\n%s (%.2f%%), %s %s, %s call%s%s</title>",
+    text_printf(out, "\n%s (%.2f%%), %s %s, %s call%s%s",
                 profile_duration(profile, span.width_ns).text,
                 profile_percent(profile, span.width_ns),
                 profile->is_filtered ? "self or filtered out" : "self",
                 profile_duration(profile, node->self_ns).text, text_count(node->count).text,
                 node->count == 1 ? "" : "s", is_muted ? ", then muted" : "");
-    svg_put_box(out, box_for(profile, span, base - (node->depth + 1) * ROW), label,
-                name_colour(node->symbol->label));
+    uint32_t colour =
+        style ? style->paint(style->context, node, out) : name_colour(node->symbol->label);
+    text_put(out, "</title>");
+    svg_put_box(out, box_for(profile, span, base - (node->depth + 1) * ROW), label, colour);
 }
 
 static void svg_put_start(struct buffer *out, unsigned height)
@@ -117,14 +120,17 @@ static void svg_put_start(struct buffer *out, unsigned height)
                   "<rect width=\"100%\" height=\"100%\" fill=\"#ffffff\"/>\n");
 }
 
-static void svg_put_heading(struct profile *profile, struct buffer *out, const char *caveat)
+static void svg_put_heading(struct profile *profile, struct buffer *out, const char *caveat,
+                            const struct flame_style *style)
 {
     const char *title = (const char *)profile->title.data;
-    text_printf(out, "<text class=\"heading\" x=\"%d\" y=\"28\">Flame graph%s", MARGIN,
-                title[0] ? " of " : "");
+    text_printf(out, "<text class=\"heading\" x=\"%d\" y=\"28\">%s%s", MARGIN,
+                style ? style->heading : "Flame graph", title[0] ? " of " : "");
     profile_put_markup(out, title, 100);
     text_printf(out, "</text>\n<text x=\"%d\" y=\"48\">", MARGIN);
-    if (profile->width_ns == 0)
+    if (style)
+        text_put(out, style->legend);
+    else if (profile->width_ns == 0)
         text_put(out, "No call ended in this trace.");
     else
         text_printf(out,
@@ -151,17 +157,16 @@ void profile_write_svg(struct profile *profile, struct output *output, void *con
     struct buffer *out = &output->text;
     const char *caveat = profile_caveat(profile, " (dashed)");
     unsigned base = HEADING + (caveat ? CAVEAT : 0) + (profile_rows(profile) - 1) * ROW;
-    (void)context;
     svg_put_start(out, base + ROW + MARGIN);
-    svg_put_heading(profile, out, caveat);
+    svg_put_heading(profile, out, caveat, context);
 
     struct frame_span whole = {0, profile->width_ns};
     svg_put_group(out, whole, "all", false);
     text_printf(out, "<title>all\n%s</title>", profile_duration(profile, profile->width_ns).text);
-    svg_put_box(out, box_for(profile, whole, base), "all", 0xe6eaef);
+    svg_put_box(out, box_for(profile, whole, base), "all", FLAME_GREY);
     for (size_t i = 0; i < profile->model.tree.count; i++) {
         if (node_is_visible(profile, profile->order[i]))
-            svg_put_node(profile, out, profile->order[i], base);
+            svg_put_node(profile, out, profile->order[i], base, context);
         output_pace(output);
     }
     svg_put_end(out);

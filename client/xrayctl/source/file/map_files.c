@@ -89,20 +89,11 @@ static void add_debug_files(struct object_files *files, const char *binary)
 static int copy_of(const char *path)
 {
     int source = open(path, O_RDONLY | O_CLOEXEC);
-    int copy = source < 0 ? -1 : file_open_temporary();
-    char chunk[16 << 10];
-    ssize_t size = -1;
-    while (copy >= 0 && (size = read(source, chunk, sizeof chunk)) > 0)
-        if (file_write_all(copy, chunk, (size_t)size) != (size_t)size)
-            break;
-
-    int error = errno;
-    if (source >= 0)
-        close(source);
-    if (copy >= 0 && size != 0)
-        close(copy);
-    errno = error;
-    return size == 0 ? copy : -1;
+    if (source < 0)
+        return -1;
+    int copy = file_copy_to_temporary(source);
+    close(source);
+    return copy;
 }
 
 static bool open_named_map(struct object_files *files, const char *path)

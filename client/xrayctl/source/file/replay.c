@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/trace_list.h"

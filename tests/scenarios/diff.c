@@ -1,0 +1,194 @@
+/* `xrayctl diff`, on runs whose times are known exactly. */
+#include <stdio.h>
+#include <string.h>
+
+#include "support/scenario.h"
+
+/* Calls of one function, all from main. */
+struct calls {
+    const char *name;
+    unsigned count;
+    uint64_t each_ns;
+    uint64_t outlier_ns; /* Added to one of them. */
+};
+
+static void put_record(FILE *file, size_t id, const char *name, const char *kind, uint64_t ns)
+{
+    fprintf(file, "- { func-id: %zu, function: '%s', kind: function-%s, tsc: %lu }\n", id, name,
+            kind, ns);
+}
+
+/* Ids follow the order of `calls`, as they follow that of a link. */
+static void write_run(const char *path, const struct calls *calls)
+{
+    FILE *file = fopen(path, "w");
+    uint64_t ns = 0;
+    fputs("header: { cycle-frequency: 1000000000 }\nrecords:\n", file);
+    put_record(file, 1, "main", "enter", ns);
+    for (size_t id = 2; calls->name; calls++, id++) {
+        for (unsigned i = 0; i < calls->count; i++) {
+            put_record(file, id, calls->name, "enter", ns);
+            ns += calls->each_ns + calls->each_ns * (i % 7) / 100 + (i ? 0 : calls->outlier_ns);
+            put_record(file, id, calls->name, "exit", ns);
+        }
+    }
+    put_record(file, 1, "main", "exit", ns + 1000);
+    fclose(file);
+}
+
+#define RUN(path, ...) write_run(path, (const struct calls[]){__VA_ARGS__, {NULL, 0, 0, 0}})
+#define DIFF(...) run("xrayctl", "diff", __VA_ARGS__)
+
+static void write_runs(void)
+{
+    RUN("a", {"slow", 200, 100000, 0}, {"busy", 100, 50000, 0}, {"quick", 200, 40000, 0},
+        {"same.isra.0", 200, 100000, 0}, {"old", 100, 30000, 0}, {"hit", 200, 10000, 0});
+    RUN("b", {"<young>", 100, 20000, 0}, {"hit", 200, 10000, 4000000}, {"same", 200, 104000, 0},
+        {"quick", 200, 10000, 0}, {"busy", 300, 50000, 0}, {"slow", 200, 200000, 0});
+}
+
+static json_t *differences(const char *before, const char *after)
+{
+    return process_rows(process_expect_exit(DIFF(before, after, "--format", "json"), 0));
+}
+
+TEST(each_kind_of_change_is_told_apart_and_the_largest_comes_first)
+{
+    write_runs();
+    json_t *rows = differences("a", "b");
+    assert_row(rows, "[{'type':'difference','function':'slow','changes':['slower'],"
+                     "  'before':{'count':200,'min_ns':100000},'after':{'min_ns':200000}},"
+                     " {'function':'busy','changes':['more-calls']},"
+                     " {'function':'quick','changes':['faster']},"
+                     " {'function':'hit','changes':[],'self_change_ns':4000000},"
+                     " {'function':'old','changes':['gone'],'after':null},"
+                     " {'function':'<young>','changes':['new'],'before':null},"
+                     " {'function':'same','changes':[]},"
+                     " {'function':'main','changes':[]}]");
+    const char *text = process_output(DIFF("a", "b"));
+    assert_contains(text, "slow: slower for each call, self time +20.6 ms\n");
+    assert_contains(text, "busy: called more often");
+    assert_contains(text, "5 of 8 functions");
+    assert_lacks(text, "hit");
+    assert_contains(process_output(DIFF("a", "b", "--all")), "hit: within the noise");
+    assert_contains(process_output(DIFF("a", "a")), "No change beyond the noise");
+}
+
+TEST(a_trace_a_recording_and_the_json_of_account_give_the_same)
+{
+    write_runs();
+    const char *expected = row_dump(differences("a", "b"));
+    output_of("xrayctl", "account", "--file", "a", "-o", "a.json");
+    output_of("xrayctl", "record", "--file", "b", "-o", "folder");
+    ck_assert_str_eq(row_dump(differences("a.json", "folder")), expected);
+    ck_assert_str_eq(
+        row_dump(process_rows(
+            run("bash", "-c",
+                "cat a | xrayctl diff --format json - <(xrayctl account --format json --file b)"))),
+        expected);
+}
+
+TEST(a_regression_past_the_limit_fails)
+{
+    write_runs();
+    const char *errors =
+        process_errors(process_expect_exit(DIFF("a", "b", "--fail-over", "50%"), 4));
+    assert_contains(errors, "slow has regressed by 100%");
+    assert_contains(errors, "busy has regressed by 200%");
+    assert_lacks(errors, "young");
+    process_expect_exit(DIFF("a", "b", "--fail-over", "250"), 0);
+    process_expect_exit(DIFF("a", "a", "--fail-over", "0"), 0);
+}
+
+static const char *row(const char *name, unsigned self_us, unsigned total_us, const char *more)
+{
+    return test_format("{\"type\":\"function\",\"function\":\"%1$s\",\"count\":1000,"
+                       "\"self_ns\":%2$u000000,\"total_ns\":%3$u000000,\"min_ns\":%3$u000,"
+                       "\"p50_ns\":%3$u000,\"p90_ns\":%3$u000,\"p99_ns\":%3$u000,"
+                       "\"max_ns\":%3$u000%4$s}\n",
+                       name, self_us, total_us, more);
+}
+
+TEST(a_muted_or_inlined_callee_does_not_make_its_caller_slower)
+{
+    file_write_text("a", test_format("%s%s", row("outer", 10, 100, ""), row("inner", 90, 90, "")));
+    file_write_text("muted", test_format("%s%s", row("outer", 99, 100, ""),
+                                         row("inner", 1, 1, ",\"muted\":true")));
+    file_write_text("inlined", row("outer", 100, 100, ""));
+    assert_row(
+        differences("a", "muted"),
+        "[{'function':'outer','changes':[]},{'function':'inner','changes':[],'muted':true}]");
+    assert_contains(process_output(DIFF("a", "muted")), "not compared: 1 function.");
+    rows_only(differences("a", "inlined"), "{'function':'outer','changes':[]}");
+}
+
+TEST(counts_are_not_compared_across_a_loss)
+{
+    file_write_text("a", row("f", 10, 10, ""));
+    file_write_text("twice", test_format("%1$s%1$s", row("f", 10, 10, "")));
+    file_write_text("lossy", test_format("%s{\"type\":\"gap\"}\n", row("f", 10, 10, "")));
+    assert_row(differences("a", "twice"), "[{'changes':['more-calls'],'after':{'count':2000}}]");
+    assert_row(differences("lossy", "twice"), "[{'changes':[]}]");
+}
+
+TEST(a_busier_machine_is_no_change_but_hides_no_large_one)
+{
+    const char *before = "", *after = "";
+    for (int i = 0; i < 30; i++) {
+        const char *name = test_format("f%d", i);
+        unsigned us = i == 0 ? 300 : 120 + i;
+        before = test_format("%s%s", before, row(name, 100, 100, ""));
+        after = test_format("%s%s", after, row(name, us, us, ""));
+    }
+    file_write_text("a", before);
+    file_write_text("b", after);
+    const char *text = process_output(DIFF("a", "b"));
+    assert_contains(text, "f0: slower");
+    assert_contains(text, "1 of 30 functions");
+    assert_contains(text, "most functions moved alike");
+}
+
+static const char *colour_of(const char *label)
+{
+    return output_of("xmllint", "--xpath",
+                     test_format("string(//*[@data-label='%s']/*/@fill)", label), "d.svg");
+}
+
+TEST(the_flame_graph_colours_only_what_changed)
+{
+    write_runs();
+    process_expect_exit(DIFF("a", "b", "-o", "d.svg"), 0);
+    assert_contains(colour_of("slow"), "#ff5a5a");
+    assert_contains(colour_of("<young>"), "#ff");
+    ck_assert_mem_eq(colour_of("quick") + strlen("#rrgg"), "ff", 2);
+    assert_contains(colour_of("hit"), "#e6eaef");
+    assert_contains(colour_of("main"), "#e6eaef");
+}
+
+static const struct {
+    const char *words;
+    int status;
+    const char *error;
+} mistakes[] = {
+    {"a", 2, "AFTER is missing"},
+    {"a b --fail-over much", 2, "a percentage"},
+    {"a b -o b", 2, "would overwrite"},
+    {"a a --format svg", 2, "no call paths"},
+    {"a absent", 1, "No such file"},
+    {"a b", 1, "no function in common"},
+    {"a cut", 1, "cut, row 1: it is not JSON"},
+    {"a partial", 1, "partial, row 1: `count`"},
+    {"idle a", 1, "idle has no calls"},
+};
+
+TEST_EACH(what_cannot_be_compared_never_passes, mistakes)
+{
+    file_write_text("a", row("f", 1, 1, ""));
+    file_write_text("b", row("g", 1, 1, ""));
+    file_write_text("cut", "{\"type\":\"fun");
+    file_write_text("partial", "{\"type\":\"function\",\"function\":\"f\"}");
+    file_write_text("idle", "{\"type\":\"subscribed\"}\n");
+    struct process *diff = spawn("sh", "-c", test_format("xrayctl diff %s", mistakes[_i].words));
+    assert_contains(process_errors(process_expect_exit(diff, mistakes[_i].status)),
+                    mistakes[_i].error);
+}
