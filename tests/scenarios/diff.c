@@ -131,6 +131,37 @@ TEST(counts_are_not_compared_across_a_loss)
     assert_row(differences("lossy", "twice"), "[{'changes':[]}]");
 }
 
+/* The figures of 2,000 calls, of which `sleeps` took 3 ms, on a machine with no CPU to spare. */
+static void write_sleeps(const char *path, unsigned sleeps, unsigned preempted_ms)
+{
+    unsigned total_ms = 1 + 3 * sleeps + preempted_ms;
+    file_write_text(path,
+                    test_format("{\"type\":\"function\",\"function\":\"f\",\"count\":2000,"
+                                "\"self_ns\":%1$ue6,\"total_ns\":%1$ue6,\"min_ns\":400,"
+                                "\"p50_ns\":500,\"p90_ns\":600,\"p99_ns\":7e6,\"max_ns\":20e6,"
+                                "\"cpu_ns\":1e6,\"blocked_ns\":%2$ue6,\"preempted_ns\":%3$ue6}",
+                                total_ms, 3 * sleeps, preempted_ms));
+}
+
+TEST(a_slower_tail_is_a_change_but_preemption_is_not)
+{
+    write_sleeps("before", 0, 150);
+    write_sleeps("crowded", 0, 900);
+    write_sleeps("sleepy", 40, 180);
+    assert_row(differences("before", "crowded"), "[{'changes':[]}]");
+    assert_row(differences("before", "sleepy"), "[{'changes':['slower']}]");
+}
+
+TEST(a_timer_in_a_longer_run_and_one_stalled_call_are_no_change)
+{
+    RUN("a", {"work", 1000, 1000000, 0}, {"tick", 100, 50, 0}, {"start", 1, 300000, 0});
+    RUN("b", {"work", 1000, 1000000, 2000000000}, {"tick", 300, 50, 0}, {"start", 1, 8000000, 0});
+    assert_contains(process_output(DIFF("a", "b")), "No change");
+    RUN("c", {"work", 1000, 1000000, 0}, {"tick", 300, 50, 0}, {"start", 1, 80000000, 0});
+    rows_only(differences("a", "c"), "{'function':'tick','changes':['more-calls']}");
+    rows_only(differences("a", "c"), "{'function':'start','changes':['slower']}");
+}
+
 TEST(a_busier_machine_is_no_change_but_hides_no_large_one)
 {
     const char *before = "", *after = "";

@@ -37,6 +37,9 @@ TEST(a_folder_or_several_traces_are_one_source)
         process_output(process_expect_exit(shell("xrayctl explain --file a b handle"), 0)),
         "lookup");
 
+    file_write_text("handle", "a file that is named as the function is");
+    assert_contains(output_of("xrayctl", "explain", "handle", "--file", "a", "b"), "lookup");
+
     struct process *clobber = shell("xrayctl account --file b -o b/*.xray");
     assert_contains(process_errors(process_expect_exit(clobber, 2)), "would overwrite");
     file_write_text("a/broken.xray", "hello");

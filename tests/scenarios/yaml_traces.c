@@ -162,6 +162,30 @@ TEST(a_gap_reads_back)
                     note);
 }
 
+TEST(old_line_ends_lose_nothing_in_a_trace_or_its_map)
+{
+    file_write_text("t.map.yaml", "---\r# xrayd process 0 0 shop\r- { id: 1, function-name: f }\r");
+    json_t *rows = process_rows(view("header: { cycle-frequency: 1 }\rrecords:\r"
+                                     "  - { kind: custom-event, tsc: 1, data: a, b }\r",
+                                     ""));
+    rows_only(rows, "{'name':'shop','state':'started'}");
+    rows_only(rows, "{'data':'a, b'}");
+}
+
+TEST(traces_with_different_clocks_get_a_warning_in_one_document)
+{
+    file_write_text("a", HEADER CALL(1, "a", 1, 0, 10));
+    file_write_text("b", "header: { cycle-frequency: 5 }\nrecords:\n" CALL(1, "b", 2, 0, 10));
+    assert_contains(process_errors(run("xrayctl", "subscribe", "--file", "a", "b", "-o", "t.yaml")),
+                    "the clock of b has another");
+}
+
+TEST(a_code_fence_is_refused_with_its_line)
+{
+    assert_contains(process_errors(process_expect_exit(view("```yaml\n" HEADER, ""), 1)),
+                    "t.yaml, line 1: ");
+}
+
 TEST(a_trace_with_no_clock_is_refused)
 {
     assert_contains(

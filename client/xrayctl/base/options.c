@@ -214,7 +214,7 @@ static bool take_further_file(struct options *options, const char *word)
     if (!options->file)
         return false;
     const char *path = word;
-    if (options->operand && access(options->operand, F_OK) == 0) {
+    if (options->operand_follows_file && access(options->operand, F_OK) == 0) {
         path = options->operand;
         options->operand = word;
     } else if (access(word, F_OK) != 0) {
@@ -226,6 +226,7 @@ static bool take_further_file(struct options *options, const char *word)
 static void take_operand(struct options *options, const char *word)
 {
     const struct command *command = options->command;
+    options->operand_follows_file |= command->operand && !options->operand && options->file;
     if (command->operand && !options->operand)
         options->operand = word;
     else if (command->second_operand && !options->second_operand)

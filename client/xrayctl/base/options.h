@@ -60,8 +60,9 @@ struct options {
     const char *output; /* The file of -o. */
     int format;         /* An index into the command's formats. */
     const char *operand, *second_operand;
-    const char *file;         /* The first of `files`. */
-    struct string_list files; /* Traces and folders, for trace_list_of(). */
+    bool operand_follows_file; /* Then it may turn out to be one more trace. */
+    const char *file;          /* The first of `files`. */
+    struct string_list files;  /* Traces and folders, for trace_list_of(). */
     const char *instr_map;
     const char *nats;
     pid_t pid;     /* 0 if not given. */

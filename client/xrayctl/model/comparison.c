@@ -9,20 +9,21 @@ enum {
     FEW_CALLS = 10,      /* With fewer, nothing says how much a call varies. */
     MANY_CALLS = 100,    /* With these, a median is steady. */
     MANY_FUNCTIONS = 20, /* With these, what most of them do is the machine's doing. */
-    FEW_CALLS_FLOOR_NS = 1000000,
-    RESOLVED_NS = 100, /* Some processors' clocks move in steps of 10 ns. */
+    RESOLVED_NS = 100,   /* Some processors' clocks move in steps of 10 ns. */
     SIGMAS = 3,
 };
 
 #define FLOOR_SHARE 0.005
-#define DRIFT_MAX 0.6
+#define LEAF_SHARE 0.9
+#define DRIFT_MAX 0.9
 
 /* What the rules need of one function on one side. */
 struct summary {
     double count;
-    double self_ns, outer_ns, median_ns; /* For each call, as are the rest. */
-    double usual_self_ns;                /* With no help from the slowest calls. */
-    double preempted_ns;                 /* In it or in its callees. */
+    double self_ns, outer_ns, min_ns, median_ns; /* For each call, as are the rest. */
+    double usual_self_ns;                        /* With no help from the slowest calls. */
+    double preempted_ns;                         /* In it or in its callees. */
+    double net_self_ns;                          /* Less its share of that. */
     double mean_error_ns, median_error_ns;
 };
 
@@ -32,80 +33,110 @@ static struct summary summarise(const struct model_row *row)
     if (!row || row->figures.count == 0)
         return (struct summary){0};
     const struct figures *figures = &row->figures;
-    double count = (double)figures->count, min = (double)figures->min_ns;
-    double p50 = (double)figures_value(figures, FIGURE_P50);
+    double count = (double)figures->count, total = (double)figures->total_ns;
+    double self = (double)figures->self_ns, outer = (double)figures_value(figures, FIGURE_TOTAL);
+    double preempted = (double)figures_waits(figures).preempted_ns;
+    double net_share = fmax(1 - preempted / fmax(outer, 1), 0);
+    double min = (double)figures->min_ns, p50 = (double)figures_value(figures, FIGURE_P50);
     double p90 = (double)figures_value(figures, FIGURE_P90);
     double p99 = (double)figures_value(figures, FIGURE_P99);
 
     /* Calls are taken to spread evenly between the percentiles, and the rest to be the slowest. */
-    double body_ns = 0.25 * (min + p50) + 0.2 * (p50 + p90) + 0.045 * (p90 + p99) + 0.01 * p99;
-    double body_variance =
-        (0.5 * pow(p50 - min, 2) + 0.4 * pow(p90 - p50, 2) + 0.1 * pow(p99 - p50, 2)) / 3;
-    double worst_ns = (double)figures->max_ns - p50;
-    double tail_ns = fmax((double)figures->total_ns - count * body_ns, worst_ns);
+    double body = 0.25 * (min + p50) + 0.2 * (p50 + p90) + 0.045 * (p90 + p99) + 0.01 * p99;
+    double spread = 0.5 * pow(p50 - min, 2) + 0.4 * pow(p90 - p50, 2) + 0.1 * pow(p99 - p50, 2);
+    double worst = (double)figures->max_ns - p50;
+    double squares =
+        fmin(count * spread / 3, total * p99) + fmax(total - count * body, worst) * worst;
     return (struct summary){
         .count = count,
-        .self_ns = (double)figures->self_ns / count,
-        .outer_ns = (double)figures_value(figures, FIGURE_TOTAL) / count,
+        .self_ns = self / count,
+        .outer_ns = outer / count,
+        .min_ns = min,
         .median_ns = p50,
-        .usual_self_ns = fmin((double)figures->self_ns / count, p50),
-        .preempted_ns = (double)figures_waits(figures).preempted_ns / count,
-        .mean_error_ns = sqrt(count * body_variance + tail_ns * worst_ns) / count,
+        .usual_self_ns = fmin(self / count, p50),
+        .preempted_ns = preempted / count,
+        .net_self_ns = net_share * self / count,
+        .mean_error_ns = net_share * sqrt(fmax(squares, 0)) / count,
         .median_error_ns = (p90 - min) / sqrt(count),
     };
 }
 
+/* One stall of the machine, as in a page fault, can add milliseconds to a single call. */
+static double floor_for(const struct comparison *comparison, double calls)
+{
+    double stall_ns = fmin(fmax(20 * comparison->floor_ns, 1e6), 10e6);
+    return fmax(comparison->floor_ns, calls < FEW_CALLS ? stall_ns : 0);
+}
+
+static bool is_leaf(struct summary summary)
+{
+    return summary.self_ns > LEAF_SHARE * summary.outer_ns;
+}
+
 /*
- * Whether each call of `to` takes more self time than one of `from`. `moved_ns` is the time of
- * callees that `to` does not trace, which may show as self time though nothing has slowed.
+ * By what share each call of `to` takes more self time than one of `from`, or 0 if that may be
+ * noise. `moved_ns` is the time of callees that `to` does not trace, which shows as self time
+ * though nothing has slowed.
  */
-static bool is_slower(const struct comparison *comparison, struct summary from, struct summary to,
-                      double moved_ns)
+static double slowdown(const struct comparison *comparison, struct summary from, struct summary to,
+                       double moved_ns)
 {
     double calls = fmin(from.count, to.count);
     double margin = comparison->margin * (calls < FEW_CALLS ? 2 : 1);
-    double floor_ns = fmax(comparison->floor_ns, calls < FEW_CALLS ? FEW_CALLS_FLOOR_NS : 0);
-    double least_ns = fmax(margin * from.self_ns, floor_ns / calls);
-    double rise_ns = to.self_ns - from.self_ns;
-    rise_ns = fmax(fmin(rise_ns, to.outer_ns - from.outer_ns), rise_ns - moved_ns / calls);
+    double floor_ns = floor_for(comparison, calls);
+    double least_ns = fmax(margin * from.net_self_ns, floor_ns / calls);
+    double callees_fall_ns = (from.outer_ns - from.self_ns) - (to.outer_ns - to.self_ns);
+    double absorbed_ns = fmin(fmax(callees_fall_ns, 0), moved_ns / calls);
+    double rise_ns = to.net_self_ns - from.net_self_ns - absorbed_ns;
 
-    double error_ns = SIGMAS * hypot(from.mean_error_ns, to.mean_error_ns);
-    if (rise_ns - to.preempted_ns - error_ns > least_ns)
-        return true;
+    /* At worst, all of the preemption fell in its own time, and none of the other side's did. */
+    double from_most_ns = is_leaf(from) ? from.net_self_ns : from.self_ns;
+    double sure_rise_ns = to.self_ns - to.preempted_ns - from_most_ns - absorbed_ns;
+    if (sure_rise_ns - SIGMAS * hypot(from.mean_error_ns, to.mean_error_ns) > least_ns)
+        return rise_ns / fmax(from.net_self_ns, 1);
 
     /* The median is proof against outliers, but it also rises when only a callee is slower. */
-    double median_rise_ns =
-        to.median_ns - from.median_ns - SIGMAS * hypot(from.median_error_ns, to.median_error_ns);
-    return calls >= FEW_CALLS && median_rise_ns > margin * from.median_ns &&
-           fmin(rise_ns, median_rise_ns) > least_ns && rise_ns > median_rise_ns / 3;
+    double median_rise_ns = to.median_ns - from.median_ns;
+    sure_rise_ns = median_rise_ns - SIGMAS * hypot(from.median_error_ns, to.median_error_ns);
+    if (calls < FEW_CALLS || sure_rise_ns <= fmax(margin * from.median_ns, floor_ns / calls))
+        return 0;
+    if (is_leaf(from) && is_leaf(to) && to.min_ns > (1 + margin) * from.min_ns)
+        return median_rise_ns / fmax(from.median_ns, 1);
+    rise_ns = fmin(rise_ns, median_rise_ns);
+    return rise_ns > least_ns && rise_ns > median_rise_ns / 3 ? rise_ns / fmax(from.net_self_ns, 1)
+                                                              : 0;
 }
 
-/* Counts are exact, but timers and batches make them vary from run to run. */
+/* Counts are exact, but a timer's follow the length of the run, which grew by `stretch`. */
 static bool has_more_calls(const struct comparison *comparison, struct summary from,
-                           struct summary to)
+                           struct summary to, double stretch)
 {
     double more = to.count - from.count;
     if (comparison->has_gaps || more <= COMPARISON_MARGIN * from.count)
         return false;
-    if (more >= from.count && more >= MANY_CALLS)
+    if (to.count >= 2 * fmax(stretch, 1) * from.count && more >= MANY_CALLS)
         return true;
     double each_ns = from.count > 0 ? fmin(from.usual_self_ns, to.usual_self_ns) : to.usual_self_ns;
-    double rise_ns = to.count * (to.self_ns - to.preempted_ns) - from.count * from.self_ns;
-    double floor_ns = fmax(comparison->floor_ns, more < FEW_CALLS ? FEW_CALLS_FLOOR_NS : 0);
+    double rise_ns = to.count * (to.self_ns - to.preempted_ns) - from.count * from.net_self_ns;
+    double floor_ns = floor_for(comparison, more);
     return fmin(more * each_ns, from.count > 0 ? rise_ns : INFINITY) > floor_ns;
 }
 
-static unsigned judge(const struct comparison *comparison, const struct difference *difference,
+static unsigned judge(const struct comparison *comparison, struct difference *difference,
                       double gone_ns, double new_ns)
 {
     struct summary before = summarise(difference->before), after = summarise(difference->after);
-    bool more = has_more_calls(comparison, before, after);
-    bool fewer = has_more_calls(comparison, after, before);
+    double stretch =
+        ((double)comparison->after_self_ns + 1) / ((double)comparison->before_self_ns + 1);
+    bool more = has_more_calls(comparison, before, after, stretch);
+    bool fewer = has_more_calls(comparison, after, before, 1 / stretch);
     if (before.count == 0 || after.count == 0)
         return more << CHANGE_NEW | fewer << CHANGE_GONE;
-    return more << CHANGE_MORE_CALLS | fewer << CHANGE_FEWER_CALLS |
-           is_slower(comparison, before, after, gone_ns) << CHANGE_SLOWER |
-           is_slower(comparison, after, before, new_ns) << CHANGE_FASTER;
+    difference->slowdown = slowdown(comparison, before, after, gone_ns);
+    bool slower = difference->slowdown > 0;
+    bool faster = !slower && slowdown(comparison, after, before, new_ns) > 0;
+    return more << CHANGE_MORE_CALLS | fewer << CHANGE_FEWER_CALLS | slower << CHANGE_SLOWER |
+           faster << CHANGE_FASTER;
 }
 
 static int compare_doubles(const void *left, const void *right)
@@ -236,12 +267,11 @@ double comparison_regression(const struct comparison *comparison,
                              const struct difference *difference)
 {
     struct summary before = summarise(difference->before), after = summarise(difference->after);
-    double rise_ns = (double)difference->self_change_ns, share = 0;
+    double before_ns = before.count * before.net_self_ns;
+    double rise_ns = after.count * after.net_self_ns - before_ns, share = 0;
     if (difference->changes & 1 << CHANGE_NEW)
         share = rise_ns / fmax((double)comparison->before_self_ns, 1);
     if (difference->changes & 1 << CHANGE_MORE_CALLS && rise_ns > comparison->floor_ns)
-        share = rise_ns / fmax(before.count * before.self_ns, 1);
-    if (difference->changes & 1 << CHANGE_SLOWER)
-        share = fmax(share, after.self_ns / fmax(before.self_ns, 1) - 1);
-    return share;
+        share = rise_ns / fmax(before_ns, 1);
+    return fmax(share, difference->slowdown);
 }

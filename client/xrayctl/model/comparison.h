@@ -20,6 +20,7 @@ struct difference {
     const struct symbol *symbol;
     const struct model_row *before, *after; /* One of them may be NULL. */
     int64_t self_change_ns;
+    double slowdown;  /* Of each call, as a share. It is 0 without CHANGE_SLOWER. */
     unsigned changes; /* A bit for each enum change. None, if all is within the noise. */
     bool is_muted;    /* On either side, so it is not compared. */
 };

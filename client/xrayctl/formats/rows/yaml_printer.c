@@ -29,6 +29,7 @@ struct document {
     struct trace_header header;
     bool has_source;
     bool has_records;
+    bool has_warned;
     struct buffer scratch;
     struct buffer places[RECORD_KIND_COUNT]; /* From `cpu` to `tsc`, in the present frame. */
 };
@@ -54,7 +55,7 @@ static void take_header(void *context, struct process *process, const struct fra
 {
     (void)frame;
     struct document *document = ((struct printing *)context)->state;
-    if (!process)
+    if (!process || document->has_records)
         return;
     document->has_source = true;
     if (process->facts.has_header)
@@ -216,6 +217,17 @@ static uint32_t *last_id_of(struct process *process, uint32_t tid)
     return id_map_enter(&state->last_ids, tid, sizeof(uint32_t));
 }
 
+static void check_rate(struct document *document, const struct process *process)
+{
+    uint64_t first = document->header.ticks_per_second, own = process->clock.ticks_per_second;
+    if (document->has_warned || (first > own ? first - own : own - first) <= first / 1000)
+        return;
+    document->has_warned = true;
+    message("YAML has one `cycle-frequency`, and the clock of %s has another, so its times will "
+            "read back wrong. Write each process to a file of its own, or use `xrayctl record`",
+            process->facts.name);
+}
+
 static void print_records(void *context, struct process *process, const struct frame *frame)
 {
     struct printing *printing = context;
@@ -228,6 +240,7 @@ static void print_records(void *context, struct process *process, const struct f
         text_put(&printing->output.text, "records:\n");
         document->has_records = true;
     }
+    check_rate(document, process);
     for (size_t kind = 0; kind < RECORD_KIND_COUNT; kind++)
         buffer_clear(&document->places[kind]);
 

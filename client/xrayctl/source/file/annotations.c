@@ -54,9 +54,17 @@ static bool parse_line(char *line, struct annotation *annotation)
     return false;
 }
 
+/* As YAML has it, a line may end with CR, LF or both, and a comment may be indented. */
+static bool next_line(struct annotation_reader *reader)
+{
+    free(reader->line);
+    reader->line = NULL;
+    return reader->file && fscanf(reader->file, " %m[^\r\n]", &reader->line) == 1;
+}
+
 bool annotation_reader_next(struct annotation_reader *reader, struct annotation *annotation)
 {
-    while (reader->file && getline(&reader->line, &reader->line_capacity, reader->file) > 0)
+    while (next_line(reader))
         if (parse_line(reader->line, annotation))
             return true;
     return false;

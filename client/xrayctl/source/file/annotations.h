@@ -29,7 +29,6 @@ void annotation_write(struct buffer *out, struct annotation annotation);
 struct annotation_reader {
     FILE *file;
     char *line;
-    size_t line_capacity;
 };
 
 /* Returns false after the last. The name lasts until the next call. */

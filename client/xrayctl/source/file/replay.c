@@ -1,6 +1,7 @@
 #include "xrayctl/source/file/replay.h"
 
 #include <stdlib.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -132,7 +133,7 @@ int replay_run(const struct replay *replay)
     /* NAME.yaml has its maps where NAME.xray would. */
     const char *dot = input.refusal && input.path ? strrchr(input.path, '.') : NULL;
     char *stem = NULL;
-    if (dot && (strcmp(dot, ".yaml") == 0 || strcmp(dot, ".yml") == 0))
+    if (dot && (strcasecmp(dot, ".yaml") == 0 || strcasecmp(dot, ".yml") == 0))
         input.path = stem = allocated(strndup(input.path, (size_t)(dot - input.path)));
 
     struct conversion conversion = {0};

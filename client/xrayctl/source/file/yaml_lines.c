@@ -78,6 +78,15 @@ static bool line_starts_with(const struct buffer *line, const char *text)
            memcmp(line->data + indent, text, strlen(text)) == 0;
 }
 
+/* Its last byte: LF, or a CR that no LF follows. */
+static const uint8_t *find_line_end(const uint8_t *bytes, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        if (bytes[i] == '\n' || (bytes[i] == '\r' && i + 1 < size && bytes[i + 1] != '\n'))
+            return bytes + i;
+    return NULL;
+}
+
 /* A line that is too long for a record comes in parts. */
 static bool next_line(struct yaml_lines *lines)
 {
@@ -94,7 +103,7 @@ static bool next_line(struct yaml_lines *lines)
         }
         const uint8_t *start = lines->unread.data + lines->unread_at;
         size_t size = lines->unread.size - lines->unread_at;
-        newline = memchr(start, '\n', size);
+        newline = find_line_end(start, size);
         size = newline ? (size_t)(newline - start) + 1 : size;
         buffer_append(line, start, size);
         lines->unread_at += size;

@@ -323,6 +323,7 @@ bool yaml_trace_convert(const struct trace_input *input, struct conversion *conv
 {
     struct reader reader = {.conversion = conversion,
                             .lines = {.input = input, .progress = progress}};
+    reader.is_trace = memmem(input->header_bytes, input->header_size, "header:", strlen("header:"));
     for (bool more = true; more;) {
         read_documents(&reader);
         more = recover(&reader);
