@@ -3,6 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "proto/filter/guess.h"
 #include "xrayctl/base/command.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/signals.h"
@@ -41,14 +42,42 @@ static void bring_command_forward(int argc, char **argv)
     argv[0] = command;
 }
 
+static const char *nearest_command(const char *word)
+{
+    /* What other tools call them. */
+    static const char *const synonyms[][2] = {
+        {"list", "ps"},           {"trace", "subscribe"},   {"tail", "subscribe"},
+        {"report", "account"},    {"stats", "account"},     {"compare", "diff"},
+        {"convert", "subscribe"}, {"extract", "functions"},
+    };
+    struct guess guess = guess_start((struct text){word, strlen(word)});
+    for (size_t i = 0; i < sizeof synonyms / sizeof *synonyms; i++)
+        if (strcmp(guess.word, synonyms[i][0]) == 0)
+            return synonyms[i][1];
+    for (size_t i = 0; commands[i]; i++)
+        guess_offer(&guess, commands[i]->name);
+    return guess.nearest[0];
+}
+
+static void refuse_command(const char *word)
+{
+    const char *nearest = word[0] == '-' ? NULL : nearest_command(word);
+    if (strchr(word, '/') && access(word, X_OK) == 0)
+        message("'%s' is not a command. To trace that program: xrayctl account -- %s", word, word);
+    else if (nearest)
+        message("'%s' is not a command: did you mean '%s'?", word, nearest);
+    else
+        message("'%s' is not a command%s. `xrayctl --help` lists them", word,
+                word[0] == '-' ? ", and options follow the command" : "");
+}
+
 static int run(int argc, char **argv)
 {
     bring_command_forward(argc, argv);
     for (size_t i = 0; commands[i]; i++)
         if (strcmp(argv[0], commands[i]->name) == 0)
             return commands[i]->run(argc, argv);
-    message("'%s' is not a command%s. `xrayctl --help` lists them", argv[0],
-            argv[0][0] == '-' ? ", and options follow the command" : "");
+    refuse_command(argv[0]);
     return STATUS_USAGE;
 }
 

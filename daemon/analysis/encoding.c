@@ -20,7 +20,8 @@ static void event_write(const struct row_context *context, const struct record *
     const struct event_type *type = catalog_event_type(context->catalog, record);
     struct buffer *value = &context->workspace->decoded_payload;
     buffer_clear(value);
-    bool decoded = type && payload_decode(type->encoding, extra->data, extra->size_bytes, value);
+    bool decoded = type && !context->omits_decoded &&
+                   payload_decode(type->encoding, extra->data, extra->size_bytes, value);
     row_write_record(out, record, extra, decoded && !value->failed ? value : NULL);
 }
 

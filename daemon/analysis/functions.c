@@ -2,8 +2,6 @@
 
 #include <stdio.h>
 
-#include "proto/filter/source_name.h"
-
 enum { LOW_ID_END = 1 << 20, CHECKED_MAX = 1 << 16 };
 
 /* Returns whether some map should have the function. */
@@ -170,30 +168,4 @@ uint32_t functions_count(const struct functions *functions)
     for (unsigned i = 0; i < functions->object_count; i++)
         count += functions->objects[i].symbols->count;
     return count;
-}
-
-static void name_offer(const char *name, struct guess *guess, struct buffer *bare)
-{
-    struct name_parts parts = name_split((struct text){name, strlen(name)});
-    name_bare(bare, (struct text){name + parts.path, parts.parameters - parts.path});
-    if (bare->failed || bare->size == 0)
-        return;
-    const char *path = (const char *)bare->data, *colon = memrchr(path, ':', bare->size);
-    if (colon && !strchr(guess->word, ':'))
-        guess_consider(guess, (struct text){colon + 1, bare->size - (size_t)(colon + 1 - path)},
-                       name);
-    else
-        guess_consider(guess, (struct text){path, bare->size}, name);
-}
-
-void functions_offer_names(const struct functions *functions, struct guess *guess)
-{
-    struct buffer bare = {0};
-    for (size_t object = 0; object < functions->object_count; object++) {
-        const struct symbols *symbols = functions->objects[object].symbols;
-        for (uint32_t i = 0; i < symbols->count; i++)
-            if (symbols->functions[i].name)
-                name_offer(symbols->functions[i].name, guess, &bare);
-    }
-    buffer_release(&bare);
 }

@@ -6,7 +6,6 @@
 
 #include "daemon/base/quota.h"
 #include "daemon/symbols/symbols.h"
-#include "proto/filter/guess.h"
 #include "proto/trace/fdr.h"
 #include "proto/trace/record.h"
 
@@ -63,9 +62,6 @@ struct slotted_batch functions_assign_slots(struct functions *functions,
 void functions_add_id(struct functions *functions, uint32_t id);
 /* 0 if it has none. */
 uint32_t functions_find_slot(const struct functions *functions, uint32_t id);
-
-/* Offers the guess the name of each function, as its source has it and without its scope. */
-void functions_offer_names(const struct functions *functions, struct guess *guess);
 
 /*
  * Another build's map may have every id of a trace, but seldom the same kinds of exit sleds. This

@@ -61,6 +61,7 @@ struct row_context {
     /* Frames of an earlier generation were open before the observer came, and are not its own. */
     uint32_t generation;
     const struct captures *captures;
+    bool omits_decoded;                /* Events are sent with their payloads alone. */
     const struct muted_callees *muted; /* Or NULL. */
 };
 

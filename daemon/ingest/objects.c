@@ -1,6 +1,9 @@
 #include "daemon/ingest/objects.h"
 
+#include <limits.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "daemon/base/tasks.h"
 #include "daemon/symbols/descriptor.h"
@@ -13,6 +16,7 @@ struct object_task {
     bool is_finished;
     struct symbols_cache *cache;
     uint32_t id_base;
+    char file_name[128]; /* Or empty. */
     int fds[INGEST_DESCRIPTORS_MAX];
     size_t fd_count;
     struct user *user; /* Pays for `passed_count` descriptors until the task is freed. */
@@ -54,6 +58,14 @@ static void table_refund(struct user *user, const struct symbols *symbols)
     free(charge);
 }
 
+static void file_name_find(struct object_task *task)
+{
+    char link[32], path[PATH_MAX] = "";
+    snprintf(link, sizeof link, "/proc/self/fd/%d", task->fds[0]);
+    if (readlink(link, path, sizeof path - 1) > 0)
+        snprintf(task->file_name, sizeof task->file_name, "%.127s", basename(path));
+}
+
 static void load_run(struct job *job)
 {
     struct object_task *task = CONTAINER_OF(job, struct object_task, task.job);
@@ -62,6 +74,7 @@ static void load_run(struct job *job)
     for (size_t at = 0; at < task->debug_roots_bytes && request.debug_root_count < DEBUG_ROOTS_MAX;
          at += strlen(task->debug_roots + at) + 1)
         roots[request.debug_root_count++] = task->debug_roots + at;
+    file_name_find(task);
     task->symbols = symbols_load(task->cache, &request, task->error);
     task->fd_count = 0;
 }
@@ -71,8 +84,9 @@ static void loaded_adopt(struct objects *objects, struct object_task *task)
     struct process *process = objects->process;
     struct peer *peer = process->peer;
     const char *what = process->catalog.is_replay ? "the map"
-                       : task->id_base > 0        ? "a library"
-                                                  : "the executable";
+                       : task->id_base == 0       ? "the executable"
+                       : task->file_name[0]       ? task->file_name
+                                                  : "a library";
     const char *excess = user_memory_excess(peer->user, 1);
     if (!task->symbols) {
         process_warn(process, "symbols", "no names from %s: %s", what, task->error);

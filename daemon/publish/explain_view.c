@@ -12,8 +12,6 @@ enum {
     LATENESS_MS = 100,
     /* A process is pointed out if neither it nor another has made a record for this long. */
     SILENCE_MS = 3000,
-    /* Names are offered from this many processes, since the workers of a server are all alike. */
-    GUESSED_PROCESSES_MAX = 16,
 };
 
 /* With these a filter may pass a call and not its caller, so neither stands for the other. */
@@ -25,8 +23,7 @@ static const unsigned SELECTIVE_FIELDS = FILTER_FUNCTION | FILTER_FUNC_ID | FILT
 struct explaining {
     uint64_t review_due_ms;
     uint64_t running_ns; /* The age from which a call that has not ended is sent. */
-    bool has_judged_name;
-    bool has_records; /* Of some process that has a function to explain. */
+    bool has_records;    /* Of some process that has a function to explain. */
     bool has_sent;
     uint64_t call_count;
     uint64_t longest_ns;
@@ -82,43 +79,6 @@ static void notice_send(struct subscription *subscription, const char *code, con
     struct buffer out = {0};
     frame_write_notice(&out, code, text);
     recipients_send(&subscription->recipients, &out);
-}
-
-static void nearest_names_send(struct subscription *subscription)
-{
-    const char *glob = first_glob(subscription), *start = glob + strspn(glob, "*?");
-    struct guess guess = guess_start((struct text){start, strcspn(start, "*?(")});
-    size_t count = 0;
-    LIST_FOR_EACH (observation, observation, &subscription->observations, link)
-        if (observation->observer.selection && count++ < GUESSED_PROCESSES_MAX)
-            functions_offer_names(&observation->process->catalog.functions, &guess);
-
-    char text[MESSAGE_BYTES];
-    int size = snprintf(text, sizeof text, "no function matches '%.100s'", glob);
-    for (size_t i = 0; i < GUESS_PLACES && guess.nearest[i]; i++)
-        size += snprintf(text + size, sizeof text - (size_t)size, "%s%.90s",
-                         i > 0 ? ", " : ". The nearest names: ", guess.nearest[i]);
-    if (!guess.nearest[0])
-        snprintf(text + size, sizeof text - (size_t)size,
-                 ", so far. It may have been inlined; `xrayctl functions` lists what there is");
-    notice_send(subscription, guess.nearest[0] ? "misspelt" : "no-match", text);
-}
-
-/* Once there is a process with names: says so if the functions to explain are in none. */
-static void name_judge(struct subscription *subscription)
-{
-    struct explaining *explaining = subscription->view_state;
-    if (explaining->has_judged_name)
-        return;
-    bool has_match = explaining->call_count > 0;
-    LIST_FOR_EACH (observation, observation, &subscription->observations, link) {
-        const struct selection *selection = observation->observer.selection;
-        has_match |= selection && selection->explained.match_count > 0;
-        explaining->has_judged_name |=
-            selection && functions_count(&observation->process->catalog.functions) > 0;
-    }
-    if (explaining->has_judged_name && !has_match)
-        nearest_names_send(subscription);
 }
 
 static bool is_explained(const struct observation *observation, const struct call_frame *frame)
@@ -288,18 +248,11 @@ static void explain_tick(struct subscription *subscription)
 {
     struct explaining *explaining = subscription->view_state;
     uint64_t now_ms = daemon_now_ms(subscription->publisher->daemon);
-    name_judge(subscription);
     if (now_ms < explaining->review_due_ms)
         return;
     explaining->review_due_ms = now_ms + RUNNING_REVIEW_MS;
     LIST_FOR_EACH (observation, observation, &subscription->observations, link)
         process_review(observation, now_ms, LATENESS_MS);
-}
-
-static void explain_end_process(struct observation *observation, const char *state)
-{
-    (void)state;
-    name_judge(observation->subscription);
 }
 
 static void emptiness_explain(struct subscription *subscription)
@@ -327,7 +280,6 @@ static void explain_finish(struct subscription *subscription, struct subscriber 
 {
     (void)subscriber;
     struct explaining *explaining = subscription->view_state;
-    name_judge(subscription);
     explaining->running_ns = threshold_ns(subscription) + LATENESS_MS * NS_PER_MS;
     LIST_FOR_EACH (observation, observation, &subscription->observations, link)
         process_review(observation, 0, 0);
@@ -346,5 +298,4 @@ const struct view EXPLAIN_VIEW = {
     .close = explain_close,
     .take_records = explain_take_records,
     .take_calls = explain_take_calls,
-    .end_process = explain_end_process,
 };

@@ -48,6 +48,7 @@ void function_list_free(struct function_list *list)
     list_remove(&list->watcher.link);
     symbols_release(list->lines_symbols);
     free(list->lines);
+    name_check_free(list->names);
     filter_free(list->filter);
     request_release(&list->request);
     free(list);
@@ -83,8 +84,10 @@ static void on_object_added(struct watcher *watcher, struct process *process, un
     struct function_list *list = CONTAINER_OF(watcher, struct function_list, watcher);
     const struct object *added = &process->catalog.functions.objects[object];
     struct entry *entry = added->symbols->count > 0 ? entry_add(list, process) : NULL;
-    if (entry)
-        entry->object = (struct object){symbols_retain(added->symbols), added->id_base};
+    if (!entry)
+        return;
+    entry->object = (struct object){symbols_retain(added->symbols), added->id_base};
+    name_check_add_functions(list->names, added->symbols);
 }
 
 static void on_started(struct watcher *watcher, struct process *process)
@@ -116,6 +119,7 @@ struct function_list *function_list_new(struct registry *registry, struct subscr
         .filter = filter,
     };
     *request = (struct request){0};
+    list->names = name_check_new(&list->request, FILTER_FUNCTIONS);
     list_init(&list->watcher.link);
     list_init(&list->entries);
     list_append(&registry->watchers, &list->watcher.link);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/ingest/registry.h"
+#include "daemon/publish/name_check.h"
 #include "daemon/publish/request.h"
 #include "daemon/publish/subscriber.h"
 
@@ -14,6 +15,7 @@ struct function_list {
     struct subscriber *subscriber;
     struct request request;
     struct filter *filter;
+    struct name_check *names;
     uint32_t process_count;
 
     struct list entries;

@@ -202,6 +202,7 @@ void observation_open(struct subscription *subscription, struct process *process
         .wants_calls = subscription->view->take_calls != NULL,
     };
     process_add_observer(process, &observation->observer);
+    observation->observer.context.omits_decoded = subscription->request.omits_decoded;
     if (observation->observer.selection)
         tracing_begin(observation);
 
@@ -237,7 +238,7 @@ void observation_write_introduction(const struct observation *observation, uint3
     if (!globs_are_empty(&observation->observer.terms->globs) && selection->set.match_count == 0 &&
         functions_count(&process->catalog.functions) > 0)
         frame_write_warning(out, origin, "no-match",
-                            "none of its functions matches; `xrayctl functions` lists them");
+                            "none of its functions matches so far; `xrayctl functions` lists them");
     process_write_names(&selection->set, 0, observation->rows.slot_count, proc, out);
     process_write_mutes(&selection->set, observation->rows.slot_count, origin, out);
 }

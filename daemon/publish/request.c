@@ -9,6 +9,8 @@
 #include "proto/base/sockets.h"
 #include "proto/base/utf8.h"
 #include "proto/filter/capture_spec.h"
+#include "proto/filter/guess.h"
+#include "proto/frames/frames.h"
 
 enum { INTERVAL_DEFAULT_MS = 1000, INTERVAL_MAX_MS = 24 * 3600 * 1000 };
 enum { LAST_DEFAULT_MS = 10000, AFTER_DEFAULT_MS = 1000, LAST_MAX_MS = 2000000000 };
@@ -25,6 +27,17 @@ static const char *const op_names[OP_COUNT] = {
     [OP_FUNCTIONS] = "functions", [OP_STATUS] = "status", [OP_SNAPSHOT] = "snapshot",
     [OP_STACKS] = "stacks",
 };
+
+/* Of all ops and views. */
+static const char *const key_names[] = {
+    "op",        "protocol",    "view",          "filter",          "pid",
+    "functions", "skip",        "capture",       "budget",          "decode",
+    "states",    "interval_ms", "events",        "by_thread",       "paths",
+    "slowest",   "trees",       "running",       "matching_events", "trace_intervals",
+    "explain",   "over_ns",     "slowest_calls", "last_ms",         "after_ms",
+};
+
+enum { KEY_COUNT = sizeof key_names / sizeof *key_names, KEY_WARNINGS_MAX = 8 };
 
 /* A request's map. The first fault found stays in `error`, and later keys give their defaults. */
 struct fields {
@@ -188,6 +201,30 @@ static void snapshot_options_read(struct request *request, struct fields *fields
                        "them when you read the snapshot");
 }
 
+/* Returns whether the key is unknown. */
+static bool key_check(const msgpack_object *key, struct buffer *warnings)
+{
+    for (size_t i = 0; i < KEY_COUNT; i++)
+        if (object_is_text(key, key_names[i]))
+            return false;
+    char given[WORD_MAX] = "", text[MESSAGE_BYTES];
+    if (key->type == MSGPACK_OBJECT_STR)
+        utf8_copy(given, sizeof given, key->via.str.ptr, key->via.str.size);
+    struct guess guess = guess_start((struct text){given, strlen(given)});
+    for (size_t i = 0; i < KEY_COUNT; i++)
+        guess_offer(&guess, key_names[i]);
+    int size =
+        snprintf(text, sizeof text, "the request's key \"%s\" is unknown, and was ignored", given);
+    if (guess.nearest[0])
+        snprintf(text + size, sizeof text - (size_t)size, ": did you mean \"%s\"?",
+                 guess.nearest[0]);
+    frame_write_notice(warnings, "request",
+                       key->type == MSGPACK_OBJECT_STR
+                           ? text
+                           : "a key of the request is not a string, and was ignored");
+    return true;
+}
+
 static void request_read(struct request *request, struct fields *fields)
 {
     if (field_number(fields, "protocol", SUBSCRIBE_VERSION, UINT32_MAX) > SUBSCRIBE_VERSION)
@@ -209,6 +246,9 @@ static void request_read(struct request *request, struct fields *fields)
     field_globs(fields, "skip", &request->terms.globs.skip);
     capture_read(fields, &request->terms.capture);
     request->terms.budget_percent = field_number(fields, "budget", 0, 100);
+    request->omits_decoded = field_find(fields, "decode") && !field_flag(fields, "decode");
+    for (size_t i = 0, unknown = 0; i < fields->map->size && unknown < KEY_WARNINGS_MAX; i++)
+        unknown += key_check(&fields->map->ptr[i].key, &request->warnings);
     request->states = field_flag(fields, "states");
     if (request->view == VIEW_EXPLAIN)
         explain_options_read(request, fields);
@@ -299,6 +339,7 @@ void request_find_named(struct request *request, const struct filter *filter)
 void request_release(struct request *request)
 {
     buffer_release(&request->filter);
+    buffer_release(&request->warnings);
     globs_release(&request->terms.globs);
     globs_release(&request->terms.named);
     globs_release(&request->terms.explained);
@@ -307,6 +348,8 @@ void request_release(struct request *request)
 
 bool request_equal(const struct request *a, const struct request *b)
 {
+    if (a->omits_decoded != b->omits_decoded)
+        return false;
     return a->view == b->view && a->pid == b->pid && buffer_equal(&a->filter, &b->filter) &&
            trace_terms_equal(&a->terms, &b->terms) && a->interval_ms == b->interval_ms &&
            a->events == b->events && a->matching_events == b->matching_events &&

@@ -38,7 +38,8 @@ struct request {
     enum request_op op;
     enum request_view view;
     struct buffer filter;
-    uint32_t pid; /* 0 for all processes. */
+    struct buffer warnings; /* Frames, about keys that were ignored. */
+    uint32_t pid;           /* 0 for all processes. */
     struct trace_terms terms;
     uint64_t interval_ms;
     uint64_t events;
@@ -46,6 +47,7 @@ struct request {
     uint64_t after_ms;
     uint64_t over_ns;
     uint64_t slowest_calls; /* Or 0 for all that are over. */
+    bool omits_decoded;
     bool states;
     bool by_thread;
     bool running;

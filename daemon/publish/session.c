@@ -161,6 +161,9 @@ static void first_request_take(struct session *session, struct request *request)
 
 static void request_take(struct session *session, struct request *request)
 {
+    /* They follow `subscribed`, so they wait until the session holds its frames back. */
+    struct buffer warnings = request->warnings;
+    request->warnings = (struct buffer){0};
     if (session->phase == PHASE_ASKING)
         first_request_take(session, request);
     else if (request->op == OP_FINISH)
@@ -168,6 +171,8 @@ static void request_take(struct session *session, struct request *request)
     else
         subscriber_fail(&session->subscriber, "request",
                         "a connection takes one request, and then only \"finish\"", 0);
+    if (warnings.size > 0)
+        subscriber_send_buffer(&session->subscriber, &warnings);
 }
 
 void session_feed(struct session *session, const uint8_t *bytes, size_t size)
@@ -225,6 +230,15 @@ static uint32_t unanswered_warn(struct session *session, const char *message)
     return count;
 }
 
+/* Whether a process is connected that this user may not see. */
+static bool hides_processes(const struct session *session)
+{
+    LIST_FOR_EACH (process, process, &session->publisher->registry->processes, link)
+        if (!peer_may_see(&session->subscriber.peer.identity, process->catalog.uid))
+            return true;
+    return false;
+}
+
 static void stream_begin(struct session *session)
 {
     struct subscriber *subscriber = &session->subscriber;
@@ -233,7 +247,8 @@ static void stream_begin(struct session *session)
     if (is_done(session))
         return;
     struct buffer out = {0};
-    frame_write_subscribed(&out, request_view_names[session->view], processes);
+    frame_write_subscribed(&out, request_view_names[session->view], processes,
+                           hides_processes(session));
     struct chunk *chunk = chunk_take(&out);
     outbox_prepend(&subscriber->peer.outbox, chunk);
     chunk_release(chunk);
@@ -249,6 +264,12 @@ static void finish_end(struct session *session)
     if (subscription) {
         subscription_report_missed(subscription);
         unanswered_warn(session, UNDRAINED);
+        subscription_judge_names(subscription);
+    } else if (session->function_list) {
+        struct buffer warnings = {0};
+        name_check_judge(session->function_list->names, &warnings);
+        if (warnings.size > 0)
+            subscriber_send_buffer(subscriber, &warnings);
     }
     if (session->op == OP_PS)
         status_send_processes(session->publisher, subscriber);
@@ -266,9 +287,9 @@ static void finish_end(struct session *session)
         frame_write_error(&out, "shutdown", STOPPING, 0);
     } else if (subscription) {
         struct frame_counts counts = subscriber_counts(subscriber, subscription->view->unit);
-        frame_write_end(&out, &counts);
+        frame_write_end(&out, &counts, hides_processes(session));
     } else {
-        frame_write_end(&out, NULL);
+        frame_write_end(&out, NULL, hides_processes(session));
     }
     subscriber_end(subscriber, &out);
 }

@@ -83,8 +83,12 @@ void status_send_stacks(const struct publisher *publisher, struct subscriber *su
         subscriber_send_buffer(subscriber, &out);
         /* What another subscriber captures is not for this one. */
         static const struct captures none;
-        struct stack_listing listing = {
-            {catalog, process->workspace, 1, &none, NULL}, subscriber, 0};
+        struct stack_listing listing = {{.catalog = catalog,
+                                         .workspace = process->workspace,
+                                         .generation = 1,
+                                         .captures = &none},
+                                        subscriber,
+                                        0};
         if (selection)
             thread_stacks_show_running(&selection->threads, tsc, 0, stack_send, &listing);
     }

@@ -2,7 +2,7 @@
 
 #include "daemon/publish/observation.h"
 
-enum { MISSED_REPORT_TICKS = 500 / ENGINE_TICK_MS };
+enum { MISSED_REPORT_TICKS = 500 / ENGINE_TICK_MS, LAUNCH_TICKS = 2000 / ENGINE_TICK_MS };
 
 static struct subscription *subscription_of(struct watcher *watcher)
 {
@@ -16,11 +16,41 @@ static bool subscription_covers(const struct subscription *subscription,
            request_covers(&subscription->request, process->catalog.origin.pid);
 }
 
+static void on_object_added(struct watcher *watcher, struct process *process, unsigned object)
+{
+    struct subscription *subscription = subscription_of(watcher);
+    if (subscription_may_match(subscription, process))
+        name_check_add_functions(subscription->names,
+                                 process->catalog.functions.objects[object].symbols);
+}
+
+/* A launched command may yet load plugins and start programs, and more traces may follow one. */
+static void names_postpone(struct subscription *subscription, const struct process *process)
+{
+    const struct daemon_state *daemon = subscription->publisher->daemon;
+    if (daemon->limits.lossless && subscription->names_due_tick == 0)
+        subscription->names_due_tick =
+            process->catalog.is_replay ? UINT64_MAX : daemon->ticks + LAUNCH_TICKS;
+}
+
 static void on_started(struct watcher *watcher, struct process *process)
 {
     struct subscription *subscription = subscription_of(watcher);
-    if (subscription_covers(subscription, process))
-        observation_open(subscription, process);
+    if (!subscription_covers(subscription, process))
+        return;
+    observation_open(subscription, process);
+    names_postpone(subscription, process);
+    name_check_add_process(subscription->names, process->catalog.name);
+    for (unsigned object = 0; object < process->catalog.functions.object_count; object++)
+        on_object_added(watcher, process, object);
+}
+
+void subscription_judge_names(struct subscription *subscription)
+{
+    struct buffer out = {0};
+    name_check_judge(subscription->names, &out);
+    if (out.size > 0)
+        recipients_send(&subscription->recipients, &out);
 }
 
 static enum interest on_interest(struct watcher *watcher, const struct process *process)
@@ -37,7 +67,8 @@ struct subscription *subscription_new(struct publisher *publisher, const struct 
                                       struct request *request, struct filter *filter,
                                       const struct peer_identity *viewer)
 {
-    static const struct watcher_events events = {.started = on_started, .interest = on_interest};
+    static const struct watcher_events events = {
+        .started = on_started, .object_added = on_object_added, .interest = on_interest};
     processes_update_clocks(publisher->registry);
     struct subscription *subscription = quota_alloc(NULL, sizeof *subscription);
     *subscription = (struct subscription){
@@ -51,6 +82,7 @@ struct subscription *subscription_new(struct publisher *publisher, const struct 
         .report_start_ns = clock_unix_ns(),
     };
     *request = (struct request){0};
+    subscription->names = name_check_new(&subscription->request, view->scope);
     list_init(&subscription->link);
     list_init(&subscription->watcher.link);
     list_init(&subscription->observations);
@@ -81,6 +113,7 @@ void subscription_free(struct subscription *subscription)
         subscription->view->stop(subscription);
     list_remove(&subscription->link);
     list_remove(&subscription->watcher.link);
+    name_check_free(subscription->names);
     filter_free(subscription->filter);
     request_release(&subscription->request);
     quota_free(NULL, subscription);
@@ -112,7 +145,7 @@ static bool can_serve(const struct subscription *subscription, const struct requ
     return subscription->view->is_shareable && subscription->viewer.sees_all == viewer->sees_all &&
            peer_may_see(viewer, subscription->viewer.uid) &&
            request_equal(&subscription->request, request) && is_sound(subscription) &&
-           !has_muted(subscription);
+           !has_muted(subscription) && !name_check_has_warned(subscription->names);
 }
 
 static struct subscription *equal_find(const struct publisher *publisher,
@@ -208,6 +241,8 @@ static void subscription_tick(struct subscription *subscription, uint64_t now_ms
 {
     if (subscription->publisher->daemon->ticks % MISSED_REPORT_TICKS == 0)
         subscription_report_missed(subscription);
+    if (subscription->publisher->daemon->ticks >= subscription->names_due_tick)
+        subscription_judge_names(subscription);
     if (subscription->view->tick)
         subscription->view->tick(subscription);
     uint64_t interval_ms = subscription->request.interval_ms;

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "daemon/ingest/process.h"
+#include "daemon/publish/name_check.h"
 #include "daemon/publish/request.h"
 #include "daemon/publish/view.h"
 
@@ -36,6 +37,8 @@ struct subscription {
     uint64_t report_due_ms;
     uint64_t report_start_ns;
     bool has_reported;
+    struct name_check *names;
+    uint64_t names_due_tick;
 };
 
 /* Both take the request and its filter over. */
@@ -56,6 +59,8 @@ void subscription_free(struct subscription *subscription);
 bool subscription_may_match(struct subscription *subscription, const struct process *process);
 /* Ends its subscribers, if its filter or globs went beyond a limit. Returns whether so. */
 bool subscription_check_limits(struct subscription *subscription);
+/* Warns of the names in its request that nothing has matched so far. */
+void subscription_judge_names(struct subscription *subscription);
 void subscription_report_missed(struct subscription *subscription);
 /* Sends the frame that closes the current interval, and returns the time of its end. */
 uint64_t subscription_send_interval(const struct subscription *subscription, struct recipients *to);

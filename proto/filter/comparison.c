@@ -271,8 +271,6 @@ static bool parse_value(struct comparison *c)
 bool comparison_parse(struct parser *parser, struct term *term)
 {
     struct comparison c = {.parser = parser, .lexer = &parser->lexer, .term = term};
-    if (c.lexer->token.kind != TOKEN_WORD)
-        return lexer_expected(c.lexer, "a field");
     c.field = field_find(c.lexer, parser->scope);
     if (!c.field || !take_keys(&c))
         return false;

@@ -185,6 +185,20 @@ void filter_list_functions(const struct filter *filter,
     }
 }
 
+bool filter_name_at(const struct filter *filter, size_t index, struct filter_name *name)
+{
+    for (size_t i = 0; i < filter->term_count; i++) {
+        const struct term *term = &filter->terms[i];
+        if (!(term->field & (FILTER_PROCESS | FILTER_FUNCTION | FILTER_STACK)) || index-- > 0)
+            continue;
+        const struct pattern *pattern = &term->operand->pattern;
+        *name = (struct filter_name){term->field, pattern->source, pattern->kind == PATTERN_EXACT,
+                                     term->bits};
+        return true;
+    }
+    return false;
+}
+
 unsigned filter_fields(const struct filter *filter)
 {
     return filter->fields;

@@ -50,16 +50,11 @@ static const char *const synonyms[][2] = {
     {"cpu_ns", "cpu_time"}, {"waiting", "preempted"},
 };
 
-static void word_consider(struct guess *guess, const char *word)
-{
-    guess_consider(guess, (struct text){word, strlen(word)}, word);
-}
-
 const char *field_nearest_choice(const struct field *field, struct text word)
 {
     struct guess guess = guess_start(word);
     for (size_t i = 0; i < field->choice_count; i++)
-        word_consider(&guess, field->choices[i]);
+        guess_offer(&guess, field->choices[i]);
     return guess.nearest[0];
 }
 
@@ -71,7 +66,7 @@ static const char *nearest_field(struct text word)
             return synonyms[i][1];
     }
     for (size_t i = 0; i < FIELD_COUNT; i++)
-        word_consider(&guess, fields[i].name);
+        guess_offer(&guess, fields[i].name);
     return guess.nearest[0];
 }
 
@@ -116,6 +111,43 @@ static void fail_out_of_scope(struct lexer *lexer, const char *name, enum filter
                    name, list_fields(scope).text);
 }
 
+/* Whether the word stands alone, where a comparison should. */
+static bool is_bare(const struct lexer *lexer)
+{
+    struct lexer ahead = *lexer;
+    ahead.error = &(struct filter_error){0};
+    lexer_take(&ahead);
+    enum token_kind next = ahead.token.kind;
+    return next == TOKEN_END || next == TOKEN_AND || next == TOKEN_OR || next == TOKEN_CLOSE ||
+           next == TOKEN_OPEN;
+}
+
+static void fail_bare(struct lexer *lexer)
+{
+    struct text name = lexer->token.text;
+    if (lexer->token.kind == TOKEN_STRING)
+        name = (struct text){name.data + 1, name.size - 2};
+    lexer_fail(lexer, lexer->token.text.data,
+               "a name alone is not a filter: did you mean function %s \"%s\"?",
+               strpbrk(excerpt(name).text, "*?") ? "~" : "==", excerpt(name).text);
+}
+
+static void fail_unknown(struct lexer *lexer, enum filter_scope scope)
+{
+    struct text word = lexer->token.text;
+    const char *nearest = nearest_field(word);
+    char as_key[96] = "";
+    if (scope != FILTER_FUNCTIONS && !(nearest && strcmp(nearest, "data") == 0))
+        snprintf(as_key, sizeof as_key, "For a key of an event, write data.%s", excerpt(word).text);
+    if (nearest)
+        lexer_fail(lexer, word.data, "unknown field '%s': did you mean '%s'?%s%s",
+                   excerpt(word).text, nearest, *as_key ? " " : "", as_key);
+    else
+        lexer_fail(lexer, word.data, "unknown field '%s'%s%s%s the fields are %s",
+                   excerpt(word).text, *as_key ? ". " : "", as_key, *as_key ? ";" : ":",
+                   list_fields(scope).text);
+}
+
 const struct field *field_find(struct lexer *lexer, enum filter_scope scope)
 {
     struct text word = lexer->token.text;
@@ -127,12 +159,12 @@ const struct field *field_find(struct lexer *lexer, enum filter_scope scope)
         fail_out_of_scope(lexer, field->name, scope);
         return NULL;
     }
-    const char *nearest = nearest_field(word);
-    if (nearest)
-        lexer_fail(lexer, word.data, "unknown field '%s': did you mean '%s'?", excerpt(word).text,
-                   nearest);
+    bool is_word = lexer->token.kind == TOKEN_WORD;
+    if ((is_word || lexer->token.kind == TOKEN_STRING) && is_bare(lexer))
+        fail_bare(lexer);
+    else if (is_word)
+        fail_unknown(lexer, scope);
     else
-        lexer_fail(lexer, word.data, "unknown field '%s': the fields are %s", excerpt(word).text,
-                   list_fields(scope).text);
+        lexer_expected(lexer, "a field");
     return NULL;
 }

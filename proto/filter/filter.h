@@ -82,7 +82,7 @@ static inline void filter_subject_add_waits(struct filter_subject *subject, stru
 
 struct filter_error {
     size_t column; /* From 1, in characters. */
-    char message[256];
+    char message[384];
 };
 
 struct filter;
@@ -106,6 +106,16 @@ bool filter_captured_key(const struct filter *filter, size_t index, struct text 
 void filter_list_functions(const struct filter *filter,
                            void (*take)(void *context, struct text name, bool is_glob),
                            void *context);
+/* A comparison of a process, a function or the callers with some text. */
+struct filter_name {
+    enum filter_field field;
+    struct text text;
+    bool is_exact;
+    uint64_t bit; /* As filter_match_name() gives it. */
+};
+
+/* Each of those, by `index` from 0 on. False after the last. */
+bool filter_name_at(const struct filter *filter, size_t index, struct filter_name *name);
 /* No shorter call can match. */
 uint64_t filter_min_duration_ns(const struct filter *filter);
 

@@ -72,3 +72,8 @@ void guess_consider(struct guess *guess, struct text spelling, const char *meani
     guess->nearest[at] = meaning;
     guess->distances[at] = distance;
 }
+
+void guess_offer(struct guess *guess, const char *word)
+{
+    guess_consider(guess, (struct text){word, strlen(word)}, word);
+}

@@ -15,3 +15,5 @@ struct guess {
 struct guess guess_start(struct text word);
 /* Keeps `meaning` if `spelling` is a few edits from the word, or if one contains the other. */
 void guess_consider(struct guess *guess, struct text spelling, const char *meaning);
+/* The same for a word that means itself. */
+void guess_offer(struct guess *guess, const char *word);

@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "proto/filter/source_name.h"
+
 static const char *const abbreviations[][2] = {
     {"std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >",
      "std::string"},
@@ -13,7 +15,6 @@ static const char *const abbreviations[][2] = {
     {"std::__cxx11::", "std::"},
     {"std::__1::", "std::"},
     {"(anonymous namespace)", "(anon)"},
-    {"[abi:cxx11]", ""},
 };
 
 static const char *const default_arguments[] = {", std::allocator<", ", std::__1::allocator<",
@@ -106,13 +107,15 @@ static void drop_return_type(struct buffer *label)
 void name_spell(struct buffer *out, const char *name, enum name_spelling spelling)
 {
     int keep = spelling == NAME_ABBREVIATED ? INT16_MAX : (int)spelling;
+    struct text whole = {name, strlen(name)};
     buffer_clear(out);
     if (spelling == NAME_WHOLE)
         text_put(out, name);
     for (const char *at = name; spelling != NAME_WHOLE && *at;) {
         /* Rust's `<T as Trait>::f` opens a bracket too, but not after a name. */
         bool after_name = at > name && (isalnum((unsigned char)at[-1]) || strchr("_])", at[-1]));
-        size_t length = abbreviate(out, at);
+        size_t length = name_tag_size(whole, (size_t)(at - name));
+        length = length > 0 ? length : abbreviate(out, at);
         at = length > 0 ? at + length : copy_token(out, at, after_name, &keep);
     }
     uint8_t *end = buffer_reserve(out, 1);

@@ -122,8 +122,7 @@ struct name_parts name_split(struct text name)
     return parts;
 }
 
-/* The size of `[abi:cxx11]` or `[3c1c0]`, or 0. */
-static size_t tag_size(struct text name, size_t at)
+size_t name_tag_size(struct text name, size_t at)
 {
     if (name.data[at] != '[' || !(is_word_byte(name, at - 1) || match_at(name, at, "[abi:")))
         return 0;
@@ -135,7 +134,7 @@ void name_untag(struct buffer *out, struct text name)
 {
     buffer_clear(out);
     for (size_t at = 0; at < name.size;) {
-        size_t tag = tag_size(name, at);
+        size_t tag = name_tag_size(name, at);
         if (tag == 0)
             buffer_append(out, name.data + at, 1);
         at += tag ? tag : 1;
@@ -154,7 +153,7 @@ static void append_bare(struct buffer *out, struct text path, size_t at, bool is
             at += size;
         } else if (match_at(path, at, "::<") || match_at(path, at, " <")) {
             at = group_end(path, at + (byte == ':' ? 2 : 1));
-        } else if (byte == '<' || byte == '(' || tag_size(path, at)) {
+        } else if (byte == '<' || byte == '(' || name_tag_size(path, at)) {
             at = group_end(path, at);
             at += byte == '(' ? qualifiers_size(path, at) : 0;
         } else {

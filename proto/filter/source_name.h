@@ -13,6 +13,9 @@ struct name_parts {
 
 struct name_parts name_split(struct text name);
 
+/* The size of the `[abi:cxx11]` or `[3c1c0]` at that place, or 0. */
+size_t name_tag_size(struct text name, size_t at);
+
 /*
  * Both replace what `out` holds. The first leaves out ABI tags and the hashes of crates. The second
  * also leaves out template arguments, the parameters of enclosing functions, and namespaces that

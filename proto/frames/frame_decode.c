@@ -355,6 +355,7 @@ static void decode_subscribed(struct field map, struct frame *frame)
 {
     frame->subscribed.protocol = as_u32(key(map, "protocol"));
     frame->subscribed.processes = as_u32_or(key(map, "processes"), 0);
+    frame->subscribed.hidden = as_flag(key(map, "hidden"));
     frame->subscribed.view = as_string_or(key(map, "view"), "records");
 }
 
@@ -525,6 +526,7 @@ static void decode_status(struct field map, struct frame *frame)
 static void decode_end(struct field map, struct frame *frame)
 {
     frame->end.delivered = as_u64_or(key(map, "delivered"), 0);
+    frame->end.hidden = as_flag(key(map, "hidden"));
     frame->end.filtered = as_u64_or(key(map, "filtered"), 0);
     frame->end.lost = as_u64_or(key(map, "lost"), 0);
     frame->end.lost_records = as_u64_or(key(map, "lost_records"), 0);

@@ -183,6 +183,7 @@ struct frame {
         struct {
             uint32_t protocol, processes;
             const char *view;
+            bool hidden; /* There are processes that this user may not see. */
         } subscribed;
         struct notice notice;
         struct process_facts process;
@@ -227,6 +228,7 @@ struct frame {
         } status;
         struct {
             uint64_t delivered, filtered, lost, lost_records, lost_calls;
+            bool hidden;
         } end;
     };
 };

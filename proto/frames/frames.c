@@ -21,9 +21,11 @@ static void begin_about(struct buffer *out, const char *type, struct frame_origi
     pack_key_number(out, "pid", origin.pid);
 }
 
-void frame_write_subscribed(struct buffer *out, const char *view, uint32_t processes)
+void frame_write_subscribed(struct buffer *out, const char *view, uint32_t processes, bool hidden)
 {
-    begin(out, "subscribed", 3);
+    begin(out, "subscribed", 3 + hidden);
+    if (hidden)
+        pack_key_bool(out, "hidden", true);
     pack_key_number(out, "protocol", SUBSCRIBE_VERSION);
     pack_key_text(out, "view", view);
     pack_key_number(out, "processes", processes);
@@ -193,9 +195,11 @@ void frame_write_status(struct buffer *out, uint32_t pid, uint64_t uptime_ms,
         pack_key_number(out, counters[i].name, counters[i].value);
 }
 
-void frame_write_end(struct buffer *out, const struct frame_counts *counts)
+void frame_write_end(struct buffer *out, const struct frame_counts *counts, bool hidden)
 {
-    begin(out, "end", counts ? 5 : 0);
+    begin(out, "end", (counts ? 5 : 0) + hidden);
+    if (hidden)
+        pack_key_bool(out, "hidden", true);
     if (counts) {
         pack_key_number(out, "delivered", counts->delivered);
         pack_key_number(out, "filtered", counts->filtered);

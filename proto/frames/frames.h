@@ -54,7 +54,8 @@ struct frame_counter {
     uint64_t value;
 };
 
-void frame_write_subscribed(struct buffer *out, const char *view, uint32_t processes);
+/* Here and in `end`, `hidden` says that there are processes which the user may not see. */
+void frame_write_subscribed(struct buffer *out, const char *view, uint32_t processes, bool hidden);
 /* `column` is 0 unless a filter is at fault. */
 void frame_write_error(struct buffer *out, const char *code, const char *message, size_t column);
 void frame_write_warning(struct buffer *out, struct frame_origin origin, const char *code,
@@ -79,7 +80,7 @@ void frame_write_snapshot(struct buffer *out, const struct frame_snapshot *snaps
 void frame_write_status(struct buffer *out, uint32_t pid, uint64_t uptime_ms,
                         const struct frame_counter *counters, size_t count);
 /* `counts` is NULL unless a subscription ends. */
-void frame_write_end(struct buffer *out, const struct frame_counts *counts);
+void frame_write_end(struct buffer *out, const struct frame_counts *counts, bool hidden);
 
 /* A frame whose last key is `rows`. Append the rows, counting them, then end it. */
 struct open_frame {

@@ -292,5 +292,5 @@ TEST(a_bad_request_gets_its_cause_and_closes_only_its_own_connection)
         assert_row(frames, "[{'type':'error'}]");
         assert_contains(row_text(json_array_get(frames, 0), "message"), BAD_REQUESTS[i][1]);
     }
-    assert_row(peer_finish(bystander), "[{'type':'end'}]");
+    assert_row(peer_finish(bystander), "[{'type':'warning','code':'request'},{'type':'end'}]");
 }

@@ -141,10 +141,10 @@ TEST(a_server_that_is_not_xrayd_is_a_clear_failure)
 TEST(many_overflows_are_added_up)
 {
     struct buffer frames = {0};
-    frame_write_subscribed(&frames, "stats", 1);
+    frame_write_subscribed(&frames, "stats", 1, false);
     for (uint64_t lost = 1; lost <= 100; lost++)
         frame_write_gap(&frames, 1, &(struct gap){.lost = lost, .cause = GAP_PRODUCER_OVERFLOW});
-    frame_write_end(&frames, NULL);
+    frame_write_end(&frames, NULL, false);
     struct process *viewer = answered_with("account", frames.data, frames.size);
     buffer_release(&frames);
 
@@ -156,12 +156,12 @@ TEST(many_overflows_are_added_up)
 TEST(overflows_of_records_and_of_calls_are_added_up_apart)
 {
     struct buffer frames = {0};
-    frame_write_subscribed(&frames, "stats", 1);
+    frame_write_subscribed(&frames, "stats", 1, false);
     for (int i = 0; i < 5; i++) {
         frame_write_gap(&frames, 1, &(struct gap){.lost = 100, .cause = GAP_PRODUCER_OVERFLOW});
         frame_write_gap(&frames, 1, &(struct gap){.lost = 1, .cause = GAP_SUBSCRIBER_OVERFLOW});
     }
-    frame_write_end(&frames, NULL);
+    frame_write_end(&frames, NULL, false);
     struct process *viewer = answered_with("account", frames.data, frames.size);
     buffer_release(&frames);
     assert_contains(process_errors(process_expect_exit(viewer, 0)),

@@ -8,6 +8,7 @@
 
 #include "proto/base/timebase.h"
 #include "proto/filter/filter.h"
+#include "proto/filter/guess.h"
 #include "xrayctl/base/endings.h"
 #include "xrayctl/base/help.h"
 #include "xrayctl/base/message.h"
@@ -153,6 +154,19 @@ static void add_shared(struct parser *parser, struct options *options, unsigned 
     add(parser, "help", NULL, "Show this help", option_flag, &parser->help)->letter = 'h';
 }
 
+static _Noreturn void refuse_option(const struct parser *parser, const char *word, size_t length)
+{
+    const struct command *command = parser->options->command;
+    size_t dashes = strspn(word, "-");
+    struct guess guess = guess_start((struct text){word + dashes, length - dashes});
+    for (const struct option_spec *spec = parser->specs; spec->name; spec++)
+        guess_offer(&guess, spec->name);
+    if (guess.nearest[0])
+        options_refuse(command, "%s has no option %.*s: did you mean --%s?", command->name,
+                       (int)length, word, guess.nearest[0]);
+    options_refuse(command, "%s has no option %.*s", command->name, (int)length, word);
+}
+
 /* Sets `value` if the word holds it too, as in --format=json or -ofile. */
 static const struct option_spec *find_spec(const struct parser *parser, const char *word,
                                            const char **value)
@@ -169,8 +183,7 @@ static const struct option_spec *find_spec(const struct parser *parser, const ch
             return spec;
         }
     }
-    options_refuse(parser->options->command, "%s has no option %.*s",
-                   parser->options->command->name, (int)length, word);
+    refuse_option(parser, word, length);
 }
 
 static _Noreturn void refuse_value(const struct command *command, const struct option_spec *spec,
@@ -223,6 +236,22 @@ static bool take_further_file(struct options *options, const char *word)
     return !option_file(&(struct option_spec){.target = options}, path);
 }
 
+static _Noreturn void refuse_source(const struct options *options, const char *word)
+{
+    const struct command *command = options->command;
+    struct stat file;
+    bool exists = stat(word, &file) == 0;
+    bool is_program = exists && S_ISREG(file.st_mode) && (file.st_mode & S_IXUSR);
+    if (!exists && (!*word || word[strspn(word, "0123456789")]))
+        options_refuse(command, "unexpected '%s': a trace goes after --file, a command after --",
+                       word);
+    const char *advice = !exists             ? "To trace that process, write --pid "
+                         : !is_program       ? "To read that trace, write --file "
+                         : strchr(word, '/') ? "To run that command, end with -- "
+                                             : "To run that command, end with -- ./";
+    options_refuse(command, "unexpected '%s'. %s%s", word, advice, word);
+}
+
 static void take_operand(struct options *options, const char *word)
 {
     const struct command *command = options->command;
@@ -234,8 +263,7 @@ static void take_operand(struct options *options, const char *word)
     else if (take_further_file(options, word))
         return;
     else if (command->takes & TAKES_SOURCE)
-        options_refuse(command, "unexpected '%s': a trace goes after --file, a command after --",
-                       word);
+        refuse_source(options, word);
     else
         options_refuse(command, "unexpected '%s'", word);
 }

@@ -4,6 +4,16 @@
 
 const char *const answer_formats[] = {"text", "json", NULL};
 
+static void watch_for_reason(void *context, struct process *process, const struct frame *frame)
+{
+    (void)process;
+    struct answer *answer = context;
+    answer->is_explained |=
+        (frame->type == FRAME_END && frame->end.hidden && !answer->has_processes) ||
+        (frame->type == FRAME_WARNING && strcmp(frame->notice.code, "no-match") == 0);
+    answer->has_processes |= frame->type == FRAME_PROCESS;
+}
+
 int answer_run(const struct options *options, const char *op, struct handlers handlers,
                const char *if_empty)
 {
@@ -18,9 +28,10 @@ int answer_run(const struct options *options, const char *op, struct handlers ha
     else
         request.op = op;
     handlers.context = &answer;
+    handlers.raw = watch_for_reason;
     handlers.output = &answer.output;
     int status = source_run(options, &request, &handlers);
-    if (status == STATUS_OK && answer.rows == 0 && if_empty)
+    if (status == STATUS_OK && answer.rows == 0 && if_empty && !answer.is_explained)
         message("%s", if_empty);
     return output_close(&answer.output, status);
 }

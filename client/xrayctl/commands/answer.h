@@ -10,7 +10,9 @@ struct answer {
     struct output output;
     bool json;
     size_t rows; /* The handlers count what they print. */
-    void *state; /* The context that the view came with. */
+    bool has_processes;
+    bool is_explained; /* The source says why there is no row. */
+    void *state;       /* The context that the view came with. */
 };
 
 /* Sends `op`, and says `if_empty`, unless NULL, if no row is printed. Returns the exit status. */

@@ -43,8 +43,9 @@ static int run(int argc, char **argv)
     struct options options;
     options_parse(&options, &ps_command, NULL, argc, argv);
     return answer_run(&options, "ps", (struct handlers){.on[FRAME_PROCESS] = print_process},
-                      "no process that you may see is connected. A program connects if it is "
-                      "built with $(pkg-config --cflags --libs xrayd-gcc), or xrayd-clang");
+                      "no process is connected. A program connects if it is "
+                      "built with $(pkg-config --cflags --libs xrayd-gcc), or xrayd-clang, "
+                      "or has sleds and is linked with xrayd-producer");
 }
 
 const struct command ps_command = {

@@ -9,8 +9,12 @@
 
 enum { ORIGIN_WIDTH = 24, INDENT_MAX = 32, CALLERS_SHOWN = 12 };
 
-/* The printer's state is its short names, and a process's is a map to open calls from a fiber,
- * above its tid. */
+/* Of one process. The printer's own state is its short names. */
+struct shown {
+    struct id_map stacks; /* From tid to open calls. */
+    bool is_introduced;
+};
+
 static void begin(struct printing *printing)
 {
     printing->state = allocated(calloc(1, sizeof(struct short_names)));
@@ -28,19 +32,22 @@ static void stack_free(void *value)
     free(value);
 }
 
+static struct shown *shown_of(struct process *process)
+{
+    return process_user(process, sizeof(struct shown));
+}
+
 static void forget(void *context, struct process *process)
 {
     (void)context;
-    if (process->user)
-        id_map_release(process->user, stack_free);
+    id_map_release(&shown_of(process)->stacks, stack_free);
     free(process->user);
     process->user = NULL;
 }
 
 static struct entry_stack *stack_for(struct process *process, uint64_t key)
 {
-    struct entry_stack *stack =
-        id_map_enter(process_user(process, sizeof(struct id_map)), key, sizeof *stack);
+    struct entry_stack *stack = id_map_enter(&shown_of(process)->stacks, key, sizeof *stack);
     stack->pairing.infers_unwinding = process_infers_unwinding(process);
     return stack;
 }
@@ -48,12 +55,12 @@ static struct entry_stack *stack_for(struct process *process, uint64_t key)
 static void drop_stack(struct process *process, uint64_t key)
 {
     stack_free(stack_for(process, key));
-    id_map_remove(process->user, key);
+    id_map_remove(&shown_of(process)->stacks, key);
 }
 
 static void drop_thread(struct process *process, uint32_t tid)
 {
-    const struct id_map *stacks = process_user(process, sizeof *stacks);
+    const struct id_map *stacks = &shown_of(process)->stacks;
     for (size_t at = 0; id_map_next(stacks, &at);)
         if ((uint32_t)stacks->slots[at - 1].id == tid)
             drop_stack(process, stacks->slots[--at].id);
@@ -183,9 +190,12 @@ static void put_record(struct printing *printing, struct process *process,
     text_char(&output->text, '\n');
 }
 
+static void introduce(struct printing *printing, struct process *process);
+
 static void print_records(void *context, struct process *process, const struct frame *frame)
 {
     struct printing *printing = context;
+    introduce(printing, process);
     uint64_t key = (uint64_t)printing_take_fiber(printing) << 32 | frame->tid;
     struct entry_stack *stack = stack_for(process, key);
     for (size_t i = 0; i < frame->count; i++) {
@@ -252,6 +262,7 @@ static void put_call_events(struct output *output, const struct process *process
 static void print_calls(void *context, struct process *process, const struct frame *frame)
 {
     struct printing *printing = context;
+    introduce(printing, process);
     for (size_t i = 0; i < frame->count; i++) {
         const struct call_row *call = &frame->calls[i];
         put_origin(&printing->output, process, frame, call->start_ns);
@@ -277,16 +288,35 @@ static const char *state_in_words(const struct process_facts *facts)
     return has_died ? " ended" : " exited";
 }
 
-static void print_process(void *context, struct process *process, const struct frame *frame)
+static void put_state(struct output *output, const struct process *process)
 {
-    struct output *output = &((struct printing *)context)->output;
-    const struct process_facts *facts = &frame->process;
+    const struct process_facts *facts = &process->facts;
     output_style(output, STYLE_BOLD);
     text_put(&output->text, "== ");
     describe_process(&output->text, process);
     text_name(&output->text, state_in_words(facts));
     output_style(output, STYLE_PLAIN);
     text_char(&output->text, '\n');
+}
+
+static void introduce(struct printing *printing, struct process *process)
+{
+    if (!shown_of(process)->is_introduced)
+        put_state(&printing->output, process);
+    shown_of(process)->is_introduced = true;
+}
+
+/* Where a request picks among a host's processes, only those that have had a row are named. */
+static void print_process(void *context, struct process *process, const struct frame *frame)
+{
+    struct printing *printing = context;
+    const struct options *options = printing->options;
+    bool picks = (options->request.filter || options->request.functions.count > 0) &&
+                 !options->pid && !options_are_private(options);
+    if (!frame->process.ended && !picks)
+        introduce(printing, process);
+    else if (frame->process.ended && (shown_of(process)->is_introduced || !picks))
+        put_state(&printing->output, process);
 }
 
 /* A gap or a muting. No duration may span either. */
@@ -302,7 +332,7 @@ static void print_break(void *context, struct process *process, const struct fra
     if (process && frame->tid != FRAME_NONE)
         drop_thread(process, frame->tid);
     else if (process && (frame->type == FRAME_GAP || !frame->muting.is_over))
-        forget(context, process);
+        id_map_release(&shown_of(process)->stacks, stack_free);
 }
 
 const struct printer text_printer = {

@@ -5,6 +5,10 @@
 #include "xrayctl/base/options.h"
 #include "xrayctl/model/losses.h"
 
+#define DELIVERY_HIDDEN                                                                            \
+    "Other users' processes are connected. To see them, use sudo, or join the group that "         \
+    "xrayd.conf names as admin_group"
+
 struct delivery {
     uint64_t processes;
     uint64_t rows;
@@ -16,6 +20,9 @@ struct delivery {
     bool has_records;        /* Some process had sent records when it ended. */
     bool has_ended;          /* Some process has. */
     bool damaged;
+    bool hidden;        /* There are processes that the user may not see. */
+    bool lacks_names;   /* A process with no map has had records, or its map was refused. */
+    uint64_t unmatched; /* Processes in which --functions and --skip left nothing. */
 };
 
 static inline bool gap_is_overflow(const struct frame *frame)
@@ -25,6 +32,13 @@ static inline bool gap_is_overflow(const struct frame *frame)
     bool was_shed = frame->gap.cause == GAP_LIMIT && frame->tid == FRAME_NONE && !frame->gap.detail;
     return was_shed || frame->gap.cause == GAP_PRODUCER_OVERFLOW ||
            frame->gap.cause == GAP_SUBSCRIBER_OVERFLOW;
+}
+
+/* Of one process, which is no news: the daemon says itself if a name matches in none. */
+static inline bool warning_is_no_match(const struct frame *frame)
+{
+    return frame->type == FRAME_WARNING && frame->proc != FRAME_NONE &&
+           strcmp(frame->notice.code, "no-match") == 0;
 }
 
 void delivery_add(struct delivery *delivery, const struct frame *frame);

@@ -175,6 +175,25 @@ static void say_notice(struct source *source, const struct process *process,
     buffer_release(&text);
 }
 
+/* Says once why the functions of a trace have only their ids. */
+static void mind_map(struct source *source, const struct process *process,
+                     const struct frame *frame)
+{
+    const struct options *options = source->options;
+    bool was_refused = frame->type == FRAME_WARNING && strcmp(frame->notice.code, "symbols") == 0;
+    if (!process || process->facts.functions > 0 || source->delivery.lacks_names ||
+        !(options->file || options->instr_map) || !(was_refused || frame->type == FRAME_NAMES))
+        return;
+    source->delivery.lacks_names = true;
+    if (!was_refused && options->instr_map)
+        source_say(source,
+                   "%s names no function. Give --instr-map the program that wrote the trace",
+                   options->instr_map);
+    else if (!was_refused)
+        source_say(source, "the trace has no map, so its functions go by their ids, such as #1. "
+                           "For names, add --instr-map with the program that wrote it");
+}
+
 static void forget(const struct source *source, struct process *process)
 {
     if (source->handlers->forget)
@@ -199,6 +218,9 @@ bool source_deliver(struct source *source, struct catalog *catalog, struct frame
     delivery_add(&source->delivery, frame);
     if (handlers->raw)
         handlers->raw(handlers->context, process, frame);
+    mind_map(source, process, frame);
+    if (warning_is_no_match(frame))
+        return true;
     if (handler)
         handler(handlers->context, process, frame);
     else if (frame->type == FRAME_WARNING || frame->type == FRAME_GAP || frame->type == FRAME_MUTED)
@@ -371,6 +393,8 @@ int source_close(struct source *source)
     say_overflows(source);
     int own = source->self ? source->driver->destroy(source->self) : STATUS_OK;
     int status = source->status != STATUS_OK ? source->status : own;
+    if (status == STATUS_OK && source->delivery.lacks_names && source->options->instr_map)
+        status = STATUS_FAILURE;
     /* What someone else replays into the running daemon is not this user's trace. */
     if (status == STATUS_OK && source->delivery.damaged && source->options->file)
         status = STATUS_DAMAGED;

@@ -6,6 +6,7 @@
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/signals.h"
 #include "xrayctl/source/attach/attachment.h"
+#include "xrayctl/source/common/delivery.h"
 #include "xrayctl/source/daemon/feeder.h"
 
 enum { RETRY_MS = 200, PATIENCE_MS = 10000, SIGNAL_CHECK_MS = 100, RENEW_MS = 500 };
@@ -210,10 +211,14 @@ static void take_subscribed(struct daemon_source *daemon, const struct frame *fr
         feeder_start(&daemon->feeder);
     else if (source_is_down(daemon->source))
         source_say(daemon->source, "connected to the daemon again");
+    else if (frame->subscribed.processes == 0 && frame->subscribed.hidden)
+        source_say(daemon->source, "no process of yours%s is connected yet. " DELIVERY_HIDDEN,
+                   daemon->request->filter ? " that the filter can match" : "");
     else if (frame->subscribed.processes == 0 && !daemon->is_private && !daemon->request->pid)
         source_say(daemon->source,
                    "no process%s is connected yet. Waiting for a program that is built with "
-                   "$(pkg-config --cflags --libs xrayd-gcc), or xrayd-clang",
+                   "$(pkg-config --cflags --libs xrayd-gcc), or xrayd-clang, or that has sleds and "
+                   "is linked with xrayd-producer",
                    daemon->request->filter ? " that the filter can match" : "");
     source_set_down(daemon->source, false);
 }

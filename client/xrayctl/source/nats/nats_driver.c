@@ -189,7 +189,7 @@ static void announce(struct nats_source *nats)
 {
     struct fleet *fleet = &nats->hearing.fleet;
     struct buffer frame = {0};
-    frame_write_subscribed(&frame, fleet->shared.request->view, 0);
+    frame_write_subscribed(&frame, fleet->shared.request->view, 0, false);
     nats_reader_deliver(&fleet->shared, NULL, &frame);
     buffer_release(&frame);
     rounds_start(&fleet->rounds, fleet->rounds.length_ms);

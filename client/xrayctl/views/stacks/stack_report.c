@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "proto/filter/source_name.h"
 #include "xrayctl/base/json.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/short_names.h"
@@ -75,10 +74,7 @@ static void put_frame(struct report *report, const struct stack_frame *frame)
 {
     struct buffer *out = &report->output.text;
     text_printf(out, "  %9s  ", frame->age_ns ? text_duration(frame->age_ns, false).text : "");
-    struct buffer name = {0};
-    name_untag(&name, (struct text){frame->function, strlen(frame->function)});
-    text_column(out, short_names_get(&report->names, text_finish(&name)), NAME_COLUMNS);
-    buffer_release(&name);
+    text_column(out, short_names_get(&report->names, frame->function), NAME_COLUMNS);
     output_style(&report->output, STYLE_DIM);
     const char *place = frame->file ? frame->file : frame->object;
     text_name(out, place ? basename(place) : "no file");
