@@ -59,3 +59,6 @@ target_link_libraries(xrayctl PRIVATE part_xrayctl_commands)
 install(TARGETS xrayctl)
 install(FILES completion.bash
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions RENAME xrayctl)
+# Debian's zsh looks in this folder.
+install(FILES completion.zsh
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/zsh/vendor-completions RENAME _xrayctl)

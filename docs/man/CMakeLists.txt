@@ -1,6 +1,11 @@
 # The manual pages refer to these.
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR}
-        FILES_MATCHING PATTERN *.md PATTERN *.png PATTERN man EXCLUDE)
+install(CODE "set(SOURCE_DIR \"${PROJECT_SOURCE_DIR}\")
+              set(DOC_DIR \"${CMAKE_INSTALL_DOCDIR}\")")
+install(SCRIPT install_docs.cmake)
+install(FILES ../dashboard.png DESTINATION ${CMAKE_INSTALL_DOCDIR})
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/client/examples DESTINATION ${CMAKE_INSTALL_DOCDIR}
+        USE_SOURCE_PERMISSIONS PATTERN CMakeLists.txt EXCLUDE PATTERN target EXCLUDE
+        PATTERN demo.sh EXCLUDE PATTERN .gitignore EXCLUDE)
 
 # NAME.SECTION.scd becomes the manual page NAME(SECTION).
 find_program(SCDOC scdoc)

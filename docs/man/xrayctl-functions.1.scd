@@ -20,8 +20,9 @@ running anything.
 
 # OPTIONS
 
-*--format* *text* | *json*
-	*json* has whole names, and addresses.
+*--format* *text* | *json* | *names*
+	*json* has whole names, and addresses. *names* has each name once, as the
+	source spells it; the completion for bash and zsh uses it.
 
 # EXAMPLES
 

@@ -12,7 +12,9 @@ xrayctl - watch the functions of running programs
 
 # DESCRIPTION
 
-*xrayctl* shows what programs are doing that gcc, clang or rustc built with sleds.
+*xrayctl* shows what programs are doing that gcc, clang or rustc built with sleds:
+idle bytes at each function's entry and exit. While a view is open, they are
+patched, which means rewritten to record each call.
 Each command has a page of its own; this one has what they share.
 
 *xrayctl-explain*(1)

@@ -24,7 +24,10 @@ TEST(everything_lands_under_the_prefix_and_points_there)
         "p/lib/systemd/system/xrayd-ingest.socket\n",
         "p/lib/systemd/user/xrayd-subscribe.socket\n",
         "p/lib/systemd/user/xrayd.service\n",
+        "p/share/doc/xrayd/README.md\n",
+        "p/share/doc/xrayd/examples/subscribe.py\n",
         "p/share/doc/xrayd/filters.md\n",
+        "p/share/zsh/vendor-completions/_xrayctl\n",
         "p/share/man/man1/xrayctl.1\n",
         "p/share/man/man5/xrayd.conf.5\n",
         "p/share/man/man8/xrayd.8\n",
@@ -33,6 +36,13 @@ TEST(everything_lands_under_the_prefix_and_points_there)
         assert_contains(files, expected[i]);
     assert_contains(file_read("p/lib/systemd/system/xrayd.service", NULL),
                     test_format("\nExecStart=%s\n", scratch_path("p/bin/xrayd")));
+}
+
+TEST(no_link_in_the_manual_is_dead_in_the_source_or_once_installed)
+{
+    install();
+    output_of("python3", source_path("tests/lint/links.py"), source_path(""), source_path("docs"),
+              "p/share/doc/xrayd");
 }
 
 TEST(the_installed_configuration_is_read_and_survives_another_install)

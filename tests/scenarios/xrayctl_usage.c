@@ -2,7 +2,16 @@
 
 static const char *const MISTAKES[][2] = {
     {"", "Usage:"},
-    {"subscibe", "'subscibe' is not a command"},
+    {"subscibe", "'subscibe' is not a command: did you mean 'subscribe'?"},
+    {"flamegraph", "did you mean 'flame'?"},
+    {"list", "did you mean 'ps'?"},
+    {"/bin/true", "xrayctl account -- /bin/true"},
+    {"account --fitler=x", "no option --fitler: did you mean --filter?"},
+    {"account --function f", "did you mean --functions?"},
+    {"account -skip f", "did you mean --skip?"},
+    {"account /bin/true", "end with -- /bin/true"},
+    {"account trace", "write --file trace"},
+    {"account 812", "write --pid 812"},
     {"--format json ps", "options follow the command"},
     {"--dir here", "'--dir' is not a command"},
     {"subscribe --colour", "has no option --colour"},
@@ -50,6 +59,55 @@ TEST(bash_completes_commands_options_and_values)
     ck_assert_str_eq(complete("account --watch --to"), "--top");
     ck_assert_str_eq(complete("account --top --to"), "");
     assert_contains(complete("account -- xrayct"), "xrayctl");
+}
+
+TEST(bash_completes_the_names_of_functions)
+{
+    output_of("cp", program_build("orders.c"), "orders");
+    ck_assert_str_eq(complete("account --instr-map orders --functions han"), "handle");
+    daemon_start(NULL);
+    spawn("./orders");
+    WAIT_UNTIL(daemon_counter("producers") == 1);
+    ck_assert_str_eq(complete("explain --over 1ms loo"), "lookup");
+    ck_assert_str_eq(complete("top --skip giv"), "give_up");
+}
+
+/* What is typed before Tab, and what the line then is. */
+static const char *const TYPED[][2] = {
+    {"expl", "explain"},
+    {"account --form", "account --format"},
+    {"account --format cs", "account --format csv"},
+    {"account --file=m.y", "account --file=m.yaml"},
+    {"explain --instr-map m.yaml han", "explain --instr-map m.yaml handle"},
+    {"top --instr-map m.yaml --skip db::g", "top --instr-map m.yaml --skip db::get"},
+    {"account -- xrayct", "account -- xrayctl"},
+};
+
+static const char *screen(void)
+{
+    return output_of("tmux", "-S", "tmux", "capture-pane", "-p");
+}
+
+static const char *const SHELLS[][2] = {
+    {"bash --norc", ". ./completion.bash"},
+    {"zsh -f", "fpath+=$PWD; autoload compinit; compinit -u -D"},
+};
+
+TEST_EACH(tab_completes_in_a_real_shell, SHELLS)
+{
+    output_of("cp", source_path("client/xrayctl/completion.bash"), ".");
+    output_of("cp", source_path("client/xrayctl/completion.zsh"), "_xrayctl");
+    file_write_text("m.yaml", "- {id: 1, function-name: handle}\n"
+                              "- {id: 2, function-name: 'int db::get<long>(char const*)'}\n");
+    spawn("tmux", "-S", "tmux", "-D");
+    WAIT_UNTIL(run("tmux", "-S", "tmux", "list-sessions")->status == 0);
+    output_of("tmux", "-S", "tmux", "new-session", "-d", SHELLS[_i][0]);
+    output_of("tmux", "-S", "tmux", "send-keys", SHELLS[_i][1], "; echo $((6 * 7))", "Enter");
+    WAIT_UNTIL(strstr(screen(), "42\n"));
+    for (size_t i = 0; i < COUNT_OF(TYPED); i++) {
+        output_of("tmux", "-S", "tmux", "send-keys", "C-u", "xrayctl ", TYPED[i][0], "Tab");
+        WAIT_UNTIL(strstr(screen(), test_format("xrayctl %s", TYPED[i][1])));
+    }
 }
 
 TEST(each_command_has_an_example_and_its_options_are_in_the_manual)

@@ -10,7 +10,7 @@ void help_write_choices(struct buffer *out, const struct option_spec *spec)
         text_printf(out, "%s%s", i > 0 ? "|" : "", spec->choices[i]);
 }
 
-/* completion.bash reads these lines. */
+/* completion.bash and completion.zsh read these lines. */
 static void write_option(struct buffer *out, const struct option_spec *spec)
 {
     size_t start = out->size;

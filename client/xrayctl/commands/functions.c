@@ -1,9 +1,14 @@
 #include <inttypes.h>
 
+#include "proto/filter/source_name.h"
 #include "xrayctl/base/json.h"
 #include "xrayctl/base/short_names.h"
 #include "xrayctl/commands/answer.h"
 #include "xrayctl/commands/commands.h"
+
+enum { FORMAT_NAMES = 2 };
+
+static const char *const formats[] = {"text", "json", "names", NULL};
 
 static void put_json(struct buffer *out, const struct process *process,
                      const struct function_row *row)
@@ -53,6 +58,28 @@ static void print_functions(void *context, struct process *process, const struct
     }
 }
 
+/* Each name once, as the source has it. */
+static void print_names(void *context, struct process *process, const struct frame *frame)
+{
+    (void)process;
+    struct answer *answer = context;
+    struct key_map *seen = answer->state;
+    struct buffer bare = {0};
+    for (const struct function_row *row = frame->functions; row < frame->functions + frame->count;
+         row++) {
+        struct name_parts parts = name_split((struct text){row->name, strlen(row->name)});
+        name_bare(&bare, (struct text){row->name + parts.path, parts.parameters - parts.path});
+        if (row->name[0] == '@' || bare.size == 0 || key_map_find(seen, bare.data, bare.size))
+            continue;
+        key_map_enter(seen, bare.data, bare.size);
+        answer->rows++;
+        text_escaped(&answer->output.text, (const char *)bare.data, bare.size);
+        text_char(&answer->output.text, '\n');
+    }
+    buffer_release(&bare);
+    output_pace(&answer->output);
+}
+
 static int run(int argc, char **argv)
 {
     struct options options;
@@ -61,13 +88,16 @@ static int run(int argc, char **argv)
     bool narrowed = request->filter || request->functions.count > 0 || request->skip.count > 0;
 
     struct short_names names = {0};
-    int status =
-        answer_run(&options, "functions",
-                   (struct handlers){.context = &names, .on[FRAME_FUNCTIONS] = print_functions},
-                   narrowed ? "no function matches"
-                            : "no instrumented function was found. Build the program with "
-                              "$(pkg-config --cflags xrayd-gcc), or xrayd-clang");
+    struct key_map seen = {0};
+    struct handlers handlers = {.context = &names, .on[FRAME_FUNCTIONS] = print_functions};
+    if (options.format == FORMAT_NAMES)
+        handlers = (struct handlers){.context = &seen, .on[FRAME_FUNCTIONS] = print_names};
+    int status = answer_run(&options, "functions", handlers,
+                            narrowed ? "no function matches"
+                                     : "no instrumented function was found. Build the program with "
+                                       "$(pkg-config --cflags xrayd-gcc), or xrayd-clang");
     short_names_release(&names);
+    key_map_release(&seen, NULL);
     return status;
 }
 
@@ -76,7 +106,7 @@ const struct command functions_command = {
     .summary = "List the functions that can be traced, and where they are in the source",
     .examples = "xrayctl functions --filter 'process == \"server\"'\n"
                 "xrayctl functions --instr-map ./app --functions 'db::*' --format json\n",
-    .formats = answer_formats,
+    .formats = formats,
     .takes = TAKES_VIEW | TAKES_BARE_MAP,
     .run = run,
 };

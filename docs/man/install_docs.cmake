@@ -1,0 +1,20 @@
+# Installs the README and the pages side by side, with each link leading to where its target is
+# installed. One whose target is not installed becomes plain text.
+get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}" ABSOLUTE)
+get_filename_component(folder "${DOC_DIR}" ABSOLUTE BASE_DIR "${prefix}")
+file(GLOB pages "${SOURCE_DIR}/README.md" "${SOURCE_DIR}/docs/*.md")
+foreach(page IN LISTS pages)
+  file(READ "${page}" text)
+  string(REPLACE "](docs/" "](" text "${text}")
+  string(REPLACE "](../README.md" "](README.md" text "${text}")
+  string(REGEX REPLACE "\\]\\((\\.\\./)?client/examples" "](examples" text "${text}")
+  string(REGEX REPLACE "\\]\\((\\.\\./)?conf/" "](../../xrayd/" text "${text}")
+  string(REGEX REPLACE "\\[([^][]*)\\]\\(man/[^)]*\\)" "\\1" text "${text}")
+  string(REGEX REPLACE "\\[([^][]*)\\]\\((\\.\\./)?((client|daemon|proto|systemd|tests)/[^)]*)\\)"
+         "\\1 (`\\3` in the source)" text "${text}")
+  get_filename_component(name "${page}" NAME)
+  message(STATUS "Installing: $ENV{DESTDIR}${folder}/${name}")
+  file(WRITE "$ENV{DESTDIR}${folder}/${name}" "${text}")
+  file(CHMOD "$ENV{DESTDIR}${folder}/${name}" PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
+  list(APPEND CMAKE_INSTALL_MANIFEST_FILES "${folder}/${name}")
+endforeach()
