@@ -148,6 +148,7 @@ static void stats_report(struct observation *observation)
 /*
  * Sends one call of a stack whose open calls these are, innermost first: the innermost that is old
  * enough, or the outermost caller that is hardly older, which is likely the request that hangs.
+ * One with captured values tells more than its callers.
  */
 static void running_send(struct observation *observation, const struct call_batch *batch,
                          struct picks picks)
@@ -159,6 +160,7 @@ static void running_send(struct observation *observation, const struct call_batc
         return;
     uint64_t age_ns = batch->calls[picks.indices[at]].duration_ns;
     while (at + 1 < picks.count &&
+           !batch->frames[batch->calls[picks.indices[at]].frame].has_values &&
            batch->calls[picks.indices[at + 1]].duration_ns <= age_ns + age_ns / 4)
         at++;
     struct buffer out = {0};

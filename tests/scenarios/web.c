@@ -220,6 +220,32 @@ TEST(ended_processes_keep_their_events_and_crowd_out_no_running_one)
     ck_assert_uint_eq(json_array_size(json_object_get(view, "events")), 20);
 }
 
+/* For how long the calls of the process's busiest function were counted. */
+static int64_t observed_ns(struct site site, const char *pause, json_t *process)
+{
+    json_t *view = view_with(site, test_format("%s&process=%s", pause, row_text(process, "id")));
+    return row_int(json_array_get(rows_of(view, "table"), 0), "observed_ns");
+}
+
+TEST(a_rate_leaves_out_the_time_before_its_process_started)
+{
+    daemon_start(NULL);
+    struct site site = site_of(spawn("xrayctl", "web", "--interval", "50ms", "--budget", "off"));
+    errands_do(errands_start(scratch_path(".")), "work 20");
+    WAIT_UNTIL(row_matches(view_of(site), "{'span':{'calls':40}}"));
+    int64_t lead_ns = 500000000 + row_int(json_object_get(view_of(site), "span"), "observed_ns");
+    WAIT_UNTIL(row_int(json_object_get(view_of(site), "span"), "observed_ns") > lead_ns);
+    errands_do(errands_start(scratch_path(".")), "work 10");
+    WAIT_UNTIL(row_matches(view_of(site), "{'span':{'calls':60}}"));
+
+    const char *pause = test_format(
+        "&until=%lld", (long long)row_int(json_object_get(view_of(site), "span"), "end_ms"));
+    json_t *view = view_with(site, pause), *processes = rows_of(view, "processes");
+    int64_t later_ns = observed_ns(site, pause, json_array_get(processes, 1));
+    ck_assert_int_gt(observed_ns(site, pause, json_array_get(processes, 0)), later_ns);
+    ck_assert_int_le(later_ns, row_int(json_object_get(view, "span"), "observed_ns") - lead_ns);
+}
+
 TEST(a_posted_filter_is_that_of_requests_that_name_none)
 {
     write_minute_trace();

@@ -87,6 +87,32 @@ TEST(many_functions_cost_detail_in_time_but_no_call)
     history_release(&history);
 }
 
+TEST(many_events_cost_detail_in_time_but_no_call)
+{
+    static const char payload[512];
+    struct history history;
+    history_init(&history, 1 << 20);
+    struct catalog catalog = {0};
+    struct process *process;
+    struct frame started = {.type = FRAME_PROCESS, .process = {.name = "a", .state = "started"}};
+    ck_assert(catalog_update(&catalog, &started, &process));
+    for (uint64_t second = 0; second < 200; second++) {
+        for (uint64_t i = 0; i < 5; i++) {
+            struct record_row row = {.kind = RECORD_CUSTOM_EVENT,
+                                     .tsc = 5 * second + i,
+                                     .size = sizeof payload,
+                                     .payload = (const void *)payload};
+            event_sample_add(&history.open.events,
+                             listed_event_make(&history.names, process, 1, &row));
+        }
+        add_second(&history, second, 1, 1, 1000);
+        ck_assert_uint_le(history_bytes(&history), history.limit_bytes);
+    }
+    ck_assert_uint_eq(calls_within(&history, 0, 0), 200);
+    catalog_release(&catalog);
+    history_release(&history);
+}
+
 TEST(endless_new_processes_push_the_oldest_out)
 {
     struct history history;

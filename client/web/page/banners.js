@@ -57,10 +57,12 @@ function mutingBanners({ muted, source }) {
   if (muted.count === 0) return [];
   const more = muted.count - muted.names.length;
   const names = muted.names.join(", ") + (more > 0 ? ` and ${formatCount(more)} more` : "");
-  const budget = source.budget_percent ? `${source.budget_percent}% of CPU time` : "its budget";
+  const percent = source.timed && source.budget_percent;
+  const budget = percent ? `${percent}% of CPU time` : "the budget that it was made with";
   const text =
-    `${names}, to keep tracing within ${budget}. ` +
-    "A muted function's time counts as its caller's; --budget off keeps them all.";
+    `${names}, to keep the trace within ${budget}. ` +
+    "A muted function's calls are missing, and its time counts as its caller's." +
+    (percent ? " --budget off keeps them all." : "");
   return [{ id: "muted", tone: "warn", title: "Muted", text }];
 }
 

@@ -1,7 +1,7 @@
 /** The side of the page: the source, the totals, and the processes to choose from. */
 
 import { byId, element, fact, fill, syncList, titled } from "./dom.js";
-import { formatCompact, formatCount, formatSpan } from "./format.js";
+import { formatCompact, formatCount, formatCounted, formatSpan } from "./format.js";
 
 /** @typedef {import("./api.js").View} View */
 /** @typedef {import("./api.js").Query} Query */
@@ -27,7 +27,7 @@ function formatLost(records, calls, format) {
 }
 
 /** @param {View} view */
-function renderTotals({ gaps, source, span, losses }) {
+function renderTotals({ gaps, source, span, losses, muted }) {
   const records = losses.reduce((sum, loss) => sum + loss.lost_records, 0);
   const calls = losses.reduce((sum, loss) => sum + loss.lost_calls, 0);
   const isAway = source.state === "disconnected" || source.state === "stalled";
@@ -42,6 +42,7 @@ function renderTotals({ gaps, source, span, losses }) {
     fact("Functions", formatCount(span.functions)),
     !source.filter && fact("Events", formatCount(span.events)),
     fact("Lost", uncounted && !records && !calls ? "unknown" : counted, isBad ? "bad" : ""),
+    muted.count > 0 && fact("Muted", formatCounted(muted.count, "function"), "warn"),
     span.unix_time && fact("Times in", new Date().toTimeString().slice(9, 17))
   );
 }

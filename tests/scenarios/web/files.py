@@ -19,7 +19,7 @@ CRAMPED = """
     const cut = [...document.querySelectorAll(
         'html, #bar, .card, .card > header, #chosen-facts, figcaption, summary, .node, td')]
         .filter((element) => element.scrollWidth > element.clientWidth + 1);
-    return [...touching.map(() => 'facts'), ...cut.map((element) => element.outerHTML.slice(0, 80))];
+    return [...touching.map(() => 'facts'), ...cut.map((box) => box.outerHTML.slice(0, 80))];
 """
 
 # The least contrast of the slow tail's figure, on a plain and on a chosen row.

@@ -240,6 +240,7 @@ static void mind_outage(struct collector *collector)
 enum source_state collector_step(struct collector *collector)
 {
     enum source_state state = source_step(collector->source);
+    collector->stepped_ms = clock_now_ms();
     mind_outage(collector);
     if (state == SOURCE_RUNNING || collector->is_complete)
         return state;
@@ -274,9 +275,13 @@ enum collector_state collector_state(const struct collector *collector)
         return COLLECTOR_FINISHED;
     if (collector->down_since_ns > 0)
         return COLLECTOR_DISCONNECTED;
-    /* On NATS, intervals are xrayctl's own, and a silent host is a gap. */
+    /*
+     * The last step counts, not the present, since xrayctl itself may have been held up. On NATS,
+     * intervals are xrayctl's own, and a silent host is a gap.
+     */
     uint64_t due_ms = collector->heard_ms + collector->options.request.interval_ms + OVERDUE_MS;
-    return collector_is_timed(collector) && !collector->options.nats && clock_now_ms() > due_ms
+    return collector_is_timed(collector) && !collector->options.nats &&
+                   collector->stepped_ms > due_ms
                ? COLLECTOR_STALLED
                : COLLECTOR_LIVE;
 }

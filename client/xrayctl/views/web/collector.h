@@ -23,7 +23,7 @@ struct collector {
     bool is_complete;      /* No more frames will come. */
     struct refusal refusal;
 
-    uint64_t made_ms, asked_ms;
+    uint64_t made_ms, asked_ms, stepped_ms;
     uint64_t heard_ms;        /* When the last interval came. */
     uint64_t down_since_ns;   /* In Unix time, or 0. */
     enum time_form time_form; /* Of the history. */

@@ -93,9 +93,9 @@ static void refuse(struct collector *collector, const char *why)
         snprintf(collector->refusal.message, sizeof collector->refusal.message, "%s", why);
 }
 
-static void step_later(struct dashboard *dashboard, struct collector *collector)
+static void step_later(struct dashboard *dashboard, struct collector *collector,
+                       bool command_is_over)
 {
-    bool command_is_over = dashboard->collectors[0]->is_complete && collector_is_timed(collector);
     if (command_is_over)
         source_finish(collector->source);
     enum source_state state = collector_step(collector);
@@ -109,25 +109,27 @@ bool dashboard_step(struct dashboard *dashboard)
     /* Nobody would see the rest of the file, and adding up what is on its way can take seconds. */
     if (signals_interrupted() && dashboard->options->file)
         return false;
+    struct collector *first = dashboard->collectors[0];
+    bool was_complete = first->is_complete;
     uint64_t now_ms = clock_now_ms();
     uint64_t abandoned_ms = now_ms > ABANDONED_MS ? now_ms - ABANDONED_MS : 0;
-    for (size_t i = 0; i < DASHBOARD_COLLECTORS_MAX; i++) {
+    history_forget_pauses(&first->history, abandoned_ms);
+    for (size_t i = 1; i < DASHBOARD_COLLECTORS_MAX; i++) {
         struct collector *collector = dashboard->collectors[i];
         if (!collector)
             continue;
         history_forget_pauses(&collector->history, abandoned_ms);
         /* A finished one costs only memory, and its figures may not be had again. */
-        if (i > 0 && collector->source && collector->asked_ms < abandoned_ms)
+        if (collector->source && collector->asked_ms < abandoned_ms)
             discard(dashboard, &dashboard->collectors[i]);
-        else if (i > 0 && collector->source)
-            step_later(dashboard, collector);
+        else if (collector->source)
+            step_later(dashboard, collector, was_complete && collector_is_timed(first));
     }
     /* Every step takes the one wake-up for signals, so the source that acts on them comes last. */
-    struct collector *first = dashboard->collectors[0];
-    bool was_complete = first->is_complete;
     enum source_state state = collector_step(first);
-    if (state == SOURCE_DRAINED && !was_complete && dashboard->options->launch)
-        message("the command has ended. The dashboard stays up until Ctrl-C");
+    if (state == SOURCE_DRAINED && !was_complete && collector_is_timed(first))
+        message("the %s has ended. The dashboard stays up until Ctrl-C",
+                dashboard->options->launch ? "command" : "process");
     return state != SOURCE_STOPPED;
 }
 
@@ -211,14 +213,16 @@ struct collector *dashboard_collector(struct dashboard *dashboard, const char *f
 {
     filter = filter ? filter : dashboard->default_filter;
     filter = filter[strspn(filter, " \t\r\n")] ? filter : "";
-    for (size_t i = 0; i < DASHBOARD_COLLECTORS_MAX; i++) {
+    if (strcmp(dashboard->collectors[0]->filter, filter) == 0)
+        return dashboard->collectors[0];
+    for (size_t i = 1; i < DASHBOARD_COLLECTORS_MAX; i++) {
         struct collector *collector = dashboard->collectors[i];
         if (!collector || strcmp(collector->filter, filter) != 0)
             continue;
         /* A refusal with no code is not about the filter itself, and may pass. */
         bool may_pass = !collector->refusal.code[0] && !collector->has_begun &&
                         clock_left_ms(collector->made_ms + RETRY_MS) == 0;
-        if (i > 0 && collector->refusal.message[0] && (retry || may_pass)) {
+        if (collector->refusal.message[0] && (retry || may_pass)) {
             discard(dashboard, &dashboard->collectors[i]);
             break;
         }

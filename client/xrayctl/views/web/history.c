@@ -45,14 +45,14 @@ static size_t finest_pair(const struct slices *slices)
     return best;
 }
 
-/* Returns whether that saved a fair part of the smaller one's memory. */
+/* Returns whether that saved a fair part of the smaller one's model. Events are thinned anyway. */
 static bool merge_finest_pair(struct slices *slices)
 {
     size_t index = finest_pair(slices);
     struct slice *pair = &slices->items[index];
-    size_t sizes[] = {slice_bytes(&pair[0]), slice_bytes(&pair[1])};
+    size_t sizes[] = {model_bytes(&pair[0].model), model_bytes(&pair[1].model)};
     slices_merge(slices, index);
-    return slice_bytes(&pair[0]) + sizes[sizes[1] < sizes[0]] / 4 <= sizes[0] + sizes[1];
+    return model_bytes(&pair[0].model) + sizes[sizes[1] < sizes[0]] / 4 <= sizes[0] + sizes[1];
 }
 
 static void compact(struct history *history)
@@ -62,10 +62,8 @@ static void compact(struct history *history)
         merge_finest_pair(slices);
     if (history->names.size_bytes > 2 * history->names_swept_bytes)
         sweep(history);
-    /* Full samples of events halve when they merge, but sparse ones do not: so try a few pairs. */
-    for (unsigned misses = 0; slices->count > 0 && history_bytes(history) > history->limit_bytes;) {
-        if (slices->count > 1 && (merge_finest_pair(slices) || slices->count == 1 ||
-                                  (slices->items[0].events.count > 0 && ++misses < 4)))
+    while (slices->count > 0 && history_bytes(history) > history->limit_bytes) {
+        if (slices->count > 1 && (merge_finest_pair(slices) || slices->count == 1))
             continue;
         slices_remove(slices, 0);
         slices->trimmed = true;

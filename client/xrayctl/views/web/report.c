@@ -22,6 +22,8 @@ static const char *source_label(const struct options *options)
         return strcmp(options->file, "-") == 0 ? "Standard input" : base_name(options->file);
     if (options->launch)
         return base_name(options->launch[0]);
+    if (options->pid)
+        return "One process";
     return options->nats ? "Hosts on NATS" : "The running daemon";
 }
 
