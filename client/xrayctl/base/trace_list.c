@@ -9,6 +9,7 @@
 
 #include "xrayctl/base/key_map.h"
 #include "xrayctl/base/message.h"
+#include "xrayctl/base/text.h"
 
 /* Takes `path`. One that does not exist is kept, for its reader to say so. */
 static void add_trace(struct trace_list *list, struct key_map *seen, char *path)
@@ -72,4 +73,19 @@ void trace_list_release(struct trace_list *list)
     for (size_t i = 0; i < list->count; i++)
         free(list->paths[i]);
     free(list->paths);
+}
+
+const char *trace_list_title(struct buffer *out, struct string_list given)
+{
+    const char *path = strcmp(given.items[0], "-") == 0 ? "Standard input" : given.items[0];
+    size_t end = strlen(path);
+    while (end > 1 && path[end - 1] == '/')
+        end--;
+    const char *slash = memrchr(path, '/', end - 1);
+    const char *name = slash ? slash + 1 : path;
+    buffer_clear(out);
+    buffer_append(out, name, (size_t)(path + end - name));
+    if (given.count > 1)
+        text_printf(out, " and %zu more", given.count - 1);
+    return text_finish(out);
 }

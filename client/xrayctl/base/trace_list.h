@@ -1,6 +1,7 @@
 /* The traces that some paths stand for: a folder stands for the traces in it. */
 #pragma once
 
+#include "proto/base/buffer.h"
 #include "subscriber/request.h"
 
 struct trace_list {
@@ -13,3 +14,6 @@ struct trace_list {
 /* A folder's traces come by name, and a file that is named twice comes once. */
 struct trace_list trace_list_of(struct string_list given);
 void trace_list_release(struct trace_list *list);
+
+/* Replaces `out` with a title, such as "traces" or "a.xray and 2 more". It is not escaped. */
+const char *trace_list_title(struct buffer *out, struct string_list given);

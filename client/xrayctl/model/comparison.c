@@ -14,6 +14,8 @@ enum {
 };
 
 #define FLOOR_SHARE 0.005
+/* Where a thread both blocks and is preempted, some of the one counts as the other. */
+#define PREEMPTION_ALLOWANCE 1.15
 #define LEAF_SHARE 0.9
 #define DRIFT_MAX 0.9
 
@@ -54,7 +56,7 @@ static struct summary summarise(const struct model_row *row)
         .min_ns = min,
         .median_ns = p50,
         .usual_self_ns = fmin(self / count, p50),
-        .preempted_ns = preempted / count,
+        .preempted_ns = PREEMPTION_ALLOWANCE * preempted / count,
         .net_self_ns = net_share * self / count,
         .mean_error_ns = net_share * sqrt(fmax(squares, 0)) / count,
         .median_error_ns = (p90 - min) / sqrt(count),

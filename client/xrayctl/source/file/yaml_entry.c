@@ -113,7 +113,7 @@ static void decode_base64(struct yaml_entry *entry)
     size_t size = 0;
     uint32_t bits = 0, bit_count = 0;
     for (size_t i = 0; i < data->size; i++) {
-        const char *digit = memchr(digits, data->data[i], strlen(digits));
+        const char *digit = memchr(digits, data->data[i], sizeof digits - 1);
         if (!digit && data->data[i] != '=' && !isspace(data->data[i]))
             yaml_entry_fault(entry, "`data` is marked !!binary, but is not base64");
         if (!digit)

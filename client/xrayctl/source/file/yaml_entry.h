@@ -44,8 +44,8 @@ void yaml_entry_clear(struct yaml_entry *entry);
 /* `text` has a terminator too. For KEY_ARGS it is one argument. `is_base64` is for KEY_DATA. */
 void yaml_entry_set(struct yaml_entry *entry, enum yaml_key key, const char *text, size_t size,
                     bool is_base64);
-/* It is a fault if one of `keys`, which has a bit for each, was not given. */
-void yaml_entry_require(struct yaml_entry *entry, uint32_t keys);
+/* It is a fault if a key in `wanted`, which has a bit for each, was not given. */
+void yaml_entry_require(struct yaml_entry *entry, uint32_t wanted);
 __attribute__((format(printf, 2, 3))) void yaml_entry_fault(struct yaml_entry *entry,
                                                             const char *format, ...);
 void yaml_entry_release(struct yaml_entry *entry);

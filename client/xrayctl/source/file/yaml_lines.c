@@ -8,14 +8,13 @@ enum { RECORD_TEXT_MAX_BYTES = 6 * RECORD_PAYLOAD_MAX_BYTES };
 
 static bool refill(struct yaml_lines *lines)
 {
-    uint8_t *room = allocated(buffer_reserve(&lines->unread, TRACE_CHUNK_BYTES));
     ssize_t size = (ssize_t)lines->input->header_size;
     if (lines->offset == 0)
-        memcpy(room, lines->input->header_bytes, (size_t)size);
+        memcpy(lines->chunk, lines->input->header_bytes, (size_t)size);
     else
-        size = trace_input_read(lines->input, room, TRACE_CHUNK_BYTES);
+        size = trace_input_read(lines->input, lines->chunk, sizeof lines->chunk);
     lines->failed |= size < 0;
-    lines->unread.size = size < 0 ? 0 : (size_t)size;
+    lines->chunk_size = size < 0 ? 0 : (size_t)size;
     progress_update(lines->progress, lines->offset);
     return size > 0;
 }
@@ -96,17 +95,17 @@ static bool next_line(struct yaml_lines *lines)
     lines->offsets[lines->count % YAML_LINES_REMEMBERED] = lines->offset;
     const uint8_t *newline = NULL;
     while (!newline && line->size < RECORD_TEXT_MAX_BYTES) {
-        if (lines->unread_at == lines->unread.size) {
-            lines->unread_at = lines->unread.size = 0;
+        if (lines->chunk_at == lines->chunk_size) {
+            lines->chunk_at = 0;
             if (!refill(lines))
                 break;
         }
-        const uint8_t *start = lines->unread.data + lines->unread_at;
-        size_t size = lines->unread.size - lines->unread_at;
+        const uint8_t *start = lines->chunk + lines->chunk_at;
+        size_t size = lines->chunk_size - lines->chunk_at;
         newline = find_line_end(start, size);
         size = newline ? (size_t)(newline - start) + 1 : size;
         buffer_append(line, start, size);
-        lines->unread_at += size;
+        lines->chunk_at += size;
         lines->offset += size;
     }
     buffer_check(line);
@@ -155,6 +154,5 @@ uint64_t yaml_lines_offset(const struct yaml_lines *lines, uint64_t line)
 
 void yaml_lines_release(struct yaml_lines *lines)
 {
-    buffer_release(&lines->unread);
     buffer_release(&lines->line);
 }

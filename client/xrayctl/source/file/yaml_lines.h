@@ -20,8 +20,9 @@ struct yaml_lines {
     uint64_t held_bytes;  /* Given to the parser since the caller last zeroed it. */
     uint64_t parser_line; /* The file's line, from 0, that the parser takes for its first. */
 
-    struct buffer unread, line;
-    size_t unread_at, line_at;
+    struct buffer line;
+    uint8_t chunk[64 << 10];
+    size_t chunk_size, chunk_at, line_at;
     uint64_t offset, count;
     uint64_t offsets[YAML_LINES_REMEMBERED];
 };

@@ -1,6 +1,7 @@
 #include "xrayctl/views/top/top.h"
 
 #include "xrayctl/base/progress.h"
+#include "xrayctl/base/trace_list.h"
 
 enum { NOTICE_SHOWN_S = 10 };
 
@@ -25,7 +26,9 @@ static void scope_put(const struct top *top, struct buffer *line)
         process_name_put(line, chosen);
         text_printf(line, " [%u]%s", chosen->pid, chosen->state != PROCESS_RUNNING ? " ended" : "");
     } else if (top->options->file) {
-        text_name(line, basename(top->options->file));
+        struct buffer title = {0};
+        text_name(line, trace_list_title(&title, top->options->files));
+        buffer_release(&title);
     } else if (top->is_drained) {
         text_put(line, "the command has ended");
     } else {

@@ -5,6 +5,7 @@
 
 #include "subscriber/clock.h"
 #include "xrayctl/base/message.h"
+#include "xrayctl/base/trace_list.h"
 #include "xrayctl/views/web/report_parts.h"
 
 enum { PROCESSES_SHOWN = 200, MUTED_NAMES_SHOWN = 4, MUTED_TIMES_SHOWN = 64 };
@@ -16,10 +17,10 @@ static const char *base_name(const char *path)
 }
 
 /* A NATS URL is not shown, since it may hold a password. */
-static const char *source_label(const struct options *options)
+static const char *source_label(const struct options *options, struct buffer *scratch)
 {
     if (options->file)
-        return strcmp(options->file, "-") == 0 ? "Standard input" : base_name(options->file);
+        return trace_list_title(scratch, options->files);
     if (options->launch)
         return base_name(options->launch[0]);
     if (options->pid)
@@ -60,7 +61,9 @@ static void put_source(struct report *report, const struct dashboard *dashboard)
     const struct collector *collector = report->collector;
     struct buffer *out = report->out;
     text_put(out, "{\"source\":{\"label\":");
-    json_put_string(out, source_label(dashboard->options));
+    struct buffer title = {0};
+    json_put_string(out, source_label(dashboard->options, &title));
+    buffer_release(&title);
     put_state(report);
     json_key_string(out, "peer", dashboard->options->nats ? "The NATS server" : "The daemon");
     json_key_bool(out, "timed", collector_is_timed(collector));
