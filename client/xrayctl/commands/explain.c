@@ -1,7 +1,7 @@
 #include <inttypes.h>
 
-#include "xrayctl/commands/answer.h"
 #include "xrayctl/commands/commands.h"
+#include "xrayctl/formats/rows/answer.h"
 #include "xrayctl/formats/rows/explain_text.h"
 #include "xrayctl/formats/rows/json_rows.h"
 

@@ -3,8 +3,8 @@
 #include "proto/filter/source_name.h"
 #include "xrayctl/base/json.h"
 #include "xrayctl/base/short_names.h"
-#include "xrayctl/commands/answer.h"
 #include "xrayctl/commands/commands.h"
+#include "xrayctl/formats/rows/answer.h"
 
 enum { FORMAT_NAMES = 2 };
 

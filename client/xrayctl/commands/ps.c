@@ -2,8 +2,8 @@
 #include <pwd.h>
 #include <stdio.h>
 
-#include "xrayctl/commands/answer.h"
 #include "xrayctl/commands/commands.h"
+#include "xrayctl/formats/rows/answer.h"
 #include "xrayctl/formats/rows/json_rows.h"
 
 static void put_user(struct buffer *out, uint32_t uid)

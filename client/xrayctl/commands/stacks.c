@@ -1,6 +1,6 @@
 #include "xrayctl/base/signals.h"
-#include "xrayctl/commands/answer.h"
 #include "xrayctl/commands/commands.h"
+#include "xrayctl/formats/rows/answer.h"
 #include "xrayctl/views/stacks/stack_report.h"
 
 static void note_process(void *pids, struct process *process, const struct frame *frame)

@@ -1,8 +1,8 @@
 #include <inttypes.h>
 
 #include "xrayctl/base/json.h"
-#include "xrayctl/commands/answer.h"
 #include "xrayctl/commands/commands.h"
+#include "xrayctl/formats/rows/answer.h"
 
 static void put_json(struct buffer *out, const struct frame *frame)
 {

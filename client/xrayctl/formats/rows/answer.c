@@ -1,4 +1,4 @@
-#include "xrayctl/commands/answer.h"
+#include "xrayctl/formats/rows/answer.h"
 
 #include "xrayctl/base/message.h"
 
