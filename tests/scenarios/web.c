@@ -27,10 +27,13 @@ static struct site site_of(struct process *web)
 
 static struct process *browse(const char *scene, struct site site)
 {
-    return process_start((struct process_options){
+    struct process *browser = process_start((struct process_options){
         .argv = ARGS("/usr/bin/python3", "-B", source_path("tests/scenarios/web/browser.py"), scene,
                      site.url),
         .env = ARGS(test_format("HOME=%s", scratch_path(".")), "http_proxy", "HTTP_PROXY")});
+    while (row_matches(process_wait_row(browser, "{}"), "{'starting':true}"))
+        continue;
+    return browser;
 }
 
 /* Each step of a scene has a deadline of its own. */
@@ -116,7 +119,7 @@ TEST(muting_and_a_restart_show_where_they_happened)
     await_success(browser);
 }
 
-TEST(a_link_shows_the_same_and_a_tabs_filter_leaves_the_others_alone)
+TEST_WITH(a_link_shows_the_same_and_a_tabs_filter_leaves_the_others_alone, 1, 3 * TEST_TIMEOUT_S)
 {
     struct site site = site_of(spawn("xrayctl", "web", "--interval", "200ms", "--budget", "off",
                                      "--", build_path("bin/example-server")));

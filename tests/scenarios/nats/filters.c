@@ -12,6 +12,8 @@ TEST(a_filter_is_typed_into_the_dashboard)
         .argv = ARGS("/usr/bin/python3", "-B", source_path("tests/scenarios/web/browser.py"),
                      "fleet", url),
         .env = ARGS(test_format("HOME=%s", scratch_path(".")), "http_proxy", "HTTP_PROXY")});
+    while (row_matches(process_wait_row(browser, "{}"), "{'starting':true}"))
+        continue;
     const char *cues[] = {"['step', 'work']", "['step']"};
     for (size_t i = 0; i < COUNT_OF(cues); i++) {
         process_wait_line(browser, cues[i]);

@@ -1,8 +1,10 @@
 """Uses the dashboard in Chromium as a person would: python3 -B browser.py SCENE URL."""
 
+import json
 import os
 import shutil
 import sys
+import threading
 from typing import Any
 
 import files
@@ -18,6 +20,12 @@ FLAGS = [
 ]
 
 
+def report_starting(started: threading.Event) -> None:
+    """On a busy machine, Chromium takes longer to start than a test waits for one line."""
+    while not started.wait(5):
+        print(json.dumps({"starting": True}), flush=True)
+
+
 def main(scene: str, url: str) -> None:
     options: Any = webdriver.ChromeOptions()
     options.binary_location = shutil.which("chromium") or "chromium"
@@ -25,8 +33,12 @@ def main(scene: str, url: str) -> None:
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     service = Service(shutil.which("chromedriver") or "chromedriver")
+    started = threading.Event()
+    threading.Thread(target=report_starting, args=[started], daemon=True).start()
     with webdriver.Chrome(service=service, options=options) as driver:
         driver.get(url)
+        started.set()
+        print(json.dumps({"starting": False}), flush=True)
         page = Page(driver)
         {**vars(files), **vars(live)}[scene](page)
         page.check_hygiene(url.split("?")[0])
