@@ -122,6 +122,14 @@ TEST(a_muted_or_inlined_callee_does_not_make_its_caller_slower)
     rows_only(differences("a", "inlined"), "{'function':'outer','changes':[]}");
 }
 
+TEST(functions_with_no_name_are_matched_with_a_warning)
+{
+    RUN("a", {"#2", 1, 1000, 0});
+    file_write_text("b", row("@(1080)", 1, 1, ""));
+    assert_contains(process_errors(process_expect_exit(DIFF("a", "a"), 0)), "--instr-map");
+    assert_contains(process_errors(process_expect_exit(DIFF("b", "b"), 0)), "--instr-map");
+}
+
 TEST(counts_are_not_compared_across_a_loss)
 {
     file_write_text("a", row("f", 10, 10, ""));

@@ -28,6 +28,7 @@ static const char *const MISTAKES[][2] = {
     {"subscribe --file trace -- true", "only one source"},
     {"account --instr-map trace", "goes with --file"},
     {"account --file trace -o ./trace", "would overwrite"},
+    {"account --file trace absent", "no such trace"},
     {"ps --file trace", "has no option --file"},
 };
 

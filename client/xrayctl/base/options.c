@@ -262,6 +262,8 @@ static void take_operand(struct options *options, const char *word)
         options->second_operand = word;
     else if (take_further_file(options, word))
         return;
+    else if (options->file)
+        options_refuse(command, "unexpected '%s': there is no such trace or folder", word);
     else if (command->takes & TAKES_SOURCE)
         refuse_source(options, word);
     else

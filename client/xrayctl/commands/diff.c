@@ -128,10 +128,10 @@ static bool is_comparable(const struct diff *diff, const struct comparison *comp
 {
     size_t unnamed = 0;
     for (size_t i = 0; i < comparison->count; i++)
-        unnamed += comparison->differences[i].symbol->name[0] == '#';
+        unnamed += strspn(comparison->differences[i].symbol->name, "#@") > 0;
     if (unnamed > 0)
-        message("functions with no name are matched by their ids, which is right only for one "
-                "build. Give --instr-map for each side");
+        message("functions with no name are matched by id or address, which is right only for "
+                "one build. Give --instr-map for each side");
     if (diff->before.profile.model.ticks != diff->after.profile.model.ticks)
         message("%s has times in ticks of an unknown rate, and the other side has not",
                 (comparison->ticks ? &diff->after : &diff->before)->name);
