@@ -4,6 +4,8 @@
 
 #include "proto/filter/source_name.h"
 
+enum { HASH_DIGITS = 16 };
+
 static const char *const abbreviations[][2] = {
     {"std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >",
      "std::string"},
@@ -53,6 +55,16 @@ static const char *closing_bracket(const char *at)
     return NULL;
 }
 
+/* The length of the `::h0123456789abcdef` that ends a Rust name in its older mangling, or 0. */
+static size_t hash_length(const char *at)
+{
+    size_t length = prefix_length(at, "::h");
+    if (length == 0 || strspn(at + length, "0123456789abcdef") != HASH_DIGITS)
+        return 0;
+    length += HASH_DIGITS;
+    return strchr(" .", at[length]) ? length : 0;
+}
+
 /* Returns how many bytes it replaced, or 0. */
 static size_t abbreviate(struct buffer *out, const char *at)
 {
@@ -69,7 +81,7 @@ static size_t abbreviate(struct buffer *out, const char *at)
         if (end)
             return (size_t)(end + 1 - at);
     }
-    return 0;
+    return hash_length(at);
 }
 
 /* Copies what starts at `at`, leaving out template arguments below `keep` levels. */

@@ -162,12 +162,17 @@ TEST_EACH(an_idle_program_is_not_blamed_on_its_build_even_if_another_ends, QUIET
 
 TEST(text_leaves_out_the_hashes_of_crates_and_json_keeps_them)
 {
-    file_write_text("m.yaml", "- {id: 1, function-name: 'shop[8bbe01f2]::handle'}\n");
+    file_write_text("m.yaml", "- {id: 1, function-name: 'shop[8bbe01f2]::handle'}\n"
+                              "- {id: 2, function-name: 'shop::pay::h02471cd56a25bec9'}\n");
     const char *trace = source_path("tests/traces/fdr-plain.clang19.xray");
     const char *const commands[] = {"account", "subscribe", "functions"};
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        assert_contains(output_of("xrayctl", commands[i], "--file", trace, "--instr-map", "m.yaml"),
-                        " shop::handle");
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        const char *text =
+            output_of("xrayctl", commands[i], "--file", trace, "--instr-map", "m.yaml");
+        assert_contains(text, " shop::handle");
+        assert_contains(text, " shop::pay");
+        assert_lacks(text, "::h0247");
+    }
     assert_contains(output_of("xrayctl", "account", "--file", trace, "--instr-map", "m.yaml",
                               "--functions", "shop::handle", "--format", "json"),
                     "\"shop[8bbe01f2]::handle\"");
