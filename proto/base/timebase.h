@@ -30,14 +30,10 @@ static inline uint64_t timebase_span_ns(const struct timebase *timebase, uint64_
            (uint64_t)(((__uint128_t)ticks * timebase->ns_fraction) >> 64);
 }
 
-/* Unix time, or the time since tick 0 where there is none. It is rounded down. */
+/* Unix time, or the time since tick 0 where there is none. */
 static inline uint64_t timebase_time_ns(const struct timebase *timebase, uint64_t tsc)
 {
     if (tsc >= timebase->tsc)
         return timebase->unix_ns + timebase_span_ns(timebase, tsc - timebase->tsc);
-    uint64_t ticks = timebase->tsc - tsc, span_ns = timebase_span_ns(timebase, ticks);
-    bool has_fraction =
-        timebase->ticks_per_second > 0 &&
-        (__uint128_t)span_ns * timebase->ticks_per_second < (__uint128_t)ticks * NS_PER_SECOND;
-    return timebase->unix_ns - span_ns - has_fraction;
+    return timebase->unix_ns - timebase_span_ns(timebase, timebase->tsc - tsc);
 }

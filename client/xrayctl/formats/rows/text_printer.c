@@ -61,7 +61,7 @@ static void drop_stack(struct process *process, uint64_t key)
 static void drop_thread(struct process *process, uint32_t tid)
 {
     const struct id_map *stacks = &shown_of(process)->stacks;
-    for (size_t at = 0; id_map_next(stacks, &at);)
+    for (size_t at = 0; stacks->slots && id_map_next(stacks, &at);)
         if ((uint32_t)stacks->slots[at - 1].id == tid)
             drop_stack(process, stacks->slots[--at].id);
 }
