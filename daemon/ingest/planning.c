@@ -139,7 +139,7 @@ static void unmatched_report(struct selection *selection)
     for (size_t at = 0, i = 0; wishes_next_spec(specs, &at, &spec); i++)
         if (!(selection->planning.matched_specs >> i & 1))
             selection_warn(
-                selection, "no-match",
+                selection, "capture",
                 "nothing to capture: no function matches %.*s; `xrayctl functions` lists them",
                 (int)spec.function.size, spec.function.data);
 }
