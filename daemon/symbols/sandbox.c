@@ -19,7 +19,8 @@ enum {
     CPU_MAX_S = 30,
     INPUT_BYTES_PER_CPU_S = 2 << 20,
     WALL_S = 60,
-    REAP_MS = 1000,
+    REAP_STEP_NS = 50000,
+    REAP_STEPS = 10000,
 };
 
 struct child {
@@ -170,8 +171,8 @@ static int child_stop(struct child *child)
     if (!child->has_hung_up && waitpid(child->pid, &status, WNOHANG) == 0)
         kill(child->pid, SIGKILL);
     close(child->socket);
-    for (int ms = 0; ms < REAP_MS && waitpid(child->pid, &status, WNOHANG) == 0; ms++)
-        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    for (int step = 0; step < REAP_STEPS && waitpid(child->pid, &status, WNOHANG) == 0; step++)
+        nanosleep(&(struct timespec){.tv_nsec = REAP_STEP_NS}, NULL);
     return WIFSIGNALED(status) ? WTERMSIG(status) : 0;
 }
 

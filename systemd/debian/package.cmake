@@ -13,7 +13,8 @@ the libraries for traced programs and for subscribers.")
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "init-system-helpers (>= 1.54~)")
+# xrayctl loads libmicrohttpd when it needs it, so dpkg-shlibdeps does not see that.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "init-system-helpers (>= 1.54~), libmicrohttpd12 (>= 0.9.74)")
 # For the C++20 names that libiberty cannot read.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libllvm19 | libllvm22")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gcc | clang, pkgconf")

@@ -1,6 +1,7 @@
 #include "xrayctl/views/http/listener.h"
 
 #include <arpa/inet.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <netdb.h>
 #include <poll.h>
@@ -12,6 +13,29 @@
 #include "xrayctl/base/text.h"
 
 enum { CONNECTIONS_MAX = 256, IDLE_TIMEOUT_S = 30 };
+
+/* The library brings in nine others, for TLS. Linked in, they would slow every command's start. */
+#define LIBRARY "libmicrohttpd.so.12"
+#define FUNCTIONS(EACH)                                                                            \
+    EACH(add_response_header)                                                                      \
+    EACH(create_response_from_buffer) EACH(destroy_response) EACH(get_daemon_info)                 \
+        EACH(get_timeout) EACH(lookup_connection_value) EACH(queue_response) EACH(run)             \
+            EACH(start_daemon) EACH(stop_daemon)
+#define DECLARE(name) __typeof__(MHD_##name) *(name);
+#define FIND(name) (mhd.name = (__typeof__(mhd.name))dlsym(library, "MHD_" #name)) &&
+
+static struct {
+    FUNCTIONS(DECLARE)
+} mhd;
+
+static bool library_load(void)
+{
+    void *library = dlopen(LIBRARY, RTLD_LAZY);
+    if (library && FUNCTIONS(FIND) true)
+        return true;
+    message("cannot serve HTTP without libmicrohttpd: %s", dlerror());
+    return false;
+}
 
 const char *option_listen(const struct option_spec *spec, const char *text)
 {
@@ -34,12 +58,12 @@ const char *option_listen(const struct option_spec *spec, const char *text)
 
 const char *http_header(const struct http_request *request, const char *name)
 {
-    return MHD_lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
+    return mhd.lookup_connection_value(request->connection, MHD_HEADER_KIND, name);
 }
 
 const char *http_argument(const struct http_request *request, const char *name)
 {
-    return MHD_lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
+    return mhd.lookup_connection_value(request->connection, MHD_GET_ARGUMENT_KIND, name);
 }
 
 void http_reply_text(struct http_reply *reply, unsigned status, const char *text)
@@ -54,16 +78,16 @@ static enum MHD_Result send_reply(const struct listener *listener,
 {
     struct MHD_Response *response =
         reply->body.failed ? NULL
-                           : MHD_create_response_from_buffer(reply->body.size, reply->body.data,
+                           : mhd.create_response_from_buffer(reply->body.size, reply->body.data,
                                                              MHD_RESPMEM_MUST_COPY);
     buffer_release(&reply->body);
     if (!response)
         return MHD_NO;
-    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, reply->media_type);
+    mhd.add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, reply->media_type);
     for (size_t i = 0; listener->headers && listener->headers[i][0]; i++)
-        MHD_add_response_header(response, listener->headers[i][0], listener->headers[i][1]);
-    enum MHD_Result result = MHD_queue_response(connection, reply->status, response);
-    MHD_destroy_response(response);
+        mhd.add_response_header(response, listener->headers[i][0], listener->headers[i][1]);
+    enum MHD_Result result = mhd.queue_response(connection, reply->status, response);
+    mhd.destroy_response(response);
     return result;
 }
 
@@ -173,7 +197,7 @@ static void describe_socket(struct listener *listener, int fd, const char *host)
 
 bool listener_open(struct listener *listener, const struct listen_address *address)
 {
-    int fd = open_socket(address);
+    int fd = library_load() ? open_socket(address) : -1;
     if (fd < 0)
         return false;
     describe_socket(listener, fd, address->host);
@@ -184,7 +208,7 @@ bool listener_open(struct listener *listener, const struct listen_address *addre
         {MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)on_completed, NULL},
         {MHD_OPTION_END, 0, NULL},
     };
-    listener->daemon = MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, on_request, listener,
+    listener->daemon = mhd.start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, on_request, listener,
                                         MHD_OPTION_ARRAY, options, MHD_OPTION_END);
     if (!listener->daemon)
         message("cannot start the HTTP server: %s", strerror(errno));
@@ -193,25 +217,25 @@ bool listener_open(struct listener *listener, const struct listen_address *addre
 
 void listener_close(struct listener *listener)
 {
-    MHD_stop_daemon(listener->daemon);
+    mhd.stop_daemon(listener->daemon);
 }
 
 static bool is_full(const struct listener *listener)
 {
-    return MHD_get_daemon_info(listener->daemon, MHD_DAEMON_INFO_CURRENT_CONNECTIONS)
+    return mhd.get_daemon_info(listener->daemon, MHD_DAEMON_INFO_CURRENT_CONNECTIONS)
                ->num_connections >= CONNECTIONS_MAX;
 }
 
 void listener_serve(struct listener *listener, int other_fd)
 {
     MHD_UNSIGNED_LONG_LONG timeout_ms;
-    bool timed = MHD_get_timeout(listener->daemon, &timeout_ms) == MHD_YES;
-    int own_fd = MHD_get_daemon_info(listener->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+    bool timed = mhd.get_timeout(listener->daemon, &timeout_ms) == MHD_YES;
+    int own_fd = mhd.get_daemon_info(listener->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
     struct pollfd fds[] = {{.fd = own_fd, .events = POLLIN}, {.fd = other_fd, .events = POLLIN}};
     poll(fds, 2, timed ? (int)timeout_ms : -1);
     /* When full, the library stops listening, and starts again only at the beginning of a run. */
     bool was_full = is_full(listener);
-    MHD_run(listener->daemon);
+    mhd.run(listener->daemon);
     if (was_full && !is_full(listener))
-        MHD_run(listener->daemon);
+        mhd.run(listener->daemon);
 }
