@@ -31,6 +31,7 @@ static struct progress progress_load(const struct call_tracker *tracker, struct 
     batch->tracker = tracker;
     batch->stack = stack;
     batch->serial++;
+    batch->steady_depth = steady_depth;
     batch->is_logged = false;
     batch->measures_waits = stack->state.period != 0;
     batch->pid = stack->pid;
@@ -66,8 +67,10 @@ static struct call_frame frame_blank(const struct call_tracker *tracker)
     };
 }
 
-static inline void call_open(struct progress *progress, struct call_batch *batch,
-                             const struct call_frame *blank, uint64_t tsc, uint32_t slot)
+/* The call is not yet on the stack. */
+static inline struct open_call call_begin(struct progress *progress, struct call_batch *batch,
+                                          const struct call_frame *blank, uint64_t tsc,
+                                          uint32_t slot)
 {
     struct call_frame *frame = &batch->frames[progress->frame_count];
     frame->start_tsc = tsc;
@@ -75,7 +78,7 @@ static inline void call_open(struct progress *progress, struct call_batch *batch
     frame->parent = progress->top->frame;
     memcpy(&frame->events_before, &blank->events_before,
            offsetof(struct call_frame, arg0) - offsetof(struct call_frame, events_before));
-    *++progress->top = (struct open_call){progress->now_ticks, 0, slot, progress->frame_count++};
+    return (struct open_call){progress->now_ticks, 0, slot, progress->frame_count++};
 }
 
 static inline void call_add(struct progress *progress, const struct open_call *open,
@@ -91,13 +94,18 @@ static inline void call_add(struct progress *progress, const struct open_call *o
 }
 
 /* Rounding down keeps the callees' sum within their caller's duration. */
-static inline void call_close(struct progress *progress, const struct timebase *timebase,
-                              size_t event_count, enum call_end end)
+static inline void call_end(struct progress *progress, const struct open_call *open,
+                            const struct timebase *timebase, size_t event_count, enum call_end end)
 {
-    const struct open_call *open = progress->top--;
     uint64_t duration_ns = timebase_span_ns(timebase, progress->now_ticks - open->start_ticks);
     call_add(progress, open, duration_ns, event_count, end);
     progress->top->callees_ns += duration_ns;
+}
+
+static inline void call_close(struct progress *progress, const struct timebase *timebase,
+                              size_t event_count, enum call_end end)
+{
+    call_end(progress, progress->top--, timebase, event_count, end);
 }
 
 static inline bool top_has_left(const struct progress *progress, const struct call_batch *batch)
@@ -141,14 +149,24 @@ plain_run_take(const struct call_tracker *tracker, struct progress *state, uint6
         const struct record *record = &records[i];
         uint32_t slot = slots[i];
         uint64_t now_ticks = record->tsc + skew_ticks;
-        if (now_ticks < progress.now_ticks)
+        if (__builtin_expect(now_ticks < progress.now_ticks, 0))
             break;
         unsigned shape = shape_of(record);
-        if (shape == RECORD_ENTER && selected[slot]) {
+        if (shape == RECORD_ENTER && __builtin_expect(selected[slot], 1)) {
             progress.now_ticks = now_ticks;
-            call_open(&progress, batch, &blank, record->tsc, slot);
-        } else if (shape - RECORD_EXIT <= (follows_tail_calls ? CALL_RETURN : CALL_TAIL_CALL) &&
-                   slot == progress.top->slot) {
+            struct open_call open = call_begin(&progress, batch, &blank, record->tsc, slot);
+            /* Most calls make none themselves, and so need no place on the stack. */
+            if (!follows_tail_calls && i + 1 < count && shape_of(record + 1) == RECORD_EXIT &&
+                slots[i + 1] == slot && record[1].tsc + skew_ticks >= now_ticks) {
+                progress.now_ticks = records[++i].tsc + skew_ticks;
+                call_end(&progress, &open, &timebase, blank.first_event, CALL_RETURN);
+            } else {
+                *++progress.top = open;
+            }
+        } else if (__builtin_expect(shape - RECORD_EXIT <=
+                                            (follows_tail_calls ? CALL_RETURN : CALL_TAIL_CALL) &&
+                                        slot == progress.top->slot,
+                                    1)) {
             progress.now_ticks = now_ticks;
             call_close(&progress, &timebase, blank.first_event, shape - RECORD_EXIT);
             if (follows_tail_calls)
@@ -268,7 +286,8 @@ static void entry_pair(const struct call_tracker *tracker, struct progress *prog
                        uint32_t slot)
 {
     struct call_frame blank = frame_blank(tracker);
-    call_open(progress, tracker->batch, &blank, record->tsc, slot);
+    struct open_call open = call_begin(progress, tracker->batch, &blank, record->tsc, slot);
+    *++progress->top = open;
     if (record->has_values)
         values_of(tracker->batch, progress->top->frame)->at_entry = records->values[record->extra];
     if (record->kind == RECORD_ENTER_ARG && records->extras[record->extra].size_bytes > 0) {

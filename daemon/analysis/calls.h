@@ -72,7 +72,8 @@ struct call {
 
 /* Calls of one thread, in the order in which they ended. A parent comes before its children. */
 struct call_batch {
-    uint64_t serial; /* Another for each batch that is built here. */
+    uint64_t serial;     /* Another for each batch that is built here. */
+    size_t steady_depth; /* The frames up to this one are those of the batch before. */
     uint32_t pid;
     uint32_t tid;
     uint32_t cpu;

@@ -19,12 +19,22 @@ static struct path_node *node_find(struct paths *paths, const struct row_context
     return node;
 }
 
+static struct path_node **frames_begin(struct paths *paths, const struct call_batch *batch)
+{
+    bool follows = paths->node_of_frame && paths->batch_serial + 1 == batch->serial;
+    size_t kept = follows ? 1 + batch->steady_depth : 0;
+    paths->batch_serial = batch->serial;
+    paths->node_of_frame = quota_grow(paths->quota, paths->node_of_frame, &paths->frame_capacity,
+                                      batch->frame_count, sizeof(struct path_node *));
+    memset(paths->node_of_frame + kept, 0,
+           (batch->frame_count - kept) * sizeof(struct path_node *));
+    return paths->node_of_frame;
+}
+
 void paths_add(struct paths *paths, const struct row_context *context,
                const struct call_batch *batch, struct picks picks)
 {
-    struct path_node *node_of_frame[CALL_FRAMES_MAX];
-    memset(node_of_frame, 0, batch->frame_count * sizeof(struct path_node *));
-
+    struct path_node **node_of_frame = frames_begin(paths, batch);
     for (size_t i = 0; i < picks.count; i++) {
         const struct call *call = &batch->calls[picks.indices[i]];
         uint32_t unplaced[CALL_FRAMES_MAX];
@@ -50,5 +60,6 @@ void paths_add(struct paths *paths, const struct row_context *context,
 void paths_clear(struct paths *paths)
 {
     quota_map_release(paths->quota, &paths->nodes);
-    paths->first = paths->last = NULL;
+    quota_free(paths->quota, paths->node_of_frame);
+    *paths = (struct paths){.quota = paths->quota};
 }

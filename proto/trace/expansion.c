@@ -3,22 +3,34 @@
 #include "proto/base/byte_stream.h"
 #include "proto/base/utf8.h"
 
-/* An entry with no argument, an exit or a tail exit, and not a hole in a file. */
-static bool is_plain_function(uint64_t word)
-{
-    enum {
-        PLAIN = 1 << (RECORD_ENTER << 1) | 1 << (RECORD_EXIT << 1) | 1 << (RECORD_TAIL_EXIT << 1)
-    };
-    return (PLAIN >> (word & 15) & 1) && word != 0;
-}
+/* By a record's low four bits: its kind, in place for store_plain(). Negative unless it is plain.
+ */
+#define PLAIN(kind) ((int64_t)(kind) << 32)
+static const int64_t plain_kinds[16] = {
+    PLAIN(RECORD_ENTER),
+    -1,
+    PLAIN(RECORD_EXIT),
+    -1,
+    PLAIN(RECORD_TAIL_EXIT),
+    -1,
+    -1,
+    -1,
+    -1,
+    -1,
+    -1,
+    -1,
+    -1,
+    -1,
+    -1,
+    -1,
+};
 
 /* Two stores, where filling in the fields takes five. */
-static void store_plain(struct record *record, uint64_t tsc, uint64_t word)
+static void store_plain(struct record *record, uint64_t tsc, int64_t rest)
 {
     _Static_assert(offsetof(struct record, id) == 8 && offsetof(struct record, kind) == 12 &&
                        sizeof *record == 16,
                    "the layout of a record");
-    uint64_t rest = (uint32_t)word >> 4 | (word & 6) << 31;
     record->tsc = tsc;
     memcpy((char *)record + offsetof(struct record, id), &rest, sizeof rest);
 }
@@ -37,11 +49,14 @@ size_t expansion_take_run(struct expansion *expansion, const uint8_t *bytes, siz
     size_t count = 0;
 #pragma GCC unroll 4
     for (; count < limit; count++) {
-        uint64_t word = load_u64(bytes + count * FDR_FUNCTION_BYTES, false);
-        if (__builtin_expect(!is_plain_function(word), 0))
+        const uint8_t *at = bytes + count * FDR_FUNCTION_BYTES;
+        uint32_t head = load_u32(at, false);
+        int64_t rest = head >> 4 | plain_kinds[head & 15];
+        /* With 0, it may be a hole in a file. */
+        if (__builtin_expect(rest <= 0, 0))
             break;
-        tsc += word >> 32;
-        store_plain(&out[count], tsc, word);
+        tsc += load_u32(at + sizeof head, false);
+        store_plain(&out[count], tsc, rest);
     }
     expansion->base_tsc = tsc;
     batcher->count += count;

@@ -249,10 +249,12 @@ TEST(a_deep_stack_is_the_same_in_small_batches_and_beside_another_process)
             open[depth++] = (char)random_below(&random, 3);
         *end++ = (char)(enters ? 'A' + open[depth - 1] : 'a' + open[--depth]);
     }
-    json_t *calls[2];
+    json_t *calls[2], *paths[2];
     for (size_t in_pieces = 0; in_pieces < 2; in_pieces++) {
         struct rig *rig = engine_start(LIMITS_DEFAULT);
         struct rig_peer *viewer = subscribe_as(rig, USER, CALLS);
+        struct rig_peer *tree =
+            subscribe_as(rig, USER, "{'op':'subscribe','view':'stats','paths':true}");
         struct program program = program_start(rig, USER), other = program_start(rig, OTHER_USER);
         subscribe_as(rig, OTHER_USER, CALLS);
         for (const char *at = script; at < end;) {
@@ -262,6 +264,7 @@ TEST(a_deep_stack_is_the_same_in_small_batches_and_beside_another_process)
             if (random_below(&random, 5) == 0)
                 program_run(&other, "BC");
         }
+        paths[in_pieces] = rows_of(finish(rig, tree), "paths");
         calls[in_pieces] = rows_of(finish(rig, viewer), "calls");
         for (size_t row = 0; row < json_array_size(calls[in_pieces]); row++)
             json_array_remove(json_array_get(calls[in_pieces], row), CALL_START);
@@ -269,4 +272,6 @@ TEST(a_deep_stack_is_the_same_in_small_batches_and_beside_another_process)
     ck_assert_uint_eq(json_array_size(calls[0]), (size_t)(end - script) / 2);
     for (size_t row = 0; row < json_array_size(calls[0]); row++)
         ck_assert(json_equal(json_array_get(calls[0], row), json_array_get(calls[1], row)));
+    ck_assert_uint_gt(json_array_size(paths[0]), DEPTH);
+    ck_assert(json_equal(paths[0], paths[1]));
 }
