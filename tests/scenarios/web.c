@@ -6,6 +6,7 @@
 
 #include "support/errands.h"
 #include "support/scenario.h"
+#include "support/watch.h"
 #include "web/traces.h"
 
 struct site {
@@ -213,7 +214,7 @@ TEST(ended_processes_keep_their_events_and_crowd_out_no_running_one)
     const char *program = program_build("slow_path.c");
     struct process *idle = errands_start(scratch_path("."));
     for (int i = 0; i < 205; i++)
-        output_of(program, i == 0 ? "20" : "6");
+        process_expect_exit(watch_spawn(program, i == 0 ? "20" : "6"), 0);
     WAIT_UNTIL(row_matches(view_of(site), "{'span':{'events':1244}}"));
     json_t *processes = rows_of(view_of(site), "processes");
     ck_assert_uint_eq(json_array_size(processes), 200);

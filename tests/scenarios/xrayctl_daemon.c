@@ -37,9 +37,9 @@ TEST(the_directory_may_come_before_the_command)
 TEST(with_no_process_it_says_how_one_connects)
 {
     daemon_start(NULL);
-    assert_contains(process_errors(run("xrayctl", "ps")), "xrayd-producer");
+    assert_contains(process_errors(run("xrayctl", "ps")), "xrayd-gcc");
     struct process *viewer = spawn("xrayctl", "subscribe", "--duration", "50ms");
-    assert_contains(process_errors(process_expect_exit(viewer, 0)), "xrayd-producer");
+    assert_contains(process_errors(process_expect_exit(viewer, 0)), "xrayd-gcc");
 }
 
 TEST(ps_functions_and_status_describe_the_daemon)

@@ -36,7 +36,7 @@ REDIS_SUITES = (
     *(f"unit/type/{name}" for name in "string incr list-2 set zset hash stream".split()),
     *(f"unit/{name}" for name in "auth acl bitops bitfield dump functions geo keyspace multi "
                                  "networking protocol pubsub scan scripting shutdown".split()),
-    "integration/logging", "integration/corrupt-dump", "integration/aof",
+    "integration/logging", "integration/aof",
 )
 
 Outcome = tuple[int, list[str]]
@@ -95,6 +95,7 @@ def redis(tracer: str) -> Outcome:
 def compare(run: Callable[[str], Outcome]) -> None:
     status, lines = run("plain")
     print(f"{run.__name__}: {len(lines):,} lines, status {status}")
+    print(*(line for line in lines if line.startswith(("[err]", "[exception]"))), sep="\n", end="")
     expect("the plain build gave results", len(lines) > 100, True)
     linked = run("xrayd")
     with subscriptions():

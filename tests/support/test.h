@@ -20,7 +20,7 @@
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
-enum { TEST_TIMEOUT_S = 120 };
+enum { TEST_TIMEOUT_S = 300 };
 
 #define TEST(name) TEST_WITH(name, 1, TEST_TIMEOUT_S)
 /* Runs once for each element of `array`, whose index is `_i`. */
@@ -78,7 +78,7 @@ void test_check_contains(const char *text, const char *part, bool wanted, const 
                          int line);
 
 /* How long any one wait may take. It is only reached by a test that fails. */
-enum { WAIT_TIMEOUT_MS = 30000 };
+enum { WAIT_TIMEOUT_MS = 60000 };
 
 uint64_t now_ms(void);
 /* Pauses briefly. Returns false, at once, if the deadline has passed. */

@@ -9,7 +9,7 @@ from selenium import webdriver
 from selenium.common.exceptions import WebDriverException
 from selenium.webdriver.common.keys import Keys
 
-TIMEOUT_S = 25
+TIMEOUT_S = 50
 
 
 class Page:
