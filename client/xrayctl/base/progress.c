@@ -44,8 +44,14 @@ struct progress progress_begin_on(struct progress_board *board, const char *acti
         return progress_begin(activity, total_bytes);
     board->done_bytes = 0;
     board->total_bytes = total_bytes;
-    board->activity = activity;
-    return (struct progress){.board = board};
+    return (struct progress){
+        .board = board, .activity = activity, .due_ms = clock_now_ms() + DELAY_MS};
+}
+
+void progress_post(const struct progress *progress)
+{
+    if (progress->board)
+        progress->board->activity = progress->activity;
 }
 
 static void progress_describe(char text[PROGRESS_TEXT_BYTES], const char *activity,
@@ -67,6 +73,9 @@ void progress_update(struct progress *progress, uint64_t done_bytes)
     if (!progress->activity || clock_now_ms() < progress->due_ms)
         return;
     progress->due_ms = clock_now_ms() + REFRESH_MS;
+    progress_post(progress);
+    if (progress->board)
+        return;
     progress->visible = true;
 
     char text[PROGRESS_TEXT_BYTES];

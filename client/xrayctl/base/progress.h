@@ -26,6 +26,8 @@ struct progress progress_begin(const char *activity, uint64_t total_bytes);
 /* The same as that, if `board` is NULL. */
 struct progress progress_begin_on(struct progress_board *board, const char *activity,
                                   uint64_t total_bytes);
+/* Tells the board at once that the input is good. Updates do so only if the work takes long. */
+void progress_post(const struct progress *progress);
 void progress_update(struct progress *progress, uint64_t done_bytes);
 /* Takes the line away, until the next update. */
 void progress_erase(struct progress *progress);

@@ -149,12 +149,14 @@ bool trace_sender_run(struct trace_sender *sender)
     /* The last buffer of a ring that has wrapped may be the earliest. */
     if (!input->seekable && input->header.type == TRACE_FDR && !input->header.from_xrayd) {
         struct progress progress = sender_begin(sender, "receiving", 0);
+        progress_post(&progress);
         if (!trace_input_spool(input, &progress))
             return false;
     }
 
     sender->progress =
         sender->whole ? *sender->whole : sender_begin(sender, "reading", input->size_bytes);
+    progress_post(&sender->progress);
     send_bytes(sender, 0, input->header_bytes, FDR_HEADER_BYTES);
     bool sent = send_body(sender);
     progress_erase(&sender->progress);
