@@ -3,7 +3,6 @@
  * they measure of themselves to truth.json, from just inside the call and just outside it,
  * and at the end.
  */
-#define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>

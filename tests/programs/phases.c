@@ -34,6 +34,7 @@ __attribute__((noinline)) void handle(int is_slow)
         continue;
 }
 
+// NOLINTNEXTLINE(readability-function-size): it calls each of its functions by name.
 __attribute__((noinline)) void serve(char phase)
 {
     struct pollfd input = {.events = POLLIN};

@@ -50,7 +50,7 @@ int strcmp(const char *a, const char *b)
 
 char *strchr(const char *text, int character)
 {
-    return memchr(text, character, strlen(text));
+    return memchr(text, character, strlen(text) + 1);
 }
 
 char *strrchr(const char *text, int character)

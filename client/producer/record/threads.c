@@ -46,8 +46,8 @@ void threads_watch_ends(void)
 
 static void thread_drop(void)
 {
-    uint64_t dropped = atomic_fetch_add(&tracing.dropped, 1) + 1;
-    __atomic_store_n(&atomic_load(&tracing.header)->dropped, dropped, __ATOMIC_RELAXED);
+    atomic_fetch_add(&tracing.dropped, 1);
+    __atomic_fetch_add(&atomic_load(&tracing.header)->dropped, 1, __ATOMIC_RELAXED);
 }
 
 /*

@@ -46,7 +46,7 @@ static const char *guard_read(struct guard *guard)
 /* Turns to another of the program's threads. NULL if it finds none. */
 static const char *guard_read_another(struct guard *guard)
 {
-    _Alignas(struct dirent64) char entries[1024];
+    _Alignas(struct dirent64) char entries[1024] = "";
     const char *status = NULL;
     int fd = confinement_open_file("/proc/self/task");
     for (long size_bytes;

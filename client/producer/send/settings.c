@@ -33,7 +33,7 @@ static bool address_add(struct settings *settings, const char *parent, const cha
 /* A relative directory is made absolute if that fits, since the program may change its own. */
 static void address_add_chosen(struct settings *settings, const char *directory)
 {
-    char current[sizeof settings->addresses[0].sun_path];
+    char current[sizeof settings->addresses[0].sun_path] = "";
     if (directory[0] == '/' || KERNEL(getcwd, current, sizeof current) < 0 ||
         !address_add(settings, current, directory))
         address_add(settings, "", directory);

@@ -10,7 +10,7 @@
 
 bool image_map(struct elf_view *view, int fd)
 {
-    struct stat status;
+    struct stat status = {0};
     if (KERNEL(fstat, fd, &status) != 0)
         return false;
     void *bytes = kernel_map(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
@@ -113,7 +113,7 @@ static bool file_directory(int fd, char directory[PATH_MAX])
 static int debug_file_open(const char *directory, const char *folder, const char *name)
 {
     char path[PATH_MAX];
-    struct stat status;
+    struct stat status = {0};
     if (!text_format(path, sizeof path, "%s/%s%s", directory, folder, name) ||
         KERNEL(newfstatat, AT_FDCWD, path, &status, 0) != 0 || !S_ISREG(status.st_mode))
         return -1;

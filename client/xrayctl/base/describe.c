@@ -41,8 +41,8 @@ static void describe_gap(struct buffer *out, const struct frame *frame)
         [GAP_PRODUCER_OVERFLOW] = "the process could not record them",
         [GAP_SUBSCRIBER_OVERFLOW] = "this view could not keep up; narrow it with --functions",
         [GAP_DAMAGED] = "part of the trace cannot be read",
-        [GAP_LIMIT] = "a limit was reached, such as on the depth of calls or this view's share of "
-                      "the daemon's time",
+        [GAP_LIMIT] = ("a limit was reached, such as on the depth of calls or this view's share of "
+                       "the daemon's time"),
         [GAP_DISCONNECTED] = "the connection was lost",
         [GAP_CAUSE_COUNT] = "for a reason that this version does not know",
     };

@@ -61,8 +61,8 @@ int main(int argc, char **argv)
 {
     if (argc != 4)
         return 2;
-    long size = atol(argv[2]);
-    count = atol(argv[3]);
+    long size = strtol(argv[2], NULL, 10);
+    count = strtol(argv[3], NULL, 10);
     if (argv[1][0] == 'c')
         switch_among(size);
     else if (argv[1][0] == 'l')

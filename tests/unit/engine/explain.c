@@ -43,6 +43,8 @@ static json_t *paths_of_script(const char *script)
             path[depth++] = (char)tolower(script[i]);
             continue;
         }
+        if (depth == 0)
+            test_fail("the script has an exit too many");
         json_int_t count = 0, total_ns = 0;
         json_unpack(json_object_get(paths, path), "[II]", &count, &total_ns);
         total_ns += (json_int_t)(i - starts[--depth]) * STEP_NS;

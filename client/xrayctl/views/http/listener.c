@@ -16,11 +16,12 @@ enum { CONNECTIONS_MAX = 256, IDLE_TIMEOUT_S = 30 };
 
 /* The library brings in nine others, for TLS. Linked in, they would slow every command's start. */
 #define LIBRARY "libmicrohttpd.so.12"
-#define FUNCTIONS(EACH)                                                                            \
-    EACH(add_response_header)                                                                      \
-    EACH(create_response_from_buffer) EACH(destroy_response) EACH(get_daemon_info)                 \
-        EACH(get_timeout) EACH(lookup_connection_value) EACH(queue_response) EACH(run)             \
-            EACH(start_daemon) EACH(stop_daemon)
+/* clang-format off */
+#define FUNCTIONS(EACH) \
+    EACH(add_response_header) EACH(create_response_from_buffer) EACH(destroy_response) \
+    EACH(get_daemon_info) EACH(get_timeout) EACH(lookup_connection_value) EACH(queue_response) \
+    EACH(run) EACH(start_daemon) EACH(stop_daemon)
+/* clang-format on */
 #define DECLARE(name) __typeof__(MHD_##name) *(name);
 #define FIND(name) (mhd.name = (__typeof__(mhd.name))dlsym(library, "MHD_" #name)) &&
 
