@@ -164,8 +164,8 @@ void filter_list_functions(const struct filter *filter,
                            void (*take)(void *context, struct text name, bool is_glob),
                            void *context)
 {
-    for (const struct term *term = filter->terms; term < filter->terms + filter->term_count;
-         term++) {
+    for (size_t i = 0; i < filter->term_count; i++) {
+        const struct term *term = &filter->terms[i];
         bool rules_out =
             term->next[!term->negated] == NEXT_REJECT || term->next[term->negated] == NEXT_ACCEPT;
         if (!(term->field & (FILTER_FUNCTION | FILTER_STACK)) || rules_out)
