@@ -418,7 +418,8 @@ static void values_save(struct call_stack *stack, const struct call_batch *batch
                         struct quota *quota)
 {
     size_t size = 0;
-    for (struct saved_call *call = stack->calls; call < stack->calls + stack->depth; call++) {
+    for (size_t level = 0; level < stack->depth; level++) {
+        struct saved_call *call = &stack->calls[level];
         if (!call->frame.has_values)
             continue;
         call->values = batch->values[call->open.frame].at_entry;

@@ -83,12 +83,13 @@ static void stack_apply(struct quota *quota, struct stack *stack, const struct s
     stack->cpu = segment->cpu;
     if (segment->row_count == 0)
         entry_stack_clear(calls);
-    for (const struct mark *mark = segment->marks; mark < segment->marks + segment->mark_count;
-         mark++)
+    for (size_t i = 0; i < segment->mark_count; i++) {
+        const struct mark *mark = &segment->marks[i];
         if (mark->is_exit)
             entry_stack_pop(calls, entry_stack_match(calls, mark->entry.id, CALL_RETURN));
         else
             entry_stack_push(calls, mark->entry);
+    }
     memory_require(!calls->entries.failed);
     quota_set(quota, &stack->charged_bytes, calls->entries.capacity);
 }
@@ -338,7 +339,8 @@ static void entries_send(const struct sending *sending, const struct thread *thr
     struct buffer out = {0};
     struct frame_origin origin = {sending->history->proc, thread->pid};
     struct open_frame frame = frame_begin_records(&out, origin, thread->tid, thread->sending.cpu);
-    for (const struct open_entry *entry = entries; entry < entries + count; entry++) {
+    for (size_t i = 0; i < count; i++) {
+        const struct open_entry *entry = &entries[i];
         uint8_t kind = entry->has_arg0 ? RECORD_ENTER_ARG : RECORD_ENTER;
         row_write_record(&out, &(struct record){.tsc = entry->tsc, .id = entry->id, .kind = kind},
                          &(struct record_extra){&entry->arg0, sizeof entry->arg0}, NULL);
