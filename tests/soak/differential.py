@@ -31,11 +31,12 @@ VIEWS = (
     ("flame", "--skip", "*a*"),
 )
 
-# Those whose verdicts do not turn on the machine's speed. They fork, crash, and run Lua.
+# Those that keep to loopback, and do not turn on the machine's speed.
+# They fork, crash, and run Lua.
 REDIS_SUITES = (
     *(f"unit/type/{name}" for name in "string incr list-2 set zset hash stream".split()),
     *(f"unit/{name}" for name in "auth acl bitops bitfield dump functions geo keyspace multi "
-                                 "networking protocol pubsub scan scripting shutdown".split()),
+                                 "protocol pubsub scan scripting shutdown".split()),
     "integration/logging", "integration/aof",
 )
 
@@ -95,7 +96,9 @@ def redis(tracer: str) -> Outcome:
 def compare(run: Callable[[str], Outcome]) -> None:
     status, lines = run("plain")
     print(f"{run.__name__}: {len(lines):,} lines, status {status}")
-    print(*(line for line in lines if line.startswith(("[err]", "[exception]"))), sep="\n", end="")
+    for line in lines:
+        if line.startswith(("[err]", "[exception]")):
+            print(f"  with no xrayd: {line}")
     expect("the plain build gave results", len(lines) > 100, True)
     linked = run("xrayd")
     with subscriptions():
