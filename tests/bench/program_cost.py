@@ -16,6 +16,8 @@ from traces import RECORD_BYTES, stock_fdr_env
 from workloads import HERE, LUA, PROGRAMS, WORKLOADS, Workload, build
 
 RUNS = 7
+# For two that differ by less than the machine's noise.
+CLOSE_RUNS = 40
 ACCOUNT = ("xrayctl", "account", "--format", "json")
 
 
@@ -128,7 +130,8 @@ def cost(report: Report) -> None:
     for workload in WORKLOADS:
         report.heading(f"CPU for each event in the traced thread: {workload.name}, "
                        f"{workload.counts().records:,} events")
-        best = best_runs(workload, {under_nothing: RUNS, under_floor: RUNS, under_xrayd: RUNS,
+        best = best_runs(workload, {under_nothing: RUNS, under_floor: CLOSE_RUNS,
+                                    under_xrayd: CLOSE_RUNS,
                                     under_stock_fdr: 3, under_uftrace: 3, under_lttng: 1})
         base_ns = best.pop(under_nothing).thread_ns
         if min(each.events for each in best.values()) < workload.counts().records / 2:
