@@ -196,6 +196,12 @@ TEST_EACH(waiting_is_what_the_program_measures_of_itself, SCENES)
     assert_adds_up(call, "duration_ns");
 }
 
+TEST(a_thread_that_wakes_on_another_cpu_was_blocked)
+{
+    json_t *call = call_from("await_byte", "--", program_build("migrates.c"));
+    ck_assert_int_gt(row_int(call, "blocked_ns"), 0);
+}
+
 TEST(a_recording_keeps_the_waiting_and_llvm_xray_reads_it)
 {
     output_of("xrayctl", "record", "-o", "saved", "--", PROGRAM, "sleep");

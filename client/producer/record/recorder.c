@@ -111,10 +111,11 @@ static bool draft_begin(struct draft *draft, struct recorder *recorder, size_t s
         draft_note(draft, FDR_NOTE_DROPPED, recorder->dropped_noted);
         recorder->waiting.unwritten_ns = 0;
     }
+    /* Before a new CPU moves the time on: these notes say when the wait began. */
+    draft->head = waiting_write(&recorder->waiting, &recorder->ring, draft->head, recorder->ticks);
     uint32_t cpu = clock_cpu();
     if (has_drops || cpu != recorder->cpu)
         draft_cpu(draft, cpu);
-    draft->head = waiting_write(&recorder->waiting, &recorder->ring, draft->head, recorder->ticks);
     if (recorder->frames.now.id != recorder->stack_id || (has_drops && recorder->stack_id != 0)) {
         recorder->stack_id = recorder->frames.now.id;
         draft_note(draft, FDR_NOTE_STACK, recorder->stack_id);
