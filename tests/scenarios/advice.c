@@ -152,7 +152,7 @@ TEST_EACH(an_idle_program_is_not_blamed_on_its_build_even_if_another_ends, QUIET
     daemon_start(NULL);
     struct process *idle = orders_start(), *killed = orders_start();
     struct process *viewer = shell(test_format("xrayctl %s", QUIET_VIEWS[_i]));
-    WAIT_UNTIL(patched_count(idle->pid) > 0);
+    WAIT_UNTIL(patched_count(idle->pid) > 0 && patched_count(killed->pid) > 0);
     process_stop(killed);
     WAIT_UNTIL(daemon_counter("producers") == 1);
     process_stop(viewer);
