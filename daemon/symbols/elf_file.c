@@ -134,7 +134,8 @@ static void tail_jumps_list(Elf *elf, int fd, const struct sled *sleds, size_t c
     for (uint32_t i = 0; i < listing_count(listing); i++)
         rows[i].tail_jumps.are_known = id_map_put(&by_address, rows[i].number, &rows[i]);
 
-    for (const struct sled *sled = sleds; sled < sleds + count; sled++) {
+    for (size_t i = 0; i < count; i++) {
+        const struct sled *sled = &sleds[i];
         if (sled->kind != SLED_TAIL_EXIT)
             continue;
         struct tail_jumps *jumps = &rows[sled->id - 1].tail_jumps;

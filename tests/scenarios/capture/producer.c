@@ -42,9 +42,12 @@ TEST(captures_come_and_go_without_costing_another_subscriber_a_record)
     for (int round = 0; round < 8; round++) {
         struct process *viewer = watch_start(
             ARGS(STEPS, "--capture", round % 2 ? "step" : "step(return, text, number)"));
-        for (int i = 0; i < 50; i++) {
+        /* Each of the two threads may be inside a call at the start. */
+        for (int i = 0, running = 0; i < 50; i++) {
             json_t *values =
                 json_object_get(process_wait_row(viewer, "{'type':'call'}"), "captured");
+            if (!json_is_integer(json_object_get(values, "number")) && running++ < 2)
+                continue;
             ck_assert_int_eq(row_int(values, "return"), 2 * row_int(values, "number") + 1);
             ck_assert_int_eq(strtol(row_text(values, "text"), NULL, 10), row_int(values, "number"));
         }
