@@ -36,7 +36,7 @@ for name in "${names[@]}"; do
         -artifact_prefix="$build/findings/$name-" "$corpus/$name" "$build/seeds/$name" 2>"$log"; then
         awk -v name="$name" '$2 == "DONE" { print name ": " substr($1, 2) " inputs, " $4 " edges" }' "$log"
     else
-        grep -vE '^(#[0-9]|INFO:|\s+NEW_FUNC)' "$log" | head -n 40 || true
+        grep -avE '^(#[0-9]|INFO:|\s+NEW_FUNC|xrayctl:)' "$log" | head -n 40 || true
         echo "$name: FAILED. To repeat it: $build/bin/fuzz-$name $(sed -n 's/.*written to //p' "$log")"
         status=1
     fi

@@ -156,6 +156,8 @@ def main(folder: Path) -> None:
         "payload": payloads,
         "request": [pack(request) + SEPARATOR + pack({"op": "finish"}) for request in REQUESTS],
         "trace": TRACES,
+        "yaml_trace": [path.read_bytes()[:2000]
+                       for path in sorted(ROOT.glob("tests/traces/*.expected.yaml"))],
     }
     for target, seeds in inputs.items():
         (folder / target).mkdir(exist_ok=True)
