@@ -105,10 +105,11 @@ struct saved_call {
     uint32_t tree_entry; /* In the stack's `tree`, or 0. */
 };
 
-/* What one thread has open on one stack. Zero it, and set `pid` and `tid`. */
+/* What is open on one stack. Zero it, and set the first three. */
 struct call_stack {
     uint32_t pid;
-    uint32_t tid;
+    uint32_t tid; /* The last that ran on it. */
+    uint32_t first_tid;
     uint32_t cpu;
     uint64_t now_ticks;
     uint64_t skew_ticks;       /* How far its TSC has stepped back in all. */
@@ -208,6 +209,6 @@ static inline uint64_t call_first_tsc(const struct call_batch *batch, uint32_t f
 /* A number by which to know one call of a process in later batches. */
 static inline uint64_t call_key(const struct call_batch *batch, uint32_t frame)
 {
-    return call_first_tsc(batch, frame) ^ (uint64_t)batch->tid << 42 ^
+    return call_first_tsc(batch, frame) ^ (uint64_t)batch->stack->first_tid << 42 ^
            (uint64_t)batch->frames[frame].slot << 26;
 }

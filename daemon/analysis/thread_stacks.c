@@ -1,131 +1,111 @@
 #include "daemon/analysis/thread_stacks.h"
 
+/* It is kept while it has open calls, on its own stack or on the fiber that it runs. */
 struct thread {
-    struct call_stack own;
-    struct id_map fibers; /* Each is a struct call_stack. */
-    uint64_t current;     /* The stack of its last batch. */
+    struct call_stack own; /* First, so that both maps hold stacks. */
+    uint32_t current;      /* The stack of its last batch. */
 };
 
-/* Walks a thread's stacks, or those of all. Zero it, and set one of the first two. */
-struct walk {
-    const struct id_map *threads;
-    struct thread *thread;
-    size_t next_thread;
-    size_t next_fiber;
-    bool is_past_own;
-};
-
-static void *value_next(const struct id_map *map, size_t *at)
+/* Walks the threads' own stacks, and then the fibers'. Start with `at` 0. */
+static struct call_stack *stack_next(const struct thread_stacks *threads, size_t *at)
 {
-    while (map && *at < map->capacity)
-        if (map->slots[(*at)++].value)
-            return map->slots[*at - 1].value;
+    size_t own_count = threads->threads.capacity;
+    for (void *stack; *at < own_count + threads->fibers.capacity;) {
+        stack = *at < own_count ? threads->threads.slots[*at].value
+                                : threads->fibers.slots[*at - own_count].value;
+        ++*at;
+        if (stack)
+            return stack;
+    }
     return NULL;
 }
 
-static struct call_stack *walk_next(struct walk *walk)
+static void stack_drop(struct thread_stacks *threads, struct id_map *map, uint64_t key)
 {
-    struct call_stack *fiber =
-        walk->is_past_own ? value_next(&walk->thread->fibers, &walk->next_fiber) : NULL;
-    if (fiber)
-        return fiber;
-    if (walk->is_past_own || !walk->thread)
-        walk->thread = value_next(walk->threads, &walk->next_thread);
-    walk->next_fiber = 0;
-    walk->is_past_own = true;
-    return walk->thread ? &walk->thread->own : NULL;
+    struct call_stack *stack = id_map_get(map, key);
+    if (!stack)
+        return;
+    id_map_remove(map, key);
+    call_stack_release(stack, threads->tracker.quota);
+    quota_free(threads->tracker.quota, stack);
 }
 
-static void thread_release(struct thread *thread, struct quota *quota)
+static void stacks_drop_all(struct thread_stacks *threads, struct id_map *map)
 {
-    struct walk walk = {.thread = thread};
-    for (struct call_stack *stack; (stack = walk_next(&walk));)
-        call_stack_release(stack, quota);
-    quota_map_release(quota, &thread->fibers);
+    for (size_t i = 0; i < map->capacity; i++)
+        if (map->slots[i].value)
+            call_stack_release(map->slots[i].value, threads->tracker.quota);
+    quota_map_release(threads->tracker.quota, map);
 }
 
-static void thread_drop(struct thread_stacks *threads, struct thread *thread)
+static void *stack_enter(struct thread_stacks *threads, struct id_map *map, uint32_t number,
+                         const struct record_batch *records, size_t size_bytes)
 {
-    id_map_remove(&threads->threads, thread_key(thread->own.pid, thread->own.tid));
-    thread_release(thread, threads->tracker.quota);
-    quota_free(threads->tracker.quota, thread);
-}
-
-static struct thread *thread_enter(struct thread_stacks *threads, uint32_t pid, uint32_t tid)
-{
-    struct thread *thread = id_map_get(&threads->threads, thread_key(pid, tid));
-    if (!thread) {
-        thread = quota_alloc(threads->tracker.quota, sizeof *thread);
-        thread->own.pid = pid;
-        thread->own.tid = tid;
-        quota_map_put(threads->tracker.quota, &threads->threads, thread_key(pid, tid), thread);
-    }
-    return thread;
-}
-
-static struct call_stack *stack_find(struct thread *thread, uint64_t id)
-{
-    return id == 0 ? &thread->own : id_map_get(&thread->fibers, id);
-}
-
-static struct call_stack *stack_switch(struct thread *thread, uint64_t id, struct quota *quota)
-{
-    struct call_stack *left = id != thread->current ? stack_find(thread, thread->current) : NULL;
-    if (left)
-        left->is_suspended = true;
-    thread->current = id;
-    struct call_stack *stack = stack_find(thread, id);
+    struct call_stack *stack = id_map_get(map, thread_key(records->pid, number));
     if (!stack) {
-        stack = quota_alloc(quota, sizeof *stack);
-        stack->pid = thread->own.pid;
-        stack->tid = thread->own.tid;
-        quota_map_put(quota, &thread->fibers, id, stack);
+        stack = quota_alloc(threads->tracker.quota, size_bytes);
+        stack->pid = records->pid;
+        stack->tid = stack->first_tid = records->tid;
+        quota_map_put(threads->tracker.quota, map, thread_key(records->pid, number), stack);
     }
     return stack;
+}
+
+/* Its fiber may have gone on with another thread already. */
+static void thread_leave_stack(const struct thread_stacks *threads, struct thread *thread)
+{
+    struct call_stack *left =
+        thread->current ? id_map_get(&threads->fibers, thread_key(thread->own.pid, thread->current))
+                        : &thread->own;
+    if (left && left->tid == thread->own.tid)
+        left->is_suspended = true;
 }
 
 size_t thread_stacks_feed(struct thread_stacks *threads, const struct slotted_batch *batch)
 {
     const struct record_batch *records = batch->records;
-    struct quota *quota = threads->tracker.quota;
-    struct thread *thread = thread_enter(threads, records->pid, records->tid);
-    struct call_stack *stack = stack_switch(thread, records->state.stack, quota);
+    uint32_t fiber = (uint32_t)records->state.stack;
+    struct thread *thread =
+        stack_enter(threads, &threads->threads, records->tid, records, sizeof *thread);
+    if (fiber != thread->current)
+        thread_leave_stack(threads, thread);
+    thread->current = fiber;
+    struct call_stack *stack =
+        fiber ? stack_enter(threads, &threads->fibers, fiber, records, sizeof *stack)
+              : &thread->own;
+    stack->is_suspended |= stack->tid != records->tid;
+    stack->tid = records->tid;
+
     size_t forgotten = call_tracker_feed(&threads->tracker, stack, records, batch->slots);
-    if (stack->depth == 0 && stack != &thread->own) {
-        id_map_remove(&thread->fibers, records->state.stack);
-        call_stack_release(stack, quota);
-        quota_free(quota, stack);
-    }
-    if (thread->own.depth == 0 && thread->fibers.count == 0)
-        thread_drop(threads, thread);
+    if (stack->depth > 0)
+        return forgotten;
+    if (fiber)
+        stack_drop(threads, &threads->fibers, thread_key(records->pid, fiber));
+    if (thread->own.depth == 0)
+        stack_drop(threads, &threads->threads, thread_key(records->pid, records->tid));
     return forgotten;
 }
 
 void thread_stacks_forget(struct thread_stacks *threads, uint32_t pid, uint32_t tid)
 {
-    struct thread *thread;
-    if (tid != GAP_ANY_THREAD) {
-        thread = id_map_get(&threads->threads, thread_key(pid, tid));
-        if (thread)
-            thread_drop(threads, thread);
-        return;
-    }
-    for (size_t at = 0; (thread = value_next(&threads->threads, &at));)
-        thread_release(thread, threads->tracker.quota);
-    quota_map_release(threads->tracker.quota, &threads->threads);
+    stacks_drop_all(threads, &threads->fibers);
+    if (tid == GAP_ANY_THREAD)
+        stacks_drop_all(threads, &threads->threads);
+    else
+        stack_drop(threads, &threads->threads, thread_key(pid, tid));
 }
 
 void thread_stacks_prune(struct thread_stacks *threads)
 {
-    struct walk walk = {.threads = &threads->threads};
-    for (struct call_stack *stack; (stack = walk_next(&walk));)
+    struct call_stack *stack;
+    for (size_t at = 0; (stack = stack_next(threads, &at));)
         call_tracker_prune(&threads->tracker, stack);
 }
 
 void thread_stacks_settle(struct thread_stacks *threads, uint64_t tsc)
 {
-    struct walk walk = {.threads = &threads->threads};
-    for (struct call_stack *stack; (stack = walk_next(&walk));)
+    struct call_stack *stack;
+    for (size_t at = 0; (stack = stack_next(threads, &at));)
         call_tracker_settle(&threads->tracker, stack, tsc);
 }
 
@@ -134,16 +114,16 @@ void thread_stacks_end_thread(struct thread_stacks *threads, uint32_t pid, uint3
     struct thread *thread = id_map_get(&threads->threads, thread_key(pid, tid));
     if (!thread)
         return;
-    struct walk walk = {.thread = thread};
-    for (struct call_stack *stack; (stack = walk_next(&walk));)
-        call_tracker_end_all(&threads->tracker, stack, CALL_UNWOUND, 0);
-    thread_drop(threads, thread);
+    if (thread->current)
+        thread_leave_stack(threads, thread);
+    call_tracker_end_all(&threads->tracker, &thread->own, CALL_UNWOUND, 0);
+    stack_drop(threads, &threads->threads, thread_key(pid, tid));
 }
 
 void thread_stacks_end_all(struct thread_stacks *threads, uint64_t tsc)
 {
-    struct walk walk = {.threads = &threads->threads};
-    for (struct call_stack *stack; (stack = walk_next(&walk));)
+    struct call_stack *stack;
+    for (size_t at = 0; (stack = stack_next(threads, &at));)
         call_tracker_end_all(&threads->tracker, stack, CALL_OPEN, tsc);
 }
 
@@ -154,8 +134,8 @@ void thread_stacks_show_running(struct thread_stacks *threads, uint64_t tsc, uin
     struct call_tracker tracker = threads->tracker;
     tracker.deliver = deliver;
     tracker.context = context;
-    struct walk walk = {.threads = &threads->threads};
-    for (struct call_stack *stack; (stack = walk_next(&walk));) {
+    struct call_stack *stack;
+    for (size_t at = 0; (stack = stack_next(threads, &at));) {
         uint64_t start_tsc = stack->depth > 0 ? stack->calls[0].frame.start_tsc : UINT64_MAX;
         if (start_tsc <= tsc && timebase_span_ns(tracker.timebase, tsc - start_tsc) >= age_ns)
             call_tracker_show_running(&tracker, stack, tsc);

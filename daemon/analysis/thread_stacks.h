@@ -1,6 +1,6 @@
 /*
- * The open calls of all the threads of a process. A thread has them apart for each stack that it
- * runs on, so that a fiber has its own callers. A stack that has none takes no memory.
+ * The open calls of a process, apart for each stack: a thread's own, or a fiber's, whichever
+ * threads it runs on. A stack that has none takes no memory.
  */
 #pragma once
 
@@ -11,19 +11,23 @@
 struct thread_stacks {
     struct call_tracker tracker;
     struct id_map threads; /* By thread_key(). */
+    struct id_map fibers;  /* Likewise, with the stack's number for a tid. */
 };
 
 /* Returns how many open calls were forgotten, because the thread went too deep. */
 size_t thread_stacks_feed(struct thread_stacks *threads, const struct slotted_batch *batch);
 
-/* Drops open calls without a word. `tid` may be GAP_ANY_THREAD, which frees everything. */
+/*
+ * Drops a thread's open calls without a word, and those of all fibers, since any may have run on
+ * it. `tid` may be GAP_ANY_THREAD, which frees everything.
+ */
 void thread_stacks_forget(struct thread_stacks *threads, uint32_t pid, uint32_t tid);
 /* Forgets the open calls of functions that are no longer selected. */
 void thread_stacks_prune(struct thread_stacks *threads);
 /* See call_tracker_settle(). */
 void thread_stacks_settle(struct thread_stacks *threads, uint64_t tsc);
 
-/* The thread has ended: its open calls were unwound. */
+/* The thread has ended: the calls on its own stack were unwound. A fiber may outlive it. */
 void thread_stacks_end_thread(struct thread_stacks *threads, uint32_t pid, uint32_t tid);
 /* The process has ended, at `tsc`: every open call ends as `open`. */
 void thread_stacks_end_all(struct thread_stacks *threads, uint64_t tsc);

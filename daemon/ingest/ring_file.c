@@ -64,6 +64,21 @@ bool ring_file_read_slot(struct ring_file *file, uint32_t index, struct ring_slo
     return slot->epoch != 0 && slot->epoch == file->header.epoch;
 }
 
+bool ring_file_next_handover(struct ring_file *file, uint64_t *handover)
+{
+    const struct ring_file_header *header = &file->header;
+    if (header->ring_size_bytes != 1 || header->handovers_offset - 1 >= UINT32_MAX ||
+        file->handovers_read == RING_HANDOVERS)
+        return false;
+    uint32_t number = header->handovers_sent + file->handovers_read++;
+    uint64_t offset = header->handovers_offset + number % RING_HANDOVERS * sizeof *handover;
+    if (pread(file->fd, handover, sizeof *handover, (off_t)offset) == sizeof *handover &&
+        handover_is_number(*handover, number))
+        return true;
+    file->handovers_read = RING_HANDOVERS;
+    return false;
+}
+
 /* The number of the chunk that holds a slot's bytes from `position` on, or -1. */
 static int64_t chunk_find(const struct ring_file *file, uint32_t index, uint64_t position)
 {

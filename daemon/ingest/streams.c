@@ -179,7 +179,8 @@ static void recovery_begin(struct streams *streams)
     }
 }
 
-static void slot_recover(struct streams *streams, uint32_t index)
+/* As far as a handover says, or with none to its end. */
+static void slot_recover(struct streams *streams, uint32_t index, const uint64_t *handover)
 {
     struct ring_slot slot;
     if (!ring_file_read_slot(&streams->rings, index, &slot))
@@ -192,10 +193,13 @@ static void slot_recover(struct streams *streams, uint32_t index)
                       &(struct ingest_thread){index, slot.tid, slot.start, slot.dropped_at_start},
                       -1))
         return;
-    if (stream_find(streams, index) && streams->slots[index].position <= slot.head) {
-        streams_begin_data(streams, &(struct ingest_data){.slot = index, .dropped = slot.dropped});
-        streams->data_end = slot.head;
-    }
+    const struct stream *stream = stream_find(streams, index);
+    if (!stream || stream->position > slot.head)
+        return;
+    streams_begin_data(streams,
+                       &(struct ingest_data){index, .dropped = handover ? 0 : slot.dropped});
+    streams->data_end =
+        handover ? handover_position(*handover, stream->position, slot.head) : slot.head;
 }
 
 static void piece_recover(struct streams *streams)
@@ -220,8 +224,11 @@ bool streams_recover(struct streams *streams)
     /* With nobody to tell, there is no need to look. */
     if (list_is_empty(&streams->process->selections))
         return false;
+    for (uint64_t handover;
+         !streams->in_data && ring_file_next_handover(&streams->rings, &handover);)
+        slot_recover(streams, handover_slot(handover), &handover);
     while (!streams->in_data && streams->next_slot < streams->rings.header.slot_count)
-        slot_recover(streams, streams->next_slot++);
+        slot_recover(streams, streams->next_slot++, NULL);
     if (streams->in_data) {
         piece_recover(streams);
         return true;

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the ingest protocol is little-endian");
@@ -149,7 +150,36 @@ struct ring_file_header {
     uint32_t chunk_bytes;
     uint64_t owners_offset;
     uint32_t chunk_count;
+    uint32_t handovers_sent;
+    uint64_t handovers_offset; /* Or 0. */
 };
+
+/* A handover says how far a slot's stream comes before what was recorded after the handover. */
+enum { RING_HANDOVERS = 4096 };
+
+/* Each is one word: its lap of the log, the slot, and the low half of the position. */
+static inline uint64_t handover_make(uint32_t number, uint32_t slot, uint64_t position)
+{
+    return (uint64_t)(number / RING_HANDOVERS + 1) << 48 | (uint64_t)slot << 32 |
+           (uint32_t)position;
+}
+
+static inline bool handover_is_number(uint64_t handover, uint32_t number)
+{
+    return handover >> 48 == handover_make(number, 0, 0) >> 48;
+}
+
+static inline uint32_t handover_slot(uint64_t handover)
+{
+    return (uint16_t)(handover >> 32);
+}
+
+/* Its position if that lies between the two, and otherwise `from`. */
+static inline uint64_t handover_position(uint64_t handover, uint64_t from, uint64_t to)
+{
+    uint64_t position = from + (uint32_t)(handover - from);
+    return position <= to ? position : from;
+}
 
 /* Whose bytes a chunk holds. */
 struct ring_chunk_owner {

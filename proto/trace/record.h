@@ -81,7 +81,7 @@ static inline uint64_t waits_cpu_ns(struct waits waits, uint64_t duration_ns)
  * the thread was measured.
  */
 struct thread_state {
-    uint64_t stack;  /* 0 for the thread's own, and any other number for a fiber's. */
+    uint64_t stack;  /* 0 for the thread's own, or a fiber's number in its process. */
     uint64_t period; /* 0 while waits are not measured. */
     uint64_t blocked_ns;
     uint64_t preempted_ns;

@@ -312,7 +312,7 @@ TEST(each_fiber_has_its_own_callers_and_no_self_time_while_suspended)
     ck_assert_uint_eq(column_of(text, "-> odd_fiber"), column_of(text, "-> even_fiber"));
     const char *timeline =
         output_of("xrayctl", "subscribe", "--format", "trace-event", "--file", only_trace());
-    assert_contains(timeline, "fiber on thread");
+    assert_contains(timeline, "fiber 2");
     assert_lacks(timeline, "continued");
 }
 

@@ -1,22 +1,12 @@
 #include "producer/record/frames.h"
 
 #include "producer/base/bytes.h"
-#include "producer/record/recording.h"
 
 enum {
-    /* A stack with less room than this below a traced frame would be about to overflow. */
-    SAME_STACK_BYTES = 2 << 10,
-    /* With no sign of a stack's top in between, a call this far below a frame is still its. */
-    LARGE_FRAME_BYTES = 40 << 10,
-    /* The first traced call on a stack is this close to its top. */
-    FIRST_CALL_BYTES = 4 << 10,
     /* Two calls from one function have return addresses about this close. */
     SAME_CALLER_BYTES = 32 << 10,
     FRAMES_SEARCHED = 64,
 };
-
-/* For a stack that there is no memory to watch. */
-static struct frame no_frames[FRAMES_CHECKED];
 
 static bool frame_is(const struct frame *frame, uint32_t id, uintptr_t place)
 {
@@ -40,150 +30,64 @@ bool frames_are_current(const struct frames *frames, uintptr_t place)
     return true;
 }
 
-static size_t list_depth(const struct frame_list *list)
-{
-    return (size_t)(list->top + 1 - (list->list + FRAMES_CHECKED));
-}
-
 static size_t list_bytes(const struct frame_list *list)
 {
-    return (size_t)(list->last + 1 - list->list) * sizeof(struct frame);
+    return list->frames[0].tag * sizeof(struct frame);
 }
 
-static void list_place(struct frame_list *list, struct frame *memory, size_t size_bytes,
-                       size_t depth)
+static void own_free(struct frames *frames, const struct frame_list *list)
 {
-    list->list = memory;
-    list->top = memory + FRAMES_CHECKED - 1 + depth;
-    list->last = memory + size_bytes / sizeof *memory - 1;
+    if (list->frames != frames->first_frames)
+        pool_give(frames->fibers->heap, list->frames, list_bytes(list));
 }
 
-static void list_set_base(struct frame_list *list, uintptr_t base, uintptr_t word_there)
+static bool frames_grow(struct frames *frames)
 {
-    list->base = base;
-    for (int i = 0; i < FRAMES_CHECKED && list->list != no_frames; i++)
-        list->list[i] = (struct frame){.place = base, .return_address = word_there};
-}
-
-static void list_free(struct frames *frames, const struct frame_list *list)
-{
-    if (list->list != frames->first_frames && list->list != no_frames)
-        pool_give(frames->heap, list->list, list_bytes(list));
-}
-
-static bool list_grow(struct frames *frames, struct frame_list *list)
-{
-    bool is_first = list->list == no_frames;
-    size_t size_bytes = is_first ? HEAP_UNIT_BYTES : 2 * list_bytes(list);
-    struct frame *memory = pool_take(frames->heap, size_bytes);
-    if (!memory)
+    struct frame_list *now = &frames->now;
+    size_t size_bytes = 2 * (list_bytes(now) > FIBER_BYTES ? list_bytes(now) : FIBER_BYTES);
+    struct frame *array = pool_take(frames->fibers->heap, size_bytes);
+    if (!array)
         return false;
-    bytes_copy(memory, list->list, list_bytes(list));
-    list_free(frames, list);
-    list_place(list, memory, size_bytes, list_depth(list));
-    if (is_first)
-        list_set_base(list, list->base, 0);
+    bytes_copy(array, now->frames, list_bytes(now));
+    array[0].tag = (uint32_t)(size_bytes / sizeof *array);
+    if (frames->fiber)
+        atomic_store(&frames->fiber->frames, array);
+    else
+        own_free(frames, now);
+    frame_list_place(now, array, frame_list_depth(now));
     return true;
 }
 
-static void frames_move_to(struct frames *frames, struct frame_list *list)
+void frames_init(struct frames *frames, struct fibers *fibers, struct stack stack)
 {
-    frames->home = list;
-    frames->now = *list;
+    frames->fibers = fibers;
+    frames->fiber = NULL;
+    frames->stack = stack;
+    frames->now = (struct frame_list){.floor = stack.low, .reach = stack.size_bytes};
+    frame_array_init(frames->first_frames, FRAMES_INLINE, stack.anchor,
+                     stack.anchor ? *(uintptr_t *)stack.anchor : 0);
+    frame_list_place(&frames->now, frames->first_frames, 0);
 }
 
-void frames_init(struct frames *frames, struct pool *heap, struct stack stack)
+static void frames_go_home(struct frames *frames)
 {
-    frames->heap = heap;
-    frames->stack = stack;
-    frames->others = NULL;
-    frames->other_count = frames->others_bytes = 0;
-    frames->own = (struct frame_list){.floor = stack.low, .reach = stack.size_bytes};
-    list_place(&frames->own, frames->first_frames, sizeof frames->first_frames, 0);
-    list_set_base(&frames->own, stack.anchor, stack.anchor ? *(uintptr_t *)stack.anchor : 0);
-    frames_move_to(frames, &frames->own);
+    if (!frames->fiber)
+        return;
+    fiber_leave(frames->fiber, &frames->now);
+    frames->fiber = NULL;
+    frames->now = frames->own;
 }
 
 void frames_release(struct frames *frames)
 {
-    *frames->home = frames->now;
-    list_free(frames, &frames->own);
-    for (uint32_t i = 0; i < frames->other_count; i++)
-        list_free(frames, &frames->others[i]);
-    if (frames->others)
-        pool_give(frames->heap, frames->others, frames->others_bytes);
-}
-
-/* Stacks with no open frame are kept, since fibers come back, until their room is needed. */
-static bool others_make_room(struct frames *frames)
-{
-    size_t entry_bytes = sizeof *frames->others;
-    if ((frames->other_count + 1) * entry_bytes <= frames->others_bytes)
-        return true;
-    uint32_t kept = 0;
-    for (uint32_t i = 0; i < frames->other_count; i++) {
-        if (list_depth(&frames->others[i]) > 0)
-            frames->others[kept++] = frames->others[i];
-        else
-            list_free(frames, &frames->others[i]);
-    }
-    frames->other_count = kept;
-    uint32_t size_bytes = frames->others ? 2 * frames->others_bytes : HEAP_UNIT_BYTES;
-    struct frame_list *others =
-        2 * entry_bytes * kept >= frames->others_bytes ? pool_take(frames->heap, size_bytes) : NULL;
-    if (others) {
-        bytes_copy(others, frames->others, kept * entry_bytes);
-        if (frames->others)
-            pool_give(frames->heap, frames->others, frames->others_bytes);
-        frames->others = others;
-        frames->others_bytes = size_bytes;
-    }
-    return (kept + 1) * entry_bytes <= frames->others_bytes;
-}
-
-/* The index of the lowest other stack that `place` is not clearly above. */
-static uint32_t others_search(const struct frames *frames, uintptr_t place)
-{
-    uint32_t low = 0;
-    for (uint32_t high = frames->other_count; low < high;) {
-        uint32_t middle = (low + high) / 2;
-        if (frames->others[middle].base + SAME_STACK_BYTES / 2 < place)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static struct frame_list *others_add(struct frames *frames, uintptr_t place, enum stack_top top)
-{
-    if (!others_make_room(frames))
-        return NULL;
-    uint32_t index = others_search(frames, place);
-    for (uint32_t i = frames->other_count++; i > index; i--)
-        frames->others[i] = frames->others[i - 1];
-    struct frame_list *list = &frames->others[index];
-    *list = (struct frame_list){.reach = SAME_STACK_BYTES,
-                                .base = place + 1,
-                                .id = place,
-                                .kind = top == STACK_TOP_SIGNAL ? STACK_SIGNAL : STACK_FIBER};
-    list_place(list, no_frames, sizeof no_frames, 0);
-    return list;
-}
-
-static bool other_holds(const struct frame_list *list, uintptr_t place)
-{
-    uintptr_t lowest = list_depth(list) > 0 ? list->top->place : list->base;
-    if (place + SAME_STACK_BYTES >= lowest)
-        return true;
-    uintptr_t limit = place + FIRST_CALL_BYTES < lowest ? place + FIRST_CALL_BYTES : lowest;
-    return place + LARGE_FRAME_BYTES >= lowest && stack_find_top(place, limit) == STACK_TOP_NONE;
+    frames_go_home(frames);
+    own_free(frames, &frames->now);
 }
 
 /* How far down from the top the frame is, or -1. */
 static int list_search(const struct frame_list *list, uint32_t id, uintptr_t place)
 {
-    for (int i = 0; i < FRAMES_SEARCHED && (size_t)i < list_depth(list); i++) {
+    for (int i = 0; i < FRAMES_SEARCHED && (size_t)i < frame_list_depth(list); i++) {
         if (frame_is(list->top - i, id, place))
             return i;
     }
@@ -204,19 +108,27 @@ static enum stack_top own_find_top(const struct frame_list *own, uintptr_t place
     return stack_find_top(place, above->place);
 }
 
-/* NULL if the stack is a new one that there is no memory for. `frames->home` may move. */
-static struct frame_list *frames_locate(struct frames *frames, uintptr_t place)
+/* Moves to the stack of a record. False if it stays on the thread's own for want of a better. */
+static bool frames_locate(struct frames *frames, uintptr_t place, uint32_t exiting_id)
 {
+    uint32_t interrupted_id = frames->now.id;
+    frames_go_home(frames);
     enum stack_top top = STACK_TOP_NONE;
     if (stack_contains(&frames->stack, place)) {
-        top = own_find_top(&frames->own, place);
+        top = own_find_top(&frames->now, place);
         if (top == STACK_TOP_NONE)
-            return &frames->own;
+            return true;
     }
-    uint32_t index = others_search(frames, place);
-    if (index < frames->other_count && other_holds(&frames->others[index], place))
-        return &frames->others[index];
-    return others_add(frames, place, top ? top : stack_find_top(place, place + FIRST_CALL_BYTES));
+    /* A fiber's call that was taken for the thread's own unwinds nothing when it ends. */
+    if (list_search(&frames->now, exiting_id, place) >= 0)
+        return false;
+    frames->own = frames->now;
+    frames->fiber = fibers_take(frames->fibers, &frames->now, place, top);
+    if (!frames->fiber)
+        frames->now = frames->own;
+    if (frames->now.kind == STACK_SIGNAL)
+        frames->now.id = interrupted_id;
+    return frames->fiber != NULL;
 }
 
 /* Whether the frame's caller has made another call since, and so had left all newer frames. */
@@ -230,7 +142,7 @@ static struct frame *list_find_gone(const struct frame_list *list, uintptr_t pla
                                     uint32_t exiting_id)
 {
     struct frame *top = list->top;
-    if (list_depth(list) == 0 || frame_is(top, exiting_id, place))
+    if (frame_list_depth(list) == 0 || frame_is(top, exiting_id, place))
         return NULL;
     if (top->place <= place)
         return top;
@@ -263,29 +175,16 @@ bool frames_settle(struct frames *frames, uintptr_t place, uint32_t exiting_id,
                    frames_unwound_fn *unwound, void *context)
 {
     struct frame_list *now = &frames->now;
+    if (frames->fiber && !fiber_is_held_by(frames->fiber, now))
+        frames_go_home(frames);
     if (frame_is(now->top, exiting_id, place) || frames_are_current(frames, place))
         return true;
     /* A signal handler that has not returned, and is no longer running, has jumped away. */
-    bool has_jumped = now->kind == STACK_SIGNAL &&
-                      (place > now->base + SAME_STACK_BYTES || !other_holds(now, place));
+    bool has_jumped = now->kind == STACK_SIGNAL && !fiber_contains(frames->fiber, now->top, place);
     if (has_jumped && !frames_unwind(frames, UINTPTR_MAX, 0, unwound, context))
         return false;
-
-    uint64_t interrupted_id = now->id;
-    *frames->home = *now;
-    struct frame_list *list = frames_locate(frames, place);
-    /* A fiber's call that was taken for the thread's own unwinds nothing when it ends. */
-    bool is_stray = list != &frames->own && list_search(&frames->own, exiting_id, place) >= 0;
-    frames_move_to(frames, list && !is_stray ? list : &frames->own);
-    if (!list || is_stray)
-        return true;
-    if (list != &frames->own) {
-        now->floor = list > frames->others ? list[-1].base : 0;
-        now->id = now->kind == STACK_SIGNAL ? interrupted_id : now->id;
-        if (place >= now->base)
-            list_set_base(now, place + 1, 0);
-    }
-    return frames_unwind(frames, place, exiting_id, unwound, context);
+    return !frames_locate(frames, place, exiting_id) ||
+           frames_unwind(frames, place, exiting_id, unwound, context);
 }
 
 void frames_open(struct frames *frames, const uint8_t *sled, uint32_t tag, uintptr_t place)
@@ -293,7 +192,7 @@ void frames_open(struct frames *frames, const uint8_t *sled, uint32_t tag, uintp
     struct frame_list *now = &frames->now;
     bool belongs = now->kind != STACK_OWN ||
                    (stack_contains(&frames->stack, place) && place < now->top->place);
-    if (belongs && (now->top < now->last || list_grow(frames, now)))
+    if (belongs && (now->top < now->last || frames_grow(frames)))
         *++now->top = (struct frame){place, *(const uintptr_t *)place, sled, tag};
 }
 

@@ -1,54 +1,24 @@
 /*
  * A thread's open frames. They show which calls an exception or longjmp has unwound, and when the
- * thread has moved to a fiber's stack. A frame is known by its place: the address on the stack that
- * holds its return address.
+ * thread has moved to a fiber's stack.
  */
 #pragma once
 
 #include "producer/arch/sled_code.h"
-#include "producer/base/pool.h"
-#include "producer/record/stack.h"
+#include "producer/record/fibers.h"
 
-enum {
-    FRAMES_CHECKED = 3, /* How many of the newest frames each entry looks at. */
-    FRAMES_INLINE = 64,
-};
-
-struct frame {
-    uintptr_t place;
-    uintptr_t return_address;
-    const uint8_t *sled;
-    uint32_t tag;
-};
-
-enum stack_kind { STACK_OWN, STACK_FIBER, STACK_SIGNAL };
-
-/* The open frames on one stack, oldest first. */
-struct frame_list {
-    struct frame *top;
-    struct frame *last; /* That there is room for. */
-    uintptr_t floor;    /* Places up to here are on another stack. */
-    uintptr_t reach;    /* A call this close below the top frame is on this stack. */
-    /* The first FRAMES_CHECKED stand for `base`, so that the fast path needs no bounds. */
-    struct frame *list;
-    uintptr_t base; /* The highest place that was seen. */
-    uint64_t id;    /* What the daemon knows it by. */
-    enum stack_kind kind;
-};
+enum { FRAMES_INLINE = 64 };
 
 struct frames {
-    struct frame_list now; /* Moved here from `own` or `others` while the thread is on it. */
-    struct frame_list *home;
+    struct frame_list now; /* Of the stack that the thread is on. */
+    struct fiber *fiber;   /* NULL if that is its own. */
     struct stack stack;
-    struct frame_list own;
-    struct frame_list *others; /* By rising `base`. */
-    uint32_t other_count;
-    uint32_t others_bytes;
-    struct pool *heap;
+    struct frame_list own; /* While it is on another. */
+    struct fibers *fibers;
     struct frame first_frames[FRAMES_INLINE];
 };
 
-void frames_init(struct frames *frames, struct pool *heap, struct stack stack);
+void frames_init(struct frames *frames, struct fibers *fibers, struct stack stack);
 void frames_release(struct frames *frames);
 
 /* Reports an unwound frame. If it returns false, the frame stays. */

@@ -96,10 +96,45 @@ static void recorder_open_fast_path(struct recorder *recorder, uint64_t head)
         recorder_close_fast_path(recorder);
 }
 
+/*
+ * The recorder of another thread that last recorded the thread's fiber, or NULL. Its fast path is
+ * closed, since it still has the fiber's frames as they were.
+ */
+static struct recorder *fiber_part_from_writer(const struct recorder *recorder)
+{
+    uint32_t writer = recorder->frames.fiber->writer;
+    if (writer == 0 || writer - 1 == recorder->ring.slot)
+        return NULL;
+    struct recorder *other = recorder_at(recorder->ring.recording, writer - 1);
+    recorder_close_fast_path(other);
+    return other;
+}
+
+/*
+ * Before a record on a fiber. False if the log of handovers is full. After a drop the fiber becomes
+ * a new one, since the gap may reach the daemon later than this record.
+ */
+static bool fiber_continue(struct recorder *recorder)
+{
+    struct recording *recording = recorder->ring.recording;
+    struct fiber *fiber = recorder->frames.fiber;
+    const struct recorder *other = fiber_part_from_writer(recorder);
+    if (other && !handovers_add(&recording->handovers, other->ring.slot, other->ring.head))
+        return false;
+    if (other && handovers_are_filling(&recording->handovers))
+        sender_wake(SENDER_NAPPING);
+    if (fiber->has_drops && fiber->kind == STACK_FIBER)
+        recorder->frames.now.id = fiber->id = fibers_new_id(&recording->fibers);
+    fiber->has_drops = false;
+    fiber->writer = recorder->ring.slot + 1;
+    return true;
+}
+
 /* False if there is no room for the notes and that many bytes more. */
 static bool draft_begin(struct draft *draft, struct recorder *recorder, size_t size_bytes)
 {
-    if (!ring_reserve(&recorder->ring, NOTES_MAX_BYTES + size_bytes))
+    if (!ring_reserve(&recorder->ring, NOTES_MAX_BYTES + size_bytes) ||
+        (recorder->frames.fiber && !fiber_continue(recorder)))
         return false;
     *draft = (struct draft){recorder, atomic_load(&recorder->ring.head), clock_ticks(),
                             recorder->waiting.unwritten_ns};
@@ -148,7 +183,7 @@ bool recorder_create(struct slot *slot)
         return false;
     }
     int pid = atomic_load(&wakeup.pid);
-    frames_init(&recorder->frames, &recording->heap, stack_find(slot->tid == pid));
+    frames_init(&recorder->frames, &recording->fibers, stack_find(slot->tid == pid));
     recorder->deferred = (struct deferred){0};
     recorder->dropped_noted = recorder->ring.dropped_at_start;
     recorder->stack_id = 0;
@@ -317,6 +352,10 @@ static void request_drop(struct recorder *recorder, const struct request *reques
     frames_settle(&recorder->frames, request->place, request_exiting_id(request), unwound_drop,
                   recorder);
     frames_follow(&recorder->frames, request);
+    if (recorder->frames.fiber) {
+        fiber_part_from_writer(recorder);
+        recorder->frames.fiber->has_drops = true;
+    }
     recorder_drop(recorder);
 }
 
@@ -343,7 +382,7 @@ static bool recorder_may_wait(const struct recorder *recorder)
     const struct ring *ring = &recorder->ring;
     return atomic_load(&tracing.lossless) && atomic_load(&wakeup.pid) != 0 &&
            (atomic_load(&ring->head) - atomic_load(&ring->released) >= CHUNK_BYTES ||
-            atomic_load(&wakeup.backlogged));
+            handovers_are_filling(&ring->recording->handovers) || atomic_load(&wakeup.backlogged));
 }
 
 bool recorder_write(struct recorder *recorder, const struct request *request)

@@ -32,7 +32,7 @@ struct recorder {
     struct deferred deferred;
     /* What the stream has said so far. */
     uint32_t cpu;
-    uint64_t stack_id;
+    uint32_t stack_id;
     uint64_t dropped_noted;
 
     struct slot *_Atomic slot;  /* Set once the sender may read the ring. */
@@ -41,6 +41,11 @@ struct recorder {
 };
 
 _Static_assert(sizeof(struct recorder) <= RECORDER_BYTES, "a recorder fills one unit of its pool");
+
+static inline struct recorder *recorder_at(const struct recording *recording, uint32_t index)
+{
+    return (struct recorder *)(recording->recorders.base + (size_t)index * RECORDER_BYTES);
+}
 
 /* Gives the slot a recorder, and starts its stream. False if there is no memory. */
 bool recorder_create(struct slot *slot);

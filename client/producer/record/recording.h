@@ -6,11 +6,11 @@
 
 #include <stdalign.h>
 
-#include "producer/base/pool.h"
 #include "producer/base/wakeup.h"
-#include "proto/ingest/ingest.h"
+#include "producer/record/fibers.h"
+#include "producer/record/handovers.h"
 
-enum { CHUNK_BYTES = 16 << 10, RECORDER_BYTES = 4 << 10, HEAP_UNIT_BYTES = 512 };
+enum { CHUNK_BYTES = 16 << 10, RECORDER_BYTES = 4 << 10, HEAP_UNIT_BYTES = FIBER_BYTES };
 
 struct recording {
     uint64_t serial;
@@ -19,14 +19,16 @@ struct recording {
     /* Private. This struct is at its start. */
     size_t size_bytes;
     struct pool recorders;
-    struct pool heap;                /* For frames and deferred records. */
+    struct pool heap;                /* For frames, fibers and deferred records. */
     _Atomic uint32_t recorders_used; /* All that were ever taken are below this. */
+    struct fibers fibers;
 
     /* In the ring file. The daemon could write there, so nothing that is read back is trusted. */
     uint8_t *file;
     size_t file_bytes;
     volatile struct ring_chunk_owner *owners;
     struct pool chunks;
+    struct handovers handovers;
 
     struct recording *older; /* For the sender, once it has ended. */
 };

@@ -85,7 +85,7 @@ static bool slot_take_over(struct slot *slot, const struct request *request, uin
         atomic_store(&slot->recorder->deferred.adding, false);
         /* They may be half changed. Their memory stays taken until the recording ends. */
         struct frames *frames = &slot->recorder->frames;
-        frames_init(frames, frames->heap, frames->stack);
+        frames_init(frames, frames->fibers, frames->stack);
         recorder_drop(slot->recorder);
         return true;
     }

@@ -133,7 +133,8 @@ static bool recording_map(struct recordings *recordings, struct link *link, size
                                       .ring_size_bytes = 1,
                                       .epoch = recordings->serial + 1,
                                       .chunk_bytes = CHUNK_BYTES};
-    header.owners_offset = (header.slot_count + 1) * (uint64_t)RING_ENTRY_BYTES;
+    header.handovers_offset = (header.slot_count + 1) * (uint64_t)RING_ENTRY_BYTES;
+    header.owners_offset = header.handovers_offset + RING_HANDOVERS * sizeof(uint64_t);
     header.rings_offset = page_ceiling(header.owners_offset +
                                        file_bytes / CHUNK_BYTES * sizeof(struct ring_chunk_owner));
     header.chunk_count = (uint32_t)((file_bytes - header.rings_offset) / CHUNK_BYTES);
@@ -152,6 +153,8 @@ static bool recording_map(struct recordings *recordings, struct link *link, size
     recording->file = file;
     recording->file_bytes = file_bytes;
     recording->owners = (struct ring_chunk_owner *)(file + header.owners_offset);
+    recording->handovers.entries = (_Atomic uint64_t *)(file + header.handovers_offset);
+    recording->fibers.heap = &recording->heap;
     recordings->current = recording;
     if (file_publish(recordings, link, fd, header))
         return true;

@@ -86,6 +86,11 @@ static void troubles_send(struct session *session, bool thorough)
         link_send_body(&session->link, INGEST_PATCHED, &state->answer, sizeof state->answer,
                        SLEDS_CONTESTED);
     }
+    if (!state->has_warned_of_fibers && atomic_load(&session->recordings.current->fibers.ran_out)) {
+        state->has_warned_of_fibers = true;
+        warning_send(session, "it has too many fibers to keep apart, so some calls have wrong "
+                              "callers and times: start it with a larger XRAYD_MEMORY_MIB");
+    }
     if (!state->has_warned_of_filter && !confinement_is_unchanged()) {
         state->has_warned_of_filter = true;
         warning_send(session, "it has put all of its threads under a seccomp filter, so time spent "
@@ -187,7 +192,7 @@ static void patch_obey(struct session *session)
     }
     if (starts) {
         session->state.left_out_told = 0;
-        session->state.has_warned_of_filter = false;
+        session->state.has_warned_of_filter = session->state.has_warned_of_fibers = false;
         left_out_send(session, true);
         if (session->settings->problem)
             warning_send(session, session->settings->problem);

@@ -24,6 +24,7 @@ struct session {
         bool shares_object;   /* The daemon takes more libraries than there are object numbers. */
         uint32_t patch_flags; /* Of the latest PATCH. */
         bool has_warned_of_filter;
+        bool has_warned_of_fibers;
         const char *problem_told;
         struct ingest_patched answer;
         uint32_t left_out_told;

@@ -55,16 +55,24 @@ static bool backoff_is_due(struct backoff *backoff, uint64_t now_ms)
     return true;
 }
 
+/* False if the recorder is not in use. */
+static bool visit_move(struct visit *visit, uint32_t index)
+{
+    const struct recording *recording = visit->streams->recording;
+    visit->index = index;
+    if (index >= atomic_load(&recording->recorders_used))
+        return false;
+    visit->recorder = recorder_at(recording, index);
+    visit->stream = (struct stream *)visit->streams->list.bytes + index;
+    visit->slot = atomic_load(&visit->recorder->slot);
+    return visit->slot != NULL;
+}
+
 /* Moves to the first recorder in use from `index` on. */
 static bool visit_find(struct visit *visit)
 {
-    const struct recording *recording = visit->streams->recording;
-    for (; visit->index < atomic_load(&recording->recorders_used); visit->index++) {
-        visit->recorder =
-            (struct recorder *)(recording->recorders.base + (size_t)visit->index * RECORDER_BYTES);
-        visit->stream = (struct stream *)visit->streams->list.bytes + visit->index;
-        visit->slot = atomic_load(&visit->recorder->slot);
-        if (visit->slot)
+    for (; visit->index < atomic_load(&visit->streams->recording->recorders_used); visit->index++) {
+        if (visit_move(visit, visit->index))
             return true;
     }
     return false;
@@ -141,16 +149,17 @@ static uint64_t stream_explain_waits(const struct visit *visit, uint64_t head)
     struct stream *stream = visit->stream;
     struct recorder *recorder = visit->recorder;
     const struct waiting *waiting = &recorder->waiting;
-    if (waiting_sum(waiting, &recorder->ring, stream->sent, head).total_ns == 0 &&
-        stream->sent != recorder->ring.start)
+    uint64_t from = recorder->explained ? recorder->explained : recorder->ring.start;
+    if (waiting_sum(waiting, &recorder->ring, from, head).total_ns == 0 &&
+        from != recorder->ring.start)
         return head;
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     struct scheduler_reading reading = stream_read_scheduler(visit, &head);
-    struct wait_sum waits = waiting_sum(waiting, &recorder->ring, stream->sent, head);
+    struct wait_sum waits = waiting_sum(waiting, &recorder->ring, from, head);
     uint64_t preempted_ns;
     if (scheduler_divide(&stream->account, &visit->streams->text, visit->slot->tid, waits, reading,
                          waiting->first_cpu_ns < YOUNG_THREAD_NS, &preempted_ns))
-        waiting_explain(waiting, &recorder->ring, stream->sent, head, preempted_ns, waits.total_ns);
+        waiting_explain(waiting, &recorder->ring, from, head, preempted_ns, waits.total_ns);
     visit->streams->lookup_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
     return head;
 }
@@ -198,20 +207,58 @@ static void stream_send_data(const struct visit *visit, uint64_t head, uint64_t 
         visit->streams->end_position = head - head % CHUNK_BYTES + CHUNK_BYTES;
 }
 
-static bool stream_drain(const struct visit *visit)
+/* Does what must come before the thread's records are sent. Returns how far they then may be. */
+static uint64_t stream_prepare(const struct visit *visit, uint64_t head)
 {
-    if (visit->stream->sent == 0)
-        stream_announce(visit);
-    /* In this order, all that was recorded before those drops is in the message. */
-    uint64_t dropped = atomic_load(&visit->recorder->ring.dropped);
-    uint64_t head = atomic_load(&visit->recorder->ring.head);
-    if (head == visit->stream->sent && dropped == visit->stream->dropped)
-        return false;
+    if (head <= atomic_load(&visit->recorder->explained))
+        return head;
     head = stream_explain_waits(visit, head);
     stream_check_name(visit);
     atomic_store(&visit->recorder->explained, head);
     event_types_send(visit->link, &visit->streams->event_types_sent);
-    stream_send_data(visit, head, dropped);
+    return head;
+}
+
+static void handover_send(struct visit visit, uint64_t handover)
+{
+    if (!visit_move(&visit, handover_slot(handover)))
+        return;
+    if (visit.stream->sent == 0)
+        stream_announce(&visit);
+    uint64_t head = atomic_load(&visit.recorder->ring.head);
+    uint64_t position = handover_position(handover, visit.stream->sent, head);
+    if (position > atomic_load(&visit.recorder->explained))
+        stream_prepare(&visit, head);
+    if (position > visit.stream->sent)
+        stream_send_data(&visit, position, visit.stream->dropped);
+}
+
+/* After it, any ring may be sent as far as it was written before. */
+static void handovers_send(const struct visit *visit)
+{
+    struct handovers *log = &visit->streams->recording->handovers;
+    for (uint32_t count = atomic_load(&log->count), number;
+         (number = atomic_load(&log->sent_count)) != count;) {
+        handover_send(*visit, atomic_load(&log->entries[number % RING_HANDOVERS]));
+        tracing.header->handovers_sent = number + 1;
+        atomic_store(&log->sent_count, number + 1);
+    }
+}
+
+static bool stream_drain(const struct visit *visit)
+{
+    struct stream *stream = visit->stream;
+    if (stream->sent == 0)
+        stream_announce(visit);
+    /* In this order, all that was recorded before those drops is in the message. */
+    uint64_t dropped = atomic_load(&visit->recorder->ring.dropped);
+    uint64_t head = atomic_load(&visit->recorder->ring.head);
+    if (head == stream->sent && dropped == stream->dropped)
+        return false;
+    head = stream_prepare(visit, head);
+    handovers_send(visit);
+    if (head > stream->sent || dropped != stream->dropped)
+        stream_send_data(visit, head > stream->sent ? head : stream->sent, dropped);
     return true;
 }
 
@@ -254,10 +301,11 @@ void streams_end(struct streams *streams)
 bool streams_drain(struct streams *streams, struct link *link)
 {
     struct visit visit = {.streams = streams, .link = link, .now_ms = clock_monotonic_ms()};
-    bool sent = false;
     streams->lookup_ns = 0;
     /* Also with no record to send, since the first event of a type may be a dying word. */
     event_types_send(link, &streams->event_types_sent);
+    bool sent = handovers_unsent(&streams->recording->handovers) > 0;
+    handovers_send(&visit);
     for (; link_is_up(link) && visit_find(&visit); visit.index++) {
         if (visit.stream->ended_ms == 0 && stream_drain(&visit)) {
             visit.stream->life_check = (struct backoff){0};
@@ -271,6 +319,8 @@ bool streams_drain(struct streams *streams, struct link *link)
 
 bool streams_are_behind(const struct streams *streams, bool urgently)
 {
+    if (handovers_are_filling(&streams->recording->handovers))
+        return true;
     for (struct visit visit = {.streams = (struct streams *)streams}; visit_find(&visit);
          visit.index++) {
         const struct ring *ring = &visit.recorder->ring;

@@ -52,6 +52,7 @@ static void free_thread(void *value)
 void trace_file_release(struct trace_file *file)
 {
     id_map_release(&file->threads, free_thread);
+    id_map_release(&file->fibers, NULL);
 }
 
 /* The size of the whole records, with their arguments, in the first `limit` bytes of a buffer. */
@@ -94,6 +95,8 @@ static bool write_buffer(struct trace_file *file, struct thread *thread)
 {
     struct buffer *buffer = &thread->buffer;
     buffer_check(buffer);
+    if (buffer->size == 0)
+        return true;
     int fd = open(file->path, O_WRONLY | O_CLOEXEC);
     if (fd < 0)
         return false;
@@ -118,7 +121,7 @@ bool trace_file_flush(struct trace_file *file)
 {
     struct thread *thread;
     for (size_t at = 0; (thread = id_map_next(&file->threads, &at));) {
-        if (thread->buffer.size > 0 && !write_buffer(file, thread))
+        if (!write_buffer(file, thread))
             return false;
     }
     /* Threads come and go, so none is remembered. */
@@ -128,8 +131,7 @@ bool trace_file_flush(struct trace_file *file)
 
 static struct thread *open_buffer(struct trace_file *file, uint32_t pid, uint32_t tid)
 {
-    uint64_t key = (uint64_t)pid << 32 | tid;
-    struct thread *thread = id_map_enter(&file->threads, key, sizeof *thread);
+    struct thread *thread = id_map_enter(&file->threads, thread_key(pid, tid), sizeof *thread);
     if (thread->buffer.size == 0) {
         thread->writer.pid = pid;
         thread->writer.tid = tid;
@@ -190,12 +192,25 @@ static void write_row(struct thread *thread, const struct record_row *row)
     fdr_write_record(&thread->buffer, &thread->writer, &record, &extra);
 }
 
+/* Buffers are read in the order in which they began, or from a pipe in which they were written. */
+static bool fiber_follow(struct trace_file *file, const struct frame *frame, uint32_t fiber)
+{
+    uint64_t key = thread_key(frame->pid, fiber);
+    struct thread *last = id_map_get(&file->fibers, key);
+    struct thread *next =
+        id_map_enter(&file->threads, thread_key(frame->pid, frame->tid), sizeof *next);
+    id_map_keep(&file->fibers, key, next);
+    return !last || last == next || (write_buffer(file, last) && write_buffer(file, next));
+}
+
 bool trace_file_add_records(struct trace_file *file, const struct frame *frame)
 {
     struct thread_state state = file->state;
     file->state = (struct thread_state){0};
     if (frame->count == 0)
         return true;
+    if (state.stack != 0 && !fiber_follow(file, frame, (uint32_t)state.stack))
+        return false;
     struct thread *thread = open_buffer(file, frame->pid, frame->tid);
     size_t before = thread->buffer.size;
     fdr_write_cpu(&thread->buffer, &thread->writer, frame->cpu, frame->records[0].tsc);

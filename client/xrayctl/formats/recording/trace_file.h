@@ -19,6 +19,7 @@ struct trace_file {
     uint32_t buffer_count;
     size_t gathered_bytes;
     struct id_map threads;
+    struct id_map fibers; /* The one of `threads` that has each fiber's last records. */
 };
 
 /* Fails with EEXIST rather than replace a file. */

@@ -26,12 +26,12 @@ static inline void printing_take_state(void *printing, struct process *process,
     ((struct printing *)printing)->stack = frame->state.stack;
 }
 
-/* Once for each `records` frame: a number for the fiber that it is of, or 0. */
+/* Once for each `records` frame: the number of the fiber that it is of, or 0. */
 static inline uint32_t printing_take_fiber(struct printing *printing)
 {
-    uint64_t stack = printing->stack;
+    uint32_t fiber = (uint32_t)printing->stack;
     printing->stack = 0;
-    return stack == 0 ? 0 : (uint32_t)(stack * UINT64_C(0x9e3779b97f4a7c15) >> 32) | 1U << 31;
+    return fiber;
 }
 
 /* All members are optional, and those that struct handlers has too mean the same. */

@@ -58,11 +58,12 @@ static void drop_stack(struct process *process, uint64_t key)
     id_map_remove(&shown_of(process)->stacks, key);
 }
 
+/* With it go all fibers, since any may have run on it. */
 static void drop_thread(struct process *process, uint32_t tid)
 {
     const struct id_map *stacks = &shown_of(process)->stacks;
     for (size_t at = 0; stacks->slots && id_map_next(stacks, &at);)
-        if ((uint32_t)stacks->slots[at - 1].id == tid)
+        if (stacks->slots[at - 1].id == tid || stacks->slots[at - 1].id > UINT32_MAX)
             drop_stack(process, stacks->slots[--at].id);
 }
 
@@ -196,7 +197,8 @@ static void print_records(void *context, struct process *process, const struct f
 {
     struct printing *printing = context;
     introduce(printing, process);
-    uint64_t key = (uint64_t)printing_take_fiber(printing) << 32 | frame->tid;
+    uint32_t fiber = printing_take_fiber(printing);
+    uint64_t key = fiber ? (uint64_t)fiber << 32 : frame->tid;
     struct entry_stack *stack = stack_for(process, key);
     for (size_t i = 0; i < frame->count; i++) {
         const struct record_row *row = &frame->records[i];

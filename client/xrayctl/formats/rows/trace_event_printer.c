@@ -65,7 +65,7 @@ static struct track *track_of(struct state *state, struct process *process,
 {
     struct tracks *tracks = tracks_of(state, process);
     struct id_map *by_thread = &tracks->by_thread;
-    uint64_t key = (uint64_t)(frame->pid ^ fiber) << 32 | frame->tid;
+    uint64_t key = fiber ? thread_key(fiber, ~frame->pid) : thread_key(frame->pid, frame->tid);
     struct track *track = id_map_get(by_thread, key);
     if (track)
         return track;
@@ -76,7 +76,7 @@ static struct track *track_of(struct state *state, struct process *process,
                             .process = process,
                             .pid = pid_shown(state, process, frame),
                             .tid = fiber ? REMOTE_PID_FIRST + tracks->fiber_count++ : frame->tid,
-                            .thread = frame->tid};
+                            .fiber = fiber};
     /* A filter may have left out the exits of the calls above one that ends. */
     track->open.pairing.infers_unwinding = state->is_filtered || process_infers_unwinding(process);
     id_map_keep(by_thread, key, track);
@@ -105,13 +105,13 @@ static void on_calls(void *context, struct process *process, const struct frame 
     }
 }
 
-/* Ends the open slices of one thread or of all, and returns the latest of their times, or 0. */
+/* Ends the open slices of one thread and all fibers, or of all. Returns their latest time, or 0. */
 static uint64_t tracks_close(struct tracks *tracks, uint32_t tid, const char *end)
 {
     uint64_t latest_ns = 0;
     struct track *track;
     for (size_t at = 0; (track = id_map_next(&tracks->by_thread, &at));) {
-        if (tid == FRAME_NONE || tid == track->thread) {
+        if (tid == FRAME_NONE || tid == track->tid || track->fiber) {
             track_close(track, end);
             latest_ns = track->latest_ns > latest_ns ? track->latest_ns : latest_ns;
         }

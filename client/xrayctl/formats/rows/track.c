@@ -41,8 +41,8 @@ void track_introduce(const struct track *track)
     text_char(&name, '\0');
     track_put_name(track, "process_name", name.failed ? "" : (char *)name.data);
     buffer_clear(&name);
-    text_printf(&name, "fiber on thread %u", track->thread);
-    if (track->tid != track->thread)
+    text_printf(&name, "fiber %u", track->fiber);
+    if (track->fiber)
         track_put_name(track, "thread_name", text_finish(&name));
     buffer_release(&name);
     if (process_thread_name(process, track->tid))

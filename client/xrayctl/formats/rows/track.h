@@ -1,4 +1,5 @@
-/* One thread on a timeline. Viewers need its slices to nest, and each that begins to end. */
+/* One thread or fiber on a timeline. Viewers need its slices to nest, and each that begins to end.
+ */
 #pragma once
 
 #include "proto/trace/pairing.h"
@@ -9,7 +10,7 @@ struct track {
     struct trace_events *events;
     struct process *process;
     uint32_t pid, tid;
-    uint32_t thread; /* The same as `tid`, unless the track is that of a fiber on this thread. */
+    uint32_t fiber; /* If not 0, the track is that of this fiber, and `tid` is made up. */
     uint64_t latest_ns;
     struct entry_stack open;
     size_t unopened; /* Entries beyond CALL_DEPTH_MAX that have not had their exits. */
