@@ -151,10 +151,12 @@ void row_write_stats(struct buffer *out, uint32_t func_id, const uint32_t *tid,
     pack_uint64(out, histogram_percentile(&row->histogram, 90, row->min_ns, row->max_ns));
     pack_uint64(out, histogram_percentile(&row->histogram, 99, row->min_ns, row->max_ns));
     write_histogram(out, &row->histogram);
-    pack_uint64(out, row->total_ns - row->nested_ns);
+    /* The times in a damaged trace can make a sum wrap around. */
+    uint64_t outer_ns = row->nested_ns < row->total_ns ? row->total_ns - row->nested_ns : 0;
+    pack_uint64(out, outer_ns);
     if (row->waits.is_known) {
         row_write_waits(out, row->waits);
-        pack_uint64(out, row->unmeasured_ns);
+        pack_uint64(out, row->unmeasured_ns < outer_ns ? row->unmeasured_ns : outer_ns);
     }
 }
 

@@ -143,6 +143,22 @@ TEST(frames_are_the_same_however_the_bytes_are_split)
     }
 }
 
+TEST(statistics_whose_total_has_wrapped_around_can_still_be_read)
+{
+    struct buffer out = {0};
+    struct open_frame open = frame_begin_stats(&out, ORIGIN, NULL, 0);
+    open.row_count = 1;
+    row_write_stats(&out, 1, NULL,
+                    &(struct row_stats){
+                        .total_ns = 5, .nested_ns = 9, .waits.is_known = true, .unmeasured_ns = 7});
+    frame_end(&out, &open);
+    struct frame_reader *reader = frame_reader_new();
+    feed(reader, out.data, out.size);
+    ck_assert_uint_eq(next_whole(reader)->stats[0].nested_ns, 5);
+    frame_reader_free(reader);
+    buffer_release(&out);
+}
+
 TEST(any_encoding_is_read_and_what_is_new_is_skipped)
 {
     const struct frame *frame = next_whole(
