@@ -20,9 +20,11 @@ struct stack {
     uint32_t cpu;
 };
 
+/* A thread with its own stack, or a fiber. */
 struct thread {
     uint32_t pid;
-    uint32_t tid; /* Or GAP_ANY_THREAD. */
+    uint32_t tid;   /* Or GAP_ANY_THREAD. For a fiber, the last that it ran on. */
+    uint32_t fiber; /* Or 0. */
     char *name;
     size_t segment_count;
     struct stack open; /* Before its oldest segment. */
@@ -36,12 +38,14 @@ struct thread {
 struct segment {
     struct list link;
     struct thread *thread;
-    struct chunk *chunk; /* NULL for the end of a thread. */
+    struct thread *owner; /* Of the stack that it is on: that thread, or a fiber. */
+    struct chunk *chunk;  /* NULL for the end of a thread. */
     size_t charged_bytes;
     struct period period;
     uint32_t cpu;
     uint32_t row_count; /* 0 if it ends all open calls, as a gap does. */
     bool is_muting;     /* Its marks are then the functions that it mutes, by rising id. */
+    bool is_sent;       /* Only during history_send(). */
     size_t mark_count;
     struct mark marks[];
 };
@@ -63,7 +67,18 @@ static int mark_compare(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* A gap in any thread, or a muting. */
+/* Whether the segment is a gap or a muting, which may cut off calls on other stacks than its own.
+ */
+static bool segment_is_shared(const struct segment *segment)
+{
+    return segment->chunk && segment->row_count == 0;
+}
+
+static bool segment_reaches(const struct segment *segment, const struct thread *thread)
+{
+    return thread && (thread->fiber || segment->thread->tid == GAP_ANY_THREAD);
+}
+
 static void stack_apply_shared(struct stack *stack, const struct segment *segment)
 {
     size_t kept = 0;
@@ -99,17 +114,30 @@ static struct thread *thread_at(const struct history *history, size_t slot)
     return history->threads.slots[slot].value;
 }
 
+static uint64_t key_of(uint32_t pid, uint32_t tid, uint32_t fiber)
+{
+    return fiber ? thread_key(~pid, fiber) : thread_key(pid, tid);
+}
+
+static struct thread *owner_enter(struct history *history, uint32_t pid, uint32_t tid,
+                                  uint32_t fiber)
+{
+    struct thread *owner = id_map_get(&history->threads, key_of(pid, tid, fiber));
+    if (!owner) {
+        owner = quota_alloc(&history->quota, sizeof *owner);
+        owner->pid = pid;
+        owner->fiber = fiber;
+        owner->open.calls.pairing.infers_unwinding = history->infers_unwinding;
+        quota_map_put(&history->quota, &history->threads, key_of(pid, tid, fiber), owner);
+    }
+    owner->tid = tid;
+    return owner;
+}
+
 static struct thread *thread_enter(struct history *history, uint32_t pid, uint32_t tid,
                                    const char *name)
 {
-    struct thread *thread = id_map_get(&history->threads, thread_key(pid, tid));
-    if (!thread) {
-        thread = quota_alloc(&history->quota, sizeof *thread);
-        thread->pid = pid;
-        thread->tid = tid;
-        thread->open.calls.pairing.infers_unwinding = history->infers_unwinding;
-        quota_map_put(&history->quota, &history->threads, thread_key(pid, tid), thread);
-    }
+    struct thread *thread = owner_enter(history, pid, tid, 0);
     if (name && (!thread->name || strcmp(thread->name, name) != 0)) {
         quota_free(&history->quota, thread->name);
         thread->name = quota_copy(&history->quota, name, strlen(name) + 1);
@@ -129,7 +157,7 @@ static struct segment *segment_add(struct history *history, struct thread *threa
 {
     struct segment *segment =
         quota_alloc(&history->quota, sizeof *segment + mark_count * sizeof *segment->marks);
-    segment->thread = thread;
+    segment->thread = segment->owner = thread;
     segment->chunk = chunk;
     segment->period = period;
     segment->mark_count = mark_count;
@@ -247,12 +275,13 @@ void history_add_records(struct history *history, const struct record_batch *bat
         part.count = records_encode(history, context, &part, &out);
 
         uint16_t unpaired[RECORD_BATCH_MAX];
-        /* A fiber's calls would be restated on its thread's own stack, so they are not. */
-        size_t mark_count = part.state.stack == 0 ? unpaired_find(&part, unpaired) : 0;
+        size_t mark_count = unpaired_find(&part, unpaired);
         struct period period = {timebase_time_ns(timebase, part.records[0].tsc),
                                 timebase_time_ns(timebase, part.records[part.count - 1].tsc)};
         struct segment *segment =
             segment_add(history, thread, chunk_take(&out), period, mark_count);
+        segment->owner = owner_enter(history, part.pid, part.tid, (uint32_t)part.state.stack);
+        segment->owner->segment_count += segment->owner != thread;
         segment->cpu = part.cpu;
         segment->row_count = (uint32_t)part.count;
         for (size_t i = 0; i < mark_count; i++)
@@ -293,25 +322,30 @@ static struct segment *oldest_of(const struct history *history)
     return list_item(&history->segments, history->segments.next, offsetof(struct segment, link));
 }
 
+static void thread_lose_segment(struct history *history, struct thread *thread)
+{
+    if (--thread->segment_count > 0 || stack_depth(&thread->open) > 0)
+        return;
+    id_map_remove(&history->threads, key_of(thread->pid, thread->tid, thread->fiber));
+    thread_release(history, thread);
+    quota_free(&history->quota, thread);
+}
+
 bool history_drop_oldest(struct history *history)
 {
     struct segment *segment = oldest_of(history);
     if (!segment)
         return false;
-    struct thread *thread = segment->thread;
-    stack_apply(&history->quota, &thread->open, segment);
-    for (size_t i = 0; thread->tid == GAP_ANY_THREAD && i < history->threads.capacity; i++)
-        if (thread_at(history, i))
+    stack_apply(&history->quota, &segment->owner->open, segment);
+    for (size_t i = 0; segment_is_shared(segment) && i < history->threads.capacity; i++)
+        if (segment_reaches(segment, thread_at(history, i)))
             stack_apply_shared(&thread_at(history, i)->open, segment);
     if (segment->chunk && segment->period.until_ns > history->forgotten_until_ns)
         history->forgotten_until_ns = segment->period.until_ns;
+    if (segment->owner != segment->thread)
+        thread_lose_segment(history, segment->owner);
+    thread_lose_segment(history, segment->thread);
     segment_free(history, segment);
-
-    if (--thread->segment_count == 0 && stack_depth(&thread->open) == 0) {
-        id_map_remove(&history->threads, thread_key(thread->pid, thread->tid));
-        thread_release(history, thread);
-        quota_free(&history->quota, thread);
-    }
     return true;
 }
 
@@ -338,6 +372,7 @@ static void entries_send(const struct sending *sending, const struct thread *thr
 {
     struct buffer out = {0};
     struct frame_origin origin = {sending->history->proc, thread->pid};
+    frame_write_state(&out, origin.proc, &(struct thread_state){.stack = thread->fiber});
     struct open_frame frame = frame_begin_records(&out, origin, thread->tid, thread->sending.cpu);
     for (size_t i = 0; i < count; i++) {
         const struct open_entry *entry = &entries[i];
@@ -350,54 +385,54 @@ static void entries_send(const struct sending *sending, const struct thread *thr
     frame_send(sending, &out, count);
 }
 
-static void thread_begin(const struct sending *sending, struct thread *thread)
+static void thread_introduce(const struct sending *sending, struct thread *thread)
 {
-    if (thread->has_begun)
-        return;
-    thread->has_begun = true;
-    if (thread->name) {
+    size_t depth = stack_depth(&thread->sending);
+    if (thread->name && (thread->has_begun || depth > 0)) {
         struct buffer out = {0};
         frame_write_thread(&out, sending->history->proc, thread->tid, thread->name);
         frame_send(sending, &out, 0);
     }
-    size_t depth = stack_depth(&thread->sending);
     for (size_t at = 0; at < depth; at += RECORD_BATCH_MAX)
         entries_send(sending, thread, entry_stack_at(&thread->sending.calls, at),
                      depth - at < RECORD_BATCH_MAX ? depth - at : RECORD_BATCH_MAX);
+    entry_stack_release(&thread->sending.calls);
 }
 
-/* What is of no one thread has a place in each. */
-static void shared_visit(const struct sending *sending, const struct segment *segment,
+static void shared_visit(const struct history *history, const struct segment *segment,
                          bool is_early)
 {
-    for (size_t i = 0; i < sending->history->threads.capacity; i++) {
-        struct thread *thread = thread_at(sending->history, i);
-        if (thread && is_early)
+    for (size_t i = 0; i < history->threads.capacity; i++) {
+        struct thread *thread = thread_at(history, i);
+        if (!segment_reaches(segment, thread) || thread->has_begun)
+            continue;
+        if (is_early)
             stack_apply_shared(&thread->sending, segment);
-        else if (thread && stack_depth(&thread->sending) > 0)
-            thread_begin(sending, thread);
+        else
+            thread->has_begun = stack_depth(&thread->sending) > 0;
     }
 }
 
-static void segment_visit(const struct sending *sending, const struct segment *segment,
+/* Applies a segment from before the period to the stacks. Returns whether it is to be sent. */
+static bool segment_visit(const struct history *history, const struct segment *segment,
                           struct period period)
 {
     struct thread *thread = segment->thread;
-    bool is_early = !thread->has_begun && segment->period.until_ns < period.from_ns;
+    bool is_early = !segment->owner->has_begun && segment->period.until_ns < period.from_ns;
     /* A gap is heard of late, so it may be of the period until a later record has come. */
     bool is_gap = segment->row_count == 0 && !segment->is_muting;
     if (segment->period.from_ns > period.until_ns && (!is_gap || thread->has_passed)) {
         thread->has_passed |= segment->row_count > 0;
-        return;
+        return false;
     }
-    if (thread->tid == GAP_ANY_THREAD)
-        shared_visit(sending, segment, is_early);
-    if (is_early) {
-        stack_apply(NULL, &thread->sending, segment);
-    } else if (segment->chunk) {
-        thread_begin(sending, thread);
-        sending->sink.send(sending->sink.context, segment->chunk, segment->row_count);
-    }
+    if (segment_is_shared(segment))
+        shared_visit(history, segment, is_early);
+    if (is_early)
+        stack_apply(NULL, &segment->owner->sending, segment);
+    if (is_early || !segment->chunk)
+        return false;
+    thread->has_begun = segment->owner->has_begun = true;
+    return true;
 }
 
 void history_send(struct history *history, struct period period, struct history_sink sink)
@@ -414,13 +449,14 @@ void history_send(struct history *history, struct period period, struct history_
         memory_require(!thread->sending.calls.entries.failed);
     }
     LIST_FOR_EACH (segment, segment, &history->segments, link)
-        segment_visit(&sending, segment, period);
+        segment->is_sent = segment_visit(history, segment, period);
 
-    for (size_t i = 0; i < history->threads.capacity; i++) {
-        struct thread *thread = thread_at(history, i);
-        if (thread && stack_depth(&thread->sending) > 0)
-            thread_begin(&sending, thread);
-        if (thread)
-            entry_stack_release(&thread->sending.calls);
-    }
+    /* Fibers first, so that they are suspended until they go on. */
+    for (int wants_fibers = 1; wants_fibers >= 0; wants_fibers--)
+        for (size_t i = 0; i < history->threads.capacity; i++)
+            if (thread_at(history, i) && (thread_at(history, i)->fiber != 0) == wants_fibers)
+                thread_introduce(&sending, thread_at(history, i));
+    LIST_FOR_EACH (segment, segment, &history->segments, link)
+        if (segment->is_sent)
+            sink.send(sink.context, segment->chunk, segment->row_count);
 }

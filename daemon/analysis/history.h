@@ -1,7 +1,7 @@
 /*
  * The recent past of one process, kept as frames that are ready to send.
  *
- * Beside each frame is what it does to its thread's stack. As the oldest frames go, that is
+ * Beside each frame is what it does to the stack that it is on. As the oldest frames go, that is
  * applied, so the calls that were open at any point are known with no need to decode a frame.
  */
 #pragma once
@@ -52,7 +52,7 @@ struct history_sink {
 };
 
 /*
- * Sends each thread's name, the entries of the calls that it had open when the period began, and
- * its records and gaps in the period. Up to 10 ms more may come at either end.
+ * Sends each thread's name, the entries of the calls that were open when the period began, and
+ * the records and gaps in the period. Up to 10 ms more may come at either end.
  */
 void history_send(struct history *history, struct period period, struct history_sink sink);

@@ -90,6 +90,18 @@ TEST(a_recording_keeps_a_fibers_records_in_order)
     assert_lacks(timeline, "continued");
 }
 
+TEST(a_snapshot_has_the_calls_that_fibers_had_open_before_it)
+{
+    output_of("xrayctl", "snapshot", "--when", "function == 'task'", "--last", "1ms", "-o", "saved",
+              "--", wandering(0), "0", "3", "2", "relay");
+    json_t *rows = rows_from("xrayctl", "subscribe", CALLS, "--file", "saved");
+    ck_assert_uint_eq(rows_count(rows, "{'function':'descend'}"), 0);
+    json_t *tasks = rows_matching(rows, "{'function':'task','stack':[]}");
+    ck_assert_uint_eq(json_array_size(tasks), 3);
+    ck_assert_int_ge(row_int(json_array_get(tasks, 0), "duration_ns"), 18 * NAP_NS * 0.99);
+    ck_assert_uint_ge(rows_count(rows, "{'function':'wait_turn','stack':['task']}"), 2);
+}
+
 /* Under a budget the producer sends seldom, so most of these records are read from its ring file.
  */
 TEST(the_last_records_of_a_killed_process_are_in_order_too)
