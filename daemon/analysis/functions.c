@@ -73,6 +73,16 @@ void functions_add_object(struct functions *functions, struct object object)
     functions->objects[functions->object_count++] = object;
 }
 
+const char *functions_origin(const struct functions *functions, const struct function *function)
+{
+    if (!function->symbol || function->symbol->origin)
+        return function->symbol ? function->symbol->origin : NULL;
+    for (unsigned i = 0; i < function->object; i++)
+        if (symbols_have_name(functions->objects[i].symbols, function->symbol->name))
+            return functions->objects[function->object].name;
+    return NULL;
+}
+
 static uint32_t *slot_place(struct functions *functions, uint32_t id)
 {
     if (id < LOW_ID_END) {

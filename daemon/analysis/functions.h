@@ -14,6 +14,7 @@
 struct object {
     const struct symbols *symbols;
     uint32_t id_base;
+    char name[60]; /* Its file's, in UTF-8. */
 };
 
 struct function {
@@ -46,6 +47,9 @@ void functions_release(struct functions *functions);
 
 /* Takes the table over. */
 void functions_add_object(struct functions *functions, struct object object);
+
+/* What tells the function from others of its name in the process, or NULL. */
+const char *functions_origin(const struct functions *functions, const struct function *function);
 
 /* A batch of records, with the slot of each. */
 struct slotted_batch {

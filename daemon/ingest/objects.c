@@ -7,6 +7,7 @@
 
 #include "daemon/base/tasks.h"
 #include "daemon/symbols/descriptor.h"
+#include "proto/base/utf8.h"
 
 enum { DEBUG_ROOTS_MAX = 16, OBJECT_IDS_MAX = (1 << FDR_OBJECT_SHIFT) - 1 };
 
@@ -79,6 +80,17 @@ static void load_run(struct job *job)
     task->fd_count = 0;
 }
 
+/* A recording has a map in place of the library. */
+static struct object object_of(const struct object_task *task, bool is_replay)
+{
+    struct object object = {.symbols = symbols_retain(task->symbols), .id_base = task->id_base};
+    if (is_replay || !task->file_name[0])
+        snprintf(object.name, sizeof object.name, "library %u", task->id_base >> FDR_OBJECT_SHIFT);
+    else
+        utf8_copy(object.name, sizeof object.name, task->file_name, strlen(task->file_name));
+    return object;
+}
+
 static void loaded_adopt(struct objects *objects, struct object_task *task)
 {
     struct process *process = objects->process;
@@ -99,7 +111,7 @@ static void loaded_adopt(struct objects *objects, struct object_task *task)
         if (task->symbols->warning)
             process_warn(process, "symbols", "%s: %s", what, task->symbols->warning);
         table_charge(peer->user, task->symbols, task->passed_count);
-        process_add_object(process, (struct object){symbols_retain(task->symbols), task->id_base});
+        process_add_object(process, object_of(task, process->catalog.is_replay));
     }
 }
 

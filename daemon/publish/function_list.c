@@ -86,7 +86,8 @@ static void on_object_added(struct watcher *watcher, struct process *process, un
     struct entry *entry = added->symbols->count > 0 ? entry_add(list, process) : NULL;
     if (!entry)
         return;
-    entry->object = (struct object){symbols_retain(added->symbols), added->id_base};
+    entry->object = *added;
+    symbols_retain(added->symbols);
     name_check_add_functions(list->names, added->symbols);
 }
 

@@ -64,7 +64,7 @@ void process_write_names(const struct function_set *set, size_t from, size_t to,
                 continue;
             row_write_name(out, function->id, function_name(function),
                            function->symbol ? function->symbol->address : 0,
-                           function->symbol ? function->symbol->origin : NULL);
+                           functions_origin(set->functions, function));
             frame.row_count++;
         }
         frame_end(out, &frame);

@@ -134,9 +134,11 @@ void listing_tell_apart(struct listing *listing, const char *const *files)
             all[count++] = (struct namesake){row->text, row, files && files[i] ? files[i] : ""};
     }
     qsort_r(all, count, sizeof *all, namesake_compare, listing->texts.data);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
+        listing_rows(listing)[i].by_name = (uint32_t)(all[i].row - listing_rows(listing)) + 1;
         namesake_mark(listing, &all[i],
                       (const struct namesake *[]){&all[i - (i > 0)], &all[i + (i + 1 < count)]});
+    }
     free(all);
 }
 

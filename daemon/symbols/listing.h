@@ -24,9 +24,10 @@ enum row_flag {
 };
 
 struct row {
-    uint64_t number; /* An address, a line, or the offset of a plan. */
-    uint32_t text;   /* The offset of a name, a file's path or a plan's problem. 0 is none. */
-    uint32_t origin; /* The offset of what tells equal names apart. */
+    uint64_t number;  /* An address, a line, or the offset of a plan. */
+    uint32_t text;    /* The offset of a name, a file's path or a plan's problem. 0 is none. */
+    uint32_t origin;  /* The offset of what tells equal names apart. */
+    uint32_t by_name; /* See struct symbol. */
     uint32_t flags;
     uint32_t entry_offset; /* From a function's address to its entry sled. */
     struct tail_jumps tail_jumps;
@@ -65,6 +66,7 @@ uint32_t listing_name_by_address(struct listing *listing);
 /*
  * Gives an origin to each function whose name another has too: its file, if that is enough, and
  * else its address. `files` has an element for each row, which may be NULL; or is NULL.
+ * It also sets `by_name`.
  */
 void listing_tell_apart(struct listing *listing, const char *const *files);
 

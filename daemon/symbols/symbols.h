@@ -24,6 +24,7 @@ struct symbol {
     const char *origin; /* Tells a static function from others of its name: its file, or address. */
     uint64_t address;
     struct tail_jumps tail_jumps;
+    uint32_t by_name;   /* The id that would have this place if they were sorted by name, or 0. */
     bool has_calls;     /* It has entry or exit sleds. */
     bool has_events;    /* It has sleds of clang's event builtins. */
     bool logs_argument; /* Its entry sled records the first argument. */
@@ -66,6 +67,8 @@ const struct symbols *symbols_load(struct symbols_cache *cache,
 /* Both are quick, safe on any thread, and accept NULL. */
 const struct symbols *symbols_retain(const struct symbols *symbols);
 void symbols_release(const struct symbols *symbols);
+
+bool symbols_have_name(const struct symbols *symbols, const char *name);
 
 struct source_line {
     const char *file; /* UTF-8, or NULL if unknown. */

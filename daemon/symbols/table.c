@@ -91,6 +91,7 @@ static void table_fill(struct table *table, struct listing *listing)
             .origin = row->origin ? texts + row->origin : NULL,
             .address = row->number,
             .tail_jumps = row->tail_jumps,
+            .by_name = row->by_name <= count ? row->by_name : 0,
             .has_calls = row->flags & ROW_CALLS,
             .has_events = row->flags & ROW_EVENTS,
             .logs_argument = row->flags & ROW_ARGUMENT,
@@ -160,6 +161,22 @@ bool table_same_names(const struct table *a, const struct table *b)
         if (!symbol_equal(&a->symbols.functions[i], &b->symbols.functions[i]))
             return false;
     return true;
+}
+
+bool symbols_have_name(const struct symbols *symbols, const char *name)
+{
+    for (uint32_t low = 0, high = symbols->count; low < high;) {
+        uint32_t middle = (low + high) / 2, id = symbols->functions[middle].by_name;
+        const char *other = id > 0 ? symbols->functions[id - 1].name : NULL;
+        int order = other ? strcmp(other, name) : 1;
+        if (order == 0)
+            return true;
+        if (order < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return false;
 }
 
 struct source_line *symbols_find_lines(const struct symbols *symbols,

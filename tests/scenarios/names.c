@@ -31,6 +31,32 @@ TEST(static_functions_of_one_name_are_apart_in_tables_and_graphs_and_on_request_
     assert_row(rows_only(rows, "{'function':'main'}"), "{'origin':null}");
 }
 
+TEST(functions_of_one_name_in_two_libraries_are_apart)
+{
+    for (int i = 1; i <= 2; i++) {
+        const char *source = test_format("lib%d.c", i);
+        file_write_text(source, test_format("static void init(void) {}\nvoid work%d(void) "
+                                            "{ for (int i = 0; i < %d; i++) init(); }\n",
+                                            i, i));
+        output_of("cp",
+                  program_build(scratch_path(source), .gcc = true, .without_producer = true,
+                                .flags = ARGS("-O0", "-shared", "-fPIC")),
+                  test_format("lib%d.so", i));
+    }
+    file_write_text("app.c",
+                    "void work1(void), work2(void);\nint main(void) { work1(); work2(); }\n");
+    const char *app = program_build(scratch_path("app.c"), .flags = ARGS("./lib1.so", "./lib2.so"));
+    const char *table = output_of(ACCOUNT, "--", app);
+    assert_contains(table, "  init\n");
+    assert_contains(table, "  init (lib2.so)\n");
+
+    output_of("xrayctl", "record", "-o", "saved", "--", app);
+    json_t *rows =
+        process_rows(run(ACCOUNT, "--format", "json", "--by", "program", "--file", "saved"));
+    assert_row(rows_only(rows, "{'origin':'library 2'}"), "{'function':'init','count':2}");
+    assert_row(rows_only(rows, "{'function':'init','origin':null}"), "{'count':1}");
+}
+
 TEST(programs_are_apart_while_the_processes_of_one_add_up)
 {
     namesakes_build("one");
