@@ -221,7 +221,10 @@ static uint32_t unanswered_warn(struct session *session, const char *message)
         if (!observation->observer.selection)
             continue;
         count++;
-        if (patching_is_settled(&observation->process->patch, session->awaited_serial))
+        const struct process *process = observation->process;
+        /* One that has just ended has nothing left to patch. */
+        if (patching_is_settled(&process->patch, session->awaited_serial) ||
+            (session->phase == PHASE_STARTING && process->peer->input_ended))
             continue;
         struct buffer out = {0};
         frame_write_warning(&out, observation_origin(observation), "patch-failed", message);
