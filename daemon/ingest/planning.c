@@ -110,7 +110,6 @@ static void object_adopt(struct selection *selection, const struct object_plans 
 {
     struct planning *planning = &selection->planning;
     const char *refusal = refusal_of(planning->process);
-    planning->matched_specs |= made->wishes.matched_specs;
     if (made->wishes.count == 0 && !made->wishes.is_cut)
         return;
     if (made->wishes.is_cut)
@@ -132,18 +131,6 @@ static void object_adopt(struct selection *selection, const struct object_plans 
         value_adopt(selection, made, value);
 }
 
-static void unmatched_report(struct selection *selection)
-{
-    const struct buffer *specs = &selection->planning.specs;
-    struct capture_spec spec;
-    for (size_t at = 0, i = 0; wishes_next_spec(specs, &at, &spec); i++)
-        if (!(selection->planning.matched_specs >> i & 1))
-            selection_warn(
-                selection, "capture",
-                "nothing to capture: no function matches %.*s; `xrayctl functions` lists them",
-                (int)spec.function.size, spec.function.data);
-}
-
 static void task_adopt(struct selection *selection, const struct planning_task *task)
 {
     struct planning *planning = &selection->planning;
@@ -156,10 +143,7 @@ static void task_adopt(struct selection *selection, const struct planning_task *
     planning_advance(selection);
     patching_request(process, false);
     peer_mark_pending(process->peer);
-    if (planning->task)
-        return;
-    unmatched_report(selection);
-    if (selection->serial == NO_SERIAL)
+    if (!planning->task && selection->serial == NO_SERIAL)
         selection->serial = process->patch.requested_serial;
 }
 
@@ -220,8 +204,8 @@ void planning_add_slots(struct selection *selection, size_t first, struct thrott
     struct planning *planning = &selection->planning;
     const struct functions *functions = &selection->catalog->functions;
     struct capture_spec spec;
-    for (size_t at = 0, i = 0;
-         selection->catalog->is_replay && wishes_next_spec(&planning->specs, &at, &spec); i++) {
+    for (size_t at = 0;
+         selection->catalog->is_replay && wishes_next_spec(&planning->specs, &at, &spec);) {
         struct globs globs = {0};
         buffer_append(&globs.functions, spec.function.data, spec.function.size);
         buffer_append(&globs.functions, "", 1);
@@ -229,7 +213,6 @@ void planning_add_slots(struct selection *selection, size_t first, struct thrott
         for (size_t slot = first > 0 ? first : 1; slot < functions->slot_count; slot++) {
             if (!globs_choose_throttled(&globs, function_name(&functions->slots[slot]), throttle))
                 continue;
-            planning->matched_specs |= 1U << i;
             for (size_t key = 0; key < spec.count || key == 0; key++)
                 key_add(planning, functions->slots[slot].id, spec.expressions[key]);
         }
@@ -241,7 +224,6 @@ void planning_end(struct selection *selection)
 {
     if (!selection->catalog->is_replay || selection->planning.specs.size == 0)
         return;
-    unmatched_report(selection);
     if (!selection->planning.has_seen_values)
         selection_warn(
             selection, "capture",

@@ -20,7 +20,6 @@ struct planning {
 
     struct planning_task *task; /* NULL unless one is under way. */
     unsigned planned_count;     /* Of the process's objects. */
-    uint32_t matched_specs;     /* A bit for each that has found a function. */
     bool has_seen_values;
 };
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "daemon/base/quota.h"
+#include "daemon/symbols/wishes.h"
 #include "proto/base/utf8.h"
 #include "proto/filter/guess.h"
 #include "proto/filter/source_name.h"
@@ -24,8 +25,9 @@ struct wanted {
 };
 
 struct name_check {
-    struct buffer pending; /* Of struct wanted: those that are neither matched nor judged. */
-    struct filter *filter; /* Its own, so that the subscription's is not charged for this work. */
+    struct buffer pending;  /* Of struct wanted: those that are neither matched nor judged. */
+    struct buffer captured; /* The globs of the request's captures. */
+    struct filter *filter;  /* Its own, so that the subscription's is not charged for this work. */
     int64_t steps_left;
     size_t offer_count;
     size_t warning_count;
@@ -79,6 +81,13 @@ struct name_check *name_check_new(const struct request *request, enum filter_sco
         globs_add(check, "--functions", globs->functions.data,
                   globs->functions.size - explained->size);
     globs_add(check, "--skip", globs->skip.data, globs->skip.size);
+    struct capture_spec spec;
+    for (size_t at = 0; wishes_next_spec(&request->terms.capture, &at, &spec);) {
+        buffer_append(&check->captured, spec.function.data, spec.function.size);
+        buffer_append(&check->captured, "", 1);
+    }
+    memory_require(!check->captured.failed);
+    globs_add(check, "--capture", check->captured.data, check->captured.size);
 
     struct filter_error error;
     if (request->filter.size > 0)
@@ -101,6 +110,7 @@ void name_check_free(struct name_check *check)
 {
     kept_release(check);
     buffer_release(&check->pending);
+    buffer_release(&check->captured);
     filter_free(check->filter);
     quota_free(NULL, check);
 }

@@ -51,7 +51,6 @@ void wishes_list(struct wishes *wishes, const struct buffer *specs, const struct
         for (size_t i = 0;
              function->name && function->has_calls && i < spec_count && !wishes->is_cut; i++) {
             bool matches = glob_matches_within(globs[i], function->name, &steps);
-            wishes->matched_specs |= (uint32_t)matches << i;
             wishes->is_cut = steps < 0 || (matches && (function_count == WISHES_FUNCTIONS_MAX ||
                                                        !wishes_add(&items, id, &parsed[i])));
         }

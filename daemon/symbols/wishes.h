@@ -10,8 +10,7 @@ enum { WISHES_FUNCTIONS_MAX = 256 };
 struct wishes {
     struct capture_wish *items; /* The caller frees it. */
     size_t count;
-    uint32_t matched_specs; /* A bit for each. */
-    bool is_cut;            /* A limit was reached. */
+    bool is_cut; /* A limit was reached. */
 };
 
 /* `specs` holds terminated strings, end to end, that have been checked. `at` starts at 0. */

@@ -268,7 +268,7 @@ static const char *const MISTAKES[][2] = {
     {"serve(request->next->next->next->next->next->next->next->next->next->id)",
      "more than 9 pointers"},
     {"rewritten(unused)", "optimised it away"},
-    {"srve(request)", "no function matches srve"},
+    {"srve(request)", "no function matches 'srve' in --capture. The nearest names: serve"},
 };
 
 TEST_EACH(an_expression_that_cannot_be_read_gets_a_warning_with_the_cause, MISTAKES)

@@ -60,6 +60,22 @@ TEST(captures_come_and_go_without_costing_another_subscriber_a_record)
     ck_assert_uint_eq(rows_count(rows, "{'type':'gap'}"), 0);
 }
 
+TEST(a_process_that_lacks_the_function_is_not_spoken_of)
+{
+    daemon_start(NULL);
+    struct process *program = process_start((struct process_options){
+        .argv = ARGS(program_build(BUSY), "steady"), .env = ARGS(WATCH_WAIT, "XRAYD_CAPTURE=1")});
+    WAIT_UNTIL(strstr(output_of("xrayctl", "ps"), "busy"));
+    struct process *viewer = watch_start(ARGS(STEPS, "--capture", "step"));
+    process_wait_row(viewer, "{'type':'call'}");
+    struct process *other = watch_spawn(program_build("explained.c"), "handle", "1");
+    process_expect_exit(other, 0);
+    process_expect_exit(program, 0);
+    watch_to_end(viewer, program->pid);
+    process_stop(viewer);
+    ck_assert_str_eq(process_errors(viewer), "");
+}
+
 static const struct {
     const char *permission;
     int32_t register_offset;
