@@ -71,3 +71,10 @@ const char *confinement_read_file(struct region *region, const char *path)
     kernel_close(&fd);
     return text;
 }
+
+const char *confinement_read_thread_file(struct region *region, int tid, const char *name)
+{
+    char path[64];
+    text_format(path, sizeof path, "/proc/self/task/%d/%s", tid, name);
+    return confinement_read_file(region, path);
+}

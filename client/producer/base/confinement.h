@@ -28,3 +28,5 @@ int confinement_open_file(const char *path);
 
 /* All of a file, or NULL. */
 const char *confinement_read_file(struct region *region, const char *path);
+/* The same for /proc/self/task/TID/NAME. */
+const char *confinement_read_thread_file(struct region *region, int tid, const char *name);

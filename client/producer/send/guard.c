@@ -107,10 +107,9 @@ static bool thread_is_confined(struct guard *guard, int tid)
 {
     if (!confinement_is_unchanged())
         return true;
-    char path[64];
-    text_format(path, sizeof path, "/proc/self/task/%d/status", tid);
-    const char *status =
-        tid == guard->watched_tid ? guard_read(guard) : confinement_read_file(&guard->status, path);
+    const char *status = tid == guard->watched_tid
+                             ? guard_read(guard)
+                             : confinement_read_thread_file(&guard->status, tid, "status");
     return !status || confinement_is_tighter(status);
 }
 

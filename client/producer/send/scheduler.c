@@ -4,13 +4,6 @@
 #include "producer/base/confinement.h"
 #include "producer/base/text.h"
 
-static const char *thread_file_read(struct region *text, int tid, const char *name)
-{
-    char path[64];
-    text_format(path, sizeof path, "/proc/self/task/%d/%s", tid, name);
-    return confinement_read_file(text, path);
-}
-
 /*
  * If it has not, a hypervisor or an interrupt had its CPU, which the scheduler does not count.
  * A sleep is counted when it begins, so an earlier reading may have seen the one that has now
@@ -19,7 +12,7 @@ static const char *thread_file_read(struct region *text, int tid, const char *na
 static bool thread_has_slept(struct scheduler_account *account, struct region *text, int tid,
                              uint64_t from_ticks)
 {
-    const char *status = thread_file_read(text, tid, "status");
+    const char *status = confinement_read_thread_file(text, tid, "status");
     uint64_t before = account->sleep_count;
     account->sleep_count = status ? text_field_number(status, "voluntary_ctxt_switches:", 10) : 0;
     if (!status || account->sleep_count != before)
@@ -29,7 +22,7 @@ static bool thread_has_slept(struct scheduler_account *account, struct region *t
 
 struct scheduler_reading scheduler_read(struct region *text, int tid)
 {
-    const char *counters = thread_file_read(text, tid, "schedstat");
+    const char *counters = confinement_read_thread_file(text, tid, "schedstat");
     struct scheduler_reading reading = {.is_read = counters != NULL};
     if (counters) {
         reading.cpu_ns = text_number(&counters, 10);

@@ -83,9 +83,8 @@ static void stream_check_name(const struct visit *visit)
 {
     if (!backoff_is_due(&visit->stream->name_check, visit->now_ms))
         return;
-    char path[64];
-    text_format(path, sizeof path, "/proc/self/task/%d/comm", visit->slot->tid);
-    char *name = (char *)confinement_read_file(&visit->streams->text, path);
+    char *name =
+        (char *)confinement_read_thread_file(&visit->streams->text, visit->slot->tid, "comm");
     char *end = name ? strrchr(name, '\n') : NULL;
     if (!end)
         return;
