@@ -4,7 +4,6 @@
 
 #include "producer/arch/trampolines.h"
 #include "producer/base/barrier.h"
-#include "producer/base/memory.h"
 
 enum { CODE_XRAY_PATCH = 0x41, CONTEST_SAMPLE = 256 };
 
@@ -26,8 +25,6 @@ struct cursor {
     enum sled_kind kind;
     uint32_t function; /* Its number, as llvm-xray counts. */
     uintptr_t function_address;
-    size_t detour_count; /* Up to and with this sled. */
-    bool has_detour;
 };
 
 /* From version 2 on, an address is relative to its own field. */
@@ -57,24 +54,30 @@ static bool cursor_next(struct cursor *cursor)
             continue;
         cursor->code = (uint8_t *)code;
         cursor->kind = sled->kind;
-        cursor->has_detour = sled_needs_detour(cursor->code, cursor->kind);
-        cursor->detour_count += cursor->has_detour;
         return true;
     }
     return false;
 }
 
-static struct cursor cursor_at_end(const struct sled_map *map)
-{
-    struct cursor cursor = {.map = map};
-    while (cursor_next(&cursor))
-        continue;
-    return cursor;
-}
-
 uint32_t sleds_count_functions(const struct sled_map *map)
 {
-    return cursor_at_end(map).function;
+    struct cursor at = {.map = map};
+    while (cursor_next(&at))
+        continue;
+    return at.function;
+}
+
+/* Counts the sleds that have a detour. Few have one, so it goes only as far as it is asked to. */
+struct detours {
+    struct cursor at;
+    size_t count;
+};
+
+static size_t detours_count(struct detours *detours, size_t sled_count)
+{
+    while (detours->at.next < sled_count && cursor_next(&detours->at))
+        detours->count += sled_needs_detour(detours->at.code, detours->at.kind);
+    return detours->count;
 }
 
 static struct segment map_extent(const struct sled_map *map)
@@ -95,6 +98,7 @@ static const void *map_trampoline(const struct sled_map *map, enum sled_kind kin
                : map->annex + kind * BRIDGE_BYTES;
 }
 
+static const char NO_MEMORY[] = "the process is out of memory";
 static const char UNWRITABLE[] = "its code may not be made writable, as under systemd's "
                                  "MemoryDenyWriteExecute= or an SELinux policy";
 
@@ -102,7 +106,8 @@ static const char UNWRITABLE[] = "its code may not be made writable, as under sy
 static const char *annex_build(struct sled_map *map)
 {
     struct segment extent = map_extent(map);
-    size_t size_bytes = page_ceiling(annex_offset(cursor_at_end(map).detour_count));
+    size_t detour_count = detours_count(&(struct detours){.at.map = map}, map->count);
+    size_t size_bytes = page_ceiling(annex_offset(detour_count));
     uint8_t *annex = code_map_near(&extent, size_bytes);
     if (!annex)
         return "there is no free address within 2 GiB of its code";
@@ -110,9 +115,10 @@ static const char *annex_build(struct sled_map *map)
     map->annex_bytes = size_bytes;
     for (enum sled_kind kind = 0; kind < SLED_KINDS; kind++)
         bridge_write(annex + kind * BRIDGE_BYTES, TRAMPOLINES[kind]);
-    for (struct cursor at = {.map = map}; cursor_next(&at);) {
-        if (at.has_detour)
-            detour_write(annex + annex_offset(at.detour_count - 1), at.code, at.kind,
+    size_t written = 0;
+    for (struct cursor at = {.map = map}; written < detour_count && cursor_next(&at);) {
+        if (sled_needs_detour(at.code, at.kind))
+            detour_write(annex + annex_offset(written++), at.code, at.kind,
                          map->id_base + at.function, map_trampoline(map, at.kind, true));
     }
     if (KERNEL(mprotect, annex, size_bytes, PROT_READ | PROT_EXEC) == 0)
@@ -136,34 +142,61 @@ static bool set_contains(const struct patch_set *set, uint32_t id)
     return low < set->count && set->ids[low] == id;
 }
 
-static uint32_t sled_mark(const struct cursor *at, const struct patch_set *set)
+/* What a sled is to be. WISH_QUIET makes it a no-op if it is idle. */
+enum wish { WISH_OFF, WISH_ON, WISH_MARKED, WISH_QUIET, WISH_UNKNOWN };
+
+/* Goes through the sleds, and plans those that are not what a set wants. */
+struct planner {
+    struct cursor at;
+    struct detours detours;
+    const struct patch_set *set; /* NULL to quieten. */
+    uint32_t function;           /* The last that was looked up in the set. */
+    bool is_chosen;
+};
+
+static enum wish wish_find(struct planner *planner)
 {
+    const struct cursor *at = &planner->at;
+    uint32_t id = at->map->id_base + at->function;
+    if (!planner->set)
+        return WISH_QUIET;
+    if (planner->function != at->function)
+        planner->is_chosen = set_contains(planner->set, id);
+    planner->function = at->function;
+    if (!planner->is_chosen)
+        return WISH_OFF;
     bool may_capture = sled_kind_enters(at->kind) || at->kind == SLED_EXIT;
-    return may_capture && set->is_captured(at->map->id_base + at->function, at->kind == SLED_EXIT)
-               ? SLED_TAG_MARK
-               : 0;
+    return may_capture && planner->set->is_captured(id, at->kind == SLED_EXIT) ? WISH_MARKED
+                                                                               : WISH_ON;
 }
 
-/* False if the sled is right as it is. With no set, it is only to become a no-op if it is idle. */
-static bool sled_plan(const struct cursor *at, const struct patch_set *set, struct sled_code *code)
+/* False if the sled is to stay as it is. */
+static bool sled_plan(struct planner *planner, struct sled_code *code)
 {
+    const struct cursor *at = &planner->at;
     const struct sled_map *map = at->map;
-    uint32_t id = map->id_base + at->function;
+    enum wish wish = wish_find(planner);
+    char *last_wish = planner->set ? &map->wishes.bytes[at->next - 1] : &(char){WISH_UNKNOWN};
+    if (*last_wish == (char)wish)
+        return false;
     enum sled_state state = sled_state(at->code, at->kind);
-    bool is_wanted = set ? set_contains(set, id) : state == SLED_ON;
-    *code = (struct sled_code){0};
     if (state == SLED_FOREIGN)
         return false;
-    if (state == SLED_ON && is_wanted)
-        return set && !at->has_detour &&
-               (sled_tag(at->code, at->kind) & SLED_TAG_MARK) != sled_mark(at, set);
-    if (!is_wanted)
-        *code = sled_code_off(at->code, at->kind, !set || state == SLED_ON);
-    else if (at->has_detour)
-        *code = sled_code_jump(at->code, map->annex + annex_offset(at->detour_count - 1));
+    *last_wish = (char)wish;
+    *code = (struct sled_code){0};
+    uint32_t mark = wish == WISH_MARKED ? SLED_TAG_MARK : 0;
+    if (state == SLED_ON && wish != WISH_OFF)
+        return wish != WISH_QUIET && !sled_needs_detour(at->code, at->kind) &&
+               (sled_tag(at->code, at->kind) & SLED_TAG_MARK) != mark;
+    if (wish == WISH_OFF || wish == WISH_QUIET)
+        *code = sled_code_off(at->code, at->kind, wish == WISH_QUIET || state == SLED_ON);
+    else if (sled_needs_detour(at->code, at->kind))
+        *code = sled_code_jump(
+            at->code, map->annex + annex_offset(detours_count(&planner->detours, at->next) - 1));
     else
         *code = sled_code_on(at->code, at->kind,
-                             sled_tag_make(id, set->generation) | sled_mark(at, set),
+                             sled_tag_make(map->id_base + at->function, planner->set->generation) |
+                                 mark,
                              map_trampoline(map, at->kind, false));
     return memcmp(at->code, code->bytes, code->size_bytes) != 0;
 }
@@ -196,12 +229,14 @@ static const char *sleds_apply(struct sled_map *map, const struct patch_set *set
     struct region plan = {0};
     size_t count = 0;
     struct sled_code code;
-    for (struct cursor at = {.map = map}; cursor_next(&at);) {
-        if (!sled_plan(&at, set, &code))
+    struct planner planner = {.at.map = map, .detours.at.map = map, .set = set};
+    while (cursor_next(&planner.at)) {
+        if (!sled_plan(&planner, &code))
             continue;
         if (!region_reserve(&plan, map->count * sizeof(struct change)))
-            return "the process is out of memory";
-        ((struct change *)plan.bytes)[count++] = (struct change){at.code, code, at.kind};
+            return NO_MEMORY;
+        ((struct change *)plan.bytes)[count++] =
+            (struct change){planner.at.code, code, planner.at.kind};
     }
     bool may_write = count > 0 && code_unlock(map->segments, map->segment_count);
     for (enum step step = 0; may_write && step < STEP_COUNT; step++) {
@@ -223,15 +258,20 @@ void sleds_patch(struct sled_map *map, const struct patch_set *set, struct patch
         chosen += at.function != last && set_contains(set, map->id_base + at.function);
         last = at.function;
     }
-    if (chosen == 0 && !map->has_patches)
+    if (chosen == 0 && !map->wishes.bytes)
         return;
     const char *problem = map->annex ? NULL : annex_build(map);
-    problem = problem ? problem : sleds_apply(map, set);
-    if (!problem) {
-        map->has_patches = chosen > 0;
-        result->functions += chosen;
+    if (!problem)
+        problem = region_reserve(&map->wishes, map->count) ? sleds_apply(map, set) : NO_MEMORY;
+    if (problem) {
+        for (size_t i = 0; i < map->wishes.size_bytes; i++)
+            map->wishes.bytes[i] = WISH_UNKNOWN;
+        result->problem = problem;
+        return;
     }
-    result->problem = problem ? problem : result->problem;
+    if (chosen == 0)
+        region_release(&map->wishes);
+    result->functions += chosen;
 }
 
 static bool sleds_have_xray_patch(const struct sled_map *map, size_t limit)
@@ -258,5 +298,5 @@ void sleds_forget(struct sled_map *map)
 {
     memory_give(map->annex, map->annex_bytes);
     map->annex = NULL;
-    map->has_patches = false;
+    region_release(&map->wishes);
 }

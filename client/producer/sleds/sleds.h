@@ -1,6 +1,7 @@
 /* Patches the sleds of one executable or library, which its section xray_instr_map lists. */
 #pragma once
 
+#include "producer/base/memory.h"
 #include "producer/sleds/code.h"
 #include "proto/ingest/ingest.h"
 
@@ -25,7 +26,8 @@ struct sled_map {
     /* Pages within the sleds' reach, made when first needed: jumps to trampolines, and detours. */
     uint8_t *annex;
     size_t annex_bytes;
-    bool has_patches;
+    /* While any sled is patched, a byte for each: what it was last made. It spares reading code. */
+    struct region wishes;
 };
 
 struct patch_set {
