@@ -12,7 +12,6 @@
 #define ELF_SECTION_XRAY_MAP "xray_instr_map"
 /* A program that links the producer library has this section, even when stripped. */
 #define ELF_SECTION_PRODUCER "xrayd_producer"
-/* Preloading needs this symbol of the XRay runtime in .symtab. */
 
 struct elf_view {
     const uint8_t *bytes;

@@ -9,6 +9,7 @@
     _Static_assert((name) == offsetof(struct type, member), #name)
 CHECK_OFFSET(OFFSET_TRACING_SLOTS, tracing, slots);
 CHECK_OFFSET(OFFSET_TRACING_SLOT_MASK, tracing, slot_mask);
+CHECK_OFFSET(OFFSET_TRACING_PAUSE_TICKS, tracing, pause_ticks);
 CHECK_OFFSET(OFFSET_SLOT_KEY, slot, key);
 CHECK_OFFSET(OFFSET_SLOT_BUSY, slot, busy);
 CHECK_OFFSET(OFFSET_SLOT_RECORDER, slot, recorder);

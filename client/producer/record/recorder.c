@@ -425,7 +425,7 @@ static bool recorder_is_straightforward(const struct recorder *recorder, uint64_
                                         uint64_t now)
 {
     return position < atomic_load_explicit(&recorder->limit, memory_order_relaxed) &&
-           now - recorder->ticks < RECORDER_PAUSE_TICKS && now < recorder->waiting.due_ticks;
+           !step_is_pause(now - recorder->ticks) && now < recorder->waiting.due_ticks;
 }
 
 bool recorder_try_event(struct recorder *recorder, uint64_t now, const struct request *request)

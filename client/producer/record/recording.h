@@ -33,11 +33,19 @@ struct recording {
     struct recording *older; /* For the sender, once it has ended. */
 };
 
+/*
+ * A record that comes this long after the last takes the slow path, which asks the kernel whose it
+ * is. A thread or a child takes longer to start, so the fast path never serves one that has
+ * inherited the slot. The quickest is a child of vfork, at some 16,000 ticks.
+ */
+enum { PAUSE_TICKS = 1 << 14, PAUSE_WITH_VFORK_TICKS = 1 << 12 };
+
 /* What the sender tells every traced thread. */
 struct tracing {
     alignas(CACHE_LINE_BYTES) struct recording *_Atomic recording; /* NULL if nobody subscribes. */
     struct slot *_Atomic slots;
     _Atomic size_t slot_mask;
+    _Atomic uint64_t pause_ticks;
     atomic_bool lossless;      /* Wait for room, never drop. */
     atomic_bool is_full;       /* A new thread would get no recorder. */
     atomic_bool kernel_copies; /* See struct reader. */
@@ -50,3 +58,8 @@ struct tracing {
 };
 
 extern struct tracing tracing __attribute__((visibility("hidden")));
+
+static inline bool step_is_pause(uint64_t step_ticks)
+{
+    return step_ticks >= atomic_load_explicit(&tracing.pause_ticks, memory_order_relaxed);
+}

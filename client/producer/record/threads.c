@@ -136,8 +136,7 @@ static enum outcome thread_start(uintptr_t key, uintptr_t here)
 static enum outcome slot_record(struct slot *slot, const struct request *request)
 {
     struct recorder *recorder = slot->recorder;
-    if (recorder_step_ticks(recorder, clock_ticks()) >= RECORDER_PAUSE_TICKS &&
-        kernel_tid() != slot->tid) {
+    if (step_is_pause(recorder_step_ticks(recorder, clock_ticks())) && kernel_tid() != slot->tid) {
         if (is_stranger())
             return DONE;
         slot_retire(slot);

@@ -16,7 +16,7 @@ enum {
     NAP_US = 2000,
     /* The nap grows to this many times what a pass spends reading /proc. */
     NAP_PER_LOOKUP = 30,
-    /* Far longer than RECORDER_PAUSE_TICKS, so that the next record will wake the sender. */
+    /* Far longer than PAUSE_TICKS, so that the next record will wake the sender. */
     DOZE_AFTER_MS = 20,
     /* While dozing, the daemon is heard only this often. */
     DOZE_US = 50000,
@@ -258,6 +258,7 @@ static bool objects_send(struct session *session)
     if (!objects_acquire(objects))
         return false;
     objects_release(objects);
+    atomic_store(&tracing.pause_ticks, objects->may_vfork ? PAUSE_WITH_VFORK_TICKS : PAUSE_TICKS);
     atomic_store(&tracing.kernel_copies,
                  !objects->may_add_filter && !objects->problem && confinement_status()[0] &&
                      text_field_number(confinement_status(), "Seccomp:", 10) == 0);

@@ -96,6 +96,9 @@ static bool object_read(struct objects *objects, struct object *object)
                              : objects->executable.entry - view.header.e_entry);
     if (!object->library)
         objects->may_lock_memory = elf_view_imports(&view, "mlockall");
+    if (!object->library || object->map.count > 0)
+        objects->may_vfork |=
+            elf_view_imports(&view, "vfork") || (!object->library && elf_view_is_static(&view));
     objects->may_add_filter |=
         elf_view_imports(&view, "prctl") ||
         (!object->library && (elf_view_is_static(&view) || elf_view_imports(&view, "syscall")));

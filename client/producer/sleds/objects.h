@@ -41,6 +41,7 @@ struct objects {
     bool is_blind;          /* The loader cannot be watched, so libraries are left alone. */
     bool may_add_filter;    /* One of them calls what could install a seccomp filter. */
     bool may_lock_memory;   /* The executable calls mlockall. */
+    bool may_vfork;         /* The executable may call it, or a library with sleds. */
     const char *problem;    /* Why some object cannot be traced, or NULL. */
 };
 

@@ -56,7 +56,7 @@
     cmp OFFSET_DUE_TICKS(%rcx), %rax
     jae \otherwise
     sub OFFSET_TICKS(%rcx), %rax
-    cmp $RECORDER_PAUSE_TICKS, %rax
+    cmp tracing + OFFSET_TRACING_PAUSE_TICKS(%rip), %rax
     jae \otherwise
 .endm
 

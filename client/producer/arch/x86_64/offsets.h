@@ -3,6 +3,7 @@
 
 #define OFFSET_TRACING_SLOTS 8
 #define OFFSET_TRACING_SLOT_MASK 16
+#define OFFSET_TRACING_PAUSE_TICKS 24
 
 #define SLOT_HASH 0x9e3779b97f4a7c15
 #define SLOT_HASH_SHIFT 48
@@ -13,12 +14,6 @@
 #define OFFSET_SLOT_RECORDER 16
 #define OFFSET_SLOT_HAS_DEFERRED 32
 
-/*
- * A record that comes this long after the last, about 6 us, takes the slow path. A thread or a
- * child process takes longer to start, so the fast path never serves one that has inherited the
- * slot.
- */
-#define RECORDER_PAUSE_TICKS (1 << 14)
 #define OFFSET_LIMIT 0
 #define OFFSET_BASE 8
 #define OFFSET_TICKS 16
