@@ -9,7 +9,7 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
-#include <deque>
+#include <list>
 #include <mutex>
 #include <thread>
 #include <unistd.h>
@@ -121,7 +121,7 @@ struct Turn {
 };
 
 static std::mutex lock;
-static std::deque<Turn> queue;
+static std::list<Turn> queue;
 static std::atomic<int> fibers_left;
 
 /* A thread that is not alone never resumes a fiber twice running. */

@@ -125,10 +125,10 @@ TEST(more_handovers_than_the_log_holds_lose_nothing)
 TEST(a_call_is_right_or_missing_when_records_are_dropped)
 {
     struct process *daemon = daemon_start(NULL);
-    struct process *viewer =
-        watch_start(ARGS("--view", "calls", "--filter",
-                         "(function == 'fail' && (depth > 1 || end == 'return')) || depth > 21 || "
-                         "(function != 'fail' && end == 'unwound')"));
+    const char *is_wrong =
+        "(function == 'fail' && (depth > 1 || end == 'return')) || depth > 21 || "
+        "(function != 'fail' && end == 'unwound')";
+    struct process *viewer = watch_start(ARGS("--view", "calls", "--filter", is_wrong));
     struct process *program =
         process_start((struct process_options){.argv = ARGS(wandering(0), "4", "20", "1000000000"),
                                                .env = ARGS(WATCH_WAIT, "XRAYD_MEMORY_MIB=1")});
