@@ -25,7 +25,7 @@ enum {
     /* A wait of this length ends such a nap. The second is for `explain`. */
     LONG_WAIT_NS = 50000000,
     EXPLAINED_WAIT_NS = 2000000,
-    /* After a flood it stays alert this long, for the PATCH that ends it. */
+    /* So much within this time is a flood. It then stays alert as long, for the PATCH to end it. */
     FLOOD_MS = 6,
     FLOOD_BYTES = 384 << 10,
     /* Beyond this, looking into each long wait at once would cost too much. */
@@ -102,12 +102,13 @@ static void troubles_send(struct session *session, bool thorough)
 static void records_send(struct session *session, bool thorough)
 {
     struct session_state *state = &session->state;
-    uint64_t before_bytes = session->streams.sent_bytes;
+    uint64_t before_bytes = session->streams.sent_bytes, before_ms = state->active_ms;
     if (streams_drain(&session->streams, &session->link)) {
         state->active_ms = clock_monotonic_ms();
         state->usage_is_stale = true;
     }
-    if (session->streams.sent_bytes - before_bytes >= FLOOD_BYTES)
+    if (session->streams.sent_bytes - before_bytes >= FLOOD_BYTES &&
+        state->active_ms - before_ms <= FLOOD_MS)
         state->flood_ms = state->active_ms;
     bool has_losses = atomic_load(&tracing.dropped) != state->dropped_reported;
     bool is_due = clock_monotonic_ms() - state->usage_ms >= USAGE_MS ||

@@ -30,7 +30,7 @@ struct session {
         uint32_t left_out_told;
         uint64_t active_ms;
         uint64_t usage_ms;
-        uint64_t flood_ms; /* When a pass last had FLOOD_BYTES to send. */
+        uint64_t flood_ms; /* When a pass last found a flood. */
         bool usage_is_stale;
         uint64_t dropped_reported;
     } state;
