@@ -20,7 +20,7 @@ from report import Report
 from workloads import CACHE, CLANG, INSTRUMENTATION, XRAY, producer_libraries, source_package
 
 PIPELINED, SINGLE = 16, 1
-GROUPS, TURNS_PER_GROUP = 11, 5
+GROUPS, TURNS_PER_GROUP, STARTS = 21, 5, 15
 WINDOW_S, STEP_S = 0.25, 0.05
 
 EXPLAIN = ("xrayctl", "explain", "call", "--over", "20ms")
@@ -156,17 +156,21 @@ def window_costs(redis: Server, seconds: float) -> list[float]:
             for early, late in zip(samples, samples[round(WINDOW_S / STEP_S):])]
 
 
-def worst_start(redis: Server, view: Command) -> float:
-    ratios = []
+def worst_start(redis: Server, view: Command) -> tuple[float, float]:
+    """The worst window of the median start, and the median of each start's worst window.
+
+    The second also takes in every hiccup of the machine.
+    """
+    starts = []
     with started(redis.load(PIPELINED, 2_000_000_000), stdout=subprocess.DEVNULL,
                  XRAYD_DIR="absent"):
         time.sleep(0.2)
-        for _ in range(5):
-            idle = statistics.median(window_costs(redis, 0.6))
+        for _ in range(STARTS):
+            idle = statistics.mean(window_costs(redis, 0.4))
             with watching(view):
-                ratios.append(max(window_costs(redis, 1)) / idle)
+                starts.append([cost / idle for cost in window_costs(redis, 0.6)])
             time.sleep(0.1)
-    return statistics.median(ratios)
+    return max(map(statistics.median, zip(*starts))), statistics.median(map(max, starts))
 
 
 def redis(report: Report) -> None:
@@ -175,15 +179,20 @@ def redis(report: Report) -> None:
     with daemon() as xrayd, server("plain") as plain, server("xrayd") as traced:
         show(report, "idle", compare(plain, traced), 1.05, "")
         for label, view, limit, groups in (
-                ("explain call --over 20ms", EXPLAIN, 1.10, GROUPS), ("top", TOP, 1.10, GROUPS),
+                ("explain call --over 20ms", EXPLAIN, 1.10, GROUPS),
+                ("the same with --functions call", (*EXPLAIN, "--functions", "call"), 0, GROUPS),
+                ("top", TOP, 1.10, GROUPS),
                 ("slow calls of every function, with no budget", SLOW_CALLS, 0, 2)):
             before = counters()["records_total"]
             with watching(view):
                 show(report, label, compare(plain, traced, xrayd.pid, groups=groups), limit)
             expect("something was traced", counters()["records_total"] > before, True)
         report.heading("Redis's worst 250 ms after a view begins, beside idle")
-        for label, view in (("explain call --over 20ms", EXPLAIN), ("top", TOP)):
-            report.at_most(label, worst_start(traced, view), "x", 1.25)
+        for label, view, limit in (("explain call --over 20ms", EXPLAIN, 1.25), ("top", TOP, 1.25),
+                                   ("no view, which shows the noise", ("sleep", "60"), 0)):
+            ratios = worst_start(traced, view)
+            show(report, label, ratios, limit, "")
+            report.figure("  each start's own worst", ratios[1], "x")
 
 
 def redis_recorder(report: Report) -> None:
