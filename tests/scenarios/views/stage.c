@@ -1,5 +1,7 @@
 #include "stage.h"
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -71,6 +73,9 @@ struct peer *stage_accept(int listener)
     peer_send(peer, "{'type':'subscribed','protocol':1,'view':'stats','processes':2}");
     process_introduce(peer, 1, "alpha");
     process_introduce(peer, 2, "beta");
+    /* Until it has read the answer, Ctrl-C ends the viewer without a `finish`. */
+    int unread_bytes;
+    WAIT_UNTIL(ioctl(peer->fd, SIOCOUTQ, &unread_bytes) == 0 && unread_bytes == 0);
     return peer;
 }
 
