@@ -38,9 +38,15 @@ TEST(a_reader_gets_and_filters_the_values_that_the_forwarder_captures)
     struct host host = host_start(&bus, "a", "--functions", "nap", "--capture", "nap(arg0)");
     struct process *reader =
         reader_start(&bus, "subscribe", "--view", "calls", "--filter", "captured.arg0 > 20");
+    /* A program is not kept waiting while its debug information is read. */
+    WAIT_UNTIL((errands_do(host.errands, "nap 1 25"),
+                rows_count(process_rows(reader), "{'captured':{'arg0':25}}") > 0));
     errands_do(host.errands, "nap 1 15");
-    work_and_end(host, "nap 1 25");
-    assert_row(rows_only(reader_finish(reader, 1), "{'type':'call'}"), "{'captured':{'arg0':25}}");
+    work_and_end(host, "nap 1 30");
+    json_t *rows = reader_finish(reader, 1);
+    ck_assert_uint_eq(rows_count(rows, "{'captured':{'arg0':30}}"), 1);
+    ck_assert_uint_eq(rows_count(rows, "{'type':'call'}"),
+                      rows_count(rows, "{'captured':{'arg0':25}}") + 1);
 }
 
 TEST(explain_gives_the_published_calls_and_says_that_they_have_no_trees)
