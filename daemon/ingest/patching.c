@@ -14,6 +14,12 @@ void patching_request(struct process *process, bool must_send)
     peer_mark_pending(process->peer);
 }
 
+void patching_answer_ready(struct process *process)
+{
+    process->patch.answers_ready = true;
+    patching_request(process, true);
+}
+
 void patching_release(struct process *process)
 {
     buffer_release(&process->patch.ids);
@@ -83,12 +89,14 @@ static void patch_send(struct process *process, uint64_t serial)
         .serial = serial,
         .mode = patch->mode,
         .flags = INGEST_PATCH_SHARES_OBJECT | patch->pace_flags |
+                 (patch->answers_ready ? 0 : INGEST_PATCH_UNASKED) |
                  (process->namespaces.is_nested ? INGEST_PATCH_PASS_THREADS : 0) |
                  (daemon->limits.lossless ? INGEST_PATCH_WAIT : 0),
     };
     struct buffer out = {0};
     ingest_write(&out, INGEST_PATCH, &message, sizeof message, patch->ids.data, patch->ids.size);
     peer_queue_buffer(process->peer, &out);
+    patch->answers_ready = false;
     patch->sent_serial = serial;
     patch->sent_tick = daemon->ticks;
 }
@@ -145,6 +153,7 @@ bool patching_answer_early(struct process *process, bool urgent)
 
     struct patch_state *patch = &process->patch;
     patch->mode = most != INTEREST_NONE ? INGEST_PATCH_EVERYTHING : INGEST_PATCH_NOTHING;
+    patch->answers_ready = true;
     patch_send(process, ++process->registry->serial);
     patching_request(process, false);
     return true;

@@ -11,6 +11,7 @@
 
 /* The work is done by patching_update(), which runs in the producer's next turn. */
 void patching_request(struct process *process, bool must_send);
+void patching_answer_ready(struct process *process);
 void patching_update(struct process *process);
 void patching_release(struct process *process);
 

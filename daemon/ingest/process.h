@@ -16,7 +16,8 @@ struct patch_state {
     uint64_t sent_serial;
     uint64_t settled_serial;
     uint64_t sent_tick;
-    bool must_send; /* Even if nothing has changed, since the answer is what is wanted. */
+    bool must_send;     /* Even if nothing has changed, since the answer is what is wanted. */
+    bool answers_ready; /* The next PATCH does, and so lets the program go on. */
     enum ingest_patch_mode mode;
     uint32_t pace_flags;
     struct buffer ids;

@@ -236,7 +236,10 @@ static void live_announce(struct producer *producer)
             "so far no function of it or its libraries is instrumented. Unless a plugin will be, "
             "build it with $(pkg-config --cflags xrayd-gcc), or xrayd-clang");
     process_announce(process);
-    patching_request(process, producer->undecided);
+    if (producer->undecided)
+        patching_answer_ready(process);
+    else
+        patching_request(process, false);
     producer->awaits_plans = producer->undecided;
     producer->undecided = false;
 }
@@ -256,7 +259,7 @@ static void live_advance(struct producer *producer)
     if (producer->owed_patch && !is_loading) {
         producer->owed_patch = false;
         producer->awaits_plans = true;
-        patching_request(process, true);
+        patching_answer_ready(process);
     }
     producer->awaits_plans &= !is_urgent && planning_is_pending(process, false);
     if (process->announced && !producer->awaits_plans)

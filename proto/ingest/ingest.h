@@ -127,6 +127,7 @@ enum {
     INGEST_PATCH_PASS_THREADS = 1 << 2, /* THREAD should bring a descriptor that the thread owns. */
     INGEST_PATCH_THRIFTY = 1 << 3,  /* All who watch have a budget, so records may wait a little. */
     INGEST_PATCH_EXPLAINS = 1 << 4, /* But one of them needs even short waits told apart. */
+    INGEST_PATCH_UNASKED = 1 << 5,  /* It answers no READY, and may have crossed one. */
 };
 
 struct ingest_patch {

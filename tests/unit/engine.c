@@ -1,5 +1,6 @@
 /* The daemon with no sockets, threads or real time. */
 #include "engine/driver.h"
+#include "proto/ingest/ingest.h"
 #include "support/random.h"
 
 enum { CALL_START = 1, CALL_DURATION, CALL_SELF, CALL_END, STATS_COUNT = 2 };
@@ -47,6 +48,18 @@ TEST(a_late_subscriber_gets_the_names_and_no_call_that_began_before_it)
     assert_row(rows_of(frames, "names"), "[[1,'a',16],[2,'b',32]]");
     ck_assert_uint_eq(json_array_size(rows_of(frames, "calls")), 1);
     ck_assert_int_eq(cell(rows_of(frames, "calls"), 0, 0), 2);
+}
+
+TEST(a_patch_says_whether_it_answers_ready)
+{
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    struct rig_peer *peer = program_start(rig, USER).peer;
+    ck_assert_uint_eq(peer->patch_flags & INGEST_PATCH_UNASKED, 0);
+    subscribe_as(rig, USER, CALLS);
+    ck_assert_uint_ne(peer->patch_flags & INGEST_PATCH_UNASKED, 0);
+    rig_send_message(rig, peer, INGEST_READY, "", 0, -1);
+    rig_answer_patch(rig, peer);
+    ck_assert_uint_eq(peer->patch_flags & INGEST_PATCH_UNASKED, 0);
 }
 
 TEST(calls_that_cross_in_a_live_process_both_return)

@@ -163,7 +163,9 @@ static void patch_answer(struct session *session, uint64_t serial, struct patch_
     state->answer = (struct ingest_patched){serial, result.functions, result.problem != NULL};
     link_send_body(&session->link, INGEST_PATCHED, &state->answer, sizeof state->answer,
                    result.problem);
-    state->owes_patch = state->awaits_patch = false;
+    state->owes_patch = false;
+    if (!(state->patch_flags & INGEST_PATCH_UNASKED))
+        state->awaits_patch = false;
 }
 
 static void patch_obey(struct session *session)

@@ -90,6 +90,7 @@ static void take_output(struct rig_peer *peer, const struct iovec *output)
         if (message.header.type != INGEST_PATCH)
             return;
         peer->patch_serial = message.patch.serial;
+        peer->patch_flags = message.patch.flags;
         peer->patch_ids = message.patch.mode == INGEST_PATCH_EVERYTHING ? UINT64_MAX : 0;
         for (uint32_t id, at = sizeof message; at < output->iov_len; at += sizeof id) {
             memcpy(&id, (const char *)output->iov_base + at, sizeof id);

@@ -16,6 +16,7 @@ struct rig_peer {
     bool input_ended;
     bool stalled; /* It reads nothing for now. */
     uint64_t patch_serial;
+    uint32_t patch_flags;
     uint64_t patch_ids;      /* A bit for each of the ids below 64 that the latest PATCH has. */
     struct buffer *received; /* If set, what a subscriber is sent is also appended here. */
 
