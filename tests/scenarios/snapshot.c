@@ -241,6 +241,8 @@ TEST(a_snapshot_is_of_its_moment_although_another_process_is_stopped)
     daemon_start(RECORDER);
     struct process *program = start_program(), *stopped = start_program();
     command(stopped, "a");
+    WAIT_UNTIL(rows_count(process_rows(run("xrayctl", "ps", "--format", "json")),
+                          "{'name':'flight'}") == 2);
     process_signal(stopped, SIGSTOP);
     command(program, "a");
     struct process *saver = spawn("xrayctl", "snapshot", "--last", "10s", "-o", "saved");
