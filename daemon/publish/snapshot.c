@@ -156,6 +156,8 @@ static void recorded_send(struct subscriber *subscriber, struct recorded_process
                           struct period period)
 {
     struct peer *peer = &subscriber->peer;
+    if (recorded->history.threads.count == 0)
+        return;
     if (user_memory_excess(peer->user, 1)) {
         subscriber_fail(subscriber, "limit", "the snapshot does not fit in user_memory", 0);
         return;
@@ -191,7 +193,6 @@ static bool recorded_is_chosen(const struct recorded_process *recorded,
     };
     return peer_may_see(&subscription->viewer, recorded->uid) &&
            request_covers(&subscription->request, recorded->pid) &&
-           recorded->history.threads.count > 0 &&
            filter_evaluate(subscription->filter, &subject) == VERDICT_YES;
 }
 

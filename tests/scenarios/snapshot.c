@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "proto/trace/fdr_writer.h"
+#include "support/mock.h"
 #include "support/scenario.h"
 
 static const char RECORDER[] = "[recorder]\nmemory = 2M\n";
@@ -254,6 +255,15 @@ TEST(a_snapshot_is_of_its_moment_although_another_process_is_stopped)
     json_t *records = view_of("records", trace_of("saved", program));
     assert_row(rows_matching(records, "{'kind':'custom-event'}"), "[{'data':'a'}]");
     assert_serve_is_open(trace_of("saved", program));
+}
+
+TEST(a_snapshot_warns_of_a_process_that_has_sent_nothing_and_does_not_answer)
+{
+    daemon_start(RECORDER);
+    mock_start("silent");
+    const char *errors = process_errors(run("xrayctl", "snapshot", "-o", "saved"));
+    assert_contains(errors, test_format("%d", getpid()));
+    assert_contains(errors, "it has not answered");
 }
 
 TEST(the_recorder_traces_what_its_settings_choose_and_marks_what_it_mutes)
