@@ -343,10 +343,9 @@ TEST(an_empty_event_arrives_and_an_oversized_one_is_counted)
 
 TEST(the_slots_of_ended_threads_are_used_again)
 {
-    daemon_start(NULL);
-    struct peer *peer = peer_subscribe("{'op':'subscribe'}");
-    process_expect_exit(watch_spawn(stream_program(), "short_threads"), 0);
-    ck_assert_uint_eq(watch_tally(peer).delivered, 2 * 5000);
+    struct process *account =
+        spawn("xrayctl", "account", "--format", "json", "--", stream_program(), "short_threads");
+    rows_only(process_rows(process_expect_exit(account, 0)), "{'function':'tick','count':5000}");
 }
 
 TEST(a_thread_has_its_name)

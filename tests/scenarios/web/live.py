@@ -106,7 +106,9 @@ def muted_and_lost(page: Page) -> None:
     page.expect("#processes", "1 muted")
     page.expect("#status", "Reconnecting")
     page.expect("#alarm", "The daemon has been away since ")
-    page.expect("#totals", "Lostunknown")
+    # A slow daemon may also have lost a known number of records before.
+    page.until("a loss of unknown size",
+               lambda: bool(re.search(r"Lost(unknown|[\d,]+\+)", page.texts("#totals")[0])))
     page.expect("#banners", "the connection was down")
     page.expect("#alarm:empty")
     page.click("#rows .code", "batch")
