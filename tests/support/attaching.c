@@ -48,8 +48,7 @@ void attach_repeatedly(size_t batch, int rounds)
     const char *program = program_build("attach/busy.c", .without_producer = true);
     for (int round = 0; round < rounds; round += ROUNDS_EACH_PROCESS) {
         enum ending ending = round / ROUNDS_EACH_PROCESS % ENDING_COUNT;
-        /* Between stopping a thread and restarting its call, only the helper's life prevents that.
-         */
+        /* Only a living helper can restart every kind of call: see docs/attach.md. */
         const char *const *env = ending == HELPER_KILLED ? ARGS("BEAR_EINTR=1") : NULL;
         struct process *busy =
             process_start((struct process_options){.argv = ARGS(program, kind), .env = env});

@@ -54,7 +54,7 @@ static void in_epoll(void)
 
 static void in_poll(void)
 {
-    CHECK(poll(NULL, 0, 3) == 0);
+    CHECK(poll(NULL, 0, 3) == 0 || (errno == EINTR && getenv("BEAR_EINTR")));
 }
 
 static void in_fork(void)
