@@ -233,7 +233,7 @@ TEST(a_seccomp_filter_is_read_before_anything_is_tried)
 TEST(a_filter_that_xrayctl_is_under_too_is_tried_out)
 {
     const char *confined = unlinked("attach/confined.c", .without_xray = true);
-    static const long forbidden[] = {SYS_membarrier, SYS_reboot};
+    static const long forbidden[] = {SYS_membarrier, SYS_reboot, -SYS_pidfd_getfd};
     for (size_t i = 0; i < COUNT_OF(forbidden); i++) {
         const char *call = id_text(forbidden[i]);
         struct process *program = start(confined, call, unlinked("attach/counted.c"));

@@ -20,6 +20,7 @@
 struct visit {
     struct target *target;
     const char *dir;
+    char path[PATH_MAX]; /* Of the daemon's socket. */
     int daemon_fd;
     int pid_fd;
     struct survey survey;
@@ -34,34 +35,71 @@ static bool fail_for_now(struct visit *visit, const char *why)
     return target_fail(visit->target, "%s", why);
 }
 
-static bool descriptor_send(int socket, int fd)
+/* What sendmsg needs to pass a descriptor. */
+struct envelope {
+    struct msghdr message;
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+};
+
+/* `address` is where the envelope will be in the sender's memory. */
+static void envelope_fill(struct envelope *envelope, uint64_t address, int fd)
 {
-    union {
-        struct cmsghdr header;
-        char bytes[CMSG_SPACE(sizeof fd)];
-    } control = {.header = {CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS}};
-    memcpy(CMSG_DATA(&control.header), &fd, sizeof fd);
-    struct msghdr message = {.msg_control = &control, .msg_controllen = sizeof control};
-    return sendmsg(socket, &message, MSG_DONTWAIT) == 0;
+    struct cmsghdr header = {CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
+    *envelope =
+        (struct envelope){{
+                              .msg_control = (void *)(address + offsetof(struct envelope, control)),
+                              .msg_controllen = sizeof envelope->control,
+                          },
+                          {0}};
+    memcpy(envelope->control, &header, sizeof header);
+    memcpy(envelope->control + CMSG_LEN(0), &fd, sizeof fd);
+}
+
+static bool files_are_same(const struct visit *visit, int fd, int remote_fd)
+{
+    char name[32];
+    snprintf(name, sizeof name, "fd/%d", remote_fd);
+    struct stat ours;
+    struct stat theirs;
+    return fstat(fd, &ours) == 0 &&
+           stat(proc_path(visit->thread.tracee.tid, name).text, &theirs) == 0 &&
+           ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+}
+
+/* For a container whose profile forbids pidfd_getfd. The process must see the daemon's socket. */
+static bool socket_feed_from_inside(struct visit *visit, int remote_fd)
+{
+    struct borrowed *thread = &visit->thread;
+    uint64_t place = borrow_place(thread, visit->path, strlen(visit->path) + 1);
+    int fd = (int)BORROW_CALL(thread, openat, (uint64_t)AT_FDCWD, place, O_PATH | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    struct envelope envelope;
+    envelope_fill(&envelope, place, fd);
+    bool is_fed = files_are_same(visit, visit->daemon_fd, fd) &&
+                  borrow_place(thread, &envelope, sizeof envelope) &&
+                  BORROW_CALL(thread, sendmsg, (uint64_t)remote_fd, place, MSG_DONTWAIT) == 0;
+    BORROW_CALL(thread, close, (uint64_t)fd);
+    return is_fed;
 }
 
 /* pidfd_getfd looks at the first thread's descriptors, which need not be those of this one. */
 static bool socket_feed(struct visit *visit, int remote_fd)
 {
-    char name[32];
-    snprintf(name, sizeof name, "fd/%d", remote_fd);
     int fd = (int)syscall(SYS_pidfd_getfd, visit->pid_fd, remote_fd, 0);
-    struct stat got;
-    struct stat meant;
-    bool is_fed = fd >= 0 && fstat(fd, &got) == 0 &&
-                  stat(proc_path(visit->thread.tracee.tid, name).text, &meant) == 0 &&
-                  got.st_ino == meant.st_ino && descriptor_send(fd, visit->daemon_fd);
-    if (!is_fed)
-        target_fail(visit->target, "cannot hand it a socket, which needs Linux 5.6: %s",
-                    strerror(errno));
+    int error = errno;
+    struct envelope envelope;
+    envelope_fill(&envelope, (uintptr_t)&envelope, visit->daemon_fd);
+    bool is_fed = fd >= 0 && files_are_same(visit, fd, remote_fd) &&
+                  sendmsg(fd, &envelope.message, MSG_DONTWAIT) == 0;
     if (fd >= 0)
         close(fd);
-    return is_fed;
+    return is_fed || socket_feed_from_inside(visit, remote_fd) ||
+           target_fail(visit->target,
+                       "it cannot open %s, and pidfd_getfd cannot hand that to it: %s. Run "
+                       "xrayctl as the process's user, or with sudo on the host",
+                       visit->path,
+                       fd < 0 ? strerror(error) : "its threads have descriptors of their own");
 }
 
 static bool answer_take(struct visit *visit, uint32_t answer, uint64_t invitation)
@@ -170,11 +208,10 @@ static bool thread_visit(struct visit *visit)
 static bool visit_make(struct visit *visit)
 {
     struct target *target = visit->target;
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/" SOCKET_INGEST, visit->dir);
-    visit->daemon_fd = open(path, O_PATH | O_CLOEXEC);
+    snprintf(visit->path, sizeof visit->path, "%s/" SOCKET_INGEST, visit->dir);
+    visit->daemon_fd = open(visit->path, O_PATH | O_CLOEXEC);
     if (visit->daemon_fd < 0)
-        return target_fail(target, "cannot find %s: %s", path, strerror(errno));
+        return target_fail(target, "cannot find %s: %s", visit->path, strerror(errno));
     visit->pid_fd = (int)syscall(SYS_pidfd_open, target->pid, 0);
 
     Dwfl *objects = objects_open(target, false);
