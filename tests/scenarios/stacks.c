@@ -146,15 +146,30 @@ static const struct {
 };
 
 /* Were the timeout to start over, the call would outlast any number of looks. */
-TEST_EACH(a_wait_ends_on_time_however_often_it_is_stopped, WAITS)
+static void assert_ends_on_time(struct process *waiter, const char *timed_out)
 {
-    struct process *waiter = spawn(plain_program("attach/waiting.c"), WAITS[_i].kind, "3000");
     process_wait_line(waiter, "waiting");
     WAIT_UNTIL((run("xrayctl", "stacks", "-p", pid_of(waiter)), !process_is_running(waiter)));
     json_t *end = row_parse(process_wait_line(waiter, "result"));
-    assert_row(end, WAITS[_i].timed_out);
+    assert_row(end, timed_out);
     ck_assert_int_ge(row_int(end, "ms"), 3000);
     ck_assert_int_eq(row_int(end, "mask"), 1 << (SIGUSR1 - 1));
+}
+
+TEST_EACH(a_wait_ends_on_time_however_often_it_is_stopped, WAITS)
+{
+    assert_ends_on_time(spawn(plain_program("attach/waiting.c"), WAITS[_i].kind, "3000"),
+                        WAITS[_i].timed_out);
+}
+
+static const char *const RESTARTED_WAITS[] = {"poll", "nanosleep", "sleep"};
+
+TEST_EACH(so_does_one_under_a_filter_that_forbids_restart_syscall, RESTARTED_WAITS)
+{
+    assert_ends_on_time(spawn(plain_program("attach/confined.c"),
+                              test_format("%d", SYS_restart_syscall),
+                              plain_program("attach/waiting.c"), RESTARTED_WAITS[_i], "3000"),
+                        "{'result':0}");
 }
 
 TEST(a_socket_with_a_timeout_sees_no_eintr)

@@ -38,6 +38,8 @@ static inline __attribute__((always_inline)) long call_kernel(char *scratch)
         return poll(&(struct pollfd){.events = POLLIN}, 1, timeout_ms);
     if (strcmp(kind, "nanosleep") == 0)
         return nanosleep(&time, NULL);
+    if (strcmp(kind, "sleep") == 0)
+        return nanosleep(&time, &time);
     if (strcmp(kind, "read") == 0)
         return read(0, scratch, 1);
     if (strcmp(kind, "sigtimedwait") == 0) {

@@ -6,6 +6,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 
 #include "proto/base/timebase.h"
 
@@ -93,17 +94,28 @@ static void shorten_timespec(const struct target *target, uint64_t sp, uint64_t 
         *pointer = sp - RED_ZONE_BYTES;
 }
 
+static void shorten_ms(uint64_t waited_ns, unsigned long long *timeout_ms)
+{
+    uint64_t waited_ms = waited_ns / NS_PER_MS;
+    if ((int)*timeout_ms > 0)
+        *timeout_ms = (uint32_t)*timeout_ms > waited_ms ? (uint32_t)*timeout_ms - waited_ms : 0;
+}
+
 static void shorten(const struct target *target, uint64_t waited_ns,
                     struct user_regs_struct *registers)
 {
     uint64_t call = registers->orig_rax;
-    uint64_t waited_ms = waited_ns / NS_PER_MS;
-    int timeout_ms = (int)registers->r10;
-    if ((call == SYS_epoll_wait || call == SYS_epoll_pwait) && timeout_ms > 0)
-        registers->r10 = (uint64_t)timeout_ms > waited_ms ? (uint64_t)timeout_ms - waited_ms : 0;
+    bool is_sleep = call == SYS_clock_nanosleep && !(registers->rsi & TIMER_ABSTIME) &&
+                    (uint32_t)registers->rdi <= CLOCK_MONOTONIC;
+    if (call == SYS_epoll_wait || call == SYS_epoll_pwait)
+        shorten_ms(waited_ns, &registers->r10);
+    else if (call == SYS_poll)
+        shorten_ms(waited_ns, &registers->rdx);
     else if (call == SYS_epoll_pwait2 || call == SYS_semtimedop)
         shorten_timespec(target, registers->rsp, waited_ns, &registers->r10);
-    else if (call == SYS_rt_sigtimedwait)
+    else if (is_sleep && registers->r10)
+        registers->rdx = registers->r10; /* The kernel has written there what is left. */
+    else if (is_sleep || call == SYS_rt_sigtimedwait)
         shorten_timespec(target, registers->rsp, waited_ns, &registers->rdx);
 }
 
