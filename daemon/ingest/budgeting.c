@@ -5,18 +5,21 @@
 /* A producer reports its usage far more often than this while records flow. */
 enum { QUIET_MS = 300 };
 
+/* The untraced time is what the estimated cost leaves over, so a large ratio is mostly error. */
 static void excess_warn(struct selection *selection, double percent)
 {
+    const char *more = percent > 100 ? " or more" : "";
+    percent = percent > 100 ? 100 : percent;
     if (selection->budget.percent > 0)
         selection_warn(selection, "cost",
-                       "tracing the functions that were named adds about %.*f%% to its CPU time. "
-                       "That is over the budget of %g%%, but a named function is never muted",
-                       percent < 10, percent, selection->budget.percent);
+                       "tracing the functions that were named adds about %.*f%%%s to its CPU "
+                       "time. That is over the budget of %g%%, but a named function is never muted",
+                       percent < 10, percent, more, selection->budget.percent);
     else
         selection_warn(selection, "cost",
-                       "tracing adds about %.0f%% to its CPU time. To cut that, use --budget 2%%, "
-                       "or choose --functions that are called less often",
-                       percent);
+                       "tracing adds about %.0f%%%s to its CPU time. To cut that, use --budget "
+                       "2%%, or choose --functions that are called less often",
+                       percent, more);
 }
 
 static void ids_announce(struct selection *selection, struct buffer *ids, uint64_t now_ns,

@@ -167,3 +167,13 @@ TEST(a_costly_view_with_no_budget_is_told_so_once)
                     "adds about 25% to its CPU time. To cut that, use --budget");
     ck_assert_uint_eq(frames_count(cheap, "{'type':'warning'}"), 0);
 }
+
+TEST(a_cost_beyond_the_programs_own_time_is_not_given_a_figure)
+{
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    struct rig_peer *costly = subscribe_as(rig, USER, "{'op':'subscribe','view':'stats'}");
+    struct program program = program_watched(rig);
+    work_for(&program, 1, "Bb", 4 * HOT);
+    assert_contains(row_text(rows_only(frames_of(costly), "{'code':'cost'}"), "message"),
+                    "adds about 100% or more to its CPU time");
+}
