@@ -185,6 +185,16 @@ TEST(a_busier_machine_is_no_change_but_hides_no_large_one)
     assert_contains(text, "f0: slower");
     assert_contains(text, "1 of 30 functions");
     assert_contains(text, "most functions moved alike");
+    assert_lacks(text, "Repeat both runs");
+}
+
+TEST(a_change_of_speed_among_few_functions_asks_for_another_run)
+{
+    file_write_text("a", row("f", 10, 10, ""));
+    file_write_text("slower", row("f", 15, 15, ""));
+    file_write_text("twice", test_format("%1$s%1$s", row("f", 10, 10, "")));
+    assert_contains(process_output(DIFF("a", "slower")), "Repeat both runs");
+    assert_lacks(process_output(DIFF("a", "twice")), "Repeat both runs");
 }
 
 static const char *colour_of(const char *label)

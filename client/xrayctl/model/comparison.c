@@ -160,7 +160,8 @@ static void measure_drift(struct comparison *comparison)
             logs[count++] = log(after.median_ns / before.median_ns);
     }
     qsort(logs, count, sizeof *logs, compare_doubles);
-    if (count >= MANY_FUNCTIONS) {
+    comparison->knows_drift = count >= MANY_FUNCTIONS;
+    if (comparison->knows_drift) {
         double quartile_range = logs[3 * count / 4] - logs[count / 4];
         comparison->shift = exp(logs[count / 2]);
         comparison->margin += fmin(expm1(fabs(logs[count / 2]) + 2 * quartile_range), DRIFT_MAX);

@@ -31,10 +31,11 @@ struct comparison {
     size_t count, changed_count, muted_count, shared_count;
     uint64_t before_self_ns, after_self_ns;
     bool ticks;
-    bool has_gaps;   /* Then counts are not compared. */
-    double shift;    /* By what factor the median call of most functions has grown. */
-    double margin;   /* The share by which a call's time must change. */
-    double floor_ns; /* The least change of self time that matters. */
+    bool has_gaps;    /* Then counts are not compared. */
+    bool knows_drift; /* Enough functions are busy to tell how the machine's speed has moved. */
+    double shift;     /* By what factor the median call of most functions has grown. */
+    double margin;    /* The share by which a call's time must change. */
+    double floor_ns;  /* The least change of self time that matters. */
     struct id_map by_symbol;
 };
 

@@ -117,6 +117,14 @@ static void put_function(struct output *output, const struct comparison *compari
     text_char(out, '\n');
 }
 
+static bool has_changed_speed(const struct comparison *comparison)
+{
+    for (size_t i = 0; i < comparison->count; i++)
+        if (comparison->differences[i].changes & (1 << CHANGE_SLOWER | 1 << CHANGE_FASTER))
+            return true;
+    return false;
+}
+
 static void put_summary(struct buffer *out, const struct comparison *comparison)
 {
     size_t compared = comparison->count - comparison->muted_count;
@@ -134,6 +142,9 @@ static void put_summary(struct buffer *out, const struct comparison *comparison)
                     "The median call of most functions moved alike (%s). That comes from the "
                     "machine's load, or from the whole build.\n",
                     ratio_text(1, comparison->shift).text);
+    if (!comparison->knows_drift && has_changed_speed(comparison))
+        text_put(out, "Too few functions are busy to show whether the machine's own speed moved. "
+                      "Repeat both runs to be sure.\n");
     if (comparison->muted_count > 0)
         text_printf(out, "Muted by the budget, and not compared: %s function%s.\n",
                     text_count(comparison->muted_count).text,
