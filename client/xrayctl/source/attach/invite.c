@@ -45,12 +45,10 @@ struct envelope {
 static void envelope_fill(struct envelope *envelope, uint64_t address, int fd)
 {
     struct cmsghdr header = {CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
-    *envelope =
-        (struct envelope){{
-                              .msg_control = (void *)(address + offsetof(struct envelope, control)),
-                              .msg_controllen = sizeof envelope->control,
-                          },
-                          {0}};
+    *envelope = (struct envelope){
+        .message.msg_control = (void *)(address + offsetof(struct envelope, control)),
+        .message.msg_controllen = sizeof envelope->control,
+    };
     memcpy(envelope->control, &header, sizeof header);
     memcpy(envelope->control + CMSG_LEN(0), &fd, sizeof fd);
 }
