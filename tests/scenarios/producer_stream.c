@@ -2,9 +2,9 @@
 #include <errno.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
-#include "proto/ingest/ingest_parser.h"
+#include "proto/ingest/ingest.h"
+#include "support/mock.h"
 #include "support/scenario.h"
 #include "support/watch.h"
 
@@ -275,22 +275,9 @@ TEST(a_launched_command_waits_and_loses_nothing)
     ck_assert_uint_eq(rows_count(rows, "{'function':'tick','count':1000000}"), 1);
 }
 
-static void patch_send(int fd, struct ingest_patch patch)
+static void patch_send(struct peer *producer, struct ingest_patch patch)
 {
-    struct buffer message = {0};
-    ingest_write(&message, INGEST_PATCH, &patch, sizeof patch, NULL, 0);
-    ck_assert_int_eq(send(fd, message.data, message.size, MSG_NOSIGNAL), message.size);
-    buffer_release(&message);
-}
-
-static void message_wait(int fd, enum ingest_type type)
-{
-    struct ingest_header header;
-    do {
-        ck_assert_int_eq(recv(fd, &header, sizeof header, MSG_WAITALL), sizeof header);
-        if (header.size_bytes > 0)
-            recv(fd, test_alloc(header.size_bytes), header.size_bytes, MSG_WAITALL);
-    } while (header.type != type);
+    ck_assert(mock_send(producer, MOCK_PATCH, &patch, sizeof patch));
 }
 
 TEST(a_patch_that_answers_no_ready_does_not_let_a_waiting_program_run)
@@ -299,16 +286,17 @@ TEST(a_patch_that_answers_no_ready_does_not_let_a_waiting_program_run)
     int listener = socket_serve("ingest.sock", SOCK_STREAM);
     struct process *program =
         process_start((struct process_options){.argv = ARGS(path), .env = ARGS(WATCH_WAIT)});
-    int fd = accept(listener, NULL, NULL);
-    recv(fd, test_alloc(INGEST_MAGIC_BYTES), INGEST_MAGIC_BYTES, MSG_WAITALL);
+    struct peer *producer = peer_accept(listener);
+    ck_assert(peer_read(producer, test_alloc(INGEST_MAGIC_BYTES), INGEST_MAGIC_BYTES));
     uint64_t serial = 0;
     while (++serial < 100) {
-        patch_send(fd, (struct ingest_patch){serial, INGEST_PATCH_NOTHING, INGEST_PATCH_UNASKED});
-        message_wait(fd, INGEST_PATCHED);
+        patch_send(producer,
+                   (struct ingest_patch){serial, INGEST_PATCH_NOTHING, INGEST_PATCH_UNASKED});
+        ck_assert_ptr_nonnull(mock_wait(producer, MOCK_PATCHED));
     }
-    patch_send(fd, (struct ingest_patch){serial, INGEST_PATCH_EVERYTHING, INGEST_PATCH_WAIT});
-    message_wait(fd, INGEST_DATA);
-    close(fd);
+    patch_send(producer, (struct ingest_patch){serial, INGEST_PATCH_EVERYTHING, INGEST_PATCH_WAIT});
+    ck_assert_ptr_nonnull(mock_wait(producer, MOCK_DATA));
+    peer_close(producer);
     process_expect_exit(program, 0);
 }
 

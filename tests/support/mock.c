@@ -116,7 +116,7 @@ bool mock_events(struct peer *mock, size_t count, const void *payload, size_t si
 }
 
 /* The body and a terminator. An ERROR that is not wanted fails the test. */
-static const char *message_wait(struct peer *mock, enum mock_type wanted)
+const char *mock_wait(struct peer *mock, enum mock_type wanted)
 {
     for (struct header header; peer_read(mock, &header, sizeof header);) {
         char *body = test_alloc(header.size + 1);
@@ -131,7 +131,7 @@ static const char *message_wait(struct peer *mock, enum mock_type wanted)
 
 uint64_t mock_wait_patch(struct peer *mock)
 {
-    const char *body = message_wait(mock, MOCK_PATCH);
+    const char *body = mock_wait(mock, MOCK_PATCH);
     if (!body)
         test_fail("the daemon closed the producer's connection before PATCH");
     uint64_t serial;
@@ -147,7 +147,7 @@ bool mock_answer(struct peer *mock, uint64_t serial)
 
 const char *mock_wait_error(struct peer *mock)
 {
-    const char *text = message_wait(mock, MOCK_ERROR);
+    const char *text = mock_wait(mock, MOCK_ERROR);
     if (!text)
         test_fail("the daemon closed the producer's connection with no ERROR");
     return text;
@@ -156,6 +156,6 @@ const char *mock_wait_error(struct peer *mock)
 void mock_finish(struct peer *mock)
 {
     mock_send(mock, MOCK_GOODBYE, NULL, 0);
-    ck_assert_ptr_null(message_wait(mock, MOCK_HELLO));
+    ck_assert_ptr_null(mock_wait(mock, MOCK_HELLO));
     peer_close(mock);
 }

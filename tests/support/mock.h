@@ -46,6 +46,8 @@ bool mock_event(struct peer *mock, const void *payload, size_t size);
 /* That many, in one message. */
 bool mock_events(struct peer *mock, size_t count, const void *payload, size_t size);
 
+/* Passes over other messages, and gives the body; or NULL once the other side has closed. */
+const char *mock_wait(struct peer *mock, enum mock_type wanted);
 /* Waits for a PATCH, and gives its serial. */
 uint64_t mock_wait_patch(struct peer *mock);
 bool mock_answer(struct peer *mock, uint64_t serial);

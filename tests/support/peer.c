@@ -27,23 +27,36 @@ static void peer_release(void *argument)
     msgpack_unpacker_destroy(&peer->unpacker);
 }
 
-struct peer *peer_connect(const char *name)
+static struct peer *peer_adopt(int fd)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-    snprintf(address.sun_path, sizeof address.sun_path, "%s",
-             name[0] == '/' ? name : scratch_path(name));
     struct peer *peer = test_alloc(sizeof *peer);
-    peer->fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    peer->fd = fd;
     struct timeval timeout = {.tv_sec = WAIT_TIMEOUT_MS / 1000};
     setsockopt(peer->fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
     setsockopt(peer->fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout);
-    if (connect(peer->fd, (struct sockaddr *)&address, sizeof address) != 0)
-        test_fail("cannot connect to %s: %s", address.sun_path, strerror(errno));
     if (!msgpack_unpacker_init(&peer->unpacker, READ_BYTES))
         test_fail("out of memory");
     msgpack_unpacked_init(&peer->frame);
     test_defer(peer_release, peer);
     return peer;
+}
+
+struct peer *peer_connect(const char *name)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s",
+             name[0] == '/' ? name : scratch_path(name));
+    struct peer *peer = peer_adopt(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    if (connect(peer->fd, (struct sockaddr *)&address, sizeof address) != 0)
+        test_fail("cannot connect to %s: %s", address.sun_path, strerror(errno));
+    return peer;
+}
+
+struct peer *peer_accept(int listener)
+{
+    int fd;
+    WAIT_UNTIL((fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0);
+    return peer_adopt(fd);
 }
 
 int socket_serve(const char *path, int type)

@@ -19,6 +19,7 @@ struct peer *peer_connect(const char *name);
 void peer_close(struct peer *peer);
 /* A socket of the test's own at `path`, which listens if it is a stream. `type` is socket()'s. */
 int socket_serve(const char *path, int type);
+struct peer *peer_accept(int listener);
 
 /* Each returns false if the other side has closed. */
 bool peer_write(struct peer *peer, const void *bytes, size_t size);

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "proto/ingest/capture.h"
 #include "proto/ingest/ingest_parser.h"
@@ -95,7 +94,7 @@ TEST_EACH(the_producer_itself_refuses_a_daemon_that_asks_for_too_much, DEMANDS)
     } step = {{sizeof step, 1, .form = CAPTURE_TEXT, .key_bytes = 1, .fixed_length = 6,
                .value = {2, {DEMANDS[_i].register_offset, 0}}},
               "k"};
-    struct buffer demand = {0}, heard = {0};
+    struct buffer demand = {0};
     ingest_write(&demand, INGEST_CAPTURE, NULL, 0, &step, sizeof step);
     ingest_write(&demand, INGEST_PATCH,
                  &(struct ingest_patch){1, INGEST_PATCH_EVERYTHING, INGEST_PATCH_WAIT},
@@ -105,17 +104,14 @@ TEST_EACH(the_producer_itself_refuses_a_daemon_that_asks_for_too_much, DEMANDS)
     int listener = socket_serve("ingest.sock", SOCK_STREAM);
     struct process *program = process_start((struct process_options){
         .argv = ARGS(path), .env = ARGS(WATCH_WAIT, DEMANDS[_i].permission)});
-    int fd = accept(listener, NULL, NULL);
-    ck_assert_int_eq(write(fd, demand.data, demand.size), demand.size);
-    for (ssize_t size; (size = read(fd, buffer_reserve(&heard, 4096), 4096)) > 0;)
-        heard.size += (size_t)size;
+    struct peer *producer = peer_accept(listener);
+    ck_assert(peer_write(producer, demand.data, demand.size));
+    size_t size;
+    const char *heard = peer_read_all(producer, &size);
     process_expect_exit(program, 0);
-    ck_assert_ptr_nonnull(
-        memmem(heard.data, heard.size, DEMANDS[_i].expected, strlen(DEMANDS[_i].expected)));
-    ck_assert_int_eq(memmem(heard.data, heard.size, "secre", 5) != NULL, _i == 0);
-    close(fd);
+    ck_assert_ptr_nonnull(memmem(heard, size, DEMANDS[_i].expected, strlen(DEMANDS[_i].expected)));
+    ck_assert_int_eq(memmem(heard, size, "secre", 5) != NULL, _i == 0);
     buffer_release(&demand);
-    buffer_release(&heard);
 }
 
 TEST(a_process_that_is_attached_to_gives_values_with_no_setting)

@@ -3,7 +3,6 @@
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 enum { ENTER, EXIT };
 
@@ -44,12 +43,6 @@ int stage_listen(void)
     return socket_serve("subscribe.sock", SOCK_STREAM | SOCK_NONBLOCK);
 }
 
-static void subscriber_release(void *peer)
-{
-    msgpack_unpacked_destroy(&((struct peer *)peer)->frame);
-    msgpack_unpacker_destroy(&((struct peer *)peer)->unpacker);
-}
-
 static void process_introduce(struct peer *peer, int proc, const char *name)
 {
     peer_send(peer, test_format("{'type':'process','proc':%d,'pid':%d,'uid':0,'name':'%s',"
@@ -65,10 +58,7 @@ static void process_introduce(struct peer *peer, int proc, const char *name)
 
 struct peer *stage_accept(int listener)
 {
-    struct peer *peer = test_alloc(sizeof *peer);
-    WAIT_UNTIL((peer->fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0);
-    ck_assert(msgpack_unpacker_init(&peer->unpacker, MSGPACK_UNPACKER_INIT_BUFFER_SIZE));
-    test_defer(subscriber_release, peer);
+    struct peer *peer = peer_accept(listener);
     peer_wait_frame(peer, "{'op':'subscribe'}");
     peer_send(peer, "{'type':'subscribed','protocol':1,'view':'stats','processes':2}");
     process_introduce(peer, 1, "alpha");
@@ -83,5 +73,5 @@ void stage_finish(struct peer *subscriber)
 {
     peer_wait_frame(subscriber, "{'op':'finish'}");
     peer_send(subscriber, "{'type':'end','delivered':1,'filtered':0,'lost':0}");
-    close(subscriber->fd);
+    peer_close(subscriber);
 }

@@ -231,7 +231,7 @@ TEST(top_keeps_its_figures_but_not_its_rates_while_the_daemon_is_away)
     calls_send(peer, 1, 2, 10);
     interval_send(peer);
     wait_for(" 5.0 calls/s");
-    close(peer->fd);
+    peer_close(peer);
     wait_for(" 0 calls/s", "(disconnected)", "500 ns 500 ns 10 0 ");
     peer = stage_accept(listener);
     calls_send(peer, 1, 2, 4);
