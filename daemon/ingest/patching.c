@@ -88,7 +88,7 @@ static void patch_send(struct process *process, uint64_t serial)
     struct ingest_patch message = {
         .serial = serial,
         .mode = patch->mode,
-        .flags = INGEST_PATCH_SHARES_OBJECT | patch->pace_flags |
+        .flags = INGEST_PATCH_ALWAYS_SET | patch->pace_flags |
                  (patch->answers_ready ? 0 : INGEST_PATCH_UNASKED) |
                  (process->namespaces.is_nested ? INGEST_PATCH_PASS_THREADS : 0) |
                  (daemon->limits.lossless ? INGEST_PATCH_WAIT : 0),

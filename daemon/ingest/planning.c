@@ -42,11 +42,8 @@ static const char *refusal_of(const struct process *process)
 {
     if (process->hello_flags & INGEST_HELLO_ALLOWS_CAPTURE)
         return NULL;
-    return process->hello_flags & INGEST_HELLO_KNOWS_CAPTURE
-               ? "it does not allow its memory to be read. Start it with XRAYD_CAPTURE=1 in its "
-                 "environment, or under `xrayctl ... -- CMD`"
-               : "its producer library is too old for that. Link it again, and start it with "
-                 "XRAYD_CAPTURE=1 in its environment";
+    return "it does not allow its memory to be read. Start it with XRAYD_CAPTURE=1 in its "
+           "environment, or under `xrayctl ... -- CMD`";
 }
 
 static void key_add(struct planning *planning, uint32_t id, struct text key)

@@ -36,7 +36,7 @@ bool ring_file_read_header(struct ring_file *file)
         header.slot_count > INGEST_SLOTS_MAX || header.ring_size_bytes == 0 ||
         header.rings_offset > UINT32_MAX)
         return false;
-    /* Older producers may keep anything of their own after `exited`. */
+    /* The fields after `exited` have a meaning only if the rings are made of chunks. */
     if (header.ring_size_bytes == 1 &&
         (header.chunk_count > RING_CHUNKS_IN_FILE_MAX || header.owners_offset > UINT32_MAX))
         return false;

@@ -83,7 +83,7 @@ static bool map_explain_absence(Elf *elf, const GElf_Ehdr *file, struct listing 
     return listing_fail(listing, "its section headers cannot be read: it is cut short or damaged");
 }
 
-enum { SLED_BYTES = 11, JUMP_MAX_BYTES = 6 };
+enum { JUMP_MAX_BYTES = 6 };
 enum jump { JUMP_UNKNOWN, JUMP_DIRECT, JUMP_IMPORTED };
 
 static bool code_read(Elf *elf, int fd, uint64_t address, uint8_t code[JUMP_MAX_BYTES])

@@ -3,10 +3,9 @@
 #include "daemon/planner/planner.h"
 #include "daemon/symbols/address_index.h"
 #include "daemon/symbols/elf_file.h"
+#include "proto/trace/sled.h"
 
 #include <stdlib.h>
-
-enum { SLED_BYTES = 11 };
 
 struct planning {
     struct listing functions; /* A row for each wish. Equal ones share the first one's subject. */

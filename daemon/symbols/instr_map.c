@@ -8,7 +8,7 @@ uint32_t sled_flags(enum sled_kind kind)
         return ROW_EVENTS;
     if (kind == SLED_EXIT || kind == SLED_TAIL_EXIT)
         return ROW_CALLS | (kind == SLED_EXIT ? ROW_RETURNS : ROW_TAIL_CALLS);
-    return kind == SLED_ENTER_ARGUMENT ? ROW_CALLS | ROW_ARGUMENT : ROW_CALLS;
+    return kind == SLED_ENTER_ARG ? ROW_CALLS | ROW_ARGUMENT : ROW_CALLS;
 }
 
 static size_t entry_bytes(const struct instr_map *map)
@@ -38,7 +38,7 @@ static uint64_t entry_address(const struct instr_map *map, size_t entry, size_t 
 {
     size_t offset = entry + word * map->word_bytes;
     uint64_t value = word_read(map, offset);
-    if (entry_tail(map, entry)[ENTRY_VERSION] >= ENTRY_VERSION_RELATIVE)
+    if (entry_tail(map, entry)[ENTRY_VERSION] >= SLED_VERSION_RELATIVE)
         value += map->address + offset;
     return map->word_bytes == sizeof(uint32_t) ? (uint32_t)value : value;
 }
@@ -49,8 +49,8 @@ static bool entry_plausible(const struct instr_map *map, size_t entry)
     for (size_t i = ENTRY_PADDING; i < 2 * map->word_bytes; i++)
         if (tail[i] != 0)
             return false;
-    return word_read(map, entry) != 0 && tail[ENTRY_KIND] < SLED_KIND_COUNT &&
-           tail[ENTRY_ALWAYS] <= 1 && tail[ENTRY_VERSION] <= ENTRY_VERSION_RELATIVE;
+    return word_read(map, entry) != 0 && tail[ENTRY_KIND] < SLED_KINDS && tail[ENTRY_ALWAYS] <= 1 &&
+           tail[ENTRY_VERSION] <= SLED_VERSION_RELATIVE;
 }
 
 bool instr_map_plausible(const struct instr_map *map)
@@ -69,7 +69,7 @@ void instr_map_relocate(struct instr_map *map, uint64_t place, uint64_t value)
     uint64_t within = offset % entry_bytes(map);
     if (offset >= map->size - map->size % entry_bytes(map) ||
         (within != 0 && within != map->word_bytes) ||
-        entry_tail(map, offset - within)[ENTRY_VERSION] >= ENTRY_VERSION_RELATIVE)
+        entry_tail(map, offset - within)[ENTRY_VERSION] >= SLED_VERSION_RELATIVE)
         return;
     for (size_t i = 0; i < map->word_bytes; i++)
         map->bytes[offset + i] = (uint8_t)(value >> word_shift(map, i));
@@ -97,25 +97,25 @@ static bool instr_map_number(const struct instr_map *map, struct listing *listin
                              struct sled *sleds, size_t count)
 {
     struct row *row = NULL;
+    struct sled_numbering numbering = {0};
     for (size_t i = 0; i < count; i++) {
         size_t entry = i * entry_bytes(map);
         const uint8_t *tail = entry_tail(map, entry);
-        if (tail[ENTRY_VERSION] > ENTRY_VERSION_RELATIVE || tail[ENTRY_KIND] >= SLED_KIND_COUNT)
+        if (tail[ENTRY_VERSION] > SLED_VERSION_RELATIVE || tail[ENTRY_KIND] >= SLED_KINDS)
             return listing_fail(listing,
                                 "entry %zu of its xray_instr_map has version %d and kind %d: "
                                 "the file is damaged, or from a newer compiler",
                                 i, tail[ENTRY_VERSION], tail[ENTRY_KIND]);
         uint64_t function = entry_address(map, entry, 1);
-        /* The runtime takes address 0 for "no function yet", and starts no new id after it. */
-        if (!row || (function != row->number && row->number != 0))
-            row = listing_row(listing, listing_count(listing) + 1);
+        if (sled_numbering_next(&numbering, function))
+            row = listing_row(listing, numbering.function);
         if (!row)
             return false;
         row->number = function;
         row->flags |= sled_flags(tail[ENTRY_KIND]);
         sleds[i] =
             (struct sled){entry_address(map, entry, 0), listing_count(listing), tail[ENTRY_KIND]};
-        if (tail[ENTRY_KIND] == SLED_ENTER || tail[ENTRY_KIND] == SLED_ENTER_ARGUMENT)
+        if (sled_kind_enters(tail[ENTRY_KIND]))
             row->entry_offset = (uint32_t)(sleds[i].address - function);
     }
     return true;

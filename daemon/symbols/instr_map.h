@@ -2,20 +2,10 @@
 #pragma once
 
 #include "daemon/symbols/listing.h"
+#include "proto/trace/sled.h"
 
 /* An entry is the sled's address, the function's, then these bytes, padded to four words. */
 enum { ENTRY_WORDS = 4, ENTRY_KIND = 0, ENTRY_ALWAYS = 1, ENTRY_VERSION = 2, ENTRY_PADDING = 3 };
-enum { ENTRY_VERSION_RELATIVE = 2 };
-
-enum sled_kind {
-    SLED_ENTER,
-    SLED_EXIT,
-    SLED_TAIL_EXIT,
-    SLED_ENTER_ARGUMENT,
-    SLED_CUSTOM_EVENT,
-    SLED_TYPED_EVENT,
-    SLED_KIND_COUNT,
-};
 
 struct sled {
     uint64_t address;

@@ -143,7 +143,7 @@ static void entry_set_kind(struct entry *entry, const char *text)
     if (strcasecmp(text, "custom-event") == 0 || strcasecmp(text, "typed-event") == 0)
         entry->flags = sled_flags(SLED_CUSTOM_EVENT);
     else if (strcasecmp(text, "log-args-enter") == 0)
-        entry->flags = sled_flags(SLED_ENTER_ARGUMENT);
+        entry->flags = sled_flags(SLED_ENTER_ARG);
     else if (strcasecmp(text, "function-exit") == 0)
         entry->flags = sled_flags(SLED_EXIT);
     else if (strcasecmp(text, "tail-exit") == 0)
@@ -204,8 +204,7 @@ static bool reader_entry(struct map_reader *reader)
     if (reader->event.type != YAML_MAPPING_START_EVENT)
         return reader_refuse(reader, line, "expected an entry such as { id: 1, function-name: f }");
     /* With no `kind`, any record of the function fits. */
-    *entry =
-        (struct entry){.line = line, .flags = sled_flags(SLED_ENTER_ARGUMENT), .name = entry->name};
+    *entry = (struct entry){.line = line, .flags = sled_flags(SLED_ENTER_ARG), .name = entry->name};
     buffer_clear(&entry->name);
 
     while (reader_next(reader)) {

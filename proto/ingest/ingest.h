@@ -35,7 +35,7 @@ enum ingest_type {
     INGEST_TRACE,
     INGEST_GOODBYE,
     INGEST_WARNING,
-    INGEST_LIBRARY, /* An OBJECT with `skipped`, which an older daemon would refuse. */
+    INGEST_LIBRARY, /* An OBJECT with `skipped`. */
     INGEST_NAMESPACES,
 
     INGEST_PATCH = 64,
@@ -53,7 +53,6 @@ enum ingest_source { INGEST_LIVE_TSC, INGEST_LIVE_MONOTONIC, INGEST_REPLAY };
 
 enum {
     INGEST_HELLO_PRIVATE = 1 << 0, /* It has changed its user, and the new one may not see it. */
-    INGEST_HELLO_KNOWS_CAPTURE = 1 << 4,
     INGEST_HELLO_ALLOWS_CAPTURE = 1 << 5,
 };
 
@@ -123,11 +122,11 @@ enum { INGEST_GOODBYE_RUNS_ON = 1 << 0 };
 enum ingest_patch_mode { INGEST_PATCH_NOTHING, INGEST_PATCH_EVERYTHING, INGEST_PATCH_LISTED };
 enum {
     INGEST_PATCH_WAIT = 1 << 0,
-    INGEST_PATCH_SHARES_OBJECT = 1 << 1,
+    INGEST_PATCH_ALWAYS_SET = 1 << 1,
     INGEST_PATCH_PASS_THREADS = 1 << 2, /* THREAD should bring a descriptor that the thread owns. */
     INGEST_PATCH_THRIFTY = 1 << 3,  /* All who watch have a budget, so records may wait a little. */
     INGEST_PATCH_EXPLAINS = 1 << 4, /* But one of them needs even short waits told apart. */
-    INGEST_PATCH_UNASKED = 1 << 5,  /* It answers no READY, and may have crossed one. */
+    INGEST_PATCH_UNASKED = 1 << 5,  /* Unsolicited. Keep waiting for the reply to READY. */
 };
 
 struct ingest_patch {

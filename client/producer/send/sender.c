@@ -47,7 +47,7 @@ static void code_restore(void)
         kernel_sleep(UNPATCH_RETRY_US);
     }
     if (sender.objects.count > 0) {
-        objects_patch(&sender.objects, &(struct patch_set){.mode = INGEST_PATCH_NOTHING}, true);
+        objects_patch(&sender.objects, &(struct patch_set){.mode = INGEST_PATCH_NOTHING});
         objects_release(&sender.objects);
     }
 }

@@ -152,7 +152,7 @@ static bool code_patch(struct session *session, const struct patch_set *set,
 {
     if (!objects_acquire(session->objects))
         return false;
-    *result = objects_patch(session->objects, set, session->state.shares_object);
+    *result = objects_patch(session->objects, set);
     objects_release(session->objects);
     return true;
 }
@@ -177,7 +177,6 @@ static void patch_obey(struct session *session)
         return;
     }
     session->state.patch_flags = patch->flags;
-    session->state.shares_object = patch->flags & INGEST_PATCH_SHARES_OBJECT;
     session->streams.passes_threads = patch->flags & INGEST_PATCH_PASS_THREADS;
     struct patch_set set = {patch->mode, (const uint32_t *)(patch + 1),
                             (link->header.size_bytes - sizeof *patch) / sizeof *set.ids,
@@ -240,7 +239,7 @@ bool session_open(struct session *session, struct guard *guard, const struct soc
     struct ingest_hello hello = {
         .version = INGEST_VERSION,
         .source = clock_source.monotonic ? INGEST_LIVE_MONOTONIC : INGEST_LIVE_TSC,
-        .flags = INGEST_HELLO_KNOWS_CAPTURE | (is_private ? INGEST_HELLO_PRIVATE : 0) |
+        .flags = (is_private ? INGEST_HELLO_PRIVATE : 0) |
                  (capture_is_allowed(session) ? INGEST_HELLO_ALLOWS_CAPTURE : 0),
     };
     link_send_body(&session->link, INGEST_HELLO, &hello, sizeof hello,

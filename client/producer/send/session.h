@@ -21,7 +21,6 @@ struct session {
         bool has_greeted;
         bool awaits_patch;    /* READY has been sent and not answered. */
         bool owes_patch;      /* The link holds a PATCH that has not been obeyed yet. */
-        bool shares_object;   /* The daemon takes more libraries than there are object numbers. */
         uint32_t patch_flags; /* Of the latest PATCH. */
         bool has_warned_of_filter;
         bool has_warned_of_fibers;

@@ -80,6 +80,7 @@ static void map_read(struct sled_map *map, const struct elf_view *view, uintptr_
     }
     if (is_in_memory && section.sh_flags & SHF_ALLOC && map->segment_count > 0) {
         map->sleds = (const struct sled *)(bias + section.sh_addr);
+        map->bias = bias;
         map->count = section.sh_size / sizeof(struct sled);
     }
 }
@@ -226,8 +227,7 @@ static void object_note_protection(struct object *object, struct region *maps)
     }
 }
 
-struct patch_result objects_patch(struct objects *objects, const struct patch_set *set,
-                                  bool shares_object)
+struct patch_result objects_patch(struct objects *objects, const struct patch_set *set)
 {
     struct patch_result result = {0};
     struct region maps = {0};
@@ -239,10 +239,7 @@ struct patch_result objects_patch(struct objects *objects, const struct patch_se
             continue;
         if (is_first)
             object_note_protection(object, &maps);
-        if (shares_object || (object->map.id_base & FUNCTIONS_MAX) == 0)
-            sleds_patch(&object->map, set, &result);
-        else
-            result.problem = "this daemon traces only the first 15 instrumented shared libraries";
+        sleds_patch(&object->map, set, &result);
         if (object->fd < 0 && !result.problem)
             result.problem = "one of its binaries could not be opened, so names are missing";
     }

@@ -70,9 +70,8 @@ void objects_release(struct objects *objects);
  */
 bool objects_note_loader(struct objects *objects, atomic_bool *has_unloaded);
 
-/* These need the lock. `shares_object` says that the daemon takes more than 15 libraries. */
-struct patch_result objects_patch(struct objects *objects, const struct patch_set *set,
-                                  bool shares_object);
+/* These need the lock. */
+struct patch_result objects_patch(struct objects *objects, const struct patch_set *set);
 void objects_quieten(struct objects *objects);
 
 /* In a child process. */

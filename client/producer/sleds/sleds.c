@@ -23,14 +23,13 @@ struct cursor {
     size_t next;
     uint8_t *code;
     enum sled_kind kind;
-    uint32_t function; /* Its number, as llvm-xray counts. */
-    uintptr_t function_address;
+    struct sled_numbering numbering;
 };
 
-/* From version 2 on, an address is relative to its own field. */
 static uintptr_t sled_field(const struct sled *sled, size_t offset, int64_t value)
 {
-    return (uintptr_t)value + (sled->version >= 2 ? (uintptr_t)sled + offset : 0);
+    return (uintptr_t)value +
+           (sled->version >= SLED_VERSION_RELATIVE ? (uintptr_t)sled + offset : 0);
 }
 
 static bool map_contains(const struct sled_map *map, uintptr_t code)
@@ -48,8 +47,7 @@ static bool cursor_next(struct cursor *cursor)
         const struct sled *sled = &cursor->map->sleds[cursor->next++];
         uintptr_t function = sled_field(sled, offsetof(struct sled, function), sled->function);
         uintptr_t code = sled_field(sled, offsetof(struct sled, address), sled->address);
-        cursor->function += cursor->function == 0 || function != cursor->function_address;
-        cursor->function_address = function;
+        sled_numbering_next(&cursor->numbering, function - cursor->map->bias);
         if (sled->kind >= SLED_KINDS || !map_contains(cursor->map, code))
             continue;
         cursor->code = (uint8_t *)code;
@@ -64,7 +62,7 @@ uint32_t sleds_count_functions(const struct sled_map *map)
     struct cursor at = {.map = map};
     while (cursor_next(&at))
         continue;
-    return at.function;
+    return at.numbering.function;
 }
 
 /* Counts the sleds that have a detour. Few have one, so it goes only as far as it is asked to. */
@@ -119,7 +117,7 @@ static const char *annex_build(struct sled_map *map)
     for (struct cursor at = {.map = map}; written < detour_count && cursor_next(&at);) {
         if (sled_needs_detour(at.code, at.kind))
             detour_write(annex + annex_offset(written++), at.code, at.kind,
-                         map->id_base + at.function, map_trampoline(map, at.kind, true));
+                         map->id_base + at.numbering.function, map_trampoline(map, at.kind, true));
     }
     if (KERNEL(mprotect, annex, size_bytes, PROT_READ | PROT_EXEC) == 0)
         return NULL;
@@ -157,12 +155,12 @@ struct planner {
 static enum wish wish_find(struct planner *planner)
 {
     const struct cursor *at = &planner->at;
-    uint32_t id = at->map->id_base + at->function;
+    uint32_t id = at->map->id_base + at->numbering.function;
     if (!planner->set)
         return WISH_QUIET;
-    if (planner->function != at->function)
+    if (planner->function != at->numbering.function)
         planner->is_chosen = set_contains(planner->set, id);
-    planner->function = at->function;
+    planner->function = at->numbering.function;
     if (!planner->is_chosen)
         return WISH_OFF;
     bool may_capture = sled_kind_enters(at->kind) || at->kind == SLED_EXIT;
@@ -194,10 +192,10 @@ static bool sled_plan(struct planner *planner, struct sled_code *code)
         *code = sled_code_jump(
             at->code, map->annex + annex_offset(detours_count(&planner->detours, at->next) - 1));
     else
-        *code = sled_code_on(at->code, at->kind,
-                             sled_tag_make(map->id_base + at->function, planner->set->generation) |
-                                 mark,
-                             map_trampoline(map, at->kind, false));
+        *code = sled_code_on(
+            at->code, at->kind,
+            sled_tag_make(map->id_base + at->numbering.function, planner->set->generation) | mark,
+            map_trampoline(map, at->kind, false));
     return memcmp(at->code, code->bytes, code->size_bytes) != 0;
 }
 
@@ -255,8 +253,9 @@ void sleds_patch(struct sled_map *map, const struct patch_set *set, struct patch
     uint32_t chosen = 0;
     uint32_t last = 0;
     for (struct cursor at = {.map = map}; set->mode != INGEST_PATCH_NOTHING && cursor_next(&at);) {
-        chosen += at.function != last && set_contains(set, map->id_base + at.function);
-        last = at.function;
+        chosen += at.numbering.function != last &&
+                  set_contains(set, map->id_base + at.numbering.function);
+        last = at.numbering.function;
     }
     if (chosen == 0 && !map->wishes.bytes)
         return;

@@ -20,6 +20,7 @@ struct sled {
 struct sled_map {
     const struct sled *sleds;
     size_t count;
+    uintptr_t bias; /* An address in memory, less the same address in the file. */
     struct segment segments[SLED_MAP_SEGMENTS_MAX]; /* A sled outside these is left alone. */
     unsigned segment_count;
     uint32_t id_base; /* A function's id is this plus its number, from 1. */

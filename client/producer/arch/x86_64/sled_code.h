@@ -20,20 +20,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* XRay's kinds of sled. The first four are also FDR's kinds of function record. */
-enum sled_kind {
-    SLED_ENTER,
-    SLED_EXIT,
-    SLED_TAIL_EXIT,
-    SLED_ENTER_ARG,
-    SLED_CUSTOM_EVENT,
-    SLED_TYPED_EVENT,
-    SLED_KINDS,
-    SLED_FUNCTION_KINDS = SLED_CUSTOM_EVENT,
-};
+#include "proto/trace/sled.h"
 
 enum {
-    SLED_BYTES = 11,
     SLED_OPENING_BYTES = 2, /* These decide what a sled does, and change in one store. */
     SLED_OPENING_TAGGED = 0x04eb,
     SLED_TAG_ID_BITS = 28,
@@ -48,11 +37,6 @@ struct sled_code {
     uint8_t bytes[SLED_BYTES];
     uint8_t size_bytes;
 };
-
-static inline bool sled_kind_enters(enum sled_kind kind)
-{
-    return kind == SLED_ENTER || kind == SLED_ENTER_ARG;
-}
 
 #define SLED_TAG_MARK (UINT32_C(1) << 31)
 

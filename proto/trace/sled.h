@@ -1,0 +1,49 @@
+/*
+ * What the producer and the daemon must agree on when each reads a binary's sleds. The section
+ * xray_instr_map has an entry for each sled, with its address, its function's, and its kind.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* XRay's kinds of sled. The first four are also FDR's kinds of function record. */
+enum sled_kind {
+    SLED_ENTER,
+    SLED_EXIT,
+    SLED_TAIL_EXIT,
+    SLED_ENTER_ARG,
+    SLED_CUSTOM_EVENT,
+    SLED_TYPED_EVENT,
+    SLED_KINDS,
+    SLED_FUNCTION_KINDS = SLED_CUSTOM_EVENT,
+};
+
+enum {
+    SLED_BYTES = 11,          /* Of an entry or an exit, on x86-64. */
+    SLED_VERSION_RELATIVE = 2 /* From this version on, an address is relative to its own field. */
+};
+
+static inline bool sled_kind_enters(enum sled_kind kind)
+{
+    return kind == SLED_ENTER || kind == SLED_ENTER_ARG;
+}
+
+/* Numbers functions from 1, in the order of the map, as llvm-xray does. It starts as all zeroes. */
+struct sled_numbering {
+    uint32_t function;
+    uint64_t address;
+};
+
+/*
+ * Takes the function's address in the file, from the next entry, and returns whether that entry
+ * starts a new function. XRay takes address 0 for "no function yet", and starts none after it.
+ */
+static inline bool sled_numbering_next(struct sled_numbering *numbering, uint64_t address)
+{
+    bool is_new =
+        numbering->function == 0 || (address != numbering->address && numbering->address != 0);
+    numbering->function += is_new;
+    numbering->address = address;
+    return is_new;
+}
