@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(xrayd VERSION 0.1.0 DESCRIPTION "Live function tracing for native programs" LANGUAGES C)
+project(xrayd VERSION 0.2.0 DESCRIPTION "Live function tracing for native programs" LANGUAGES C)
 
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)

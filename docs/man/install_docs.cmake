@@ -2,11 +2,11 @@
 # installed. One whose target is not installed becomes plain text.
 get_filename_component(prefix "${CMAKE_INSTALL_PREFIX}" ABSOLUTE)
 get_filename_component(folder "${DOC_DIR}" ABSOLUTE BASE_DIR "${prefix}")
-file(GLOB pages "${SOURCE_DIR}/README.md" "${SOURCE_DIR}/docs/*.md")
+file(GLOB pages "${SOURCE_DIR}/README.md" "${SOURCE_DIR}/CHANGELOG.md" "${SOURCE_DIR}/docs/*.md")
 foreach(page IN LISTS pages)
   file(READ "${page}" text)
   string(REPLACE "](docs/" "](" text "${text}")
-  string(REPLACE "](../README.md" "](README.md" text "${text}")
+  string(REGEX REPLACE "\\]\\(\\.\\./(README|CHANGELOG)" "](\\1" text "${text}")
   string(REGEX REPLACE "\\]\\((\\.\\./)?client/examples" "](examples" text "${text}")
   string(REGEX REPLACE "\\]\\((\\.\\./)?conf/" "](../../xrayd/" text "${text}")
   string(REGEX REPLACE "\\[([^][]*)\\]\\(man/[^)]*\\)" "\\1" text "${text}")
