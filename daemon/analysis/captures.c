@@ -112,9 +112,9 @@ const struct buffer *captures_of_call(const struct captures *captures,
                                       uint32_t id, struct buffer *out)
 {
     static const struct call_values none;
-    bool has_values = batch->frames[call->frame].has_values;
+    bool has_values = batch->starts[call->start].has_values;
     if (!has_values && captures->functions.count == 0)
         return NULL;
     return map_write(captures, id, AT_ENTRY | AT_EXIT,
-                     has_values ? &batch->values[call->frame] : &none, out);
+                     has_values ? &batch->values[call->start] : &none, out);
 }

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/analysis/calls.h"
+#include "daemon/calls/calls.h"
 #include "proto/filter/glob.h"
 #include "proto/trace/captured.h"
 

@@ -1,6 +1,6 @@
 #include "daemon/analysis/encoding.h"
 
-#include "daemon/analysis/muted_callees.h"
+#include "daemon/calls/muted_callees.h"
 #include "proto/base/pack.h"
 #include "proto/filter/payload.h"
 #include "proto/frames/rows.h"
@@ -84,15 +84,15 @@ static void nodes_write(const struct function *functions, const struct call_tree
     rows[TREE_ROOT] = PATH_NO_PARENT;
     for (size_t i = TREE_ROOT + 1; i < tree->count; i++) {
         rows[i] = count;
-        count += tree->entries[i].slot != 0;
+        count += tree->entries[i].ordinal != 0;
     }
     pack_array(out, count);
     for (size_t i = TREE_ROOT + 1; i < tree->count; i++) {
         const struct tree_entry *entry = &tree->entries[i];
-        if (entry->slot != 0)
-            row_write_path(out, &(struct row_path){rows[entry->parent], functions[entry->slot].id,
-                                                   entry->count, entry->total_ns, entry->self_ns,
-                                                   entry->waits});
+        if (entry->ordinal != 0)
+            row_write_path(out, &(struct row_path){rows[entry->parent],
+                                                   functions[entry->ordinal].id, entry->count,
+                                                   entry->total_ns, entry->self_ns, entry->waits});
     }
 }
 
@@ -104,7 +104,7 @@ static void event_places_write(const struct call_event *events, size_t count,
     pack_array(out, count);
     const struct tree_entry *entry = &tree->entries[TREE_ROOT], *end = tree->entries + tree->count;
     for (size_t i = 0; i < count; i++) {
-        while (entry < end && (entry->slot != 0 || entry->event_number < events[i].number))
+        while (entry < end && (entry->ordinal != 0 || entry->event_number < events[i].number))
             entry++;
         pack_array(out, 2);
         pack_optional(out, entry < end && entry->parent != TREE_ROOT,
@@ -122,19 +122,19 @@ static void muted_write(const struct row_context *context, const struct call_tre
     for (size_t i = 0; i < count; i++) {
         pack_array(out, 2);
         pack_optional(out, found[i].entry != TREE_ROOT, rows[found[i].entry]);
-        pack_uint32(out, context->catalog->functions.slots[found[i].slot].id);
+        pack_uint32(out, context->catalog->functions.seen[found[i].ordinal].id);
     }
 }
 
 static void tree_write(const struct row_context *context, const struct call_batch *batch,
                        const struct call *call, struct buffer *out)
 {
-    const struct function *functions = context->catalog->functions.slots;
+    const struct function *functions = context->catalog->functions.seen;
     struct call_tree tree = call_tree_of(batch, call);
     uint32_t *rows = quota_alloc(NULL, tree.count * sizeof *rows);
     pack_array(out, 5);
     nodes_write(functions, &tree, rows, out);
-    event_places_write(&batch->events[batch->frames[call->frame].first_event],
+    event_places_write(&batch->events[batch->starts[call->start].first_event],
                        call_event_count(batch, call), &tree, rows, out);
 
     /* A batch of calls that have not ended is one stack, innermost first. */
@@ -142,7 +142,7 @@ static void tree_write(const struct row_context *context, const struct call_batc
     pack_array(out, inside_count);
     while (inside_count-- > 0) {
         pack_array(out, 2);
-        pack_uint32(out, functions[batch->calls[inside_count].slot].id);
+        pack_uint32(out, functions[batch->calls[inside_count].ordinal].id);
         pack_uint64(out, batch->calls[inside_count].duration_ns);
     }
     bool is_partial = false;
@@ -166,31 +166,31 @@ void encode_call_event(const struct row_context *context, const struct call_batc
 
 /* Works only on the callers that differ, since a deep recursion would take its depth squared. */
 static const struct encoded_callers *callers_encode(const struct row_context *context,
-                                                    const struct call_batch *batch, uint32_t frame)
+                                                    const struct call_batch *batch, uint32_t start)
 {
     struct encoded_callers *callers = &context->workspace->callers;
     bool is_current =
         callers->batch_serial == batch->serial && callers->generation == context->generation;
     size_t depth = is_current ? callers->depth : 0;
-    uint32_t fresh[CALL_FRAMES_MAX];
+    uint32_t fresh[CALL_STARTS_MAX];
     size_t fresh_count = 0;
-    /* A caller's frame has a lower number than its callee's. */
-    for (;; frame = batch->frames[frame].parent) {
-        while (depth > 0 && callers->frames[depth - 1] > frame)
+    /* A caller's start has a lower number than its callee's. */
+    for (;; start = batch->starts[start].parent) {
+        while (depth > 0 && callers->starts[depth - 1] > start)
             depth--;
-        if (depth > 0 && callers->frames[depth - 1] == frame)
+        if (depth > 0 && callers->starts[depth - 1] == start)
             break;
-        if (!row_context_sees(context, &batch->frames[frame])) {
+        if (!row_context_sees(context, &batch->starts[start])) {
             depth = 0;
             break;
         }
-        fresh[fresh_count++] = frame;
+        fresh[fresh_count++] = start;
     }
     callers->ids.size = depth > 0 ? callers->ends[depth - 1] : 0;
     for (; fresh_count > 0; depth++) {
-        callers->frames[depth] = fresh[--fresh_count];
-        uint32_t slot = batch->frames[callers->frames[depth]].slot;
-        pack_uint32(&callers->ids, context->catalog->functions.slots[slot].id);
+        callers->starts[depth] = fresh[--fresh_count];
+        uint32_t ordinal = batch->starts[callers->starts[depth]].ordinal;
+        pack_uint32(&callers->ids, context->catalog->functions.seen[ordinal].id);
         callers->ends[depth] = (uint32_t)callers->ids.size;
     }
     memory_require(!callers->ids.failed);
@@ -203,29 +203,29 @@ static const struct encoded_callers *callers_encode(const struct row_context *co
 static void call_write(const struct row_context *context, const struct call_batch *batch,
                        const struct call *call, struct buffer *out)
 {
-    const struct function *functions = context->catalog->functions.slots;
-    const struct call_frame *frame = &batch->frames[call->frame];
+    const struct function *functions = context->catalog->functions.seen;
+    const struct call_start *start = &batch->starts[call->start];
 
-    const struct encoded_callers *callers = callers_encode(context, batch, frame->parent);
+    const struct encoded_callers *callers = callers_encode(context, batch, start->parent);
     struct row_call row = {
-        .func_id = functions[call->slot].id,
-        .start_ns = timebase_time_ns(&context->catalog->timebase, frame->start_tsc),
+        .func_id = functions[call->ordinal].id,
+        .start_ns = timebase_time_ns(&context->catalog->timebase, start->tsc),
         .duration_ns = call->duration_ns,
         .self_ns = call->self_ns,
         .end = call->end,
         .cpu = batch->cpu,
-        .arg0 = frame->has_arg0 ? &frame->arg0 : NULL,
+        .arg0 = start->has_arg0 ? &start->arg0 : NULL,
         .stack = callers->ids.data,
         .stack_bytes = callers->ids.size,
         .depth = callers->depth,
         .event_count = call_event_count(batch, call),
-        .captured = captures_of_call(context->captures, batch, call, functions[call->slot].id,
+        .captured = captures_of_call(context->captures, batch, call, functions[call->ordinal].id,
                                      &context->workspace->captured),
         .waits = call_waits(batch, call),
         .has_tree = call_has_tree(batch, call),
     };
     row_begin_call(out, &row);
-    const struct call_event *events = &batch->events[frame->first_event];
+    const struct call_event *events = &batch->events[start->first_event];
     for (size_t i = 0; i < row.event_count; i++)
         event_write(context, &events[i].record, &events[i].payload, out);
     row_end_call(out, &row, call_events_logged(batch, call) - row.event_count);

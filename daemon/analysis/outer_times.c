@@ -19,11 +19,11 @@ void outer_times_begin(struct outer_times *times, const struct call_batch *batch
                             : (uint32_t)batch->stack->depth + 1;
 }
 
-/* Takes the calls within `frame` off the chain, and adds them up. */
-static void chain_take(const struct outer_times *times, uint32_t frame, uint64_t *last_mark,
+/* Takes the calls within `start` off the chain, and adds them up. */
+static void chain_take(const struct outer_times *times, uint32_t start, uint64_t *last_mark,
                        struct counted *sum)
 {
-    while (*last_mark > times->base_mark + frame) {
+    while (*last_mark > times->base_mark + start) {
         const struct outer_link *link = &times->links[*last_mark - times->base_mark];
         struct waits waits = call_waits(times->batch, link->call);
         sum->duration_ns += link->call->duration_ns;
@@ -33,12 +33,12 @@ static void chain_take(const struct outer_times *times, uint32_t frame, uint64_t
     }
 }
 
-static struct counted carried_take(struct outer_times *times, uint32_t frame)
+static struct counted carried_take(struct outer_times *times, uint32_t start)
 {
     struct counted counted = {0};
-    if (times->carried.count == 0 || !call_is_inherited(times->batch, frame))
+    if (times->carried.count == 0 || !call_is_inherited(times->batch, start))
         return counted;
-    uint64_t key = call_key(times->batch, frame);
+    uint64_t key = call_key(times->batch, start);
     struct counted *carried = id_map_get(&times->carried, key);
     if (carried) {
         counted = *carried;
@@ -56,8 +56,8 @@ static uint64_t excess(uint64_t whole, uint64_t part)
 void outer_times_count_rare(struct outer_times *times, const struct call *call,
                             struct row_stats *row, uint64_t *last_mark)
 {
-    struct counted within = carried_take(times, call->frame);
-    chain_take(times, call->frame, last_mark, &within);
+    struct counted within = carried_take(times, call->start);
+    chain_take(times, call->start, last_mark, &within);
     uint64_t added_ns = excess(call->duration_ns, within.duration_ns);
     struct waits waits = call_waits(times->batch, call);
     row->nested_ns += call->duration_ns - added_ns;
@@ -69,13 +69,13 @@ void outer_times_count_rare(struct outer_times *times, const struct call *call,
     }
 }
 
-void outer_times_carry(struct outer_times *times, uint32_t frame, uint64_t *last_mark)
+void outer_times_carry(struct outer_times *times, uint32_t start, uint64_t *last_mark)
 {
-    if (*last_mark <= times->base_mark + frame)
+    if (*last_mark <= times->base_mark + start)
         return;
-    struct counted within = carried_take(times, frame);
-    chain_take(times, frame, last_mark, &within);
-    uint64_t key = call_key(times->batch, frame);
+    struct counted within = carried_take(times, start);
+    chain_take(times, start, last_mark, &within);
+    uint64_t key = call_key(times->batch, start);
     quota_free(times->quota, id_map_get(&times->carried, key));
     quota_map_put(times->quota, &times->carried, key,
                   quota_copy(times->quota, &within, sizeof within));
@@ -83,7 +83,7 @@ void outer_times_carry(struct outer_times *times, uint32_t frame, uint64_t *last
 
 void outer_times_end(struct outer_times *times)
 {
-    times->base_mark += times->batch->frame_count;
+    times->base_mark += times->batch->start_count;
     if (times->carried.count > CARRIED_MAX)
         outer_times_release(times);
 }

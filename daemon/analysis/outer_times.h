@@ -4,7 +4,7 @@
  * Calls come innermost first, so each adds only what the counted calls of the same function within
  * it have not. That stays right when a filter leaves some levels out, or the outermost never ends.
  * To find those calls, each function has a chain of its outermost calls so far in the batch. A
- * call's *mark* is its frame, plus the frames of all earlier batches.
+ * call's *mark* is its start, plus the starts of all earlier batches.
  */
 #pragma once
 
@@ -18,7 +18,7 @@ struct outer_times {
     uint64_t base_mark;
     const struct call_batch *batch;
     struct outer_link *links;
-    uint32_t plain_from; /* Calls from this frame on have no waits to count. */
+    uint32_t plain_from; /* Calls from this start on have no waits to count. */
 };
 
 /* With `counts_unmeasured`, the time of calls whose waits are unknown is added up too. */
@@ -26,8 +26,8 @@ void outer_times_begin(struct outer_times *times, const struct call_batch *batch
                        struct outer_link *links, bool counts_unmeasured);
 void outer_times_count_rare(struct outer_times *times, const struct call *call,
                             struct row_stats *row, uint64_t *last_mark);
-/* After the calls, for each open frame, innermost first. `last_mark` is its function's. */
-void outer_times_carry(struct outer_times *times, uint32_t frame, uint64_t *last_mark);
+/* After the calls, for each open start, innermost first. `last_mark` is its function's. */
+void outer_times_carry(struct outer_times *times, uint32_t start, uint64_t *last_mark);
 void outer_times_end(struct outer_times *times);
 void outer_times_release(struct outer_times *times);
 
@@ -35,10 +35,10 @@ void outer_times_release(struct outer_times *times);
 static inline void outer_times_count(struct outer_times *times, const struct call *call,
                                      struct row_stats *row, uint64_t *last_mark)
 {
-    uint32_t frame = call->frame;
-    uint64_t mark = times->base_mark + frame;
-    if (__builtin_expect(*last_mark > mark || frame < times->plain_from, 0))
+    uint32_t start = call->start;
+    uint64_t mark = times->base_mark + start;
+    if (__builtin_expect(*last_mark > mark || start < times->plain_from, 0))
         outer_times_count_rare(times, call, row, last_mark);
-    times->links[frame] = (struct outer_link){*last_mark, call};
+    times->links[start] = (struct outer_link){*last_mark, call};
     *last_mark = mark;
 }

@@ -13,13 +13,13 @@ struct path_node {
 /* Zero it, and set `quota`. */
 struct paths {
     struct quota *quota;
-    struct id_map nodes; /* By parent and slot. */
+    struct id_map nodes; /* By parent and ordinal. */
     struct path_node *first;
     struct path_node *last;
     /* Of the latest batch, so that a deep stack is not gone through again for the next. */
     uint64_t batch_serial;
-    struct path_node **node_of_frame;
-    size_t frame_capacity;
+    struct path_node **node_of_start;
+    size_t start_capacity;
 };
 
 void paths_add(struct paths *paths, const struct row_context *context,

@@ -50,23 +50,23 @@ static struct filter_subject thread_subject(const struct row_filter *rows, uint3
 }
 
 static void subject_add_function(struct filter_subject *subject, const struct row_filter *rows,
-                                 uint32_t slot)
+                                 uint32_t ordinal)
 {
     subject->known |= FILTER_FUNCTION | FILTER_FUNC_ID;
-    subject->name_bits |= rows->verdicts[slot].name_bits;
-    subject->func_id = functions_of(rows)->slots[slot].id;
+    subject->name_bits |= rows->verdicts[ordinal].name_bits;
+    subject->func_id = functions_of(rows)->seen[ordinal].id;
 }
 
-/* What is known of all the records with one key. Events have slot 0. */
+/* What is known of all the records with one key. Events have ordinal 0. */
 static void subject_add_key(struct filter_subject *subject, const struct row_filter *rows,
                             uint32_t key)
 {
-    unsigned kind = key % KEYS_PER_SLOT;
-    if (key < KEYS_PER_SLOT) {
+    unsigned kind = key % KEYS_PER_ORDINAL;
+    if (key < KEYS_PER_ORDINAL) {
         subject->absent = FILTER_FUNCTION | FILTER_FUNC_ID | FILTER_ARG0 | FILTER_CAPTURED;
         subject->kind = RECORD_CUSTOM_EVENT + kind;
     } else {
-        subject_add_function(subject, rows, key / KEYS_PER_SLOT);
+        subject_add_function(subject, rows, key / KEYS_PER_ORDINAL);
         subject->absent =
             FILTER_DATA | FILTER_EVENT_TYPE | (kind == RECORD_ENTER_ARG ? 0 : FILTER_ARG0);
         subject->kind = kind;
@@ -78,46 +78,48 @@ static void key_judge(struct row_filter *rows, uint32_t key, const struct filter
 {
     if (filter_evaluate(rows->filter, subject) == VERDICT_NO)
         return;
-    rows->verdicts[key / KEYS_PER_SLOT].is_candidate[key % KEYS_PER_SLOT] = true;
+    rows->verdicts[key / KEYS_PER_ORDINAL].is_candidate[key % KEYS_PER_ORDINAL] = true;
     rows->candidates =
         quota_grow(rows->context->catalog->quota, rows->candidates, &rows->candidate_capacity,
                    rows->candidate_count + 1, sizeof *rows->candidates);
     rows->candidates[rows->candidate_count++] = key;
 }
 
-static void slot_judge(struct row_filter *rows, uint32_t slot)
+static void ordinal_judge(struct row_filter *rows, uint32_t ordinal)
 {
-    if (slot > 0) {
-        const char *name = function_name(&functions_of(rows)->slots[slot]);
-        rows->verdicts[slot].name_bits = filter_match_name(rows->filter, FILTER_FUNCTION, name);
-        rows->verdicts[slot].stack_bits = filter_match_name(rows->filter, FILTER_STACK, name);
+    if (ordinal > 0) {
+        const char *name = function_name(&functions_of(rows)->seen[ordinal]);
+        rows->verdicts[ordinal].name_bits = filter_match_name(rows->filter, FILTER_FUNCTION, name);
+        rows->verdicts[ordinal].stack_bits = filter_match_name(rows->filter, FILTER_STACK, name);
     }
     struct filter_subject subject = rows->subject;
     if (rows->scope == FILTER_RECORDS) {
-        unsigned kinds = slot > 0 ? KEYS_PER_SLOT : RECORD_KIND_COUNT - RECORD_CUSTOM_EVENT;
+        unsigned kinds = ordinal > 0 ? KEYS_PER_ORDINAL : RECORD_KIND_COUNT - RECORD_CUSTOM_EVENT;
         for (unsigned kind = 0; kind < kinds; kind++) {
             subject = rows->subject;
-            subject_add_key(&subject, rows, slot * KEYS_PER_SLOT + kind);
-            key_judge(rows, slot * KEYS_PER_SLOT + kind, &subject);
+            subject_add_key(&subject, rows, ordinal * KEYS_PER_ORDINAL + kind);
+            key_judge(rows, ordinal * KEYS_PER_ORDINAL + kind, &subject);
         }
-    } else if (slot > 0) {
-        subject_add_function(&subject, rows, slot);
-        key_judge(rows, slot * KEYS_PER_SLOT, &subject);
+    } else if (ordinal > 0) {
+        subject_add_function(&subject, rows, ordinal);
+        key_judge(rows, ordinal * KEYS_PER_ORDINAL, &subject);
     }
 }
 
-void row_filter_add_slots(struct row_filter *rows)
+void row_filter_add_ordinals(struct row_filter *rows)
 {
-    size_t first = rows->slot_count;
-    rows->slot_count = rows->set->slot_count;
+    size_t first = rows->ordinal_count;
+    rows->ordinal_count = rows->set->ordinal_count;
     if (rows->passes_all)
         return;
-    rows->verdicts = quota_grow(rows->context->catalog->quota, rows->verdicts,
-                                &rows->verdict_capacity, rows->slot_count, sizeof *rows->verdicts);
-    for (size_t slot = first; slot < rows->slot_count && !rows->throttle->is_refused; slot++) {
+    rows->verdicts =
+        quota_grow(rows->context->catalog->quota, rows->verdicts, &rows->verdict_capacity,
+                   rows->ordinal_count, sizeof *rows->verdicts);
+    for (size_t ordinal = first; ordinal < rows->ordinal_count && !rows->throttle->is_refused;
+         ordinal++) {
         uint64_t before = filter_steps(rows->filter);
-        if (slot == 0 || rows->set->chosen[slot])
-            slot_judge(rows, (uint32_t)slot);
+        if (ordinal == 0 || rows->set->chosen[ordinal])
+            ordinal_judge(rows, (uint32_t)ordinal);
         throttle_charge_names(
             rows->throttle,
             (struct work_done){filter_steps(rows->filter) - before, FREE_STEPS_PER_NAME});
@@ -137,7 +139,7 @@ static size_t groups_choose(const struct row_filter *rows, const struct row_grou
     }
     for (size_t i = 0; i < groups->count; i++) {
         uint32_t key = groups->groups[i].key;
-        if (rows->verdicts[key / KEYS_PER_SLOT].is_candidate[key % KEYS_PER_SLOT])
+        if (rows->verdicts[key / KEYS_PER_ORDINAL].is_candidate[key % KEYS_PER_ORDINAL])
             chosen[count++] = (uint16_t)i;
     }
     return count;
@@ -210,29 +212,30 @@ static void record_group_mark(struct row_filter *rows, struct filter_subject sub
 }
 
 static struct picks records_examine(struct row_filter *rows, const struct filter_subject *subject,
-                                    const struct slotted_batch *batch)
+                                    const struct numbered_batch *batch)
 {
     struct row_groups *groups = &rows->context->workspace->record_groups;
     struct pick_space *space = &rows->context->workspace->picks;
-    row_groups_build_records(groups, batch, functions_of(rows)->slot_count);
+    row_groups_build_records(groups, batch, functions_of(rows)->ordinal_count);
     for (size_t i = 0, count = groups_choose(rows, groups, space->groups); i < count; i++) {
         const struct row_group *group = &groups->groups[space->groups[i]];
-        if (group->key < KEYS_PER_SLOT || rows->set->selected[group->key / KEYS_PER_SLOT])
+        if (group->key < KEYS_PER_ORDINAL || rows->set->selected[group->key / KEYS_PER_ORDINAL])
             record_group_mark(rows, *subject, batch->records, group);
     }
     return picks_of_marks(space, batch->records->count);
 }
 
-static struct picks records_select(const struct row_filter *rows, const struct slotted_batch *batch)
+static struct picks records_select(const struct row_filter *rows,
+                                   const struct numbered_batch *batch)
 {
     struct pick_space *space = &rows->context->workspace->picks;
     if (rows->set->selects_all)
         return picks_of_all(space, batch->records->count);
     size_t count = 0;
     for (size_t row = 0; row < batch->records->count; row++) {
-        uint32_t slot = batch->slots[row];
+        uint32_t ordinal = batch->ordinals[row];
         space->picked[count] = (uint16_t)row;
-        count += slot == 0 || rows->set->selected[slot];
+        count += ordinal == 0 || rows->set->selected[ordinal];
     }
     return (struct picks){space->picked, count};
 }
@@ -240,12 +243,12 @@ static struct picks records_select(const struct row_filter *rows, const struct s
 static void stacks_summarize(const struct row_filter *rows, const struct call_batch *batch)
 {
     struct stack_summary *summaries = rows->context->workspace->stack_summaries;
-    for (size_t i = 0; i < batch->frame_count; i++) {
-        const struct call_frame *frame = &batch->frames[i];
+    for (size_t i = 0; i < batch->start_count; i++) {
+        const struct call_start *start = &batch->starts[i];
         struct stack_summary summary = {0};
-        if (row_context_sees(rows->context, frame)) {
-            summary = summaries[frame->parent];
-            summary.name_bits |= rows->verdicts[frame->slot].stack_bits;
+        if (row_context_sees(rows->context, start)) {
+            summary = summaries[start->parent];
+            summary.name_bits |= rows->verdicts[start->ordinal].stack_bits;
             summary.depth++;
         }
         summaries[i] = summary;
@@ -257,19 +260,19 @@ static bool call_passes(struct row_filter *rows, struct filter_subject subject,
                         const struct call_batch *batch, const struct call *call)
 {
     struct workspace *workspace = rows->context->workspace;
-    const struct call_frame *frame = &batch->frames[call->frame];
+    const struct call_start *start = &batch->starts[call->start];
     unsigned fields = filter_fields(rows->filter);
     subject.known = FILTER_ALL_FIELDS;
-    subject.absent = frame->has_arg0 ? 0 : FILTER_ARG0;
-    subject.arg0 = frame->has_arg0 ? frame->arg0 : 0;
+    subject.absent = start->has_arg0 ? 0 : FILTER_ARG0;
+    subject.arg0 = start->has_arg0 ? start->arg0 : 0;
     subject.duration_ns = call->duration_ns;
     subject.self_ns = call->self_ns;
     subject.end = call->end;
     if (fields & FILTER_WAITS)
         filter_subject_add_waits(&subject, call_waits(batch, call));
     if (fields & (FILTER_STACK | FILTER_DEPTH)) {
-        subject.name_bits |= workspace->stack_summaries[frame->parent].name_bits;
-        subject.depth = workspace->stack_summaries[frame->parent].depth;
+        subject.name_bits |= workspace->stack_summaries[start->parent].name_bits;
+        subject.depth = workspace->stack_summaries[start->parent].depth;
     }
     if (fields & FILTER_CAPTURED)
         subject_add_captured(&subject, captures_of_call(rows->context->captures, batch, call,
@@ -279,7 +282,7 @@ static bool call_passes(struct row_filter *rows, struct filter_subject subject,
             return false;
         subject.events = workspace->events;
         subject.event_count = call_event_count(batch, call);
-        const struct call_event *events = &batch->events[frame->first_event];
+        const struct call_event *events = &batch->events[start->first_event];
         for (size_t i = 0; i < subject.event_count; i++)
             workspace->events[i] = event_describe(rows, &events[i].record, &events[i].payload);
     }
@@ -291,13 +294,13 @@ static void call_group_mark(struct row_filter *rows, struct filter_subject subje
                             uint64_t shortest_ns)
 {
     const struct row_context context = *rows->context;
-    subject_add_function(&subject, rows, group->key / KEYS_PER_SLOT);
+    subject_add_function(&subject, rows, group->key / KEYS_PER_ORDINAL);
     enum verdict verdict = filter_evaluate(rows->filter, &subject);
     for (size_t row = group->last; row != NO_ROW && verdict != VERDICT_NO;
          row = context.workspace->call_groups.previous[row]) {
         const struct call *call = &batch->calls[row];
         if (call->duration_ns >= shortest_ns &&
-            row_context_sees(&context, &batch->frames[call->frame]) &&
+            row_context_sees(&context, &batch->starts[call->start]) &&
             (verdict == VERDICT_YES || call_passes(rows, subject, batch, call)))
             picks_mark(&context.workspace->picks, row);
     }
@@ -308,7 +311,7 @@ static struct picks calls_examine(struct row_filter *rows, const struct filter_s
 {
     struct row_groups *groups = &rows->context->workspace->call_groups;
     struct pick_space *space = &rows->context->workspace->picks;
-    row_groups_build_calls(groups, batch, functions_of(rows)->slot_count);
+    row_groups_build_calls(groups, batch, functions_of(rows)->ordinal_count);
     uint64_t shortest_ns = filter_min_duration_ns(rows->filter);
     if (groups->longest_ns < shortest_ns)
         return (struct picks){0};
@@ -329,13 +332,13 @@ static struct picks calls_examine(struct row_filter *rows, const struct filter_s
 static struct picks calls_select(const struct row_filter *rows, const struct call_batch *batch)
 {
     struct pick_space *space = &rows->context->workspace->picks;
-    /* No frame is older than the first. */
-    if (row_context_sees(rows->context, &batch->frames[1]))
+    /* No start is older than the first. */
+    if (row_context_sees(rows->context, &batch->starts[1]))
         return picks_of_all(space, batch->count);
     size_t count = 0;
     for (size_t row = 0; row < batch->count; row++) {
         space->picked[count] = (uint16_t)row;
-        count += row_context_sees(rows->context, &batch->frames[batch->calls[row].frame]);
+        count += row_context_sees(rows->context, &batch->starts[batch->calls[row].start]);
     }
     return (struct picks){space->picked, count};
 }
@@ -382,7 +385,7 @@ static bool meter_stop(const struct meter *meter, struct row_filter *rows)
     return is_whole;
 }
 
-bool row_filter_records(struct row_filter *rows, const struct slotted_batch *batch,
+bool row_filter_records(struct row_filter *rows, const struct numbered_batch *batch,
                         struct picks *picks)
 {
     const struct record_batch *records = batch->records;

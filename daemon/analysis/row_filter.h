@@ -6,14 +6,14 @@
  */
 #pragma once
 
-#include "daemon/analysis/function_set.h"
 #include "daemon/analysis/workspace.h"
+#include "daemon/functions/function_set.h"
 
 /* What the filter makes of one function. */
 struct function_verdict {
     uint64_t name_bits;
     uint64_t stack_bits;
-    bool is_candidate[KEYS_PER_SLOT];
+    bool is_candidate[KEYS_PER_ORDINAL];
 };
 
 /* Zero it, set the first five fields, and call row_filter_start(). */
@@ -26,8 +26,8 @@ struct row_filter {
 
     struct filter_subject subject; /* With the fields of the process. */
     bool passes_all;
-    size_t slot_count;
-    struct function_verdict *verdicts; /* By slot, unless it passes all. */
+    size_t ordinal_count;
+    struct function_verdict *verdicts; /* By ordinal, unless it passes all. */
     size_t verdict_capacity;
     uint32_t *candidates; /* The keys of the rows that could pass. */
     size_t candidate_count;
@@ -41,10 +41,10 @@ struct filter_subject process_subject(struct filter *filter, const struct catalo
 
 void row_filter_start(struct row_filter *rows);
 void row_filter_release(struct row_filter *rows);
-/* Judges the slots that the set has gained. The throttle may refuse. */
-void row_filter_add_slots(struct row_filter *rows);
+/* Judges the ordinals that the set has gained. The throttle may refuse. */
+void row_filter_add_ordinals(struct row_filter *rows);
 
 /* Both return false if the throttle did not let them finish: the batch's rows are then lost. */
-bool row_filter_records(struct row_filter *rows, const struct slotted_batch *batch,
+bool row_filter_records(struct row_filter *rows, const struct numbered_batch *batch,
                         struct picks *picks);
 bool row_filter_calls(struct row_filter *rows, const struct call_batch *batch, struct picks *picks);

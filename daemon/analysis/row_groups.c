@@ -1,11 +1,12 @@
 #include "daemon/analysis/row_groups.h"
 
-static void build_begin(struct row_groups *groups, size_t slot_count)
+static void build_begin(struct row_groups *groups, size_t ordinal_count)
 {
     for (size_t i = 0; i < groups->count; i++)
         groups->group_of_key[groups->groups[i].key] = 0;
-    groups->group_of_key = quota_grow(NULL, groups->group_of_key, &groups->key_capacity,
-                                      slot_count * KEYS_PER_SLOT, sizeof *groups->group_of_key);
+    groups->group_of_key =
+        quota_grow(NULL, groups->group_of_key, &groups->key_capacity,
+                   ordinal_count * KEYS_PER_ORDINAL, sizeof *groups->group_of_key);
     groups->count = 0;
     groups->is_built = true;
 }
@@ -22,28 +23,29 @@ static inline struct row_group *row_add(struct row_groups *groups, uint32_t key,
     return group;
 }
 
-void row_groups_build_records(struct row_groups *groups, const struct slotted_batch *batch,
-                              size_t slot_count)
+void row_groups_build_records(struct row_groups *groups, const struct numbered_batch *batch,
+                              size_t ordinal_count)
 {
     if (groups->is_built)
         return;
-    build_begin(groups, slot_count);
+    build_begin(groups, ordinal_count);
     const struct record *records = batch->records->records;
-    const uint32_t *slots = batch->slots;
+    const uint32_t *ordinals = batch->ordinals;
     for (size_t row = 0, count = batch->records->count; row < count; row++)
-        row_add(groups, slots[row] * KEYS_PER_SLOT + records[row].kind % KEYS_PER_SLOT, row);
+        row_add(groups, ordinals[row] * KEYS_PER_ORDINAL + records[row].kind % KEYS_PER_ORDINAL,
+                row);
 }
 
 void row_groups_build_calls(struct row_groups *groups, const struct call_batch *batch,
-                            size_t slot_count)
+                            size_t ordinal_count)
 {
     if (groups->is_built)
         return;
-    build_begin(groups, slot_count);
+    build_begin(groups, ordinal_count);
     uint64_t longest_ns = 0;
     for (size_t row = 0, count = batch->count; row < count; row++) {
         const struct call *call = &batch->calls[row];
-        struct row_group *group = row_add(groups, call->slot * KEYS_PER_SLOT, row);
+        struct row_group *group = row_add(groups, call->ordinal * KEYS_PER_ORDINAL, row);
         if (call->duration_ns > group->longest_ns)
             group->longest_ns = call->duration_ns;
         longest_ns = call->duration_ns > longest_ns ? call->duration_ns : longest_ns;

@@ -4,14 +4,14 @@
  */
 #pragma once
 
-#include "daemon/analysis/calls.h"
-#include "daemon/analysis/functions.h"
+#include "daemon/calls/calls.h"
+#include "daemon/functions/functions.h"
 
 enum {
-    ROWS_MAX = CALL_FRAMES_MAX,
+    ROWS_MAX = CALL_STARTS_MAX,
     NO_ROW = UINT16_MAX,
-    /* A row's key is its slot times this, plus for a record its kind modulo this. */
-    KEYS_PER_SLOT = RECORD_CUSTOM_EVENT,
+    /* A row's key is its ordinal times this, plus for a record its kind modulo this. */
+    KEYS_PER_ORDINAL = RECORD_CUSTOM_EVENT,
 };
 
 /* The rows with one key, chained from the last to the first through `previous`. */
@@ -33,10 +33,10 @@ struct row_groups {
 };
 
 /* Both do nothing if the groups are built. */
-void row_groups_build_records(struct row_groups *groups, const struct slotted_batch *batch,
-                              size_t slot_count);
+void row_groups_build_records(struct row_groups *groups, const struct numbered_batch *batch,
+                              size_t ordinal_count);
 void row_groups_build_calls(struct row_groups *groups, const struct call_batch *batch,
-                            size_t slot_count);
+                            size_t ordinal_count);
 void row_groups_release(struct row_groups *groups);
 
 /* Some rows of a batch, as rising indices. They last until their pick_space is used again. */

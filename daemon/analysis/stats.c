@@ -28,7 +28,7 @@ static struct function_stats *function_new(struct stats *stats, uint64_t key)
     struct function_stats *function = quota_alloc(&stats->quota, sizeof *function);
     function->row.min_ns = UINT64_MAX;
     function->row.waits.is_known = stats->has_waits;
-    function->slot = (uint32_t)key;
+    function->ordinal = (uint32_t)key;
     function->tid = (uint32_t)(key >> 32);
     quota_map_put(&stats->quota, &stats->functions, key, function);
     *(stats->last ? &stats->last->next : &stats->first) = function;
@@ -43,10 +43,10 @@ struct place {
 };
 
 /* Makes the function's statistics the recent one, with room for the bucket. */
-static struct function_stats *function_prepare(struct stats *stats, uint32_t tid, uint32_t slot,
+static struct function_stats *function_prepare(struct stats *stats, uint32_t tid, uint32_t ordinal,
                                                uint32_t bucket)
 {
-    uint64_t key = (uint64_t)tid << 32 | slot;
+    uint64_t key = (uint64_t)tid << 32 | ordinal;
     struct function_stats *function = id_map_get(&stats->functions, key);
     if (!function)
         function = function_new(stats, key);
@@ -54,7 +54,7 @@ static struct function_stats *function_prepare(struct stats *stats, uint32_t tid
         memory_require(histogram_widen(&function->row.histogram, bucket));
         function_charge(stats, function);
     }
-    stats->recent[slot] = function;
+    stats->recent[ordinal] = function;
     return function;
 }
 
@@ -67,12 +67,12 @@ static bool places_find(struct stats *stats, uint32_t tid, const struct call *ca
     for (size_t i = 0; i < picks.count; i++) {
         const struct call *call = &calls[picks.indices[i]];
         uint32_t bucket = histogram_bucket(call->duration_ns);
-        struct function_stats *function = recent[call->slot];
+        struct function_stats *function = recent[call->ordinal];
         if (__builtin_expect(!function || function->tid != tid ||
                                  bucket - function->row.histogram.first >=
                                      function->row.histogram.width,
                              0)) {
-            function = function_prepare(stats, tid, call->slot, bucket);
+            function = function_prepare(stats, tid, call->ordinal, bucket);
             is_steady = false;
         }
         struct histogram *histogram = &function->row.histogram;
@@ -125,7 +125,7 @@ void stats_add_calls(struct stats *stats, const struct row_context *context,
 {
     stats->recent =
         quota_grow(&stats->quota, stats->recent, &stats->recent_capacity,
-                   context->catalog->functions.slot_count, sizeof(struct function_stats *));
+                   context->catalog->functions.ordinal_count, sizeof(struct function_stats *));
     if (batch->measures_waits && !stats->has_waits)
         waits_begin(stats);
     outer_times_begin(&stats->outer, batch, context->workspace->outer_links, stats->has_waits);
@@ -136,8 +136,8 @@ void stats_add_calls(struct stats *stats, const struct row_context *context,
             (struct picks){picks.indices + done, left < CALLS_PER_STEP ? left : CALLS_PER_STEP});
     }
     for (const struct open_call *open = &batch->open[batch->depth]; open > batch->open; open--)
-        if (stats->recent[open->slot])
-            outer_times_carry(&stats->outer, open->frame, &stats->recent[open->slot]->last_mark);
+        if (stats->recent[open->ordinal])
+            outer_times_carry(&stats->outer, open->start, &stats->recent[open->ordinal]->last_mark);
     outer_times_end(&stats->outer);
 }
 
@@ -146,7 +146,7 @@ void stats_keep_slowest(struct stats *stats, const struct row_context *context,
 {
     for (size_t i = 0; i < picks.count; i++) {
         const struct call *call = &batch->calls[picks.indices[i]];
-        struct function_stats *function = stats->recent[call->slot];
+        struct function_stats *function = stats->recent[call->ordinal];
         if (call->duration_ns < function->row.max_ns ||
             (function->slowest.size > 0 && call->duration_ns == function->slowest_ns))
             continue;

@@ -7,7 +7,7 @@
 struct function_stats {
     struct row_stats row;
     uint64_t last_mark; /* See outer_times.h. */
-    uint32_t slot;
+    uint32_t ordinal;
     uint32_t tid;
     size_t charged_bytes;
     struct buffer
@@ -24,8 +24,8 @@ struct stats {
     struct outer_times outer;     /* It outlasts stats_clear(), so release it by itself. */
     struct function_stats *first; /* In the order in which they were first called. */
     struct function_stats *last;
-    struct id_map functions;        /* By thread and slot. */
-    struct function_stats **recent; /* By slot: the one last used. */
+    struct id_map functions;        /* By thread and ordinal. */
+    struct function_stats **recent; /* By ordinal: the one last used. */
     size_t recent_capacity;
     struct id_map event_counts; /* Each is a struct event_count. */
 };

@@ -4,20 +4,20 @@
  */
 #pragma once
 
-#include "daemon/analysis/calls.h"
 #include "daemon/analysis/captures.h"
-#include "daemon/analysis/catalog.h"
 #include "daemon/analysis/row_groups.h"
+#include "daemon/calls/calls.h"
+#include "daemon/functions/catalog.h"
 #include "proto/filter/filter.h"
 #include "proto/trace/expander.h"
 
-/* What a filter can ask about a frame and its callers. */
+/* What a filter can ask about a start and its callers. */
 struct stack_summary {
     uint64_t name_bits;
     uint32_t depth;
 };
 
-/* By frame: see outer_times.h. */
+/* By start: see outer_times.h. */
 struct outer_link {
     uint64_t previous_mark;
     const struct call *call;
@@ -29,20 +29,20 @@ struct encoded_callers {
     uint32_t generation; /* Of the observer. */
     size_t depth;
     struct buffer ids; /* In msgpack. */
-    uint32_t frames[CALL_FRAMES_MAX];
-    uint32_t ends[CALL_FRAMES_MAX]; /* In `ids`. */
+    uint32_t starts[CALL_STARTS_MAX];
+    uint32_t ends[CALL_STARTS_MAX]; /* In `ids`. */
 };
 
 struct workspace {
     struct batch_space *records;
-    uint32_t slots[RECORD_BATCH_MAX];
+    uint32_t ordinals[RECORD_BATCH_MAX];
     struct call_batch calls;
 
     struct row_groups record_groups;
     struct row_groups call_groups;
     struct pick_space picks;
-    struct outer_link outer_links[CALL_FRAMES_MAX];
-    struct stack_summary stack_summaries[CALL_FRAMES_MAX];
+    struct outer_link outer_links[CALL_STARTS_MAX];
+    struct stack_summary stack_summaries[CALL_STARTS_MAX];
     struct filter_event events[CALL_EVENTS_MAX];
     struct buffer decoded_payload;
     struct buffer captured;
@@ -58,7 +58,7 @@ struct muted_callees;
 struct row_context {
     const struct catalog *catalog;
     struct workspace *workspace;
-    /* Frames of an earlier generation were open before the observer came, and are not its own. */
+    /* Starts of an earlier generation were open before the observer came, and are not its own. */
     uint32_t generation;
     const struct captures *captures;
     bool omits_decoded;                /* Events are sent with their payloads alone. */
@@ -66,7 +66,7 @@ struct row_context {
 };
 
 static inline bool row_context_sees(const struct row_context *context,
-                                    const struct call_frame *frame)
+                                    const struct call_start *start)
 {
-    return frame->generation >= context->generation;
+    return start->generation >= context->generation;
 }

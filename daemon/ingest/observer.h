@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "daemon/analysis/function_set.h"
 #include "daemon/analysis/workspace.h"
+#include "daemon/functions/function_set.h"
 
 struct observer;
 struct process;
@@ -52,7 +52,7 @@ struct observer_events {
     void (*ended)(struct observer *observer, const char *state);
 
     /* Only for those that trace. A batch's records come before the calls that end in it. */
-    void (*records)(struct observer *observer, const struct slotted_batch *batch);
+    void (*records)(struct observer *observer, const struct numbered_batch *batch);
     void (*calls)(struct observer *observer, const struct call_batch *batch);
     void (*gap)(struct observer *observer, const struct gap *gap);
     void (*muted)(struct observer *observer, const struct muting *muting);

@@ -196,7 +196,7 @@ void planning_begin(struct selection *selection, struct process *process,
         selection->serial = NO_SERIAL;
 }
 
-void planning_add_slots(struct selection *selection, size_t first, struct throttle *throttle)
+void planning_add_ordinals(struct selection *selection, size_t first, struct throttle *throttle)
 {
     struct planning *planning = &selection->planning;
     const struct functions *functions = &selection->catalog->functions;
@@ -207,11 +207,12 @@ void planning_add_slots(struct selection *selection, size_t first, struct thrott
         buffer_append(&globs.functions, spec.function.data, spec.function.size);
         buffer_append(&globs.functions, "", 1);
         memory_require(!globs.functions.failed);
-        for (size_t slot = first > 0 ? first : 1; slot < functions->slot_count; slot++) {
-            if (!globs_choose_throttled(&globs, function_name(&functions->slots[slot]), throttle))
+        for (size_t ordinal = first > 0 ? first : 1; ordinal < functions->ordinal_count;
+             ordinal++) {
+            if (!globs_choose_throttled(&globs, function_name(&functions->seen[ordinal]), throttle))
                 continue;
             for (size_t key = 0; key < spec.count || key == 0; key++)
-                key_add(planning, functions->slots[slot].id, spec.expressions[key]);
+                key_add(planning, functions->seen[ordinal].id, spec.expressions[key]);
         }
         globs_release(&globs);
     }

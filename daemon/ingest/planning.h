@@ -5,8 +5,8 @@
 #pragma once
 
 #include "daemon/analysis/captures.h"
-#include "daemon/analysis/functions.h"
 #include "daemon/base/throttle.h"
+#include "daemon/functions/functions.h"
 
 struct process;
 struct selection;
@@ -28,9 +28,10 @@ void planning_begin(struct selection *selection, struct process *process,
                     const struct buffer *specs);
 /* Takes in the objects that the process has gained. */
 void planning_advance(struct selection *selection);
-/* A replay needs no plans, so its functions are matched as they turn up, from the slot `first` on.
+/* A replay needs no plans, so its functions are matched as they turn up, from the ordinal `first`
+ * on.
  */
-void planning_add_slots(struct selection *selection, size_t first, struct throttle *throttle);
+void planning_add_ordinals(struct selection *selection, size_t first, struct throttle *throttle);
 /* The process has ended. */
 void planning_end(struct selection *selection);
 void planning_release(struct selection *selection);

@@ -193,17 +193,17 @@ void process_take_records(struct process *process, const struct record_batch *ba
         return;
 
     struct functions *functions = &process->catalog.functions;
-    struct slotted_batch slotted =
-        functions_assign_slots(functions, batch, process->workspace->slots);
+    struct numbered_batch numbered =
+        functions_assign_ordinals(functions, batch, process->workspace->ordinals);
     if (process->catalog.has_header)
-        functions_check_exits(functions, &slotted, &process->catalog.header);
+        functions_check_exits(functions, &numbered, &process->catalog.header);
     if (functions->misfit && !process->misfit_reported)
         misfit_report(process);
     process->workspace->record_groups.is_built = false;
     shedding_choose(&process->observers, process->pressure, process->peer->daemon, batch->count);
     LIST_FOR_EACH (selection, selection, &process->selections, link)
         if (is_patched_for(process, selection))
-            selection_take_records(selection, &slotted);
+            selection_take_records(selection, &numbered);
 }
 
 void process_replay_muting(struct process *process, const struct muting *muting)

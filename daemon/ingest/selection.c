@@ -137,16 +137,16 @@ void selection_add_object(struct selection *selection, unsigned object)
     planning_advance(selection);
 }
 
-static void slots_add(struct selection *selection)
+static void ordinals_add(struct selection *selection)
 {
     struct observer *payer = payer_of(selection);
-    planning_add_slots(selection, selection->set.slot_count, payer->throttle);
-    function_set_add_slots(&selection->set, &payer->terms->globs, &payer->terms->named,
-                           payer->throttle);
+    planning_add_ordinals(selection, selection->set.ordinal_count, payer->throttle);
+    function_set_add_ordinals(&selection->set, &payer->terms->globs, &payer->terms->named,
+                              payer->throttle);
     selection->threads.tracker.selected = selection->set.selected;
     if (selection->threads.tracker.trees.kept_max > 0) {
-        function_set_add_slots(&selection->explained, &payer->terms->explained,
-                               &payer->terms->named, payer->throttle);
+        function_set_add_ordinals(&selection->explained, &payer->terms->explained,
+                                  &payer->terms->named, payer->throttle);
         selection->threads.tracker.trees.roots = selection->explained.chosen;
     }
     if (selection->threads.tracker.follows_tail_calls)
@@ -155,7 +155,7 @@ static void slots_add(struct selection *selection)
 }
 
 /* If all who want calls are shed, none are paired, and so they miss the records instead. */
-static bool pairing_shed(struct selection *selection, const struct slotted_batch *batch)
+static bool pairing_shed(struct selection *selection, const struct numbered_batch *batch)
 {
     LIST_FOR_EACH (observer, observer, &selection->observers, selection_link)
         if (observer->wants_calls && !observer->is_shed)
@@ -170,10 +170,10 @@ static bool pairing_shed(struct selection *selection, const struct slotted_batch
     return true;
 }
 
-void selection_take_records(struct selection *selection, const struct slotted_batch *batch)
+void selection_take_records(struct selection *selection, const struct numbered_batch *batch)
 {
-    if (selection->set.slot_count < selection->catalog->functions.slot_count)
-        slots_add(selection);
+    if (selection->set.ordinal_count < selection->catalog->functions.ordinal_count)
+        ordinals_add(selection);
     selection->planning.has_seen_values |= batch->records->values != NULL;
     if (!selection->catalog->is_replay)
         budget_count(&selection->budget, batch);
@@ -233,22 +233,22 @@ void selection_announce_muting(struct selection *selection, const struct muting 
 void selection_replay_muting(struct selection *selection, const struct muting *muting)
 {
     struct function_set *set = &selection->set;
-    if (set->slot_count < selection->catalog->functions.slot_count)
-        slots_add(selection);
+    if (set->ordinal_count < selection->catalog->functions.ordinal_count)
+        ordinals_add(selection);
     uint32_t *ids = quota_alloc(NULL, muting->count * sizeof *ids);
     struct muting own = {muting->time_ns, muting->is_over, ids, 0};
     for (size_t i = 0; i < muting->count; i++) {
-        uint32_t slot = functions_find_slot(set->functions, muting->ids[i]);
-        if (!set->selected[slot])
+        uint32_t ordinal = functions_find_ordinal(set->functions, muting->ids[i]);
+        if (!set->selected[ordinal])
             continue;
         ids[own.count++] = muting->ids[i];
-        set->selected[slot] = false;
-        set->mutes[slot].until_ns = muting->is_over ? muting->time_ns : UINT64_MAX;
+        set->selected[ordinal] = false;
+        set->mutes[ordinal].until_ns = muting->is_over ? muting->time_ns : UINT64_MAX;
         if (!muting->is_over)
-            set->mutes[slot].from_ns = muting->time_ns;
+            set->mutes[ordinal].from_ns = muting->time_ns;
     }
     selection_announce_muting(selection, &own);
     for (size_t i = 0; i < own.count; i++)
-        set->selected[functions_find_slot(set->functions, ids[i])] = true;
+        set->selected[functions_find_ordinal(set->functions, ids[i])] = true;
     quota_free(NULL, ids);
 }

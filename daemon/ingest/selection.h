@@ -5,10 +5,10 @@
  */
 #pragma once
 
-#include "daemon/analysis/budget.h"
-#include "daemon/analysis/muted_callees.h"
-#include "daemon/analysis/tail_calls.h"
-#include "daemon/analysis/thread_stacks.h"
+#include "daemon/calls/muted_callees.h"
+#include "daemon/calls/tail_calls.h"
+#include "daemon/calls/thread_stacks.h"
+#include "daemon/functions/budget.h"
 #include "daemon/ingest/observer.h"
 #include "daemon/ingest/planning.h"
 
@@ -44,7 +44,7 @@ void selection_join(struct selection *selection, struct observer *observer);
 bool selection_leave(struct observer *observer);
 
 void selection_add_object(struct selection *selection, unsigned object);
-void selection_take_records(struct selection *selection, const struct slotted_batch *batch);
+void selection_take_records(struct selection *selection, const struct numbered_batch *batch);
 void selection_report_gap(struct selection *selection, const struct gap *gap);
 /* Tells its observers once, and keeps the warning for later ones. */
 __attribute__((format(printf, 3, 4))) void

@@ -81,10 +81,10 @@ static void notice_send(struct subscription *subscription, const char *code, con
     recipients_send(&subscription->recipients, &out);
 }
 
-static bool is_explained(const struct observation *observation, const struct call_frame *frame)
+static bool is_explained(const struct observation *observation, const struct call_start *start)
 {
-    return observation->observer.selection->explained.chosen[frame->slot] &&
-           row_context_sees(&observation->observer.context, frame);
+    return observation->observer.selection->explained.chosen[start->ordinal] &&
+           row_context_sees(&observation->observer.context, start);
 }
 
 /*
@@ -95,13 +95,13 @@ static bool is_left_to_caller(const struct observation *observation, const struc
                               const struct call *call)
 {
     const struct subscription *subscription = observation->subscription;
-    const struct call_frame *frame = &batch->frames[call->frame];
+    const struct call_start *start = &batch->starts[call->start];
     if (filter_fields(subscription->filter) & SELECTIVE_FIELDS)
         return false;
-    for (uint32_t at = frame->parent; at != 0; at = batch->frames[at].parent)
-        if (is_explained(observation, &batch->frames[at]))
+    for (uint32_t at = start->parent; at != 0; at = batch->starts[at].parent)
+        if (is_explained(observation, &batch->starts[at]))
             return timebase_span_ns(&observation->process->catalog.timebase,
-                                    frame->start_tsc - batch->frames[at].start_tsc) <
+                                    start->tsc - batch->starts[at].tsc) <
                    subscription->request.over_ns + RUNNING_GRACE_NS;
     return false;
 }
@@ -150,9 +150,9 @@ static uint64_t calls_scan(const struct observation *observation, const struct c
     const bool *chosen = observation->observer.selection->explained.chosen;
     uint64_t longest_ns = 0, count = 0;
     for (const struct call *call = batch->calls; call < batch->calls + batch->count; call++) {
-        uint64_t duration_ns = chosen[call->slot] ? call->duration_ns : 0;
+        uint64_t duration_ns = chosen[call->ordinal] ? call->duration_ns : 0;
         longest_ns = duration_ns > longest_ns ? duration_ns : longest_ns;
-        count += chosen[call->slot];
+        count += chosen[call->ordinal];
     }
     explaining->call_count += count;
     if (longest_ns > explaining->longest_ns)
@@ -173,9 +173,9 @@ static void explain_take_calls(struct observation *observation, const struct cal
     size_t sent = 0;
     for (size_t i = 0; i < picks.count; i++) {
         const struct call *call = &batch->calls[picks.indices[i]];
-        if (!is_explained(observation, &batch->frames[call->frame]) ||
+        if (!is_explained(observation, &batch->starts[call->start]) ||
             (call->duration_ns <= threshold_ns(subscription) &&
-             !id_map_get(&explained->running, call_key(batch, call->frame))) ||
+             !id_map_get(&explained->running, call_key(batch, call->start))) ||
             is_left_to_caller(observation, batch, call))
             continue;
         slowest_enter(subscription, call->duration_ns);
@@ -185,7 +185,8 @@ static void explain_take_calls(struct observation *observation, const struct cal
     recipients_count_filtered(&subscription->recipients, picks.count - sent);
 }
 
-static void explain_take_records(struct observation *observation, const struct slotted_batch *batch)
+static void explain_take_records(struct observation *observation,
+                                 const struct numbered_batch *batch)
 {
     (void)batch;
     struct explaining *explaining = observation->subscription->view_state;
@@ -200,10 +201,10 @@ static void running_take(struct observation *observation, const struct call_batc
     for (size_t i = 0; i < picks.count; i++) {
         const struct call *call = &batch->calls[picks.indices[i]];
         if (call->duration_ns < explaining->running_ns ||
-            !is_explained(observation, &batch->frames[call->frame]) ||
+            !is_explained(observation, &batch->starts[call->start]) ||
             is_left_to_caller(observation, batch, call))
             continue;
-        uint64_t key = call_key(batch, call->frame);
+        uint64_t key = call_key(batch, call->start);
         quota_map_put(&observation->process->quota, &explained->running, key, explained);
         if (!id_map_get(&explained->were_running, key))
             call_send(observation, batch, &picks.indices[i]);

@@ -69,22 +69,22 @@ static void on_ended(struct observer *observer, const char *state)
     observation_close(observation);
 }
 
-static void slots_introduce(struct observation *observation)
+static void ordinals_introduce(struct observation *observation)
 {
     const struct function_set *set = observation->rows.set;
     struct buffer out = {0};
-    process_write_names(set, observation->rows.slot_count, set->slot_count,
+    process_write_names(set, observation->rows.ordinal_count, set->ordinal_count,
                         observation_origin(observation).proc, &out);
     recipients_send(observation_recipients(observation), &out);
-    row_filter_add_slots(&observation->rows);
+    row_filter_add_ordinals(&observation->rows);
     subscription_check_limits(observation->subscription);
 }
 
-static void on_records(struct observer *observer, const struct slotted_batch *batch)
+static void on_records(struct observer *observer, const struct numbered_batch *batch)
 {
     struct observation *observation = observation_of(observer);
-    if (observation->rows.slot_count < observation->rows.set->slot_count)
-        slots_introduce(observation);
+    if (observation->rows.ordinal_count < observation->rows.set->ordinal_count)
+        ordinals_introduce(observation);
     if (observer->is_shed && view_of(observation)->unit == GAP_RECORDS)
         observation->missed[GAP_RECORDS] +=
             batch->event_count + function_set_count_selected(observation->rows.set, batch);
@@ -136,8 +136,8 @@ static void on_missed(struct observer *observer, enum gap_unit unit, uint64_t lo
 static void on_muted(struct observer *observer, const struct muting *muting)
 {
     struct observation *observation = observation_of(observer);
-    if (observation->rows.slot_count < observation->rows.set->slot_count)
-        slots_introduce(observation);
+    if (observation->rows.ordinal_count < observation->rows.set->ordinal_count)
+        ordinals_introduce(observation);
     struct buffer out = {0};
     frame_write_muting(&out, observation_origin(observation), muting);
     recipients_send(observation_recipients(observation), &out);
@@ -182,7 +182,7 @@ static void tracing_begin(struct observation *observation)
         .set = &observation->observer.selection->set,
     };
     row_filter_start(&observation->rows);
-    row_filter_add_slots(&observation->rows);
+    row_filter_add_ordinals(&observation->rows);
     if (subscription->view->open)
         subscription->view->open(observation);
 }
@@ -239,8 +239,8 @@ void observation_write_introduction(const struct observation *observation, uint3
         functions_count(&process->catalog.functions) > 0)
         frame_write_warning(out, origin, "no-match",
                             "none of its functions matches so far; `xrayctl functions` lists them");
-    process_write_names(&selection->set, 0, observation->rows.slot_count, proc, out);
-    process_write_mutes(&selection->set, observation->rows.slot_count, origin, out);
+    process_write_names(&selection->set, 0, observation->rows.ordinal_count, proc, out);
+    process_write_mutes(&selection->set, observation->rows.ordinal_count, origin, out);
 }
 
 /* `rows` describes the whole batch, as the gap that it becomes if it was not examined. */
@@ -261,7 +261,7 @@ static struct picks picks_account(struct observation *observation, bool was_exam
 }
 
 struct picks observation_pick_records(struct observation *observation,
-                                      const struct slotted_batch *batch)
+                                      const struct numbered_batch *batch)
 {
     const struct record_batch *records = batch->records;
     struct gap rows = {
@@ -303,7 +303,7 @@ void observation_show_running(struct observation *observation, uint64_t age_ns, 
     struct selection *selection = observation->observer.selection;
     const struct live_clock *clock = observation->process->clock;
     if (selection && clock && !observation->subscription->throttle.is_refused &&
-        observation->rows.slot_count == selection->set.slot_count)
+        observation->rows.ordinal_count == selection->set.ordinal_count)
         thread_stacks_show_running(&selection->threads, live_clock_ticks(clock), age_ns,
                                    running_pick, &(struct showing){observation, take});
 }

@@ -13,7 +13,7 @@ struct observation {
     struct list link;
     /* It has no selection if the filter rules the process out. The view then hears nothing. */
     struct observer observer;
-    struct row_filter rows; /* Subscribers have had the names of the slots that it has judged. */
+    struct row_filter rows; /* Subscribers have had the names of the ordinals that it has judged. */
     void *view_state;
     uint64_t missed[GAP_UNIT_COUNT]; /* While it is shed, since that was last reported. */
 };
@@ -31,7 +31,7 @@ void observation_write_introduction(const struct observation *observation, uint3
  * become of the others, and get an error if the filter fails.
  */
 struct picks observation_pick_records(struct observation *observation,
-                                      const struct slotted_batch *batch);
+                                      const struct numbered_batch *batch);
 struct picks observation_pick_calls(struct observation *observation,
                                     const struct call_batch *batch);
 

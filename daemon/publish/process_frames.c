@@ -55,12 +55,12 @@ void process_write_introduction(const struct process *process, uint32_t proc, st
 void process_write_names(const struct function_set *set, size_t from, size_t to, uint32_t proc,
                          struct buffer *out)
 {
-    for (size_t slot = from; slot < to;) {
+    for (size_t ordinal = from; ordinal < to;) {
         size_t start = out->size;
         struct open_frame frame = frame_begin_names(out, proc);
-        for (; slot < to && out->size - start < FRAME_FULL_BYTES; slot++) {
-            const struct function *function = &set->functions->slots[slot];
-            if (!set->chosen[slot])
+        for (; ordinal < to && out->size - start < FRAME_FULL_BYTES; ordinal++) {
+            const struct function *function = &set->functions->seen[ordinal];
+            if (!set->chosen[ordinal])
                 continue;
             row_write_name(out, function->id, function_name(function),
                            function->symbol ? function->symbol->address : 0,
@@ -73,17 +73,17 @@ void process_write_names(const struct function_set *set, size_t from, size_t to,
     }
 }
 
-void process_write_mutes(const struct function_set *set, size_t slot_count,
+void process_write_mutes(const struct function_set *set, size_t ordinal_count,
                          struct frame_origin origin, struct buffer *out)
 {
-    uint32_t *ids = quota_alloc(NULL, slot_count * sizeof *ids);
+    uint32_t *ids = quota_alloc(NULL, ordinal_count * sizeof *ids);
     struct muting muting = {.time_ns = UINT64_MAX, .ids = ids};
-    for (uint32_t slot = 0; slot < slot_count; slot++) {
-        if (!function_set_is_muted(set, slot))
+    for (uint32_t ordinal = 0; ordinal < ordinal_count; ordinal++) {
+        if (!function_set_is_muted(set, ordinal))
             continue;
-        ids[muting.count++] = set->functions->slots[slot].id;
-        if (set->mutes[slot].from_ns < muting.time_ns)
-            muting.time_ns = set->mutes[slot].from_ns;
+        ids[muting.count++] = set->functions->seen[ordinal].id;
+        if (set->mutes[ordinal].from_ns < muting.time_ns)
+            muting.time_ns = set->mutes[ordinal].from_ns;
     }
     if (muting.count > 0)
         frame_write_muting(out, origin, &muting);

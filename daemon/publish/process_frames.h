@@ -14,9 +14,9 @@ void process_write_warnings(const struct process *process, const struct buffer *
                             uint32_t proc, struct buffer *out);
 /* Its state, clock, event types and thread names. */
 void process_write_introduction(const struct process *process, uint32_t proc, struct buffer *out);
-/* The names of the chosen functions among the slots from `from` up to `to`. */
+/* The names of the chosen functions among the ordinals from `from` up to `to`. */
 void process_write_names(const struct function_set *set, size_t from, size_t to, uint32_t proc,
                          struct buffer *out);
-/* The functions that are muted now, among the first `slot_count`, as of the earliest of them. */
-void process_write_mutes(const struct function_set *set, size_t slot_count,
+/* The functions that are muted now, among the first `ordinal_count`, as of the earliest of them. */
+void process_write_mutes(const struct function_set *set, size_t ordinal_count,
                          struct frame_origin origin, struct buffer *out);

@@ -3,7 +3,7 @@
 #include "daemon/analysis/encoding.h"
 #include "daemon/publish/observation.h"
 
-static void records_take(struct observation *observation, const struct slotted_batch *batch)
+static void records_take(struct observation *observation, const struct numbered_batch *batch)
 {
     struct recipients *recipients = observation_recipients(observation);
     const struct record_batch *records = batch->records;

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "daemon/publish/recorder.h"
+#include "daemon/publish/keeper.h"
 
 /* A start and a duration are each rounded down, so their sum can fall just before the exit. */
 enum { ROUNDING_MS = 1 };
@@ -28,8 +28,8 @@ static uint64_t ms_before(uint64_t time_ns, uint64_t ms)
 
 static bool awaits_match(const struct observation *observation)
 {
-    const struct recorder *recorder = observation->subscription->view_state;
-    return observation->view_state && !recorder->match.recorded &&
+    const struct keeper *keeper = observation->subscription->view_state;
+    return observation->view_state && !keeper->match.recorded &&
            observation->subscription->request.filter.size > 0;
 }
 
@@ -38,19 +38,19 @@ static void match_hold(struct observation *observation, const struct call_batch 
 {
     const struct request *request = &observation->subscription->request;
     const struct catalog *catalog = &observation->process->catalog;
-    const char *name = function_name(&catalog->functions.slots[call->slot]);
-    uint64_t end_ns = call->duration_ns +
-                      timebase_time_ns(&catalog->timebase, batch->frames[call->frame].start_tsc);
-    recorder_hold(observation->subscription->view_state,
-                  (struct match){
-                      .recorded = observation->view_state,
-                      .period = {ms_before(end_ns, request->last_ms),
-                                 end_ns + (request->after_ms + ROUNDING_MS) * NS_PER_MS},
-                      .function = quota_copy(NULL, name, strlen(name) + 1),
-                      .tid = batch->tid,
-                      .duration_ns = call->duration_ns,
-                      .is_running = call->end == CALL_RUNNING,
-                  });
+    const char *name = function_name(&catalog->functions.seen[call->ordinal]);
+    uint64_t end_ns =
+        call->duration_ns + timebase_time_ns(&catalog->timebase, batch->starts[call->start].tsc);
+    keeper_hold(observation->subscription->view_state,
+                (struct match){
+                    .recorded = observation->view_state,
+                    .period = {ms_before(end_ns, request->last_ms),
+                               end_ns + (request->after_ms + ROUNDING_MS) * NS_PER_MS},
+                    .function = quota_copy(NULL, name, strlen(name) + 1),
+                    .tid = batch->tid,
+                    .duration_ns = call->duration_ns,
+                    .is_running = call->end == CALL_RUNNING,
+                });
 }
 
 /* Looks for the first call that passes the filter. */
@@ -90,13 +90,13 @@ static void running_match_seek(struct observation *observation, const struct cal
 
 static void running_calls_review(struct subscription *subscription)
 {
-    struct recorder *recorder = subscription->view_state;
+    struct keeper *keeper = subscription->view_state;
     uint64_t now_ms = daemon_now_ms(subscription->publisher->daemon);
     bool asks_for_time = filter_min_duration_ns(subscription->filter) > 0 ||
                          (filter_fields(subscription->filter) & FILTER_END);
-    if (!asks_for_time || now_ms < recorder->running_due_ms)
+    if (!asks_for_time || now_ms < keeper->running_due_ms)
         return;
-    recorder->running_due_ms = now_ms + RUNNING_REVIEW_MS;
+    keeper->running_due_ms = now_ms + RUNNING_REVIEW_MS;
     LIST_FOR_EACH (observation, observation, &subscription->observations, link)
         if (awaits_match(observation))
             observation_show_running(observation, running_age_ns(subscription), running_match_seek);
@@ -106,8 +106,8 @@ static void running_calls_review(struct subscription *subscription)
 static void match_await(struct subscription *subscription)
 {
     running_calls_review(subscription);
-    const struct recorder *recorder = subscription->view_state;
-    const struct match *match = &recorder->match;
+    const struct keeper *keeper = subscription->view_state;
+    const struct match *match = &keeper->match;
     const struct recorded_process *recorded = match->recorded;
     /* One thread of a replay may be far ahead of another, so only its end is certain. */
     bool is_due = recorded && (!recorded->observation || match->is_cut_short ||
@@ -116,7 +116,7 @@ static void match_await(struct subscription *subscription)
         subscriber_ask_finish(recipients_first(&subscription->recipients));
 }
 
-/* The chunks are the recorder's own, so the queue's size is no reason to drop them. */
+/* The chunks are the keeper's own, so the queue's size is no reason to drop them. */
 static void chunk_send(void *context, struct chunk *chunk, uint64_t rows)
 {
     struct subscriber *subscriber = context;
@@ -130,7 +130,7 @@ static void shortfall_write(const struct recorded_process *recorded, struct peri
     const struct history *history = &recorded->history;
     struct frame_origin origin = {history->proc, recorded->pid};
     const char *setting =
-        recorder_is_flight_recorder(recorded->recorder) ? "the recorder's memory" : "peer_memory";
+        keeper_is_flight_recorder(recorded->keeper) ? "the recorder's memory" : "peer_memory";
     char text[MESSAGE_BYTES];
     if (history->forgotten_until_ns > period.from_ns) {
         snprintf(text, sizeof text,
@@ -139,7 +139,7 @@ static void shortfall_write(const struct recorded_process *recorded, struct peri
                  (double)(history->forgotten_until_ns - period.from_ns) / NS_PER_SECOND, setting);
         frame_write_warning(out, origin, "limit", text);
     }
-    if (recorded->recorder->match.is_cut_short)
+    if (recorded->keeper->match.is_cut_short)
         frame_write_warning(out, origin, "limit",
                             "the snapshot ends sooner than asked, for lack of memory; raise "
                             "peer_memory in xrayd.conf, or trace fewer functions");
@@ -148,7 +148,7 @@ static void shortfall_write(const struct recorded_process *recorded, struct peri
 /* 0 if it is not known how far the history reaches. */
 static uint64_t end_of(const struct recorded_process *recorded, struct period period)
 {
-    uint64_t now_ns = recorded->recorder->match.is_cut_short ? 0 : recorded_now_ns(recorded);
+    uint64_t now_ns = recorded->keeper->match.is_cut_short ? 0 : recorded_now_ns(recorded);
     return now_ns < period.until_ns ? now_ns : period.until_ns;
 }
 
@@ -162,7 +162,7 @@ static void recorded_send(struct subscriber *subscriber, struct recorded_process
         subscriber_fail(subscriber, "limit", "the snapshot does not fit in user_memory", 0);
         return;
     }
-    const struct match *match = &recorded->recorder->match;
+    const struct match *match = &recorded->keeper->match;
     struct buffer out = {0};
     frame_write_snapshot(&out, &(struct frame_snapshot){{recorded->history.proc, recorded->pid},
                                                         match->function,
@@ -209,32 +209,32 @@ static void list_send(struct subscriber *subscriber, struct list *processes)
 
 static void snapshot_finish(struct subscription *subscription, struct subscriber *subscriber)
 {
-    struct recorder *recorder = subscription->view_state;
+    struct keeper *keeper = subscription->view_state;
     subscriber_flush_gaps(subscriber);
     if (subscription->request.filter.size == 0) {
-        list_send(subscriber, &recorder->ended);
-        list_send(subscriber, &recorder->living);
+        list_send(subscriber, &keeper->ended);
+        list_send(subscriber, &keeper->living);
         subscription_check_limits(subscription);
-    } else if (recorder->match.recorded) {
-        recorded_send(subscriber, recorder->match.recorded, recorder->match.period);
+    } else if (keeper->match.recorded) {
+        recorded_send(subscriber, keeper->match.recorded, keeper->match.period);
     }
 }
 
 const struct view SNAPSHOT_VIEW = {
     .scope = FILTER_CALLS,
     .unit = GAP_RECORDS,
-    .start = recorder_start,
-    .stop = recorder_stop,
+    .start = keeper_start,
+    .stop = keeper_stop,
     .tick = match_await,
     .finish = snapshot_finish,
-    .open = recorder_open,
-    .close = recorder_close,
-    .take_records = recorder_take_records,
+    .open = keeper_open,
+    .close = keeper_close,
+    .take_records = keeper_take_records,
     .take_calls = match_seek,
-    .take_gap = recorder_take_gap,
-    .take_muting = recorder_take_muting,
-    .end_thread = recorder_end_thread,
-    .end_process = recorder_end_process,
+    .take_gap = keeper_take_gap,
+    .take_muting = keeper_take_muting,
+    .end_thread = keeper_end_thread,
+    .end_process = keeper_end_process,
 };
 
 /* A request for a snapshot from the flight recorder, while it waits for the last records. */
@@ -293,9 +293,9 @@ static void asking_advance(struct subscription *subscription, bool is_last)
 {
     if (!subscription->publisher->flight_recorder)
         return;
-    struct recorder *recorder = subscription->publisher->flight_recorder->view_state;
-    asking_serve(subscription, &recorder->ended, is_last);
-    asking_serve(subscription, &recorder->living, is_last);
+    struct keeper *keeper = subscription->publisher->flight_recorder->view_state;
+    asking_serve(subscription, &keeper->ended, is_last);
+    asking_serve(subscription, &keeper->living, is_last);
     subscription_check_limits(subscription);
 }
 
@@ -323,15 +323,15 @@ static void flight_recorder_start(struct publisher *publisher)
 {
     static const struct view view = {
         .scope = FILTER_RECORDS,
-        .start = recorder_start,
-        .stop = recorder_stop,
-        .open = recorder_open,
-        .close = recorder_close,
-        .take_records = recorder_take_records,
-        .take_gap = recorder_take_gap,
-        .take_muting = recorder_take_muting,
-        .end_thread = recorder_end_thread,
-        .end_process = recorder_end_process,
+        .start = keeper_start,
+        .stop = keeper_stop,
+        .open = keeper_open,
+        .close = keeper_close,
+        .take_records = keeper_take_records,
+        .take_gap = keeper_take_gap,
+        .take_muting = keeper_take_muting,
+        .end_thread = keeper_end_thread,
+        .end_process = keeper_end_process,
     };
     const struct recorder_terms *terms = &publisher->daemon->limits.recorder;
     struct request request = {.view = VIEW_SNAPSHOT, .terms.budget_percent = terms->budget_percent};
@@ -364,7 +364,7 @@ void flight_recorder_configure(struct publisher *publisher, const struct recorde
         publisher->flight_recorder = NULL;
     }
     if (publisher->flight_recorder)
-        recorder_trim(publisher->flight_recorder->view_state);
+        keeper_trim(publisher->flight_recorder->view_state);
     else if (limits->recorder_bytes > 0)
         flight_recorder_start(publisher);
 }
@@ -373,9 +373,9 @@ size_t flight_recorder_bytes(const struct publisher *publisher, const struct pee
 {
     if (!publisher->flight_recorder)
         return 0;
-    const struct recorder *recorder = publisher->flight_recorder->view_state;
+    const struct keeper *keeper = publisher->flight_recorder->view_state;
     size_t bytes = 0;
-    const struct list *lists[] = {&recorder->living, &recorder->ended};
+    const struct list *lists[] = {&keeper->living, &keeper->ended};
     for (size_t i = 0; i < sizeof lists / sizeof *lists; i++)
         LIST_FOR_EACH (recorded_process, recorded, lists[i], link)
             bytes += peer_may_see(viewer, recorded->uid) ? recorded->history.quota.used_bytes : 0;

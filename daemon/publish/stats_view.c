@@ -88,7 +88,7 @@ static void functions_send(const struct observation *observation, const struct s
         size_t start = out.size;
         uint64_t calls = 0;
         for (; function && out.size - start < FRAME_FULL_BYTES; function = function->next) {
-            row_write_stats(&out, catalog->functions.slots[function->slot].id,
+            row_write_stats(&out, catalog->functions.seen[function->ordinal].id,
                             stats->by_thread ? &function->tid : NULL, &function->row);
             frame.row_count++;
             calls += function->row.count;
@@ -160,7 +160,7 @@ static void running_send(struct observation *observation, const struct call_batc
         return;
     uint64_t age_ns = batch->calls[picks.indices[at]].duration_ns;
     while (at + 1 < picks.count &&
-           !batch->frames[batch->calls[picks.indices[at]].frame].has_values &&
+           !batch->starts[batch->calls[picks.indices[at]].start].has_values &&
            batch->calls[picks.indices[at + 1]].duration_ns <= age_ns + age_ns / 4)
         at++;
     struct buffer out = {0};
@@ -236,7 +236,7 @@ static void trace_time_advance(struct observation *observation, const struct rec
         gathered->calls_interval = trace_time_interval(&gathered->time, span.start_ns);
 }
 
-static void stats_take_records(struct observation *observation, const struct slotted_batch *batch)
+static void stats_take_records(struct observation *observation, const struct numbered_batch *batch)
 {
     struct gathered *gathered = observation->view_state;
     const struct record_batch *records = batch->records;
@@ -277,7 +277,7 @@ static void matching_events_send(struct observation *observation, const struct c
     memset(is_matching, 0, batch->event_count);
     for (size_t i = 0; i < picks.count; i++) {
         const struct call *call = &batch->calls[picks.indices[i]];
-        memset(is_matching + batch->frames[call->frame].first_event, true,
+        memset(is_matching + batch->starts[call->start].first_event, true,
                call_event_count(batch, call));
     }
     for (size_t i = 0; i < batch->event_count; i++) {
@@ -314,7 +314,7 @@ static uint64_t call_end_ns(const struct observation *observation, const struct 
                             size_t index)
 {
     const struct call *call = &batch->calls[index];
-    return time_of(observation, batch->frames[call->frame].start_tsc) + call->duration_ns;
+    return time_of(observation, batch->starts[call->start].tsc) + call->duration_ns;
 }
 
 /* Returns how many of the first calls ended in one interval, which it makes the current one. */

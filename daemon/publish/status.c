@@ -78,8 +78,8 @@ void status_send_stacks(const struct publisher *publisher, struct subscriber *su
         struct buffer out = {0};
         process_write_introduction(process, catalog->origin.proc, &out);
         if (selection)
-            process_write_names(&selection->set, 0, selection->set.slot_count, catalog->origin.proc,
-                                &out);
+            process_write_names(&selection->set, 0, selection->set.ordinal_count,
+                                catalog->origin.proc, &out);
         subscriber_send_buffer(subscriber, &out);
         /* What another subscriber captures is not for this one. */
         static const struct captures none;

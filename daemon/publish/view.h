@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "daemon/analysis/calls.h"
-#include "daemon/analysis/function_set.h"
+#include "daemon/calls/calls.h"
+#include "daemon/functions/function_set.h"
 #include "daemon/publish/recipients.h"
 #include "proto/filter/filter.h"
 
@@ -27,7 +27,7 @@ struct view {
     /* For each process that is traced. The first two make and free its `view_state`. */
     void (*open)(struct observation *observation);
     void (*close)(struct observation *observation);
-    void (*take_records)(struct observation *observation, const struct slotted_batch *batch);
+    void (*take_records)(struct observation *observation, const struct numbered_batch *batch);
     void (*take_calls)(struct observation *observation, const struct call_batch *batch);
     /* Subscribers have been sent the gap, or the muting. */
     void (*take_gap)(struct observation *observation, const struct gap *gap);

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/analysis/calls.h"
+#include "daemon/calls/calls.h"
 #include "support/random.h"
 #include "support/test.h"
 
@@ -25,18 +25,18 @@ struct rig {
     size_t text_size;
 };
 
-static char letter_of(uint32_t slot)
+static char letter_of(uint32_t ordinal)
 {
-    return (char)('a' + slot - 1);
+    return (char)('a' + ordinal - 1);
 }
 
-static void stack_log(FILE *log, const struct call_batch *batch, size_t frame)
+static void stack_log(FILE *log, const struct call_batch *batch, size_t start)
 {
     char stack[64];
     size_t at = sizeof stack - 1;
     stack[at] = '\0';
-    for (; frame != 0 && at > 0; frame = batch->frames[frame].parent)
-        stack[--at] = letter_of(batch->frames[frame].slot);
+    for (; start != 0 && at > 0; start = batch->starts[start].parent)
+        stack[--at] = letter_of(batch->starts[start].ordinal);
     fputs(stack + at, log);
 }
 
@@ -45,17 +45,17 @@ static void calls_log(void *context, const struct call_batch *batch)
 {
     FILE *log = ((struct rig *)context)->log;
     for (const struct call *call = batch->calls; call < batch->calls + batch->count; call++) {
-        const struct call_frame *frame = &batch->frames[call->frame];
-        stack_log(log, batch, call->frame);
+        const struct call_start *start = &batch->starts[call->start];
+        stack_log(log, batch, call->start);
         fprintf(log, " %lu/%lu", call->duration_ns, call->self_ns);
         if (call->end != CALL_RETURN)
             fprintf(log, " %s", call_end_names[call->end]);
-        if (frame->has_arg0)
-            fprintf(log, " (%lu)", frame->arg0);
+        if (start->has_arg0)
+            fprintf(log, " (%lu)", start->arg0);
         size_t kept = call_event_count(batch, call);
         for (size_t i = 0; i < kept; i++)
             fprintf(log, " !%lu",
-                    *(const uint64_t *)batch->events[frame->first_event + i].payload.data);
+                    *(const uint64_t *)batch->events[start->first_event + i].payload.data);
         if (call_events_logged(batch, call) > kept)
             fprintf(log, " +%lu", call_events_logged(batch, call) - kept);
         fputs("; ", log);
@@ -82,11 +82,11 @@ static struct rig *rig_new(bool infers_unwinding)
     return rig;
 }
 
-static void rig_add(struct rig *rig, enum record_kind kind, uint32_t slot, uint64_t tsc)
+static void rig_add(struct rig *rig, enum record_kind kind, uint32_t ordinal, uint64_t tsc)
 {
     ck_assert(rig->count < SCRIPT_MAX);
     rig->extras[rig->count] = tsc;
-    rig->records[rig->count++] = (struct record){.tsc = tsc, .id = slot, .kind = kind};
+    rig->records[rig->count++] = (struct record){.tsc = tsc, .id = ordinal, .kind = kind};
 }
 
 /* A step is a sign, a letter and a time. An argument or a payload is that time too. */
@@ -95,9 +95,9 @@ static void rig_script(struct rig *rig, const char *script)
     static const char signs[] = "+-^*!";
     for (char *step = (char *)script; *step; step += *step == ' ') {
         char sign = *step++;
-        uint32_t slot = sign == '!' ? 0 : (uint32_t)(*step++ - 'a' + 1);
+        uint32_t ordinal = sign == '!' ? 0 : (uint32_t)(*step++ - 'a' + 1);
         enum record_kind kind = sign == '~' ? RECORD_EXIT : strchr(signs, sign) - signs;
-        rig_add(rig, kind, slot, strtoul(step, &step, 10));
+        rig_add(rig, kind, ordinal, strtoul(step, &step, 10));
         rig->records[rig->count - 1].unwound = sign == '~';
     }
 }
@@ -106,16 +106,16 @@ static void rig_feed_batch(struct rig *rig, size_t count)
 {
     static struct record_extra extras[RECORD_BATCH_MAX];
     static uint64_t values[RECORD_BATCH_MAX];
-    static uint32_t slots[RECORD_BATCH_MAX];
+    static uint32_t ordinals[RECORD_BATCH_MAX];
     struct record *records = rig->records + rig->fed;
     for (size_t i = 0; i < count; i++) {
         values[i] = rig->extras[rig->fed + i];
         extras[i] = (struct record_extra){&values[i], sizeof *values};
         records[i].extra = (uint16_t)i;
-        slots[i] = records[i].id;
+        ordinals[i] = records[i].id;
     }
     struct record_batch batch = {.count = count, .records = records, .extras = extras};
-    rig->forgotten += call_tracker_feed(&rig->tracker, &rig->stack, &batch, slots);
+    rig->forgotten += call_tracker_feed(&rig->tracker, &rig->stack, &batch, ordinals);
     rig->fed += count;
     /* A batch does not outlast the call. */
     memset(values, 0xee, count * sizeof *values);
@@ -180,13 +180,13 @@ TEST(a_marked_exit_ends_the_call_as_unwound)
     assert_calls(false, "+a0 +b10 ~b20 -a30", "ab 10/10 unwound; a 30/20; ");
 }
 
-TEST(in_a_stock_trace_an_outer_exit_unwinds_the_frames_above_it)
+TEST(in_a_stock_trace_an_outer_exit_unwinds_the_starts_above_it)
 {
     assert_calls(true, "+a0 +b10 +c20 +d25 -d30 -a1000",
                  "abcd 5/5; abc 10/5 unwound; ab 20/10 unwound; a 1000/980; ");
 }
 
-TEST(live_an_outer_exit_leaves_another_coroutines_frames_open)
+TEST(live_an_outer_exit_leaves_another_coroutines_starts_open)
 {
     assert_calls(false, "+a0 +b10 +c20 +d25 -d30 -b40 -c50 -a60",
                  "abcd 5/5; ab 30/10; ac 30/25; a 60/20; ");
@@ -264,14 +264,15 @@ static void random_script(struct rig *rig, uint64_t seed)
     uint64_t tsc = 1000000;
     while (rig->count < 3000) {
         uint64_t choice = random_below(&random, 100);
-        uint32_t slot = 1 + (uint32_t)random_below(&random, 6);
+        uint32_t ordinal = 1 + (uint32_t)random_below(&random, 6);
         tsc += random_below(&random, 50) - 2;
         if (choice < 25)
             rig_add(rig, RECORD_CUSTOM_EVENT, 0, tsc);
         else if (choice < 26)
-            rig_add(rig, RECORD_EXIT, slot, tsc);
+            rig_add(rig, RECORD_EXIT, ordinal, tsc);
         else if (depth == 0 || (choice < 63 && depth < COUNT_OF(open)))
-            rig_add(rig, choice % 2 ? RECORD_ENTER : RECORD_ENTER_ARG, open[depth++] = slot, tsc);
+            rig_add(rig, choice % 2 ? RECORD_ENTER : RECORD_ENTER_ARG, open[depth++] = ordinal,
+                    tsc);
         else
             rig_add(rig, choice % 2 ? RECORD_EXIT : RECORD_TAIL_EXIT, open[--depth], tsc);
     }

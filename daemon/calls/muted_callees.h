@@ -4,21 +4,21 @@
  */
 #pragma once
 
-#include "daemon/analysis/calls.h"
-#include "daemon/analysis/function_set.h"
+#include "daemon/calls/calls.h"
+#include "daemon/functions/function_set.h"
 
 enum { CALLERS_KEPT = 4, MUTED_CALLEES_MAX = 64 };
 
 /* Zero it, and set `set`. */
 struct muted_callees {
     const struct function_set *set;
-    uint32_t (*callers)[CALLERS_KEPT]; /* By slot: its latest callers' slots. */
+    uint32_t (*callers)[CALLERS_KEPT]; /* By ordinal: its latest callers' ordinals. */
     size_t capacity;
 };
 
 struct muted_callee {
     uint32_t entry; /* In the tree: where its time is. */
-    uint32_t slot;
+    uint32_t ordinal;
 };
 
 /* Looks at a few calls of the batch only. A function that gets muted is in most of them. */

@@ -1,6 +1,6 @@
-#include "daemon/analysis/call_trees.h"
+#include "daemon/calls/call_trees.h"
 
-#include "daemon/analysis/calls.h"
+#include "daemon/calls/calls.h"
 
 /* A log is merged once it has doubled, and grown by this many entries more. */
 enum { LOG_SLACK = 256 };
@@ -26,7 +26,7 @@ static size_t events_log(struct call_batch *batch, size_t first, size_t end)
 {
     for (; first < end; first++) {
         const struct call_event *event = &batch->events[first];
-        struct tree_entry entry = {batch->tree_entries[event->frame],
+        struct tree_entry entry = {batch->tree_entries[event->start],
                                    .event_number = event->number};
         if (entry.parent != 0)
             entry_add(&batch->stack->tree, batch->tracker->quota, entry);
@@ -34,7 +34,7 @@ static size_t events_log(struct call_batch *batch, size_t first, size_t end)
     return first;
 }
 
-/* Logs what the batch has of the frames from `lowest` on. Frames are in the order of entry. */
+/* Logs what the batch has of the starts from `lowest` on. Starts are in the order of entry. */
 static void batch_log(struct call_batch *batch, uint32_t lowest)
 {
     struct call_stack *stack = batch->stack;
@@ -43,27 +43,27 @@ static void batch_log(struct call_batch *batch, uint32_t lowest)
     if (batch->is_logged)
         return;
     batch->is_logged = true;
-    memset(entries, 0, batch->frame_count * sizeof *entries);
+    memset(entries, 0, batch->start_count * sizeof *entries);
     for (size_t i = 0; i < stack->depth; i++)
         entries[i + 1] = stack->calls[i].tree_entry;
 
     size_t event = stack->event_count;
-    for (size_t i = lowest > stack->depth ? lowest : stack->depth + 1; i < batch->frame_count;
+    for (size_t i = lowest > stack->depth ? lowest : stack->depth + 1; i < batch->start_count;
          i++) {
-        const struct call_frame *frame = &batch->frames[i];
-        event = events_log(batch, event, frame->first_event);
-        if (entries[frame->parent] != 0 || roots[frame->slot])
+        const struct call_start *start = &batch->starts[i];
+        event = events_log(batch, event, start->first_event);
+        if (entries[start->parent] != 0 || roots[start->ordinal])
             entries[i] = entry_add(
                 &stack->tree, batch->tracker->quota,
-                (struct tree_entry){.parent = entries[frame->parent], .slot = frame->slot});
+                (struct tree_entry){.parent = entries[start->parent], .ordinal = start->ordinal});
     }
     events_log(batch, event, batch->event_count);
 
-    for (size_t i = batch->count; i-- > 0 && batch->calls[i].frame >= lowest;) {
+    for (size_t i = batch->count; i-- > 0 && batch->calls[i].start >= lowest;) {
         const struct call *call = &batch->calls[i];
-        if (entries[call->frame] == 0)
+        if (entries[call->start] == 0)
             continue;
-        struct tree_entry *entry = &stack->tree.entries[entries[call->frame]];
+        struct tree_entry *entry = &stack->tree.entries[entries[call->start]];
         entry->count = 1;
         entry->total_ns = call->duration_ns;
         entry->self_ns = call->self_ns;
@@ -75,7 +75,7 @@ static void batch_log(struct call_batch *batch, uint32_t lowest)
 static uint32_t path_add(struct call_tree *tree, struct quota *quota, struct id_map *paths,
                          const struct tree_entry *entry)
 {
-    uint64_t key = (uint64_t)entry->parent << 32 | entry->slot;
+    uint64_t key = (uint64_t)entry->parent << 32 | entry->ordinal;
     size_t place = (size_t)id_map_get(paths, key);
     if (place == 0) {
         place = entry_add(tree, quota, *entry);
@@ -106,10 +106,10 @@ static struct call_tree log_merge(const struct call_tree *log, uint32_t root, st
     for (size_t i = root + 1, events = 0; i < end; i++) {
         struct tree_entry entry = log->entries[i];
         entry.parent = places[entry.parent - root];
-        events = entry.is_open ? 0 : events + (entry.slot == 0);
-        if (entry.is_open || (entry.slot == 0 && events <= CALL_EVENTS_MAX))
+        events = entry.is_open ? 0 : events + (entry.ordinal == 0);
+        if (entry.is_open || (entry.ordinal == 0 && events <= CALL_EVENTS_MAX))
             places[i - root] = entry_add(&tree, quota, entry);
-        else if (entry.slot == 0 || entry.count == 0)
+        else if (entry.ordinal == 0 || entry.count == 0)
             places[i - root] = entry.parent;
         else
             places[i - root] = path_add(&tree, quota, &paths, &entry);
@@ -131,7 +131,7 @@ static uint8_t *ranks_find(const struct call_tree *tree)
         wholes_ns[tree->entries[i].parent] += tree->entries[i].total_ns;
     for (size_t i = TREE_ROOT + 1; i < tree->count; i++) {
         const struct tree_entry *entry = &tree->entries[i];
-        if (entry->is_open || entry->slot == 0)
+        if (entry->is_open || entry->ordinal == 0)
             continue;
         wholes_ns[i] = wholes_ns[entry->parent];
         int rank = 1 + __builtin_clzll(entry->total_ns | 1) - __builtin_clzll(wholes_ns[i] | 1);
@@ -176,13 +176,13 @@ static void tree_trim(struct call_tree *tree, size_t most)
 bool call_has_tree(const struct call_batch *batch, const struct call *call)
 {
     const bool *roots = batch->tracker->trees.roots;
-    return roots && roots[call->slot];
+    return roots && roots[call->ordinal];
 }
 
 struct call_tree call_tree_of(const struct call_batch *batch, const struct call *call)
 {
     batch_log(batch->tracker->batch, 0);
-    struct call_tree tree = log_merge(&batch->stack->tree, batch->tree_entries[call->frame], NULL);
+    struct call_tree tree = log_merge(&batch->stack->tree, batch->tree_entries[call->start], NULL);
     tree_trim(&tree, batch->tracker->trees.given_max);
     return tree;
 }
@@ -194,30 +194,30 @@ bool call_trees_keep(struct call_batch *batch, const struct open_call *open, siz
     if (!tracker->trees.roots)
         return false;
     const struct open_call *root = open, *end = open + depth;
-    while (root < end && !tracker->trees.roots[root->slot])
+    while (root < end && !tracker->trees.roots[root->ordinal])
         root++;
     if (root == end) {
         call_tree_release(log, tracker->quota);
         return false;
     }
     uint32_t *entries = batch->tree_entries;
-    batch_log(batch, root->frame);
-    if (entries[root->frame] == TREE_ROOT && log->count < 2 * log->merged_count + LOG_SLACK)
+    batch_log(batch, root->start);
+    if (entries[root->start] == TREE_ROOT && log->count < 2 * log->merged_count + LOG_SLACK)
         return true;
 
     for (const struct open_call *call = root; call < end; call++)
-        log->entries[entries[call->frame]].is_open = true;
-    struct call_tree merged = log_merge(log, entries[root->frame], tracker->quota);
+        log->entries[entries[call->start]].is_open = true;
+    struct call_tree merged = log_merge(log, entries[root->start], tracker->quota);
     tree_trim(&merged, tracker->trees.kept_max);
     merged.merged_count = merged.count;
     call_tree_release(log, tracker->quota);
     *log = merged;
 
     for (const struct open_call *call = open; call < end; call++)
-        entries[call->frame] = 0;
+        entries[call->start] = 0;
     for (uint32_t i = TREE_ROOT; i < log->count; i++) {
         if (log->entries[i].is_open)
-            entries[root++->frame] = i;
+            entries[root++->start] = i;
         log->entries[i].is_open = false;
     }
     return true;

@@ -1,7 +1,7 @@
 /*
  * Makes calls of one thread's records, by the rule in proto/trace/pairing.h.
  *
- * A batch of records becomes a batch of calls. While it is worked on, frames are only added and
+ * A batch of records becomes a batch of calls. While it is worked on, starts are only added and
  * each names its parent, so every call that ended still has its stack and its events, at no cost
  * for those who do not look. What is still open afterwards goes back into the thread's call_stack.
  *
@@ -9,8 +9,8 @@
  */
 #pragma once
 
-#include "daemon/analysis/call_trees.h"
 #include "daemon/base/quota.h"
+#include "daemon/calls/call_trees.h"
 #include "proto/trace/pairing.h"
 
 enum {
@@ -22,13 +22,13 @@ enum {
     /* And this much of their captured values. The innermost calls go without. */
     THREAD_VALUES_MAX_BYTES = 256 << 10,
 
-    CALL_FRAMES_MAX = 1 + CALL_DEPTH_MAX + RECORD_BATCH_MAX,
+    CALL_STARTS_MAX = 1 + CALL_DEPTH_MAX + RECORD_BATCH_MAX,
 };
 
-/* How a call began. Frame 0 is no call: it is the parent of the outermost ones. */
-struct call_frame {
-    uint64_t start_tsc;
-    uint32_t slot;
+/* How a call began. Start 0 is no call: it is the parent of the outermost ones. */
+struct call_start {
+    uint64_t tsc;
+    uint32_t ordinal;
     uint32_t parent;
     uint64_t events_before; /* How many the thread had logged. */
     uint32_t generation;
@@ -49,8 +49,8 @@ struct call_values {
 struct open_call {
     uint64_t start_ticks; /* On a clock of the thread's own, which never steps back. */
     uint64_t callees_ns;
-    uint32_t slot;
-    uint32_t frame;
+    uint32_t ordinal;
+    uint32_t start;
 };
 
 struct call_event {
@@ -58,14 +58,14 @@ struct call_event {
     struct record_extra payload;
     void *owned;     /* The payload's copy, once the event has outlived its batch. */
     uint64_t number; /* How many the thread had logged before it. */
-    uint32_t frame;  /* Where it was logged, if that was in this batch. */
+    uint32_t start;  /* Where it was logged, if that was in this batch. */
 };
 
 struct call {
     uint64_t duration_ns;
     uint64_t self_ns;
-    uint32_t slot;
-    uint32_t frame;
+    uint32_t ordinal;
+    uint32_t start;
     uint16_t events_end;
     uint8_t end; /* enum call_end */
 };
@@ -73,12 +73,12 @@ struct call {
 /* Calls of one thread, in the order in which they ended. A parent comes before its children. */
 struct call_batch {
     uint64_t serial;     /* Another for each batch that is built here. */
-    size_t steady_depth; /* The frames up to this one are those of the batch before. */
+    size_t steady_depth; /* The starts up to this one are those of the batch before. */
     uint32_t pid;
     uint32_t tid;
     uint32_t cpu;
     size_t count;
-    size_t frame_count;
+    size_t start_count;
     size_t depth; /* How many calls are still open: see `open`. */
     size_t event_count;
     uint64_t events_forgotten; /* The thread's earlier events that `events` no longer has. */
@@ -86,22 +86,22 @@ struct call_batch {
     bool measures_waits;
     const struct call_tracker *tracker;
     struct call_stack *stack; /* As it was before the batch. */
-    struct call calls[CALL_FRAMES_MAX];
-    struct call_frame frames[CALL_FRAMES_MAX];
-    struct call_values values[CALL_FRAMES_MAX]; /* By frame, for those that have any. */
-    struct waits waits[CALL_FRAMES_MAX];        /* Likewise. */
+    struct call calls[CALL_STARTS_MAX];
+    struct call_start starts[CALL_STARTS_MAX];
+    struct call_values values[CALL_STARTS_MAX]; /* By start, for those that have any. */
+    struct waits waits[CALL_STARTS_MAX];        /* Likewise. */
     struct call_event events[THREAD_EVENTS_MAX + RECORD_BATCH_MAX];
-    struct open_call open[CALL_FRAMES_MAX]; /* The stack, from frame 0 up. */
+    struct open_call open[CALL_STARTS_MAX]; /* The stack, from start 0 up. */
     bool is_logged;                         /* See call_trees.h. */
-    uint32_t tree_entries[CALL_FRAMES_MAX];
+    uint32_t tree_entries[CALL_STARTS_MAX];
 };
 
 struct saved_call {
     struct open_call open;
-    struct call_frame frame;
+    struct call_start start;
     struct record_extra values; /* In the stack's `value_bytes`. */
     struct waits waits;
-    uint64_t first_tsc;  /* Its frame's start, before any change of the clock's rate. */
+    uint64_t first_tsc;  /* Its start's start, before any change of the clock's rate. */
     uint32_t tree_entry; /* In the stack's `tree`, or 0. */
 };
 
@@ -137,8 +137,8 @@ struct call_tracker {
     struct quota *quota;
     struct call_batch *batch;        /* Where batches are built. It holds nothing between calls. */
     const struct timebase *timebase; /* The process's, which may change between batches. */
-    const bool *selected;            /* By slot: whether the function's records count. */
-    uint32_t generation;             /* New frames carry it. Above 0. */
+    const bool *selected;            /* By ordinal: whether the function's records count. */
+    uint32_t generation;             /* New starts carry it. Above 0. */
     bool infers_unwinding;           /* See pairing.h. */
     /* Unless NULL, a call lasts until the end of the functions of this set that it tail-calls. */
     const struct function_set *follows_tail_calls;
@@ -147,9 +147,10 @@ struct call_tracker {
     void *context;
 };
 
-/* `slots` has the slot of each record. Returns how many open calls were forgotten for depth. */
+/* `ordinals` has the ordinal of each record. Returns how many open calls were forgotten for depth.
+ */
 size_t call_tracker_feed(const struct call_tracker *tracker, struct call_stack *stack,
-                         const struct record_batch *records, const uint32_t *slots);
+                         const struct record_batch *records, const uint32_t *ordinals);
 
 /* Ends every open call, at `tsc` or at the thread's last record if that is later. */
 void call_tracker_end_all(const struct call_tracker *tracker, struct call_stack *stack,
@@ -174,41 +175,41 @@ void call_stack_release(struct call_stack *stack, struct quota *quota);
 /* The payloads of each call's events, added up over the calls. */
 uint64_t call_batch_event_bytes(const struct call_batch *batch);
 
-/* How many of a call's events were kept, from its frame's `first_event` on. */
+/* How many of a call's events were kept, from its start's `first_event` on. */
 static inline size_t call_event_count(const struct call_batch *batch, const struct call *call)
 {
-    size_t count = (size_t)call->events_end - batch->frames[call->frame].first_event;
+    size_t count = (size_t)call->events_end - batch->starts[call->start].first_event;
     return count < CALL_EVENTS_MAX ? count : CALL_EVENTS_MAX;
 }
 
 /* How many events were logged during a call, kept or not. */
 static inline uint64_t call_events_logged(const struct call_batch *batch, const struct call *call)
 {
-    return batch->events_forgotten + call->events_end - batch->frames[call->frame].events_before;
+    return batch->events_forgotten + call->events_end - batch->starts[call->start].events_before;
 }
 
 static inline struct waits call_waits(const struct call_batch *batch, const struct call *call)
 {
-    return batch->frames[call->frame].has_waits
-               ? waits_within(batch->waits[call->frame], call->duration_ns)
+    return batch->starts[call->start].has_waits
+               ? waits_within(batch->waits[call->start], call->duration_ns)
                : (struct waits){.is_known = batch->measures_waits};
 }
 
 /* Whether the call was open before the batch. */
-static inline bool call_is_inherited(const struct call_batch *batch, uint32_t frame)
+static inline bool call_is_inherited(const struct call_batch *batch, uint32_t start)
 {
-    return frame <= batch->stack->depth;
+    return start <= batch->stack->depth;
 }
 
-static inline uint64_t call_first_tsc(const struct call_batch *batch, uint32_t frame)
+static inline uint64_t call_first_tsc(const struct call_batch *batch, uint32_t start)
 {
-    return call_is_inherited(batch, frame) ? batch->stack->calls[frame - 1].first_tsc
-                                           : batch->frames[frame].start_tsc;
+    return call_is_inherited(batch, start) ? batch->stack->calls[start - 1].first_tsc
+                                           : batch->starts[start].tsc;
 }
 
 /* A number by which to know one call of a process in later batches. */
-static inline uint64_t call_key(const struct call_batch *batch, uint32_t frame)
+static inline uint64_t call_key(const struct call_batch *batch, uint32_t start)
 {
-    return call_first_tsc(batch, frame) ^ (uint64_t)batch->stack->first_tid << 42 ^
-           (uint64_t)batch->frames[frame].slot << 26;
+    return call_first_tsc(batch, start) ^ (uint64_t)batch->stack->first_tid << 42 ^
+           (uint64_t)batch->starts[start].ordinal << 26;
 }

@@ -1,6 +1,6 @@
 /*
- * The functions of one process. Ids are sparse, so each function gets a dense *slot* when it is
- * first seen, and every table per function is an array by slot. Slot 0 is no function.
+ * The functions of one process. Ids are sparse, so each function gets a dense *ordinal* when it is
+ * first seen, and every table per function is an array by ordinal. Ordinal 0 is no function.
  */
 #pragma once
 
@@ -29,12 +29,12 @@ struct functions {
     struct object *objects; /* Those with names, in the order in which they came. */
     unsigned object_count;
     size_t object_capacity;
-    struct function *slots;
-    size_t slot_count;
-    size_t slot_capacity;
-    uint32_t *slot_of_low_id;
+    struct function *seen;
+    size_t ordinal_count;
+    size_t ordinal_capacity;
+    uint32_t *ordinal_of_low_id;
     size_t low_id_capacity;
-    struct id_map slot_of_high_id;
+    struct id_map ordinal_of_high_id;
 
     /* The first sign that the maps do not fit the trace, or NULL. */
     const char *misfit;
@@ -51,27 +51,28 @@ void functions_add_object(struct functions *functions, struct object object);
 /* What tells the function from others of its name in the process, or NULL. */
 const char *functions_origin(const struct functions *functions, const struct function *function);
 
-/* A batch of records, with the slot of each. */
-struct slotted_batch {
+/* A batch of records, with the ordinal of each. */
+struct numbered_batch {
     const struct record_batch *records;
-    const uint32_t *slots;
+    const uint32_t *ordinals;
     size_t event_count;
 };
 
-/* Fills `slots`, and gives a new one to each function that is seen for the first time. */
-struct slotted_batch functions_assign_slots(struct functions *functions,
-                                            const struct record_batch *batch, uint32_t *slots);
+/* Fills `ordinals`, and gives a new one to each function that is seen for the first time. */
+struct numbered_batch functions_assign_ordinals(struct functions *functions,
+                                                const struct record_batch *batch,
+                                                uint32_t *ordinals);
 
-/* Gives a slot to a function that has had no record. */
+/* Gives an ordinal to a function that has had no record. */
 void functions_add_id(struct functions *functions, uint32_t id);
 /* 0 if it has none. */
-uint32_t functions_find_slot(const struct functions *functions, uint32_t id);
+uint32_t functions_find_ordinal(const struct functions *functions, uint32_t id);
 
 /*
  * Another build's map may have every id of a trace, but seldom the same kinds of exit sleds. This
  * looks at the first records only. `header` is the trace's.
  */
-void functions_check_exits(struct functions *functions, const struct slotted_batch *batch,
+void functions_check_exits(struct functions *functions, const struct numbered_batch *batch,
                            const struct trace_header *header);
 
 /* How many are instrumented, in all objects. */

@@ -1,33 +1,33 @@
-#include "daemon/publish/recorder.h"
+#include "daemon/publish/keeper.h"
 
 #include "daemon/publish/process_frames.h"
 
-bool recorder_is_flight_recorder(const struct recorder *recorder)
+bool keeper_is_flight_recorder(const struct keeper *keeper)
 {
-    return recorder->subscription == recorder->subscription->publisher->flight_recorder;
+    return keeper->subscription == keeper->subscription->publisher->flight_recorder;
 }
 
-static bool awaits_match(const struct recorder *recorder)
+static bool awaits_match(const struct keeper *keeper)
 {
-    return recorder->subscription->request.filter.size > 0;
+    return keeper->subscription->request.filter.size > 0;
 }
 
-static size_t cap_bytes(const struct recorder *recorder)
+static size_t cap_bytes(const struct keeper *keeper)
 {
-    const struct limits *limits = &recorder->subscription->publisher->daemon->limits;
-    return recorder_is_flight_recorder(recorder) ? limits->recorder_bytes
-                                                 : limits->peer_memory_bytes / 2;
+    const struct limits *limits = &keeper->subscription->publisher->daemon->limits;
+    return keeper_is_flight_recorder(keeper) ? limits->recorder_bytes
+                                             : limits->peer_memory_bytes / 2;
 }
 
-void recorder_start(struct subscription *subscription)
+void keeper_start(struct subscription *subscription)
 {
-    struct recorder *recorder = quota_alloc(NULL, sizeof *recorder);
+    struct keeper *keeper = quota_alloc(NULL, sizeof *keeper);
     struct subscriber *subscriber = recipients_first(&subscription->recipients);
-    recorder->subscription = subscription;
-    recorder->quota.parent = subscriber ? &subscriber->peer.user->quota : NULL;
-    list_init(&recorder->living);
-    list_init(&recorder->ended);
-    subscription->view_state = recorder;
+    keeper->subscription = subscription;
+    keeper->quota.parent = subscriber ? &subscriber->peer.user->quota : NULL;
+    list_init(&keeper->living);
+    list_init(&keeper->ended);
+    subscription->view_state = keeper;
 }
 
 static void recorded_free(struct recorded_process *recorded)
@@ -35,41 +35,41 @@ static void recorded_free(struct recorded_process *recorded)
     if (recorded->observation) {
         recorded->observation->view_state = NULL;
     } else {
-        recorded->recorder->ended_bytes -= recorded->history.quota.used_bytes;
+        recorded->keeper->ended_bytes -= recorded->history.quota.used_bytes;
         chunk_release(recorded->introduction);
         chunk_release(recorded->farewell);
     }
-    if (recorded->recorder->match.recorded == recorded)
-        recorded->recorder->match.recorded = NULL;
+    if (recorded->keeper->match.recorded == recorded)
+        recorded->keeper->match.recorded = NULL;
     quota_set(&recorded->history.quota, &recorded->charged_bytes, 0);
     history_clear(&recorded->history);
     list_remove(&recorded->link);
     quota_free(NULL, recorded);
 }
 
-void recorder_stop(struct subscription *subscription)
+void keeper_stop(struct subscription *subscription)
 {
-    struct recorder *recorder = subscription->view_state;
-    LIST_FOR_EACH (recorded_process, recorded, &recorder->ended, link)
+    struct keeper *keeper = subscription->view_state;
+    LIST_FOR_EACH (recorded_process, recorded, &keeper->ended, link)
         recorded_free(recorded);
-    quota_free(NULL, recorder->match.function);
-    quota_free(NULL, recorder);
+    quota_free(NULL, keeper->match.function);
+    quota_free(NULL, keeper);
 }
 
 /*
  * Ended processes may have half of the memory, and the earliest goes first. Among the others the
  * largest pays, so a busy process does not push a quiet one out.
  */
-static struct recorded_process *victim_find(struct recorder *recorder)
+static struct recorded_process *victim_find(struct keeper *keeper)
 {
     struct recorded_process *victim = NULL;
-    if (recorder->ended_bytes <= cap_bytes(recorder) / 2)
-        LIST_FOR_EACH (recorded_process, recorded, &recorder->living, link)
+    if (keeper->ended_bytes <= cap_bytes(keeper) / 2)
+        LIST_FOR_EACH (recorded_process, recorded, &keeper->living, link)
             if (recorded->history.quota.used_bytes >
                 (victim ? victim->history.quota.used_bytes : 0))
                 victim = recorded;
     return victim ? victim
-                  : list_item(&recorder->ended, recorder->ended.next,
+                  : list_item(&keeper->ended, keeper->ended.next,
                               offsetof(struct recorded_process, link));
 }
 
@@ -83,27 +83,27 @@ static void recorded_shrink(struct recorded_process *recorded)
         has_more = history_drop_oldest(history);
 
     if (!recorded->observation)
-        recorded->recorder->ended_bytes -= before_bytes - history->quota.used_bytes;
+        recorded->keeper->ended_bytes -= before_bytes - history->quota.used_bytes;
     if (!has_more && recorded->observation)
         history_clear(history);
     else if (!has_more)
         recorded_free(recorded);
 }
 
-void recorder_trim(struct recorder *recorder)
+void keeper_trim(struct keeper *keeper)
 {
-    while (recorder->quota.used_bytes > cap_bytes(recorder))
-        recorded_shrink(victim_find(recorder));
+    while (keeper->quota.used_bytes > cap_bytes(keeper))
+        recorded_shrink(victim_find(keeper));
 }
 
-void recorder_open(struct observation *observation)
+void keeper_open(struct observation *observation)
 {
-    struct recorder *recorder = observation->subscription->view_state;
+    struct keeper *keeper = observation->subscription->view_state;
     const struct catalog *catalog = &observation->process->catalog;
-    if (recorder->match.recorded || (recorder_is_flight_recorder(recorder) && catalog->is_replay))
+    if (keeper->match.recorded || (keeper_is_flight_recorder(keeper) && catalog->is_replay))
         return;
     struct recorded_process *recorded = quota_alloc(NULL, sizeof *recorded);
-    recorded->recorder = recorder;
+    recorded->keeper = keeper;
     recorded->observation = observation;
     recorded->pid = catalog->origin.pid;
     recorded->uid = catalog->uid;
@@ -111,11 +111,11 @@ void recorder_open(struct observation *observation)
     recorded->is_seen_from_start = !observation->process->announced;
     memcpy(recorded->name, catalog->name, sizeof recorded->name);
     /* Its frames have a `proc` of their own, so the living process's cannot mix with them. */
-    history_init(&recorded->history, &recorder->quota,
+    history_init(&recorded->history, &keeper->quota,
                  registry_new_proc(observation->process->registry),
                  pairing_infers_unwinding(catalog_header(catalog)));
     list_init(&recorded->link);
-    list_append(&recorder->living, &recorded->link);
+    list_append(&keeper->living, &recorded->link);
     observation->view_state = recorded;
 }
 
@@ -128,38 +128,38 @@ uint64_t recorded_now_ns(const struct recorded_process *recorded)
 
 static bool is_past_match(const struct recorded_process *recorded, uint64_t time_ns)
 {
-    const struct match *match = &recorded->recorder->match;
+    const struct match *match = &recorded->keeper->match;
     return match->recorded && (match->is_cut_short || time_ns > match->period.until_ns);
 }
 
 static void recorded_note_growth(struct recorded_process *recorded, size_t before_bytes)
 {
-    struct recorder *recorder = recorded->recorder;
-    struct match *match = &recorder->match;
+    struct keeper *keeper = recorded->keeper;
+    struct match *match = &keeper->match;
     if (match->recorded) {
-        match->bytes_since += recorder->quota.used_bytes - before_bytes;
-        match->is_cut_short = match->bytes_since > cap_bytes(recorder) / 2;
-    } else if (!recorder_is_flight_recorder(recorder) &&
-               !(recorded->is_replay && awaits_match(recorder))) {
+        match->bytes_since += keeper->quota.used_bytes - before_bytes;
+        match->is_cut_short = match->bytes_since > cap_bytes(keeper) / 2;
+    } else if (!keeper_is_flight_recorder(keeper) &&
+               !(recorded->is_replay && awaits_match(keeper))) {
         /* A match is heard of a little late; in a replay, by any amount. */
-        uint64_t kept_ns = recorder->subscription->request.last_ms * NS_PER_MS + NS_PER_SECOND;
+        uint64_t kept_ns = keeper->subscription->request.last_ms * NS_PER_MS + NS_PER_SECOND;
         if (recorded->history.last_ns > kept_ns)
             history_drop_before(&recorded->history, recorded->history.last_ns - kept_ns);
     }
-    recorder_trim(recorder);
+    keeper_trim(keeper);
 }
 
 static void records_keep(struct recorded_process *recorded, const struct record_batch *batch)
 {
     const struct catalog *catalog = &recorded->observation->process->catalog;
-    size_t before_bytes = recorded->recorder->quota.used_bytes;
+    size_t before_bytes = recorded->keeper->quota.used_bytes;
     recorded->observation->observer.work += batch->count;
     history_add_records(&recorded->history, batch, &recorded->observation->observer.context,
                         id_map_get(&catalog->thread_names, batch->tid));
     recorded_note_growth(recorded, before_bytes);
 }
 
-void recorder_take_records(struct observation *observation, const struct slotted_batch *batch)
+void keeper_take_records(struct observation *observation, const struct numbered_batch *batch)
 {
     struct recorded_process *recorded = observation->view_state;
     const struct function_set *set = &observation->observer.selection->set;
@@ -174,7 +174,7 @@ void recorder_take_records(struct observation *observation, const struct slotted
     struct record selected[RECORD_BATCH_MAX];
     size_t count = 0;
     for (size_t i = 0; i < kept.count; i++)
-        if (record_is_event(&kept.records[i]) || set->selected[batch->slots[i]])
+        if (record_is_event(&kept.records[i]) || set->selected[batch->ordinals[i]])
             selected[count++] = kept.records[i];
     kept.records = selected;
     kept.count = count;
@@ -182,38 +182,38 @@ void recorder_take_records(struct observation *observation, const struct slotted
         records_keep(recorded, &kept);
 }
 
-void recorder_take_gap(struct observation *observation, const struct gap *gap)
+void keeper_take_gap(struct observation *observation, const struct gap *gap)
 {
     struct recorded_process *recorded = observation->view_state;
-    if (!recorded || recorded->recorder->match.is_cut_short || gap->unit != GAP_RECORDS)
+    if (!recorded || recorded->keeper->match.is_cut_short || gap->unit != GAP_RECORDS)
         return;
     /* When the records were lost is not known, so a gap after a match always counts. */
     uint64_t time_ns = recorded_now_ns(recorded);
     if (is_past_match(recorded, time_ns))
-        time_ns = recorded->recorder->match.period.until_ns;
-    size_t before_bytes = recorded->recorder->quota.used_bytes;
+        time_ns = recorded->keeper->match.period.until_ns;
+    size_t before_bytes = recorded->keeper->quota.used_bytes;
     history_add_gap(&recorded->history, gap, time_ns);
     recorded_note_growth(recorded, before_bytes);
 }
 
-void recorder_take_muting(struct observation *observation, const struct muting *muting)
+void keeper_take_muting(struct observation *observation, const struct muting *muting)
 {
     struct recorded_process *recorded = observation->view_state;
     if (!recorded || is_past_match(recorded, muting->time_ns))
         return;
-    size_t before_bytes = recorded->recorder->quota.used_bytes;
+    size_t before_bytes = recorded->keeper->quota.used_bytes;
     history_add_muting(&recorded->history, recorded->pid, muting);
     recorded_note_growth(recorded, before_bytes);
 }
 
-void recorder_end_thread(struct observation *observation, uint32_t tid)
+void keeper_end_thread(struct observation *observation, uint32_t tid)
 {
     struct recorded_process *recorded = observation->view_state;
-    if (!recorded || recorded->recorder->match.recorded)
+    if (!recorded || recorded->keeper->match.recorded)
         return;
     history_end_thread(&recorded->history, recorded->pid, tid,
                        id_map_get(&observation->process->catalog.thread_names, tid));
-    recorder_trim(recorded->recorder);
+    keeper_trim(recorded->keeper);
 }
 
 struct chunk *recorded_introduce(const struct recorded_process *recorded)
@@ -227,12 +227,12 @@ struct chunk *recorded_introduce(const struct recorded_process *recorded)
     return chunk_take(&out);
 }
 
-void recorder_end_process(struct observation *observation, const char *state)
+void keeper_end_process(struct observation *observation, const char *state)
 {
     struct recorded_process *recorded = observation->view_state;
-    if (!recorded || (awaits_match(recorded->recorder) && !recorded->recorder->match.recorded))
+    if (!recorded || (awaits_match(recorded->keeper) && !recorded->keeper->match.recorded))
         return;
-    struct recorder *recorder = recorded->recorder;
+    struct keeper *keeper = recorded->keeper;
     recorded->end_ns = recorded_now_ns(recorded);
     recorded->introduction = recorded_introduce(recorded);
     struct buffer out = {0};
@@ -245,22 +245,22 @@ void recorder_end_process(struct observation *observation, const char *state)
     recorded->observation = NULL;
     observation->view_state = NULL;
     list_remove(&recorded->link);
-    list_append(&recorder->ended, &recorded->link);
-    recorder->ended_bytes += recorded->history.quota.used_bytes;
-    if (!recorder->match.recorded)
-        recorder_trim(recorder);
+    list_append(&keeper->ended, &recorded->link);
+    keeper->ended_bytes += recorded->history.quota.used_bytes;
+    if (!keeper->match.recorded)
+        keeper_trim(keeper);
 }
 
-void recorder_close(struct observation *observation)
+void keeper_close(struct observation *observation)
 {
     if (observation->view_state)
         recorded_free(observation->view_state);
 }
 
-void recorder_hold(struct recorder *recorder, struct match match)
+void keeper_hold(struct keeper *keeper, struct match match)
 {
-    LIST_FOR_EACH (recorded_process, recorded, &recorder->living, link)
+    LIST_FOR_EACH (recorded_process, recorded, &keeper->living, link)
         if (recorded != match.recorded)
             recorded_free(recorded);
-    recorder->match = match;
+    keeper->match = match;
 }

@@ -1,4 +1,4 @@
-#include "daemon/analysis/thread_stacks.h"
+#include "daemon/calls/thread_stacks.h"
 
 /* It is kept while it has open calls, on its own stack or on the fiber that it runs. */
 struct thread {
@@ -61,7 +61,7 @@ static void thread_leave_stack(const struct thread_stacks *threads, struct threa
         left->is_suspended = true;
 }
 
-size_t thread_stacks_feed(struct thread_stacks *threads, const struct slotted_batch *batch)
+size_t thread_stacks_feed(struct thread_stacks *threads, const struct numbered_batch *batch)
 {
     const struct record_batch *records = batch->records;
     uint32_t fiber = (uint32_t)records->state.stack;
@@ -76,7 +76,7 @@ size_t thread_stacks_feed(struct thread_stacks *threads, const struct slotted_ba
     stack->is_suspended |= stack->tid != records->tid;
     stack->tid = records->tid;
 
-    size_t forgotten = call_tracker_feed(&threads->tracker, stack, records, batch->slots);
+    size_t forgotten = call_tracker_feed(&threads->tracker, stack, records, batch->ordinals);
     if (stack->depth > 0)
         return forgotten;
     if (fiber)
@@ -136,7 +136,7 @@ void thread_stacks_show_running(struct thread_stacks *threads, uint64_t tsc, uin
     tracker.context = context;
     struct call_stack *stack;
     for (size_t at = 0; (stack = stack_next(threads, &at));) {
-        uint64_t start_tsc = stack->depth > 0 ? stack->calls[0].frame.start_tsc : UINT64_MAX;
+        uint64_t start_tsc = stack->depth > 0 ? stack->calls[0].start.tsc : UINT64_MAX;
         if (start_tsc <= tsc && timebase_span_ns(tracker.timebase, tsc - start_tsc) >= age_ns)
             call_tracker_show_running(&tracker, stack, tsc);
     }

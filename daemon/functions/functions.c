@@ -1,4 +1,4 @@
-#include "daemon/analysis/functions.h"
+#include "daemon/functions/functions.h"
 
 #include <stdio.h>
 
@@ -34,11 +34,11 @@ static const char *misfit_of(const struct symbol *symbol, enum record_kind kind)
     return symbol->has_calls ? NULL : "is called, but has only event sleds in the map";
 }
 
-static uint32_t slot_add(struct functions *functions, const struct record *record)
+static uint32_t ordinal_add(struct functions *functions, const struct record *record)
 {
-    functions->slots = quota_grow(functions->quota, functions->slots, &functions->slot_capacity,
-                                  functions->slot_count + 1, sizeof *functions->slots);
-    struct function *function = &functions->slots[functions->slot_count];
+    functions->seen = quota_grow(functions->quota, functions->seen, &functions->ordinal_capacity,
+                                 functions->ordinal_count + 1, sizeof *functions->seen);
+    struct function *function = &functions->seen[functions->ordinal_count];
     function->id = record->id;
     snprintf(function->stand_in, sizeof function->stand_in, "#%u", record->id);
 
@@ -46,13 +46,13 @@ static uint32_t slot_add(struct functions *functions, const struct record *recor
         functions->misfit = misfit_of(function->symbol, record->kind);
         functions->misfit_id = record->id;
     }
-    return (uint32_t)functions->slot_count++;
+    return (uint32_t)functions->ordinal_count++;
 }
 
 void functions_init(struct functions *functions, struct quota *quota)
 {
     *functions = (struct functions){.quota = quota};
-    slot_add(functions, &(struct record){0});
+    ordinal_add(functions, &(struct record){0});
 }
 
 void functions_release(struct functions *functions)
@@ -60,9 +60,9 @@ void functions_release(struct functions *functions)
     for (unsigned i = 0; i < functions->object_count; i++)
         symbols_release(functions->objects[i].symbols);
     quota_free(functions->quota, functions->objects);
-    quota_free(functions->quota, functions->slots);
-    quota_free(functions->quota, functions->slot_of_low_id);
-    quota_map_release(functions->quota, &functions->slot_of_high_id);
+    quota_free(functions->quota, functions->seen);
+    quota_free(functions->quota, functions->ordinal_of_low_id);
+    quota_map_release(functions->quota, &functions->ordinal_of_high_id);
 }
 
 void functions_add_object(struct functions *functions, struct object object)
@@ -83,76 +83,78 @@ const char *functions_origin(const struct functions *functions, const struct fun
     return NULL;
 }
 
-static uint32_t *slot_place(struct functions *functions, uint32_t id)
+static uint32_t *ordinal_place(struct functions *functions, uint32_t id)
 {
     if (id < LOW_ID_END) {
-        functions->slot_of_low_id =
-            quota_grow(functions->quota, functions->slot_of_low_id, &functions->low_id_capacity,
+        functions->ordinal_of_low_id =
+            quota_grow(functions->quota, functions->ordinal_of_low_id, &functions->low_id_capacity,
                        (size_t)id + 1, sizeof(uint32_t));
-        return &functions->slot_of_low_id[id];
+        return &functions->ordinal_of_low_id[id];
     }
-    uint32_t *place = id_map_get(&functions->slot_of_high_id, id);
+    uint32_t *place = id_map_get(&functions->ordinal_of_high_id, id);
     if (!place) {
         place = quota_alloc(functions->quota, sizeof *place);
-        quota_map_put(functions->quota, &functions->slot_of_high_id, id, place);
+        quota_map_put(functions->quota, &functions->ordinal_of_high_id, id, place);
     }
     return place;
 }
 
-static uint32_t slot_find_slowly(struct functions *functions, const struct record *record)
+static uint32_t ordinal_find_slowly(struct functions *functions, const struct record *record)
 {
     if (record_is_event(record))
         return 0;
-    uint32_t *place = slot_place(functions, record->id);
+    uint32_t *place = ordinal_place(functions, record->id);
     if (*place == 0)
-        *place = slot_add(functions, record);
+        *place = ordinal_add(functions, record);
     return *place;
 }
 
-/* Returns how many of the records, from the first on, are of functions that have a slot here. */
-static size_t known_slots_assign(const uint32_t *slot_of_id, size_t id_count,
-                                 const struct record *records, uint32_t *slots, size_t count)
+/* Returns how many of the records, from the first on, are of functions that have an ordinal here.
+ */
+static size_t known_ordinals_assign(const uint32_t *ordinal_of_id, size_t id_count,
+                                    const struct record *records, uint32_t *ordinals, size_t count)
 {
     size_t i = 0;
 #pragma GCC unroll 4
     for (; i < count; i++) {
         uint32_t id = records[i].id;
-        if (__builtin_expect(id >= id_count || record_is_event(&records[i]) || slot_of_id[id] == 0,
-                             0))
+        if (__builtin_expect(
+                id >= id_count || record_is_event(&records[i]) || ordinal_of_id[id] == 0, 0))
             break;
-        slots[i] = slot_of_id[id];
+        ordinals[i] = ordinal_of_id[id];
     }
     return i;
 }
 
-struct slotted_batch functions_assign_slots(struct functions *functions,
-                                            const struct record_batch *batch, uint32_t *slots)
+struct numbered_batch functions_assign_ordinals(struct functions *functions,
+                                                const struct record_batch *batch,
+                                                uint32_t *ordinals)
 {
     size_t event_count = 0;
     for (size_t i = 0;; i++) {
-        i += known_slots_assign(functions->slot_of_low_id, functions->low_id_capacity,
-                                batch->records + i, slots + i, batch->count - i);
+        i += known_ordinals_assign(functions->ordinal_of_low_id, functions->low_id_capacity,
+                                   batch->records + i, ordinals + i, batch->count - i);
         if (i == batch->count)
-            return (struct slotted_batch){batch, slots, event_count};
-        slots[i] = slot_find_slowly(functions, &batch->records[i]);
-        event_count += slots[i] == 0;
+            return (struct numbered_batch){batch, ordinals, event_count};
+        ordinals[i] = ordinal_find_slowly(functions, &batch->records[i]);
+        event_count += ordinals[i] == 0;
     }
 }
 
 void functions_add_id(struct functions *functions, uint32_t id)
 {
-    slot_find_slowly(functions, &(struct record){.id = id, .kind = RECORD_ENTER});
+    ordinal_find_slowly(functions, &(struct record){.id = id, .kind = RECORD_ENTER});
 }
 
-uint32_t functions_find_slot(const struct functions *functions, uint32_t id)
+uint32_t functions_find_ordinal(const struct functions *functions, uint32_t id)
 {
     if (id < functions->low_id_capacity && id < LOW_ID_END)
-        return functions->slot_of_low_id[id];
-    const uint32_t *place = id_map_get(&functions->slot_of_high_id, id);
+        return functions->ordinal_of_low_id[id];
+    const uint32_t *place = id_map_get(&functions->ordinal_of_high_id, id);
     return place ? *place : 0;
 }
 
-void functions_check_exits(struct functions *functions, const struct slotted_batch *batch,
+void functions_check_exits(struct functions *functions, const struct numbered_batch *batch,
                            const struct trace_header *header)
 {
     /* xrayd adds exits for unwound calls, and old runtimes log a tail exit as a plain one. */
@@ -161,7 +163,7 @@ void functions_check_exits(struct functions *functions, const struct slotted_bat
          i < batch->records->count && !functions->misfit && functions->checked_count < CHECKED_MAX;
          i++, functions->checked_count++) {
         const struct record *record = &batch->records->records[i];
-        const struct symbol *symbol = functions->slots[batch->slots[i]].symbol;
+        const struct symbol *symbol = functions->seen[batch->ordinals[i]].symbol;
         if (!symbol || symbol->returns == symbol->tail_calls)
             continue;
         if (record->kind == RECORD_TAIL_EXIT && symbol->returns)

@@ -1,15 +1,15 @@
-#include "daemon/analysis/muted_callees.h"
+#include "daemon/calls/muted_callees.h"
 
 enum { CALLS_SAMPLED = 128, SELF_SHARE = 100 };
 
 void muted_callees_learn(struct muted_callees *muted, const struct call_batch *batch)
 {
     muted->callers = quota_grow(muted->set->functions->quota, muted->callers, &muted->capacity,
-                                muted->set->slot_count, sizeof *muted->callers);
+                                muted->set->ordinal_count, sizeof *muted->callers);
     for (size_t i = 0; i < batch->count && i < CALLS_SAMPLED; i++) {
         const struct call *call = &batch->calls[i];
-        uint32_t *callers = muted->callers[call->slot];
-        uint32_t caller = batch->frames[batch->frames[call->frame].parent].slot;
+        uint32_t *callers = muted->callers[call->ordinal];
+        uint32_t caller = batch->starts[batch->starts[call->start].parent].ordinal;
         bool is_known = caller == 0;
         for (size_t at = 0; at < CALLERS_KEPT; at++)
             is_known |= callers[at] == caller;
@@ -25,20 +25,22 @@ size_t muted_callees_find(const struct muted_callees *muted, const struct call_t
 {
     if (muted->set->muted_count == 0)
         return 0;
-    struct id_map heaviest = {0}; /* By slot: its entry with the most self time. */
+    struct id_map heaviest = {0}; /* By ordinal: its entry with the most self time. */
     for (struct tree_entry *entry = &tree->entries[TREE_ROOT]; entry < tree->entries + tree->count;
          entry++) {
-        const struct tree_entry *known = id_map_get(&heaviest, entry->slot);
-        if (entry->slot != 0 && entry->self_ns > tree->entries[TREE_ROOT].total_ns / SELF_SHARE &&
+        const struct tree_entry *known = id_map_get(&heaviest, entry->ordinal);
+        if (entry->ordinal != 0 &&
+            entry->self_ns > tree->entries[TREE_ROOT].total_ns / SELF_SHARE &&
             (!known || entry->self_ns > known->self_ns))
-            memory_require(id_map_put(&heaviest, entry->slot, entry));
+            memory_require(id_map_put(&heaviest, entry->ordinal, entry));
     }
     size_t count = 0;
-    for (uint32_t slot = 1; slot < muted->set->slot_count && slot < muted->capacity; slot++) {
-        for (size_t at = 0; at < CALLERS_KEPT && function_set_is_muted(muted->set, slot); at++) {
-            const struct tree_entry *entry = id_map_get(&heaviest, muted->callers[slot][at]);
+    for (uint32_t ordinal = 1; ordinal < muted->set->ordinal_count && ordinal < muted->capacity;
+         ordinal++) {
+        for (size_t at = 0; at < CALLERS_KEPT && function_set_is_muted(muted->set, ordinal); at++) {
+            const struct tree_entry *entry = id_map_get(&heaviest, muted->callers[ordinal][at]);
             if (entry && count < MUTED_CALLEES_MAX)
-                found[count++] = (struct muted_callee){(uint32_t)(entry - tree->entries), slot};
+                found[count++] = (struct muted_callee){(uint32_t)(entry - tree->entries), ordinal};
         }
     }
     id_map_release(&heaviest, NULL);

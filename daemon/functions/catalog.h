@@ -1,7 +1,7 @@
 /* All that gives a process's records their meaning: who it is, its clock, and its names. */
 #pragma once
 
-#include "daemon/analysis/functions.h"
+#include "daemon/functions/functions.h"
 #include "proto/frames/frames.h"
 
 enum { NAME_BYTES = 256 };

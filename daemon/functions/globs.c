@@ -1,4 +1,4 @@
-#include "daemon/analysis/globs.h"
+#include "daemon/functions/globs.h"
 
 #include "proto/filter/filter.h"
 

@@ -9,7 +9,7 @@
 
 /* What is kept of one process: its observation's `view_state`. It outlives a process that ends. */
 struct recorded_process {
-    struct recorder *recorder;
+    struct keeper *keeper;
     struct list link;
     struct history history;
     struct observation *observation; /* NULL once the process has ended. */
@@ -39,7 +39,7 @@ struct match {
     bool is_cut_short; /* What came after it outgrew its share of the memory. */
 };
 
-struct recorder {
+struct keeper {
     struct subscription *subscription;
     struct quota quota;
     struct list living;
@@ -50,21 +50,21 @@ struct recorder {
 };
 
 /* The functions of a view that records: see view.h. */
-void recorder_start(struct subscription *subscription);
-void recorder_stop(struct subscription *subscription);
-void recorder_open(struct observation *observation);
-void recorder_close(struct observation *observation);
-void recorder_take_records(struct observation *observation, const struct slotted_batch *batch);
-void recorder_take_gap(struct observation *observation, const struct gap *gap);
-void recorder_take_muting(struct observation *observation, const struct muting *muting);
-void recorder_end_thread(struct observation *observation, uint32_t tid);
-void recorder_end_process(struct observation *observation, const char *state);
+void keeper_start(struct subscription *subscription);
+void keeper_stop(struct subscription *subscription);
+void keeper_open(struct observation *observation);
+void keeper_close(struct observation *observation);
+void keeper_take_records(struct observation *observation, const struct numbered_batch *batch);
+void keeper_take_gap(struct observation *observation, const struct gap *gap);
+void keeper_take_muting(struct observation *observation, const struct muting *muting);
+void keeper_end_thread(struct observation *observation, uint32_t tid);
+void keeper_end_process(struct observation *observation, const char *state);
 
-bool recorder_is_flight_recorder(const struct recorder *recorder);
+bool keeper_is_flight_recorder(const struct keeper *keeper);
 /* Drops the oldest history until the rest is within the cap. */
-void recorder_trim(struct recorder *recorder);
+void keeper_trim(struct keeper *keeper);
 /* Keeps the match's process alone from now on, and only up to the end of its period. */
-void recorder_hold(struct recorder *recorder, struct match match);
+void keeper_hold(struct keeper *keeper, struct match match);
 
 /* The time that it has reached: the present, unless it has ended or is a replay. */
 uint64_t recorded_now_ns(const struct recorded_process *recorded);

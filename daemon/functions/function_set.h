@@ -1,12 +1,12 @@
 /*
  * Some of one process's functions. Globs *choose* functions, the budget may *mute* chosen ones,
- * and what remains is *selected*. The set answers by slot, for records, and by place in a symbol
+ * and what remains is *selected*. The set answers by ordinal, for records, and by place in a symbol
  * table, for patching.
  */
 #pragma once
 
-#include "daemon/analysis/functions.h"
-#include "daemon/analysis/globs.h"
+#include "daemon/functions/functions.h"
+#include "daemon/functions/globs.h"
 
 /* What the budget has done to a function, and may do. */
 struct mute {
@@ -31,11 +31,11 @@ struct function_set {
     size_t match_count;
     size_t charged_bytes;
 
-    /* Both are false for slot 0. */
+    /* Both are false for ordinal 0. */
     bool *chosen;
     bool *selected;
     struct mute *mutes;
-    size_t slot_count;
+    size_t ordinal_count;
     size_t chosen_capacity;
     size_t selected_capacity;
     size_t mute_capacity;
@@ -48,23 +48,23 @@ void function_set_init(struct function_set *set, const struct functions *functio
 void function_set_release(struct function_set *set);
 void function_set_add_object(struct function_set *set, unsigned object, struct globs *globs,
                              struct throttle *throttle);
-/* Takes in the slots that were given out since the last call. Its arrays may move. */
-void function_set_add_slots(struct function_set *set, const struct globs *globs,
-                            const struct globs *named, struct throttle *throttle);
+/* Takes in the ordinals that were given out since the last call. Its arrays may move. */
+void function_set_add_ordinals(struct function_set *set, const struct globs *globs,
+                               const struct globs *named, struct throttle *throttle);
 
 /* How many of the records are of selected functions. */
 size_t function_set_count_selected(const struct function_set *set,
-                                   const struct slotted_batch *batch);
+                                   const struct numbered_batch *batch);
 
 /* For a function that is selected. */
-void function_set_mute(struct function_set *set, uint32_t slot, uint64_t now_ns);
+void function_set_mute(struct function_set *set, uint32_t ordinal, uint64_t now_ns);
 /* These are for one that is muted. */
-void function_set_try(struct function_set *set, uint32_t slot, bool is_on_trial);
-void function_set_unmute(struct function_set *set, uint32_t slot, uint64_t now_ns);
+void function_set_try(struct function_set *set, uint32_t ordinal, bool is_on_trial);
+void function_set_unmute(struct function_set *set, uint32_t ordinal, uint64_t now_ns);
 
-static inline bool function_set_is_muted(const struct function_set *set, uint32_t slot)
+static inline bool function_set_is_muted(const struct function_set *set, uint32_t ordinal)
 {
-    return set->mutes[slot].until_ns == UINT64_MAX;
+    return set->mutes[ordinal].until_ns == UINT64_MAX;
 }
 
 static inline bool function_set_patches_all(const struct function_set *set)

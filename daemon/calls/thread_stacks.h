@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "daemon/analysis/calls.h"
-#include "daemon/analysis/functions.h"
+#include "daemon/calls/calls.h"
+#include "daemon/functions/functions.h"
 
 /* Zero it, and fill in `tracker`, which delivers the calls that end. */
 struct thread_stacks {
@@ -15,7 +15,7 @@ struct thread_stacks {
 };
 
 /* Returns how many open calls were forgotten, because the thread went too deep. */
-size_t thread_stacks_feed(struct thread_stacks *threads, const struct slotted_batch *batch);
+size_t thread_stacks_feed(struct thread_stacks *threads, const struct numbered_batch *batch);
 
 /*
  * Drops a thread's open calls without a word, and those of all fibers, since any may have run on

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "daemon/analysis/function_set.h"
+#include "daemon/functions/function_set.h"
 
 /* What a process has used and lost since it started. */
 struct usage {
@@ -26,8 +26,8 @@ struct budget {
     double percent; /* With 0 it mutes nothing, and only looks out for a high cost. */
     bool has_warned;
 
-    uint64_t *records; /* In this window, by slot. */
-    size_t slot_count;
+    uint64_t *records; /* In this window, by ordinal. */
+    size_t ordinal_count;
     size_t capacity;
     uint64_t record_count;
     bool has_window; /* If not, the process may not have obeyed the last change yet. */
@@ -50,7 +50,7 @@ struct review {
     double excessive_percent;
 };
 
-void budget_count(struct budget *budget, const struct slotted_batch *batch);
+void budget_count(struct budget *budget, const struct numbered_batch *batch);
 /* After a review that needs patching, the next waits until the process has obeyed. */
 struct review budget_review(struct budget *budget, const struct usage *usage, uint64_t now_ns);
 bool budget_wants_trial(const struct budget *budget, uint64_t now_ms);

@@ -1,4 +1,4 @@
-#include "daemon/analysis/tail_calls.h"
+#include "daemon/calls/tail_calls.h"
 
 enum { HOPS_MAX = 3 };
 
@@ -27,11 +27,10 @@ static enum tail_reach reach_from(const struct function_set *set, unsigned objec
 
 enum tail_reach tail_call_reach(const struct function_set *set, uint32_t from, uint32_t to)
 {
-    const struct function *slots = set->functions->slots;
-    if (!slots[from].symbol)
+    const struct function *seen = set->functions->seen;
+    if (!seen[from].symbol)
         return TAIL_PERHAPS;
-    return reach_from(set, slots[from].object, &slots[from].symbol->tail_jumps, &slots[to],
-                      HOPS_MAX);
+    return reach_from(set, seen[from].object, &seen[from].symbol->tail_jumps, &seen[to], HOPS_MAX);
 }
 
 static void targets_add(struct tail_callees *callees, const struct object *object, uint32_t index)
@@ -61,5 +60,5 @@ void tail_callees_spare(struct tail_callees *callees, const struct function_set 
             targets_add(callees, object, callees->ids[next] - function_id(object, 0));
     }
     for (size_t i = 0; i < callees->count; i++)
-        set->mutes[functions_find_slot(functions, callees->ids[i])].is_forbidden = true;
+        set->mutes[functions_find_ordinal(functions, callees->ids[i])].is_forbidden = true;
 }

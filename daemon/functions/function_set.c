@@ -1,4 +1,4 @@
-#include "daemon/analysis/function_set.h"
+#include "daemon/functions/function_set.h"
 
 void function_set_init(struct function_set *set, const struct functions *functions,
                        struct globs *globs, struct throttle *throttle)
@@ -52,41 +52,41 @@ static bool function_is_chosen(const struct function_set *set, const struct func
     return !matches || matches->chosen[function_index(set->functions, function)];
 }
 
-void function_set_add_slots(struct function_set *set, const struct globs *globs,
-                            const struct globs *named, struct throttle *throttle)
+void function_set_add_ordinals(struct function_set *set, const struct globs *globs,
+                               const struct globs *named, struct throttle *throttle)
 {
     const struct functions *functions = set->functions;
     struct quota *quota = functions->quota;
-    size_t count = functions->slot_count;
+    size_t count = functions->ordinal_count;
     set->chosen = quota_grow(quota, set->chosen, &set->chosen_capacity, count, 1);
     set->selected = quota_grow(quota, set->selected, &set->selected_capacity, count, 1);
     set->mutes = quota_grow(quota, set->mutes, &set->mute_capacity, count, sizeof *set->mutes);
-    for (size_t slot = set->slot_count; slot < count; slot++) {
-        const struct function *function = &functions->slots[slot];
-        set->selected[slot] = set->chosen[slot] =
-            slot > 0 && function_is_chosen(set, function, globs, throttle);
-        set->mutes[slot].is_forbidden =
-            set->chosen[slot] && !globs_are_empty(named) &&
+    for (size_t ordinal = set->ordinal_count; ordinal < count; ordinal++) {
+        const struct function *function = &functions->seen[ordinal];
+        set->selected[ordinal] = set->chosen[ordinal] =
+            ordinal > 0 && function_is_chosen(set, function, globs, throttle);
+        set->mutes[ordinal].is_forbidden =
+            set->chosen[ordinal] && !globs_are_empty(named) &&
             globs_choose_throttled(named, function_name(function), throttle);
     }
-    set->slot_count = count;
+    set->ordinal_count = count;
 }
 
 size_t function_set_count_selected(const struct function_set *set,
-                                   const struct slotted_batch *batch)
+                                   const struct numbered_batch *batch)
 {
     if (set->selects_all)
         return batch->records->count - batch->event_count;
     size_t count = 0;
     for (size_t i = 0; i < batch->records->count; i++)
-        count += set->selected[batch->slots[i]];
+        count += set->selected[batch->ordinals[i]];
     return count;
 }
 
-static void patched_set(struct function_set *set, uint32_t slot, bool is_patched)
+static void patched_set(struct function_set *set, uint32_t ordinal, bool is_patched)
 {
     const struct functions *functions = set->functions;
-    const struct function *function = &functions->slots[slot];
+    const struct function *function = &functions->seen[ordinal];
     if (!function->symbol)
         return;
     unsigned object = function->object;
@@ -99,25 +99,25 @@ static void patched_set(struct function_set *set, uint32_t slot, bool is_patched
     set->unpatched_count += *is_unpatched;
 }
 
-void function_set_mute(struct function_set *set, uint32_t slot, uint64_t now_ns)
+void function_set_mute(struct function_set *set, uint32_t ordinal, uint64_t now_ns)
 {
-    set->mutes[slot] = (struct mute){.from_ns = now_ns, .until_ns = UINT64_MAX};
-    set->selected[slot] = set->selects_all = false;
+    set->mutes[ordinal] = (struct mute){.from_ns = now_ns, .until_ns = UINT64_MAX};
+    set->selected[ordinal] = set->selects_all = false;
     set->muted_count++;
-    patched_set(set, slot, false);
+    patched_set(set, ordinal, false);
 }
 
-void function_set_try(struct function_set *set, uint32_t slot, bool is_on_trial)
+void function_set_try(struct function_set *set, uint32_t ordinal, bool is_on_trial)
 {
-    set->mutes[slot].is_on_trial = is_on_trial;
-    patched_set(set, slot, is_on_trial);
+    set->mutes[ordinal].is_on_trial = is_on_trial;
+    patched_set(set, ordinal, is_on_trial);
 }
 
-void function_set_unmute(struct function_set *set, uint32_t slot, uint64_t now_ns)
+void function_set_unmute(struct function_set *set, uint32_t ordinal, uint64_t now_ns)
 {
-    set->mutes[slot].until_ns = now_ns;
-    set->mutes[slot].is_on_trial = false;
-    set->selected[slot] = true;
+    set->mutes[ordinal].until_ns = now_ns;
+    set->mutes[ordinal].is_on_trial = false;
+    set->selected[ordinal] = true;
     set->selects_all = --set->muted_count == 0 && set->chooses_all;
-    patched_set(set, slot, true);
+    patched_set(set, ordinal, true);
 }

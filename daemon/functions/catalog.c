@@ -1,4 +1,4 @@
-#include "daemon/analysis/catalog.h"
+#include "daemon/functions/catalog.h"
 
 #include "proto/base/utf8.h"
 

@@ -18,7 +18,7 @@ struct open_call;
 
 struct tree_entry {
     uint32_t parent;
-    uint32_t slot; /* 0 for an event. */
+    uint32_t ordinal; /* 0 for an event. */
     union {
         uint64_t count; /* 0 for a call that has not ended, or was forgotten. */
         uint64_t event_number;
@@ -42,7 +42,7 @@ enum { TREE_ROOT = 1 };
 
 /* A zeroed struct keeps no trees. Beyond either limit, the paths with the least time go. */
 struct tree_rules {
-    const bool *roots; /* By slot: whose calls have trees. */
+    const bool *roots; /* By ordinal: whose calls have trees. */
     size_t kept_max;   /* Of a stack's log, once it is merged. */
     size_t given_max;  /* Of one call's tree. */
 };

@@ -1,4 +1,4 @@
-#include "daemon/analysis/budget.h"
+#include "daemon/functions/budget.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -41,31 +41,31 @@ static const double UNTRACED_MIN_SHARE = 0.05;
 static const double LOAD_MIN = 0.05;
 
 /* Without a budget only the sum matters, and only until it has been found too high. */
-static bool counts_by_slot(const struct budget *budget)
+static bool counts_by_ordinal(const struct budget *budget)
 {
     return budget->percent > 0 || (!budget->has_warned && !budget->set->selects_all);
 }
 
-void budget_count(struct budget *budget, const struct slotted_batch *batch)
+void budget_count(struct budget *budget, const struct numbered_batch *batch)
 {
     budget->record_count += batch->records->count;
-    if (!counts_by_slot(budget))
+    if (!counts_by_ordinal(budget))
         return;
-    budget->slot_count = budget->set->slot_count;
+    budget->ordinal_count = budget->set->ordinal_count;
     budget->records = quota_grow(budget->set->functions->quota, budget->records, &budget->capacity,
-                                 budget->slot_count, sizeof *budget->records);
+                                 budget->ordinal_count, sizeof *budget->records);
     uint64_t *records = budget->records;
     for (size_t i = 0, count = batch->records->count; i < count; i++)
-        records[batch->slots[i]]++;
+        records[batch->ordinals[i]]++;
 }
 
 enum group { GROUP_OTHER, GROUP_NAMED, GROUP_TRACED, GROUP_ON_TRIAL, GROUP_COUNT };
 
-static enum group group_of(const struct function_set *set, uint32_t slot)
+static enum group group_of(const struct function_set *set, uint32_t ordinal)
 {
-    if (set->selected[slot])
-        return set->mutes[slot].is_forbidden ? GROUP_NAMED : GROUP_TRACED;
-    return set->mutes[slot].is_on_trial ? GROUP_ON_TRIAL : GROUP_OTHER;
+    if (set->selected[ordinal])
+        return set->mutes[ordinal].is_forbidden ? GROUP_NAMED : GROUP_TRACED;
+    return set->mutes[ordinal].is_on_trial ? GROUP_ON_TRIAL : GROUP_OTHER;
 }
 
 /* A window so far. */
@@ -98,17 +98,17 @@ static struct bill bill_begin(const struct budget *budget, const struct usage *u
 
 static void bill_itemize(struct bill *bill, const struct budget *budget)
 {
-    for (uint32_t slot = 0; slot < budget->slot_count; slot++)
-        bill->group_ns[group_of(budget->set, slot)] +=
-            (double)budget->records[slot] * bill->record_ns;
+    for (uint32_t ordinal = 0; ordinal < budget->ordinal_count; ordinal++)
+        bill->group_ns[group_of(budget->set, ordinal)] +=
+            (double)budget->records[ordinal] * bill->record_ns;
     double all_ns = bill->untraced_ns * budget->percent / 100;
     bill->allowed_ns = fmax(all_ns - bill->group_ns[GROUP_NAMED], UNNAMED_MIN_SHARE * all_ns);
 }
 
 static void window_start(struct budget *budget, const struct usage *usage)
 {
-    for (size_t slot = 0; slot < budget->slot_count; slot++)
-        budget->records[slot] = 0;
+    for (size_t ordinal = 0; ordinal < budget->ordinal_count; ordinal++)
+        budget->records[ordinal] = 0;
     budget->record_count = 0;
     budget->has_window = true;
     budget->at_start = *usage;
@@ -122,9 +122,9 @@ static int hotter_first(const void *left, const void *right, void *context)
     return (a < b) - (a > b);
 }
 
-static void id_add(struct buffer *ids, const struct function_set *set, uint32_t slot)
+static void id_add(struct buffer *ids, const struct function_set *set, uint32_t ordinal)
 {
-    buffer_append(ids, &set->functions->slots[slot].id, sizeof(uint32_t));
+    buffer_append(ids, &set->functions->seen[ordinal].id, sizeof(uint32_t));
     memory_require(!ids->failed);
 }
 
@@ -144,27 +144,28 @@ static void group_cut(struct judging *judging, enum group group, double aim_ns)
     double *cost_ns = &judging->bill.group_ns[group];
     if (!judging->bill.is_full)
         aim_ns = fmax(aim_ns, SHORT_WINDOW_SPARED * *cost_ns);
-    uint32_t *slots = quota_alloc(NULL, budget->slot_count * sizeof *slots);
+    uint32_t *ordinals = quota_alloc(NULL, budget->ordinal_count * sizeof *ordinals);
     size_t count = 0;
-    for (uint32_t slot = 0; slot < budget->slot_count; slot++)
-        if (budget->records[slot] > 0 && group_of(budget->set, slot) == group)
-            slots[count++] = slot;
-    qsort_r(slots, count, sizeof *slots, hotter_first, budget->records);
+    for (uint32_t ordinal = 0; ordinal < budget->ordinal_count; ordinal++)
+        if (budget->records[ordinal] > 0 && group_of(budget->set, ordinal) == group)
+            ordinals[count++] = ordinal;
+    qsort_r(ordinals, count, sizeof *ordinals, hotter_first, budget->records);
 
     for (size_t i = 0; i<count && * cost_ns> aim_ns; i++) {
-        double saved_ns = (double)budget->records[slots[i]] * judging->bill.record_ns;
+        double saved_ns = (double)budget->records[ordinals[i]] * judging->bill.record_ns;
         *cost_ns -= saved_ns;
         budget->overspent_ns += saved_ns;
         judging->review.needs_patching = true;
         if (group == GROUP_ON_TRIAL) {
-            function_set_try(budget->set, slots[i], false);
+            function_set_try(budget->set, ordinals[i], false);
             continue;
         }
-        judging->has_relapse |= budget->set->mutes[slots[i]].from_ns > 0 && !judging->bill.is_full;
-        function_set_mute(budget->set, slots[i], judging->now_ns);
-        id_add(&judging->review.muted, budget->set, slots[i]);
+        judging->has_relapse |=
+            budget->set->mutes[ordinals[i]].from_ns > 0 && !judging->bill.is_full;
+        function_set_mute(budget->set, ordinals[i], judging->now_ns);
+        id_add(&judging->review.muted, budget->set, ordinals[i]);
     }
-    quota_free(NULL, slots);
+    quota_free(NULL, ordinals);
 }
 
 static void trial_judge(struct judging *judging)
@@ -178,11 +179,11 @@ static void trial_judge(struct judging *judging)
     if (!bill->is_full)
         return;
     budget->is_in_trial = false;
-    for (uint32_t slot = 0; slot < budget->set->slot_count; slot++) {
-        if (group_of(budget->set, slot) != GROUP_ON_TRIAL)
+    for (uint32_t ordinal = 0; ordinal < budget->set->ordinal_count; ordinal++) {
+        if (group_of(budget->set, ordinal) != GROUP_ON_TRIAL)
             continue;
-        function_set_unmute(budget->set, slot, judging->now_ns);
-        id_add(&judging->review.unmuted, budget->set, slot);
+        function_set_unmute(budget->set, ordinal, judging->now_ns);
+        id_add(&judging->review.unmuted, budget->set, ordinal);
     }
 }
 
@@ -237,9 +238,9 @@ static double excess_find(struct budget *budget, const struct bill *bill)
 /* The functions that were just stopped went on until the process obeyed. */
 static void delay_charge(struct budget *budget, const struct usage *usage)
 {
-    for (uint32_t slot = 0; slot < budget->slot_count; slot++)
-        if (budget->set->chosen[slot] && group_of(budget->set, slot) == GROUP_OTHER)
-            budget->overspent_ns += (double)budget->records[slot] * usage->record_cost_ps / 1000;
+    for (uint32_t ordinal = 0; ordinal < budget->ordinal_count; ordinal++)
+        if (budget->set->chosen[ordinal] && group_of(budget->set, ordinal) == GROUP_OTHER)
+            budget->overspent_ns += (double)budget->records[ordinal] * usage->record_cost_ps / 1000;
     budget->overspent_ns += (double)functions_count(budget->set->functions) * PATCH_NS_PER_FUNCTION;
 }
 
@@ -281,9 +282,9 @@ bool budget_begin_trial(struct budget *budget)
     struct function_set *set = budget->set;
     if (set->muted_count == 0 || budget->is_in_trial)
         return false;
-    for (uint32_t slot = 0; slot < set->slot_count; slot++)
-        if (set->chosen[slot] && !set->selected[slot])
-            function_set_try(set, slot, true);
+    for (uint32_t ordinal = 0; ordinal < set->ordinal_count; ordinal++)
+        if (set->chosen[ordinal] && !set->selected[ordinal])
+            function_set_try(set, ordinal, true);
     budget->is_in_trial = true;
     budget->has_window = false;
     budget->overspent_ns = 0;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/analysis/function_set.h"
+#include "daemon/functions/function_set.h"
 
 enum tail_reach {
     TAIL_NEVER,
@@ -13,7 +13,8 @@ enum tail_reach {
     TAIL_SURELY,
 };
 
-/* Whether the tail calls of one slot lead to another, directly or through unselected functions. */
+/* Whether the tail calls of one ordinal lead to another, directly or through unselected functions.
+ */
 enum tail_reach tail_call_reach(const struct function_set *set, uint32_t from, uint32_t to);
 
 enum { TAIL_CALLEES_MAX = 64 };
@@ -27,7 +28,7 @@ struct tail_callees {
 
 /*
  * Keeps the budget from muting the tail callees of the functions of `callers`, since their calls
- * would then seem to end at the jump. Call it whenever `set` has new slots.
+ * would then seem to end at the jump. Call it whenever `set` has new ordinals.
  */
 void tail_callees_spare(struct tail_callees *callees, const struct function_set *callers,
                         struct function_set *set);

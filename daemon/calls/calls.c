@@ -1,8 +1,8 @@
-#include "daemon/analysis/calls.h"
+#include "daemon/calls/calls.h"
 
 #include <endian.h>
 
-#include "daemon/analysis/tail_calls.h"
+#include "daemon/calls/tail_calls.h"
 
 _Static_assert(RECORD_TAIL_EXIT - RECORD_EXIT == CALL_TAIL_CALL - CALL_RETURN && CALL_RETURN == 0,
                "the fast path takes a call's end from the kind of its exit");
@@ -20,7 +20,7 @@ enum {
 struct progress {
     struct open_call *top;
     struct call *next_call;
-    uint32_t frame_count;
+    uint32_t start_count;
     uint64_t now_ticks;
 };
 
@@ -37,16 +37,16 @@ static struct progress progress_load(const struct call_tracker *tracker, struct 
     batch->pid = stack->pid;
     batch->tid = stack->tid;
     batch->cpu = stack->cpu;
-    batch->frames[0] = (struct call_frame){0};
+    batch->starts[0] = (struct call_start){0};
     batch->open[0] = (struct open_call){0};
     for (uint32_t i = (uint32_t)steady_depth; i < stack->depth; i++) {
-        batch->frames[i + 1] = stack->calls[i].frame;
-        batch->frames[i + 1].parent = i;
-        batch->frames[i + 1].has_waits = true;
+        batch->starts[i + 1] = stack->calls[i].start;
+        batch->starts[i + 1].parent = i;
+        batch->starts[i + 1].has_waits = true;
         batch->waits[i + 1] = stack->calls[i].waits;
         batch->open[i + 1] = stack->calls[i].open;
-        batch->open[i + 1].frame = i + 1;
-        if (stack->calls[i].frame.has_values)
+        batch->open[i + 1].start = i + 1;
+        if (stack->calls[i].start.has_values)
             batch->values[i + 1] = (struct call_values){.at_entry = stack->calls[i].values};
     }
     for (size_t i = 0; i < stack->event_count; i++)
@@ -57,10 +57,10 @@ static struct progress progress_load(const struct call_tracker *tracker, struct 
                              stack->now_ticks};
 }
 
-/* What all frames have in common until the next event. */
-static struct call_frame frame_blank(const struct call_tracker *tracker)
+/* What all starts have in common until the next event. */
+static struct call_start start_blank(const struct call_tracker *tracker)
 {
-    return (struct call_frame){
+    return (struct call_start){
         .events_before = tracker->batch->events_forgotten + tracker->batch->event_count,
         .generation = tracker->generation,
         .first_event = (uint16_t)tracker->batch->event_count,
@@ -69,16 +69,16 @@ static struct call_frame frame_blank(const struct call_tracker *tracker)
 
 /* The call is not yet on the stack. */
 static inline struct open_call call_begin(struct progress *progress, struct call_batch *batch,
-                                          const struct call_frame *blank, uint64_t tsc,
-                                          uint32_t slot)
+                                          const struct call_start *blank, uint64_t tsc,
+                                          uint32_t ordinal)
 {
-    struct call_frame *frame = &batch->frames[progress->frame_count];
-    frame->start_tsc = tsc;
-    frame->slot = slot;
-    frame->parent = progress->top->frame;
-    memcpy(&frame->events_before, &blank->events_before,
-           offsetof(struct call_frame, arg0) - offsetof(struct call_frame, events_before));
-    return (struct open_call){progress->now_ticks, 0, slot, progress->frame_count++};
+    struct call_start *start = &batch->starts[progress->start_count];
+    start->tsc = tsc;
+    start->ordinal = ordinal;
+    start->parent = progress->top->start;
+    memcpy(&start->events_before, &blank->events_before,
+           offsetof(struct call_start, arg0) - offsetof(struct call_start, events_before));
+    return (struct open_call){progress->now_ticks, 0, ordinal, progress->start_count++};
 }
 
 static inline void call_add(struct progress *progress, const struct open_call *open,
@@ -87,8 +87,8 @@ static inline void call_add(struct progress *progress, const struct open_call *o
     struct call *call = progress->next_call++;
     call->duration_ns = duration_ns;
     call->self_ns = duration_ns - open->callees_ns;
-    call->slot = open->slot;
-    call->frame = open->frame;
+    call->ordinal = open->ordinal;
+    call->start = open->start;
     call->events_end = (uint16_t)event_count;
     call->end = (uint8_t)end;
 }
@@ -110,7 +110,7 @@ static inline void call_close(struct progress *progress, const struct timebase *
 
 static inline bool top_has_left(const struct progress *progress, const struct call_batch *batch)
 {
-    return batch->frames[progress->top->frame].has_left;
+    return batch->starts[progress->top->start].has_left;
 }
 
 static inline void left_calls_close(struct progress *progress, const struct call_tracker *tracker)
@@ -135,29 +135,29 @@ static inline unsigned shape_of(const struct record *record)
  */
 __attribute__((always_inline)) static inline size_t
 plain_run_take(const struct call_tracker *tracker, struct progress *state, uint64_t skew_ticks,
-               const struct record *records, const uint32_t *slots, size_t count,
+               const struct record *records, const uint32_t *ordinals, size_t count,
                bool follows_tail_calls)
 {
     struct progress progress = *state;
     struct call_batch *batch = tracker->batch;
     const struct timebase timebase = *tracker->timebase;
-    const struct call_frame blank = frame_blank(tracker);
+    const struct call_start blank = start_blank(tracker);
     const bool *selected = tracker->selected;
 
     size_t i = 0;
     for (; i < count; i++) {
         const struct record *record = &records[i];
-        uint32_t slot = slots[i];
+        uint32_t ordinal = ordinals[i];
         uint64_t now_ticks = record->tsc + skew_ticks;
         if (__builtin_expect(now_ticks < progress.now_ticks, 0))
             break;
         unsigned shape = shape_of(record);
-        if (shape == RECORD_ENTER && __builtin_expect(selected[slot], 1)) {
+        if (shape == RECORD_ENTER && __builtin_expect(selected[ordinal], 1)) {
             progress.now_ticks = now_ticks;
-            struct open_call open = call_begin(&progress, batch, &blank, record->tsc, slot);
+            struct open_call open = call_begin(&progress, batch, &blank, record->tsc, ordinal);
             /* Most calls make none themselves, and so need no place on the stack. */
             if (!follows_tail_calls && i + 1 < count && shape_of(record + 1) == RECORD_EXIT &&
-                slots[i + 1] == slot && record[1].tsc + skew_ticks >= now_ticks) {
+                ordinals[i + 1] == ordinal && record[1].tsc + skew_ticks >= now_ticks) {
                 progress.now_ticks = records[++i].tsc + skew_ticks;
                 call_end(&progress, &open, &timebase, blank.first_event, CALL_RETURN);
             } else {
@@ -165,13 +165,13 @@ plain_run_take(const struct call_tracker *tracker, struct progress *state, uint6
             }
         } else if (__builtin_expect(shape - RECORD_EXIT <=
                                             (follows_tail_calls ? CALL_RETURN : CALL_TAIL_CALL) &&
-                                        slot == progress.top->slot,
+                                        ordinal == progress.top->ordinal,
                                     1)) {
             progress.now_ticks = now_ticks;
             call_close(&progress, &timebase, blank.first_event, shape - RECORD_EXIT);
             if (follows_tail_calls)
                 left_calls_close(&progress, tracker);
-        } else if (selected[slot] || slot == 0) {
+        } else if (selected[ordinal] || ordinal == 0) {
             break;
         }
     }
@@ -182,16 +182,16 @@ plain_run_take(const struct call_tracker *tracker, struct progress *state, uint6
 __attribute__((noinline)) static size_t plain_run_pair(const struct call_tracker *tracker,
                                                        struct progress *state, uint64_t skew_ticks,
                                                        const struct record *records,
-                                                       const uint32_t *slots, size_t count)
+                                                       const uint32_t *ordinals, size_t count)
 {
     return tracker->follows_tail_calls
-               ? plain_run_take(tracker, state, skew_ticks, records, slots, count, true)
-               : plain_run_take(tracker, state, skew_ticks, records, slots, count, false);
+               ? plain_run_take(tracker, state, skew_ticks, records, ordinals, count, true)
+               : plain_run_take(tracker, state, skew_ticks, records, ordinals, count, false);
 }
 
 /*
  * Ends a call from under others, which live on: they belong to another coroutine. They get new
- * frames while there is room, so that calls which have ended keep the stack that they had.
+ * starts while there is room, so that calls which have ended keep the stack that they had.
  */
 static void call_close_beneath(const struct call_tracker *tracker, struct progress *progress,
                                struct open_call *open, enum call_end end)
@@ -206,16 +206,16 @@ static void call_close_beneath(const struct call_tracker *tracker, struct progre
     call_add(progress, open, duration_ns, batch->event_count, end);
 
     bool has_room =
-        progress->frame_count + (progress->top - open) + RECORD_BATCH_MAX <= CALL_FRAMES_MAX;
+        progress->start_count + (progress->top - open) + RECORD_BATCH_MAX <= CALL_STARTS_MAX;
     for (progress->top--; open <= progress->top; open++) {
         *open = open[1];
         if (has_room) {
-            batch->frames[progress->frame_count] = batch->frames[open->frame];
-            batch->values[progress->frame_count] = batch->values[open->frame];
-            batch->waits[progress->frame_count] = batch->waits[open->frame];
-            open->frame = progress->frame_count++;
+            batch->starts[progress->start_count] = batch->starts[open->start];
+            batch->values[progress->start_count] = batch->values[open->start];
+            batch->waits[progress->start_count] = batch->waits[open->start];
+            open->start = progress->start_count++;
         }
-        batch->frames[open->frame].parent = open[-1].frame;
+        batch->starts[open->start].parent = open[-1].start;
     }
 }
 
@@ -234,7 +234,7 @@ static void exit_pair(const struct call_tracker *tracker, struct progress *progr
     if (open != progress->top) {
         call_close_beneath(tracker, progress, open, match.end);
     } else if (match.end == CALL_TAIL_CALL && tracker->follows_tail_calls) {
-        batch->frames[open->frame].has_left = true;
+        batch->starts[open->start].has_left = true;
     } else {
         call_close(progress, tracker->timebase, batch->event_count, match.end);
         left_calls_close(progress, tracker);
@@ -248,52 +248,52 @@ static bool is_entry(const struct record *record)
 
 /* Whether the record is the entry that a tail call of `from`, `ticks` earlier, has led to. */
 static bool is_tail_callee(const struct call_tracker *tracker, uint32_t from, uint64_t ticks,
-                           const struct record *record, uint32_t slot, bool is_in_chain)
+                           const struct record *record, uint32_t ordinal, bool is_in_chain)
 {
     enum tail_reach reach =
-        is_entry(record) ? tail_call_reach(tracker->follows_tail_calls, from, slot) : TAIL_NEVER;
+        is_entry(record) ? tail_call_reach(tracker->follows_tail_calls, from, ordinal) : TAIL_NEVER;
     return reach == TAIL_SURELY || (reach == TAIL_PERHAPS && !is_in_chain &&
                                     timebase_span_ns(tracker->timebase, ticks) < TAIL_JUMP_MAX_NS);
 }
 
 /* The innermost call has left. It ends there, unless this record is of the function it went to. */
 static void tail_call_follow(const struct call_tracker *tracker, struct progress *progress,
-                             uint64_t ticks, const struct record *record, uint32_t slot)
+                             uint64_t ticks, const struct record *record, uint32_t ordinal)
 {
     const struct call_batch *batch = tracker->batch;
     size_t length = 0;
     bool is_in_chain = false;
-    for (const struct open_call *open = progress->top; batch->frames[open->frame].has_left;
+    for (const struct open_call *open = progress->top; batch->starts[open->start].has_left;
          open--, length++)
-        is_in_chain |= open->slot == slot;
-    if (!is_tail_callee(tracker, progress->top->slot, ticks - progress->now_ticks, record, slot,
-                        is_in_chain))
+        is_in_chain |= open->ordinal == ordinal;
+    if (!is_tail_callee(tracker, progress->top->ordinal, ticks - progress->now_ticks, record,
+                        ordinal, is_in_chain))
         left_calls_close(progress, tracker);
     else if (length >= TAIL_CHAIN_MAX)
         call_close(progress, tracker->timebase, batch->event_count, CALL_TAIL_CALL);
 }
 
-static struct call_values *values_of(struct call_batch *batch, uint32_t frame)
+static struct call_values *values_of(struct call_batch *batch, uint32_t start)
 {
-    if (!batch->frames[frame].has_values)
-        batch->values[frame] = (struct call_values){0};
-    batch->frames[frame].has_values = true;
-    return &batch->values[frame];
+    if (!batch->starts[start].has_values)
+        batch->values[start] = (struct call_values){0};
+    batch->starts[start].has_values = true;
+    return &batch->values[start];
 }
 
 static void entry_pair(const struct call_tracker *tracker, struct progress *progress,
                        const struct record_batch *records, const struct record *record,
-                       uint32_t slot)
+                       uint32_t ordinal)
 {
-    struct call_frame blank = frame_blank(tracker);
-    struct open_call open = call_begin(progress, tracker->batch, &blank, record->tsc, slot);
+    struct call_start blank = start_blank(tracker);
+    struct open_call open = call_begin(progress, tracker->batch, &blank, record->tsc, ordinal);
     *++progress->top = open;
     if (record->has_values)
-        values_of(tracker->batch, progress->top->frame)->at_entry = records->values[record->extra];
+        values_of(tracker->batch, progress->top->start)->at_entry = records->values[record->extra];
     if (record->kind == RECORD_ENTER_ARG && records->extras[record->extra].size_bytes > 0) {
-        struct call_frame *frame = &tracker->batch->frames[progress->top->frame];
-        frame->has_arg0 = true;
-        frame->arg0 = *(const uint64_t *)records->extras[record->extra].data;
+        struct call_start *start = &tracker->batch->starts[progress->top->start];
+        start->has_arg0 = true;
+        start->arg0 = *(const uint64_t *)records->extras[record->extra].data;
     }
 }
 
@@ -307,7 +307,7 @@ static void time_advance(struct call_stack *stack, struct progress *progress, ui
 }
 
 static struct progress records_pair(const struct call_tracker *tracker, struct call_stack *stack,
-                                    const struct record_batch *records, const uint32_t *slots)
+                                    const struct record_batch *records, const uint32_t *ordinals)
 {
     struct call_batch *batch = tracker->batch;
     struct progress progress = progress_load(tracker, stack);
@@ -317,19 +317,20 @@ static struct progress records_pair(const struct call_tracker *tracker, struct c
     for (size_t i = 0;; i++) {
         if (!top_has_left(&progress, batch))
             i += plain_run_pair(tracker, &progress, stack->skew_ticks, records->records + i,
-                                slots + i, records->count - i);
+                                ordinals + i, records->count - i);
         if (i == records->count)
             return progress;
 
         const struct record *record = &records->records[i];
-        if (!tracker->selected[slots[i]] && !record_is_event(record))
+        if (!tracker->selected[ordinals[i]] && !record_is_event(record))
             continue;
         if (top_has_left(&progress, batch))
-            tail_call_follow(tracker, &progress, record->tsc + stack->skew_ticks, record, slots[i]);
+            tail_call_follow(tracker, &progress, record->tsc + stack->skew_ticks, record,
+                             ordinals[i]);
         if (record_is_event(record)) {
             batch->events[batch->event_count] = (struct call_event){
                 *record, records->extras[record->extra], NULL,
-                batch->events_forgotten + batch->event_count, progress.top->frame};
+                batch->events_forgotten + batch->event_count, progress.top->start};
             batch->event_count++;
             continue;
         }
@@ -337,15 +338,15 @@ static struct progress records_pair(const struct call_tracker *tracker, struct c
         uint64_t previous_ticks = progress.now_ticks;
         time_advance(stack, &progress, record->tsc);
         if (is_entry(record)) {
-            entry_pair(tracker, &progress, records, record, slots[i]);
+            entry_pair(tracker, &progress, records, record, ordinals[i]);
             continue;
         }
-        struct open_ids open = {&batch->open[1].slot, sizeof *batch->open,
+        struct open_ids open = {&batch->open[1].ordinal, sizeof *batch->open,
                                 (size_t)(progress.top - batch->open)};
-        struct exit_match match = pairing_match(&stack->pairing, open, slots[i],
+        struct exit_match match = pairing_match(&stack->pairing, open, ordinals[i],
                                                 pairing_call_end(record->kind, record->unwound));
         if (match.found && record->has_values)
-            values_of(batch, batch->open[1 + match.depth].frame)->at_exit =
+            values_of(batch, batch->open[1 + match.depth].start)->at_exit =
                 records->values[record->extra];
         if (match.found)
             exit_pair(tracker, &progress, match, previous_ticks);
@@ -356,7 +357,7 @@ static void progress_deliver(const struct call_tracker *tracker, const struct pr
 {
     struct call_batch *batch = tracker->batch;
     batch->count = (size_t)(progress->next_call - batch->calls);
-    batch->frame_count = progress->frame_count;
+    batch->start_count = progress->start_count;
     batch->depth = (size_t)(progress->top - batch->open);
     if (batch->count > 0)
         tracker->deliver(tracker->context, batch);
@@ -364,14 +365,14 @@ static void progress_deliver(const struct call_tracker *tracker, const struct pr
 
 /*
  * How many outer calls the batch has left as they were loaded. Copying only the others keeps a deep
- * recursion as cheap as a shallow one. Those that stay have their own place for a frame.
+ * recursion as cheap as a shallow one. Those that stay have their own place for a start.
  */
 static size_t steady_depth_find(const struct call_batch *batch, size_t depth)
 {
     size_t low = 0;
     for (size_t high = depth < batch->stack->depth ? depth : batch->stack->depth; low < high;) {
         size_t middle = (low + high + 1) / 2;
-        if (batch->open[middle].frame == middle)
+        if (batch->open[middle].start == middle)
             low = middle;
         else
             high = middle - 1;
@@ -398,15 +399,15 @@ static size_t calls_save(const struct call_tracker *tracker, struct call_stack *
     stack->steady_serial = batch->serial;
     /* A call never moves up, so its old place is read before it is written over. */
     for (size_t i = stack->steady_depth; i < kept; i++) {
-        uint32_t frame = outermost[i].frame;
+        uint32_t start = outermost[i].start;
         stack->calls[i] = (struct saved_call){
             .open = outermost[i],
-            .frame = batch->frames[frame],
-            .waits = batch->frames[frame].has_waits
-                         ? batch->waits[frame]
+            .start = batch->starts[start],
+            .waits = batch->starts[start].has_waits
+                         ? batch->waits[start]
                          : (struct waits){.is_known = batch->measures_waits},
-            .first_tsc = call_first_tsc(batch, frame),
-            .tree_entry = has_trees ? batch->tree_entries[frame] : 0,
+            .first_tsc = call_first_tsc(batch, start),
+            .tree_entry = has_trees ? batch->tree_entries[start] : 0,
         };
     }
     stack->depth = kept;
@@ -420,16 +421,16 @@ static void values_save(struct call_stack *stack, const struct call_batch *batch
     size_t size = 0;
     for (size_t level = 0; level < stack->depth; level++) {
         struct saved_call *call = &stack->calls[level];
-        if (!call->frame.has_values)
+        if (!call->start.has_values)
             continue;
-        call->values = batch->values[call->open.frame].at_entry;
-        call->frame.has_values = size + call->values.size_bytes <= THREAD_VALUES_MAX_BYTES;
-        size += call->frame.has_values ? call->values.size_bytes : 0;
+        call->values = batch->values[call->open.start].at_entry;
+        call->start.has_values = size + call->values.size_bytes <= THREAD_VALUES_MAX_BYTES;
+        size += call->start.has_values ? call->values.size_bytes : 0;
     }
     uint8_t *block = size > 0 ? quota_alloc(quota, size) : NULL, *end = block;
     for (struct saved_call *call = stack->calls; block && call < stack->calls + stack->depth;
          call++) {
-        if (call->frame.has_values) {
+        if (call->start.has_values) {
             call->values.data = memcpy(end, call->values.data, call->values.size_bytes);
             end += call->values.size_bytes;
         }
@@ -446,10 +447,10 @@ static size_t events_choose(const struct call_stack *stack, const struct call_ba
     size_t bytes = 0;
     size_t depth = stack->depth;
     for (size_t i = batch->event_count; i-- > 0;) {
-        while (depth > 0 && stack->calls[depth - 1].frame.first_event > i)
+        while (depth > 0 && stack->calls[depth - 1].start.first_event > i)
             depth--;
         size_t size_bytes = batch->events[i].payload.size_bytes;
-        kept[i] = depth > 0 && i - stack->calls[depth - 1].frame.first_event < CALL_EVENTS_MAX &&
+        kept[i] = depth > 0 && i - stack->calls[depth - 1].start.first_event < CALL_EVENTS_MAX &&
                   count < THREAD_EVENTS_MAX && bytes + size_bytes <= THREAD_EVENTS_MAX_BYTES;
         count += kept[i];
         bytes += kept[i] ? size_bytes : 0;
@@ -469,8 +470,8 @@ static void events_save(struct call_stack *stack, const struct call_batch *batch
 
     size_t depth = 0;
     for (size_t i = 0; i <= count; i++) {
-        for (; depth < stack->depth && stack->calls[depth].frame.first_event == i; depth++)
-            stack->calls[depth].frame.first_event = (uint16_t)stack->event_count;
+        for (; depth < stack->depth && stack->calls[depth].start.first_event == i; depth++)
+            stack->calls[depth].start.first_event = (uint16_t)stack->event_count;
         if (i == count)
             break;
         struct call_event event = batch->events[i];
@@ -521,8 +522,8 @@ static void rate_follow(struct call_stack *stack, const struct timebase *timebas
         new_ticks -= ticks_convert(old_ticks - call->open.start_ticks, &before, timebase);
         old_ticks = call->open.start_ticks;
         call->open.start_ticks = new_ticks;
-        uint64_t start_tsc = call->frame.start_tsc + (new_ticks - old_ticks);
-        call->frame.start_tsc = (int64_t)start_tsc < 0 ? 0 : start_tsc;
+        uint64_t start_tsc = call->start.tsc + (new_ticks - old_ticks);
+        call->start.tsc = (int64_t)start_tsc < 0 ? 0 : start_tsc;
     }
 }
 
@@ -543,7 +544,7 @@ static size_t progress_save(const struct call_tracker *tracker, struct call_stac
 
 static bool awaits_tail_callee(const struct call_stack *stack)
 {
-    return stack->depth > 0 && stack->calls[stack->depth - 1].frame.has_left;
+    return stack->depth > 0 && stack->calls[stack->depth - 1].start.has_left;
 }
 
 void call_tracker_settle(const struct call_tracker *tracker, struct call_stack *stack, uint64_t tsc)
@@ -557,11 +558,11 @@ void call_tracker_settle(const struct call_tracker *tracker, struct call_stack *
 
 /* The wait before a batch is not that of a call which had ended, with a jump to untraced code. */
 static void tail_call_settle_early(const struct call_tracker *tracker, struct call_stack *stack,
-                                   const struct record *record, uint32_t slot)
+                                   const struct record *record, uint32_t ordinal)
 {
-    if (awaits_tail_callee(stack) && (tracker->selected[slot] || slot == 0) &&
-        !is_tail_callee(tracker, stack->calls[stack->depth - 1].open.slot,
-                        record->tsc + stack->skew_ticks - stack->now_ticks, record, slot, false))
+    if (awaits_tail_callee(stack) && (tracker->selected[ordinal] || ordinal == 0) &&
+        !is_tail_callee(tracker, stack->calls[stack->depth - 1].open.ordinal,
+                        record->tsc + stack->skew_ticks - stack->now_ticks, record, ordinal, false))
         call_tracker_settle(tracker, stack, UINT64_MAX);
 }
 
@@ -607,13 +608,13 @@ static void waits_follow(const struct call_tracker *tracker, struct call_stack *
 }
 
 size_t call_tracker_feed(const struct call_tracker *tracker, struct call_stack *stack,
-                         const struct record_batch *records, const uint32_t *slots)
+                         const struct record_batch *records, const uint32_t *ordinals)
 {
-    tail_call_settle_early(tracker, stack, &records->records[0], slots[0]);
+    tail_call_settle_early(tracker, stack, &records->records[0], ordinals[0]);
     stack->cpu = records->cpu;
     rate_follow(stack, tracker->timebase, records->records[0].tsc);
     waits_follow(tracker, stack, records);
-    struct progress progress = records_pair(tracker, stack, records, slots);
+    struct progress progress = records_pair(tracker, stack, records, ordinals);
     return progress_save(tracker, stack, &progress, records->values != NULL);
 }
 
@@ -628,7 +629,7 @@ static void open_calls_deliver(const struct call_tracker *tracker, struct call_s
     batch->unseen_ns = unseen_ns;
     progress.top->callees_ns += stack->is_suspended ? unseen_ns : 0;
     while (progress.top != batch->open) {
-        struct waits *waits = &batch->waits[progress.top->frame];
+        struct waits *waits = &batch->waits[progress.top->start];
         call_close(&progress, tracker->timebase, stack->event_count, end);
         if (stack->is_suspended)
             waits->blocked_ns += unseen_ns;
@@ -657,7 +658,7 @@ void call_tracker_prune(const struct call_tracker *tracker, struct call_stack *s
 {
     size_t depth = stack->steady_depth = 0;
     for (size_t i = 0; i < stack->depth; i++) {
-        if (tracker->selected[stack->calls[i].open.slot])
+        if (tracker->selected[stack->calls[i].open.ordinal])
             stack->calls[depth++] = stack->calls[i];
         else if (depth > 0)
             stack->calls[depth - 1].open.callees_ns += stack->calls[i].open.callees_ns;
@@ -684,7 +685,7 @@ uint64_t call_batch_event_bytes(const struct call_batch *batch)
 
     uint64_t bytes = 0;
     for (const struct call *call = batch->calls; call < batch->calls + batch->count; call++) {
-        size_t first = batch->frames[call->frame].first_event;
+        size_t first = batch->starts[call->start].first_event;
         bytes += bytes_before[first + call_event_count(batch, call)] - bytes_before[first];
     }
     return bytes;
