@@ -1,10 +1,14 @@
 # msgpack-c's package is "msgpack" up to version 5, and "msgpack-c" from version 6.
 pkg_search_module(MSGPACK REQUIRED IMPORTED_TARGET GLOBAL msgpack-c msgpack)
 pkg_check_modules(PCRE2 REQUIRED IMPORTED_TARGET libpcre2-8>=10.36)
+pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET GLOBAL libelf libdw)
+pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET GLOBAL zlib)
+pkg_check_modules(LZMA REQUIRED IMPORTED_TARGET liblzma)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 
 add_part(proto/base base)
 add_part(proto/demangle demangle)
+add_part(proto/elf elf USES proto/base)
 add_part(proto/trace trace USES proto/base)
 add_part(proto/ingest ingest USES proto/trace)
 add_part(proto/frames frames USES proto/trace)
@@ -12,4 +16,5 @@ add_part(proto/filter filter USES proto/trace)
 
 target_link_libraries(part_proto_base PUBLIC PkgConfig::MSGPACK)
 target_link_libraries(part_proto_demangle PRIVATE ${IBERTY_LIBRARY} ${CMAKE_DL_LIBS})
+target_link_libraries(part_proto_elf PUBLIC PkgConfig::ELFUTILS PkgConfig::ZLIB PRIVATE PkgConfig::LZMA)
 target_link_libraries(part_proto_filter PRIVATE PkgConfig::PCRE2)

@@ -1,4 +1,2 @@
-pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET GLOBAL libelf libdw)
-
 add_part(daemon/planner . USES proto/ingest proto/filter)
 target_link_libraries(part_daemon_planner PUBLIC PkgConfig::ELFUTILS)

@@ -1,19 +1,8 @@
 #include "daemon/symbols/debug_info.h"
 
-#include "daemon/symbols/elf_file.h"
+#include "proto/elf/sections.h"
 
 enum { COMPRESSED_WITH_ZSTD = 2 };
-
-static Elf_Scn *info_section(Elf *elf)
-{
-    Elf_Scn *section = elf_file_section(elf, SHT_PROGBITS, ".debug_info");
-    return section ? section : elf_file_section(elf, SHT_PROGBITS, ".zdebug_info");
-}
-
-bool debug_info_present(Elf *elf)
-{
-    return info_section(elf) != NULL;
-}
 
 /* libdw 0.188 reads past the end of one that is not. It has inflated them by now. */
 static bool strings_are_terminated(Elf *elf)
@@ -48,7 +37,7 @@ static Dwarf *dwarf_open(Elf *elf, struct listing *listing)
     if (!fault)
         return dwarf;
     GElf_Chdr header;
-    Elf_Scn *section = info_section(elf);
+    Elf_Scn *section = elf_file_dwarf_section(elf);
     if (section && gelf_getchdr(section, &header) && header.ch_type == COMPRESSED_WITH_ZSTD)
         listing_warn(listing, "its debug information is compressed with zstd, which this version "
                               "of elfutils cannot read: link with -gz=zlib, or with no -gz");
@@ -60,7 +49,8 @@ static Dwarf *dwarf_open(Elf *elf, struct listing *listing)
 
 struct debug_info debug_info_open(Elf *elf, Elf *shared, struct listing *listing)
 {
-    struct debug_info info = {.dwarf = debug_info_present(elf) ? dwarf_open(elf, listing) : NULL};
+    struct debug_info info = {.dwarf =
+                                  elf_file_dwarf_section(elf) ? dwarf_open(elf, listing) : NULL};
     if (!info.dwarf || !elf_file_contents(elf, ".gnu_debugaltlink"))
         return info;
     info.shared = shared ? dwarf_open(shared, listing) : NULL;

@@ -12,7 +12,6 @@ struct debug_info {
                       */
 };
 
-bool debug_info_present(Elf *elf);
 /*
  * `shared` is the file that dwz made, or NULL. Warns of debug information that cannot be read.
  * libdw may try to open paths that `elf` names.

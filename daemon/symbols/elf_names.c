@@ -1,84 +1,40 @@
 #include "daemon/symbols/elf_names.h"
 
 #include "daemon/symbols/address_index.h"
-#include "daemon/symbols/elf_file.h"
+#include "proto/elf/function_symbols.h"
+#include "proto/elf/sections.h"
 
 #include <stdlib.h>
 
 enum { FOLDED_NAMES_MAX = 8 };
-enum { RANK_WEAK = 1, RANK_LOCAL = 2, RANK_RESERVED = 4, RANK_DECORATED = 8 };
-
-/* A symbol at a function's address. */
-struct candidate {
-    uint32_t id;
-    unsigned rank;
-    const char *name;
-    const char *file; /* Where a local symbol comes from, or NULL. */
-};
 
 struct naming {
     struct listing *listing;
     const struct demangler *demangler;
     struct address_index index;
-    struct buffer candidates;
+    struct buffer candidates; /* A function_symbol for each name of a listed function. */
     bool has_all_symbols;
     bool may_hide_folding;
     uint32_t folded;
 };
 
-static bool is_mangled(const char *name)
-{
-    return name[0] == '_' && (name[1] == 'Z' || name[1] == 'R');
-}
-
-/* Lower is better: the name that a programmer would look for, as `write` before `__libc_write`. */
-static unsigned symbol_rank(const GElf_Sym *symbol, const char *name)
-{
-    return RANK_DECORATED * (strpbrk(name, ".@") != NULL) +
-           RANK_RESERVED * (name[0] == '_' && !is_mangled(name)) +
-           RANK_LOCAL * (GELF_ST_BIND(symbol->st_info) == STB_LOCAL) +
-           RANK_WEAK * (GELF_ST_BIND(symbol->st_info) == STB_WEAK);
-}
-
 /* An indirect function's symbol is left out: it has the address of its resolver. */
-static void naming_read(struct naming *naming, Elf *elf, GElf_Word table_type)
+static void naming_read(struct naming *naming, Elf *binary, Elf *debug)
 {
-    GElf_Shdr header;
-    Elf_Scn *section = elf ? elf_file_section(elf, table_type, NULL) : NULL;
-    if (!section || !gelf_getshdr(section, &header))
-        return;
-    Elf_Data *table = elf_getdata(section, NULL);
-    GElf_Sym symbol;
-    const char *file = NULL;
-    for (int i = 0; gelf_getsym(table, i, &symbol); i++) {
-        if (GELF_ST_TYPE(symbol.st_info) == STT_FILE)
-            file = elf_strptr(elf, header.sh_link, symbol.st_name);
-        if (GELF_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx == SHN_UNDEF)
-            continue;
-        uint32_t id = address_index_find(&naming->index, symbol.st_value);
-        const char *name = id ? elf_strptr(elf, header.sh_link, symbol.st_name) : NULL;
-        if (!name || name[0] == '\0')
-            continue;
-        struct candidate candidate = {id, symbol_rank(&symbol, name), name, NULL};
-        if ((candidate.rank & RANK_LOCAL) && GELF_ST_VISIBILITY(symbol.st_other) == STV_DEFAULT)
-            candidate.file = file;
-        buffer_append(&naming->candidates, &candidate, sizeof candidate);
-    }
-}
-
-static int candidate_compare(const void *left, const void *right)
-{
-    const struct candidate *a = left, *b = right;
-    if (a->id != b->id)
-        return a->id < b->id ? -1 : 1;
-    return a->rank != b->rank ? (int)a->rank - (int)b->rank : strcmp(a->name, b->name);
+    function_symbols_read(binary, debug, &naming->candidates);
+    struct function_symbol *symbols = (struct function_symbol *)naming->candidates.data;
+    size_t kept = 0;
+    for (size_t i = 0; i < naming->candidates.size / sizeof *symbols; i++)
+        if (!symbols[i].is_indirect && address_index_find(&naming->index, symbols[i].address))
+            symbols[kept++] = symbols[i];
+    naming->candidates.size = kept * sizeof *symbols;
 }
 
 /* The ways in which programs and compilers give one function a second name. */
-static bool looks_like_alias(const struct candidate *candidate)
+static bool looks_like_alias(const struct function_symbol *candidate)
 {
     return strchr(candidate->name, '@') || strstr(candidate->name, ".localalias") ||
-           (!is_mangled(candidate->name) && (candidate->rank & (RANK_WEAK | RANK_RESERVED)));
+           (!symbol_is_mangled(candidate->name) && (candidate->rank & (RANK_WEAK | RANK_RESERVED)));
 }
 
 static const char *text_at(const struct listing *listing, uint32_t offset)
@@ -87,8 +43,8 @@ static const char *text_at(const struct listing *listing, uint32_t offset)
 }
 
 /* Folded functions run the same code under the same id, so only all their names are right. */
-static uint32_t name_folded(struct naming *naming, const struct candidate *first, size_t count,
-                            bool is_certain)
+static uint32_t name_folded(struct naming *naming, const struct function_symbol *first,
+                            size_t count, bool is_certain)
 {
     struct listing *listing = naming->listing;
     size_t texts_bytes = listing->texts.size, name_count = 0, name_bytes = 0;
@@ -122,10 +78,11 @@ static uint32_t name_folded(struct naming *naming, const struct candidate *first
     return text;
 }
 
-static void name_function(struct naming *naming, const struct candidate *first, size_t count,
-                          const char **file)
+static void name_function(struct naming *naming, const struct function_symbol *first, size_t count,
+                          const char **files)
 {
-    struct row *row = &listing_rows(naming->listing)[first->id - 1];
+    uint32_t id = address_index_find(&naming->index, first->address);
+    struct row *row = &listing_rows(naming->listing)[id - 1];
     bool is_folded = row->flags & ROW_FOLDED;
     if (is_folded && !naming->has_all_symbols)
         return;
@@ -134,20 +91,18 @@ static void name_function(struct naming *naming, const struct candidate *first, 
     naming->folded += is_folded && row->text;
     if (!row->text)
         row->text = demangle_into(naming->listing, naming->demangler, first->name);
-    *file = first->file;
+    files[id - 1] = first->file;
 }
 
 /* `files` gets each function's source file, where its symbol has one. */
 static void naming_apply(struct naming *naming, const char **files)
 {
-    struct candidate *candidates = (struct candidate *)naming->candidates.data;
+    struct function_symbol *candidates = (struct function_symbol *)naming->candidates.data;
     size_t count = naming->candidates.size / sizeof *candidates;
-    if (count > 0)
-        qsort(candidates, count, sizeof *candidates, candidate_compare);
     for (size_t first = 0, end = 0; first < count && !naming->listing->failed; first = end) {
-        while (end < count && candidates[end].id == candidates[first].id)
+        while (end < count && candidates[end].address == candidates[first].address)
             end++;
-        name_function(naming, &candidates[first], end - first, &files[candidates[first].id - 1]);
+        name_function(naming, &candidates[first], end - first, files);
     }
     struct row *rows = listing_rows(naming->listing);
     for (uint32_t i = 0; i < listing_count(naming->listing); i++) {
@@ -197,8 +152,7 @@ void elf_names_fill(Elf *binary, Elf *debug, const struct demangler *demangler,
     if (!address_index_init(&naming.index, listing))
         return;
     const char **files = calloc(listing_count(listing), sizeof *files);
-    naming_read(&naming, full, SHT_SYMTAB);
-    naming_read(&naming, binary, SHT_DYNSYM);
+    naming_read(&naming, binary, debug);
     if (files && !naming.candidates.failed) {
         naming_apply(&naming, files);
         naming_explain(&naming);

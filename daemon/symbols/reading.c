@@ -1,6 +1,5 @@
 #include "daemon/symbols/reading.h"
 
-#include "daemon/symbols/debug_file.h"
 #include "daemon/symbols/debug_info.h"
 #include "daemon/symbols/elf_file.h"
 #include "daemon/symbols/elf_lines.h"
@@ -8,6 +7,7 @@
 #include "daemon/symbols/elf_plans.h"
 #include "daemon/symbols/instr_map.h"
 #include "daemon/symbols/yaml_map.h"
+#include "proto/elf/debug_file.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -16,9 +16,12 @@
 
 enum { SECTION_WORD_BYTES = 8 };
 
-static bool elf_has_symbols(Elf *elf)
+static struct debug_places places_of(const struct symbols_request *request)
 {
-    return elf_file_section(elf, SHT_SYMTAB, NULL) != NULL;
+    return (struct debug_places){.fds = request->fds + 1,
+                                 .fd_count = request->fd_count - 1,
+                                 .roots = request->debug_roots,
+                                 .root_count = request->debug_root_count};
 }
 
 static bool confine(bool (*lock_down)(void), struct listing *listing)
@@ -31,12 +34,16 @@ static void read_names(const struct demangler *demangler, const struct symbols_r
                        bool (*lock_down)(void), Elf *binary, struct listing *listing)
 {
     struct debug_file debug = {.fd = -1};
-    bool is_stripped = !elf_has_symbols(binary);
+    struct debug_places places = places_of(request);
+    bool is_stripped = !debug_need_is_met(binary, DEBUG_NEED_SYMBOLS);
     if (is_stripped)
-        debug = debug_file_find(binary, request, elf_has_symbols);
+        debug = debug_file_find(binary, request->fds[0], &places, DEBUG_NEED_SYMBOLS);
     if (confine(lock_down, listing)) {
         if (is_stripped && !debug.elf)
-            debug = debug_file_unpack(binary, listing);
+            debug = debug_file_unpack(binary);
+        if (is_stripped && !debug.elf && elf_file_contents(binary, ".gnu_debugdata"))
+            listing_warn(listing, "its .gnu_debugdata is damaged or too large, so addresses stand "
+                                  "in for the names that it holds");
         elf_names_fill(binary, debug.elf, demangler, listing);
     }
     debug_file_close(&debug);
@@ -46,10 +53,11 @@ static void read_dwarf(struct reading_task task, const struct symbols_request *r
                        bool (*lock_down)(void), Elf *binary, struct listing *listing)
 {
     struct debug_file debug = {.fd = -1};
-    if (!debug_info_present(binary))
-        debug = debug_file_find(binary, request, debug_info_present);
+    struct debug_places places = places_of(request);
+    if (!debug_need_is_met(binary, DEBUG_NEED_DWARF))
+        debug = debug_file_find(binary, request->fds[0], &places, DEBUG_NEED_DWARF);
     Elf *described = debug.elf ? debug.elf : binary;
-    struct debug_file shared = debug_file_find_shared(described, request);
+    struct debug_file shared = debug_file_find_shared(described, &places);
     if (confine(lock_down, listing)) {
         struct debug_info info = debug_info_open(described, shared.elf, listing);
         if (task.kind == READING_PLANS)
