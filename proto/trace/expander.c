@@ -40,7 +40,7 @@ static void waiting_restore(struct expander *expander, uint32_t tid)
     struct waiting_values *values = &expander->expansion.values;
     struct waiting_values *saved = id_map_get(&expander->waiting, tid);
     buffer_clear(&values->list);
-    expander->expansion.piece_bytes = 0;
+    buffer_clear(&expander->expansion.pieces);
     if (!saved)
         return;
     values->id = saved->id;
@@ -178,5 +178,6 @@ const char *expander_end(struct expander *expander, uint64_t dropped)
 
 size_t expander_memory_bytes(const struct expander *expander)
 {
-    return expander->stream.carry.capacity + expander->waiting_bytes;
+    return expander->stream.carry.capacity + expander->expansion.pieces.capacity +
+           expander->waiting_bytes;
 }

@@ -168,34 +168,23 @@ static void take_muting(struct expansion *expansion, bool is_over, uint64_t valu
     buffer_release(ids);
 }
 
-static void take_value_piece(struct expansion *expansion, uint64_t value)
-{
-    _Static_assert(CAPTURED_MAX_BYTES % FDR_VALUE_PIECE_BYTES == 0, "the largest value fills them");
-    uint64_t words[2] = {expansion->base_tsc, value};
-    if (expansion->piece_bytes == sizeof expansion->pieces)
-        expansion->piece_bytes = 0;
-    memcpy(expansion->pieces + expansion->piece_bytes, words, FDR_VALUE_PIECE_BYTES);
-    expansion->piece_bytes += FDR_VALUE_PIECE_BYTES;
-}
-
-/* One that is malformed is left out, and so reads as null. */
-static void take_value(struct expansion *expansion, uint64_t note)
+/* A value that is malformed is left out, and so reads as null. */
+static void take_value(struct expansion *expansion, const struct note *note)
 {
     struct waiting_values *values = &expansion->values;
-    uint16_t size = note & (FDR_VALUE_FIRST - 1);
-    uint32_t id = (uint32_t)(note >> FDR_VALUE_ID_SHIFT);
-    if ((note & FDR_VALUE_FIRST) || id != values->id)
+    uint16_t size = (uint16_t)note->size;
+    uint32_t id = (uint32_t)(note->number >> 1);
+    bool is_first = note->number & 1;
+    if (is_first || id != values->id)
         buffer_clear(&values->list);
     values->id = id;
     struct captured value;
-    if (expansion->piece_bytes - size < FDR_VALUE_PIECE_BYTES && size <= expansion->piece_bytes &&
-        captured_parse(expansion->pieces, size, &value) &&
+    if (captured_parse(note->bytes, size, &value) &&
         values->list.size + sizeof size + size <= CAPTURED_LIST_MAX_BYTES &&
         buffer_reserve(&values->list, sizeof size + size)) {
         buffer_append(&values->list, &size, sizeof size);
-        buffer_append(&values->list, expansion->pieces, size);
+        buffer_append(&values->list, note->bytes, size);
     }
-    expansion->piece_bytes = 0;
 }
 
 static void take_period(struct expansion *expansion, uint64_t period)
@@ -211,9 +200,11 @@ static void take_lasted(struct expansion *expansion)
         sink->lasted(sink->context, expansion->base_tsc);
 }
 
-static void take_note(struct expansion *expansion, unsigned note, uint64_t value)
+static void take_note(struct expansion *expansion, const struct note *note)
 {
-    switch (note) {
+    uint64_t value = note->number;
+    expansion->base_tsc = note->tsc;
+    switch (note->tag) {
     case FDR_NOTE_UNWOUND:
         expansion->unwound = true;
         break;
@@ -246,7 +237,7 @@ static void take_note(struct expansion *expansion, unsigned note, uint64_t value
         break;
     case FDR_NOTE_MUTED:
     case FDR_NOTE_UNMUTED:
-        take_muting(expansion, note == FDR_NOTE_UNMUTED, value);
+        take_muting(expansion, note->tag == FDR_NOTE_UNMUTED, value);
         break;
     case FDR_NOTE_BLOCKED:
         batcher_change_state(&expansion->batcher)->blocked_ns += value;
@@ -266,11 +257,8 @@ static void take_note(struct expansion *expansion, unsigned note, uint64_t value
     case FDR_NOTE_LASTED:
         take_lasted(expansion);
         break;
-    case FDR_NOTE_VALUE_BYTES:
-        take_value_piece(expansion, value);
-        break;
     case FDR_NOTE_VALUE:
-        take_value(expansion, value);
+        take_value(expansion, note);
         break;
     default:
         break;
@@ -280,6 +268,7 @@ static void take_note(struct expansion *expansion, unsigned note, uint64_t value
 const char *expansion_take(struct expansion *expansion, const struct fdr_record *record)
 {
     struct batcher *batcher = &expansion->batcher;
+    struct note note;
     switch (record->kind) {
     case FDR_FUNCTION:
         take_function(expansion, record);
@@ -295,9 +284,10 @@ const char *expansion_take(struct expansion *expansion, const struct fdr_record 
         expansion->base_tsc = record->tsc;
         return NULL;
     case FDR_TSC_WRAP:
-        expansion->base_tsc = record->tsc;
-        if (expansion->has_notes)
-            take_note(expansion, record->note, record->value);
+        if (!expansion->has_notes)
+            expansion->base_tsc = record->tsc;
+        else if (note_decode(&expansion->pieces, record, &note))
+            take_note(expansion, &note);
         return NULL;
     default:
         return NULL;
@@ -306,6 +296,7 @@ const char *expansion_take(struct expansion *expansion, const struct fdr_record 
 
 void expansion_release(struct expansion *expansion)
 {
+    buffer_release(&expansion->pieces);
     buffer_release(&expansion->muting_ids);
     buffer_release(&expansion->values.list);
     buffer_release(&expansion->batcher.held_values);

@@ -30,8 +30,7 @@ struct expansion {
     char gap_detail[FDR_GAP_DETAIL_MAX_BYTES];
     struct buffer muting_ids;
     struct waiting_values values;
-    size_t piece_bytes;
-    uint8_t pieces[CAPTURED_MAX_BYTES];
+    struct buffer pieces; /* For note_decode(). */
 };
 
 void expansion_release(struct expansion *expansion);

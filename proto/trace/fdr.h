@@ -40,39 +40,6 @@ enum fdr_metadata_kind {
     FDR_PID,
 };
 
-/* What xrayd keeps in the padding of a TSCWrap record: see docs/protocol.md. */
-enum fdr_note {
-    FDR_NOTE_NONE,
-    FDR_NOTE_UNWOUND,
-    FDR_NOTE_DROPPED,
-    FDR_NOTE_GAP,
-    FDR_NOTE_EMPTY_CUSTOM_EVENT,
-    FDR_NOTE_EMPTY_TYPED_EVENT,
-    FDR_NOTE_CLOCK_RATE,
-    FDR_NOTE_CLOCK_SECONDS,
-    FDR_NOTE_CLOCK_NANOSECONDS,
-    FDR_NOTE_GAP_OFFSET,
-    FDR_NOTE_GAP_DETAIL,
-    FDR_NOTE_BLOCKED,
-    FDR_NOTE_PREEMPTED,
-    FDR_NOTE_MEASURING,
-    FDR_NOTE_STACK,
-    FDR_NOTE_VALUE,
-    FDR_NOTE_VALUE_BYTES,
-    FDR_NOTE_PERIOD,
-    FDR_NOTE_LASTED,
-    FDR_NOTE_MUTED,
-    FDR_NOTE_UNMUTED,
-};
-
-#define FDR_NOTE_VALUE_MAX ((UINT64_C(1) << 48) - 1)
-
-enum { FDR_GAP_CAUSE_SHIFT = 40, FDR_GAP_DETAIL_MAX_BYTES = 120 };
-/* In the note of a muting: another of its functions follows. */
-#define FDR_MUTING_GOES_ON (UINT64_C(1) << 32)
-enum { FDR_MUTING_IDS_MAX = 65536 };
-#define FDR_GAP_LOST_UNKNOWN ((UINT64_C(1) << FDR_GAP_CAUSE_SHIFT) - 1)
-
 /* The sixteen bytes of a metadata record. */
 struct fdr_metadata {
     uint64_t low;
@@ -97,37 +64,9 @@ static inline struct fdr_metadata fdr_new_cpu(uint16_t cpu, uint64_t tsc)
     return fdr_metadata(FDR_NEW_CPU, tsc << 16 | cpu, tsc >> 48);
 }
 
-/* A TSCWrap record, with a note of 48 bits. */
-static inline struct fdr_metadata fdr_tsc_wrap(uint64_t tsc, enum fdr_note note, uint64_t value)
-{
-    return fdr_metadata(FDR_TSC_WRAP, tsc, value << 8 | note);
-}
-
 /* The head of an event, whose payload follows. A custom event has type 0. */
 static inline struct fdr_metadata fdr_event(enum fdr_metadata_kind kind, uint32_t size_bytes,
                                             uint32_t delta, uint16_t type)
 {
     return fdr_metadata(kind, (uint64_t)delta << 32 | size_bytes, type);
-}
-
-/*
- * A captured value takes notes of FDR_VALUE_PIECE_BYTES each, which use the place of the TSC too,
- * and then one that sets the TSC right again and says whose value it is.
- */
-enum { FDR_VALUE_PIECE_BYTES = 14, FDR_VALUE_FIRST = 1 << 15, FDR_VALUE_ID_SHIFT = 16 };
-
-static inline struct fdr_metadata fdr_value_piece(const uint8_t *bytes, size_t size)
-{
-    uint64_t words[2] = {0, 0};
-    for (size_t i = 0; i < size && i < FDR_VALUE_PIECE_BYTES; i++)
-        words[i / 8] |= (uint64_t)bytes[i] << 8 * (i % 8);
-    return fdr_tsc_wrap(words[0], FDR_NOTE_VALUE_BYTES, words[1]);
-}
-
-static inline struct fdr_metadata fdr_value_end(uint64_t tsc, uint32_t id, bool is_first,
-                                                size_t size)
-{
-    return fdr_tsc_wrap(tsc, FDR_NOTE_VALUE,
-                        (uint64_t)id << FDR_VALUE_ID_SHIFT | (is_first ? FDR_VALUE_FIRST : 0) |
-                            size);
 }

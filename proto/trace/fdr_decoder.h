@@ -1,7 +1,7 @@
 /* One FDR record from its bytes, in any version and byte order. It keeps no state. */
 #pragma once
 
-#include "proto/trace/fdr.h"
+#include "proto/trace/note.h"
 #include "proto/trace/record.h"
 
 enum fdr_order {

@@ -55,7 +55,7 @@ static void follow_buffer(struct fdr_reader *reader, const struct fdr_record *re
     switch (record->kind) {
     case FDR_NEW_BUFFER:
         reader->expansion->unwound = false;
-        reader->expansion->piece_bytes = 0;
+        buffer_clear(&reader->expansion->pieces);
         buffer_clear(&reader->expansion->values.list);
         batcher_switch(batcher, reader->header->version == 2 ? record->id : batcher->pid,
                        record->id, batcher->cpu);

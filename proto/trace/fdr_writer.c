@@ -1,16 +1,24 @@
 #include "proto/trace/fdr_writer.h"
 
-enum { NOTE_VALUE_BYTES = 6 };
+enum { NOTE_NUMBER_BYTES = 6 };
 
 static void write_metadata(struct buffer *out, struct fdr_metadata record)
 {
     buffer_append(out, &record, sizeof record);
 }
 
-static void write_note(struct buffer *out, const struct fdr_writer *writer, enum fdr_note note,
-                       uint64_t value)
+void fdr_write_note(struct buffer *out, struct fdr_writer *writer, struct note note)
 {
-    write_metadata(out, fdr_tsc_wrap(writer->base_tsc, note, value));
+    for (size_t i = 0; i < NOTE_RECORDS(note.size); i++)
+        write_metadata(out, note_encode(&note, i));
+    writer->base_tsc = note.tsc;
+}
+
+/* A note at the time of the last record. */
+static void write_note(struct buffer *out, struct fdr_writer *writer, enum fdr_note tag,
+                       uint64_t number)
+{
+    fdr_write_note(out, writer, (struct note){tag, writer->base_tsc, .number = number});
 }
 
 void fdr_write_header(struct buffer *out, uint64_t ticks_per_second, uint64_t buffer_size_bytes)
@@ -57,10 +65,8 @@ static uint32_t advance_to(struct buffer *out, struct fdr_writer *writer, uint64
 static void write_function(struct buffer *out, struct fdr_writer *writer,
                            const struct record *record)
 {
-    if (record->unwound) {
-        writer->base_tsc = record->tsc;
-        write_note(out, writer, FDR_NOTE_UNWOUND, 0);
-    }
+    if (record->unwound)
+        fdr_write_note(out, writer, (struct note){FDR_NOTE_UNWOUND, .tsc = record->tsc});
     uint64_t word = fdr_function(record->id, record->kind, advance_to(out, writer, record->tsc));
     buffer_append(out, &word, sizeof word);
 }
@@ -100,11 +106,11 @@ void fdr_write_cpu(struct buffer *out, struct fdr_writer *writer, uint32_t cpu, 
     write_metadata(out, fdr_new_cpu((uint16_t)cpu, tsc));
 }
 
-static void write_wait(struct buffer *out, const struct fdr_writer *writer, enum fdr_note note,
+static void write_wait(struct buffer *out, struct fdr_writer *writer, enum fdr_note note,
                        uint64_t wait_ns)
 {
     for (uint64_t part_ns; wait_ns > 0; wait_ns -= part_ns) {
-        part_ns = wait_ns < FDR_NOTE_VALUE_MAX ? wait_ns : FDR_NOTE_VALUE_MAX;
+        part_ns = wait_ns < NOTE_NUMBER_MAX ? wait_ns : NOTE_NUMBER_MAX;
         write_note(out, writer, note, part_ns);
     }
 }
@@ -125,20 +131,12 @@ void fdr_write_state(struct buffer *out, struct fdr_writer *writer, struct threa
     writer->state = state;
 }
 
-void fdr_write_lasted(struct buffer *out, struct fdr_writer *writer, uint64_t tsc)
-{
-    writer->base_tsc = tsc;
-    write_note(out, writer, FDR_NOTE_LASTED, 0);
-}
-
-void fdr_write_value(struct buffer *out, const struct fdr_writer *writer, uint32_t id,
-                     bool is_first, const struct captured *value)
+void fdr_write_value(struct buffer *out, struct fdr_writer *writer, uint32_t id, bool is_first,
+                     const struct captured *value)
 {
     uint8_t bytes[CAPTURED_MAX_BYTES];
     size_t size = captured_store(value, bytes);
-    for (size_t at = 0; at < size; at += FDR_VALUE_PIECE_BYTES)
-        write_metadata(out, fdr_value_piece(bytes + at, size - at));
-    write_metadata(out, fdr_value_end(writer->base_tsc, id, is_first, size));
+    fdr_write_note(out, writer, note_of_value(writer->base_tsc, id, is_first, bytes, size));
 }
 
 void fdr_write_record(struct buffer *out, struct fdr_writer *writer, const struct record *record,
@@ -152,20 +150,19 @@ void fdr_write_record(struct buffer *out, struct fdr_writer *writer, const struc
         write_arguments(out, extra);
 }
 
-static void write_gap_detail(struct buffer *out, const struct fdr_writer *writer,
-                             const struct gap *gap)
+static void write_gap_detail(struct buffer *out, struct fdr_writer *writer, const struct gap *gap)
 {
     write_note(out, writer, FDR_NOTE_GAP_OFFSET, gap->offset);
     size_t length = strnlen(gap->detail, FDR_GAP_DETAIL_MAX_BYTES);
-    for (size_t at = 0; at < length; at += NOTE_VALUE_BYTES) {
+    for (size_t at = 0; at < length; at += NOTE_NUMBER_BYTES) {
         uint64_t text = 0;
         memcpy(&text, gap->detail + at,
-               length - at < NOTE_VALUE_BYTES ? length - at : NOTE_VALUE_BYTES);
+               length - at < NOTE_NUMBER_BYTES ? length - at : NOTE_NUMBER_BYTES);
         write_note(out, writer, FDR_NOTE_GAP_DETAIL, text);
     }
 }
 
-void fdr_write_gap(struct buffer *out, const struct fdr_writer *writer, const struct gap *gap)
+void fdr_write_gap(struct buffer *out, struct fdr_writer *writer, const struct gap *gap)
 {
     if (gap->detail)
         write_gap_detail(out, writer, gap);

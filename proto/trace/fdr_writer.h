@@ -6,7 +6,7 @@
 
 #include "proto/base/buffer.h"
 #include "proto/trace/captured.h"
-#include "proto/trace/fdr.h"
+#include "proto/trace/note.h"
 #include "proto/trace/record.h"
 
 /* One thread's records. Zero it, and set `pid` and `tid`. */
@@ -33,15 +33,14 @@ void fdr_write_extents(uint8_t start[FDR_METADATA_BYTES], uint64_t size_bytes);
 void fdr_write_cpu(struct buffer *out, struct fdr_writer *writer, uint32_t cpu, uint64_t tsc);
 /* Says what holds for the next records, as far as that is news. */
 void fdr_write_state(struct buffer *out, struct fdr_writer *writer, struct thread_state state);
-/* Says that the trace goes on to `tsc`, with or without records. */
-void fdr_write_lasted(struct buffer *out, struct fdr_writer *writer, uint64_t tsc);
+void fdr_write_note(struct buffer *out, struct fdr_writer *writer, struct note note);
 /* Comes before the record of the function `id` that it belongs to. */
-void fdr_write_value(struct buffer *out, const struct fdr_writer *writer, uint32_t id,
-                     bool is_first, const struct captured *value);
+void fdr_write_value(struct buffer *out, struct fdr_writer *writer, uint32_t id, bool is_first,
+                     const struct captured *value);
 /* Reads `extra` only for the kinds that have one. */
 void fdr_write_record(struct buffer *out, struct fdr_writer *writer, const struct record *record,
                       const struct record_extra *extra);
-void fdr_write_gap(struct buffer *out, const struct fdr_writer *writer, const struct gap *gap);
+void fdr_write_gap(struct buffer *out, struct fdr_writer *writer, const struct gap *gap);
 /* `timebase` has Unix time. */
 void fdr_write_clock(struct buffer *out, struct fdr_writer *writer,
                      const struct timebase *timebase);

@@ -108,7 +108,9 @@ TEST(values_never_go_to_another_call)
     put_value(&stream, 1, true, "a", "outer");
     put_value(&stream, 1, true, "b", "inner");
     put_record(&stream, (struct record){.id = 1, .kind = RECORD_ENTER});
-    struct fdr_metadata no_bytes = fdr_value_end(stream.writer.base_tsc, 1, true, 100);
+    struct fdr_metadata no_bytes =
+        note_encode(&(struct note){FDR_NOTE_VALUE, stream.writer.base_tsc, 3, NULL, 100},
+                    NOTE_RECORDS(100) - 1);
     buffer_append(&stream.bytes, &no_bytes, sizeof no_bytes);
     put_record(&stream, (struct record){.id = 1, .kind = RECORD_EXIT});
     ck_assert_str_eq(expand(&stream, 0, false), " 2@10 1@20 gap3 1@30 1@40,b=inner 1@50");

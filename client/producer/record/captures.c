@@ -3,7 +3,6 @@
 #include "producer/base/barrier.h"
 #include "producer/base/bytes.h"
 #include "producer/base/memory.h"
-#include "proto/trace/fdr.h"
 
 static struct capture_set *_Atomic current;
 static struct capture_set *retired;
@@ -57,12 +56,8 @@ uint64_t captures_write(const struct slot *slot, const struct capture_point *poi
             continue;
         uint8_t value[READER_VALUE_MAX_BYTES];
         size_t size = reader_take(plan, &reader, value);
-        struct fdr_metadata note, end = fdr_value_end(ticks, id, position == start, size);
-        for (size_t at = 0; at < size; at += FDR_VALUE_PIECE_BYTES) {
-            note = fdr_value_piece(value + at, size - at);
-            position = ring_write(ring, position, &note, sizeof note);
-        }
-        position = ring_write(ring, position, &end, sizeof end);
+        position = ring_write_note(ring, position,
+                                   note_of_value(ticks, id, position == start, value, size));
     }
     return position;
 }
@@ -72,7 +67,7 @@ static uint32_t notes_bytes(const struct capture_plan *plan)
     bool is_text = plan->form >= CAPTURE_BYTES || plan->label_count > 0;
     uint32_t size = CAPTURED_HEAD_BYTES + plan->key_bytes +
                     (is_text ? CAPTURE_TEXT_MAX_BYTES : 2 * sizeof(uint64_t));
-    return (size / FDR_VALUE_PIECE_BYTES + 2) * FDR_METADATA_BYTES;
+    return NOTE_ENCODED_BYTES(size);
 }
 
 /* Takes the plans of one function, from `*offset` on. */

@@ -29,9 +29,10 @@ static void draft_metadata(struct draft *draft, struct fdr_metadata record)
     draft_bytes(draft, &record, sizeof record);
 }
 
-static void draft_note(struct draft *draft, enum fdr_note note, uint64_t value)
+static void draft_note(struct draft *draft, enum fdr_note tag, uint64_t number)
 {
-    draft_metadata(draft, fdr_tsc_wrap(draft->now, note, value));
+    struct note note = {tag, draft->now, .number = number};
+    draft->head = ring_write_note(&draft->recorder->ring, draft->head, note);
     draft->recorder->ticks = draft->now;
 }
 

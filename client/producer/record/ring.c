@@ -73,6 +73,15 @@ uint64_t ring_write(struct ring *ring, uint64_t position, const void *data, size
     return position + size_bytes;
 }
 
+uint64_t ring_write_note(struct ring *ring, uint64_t position, struct note note)
+{
+    for (size_t i = 0; i < NOTE_RECORDS(note.size); i++) {
+        struct fdr_metadata record = note_encode(&note, i);
+        position = ring_write(ring, position, &record, sizeof record);
+    }
+    return position;
+}
+
 void ring_read(const struct ring *ring, uint64_t position, void *data, size_t size_bytes)
 {
     for (size_t done = 0, part; done < size_bytes; done += part) {

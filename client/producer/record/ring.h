@@ -5,6 +5,7 @@
 #pragma once
 
 #include "producer/record/recording.h"
+#include "proto/trace/note.h"
 
 enum { RING_CHUNKS_MAX = 512 };
 
@@ -36,6 +37,9 @@ uint32_t ring_fill_percent(const struct ring *ring);
 /* Each copies bytes at `position`, which must have been reserved. The first returns their end. */
 uint64_t ring_write(struct ring *ring, uint64_t position, const void *data, size_t size_bytes);
 void ring_read(const struct ring *ring, uint64_t position, void *data, size_t size_bytes);
+
+/* Needs NOTE_ENCODED_BYTES(note.size) of room at `position`. Returns the note's end. */
+uint64_t ring_write_note(struct ring *ring, uint64_t position, struct note note);
 
 /* Counts a lost record. A signal handler may call it at any point of a write. */
 void ring_drop(struct ring *ring);

@@ -60,13 +60,13 @@ static size_t whole_records_bytes(const struct buffer *buffer, size_t limit)
 {
     static const struct fdr_format format = {FDR_VERSION, FDR_LITTLE_ENDIAN};
     size_t whole = 0;
-    bool is_inside_value = false;
+    bool is_inside_note = false;
     for (size_t at = FDR_PREAMBLE_BYTES; at <= limit;) {
         struct fdr_record record;
         fdr_decode(&format, buffer->data + at, &record);
-        if (record.kind != FDR_CALL_ARGUMENT && !is_inside_value)
+        if (record.kind != FDR_CALL_ARGUMENT && !is_inside_note)
             whole = at;
-        is_inside_value = record.kind == FDR_TSC_WRAP && record.note == FDR_NOTE_VALUE_BYTES;
+        is_inside_note = record.kind == FDR_TSC_WRAP && record.note == FDR_NOTE_PIECE;
         at += fdr_head_bytes(&format, buffer->data[at]) + record.payload_bytes;
     }
     return whole;
@@ -225,7 +225,7 @@ bool trace_file_add_records(struct trace_file *file, const struct frame *frame)
 void trace_file_add_end(struct trace_file *file, uint32_t pid, uint64_t tsc)
 {
     struct thread *thread = open_buffer(file, pid, GAP_ANY_THREAD);
-    fdr_write_lasted(&thread->buffer, &thread->writer, tsc);
+    fdr_write_note(&thread->buffer, &thread->writer, (struct note){FDR_NOTE_LASTED, .tsc = tsc});
     file->gathered_bytes += FDR_METADATA_BYTES;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/base/buffer.h"
-#include "proto/trace/fdr.h"
+#include "proto/trace/note.h"
 #include "proto/trace/record.h"
 
 enum yaml_key {
