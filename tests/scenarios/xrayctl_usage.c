@@ -29,6 +29,11 @@ static const char *const MISTAKES[][2] = {
     {"account --instr-map trace", "goes with --file"},
     {"account --file trace -o ./trace", "would overwrite"},
     {"account --file trace absent", "no such trace"},
+    {"account -o", "--output needs a value"},
+    {"account -x", "has no option -x"},
+    {"account --f", "has no option --f"},
+    {"account --dur 1s", "has no option --dur"},
+    {"explain --file trace trace ./trace", "write FUNCTION before --file"},
     {"ps --file trace", "has no option --file"},
 };
 
@@ -39,6 +44,19 @@ TEST_EACH(wrong_usage_is_named_and_gives_status_2, MISTAKES)
     assert_contains(process_errors(process_expect_exit(viewer, 2)), MISTAKES[_i][1]);
     ck_assert_str_eq(process_output(viewer), "");
     ck_assert_str_eq(file_read("trace", NULL), "precious");
+}
+
+static const char *const NAMESAKES[] = {"cp /bin/true main", "echo text > main", "mkdir main"};
+
+TEST_EACH(a_file_that_has_the_name_of_the_function_is_not_taken_for_a_trace, NAMESAKES)
+{
+    output_of("xrayctl", "record", "-o", "a", "--", program_build("hello.c"));
+    output_of("xrayctl", "subscribe", "--file", "a", "-o", "b.yaml");
+    output_of("sh", "-c", NAMESAKES[_i]);
+    const char *expected = output_of("xrayctl", "explain", "main", "--file", "a", "b.yaml");
+    assert_contains(expected, "main");
+    ck_assert_str_eq(output_of("xrayctl", "explain", "--file", "a", "main", "b.yaml"), expected);
+    ck_assert_str_eq(output_of("xrayctl", "explain", "--file", "a", "b.yaml", "main"), expected);
 }
 
 static char *complete(const char *words)

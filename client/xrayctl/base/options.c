@@ -1,10 +1,10 @@
 #include "xrayctl/base/options.h"
 
+#include <getopt.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "proto/base/timebase.h"
 #include "proto/filter/filter.h"
@@ -23,6 +23,8 @@ struct parser {
     bool seen[SPECS_MAX];
     size_t count;
     bool help;
+    bool operand_follows_file; /* Then it may turn out to be one more trace. */
+    const char *operand_rival; /* A word that was taken for a trace with no better reason. */
 };
 
 void options_refuse(const struct command *command, const char *format, ...)
@@ -154,8 +156,9 @@ static void add_shared(struct parser *parser, struct options *options, unsigned 
     add(parser, "help", NULL, "Show this help", option_flag, &parser->help)->letter = 'h';
 }
 
-static _Noreturn void refuse_option(const struct parser *parser, const char *word, size_t length)
+static _Noreturn void refuse_option(const struct parser *parser, const char *word)
 {
+    size_t length = strcspn(word, "=");
     const struct command *command = parser->options->command;
     size_t dashes = strspn(word, "-");
     struct guess guess = guess_start((struct text){word + dashes, length - dashes});
@@ -165,25 +168,6 @@ static _Noreturn void refuse_option(const struct parser *parser, const char *wor
         options_refuse(command, "%s has no option %.*s: did you mean --%s?", command->name,
                        (int)length, word, guess.nearest[0]);
     options_refuse(command, "%s has no option %.*s", command->name, (int)length, word);
-}
-
-/* Sets `value` if the word holds it too, as in --format=json or -ofile. */
-static const struct option_spec *find_spec(const struct parser *parser, const char *word,
-                                           const char **value)
-{
-    size_t length = strcspn(word, "=");
-    for (const struct option_spec *spec = parser->specs; spec->name; spec++) {
-        if (word[1] == spec->letter) {
-            *value = word[2] ? word + 2 : NULL;
-            return spec;
-        }
-        if (word[1] == '-' && length == 2 + strlen(spec->name) &&
-            strncmp(word + 2, spec->name, length - 2) == 0) {
-            *value = word[length] ? word + length + 1 : NULL;
-            return spec;
-        }
-    }
-    refuse_option(parser, word, length);
 }
 
 static _Noreturn void refuse_value(const struct command *command, const struct option_spec *spec,
@@ -197,17 +181,9 @@ static _Noreturn void refuse_value(const struct command *command, const struct o
     options_refuse(command, "--%s takes %s%s, not '%s'", spec->name, expected, text, value);
 }
 
-/* Returns how many words it took. */
-static int take_option(struct parser *parser, char **words)
+static void take_option(struct parser *parser, const struct option_spec *spec, const char *value)
 {
     const struct command *command = parser->options->command;
-    const char *attached = NULL;
-    const struct option_spec *spec = find_spec(parser, words[0], &attached);
-    bool needs_value = spec->value || spec->choices;
-    const char *value = attached || !needs_value ? attached : words[1];
-    if (needs_value != (value != NULL))
-        options_refuse(command, "--%s %s", spec->name, value ? "takes no value" : "needs a value");
-
     bool *seen = &parser->seen[spec - parser->specs];
     if (*seen && spec->parse == option_filter)
         options_refuse(command, "--filter is given twice: join the two with &&");
@@ -218,22 +194,28 @@ static int take_option(struct parser *parser, char **words)
     const char *expected = spec->parse(spec, value);
     if (expected)
         refuse_value(command, spec, expected, value ? value : "");
-    return needs_value && !attached ? 2 : 1;
 }
 
-/* `--file *.xray` gives several words, before or after the command's own operand. */
-static bool take_further_file(struct options *options, const char *word)
+/*
+ * `--file *.xray` gives several words, before or after the command's own operand. Of these words,
+ * the operand is the one that is least like a trace.
+ */
+static void take_further_file(struct parser *parser, const char *word)
 {
-    if (!options->file)
-        return false;
+    struct options *options = parser->options;
     const char *path = word;
-    if (options->operand_follows_file && access(options->operand, F_OK) == 0) {
-        path = options->operand;
-        options->operand = word;
-    } else if (access(word, F_OK) != 0) {
-        return false;
+    if (parser->operand_follows_file) {
+        enum trace_likeness held = trace_likeness(options->operand), next = trace_likeness(word);
+        if (next < held) {
+            path = options->operand;
+            options->operand = word;
+        }
+        if (next <= held)
+            parser->operand_rival = next == held ? word : NULL;
     }
-    return !option_file(&(struct option_spec){.target = options}, path);
+    if (trace_likeness(path) == TRACE_ABSENT)
+        options_refuse(options->command, "unexpected '%s': there is no such trace or folder", path);
+    option_file(&(struct option_spec){.target = options}, path);
 }
 
 static _Noreturn void refuse_source(const struct options *options, const char *word)
@@ -252,29 +234,29 @@ static _Noreturn void refuse_source(const struct options *options, const char *w
     options_refuse(command, "unexpected '%s'. %s%s", word, advice, word);
 }
 
-static void take_operand(struct options *options, const char *word)
+static void take_operand(struct parser *parser, const char *word)
 {
+    struct options *options = parser->options;
     const struct command *command = options->command;
-    options->operand_follows_file |= command->operand && !options->operand && options->file;
+    parser->operand_follows_file |= command->operand && !options->operand && options->file;
     if (command->operand && !options->operand)
         options->operand = word;
     else if (command->second_operand && !options->second_operand)
         options->second_operand = word;
-    else if (take_further_file(options, word))
-        return;
     else if (options->file)
-        options_refuse(command, "unexpected '%s': there is no such trace or folder", word);
+        take_further_file(parser, word);
     else if (command->takes & TAKES_SOURCE)
         refuse_source(options, word);
     else
         options_refuse(command, "unexpected '%s'", word);
 }
 
-static void take_rest(struct options *options, char **words)
+static void take_rest(struct parser *parser, char **words)
 {
+    struct options *options = parser->options;
     if (!(options->command->takes & TAKES_SOURCE)) {
         for (; *words; words++)
-            take_operand(options, *words);
+            take_operand(parser, *words);
     } else if (*words) {
         options->launch = words;
     } else {
@@ -288,6 +270,51 @@ static _Noreturn void show_help(const struct parser *parser)
     output_open(&output, NULL);
     help_write(&output.text, parser->options->command, parser->specs);
     exit(output_close(&output, STATUS_OK));
+}
+
+/* What getopt_long() returns for the first spec that has no letter. */
+enum { FIRST_LONG_CODE = 256 };
+
+static void take_words(struct parser *parser, int argc, char **argv)
+{
+    const struct command *command = parser->options->command;
+    struct option known[SPECS_MAX + 1] = {0};
+    char letters[2 * SPECS_MAX + 3] = "-:"; /* Operands come in order, and nothing is printed. */
+    for (int i = 0; parser->specs[i].name; i++) {
+        const struct option_spec *spec = &parser->specs[i];
+        bool has_value = spec->value || spec->choices;
+        known[i] = (struct option){spec->name, has_value, NULL,
+                                   spec->letter ? spec->letter : FIRST_LONG_CODE + i};
+        strncat(letters, (char[]){spec->letter, ':'}, 1 + has_value);
+    }
+
+    optind = 0;
+    int at = 1;
+    for (int code; (code = getopt_long(argc, argv, letters, known, NULL)) != -1; at = optind) {
+        const char *word = argv[at];
+        if (code == 1) {
+            take_operand(parser, word);
+            continue;
+        }
+        bool is_wrong = code == '?' || code == ':';
+        size_t i = 0;
+        while (known[i].name && known[i].val != (is_wrong ? optopt : code))
+            i++;
+        /* An abbreviation is refused, since a later option could change what it means. */
+        if (!known[i].name || (word[1] == '-' && strcspn(word + 2, "=") != strlen(known[i].name)))
+            refuse_option(parser, word);
+        if (is_wrong)
+            options_refuse(command, "--%s %s", known[i].name,
+                           code == ':' ? "needs a value" : "takes no value");
+        take_option(parser, &parser->specs[i], optarg);
+        if (parser->help)
+            show_help(parser);
+    }
+    if (at < argc)
+        take_rest(parser, argv + at + 1);
+    if (parser->operand_rival)
+        options_refuse(command, "either '%s' or '%s' could be a trace: write %s before --file",
+                       parser->options->operand, parser->operand_rival, command->operand);
 }
 
 static bool same_file(const char *a, const char *b)
@@ -406,17 +433,7 @@ void options_parse(struct options *options, const struct command *command,
         *add(&parser, NULL, NULL, NULL, NULL, NULL) = *own;
     add_shared(&parser, options, command->takes);
 
-    int at = 1;
-    while (at < argc && strcmp(argv[at], "--") != 0) {
-        if (argv[at][0] == '-' && argv[at][1])
-            at += take_option(&parser, argv + at);
-        else
-            take_operand(options, argv[at++]);
-        if (parser.help)
-            show_help(&parser);
-    }
-    if (at < argc)
-        take_rest(options, argv + at + 1);
+    take_words(&parser, argc, argv);
     check(options);
     check_capture(options);
     settle_request(options);

@@ -51,16 +51,15 @@ const char *option_budget(const struct option_spec *spec, const char *text);   /
 
 enum { OPTIONS_GLOBS_MAX = 1024, OPTIONS_FILES_MAX = 4096 };
 
-/* Its strings are argv's. It points into itself, so it must not be copied. */
 struct progress_board;
 
+/* Its strings are argv's. It points into itself, so it must not be copied. */
 struct options {
     const struct command *command;
     const char *dir;    /* NULL where not given, as are the strings below. */
     const char *output; /* The file of -o. */
     int format;         /* An index into the command's formats. */
     const char *operand, *second_operand;
-    bool operand_follows_file; /* Then it may turn out to be one more trace. */
     const char *file;          /* The first of `files`. */
     struct string_list files;  /* Traces and folders, for trace_list_of(). */
     const char *instr_map;

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "proto/trace/trace_header.h"
 #include "xrayctl/base/key_map.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/text.h"
@@ -73,6 +74,27 @@ void trace_list_release(struct trace_list *list)
     for (size_t i = 0; i < list->count; i++)
         free(list->paths[i]);
     free(list->paths);
+}
+
+enum trace_likeness trace_likeness(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return TRACE_ABSENT;
+    if (!S_ISREG(status.st_mode)) {
+        struct trace_list list = trace_list_of((struct string_list){&path, 1});
+        trace_list_release(&list);
+        return list.empty_folder ? TRACE_UNLIKE : TRACE_LIKE;
+    }
+    uint8_t head[256] = {0};
+    FILE *file = fopen(path, "re");
+    size_t size = file ? fread(head, 1, sizeof head, file) : 0;
+    if (file)
+        fclose(file);
+    bool is_yaml = memmem(head, size, "header:", strlen("header:"));
+    size = size < FDR_HEADER_BYTES ? size : FDR_HEADER_BYTES;
+    return is_yaml || !trace_header_parse(head, size, &(struct trace_header){0}) ? TRACE_LIKE
+                                                                                 : TRACE_UNLIKE;
 }
 
 const char *trace_list_title(struct buffer *out, struct string_list given)

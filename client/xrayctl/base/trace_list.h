@@ -15,5 +15,9 @@ struct trace_list {
 struct trace_list trace_list_of(struct string_list given);
 void trace_list_release(struct trace_list *list);
 
+enum trace_likeness { TRACE_ABSENT, TRACE_UNLIKE, TRACE_LIKE };
+/* Judges by a file's first bytes, or a folder's contents. A pipe is not read, and is TRACE_LIKE. */
+enum trace_likeness trace_likeness(const char *path);
+
 /* Replaces `out` with a title, such as "traces" or "a.xray and 2 more". It is not escaped. */
 const char *trace_list_title(struct buffer *out, struct string_list given);
