@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 
 #include "proto/base/utf8.h"
@@ -89,7 +90,7 @@ static void put_array(struct buffer *out, const msgpack_object_array *array)
 {
     text_char(out, '[');
     for (uint32_t i = 0; i < array->size; i++) {
-        text_put(out, i > 0 ? "," : "");
+        json_key(out, NULL);
         json_put_value(out, &array->ptr[i]);
     }
     text_char(out, ']');
@@ -98,16 +99,12 @@ static void put_array(struct buffer *out, const msgpack_object_array *array)
 /* The daemon makes every key a string. Pairs with other keys have no place in JSON. */
 static void put_map(struct buffer *out, const msgpack_object_map *map)
 {
-    const char *separator = "";
     text_char(out, '{');
     for (uint32_t i = 0; i < map->size; i++) {
         if (map->ptr[i].key.type != MSGPACK_OBJECT_STR)
             continue;
-        text_put(out, separator);
-        json_put_value(out, &map->ptr[i].key);
-        text_char(out, ':');
+        json_key_escaped(out, map->ptr[i].key.via.str.ptr, map->ptr[i].key.via.str.size);
         json_put_value(out, &map->ptr[i].val);
-        separator = ",";
     }
     text_char(out, '}');
 }
@@ -149,11 +146,60 @@ void json_put_value(struct buffer *out, const msgpack_object *value)
 }
 /* NOLINTEND(misc-no-recursion) */
 
+static char last_byte(const struct buffer *out)
+{
+    return out->size > 0 ? (char)out->data[out->size - 1] : '\n';
+}
+
 void json_key(struct buffer *out, const char *key)
 {
-    text_put(out, ",\"");
+    char last = last_byte(out);
+    if (last != '{' && last != '[' && last != ':' && last != '\n')
+        text_char(out, ',');
+    if (!key)
+        return;
+    text_char(out, '"');
     text_put(out, key);
     text_put(out, "\":");
+}
+
+void json_key_escaped(struct buffer *out, const void *key, size_t size)
+{
+    json_key(out, NULL);
+    json_put_bytes(out, key, size);
+    text_char(out, ':');
+}
+
+void json_object_begin(struct buffer *out, const char *key)
+{
+    json_key(out, key);
+    text_char(out, '{');
+}
+
+void json_object_end(struct buffer *out)
+{
+    text_char(out, '}');
+}
+
+size_t json_array_begin(struct buffer *out, const char *key)
+{
+    size_t start = out->size;
+    json_key(out, key);
+    text_char(out, '[');
+    return start;
+}
+
+void json_array_end(struct buffer *out)
+{
+    text_char(out, ']');
+}
+
+void json_array_end_or_omit(struct buffer *out, size_t start)
+{
+    if (last_byte(out) == '[')
+        out->size = start;
+    else
+        json_array_end(out);
 }
 
 void json_keys_waits(struct buffer *out, struct waits waits, uint64_t duration_ns)
@@ -192,10 +238,33 @@ void json_key_bool(struct buffer *out, const char *key, bool value)
     text_put(out, value ? "true" : "false");
 }
 
+void json_key_flag(struct buffer *out, const char *key, bool value)
+{
+    if (value)
+        json_key_bool(out, key, true);
+}
+
+void json_key_optional(struct buffer *out, const char *key, bool is_known, uint64_t value)
+{
+    if (is_known)
+        json_key_u64(out, key, value);
+    else
+        json_key_string(out, key, NULL);
+}
+
+void json_key_printf(struct buffer *out, const char *key, const char *format, ...)
+{
+    json_key(out, key);
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(out, format, arguments);
+    va_end(arguments);
+}
+
 void json_row_begin(struct buffer *out, const char *type, const struct process *process)
 {
-    text_put(out, "{\"type\":");
-    json_put_string(out, type);
+    text_char(out, '{');
+    json_key_string(out, "type", type);
     if (process && process->host)
         json_key_string(out, "host", process->host);
     if (process)

@@ -60,8 +60,8 @@ struct options {
     const char *output; /* The file of -o. */
     int format;         /* An index into the command's formats. */
     const char *operand, *second_operand;
-    const char *file;          /* The first of `files`. */
-    struct string_list files;  /* Traces and folders, for trace_list_of(). */
+    const char *file;         /* The first of `files`. */
+    struct string_list files; /* Traces and folders, for trace_list_of(). */
     const char *instr_map;
     const char *nats;
     pid_t pid;     /* 0 if not given. */

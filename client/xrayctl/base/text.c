@@ -1,7 +1,6 @@
 #include "xrayctl/base/text.h"
 
 #include <locale.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <time.h>
 #include <wchar.h>
@@ -10,14 +9,14 @@
 #include "proto/base/utf8.h"
 #include "xrayctl/base/message.h"
 
-void text_printf(struct buffer *out, const char *format, ...)
+void text_vprintf(struct buffer *out, const char *format, va_list given)
 {
     for (size_t room = 128;;) {
         char *at = (char *)buffer_reserve(out, room);
         if (!at)
             return;
         va_list arguments;
-        va_start(arguments, format);
+        va_copy(arguments, given);
         int size = vsnprintf(at, room, format, arguments);
         va_end(arguments);
         if (size < (int)room) {
@@ -26,6 +25,14 @@ void text_printf(struct buffer *out, const char *format, ...)
         }
         room = (size_t)size + 1;
     }
+}
+
+void text_printf(struct buffer *out, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(out, format, arguments);
+    va_end(arguments);
 }
 
 void text_spaces(struct buffer *out, size_t count)

@@ -1,6 +1,8 @@
 /* Appends text to a buffer: numbers, units, and users' bytes made safe for a terminal. */
 #pragma once
 
+#include <stdarg.h>
+
 #include "proto/base/buffer.h"
 
 static inline void text_put(struct buffer *out, const char *string)
@@ -14,6 +16,8 @@ static inline void text_char(struct buffer *out, char character)
 }
 
 __attribute__((format(printf, 2, 3))) void text_printf(struct buffer *out, const char *format, ...);
+__attribute__((format(printf, 2, 0))) void text_vprintf(struct buffer *out, const char *format,
+                                                        va_list given);
 /* Terminates the text and returns it. It stays the buffer's. Exits if memory has run out. */
 char *text_finish(struct buffer *out);
 void text_spaces(struct buffer *out, size_t count);

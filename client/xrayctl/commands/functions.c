@@ -18,10 +18,7 @@ static void put_json(struct buffer *out, const struct process *process,
     json_key_string(out, "function", row->name);
     json_key_u64(out, "address", row->address);
     json_key_string(out, "file", row->file);
-    if (row->line > 0)
-        json_key_u64(out, "line", row->line);
-    else
-        json_key_string(out, "line", NULL);
+    json_key_optional(out, "line", row->line > 0, row->line);
     json_key_bool(out, "patched", row->patched);
     json_row_end(out);
 }

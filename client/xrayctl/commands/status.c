@@ -11,14 +11,12 @@ static void put_json(struct buffer *out, const struct frame *frame)
     json_key_u64(out, "protocol", frame->status.protocol);
     json_key_u64(out, "pid", frame->pid);
     json_key_u64(out, "uptime_ms", frame->status.uptime_ms);
-    text_put(out, ",\"counters\":{");
+    json_object_begin(out, "counters");
     for (size_t i = 0; i < frame->count; i++) {
-        text_put(out, i > 0 ? "," : "");
-        json_put_string(out, frame->counters[i].name);
-        text_char(out, ':');
+        json_key_escaped(out, frame->counters[i].name, strlen(frame->counters[i].name));
         text_u64(out, frame->counters[i].value);
     }
-    text_char(out, '}');
+    json_object_end(out);
     json_row_end(out);
 }
 

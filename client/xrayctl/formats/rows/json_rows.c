@@ -14,7 +14,10 @@ enum {
 
 #define WRITE(at, literal) ((char *)mempcpy(at, literal, sizeof(literal) - 1))
 
-/* Text that is copied at a fixed size, which the compiler does in a few moves. */
+/*
+ * Rows of records come by the million, so they bypass json.h and are put together from pieces.
+ * A piece is copied at a fixed size, which the compiler does in a few moves.
+ */
 struct piece {
     char text[PIECE_BYTES];
     size_t size;
@@ -60,35 +63,32 @@ static inline char *write_record_head(char *at, const struct process *process,
     return at;
 }
 
-static void put_function_name(struct buffer *out, struct process *process, uint32_t id)
+static void put_function_name(struct buffer *out, const char *key, struct process *process,
+                              uint32_t id)
 {
     const struct function *function = process_function(process, id);
+    json_key(out, key);
     json_put_bytes(out, function->name, function->name_bytes);
 }
 
-static void put_function_names(struct buffer *out, struct process *process, const uint32_t *ids,
-                               size_t count)
+static void put_function_names(struct buffer *out, const char *key, struct process *process,
+                               const uint32_t *ids, size_t count)
 {
-    text_char(out, '[');
-    for (size_t i = 0; i < count; i++) {
-        text_put(out, i > 0 ? "," : "");
-        put_function_name(out, process, ids[i]);
-    }
-    text_char(out, ']');
+    json_array_begin(out, key);
+    for (size_t i = 0; i < count; i++)
+        put_function_name(out, NULL, process, ids[i]);
+    json_array_end(out);
 }
 
 static void put_function_keys(struct buffer *out, struct process *process, uint32_t id,
                               const uint64_t *args, size_t arg_count)
 {
     json_key_u64(out, "func_id", id);
-    json_key(out, "function");
-    put_function_name(out, process, id);
-    text_put(out, ",\"args\":[");
-    for (size_t i = 0; i < arg_count; i++) {
-        text_put(out, i > 0 ? "," : "");
-        text_u64(out, args[i]);
-    }
-    text_char(out, ']');
+    put_function_name(out, "function", process, id);
+    json_array_begin(out, "args");
+    for (size_t i = 0; i < arg_count; i++)
+        json_key_u64(out, NULL, args[i]);
+    json_array_end(out);
 }
 
 void json_keys_event(struct buffer *out, const struct process *process,
@@ -126,11 +126,10 @@ static void put_record(struct buffer *out, struct process *process, const struct
         put_function_keys(out, process, row->id, row->args, row->size);
         json_key_captured(out, row->captured);
     }
-    if (row->unwound)
-        json_key_bool(out, "unwound", true);
+    json_key_flag(out, "unwound", row->unwound);
     if (process->host)
         json_key_string(out, "host", process->host);
-    text_char(out, '}');
+    json_object_end(out);
 }
 
 /* What put_record() does, for nearly all rows. Returns false for the others. */
@@ -166,14 +165,6 @@ size_t json_rows_records(struct buffer *out, struct process *process, const stru
     return i;
 }
 
-static void put_optional(struct buffer *out, const char *key, bool present, uint64_t value)
-{
-    if (present)
-        json_key_u64(out, key, value);
-    else
-        json_key_string(out, key, NULL);
-}
-
 /* A replayed trace can show several pids in one process, so the frame's is the one to give. */
 static void begin_row(struct buffer *out, const char *type, const struct process *process,
                       const struct frame *frame)
@@ -181,47 +172,41 @@ static void begin_row(struct buffer *out, const char *type, const struct process
     json_row_begin(out, type, NULL);
     if (frame->host)
         json_key_string(out, "host", frame->host);
-    put_optional(out, "pid", process || frame->pid != 0, frame->pid);
+    json_key_optional(out, "pid", process || frame->pid != 0, frame->pid);
 }
 
 static void put_call_events(struct buffer *out, struct process *process, const struct frame *frame,
                             const struct call_row *call)
 {
-    text_put(out, ",\"events\":[");
+    json_array_begin(out, "events");
     for (size_t i = 0; i < call->event_count; i++) {
         struct piece origin = origin_piece(frame, call->cpu);
-        text_put(out, i > 0 ? "," : "");
+        json_key(out, NULL);
         put_record(out, process, &origin, &call->events[i]);
     }
-    text_char(out, ']');
+    json_array_end(out);
     if (call->events_omitted > 0)
         json_key_u64(out, "events_omitted", call->events_omitted);
 }
 
-/* Appends `,"events":[...]`: the places in the call's events of those that the node logged. */
+/* The places in the call's events of those that the node logged. */
 static void put_node_events(struct buffer *out, const struct tree_row *tree, uint32_t node)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < tree->event_place_count; i++) {
-        if (tree->event_places[i].node == node) {
-            text_put(out, count++ > 0 ? "," : ",\"event_indexes\":[");
-            text_u64(out, i);
-        }
-    }
-    text_put(out, count > 0 ? "]" : "");
+    size_t start = json_array_begin(out, "event_indexes");
+    for (size_t i = 0; i < tree->event_place_count; i++)
+        if (tree->event_places[i].node == node)
+            json_key_u64(out, NULL, i);
+    json_array_end_or_omit(out, start);
 }
 
 static void put_muted_callees(struct buffer *out, struct process *process,
                               const struct tree_row *tree, uint32_t node)
 {
-    size_t count = 0;
-    for (size_t i = 0; i < tree->muted_count; i++) {
-        if (tree->muted[i].node == node) {
-            text_put(out, count++ > 0 ? "," : ",\"muted_callees\":[");
-            put_function_name(out, process, tree->muted[i].func_id);
-        }
-    }
-    text_put(out, count > 0 ? "]" : "");
+    size_t start = json_array_begin(out, "muted_callees");
+    for (size_t i = 0; i < tree->muted_count; i++)
+        if (tree->muted[i].node == node)
+            put_function_name(out, NULL, process, tree->muted[i].func_id);
+    json_array_end_or_omit(out, start);
 }
 
 static void put_node(struct buffer *out, struct process *process, const struct call_row *call,
@@ -229,17 +214,18 @@ static void put_node(struct buffer *out, struct process *process, const struct c
 {
     const struct tree_row *tree = call->tree;
     const struct path_row *node = &tree->nodes[index];
-    text_put(out, "{\"function\":");
-    put_function_name(out, process, node->func_id);
+    json_object_begin(out, NULL);
+    put_function_name(out, "function", process, node->func_id);
     json_key_u64(out, "count", node->count);
     json_key_u64(out, "total_ns", node->total_ns);
     json_key_u64(out, "self_ns", node->self_ns);
     json_keys_waits(out, node->waits, node->total_ns);
-    if (function_is_muted_since(process_function(process, node->func_id), call->start_ns))
-        json_key_bool(out, "muted", true);
+    json_key_flag(
+        out, "muted",
+        function_is_muted_since(process_function(process, node->func_id), call->start_ns));
     put_muted_callees(out, process, tree, index);
     put_node_events(out, tree, index);
-    text_put(out, ",\"children\":[");
+    json_array_begin(out, "children");
 }
 
 static void put_children(struct buffer *out, struct process *process, const struct call_row *call)
@@ -255,19 +241,19 @@ static void put_children(struct buffer *out, struct process *process, const stru
         links[i].sibling = *first;
         *first = i;
     }
-    text_put(out, ",\"children\":[");
+    json_array_begin(out, "children");
     for (uint32_t at = links[tree->node_count].child; at != FRAME_NONE;) {
         put_node(out, process, call, at);
-        if (links[at].child != FRAME_NONE) {
-            at = links[at].child;
-            continue;
+        uint32_t next = links[at].child;
+        /* A leaf ends here, and so does each node above it of which it is the last descendant. */
+        for (; next == FRAME_NONE && at != FRAME_NONE; at = tree->nodes[at].parent) {
+            json_array_end(out);
+            json_object_end(out);
+            next = links[at].sibling;
         }
-        for (; at != FRAME_NONE && links[at].sibling == FRAME_NONE; at = tree->nodes[at].parent)
-            text_put(out, "]}");
-        text_put(out, at != FRAME_NONE ? "]}," : "");
-        at = at != FRAME_NONE ? links[at].sibling : at;
+        at = next;
     }
-    text_char(out, ']');
+    json_array_end(out);
     free(links);
 }
 
@@ -276,18 +262,17 @@ static void put_tree(struct buffer *out, struct process *process, const struct c
     const struct tree_row *tree = call->tree;
     put_muted_callees(out, process, tree, FRAME_NONE);
     put_children(out, process, call);
-    if (tree->is_partial)
-        json_key_bool(out, "partial", true);
+    json_key_flag(out, "partial", tree->is_partial);
     if (call->end != CALL_RUNNING && call->end != CALL_OPEN)
         return;
-    text_put(out, ",\"inside\":[");
+    json_array_begin(out, "inside");
     for (size_t i = 0; i < tree->inside_count; i++) {
-        text_put(out, i > 0 ? ",{\"function\":" : "{\"function\":");
-        put_function_name(out, process, tree->inside[i].func_id);
+        json_object_begin(out, NULL);
+        put_function_name(out, "function", process, tree->inside[i].func_id);
         json_key_u64(out, "age_ns", tree->inside[i].age_ns);
-        text_char(out, '}');
+        json_object_end(out);
     }
-    text_char(out, ']');
+    json_array_end(out);
 }
 
 void json_row_call(struct buffer *out, struct process *process, const struct frame *frame,
@@ -306,8 +291,7 @@ void json_row_call(struct buffer *out, struct process *process, const struct fra
         json_key_string(out, "time_unit", "ticks");
     json_key_string(out, "end", call->end < CALL_END_COUNT ? call_end_names[call->end] : NULL);
     json_key_u64(out, "depth", call->depth);
-    json_key(out, "stack");
-    put_function_names(out, process, call->stack, call->depth);
+    put_function_names(out, "stack", process, call->stack, call->depth);
     put_call_events(out, process, frame, call);
     if (call->tree)
         put_tree(out, process, call);
@@ -321,21 +305,20 @@ static void put_process(struct buffer *out, const struct process *process,
     begin_row(out, "process", process, frame);
     json_key_string(out, "name", facts->name);
     json_key_string(out, "state", facts->state);
-    put_optional(out, "uid", facts->uid != FRAME_NONE, facts->uid);
+    json_key_optional(out, "uid", facts->uid != FRAME_NONE, facts->uid);
     json_key_bool(out, "replayed", facts->replayed);
     json_key_u64(out, "functions", facts->functions);
     json_key_u64(out, "patched", facts->patched);
     json_key_u64(out, "records", facts->records);
     json_key_u64(out, "lost", facts->lost);
-    if (facts->cut_off)
-        json_key_bool(out, "cut_off", true);
+    json_key_flag(out, "cut_off", facts->cut_off);
 }
 
 static void put_gap(struct buffer *out, const struct process *process, const struct frame *frame)
 {
     begin_row(out, "gap", process, frame);
-    put_optional(out, "tid", frame->tid != FRAME_NONE, frame->tid);
-    put_optional(out, "lost", frame->gap.lost != GAP_LOST_UNKNOWN, frame->gap.lost);
+    json_key_optional(out, "tid", frame->tid != FRAME_NONE, frame->tid);
+    json_key_optional(out, "lost", frame->gap.lost != GAP_LOST_UNKNOWN, frame->gap.lost);
     json_key_string(out, "cause", frame->gap.cause_name);
     if (frame->gap.detail) {
         json_key_u64(out, "offset", frame->gap.offset);
@@ -352,8 +335,7 @@ void json_row_notice(struct buffer *out, struct process *process, const struct f
     } else if (frame->type == FRAME_MUTED && process) {
         begin_row(out, frame->muting.is_over ? "unmuted" : "muted", process, frame);
         json_key_u64(out, "time_ns", frame->muting.time_ns);
-        json_key(out, "functions");
-        put_function_names(out, process, frame->muted, frame->count);
+        put_function_names(out, "functions", process, frame->muted, frame->count);
     } else {
         json_row_begin(out, "subscribed", NULL);
     }

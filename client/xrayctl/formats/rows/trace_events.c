@@ -1,5 +1,7 @@
 #include "xrayctl/formats/rows/trace_events.h"
 
+#include <inttypes.h>
+
 #define NS_PER_DAY (86400 * NS_PER_SECOND)
 
 static void trace_events_separate(struct trace_events *events)
@@ -31,10 +33,12 @@ static void trace_events_put_mark(struct trace_events *events, const void *keys,
                                   uint64_t time_ns)
 {
     trace_events_separate(events);
-    text_put(events->out, "{\"ph\":\"i\"");
+    json_object_begin(events->out, NULL);
+    json_key_string(events->out, "ph", "i");
     trace_events_put_time(events, time_ns);
+    json_key(events->out, NULL);
     buffer_append(events->out, keys, size);
-    text_char(events->out, '}');
+    json_object_end(events->out);
 }
 
 /* Viewers drop negative times, and a later record may be older than the first: hence a day early.
@@ -59,12 +63,10 @@ void trace_events_note(struct trace_events *events, uint64_t time_ns)
 void trace_events_begin(struct trace_events *events, char phase, uint32_t pid, uint32_t tid)
 {
     trace_events_separate(events);
-    text_put(events->out, "{\"ph\":\"");
-    text_char(events->out, phase);
-    text_put(events->out, "\",\"pid\":");
-    text_u64(events->out, pid);
-    text_put(events->out, ",\"tid\":");
-    text_u64(events->out, tid);
+    json_object_begin(events->out, NULL);
+    json_key_string(events->out, "ph", (char[]){phase, 0});
+    json_key_u64(events->out, "pid", pid);
+    json_key_u64(events->out, "tid", tid);
 }
 
 void trace_events_mark(struct trace_events *events, const struct buffer *keys, uint64_t time_ns)
@@ -86,7 +88,10 @@ void trace_events_finish(struct trace_events *events)
     trace_events_note(events, 0);
     if (!events->has_events)
         trace_events_separate(events);
-    text_put(events->out, "\n],\"otherData\":{\"origin_ns\":\"");
-    text_u64(events->out, events->origin_ns);
-    text_put(events->out, "\"}}\n");
+    text_char(events->out, '\n');
+    json_array_end(events->out);
+    json_object_begin(events->out, "otherData");
+    json_key_printf(events->out, "origin_ns", "\"%" PRIu64 "\"", events->origin_ns);
+    json_object_end(events->out);
+    json_row_end(events->out);
 }

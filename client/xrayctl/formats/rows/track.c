@@ -1,6 +1,7 @@
 #include "xrayctl/formats/rows/track.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "xrayctl/base/describe.h"
 #include "xrayctl/formats/rows/json_rows.h"
@@ -21,13 +22,20 @@ void track_release(struct track *track)
     buffer_release(&track->slices);
 }
 
+/* Closes `args`, and the event. */
+static void end_with_args(struct buffer *out)
+{
+    json_object_end(out);
+    json_object_end(out);
+}
+
 void track_put_name(const struct track *track, const char *kind, const char *name)
 {
     trace_events_begin(track->events, 'M', track->pid, track->tid);
     json_key_string(track->events->out, "name", kind);
-    text_put(track->events->out, ",\"args\":{\"name\":");
-    json_put_string(track->events->out, name);
-    text_put(track->events->out, "}}");
+    json_object_begin(track->events->out, "args");
+    json_key_string(track->events->out, "name", name);
+    end_with_args(track->events->out);
 }
 
 void track_introduce(const struct track *track)
@@ -70,30 +78,14 @@ static struct buffer *track_begin_function(const struct track *track, char phase
     return track_begin(track, phase, process_function(track->process, id)->name, track->latest_ns);
 }
 
-/* json_key() puts a comma first, and the first key of `args` must have none. */
-static size_t args_begin(struct buffer *out)
-{
-    json_key(out, "args");
-    return out->size;
-}
-
-static void args_end(struct buffer *out, size_t start)
-{
-    if (out->size > start)
-        out->data[start] = '{';
-    else
-        text_char(out, '{');
-    text_char(out, '}');
-}
-
 /* A viewer would round a number above 2^53, so that goes as text. */
 static void arguments_put(struct buffer *out, const uint64_t *arguments, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         const char *quote = arguments[i] >> 53 ? "\"" : "";
-        text_printf(out, ",\"arg%zu\":%s", i, quote);
-        text_u64(out, arguments[i]);
-        text_put(out, quote);
+        char key[32];
+        snprintf(key, sizeof key, "arg%zu", i);
+        json_key_printf(out, key, "%s%" PRIu64 "%s", quote, arguments[i], quote);
     }
 }
 
@@ -108,9 +100,8 @@ static void captured_put(struct buffer *out, const msgpack_object *captured)
         struct buffer key = {0};
         text_put(&key, "captured.");
         buffer_append(&key, pair->key.via.str.ptr, pair->key.via.str.size);
-        text_char(out, ',');
-        json_put_bytes(out, key.data, key.size);
-        text_put(out, is_long ? ":\"" : ":");
+        json_key_escaped(out, key.data, key.size);
+        text_put(out, is_long ? "\"" : "");
         json_put_value(out, &pair->val);
         text_put(out, is_long ? "\"" : "");
         buffer_release(&key);
@@ -125,13 +116,13 @@ static void slices_end(const struct track *track, size_t from, size_t depth, con
         struct buffer *out =
             track_begin_function(track, 'E', entry_stack_at(&track->open, from)->id);
         if (end || captured) {
-            size_t start = args_begin(out);
+            json_object_begin(out, "args");
             if (end)
                 json_key_string(out, "end", end);
             captured_put(out, captured);
-            args_end(out, start);
+            json_object_end(out);
         }
-        text_char(out, '}');
+        json_object_end(out);
     }
 }
 
@@ -153,19 +144,19 @@ static void track_enter(struct track *track, const struct record_row *row)
         track->unopened++;
     out->failed |= track->open.entries.failed;
     if (row->kind == RECORD_ENTER_ARG || row->captured) {
-        size_t start = args_begin(out);
+        json_object_begin(out, "args");
         arguments_put(out, row->args, row->size);
         captured_put(out, row->captured);
-        args_end(out, start);
+        json_object_end(out);
     }
-    text_char(out, '}');
+    json_object_end(out);
 }
 
 /* Slices must nest, so a call that outlives one below it goes on in a second slice. */
 static void slices_continue(const struct track *track, size_t from)
 {
     for (size_t at = from; at < entry_stack_depth(&track->open); at++)
-        text_char(track_begin_function(track, 'B', entry_stack_at(&track->open, at)->id), '}');
+        json_object_end(track_begin_function(track, 'B', entry_stack_at(&track->open, at)->id));
 }
 
 static bool slice_is_muted(const struct track *track, size_t depth, uint64_t muted_ns)
@@ -191,6 +182,14 @@ void track_close_muted(struct track *track, uint64_t muted_ns)
     slices_continue(track, first);
 }
 
+/* Makes an instant event a mark on its thread. */
+static void begin_mark_args(struct buffer *out, const char *category)
+{
+    json_key_string(out, "s", "t");
+    json_key_string(out, "cat", category);
+    json_object_begin(out, "args");
+}
+
 static void track_exit(struct track *track, const struct record_row *row, uint64_t time_ns)
 {
     struct exit_match match = {0};
@@ -199,8 +198,10 @@ static void track_exit(struct track *track, const struct record_row *row, uint64
     if (!match.found) {
         track->unopened -= track->unopened > 0;
         track_advance(track, time_ns);
-        text_put(track_begin_function(track, 'i', row->id),
-                 ",\"s\":\"t\",\"cat\":\"exit\",\"args\":{\"note\":\"an exit with no slice\"}}");
+        struct buffer *out = track_begin_function(track, 'i', row->id);
+        begin_mark_args(out, "exit");
+        json_key_string(out, "note", "an exit with no slice");
+        end_with_args(out);
         return;
     }
 
@@ -221,11 +222,9 @@ static void track_event(const struct track *track, const struct record_row *row)
     const struct event_type *type = is_typed ? process_event_type(track->process, row->id) : NULL;
     struct buffer *out =
         track_begin(track, 'i', type ? type->name : record_kind_names[row->kind], track->latest_ns);
-    text_put(out, ",\"s\":\"t\",\"cat\":\"event\"");
-    size_t start = args_begin(out);
+    begin_mark_args(out, "event");
     json_keys_event(out, track->process, row);
-    args_end(out, start);
-    text_char(out, '}');
+    end_with_args(out);
 }
 
 void track_put_record(struct track *track, const struct record_row *row)
@@ -246,13 +245,13 @@ void track_put_record(struct track *track, const struct record_row *row)
 static void call_put_events(struct buffer *out, const struct process *process,
                             const struct call_row *call)
 {
+    size_t start = json_array_begin(out, "events");
     for (size_t i = 0; i < call->event_count; i++) {
-        text_put(out, i == 0 ? ",\"events\":[" : ",");
-        size_t start = out->size;
+        json_object_begin(out, NULL);
         json_keys_event(out, process, &call->events[i]);
-        args_end(out, start);
+        json_object_end(out);
     }
-    text_put(out, call->event_count > 0 ? "]" : "");
+    json_array_end_or_omit(out, start);
     if (call->events_omitted > 0)
         json_key_u64(out, "events_omitted", call->events_omitted);
 }
@@ -293,7 +292,9 @@ static struct buffer *track_begin_async(const struct track *track, char phase, c
 {
     struct buffer *out = track_begin(track, phase, name, time_ns);
     json_key_string(out, "cat", "overlapping");
-    text_printf(out, ",\"id2\":{\"local\":\"0x%" PRIx64 "\"}", track->events->async_count);
+    json_object_begin(out, "id2");
+    json_key_printf(out, "local", "\"0x%" PRIx64 "\"", track->events->async_count);
+    json_object_end(out);
     return out;
 }
 
@@ -309,14 +310,13 @@ void track_put_call(struct track *track, const struct call_row *call)
         (nests ? track_begin : track_begin_async)(track, nests ? 'X' : 'b', name, slice.start_ns);
     if (nests)
         trace_events_put_duration(track->events, slice.end_ns - slice.start_ns);
-    size_t start = args_begin(out);
+    json_object_begin(out, "args");
     arguments_put(out, call->args, call->arg_count);
     captured_put(out, call->captured);
     if (call->end != CALL_RETURN && call->end < CALL_END_COUNT)
         json_key_string(out, "end", call_end_names[call->end]);
     call_put_events(out, track->process, call);
-    args_end(out, start);
-    text_char(out, '}');
+    end_with_args(out);
     if (!nests)
-        text_char(track_begin_async(track, 'e', name, slice.end_ns), '}');
+        json_object_end(track_begin_async(track, 'e', name, slice.end_ns));
 }

@@ -1,6 +1,7 @@
 #include "xrayctl/formats/summary/account_report.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "xrayctl/base/json.h"
 #include "xrayctl/base/short_names.h"
@@ -164,15 +165,18 @@ void account_report_csv(struct output *output, const struct model *model, size_t
 void account_report_figures(struct buffer *out, const struct model_row *row)
 {
     json_key_u64(out, "count", row->figures.count);
-    for (size_t i = 0; i < TIME_COUNT; i++)
-        text_printf(out, ",\"%s_ns\":%" PRIu64, figure_names[times[i]],
-                    figures_value(&row->figures, times[i] == FIGURE_TOTAL ? FIGURE_SUM : times[i]));
+    for (size_t i = 0; i < TIME_COUNT; i++) {
+        char key[32];
+        snprintf(key, sizeof key, "%s_ns", figure_names[times[i]]);
+        json_key_u64(
+            out, key,
+            figures_value(&row->figures, times[i] == FIGURE_TOTAL ? FIGURE_SUM : times[i]));
+    }
     json_key_u64(out, "outer_ns", figures_value(&row->figures, FIGURE_TOTAL));
     json_keys_waits(out, figures_waits(&row->figures), row->figures.measured_ns);
     if (row->key.ticks)
         json_key_string(out, "time_unit", "ticks");
-    if (row->figures.muted_ns > 0)
-        json_key_bool(out, "muted", true);
+    json_key_flag(out, "muted", row->figures.muted_ns > 0);
 }
 
 static void put_json_row(struct buffer *out, const struct model *model, const struct model_row *row)

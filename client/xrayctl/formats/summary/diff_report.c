@@ -191,7 +191,7 @@ static void put_json_side(struct buffer *out, const char *key, const struct mode
     json_row_begin(out, "function", NULL);
     json_key_string(out, "function", row->key.symbol->name);
     account_report_figures(out, row);
-    text_char(out, '}');
+    json_object_end(out);
 }
 
 void diff_report_json(struct output *output, const struct comparison *comparison, uint64_t top)
@@ -201,16 +201,15 @@ void diff_report_json(struct output *output, const struct comparison *comparison
         const struct difference *difference = &comparison->differences[i];
         json_row_begin(out, "difference", NULL);
         json_key_string(out, "function", difference->symbol->name);
-        text_put(out, ",\"changes\":[");
+        json_array_begin(out, "changes");
         for (enum change change = 0; change < CHANGE_COUNT; change++)
             if (difference->changes >> change & 1)
-                text_printf(out, "%s\"%s\"", difference->changes % (1U << change) ? "," : "",
-                            change_names[change].key);
-        text_char(out, ']');
+                json_key_string(out, NULL, change_names[change].key);
+        json_array_end(out);
         if (difference->is_muted)
             json_key_bool(out, "muted", true);
         else
-            text_printf(out, ",\"self_change_ns\":%" PRId64, difference->self_change_ns);
+            json_key_printf(out, "self_change_ns", "%" PRId64, difference->self_change_ns);
         put_json_side(out, "before", difference->before);
         put_json_side(out, "after", difference->after);
         json_row_end(out);

@@ -35,15 +35,6 @@ static const char *state_name(char state)
     }
 }
 
-/* 0 gives null. */
-static void json_key_known(struct buffer *out, const char *key, uint64_t value)
-{
-    if (value > 0)
-        json_key_u64(out, key, value);
-    else
-        json_key_string(out, key, NULL);
-}
-
 static void put_json(struct buffer *out, pid_t pid, const struct thread_stack *stack)
 {
     json_row_begin(out, "stack", NULL);
@@ -51,22 +42,21 @@ static void put_json(struct buffer *out, pid_t pid, const struct thread_stack *s
     json_key_u64(out, "tid", (uint64_t)stack->tid);
     json_key_string(out, "thread", stack->status.name);
     json_key_string(out, "state", state_name(stack->status.state));
-    json_key_known(out, "asleep_ns", stack->asleep_ns);
+    json_key_optional(out, "asleep_ns", stack->asleep_ns > 0, stack->asleep_ns);
     json_key_bool(out, "whole", stack->is_whole);
-    json_key(out, "frames");
-    text_char(out, '[');
+    json_array_begin(out, "frames");
     for (size_t i = 0; i < stack->depth; i++) {
         const struct stack_frame *frame = &stack->frames[i];
-        text_put(out, i > 0 ? ",{\"function\":" : "{\"function\":");
-        json_put_string(out, frame->function);
-        json_key_known(out, "age_ns", frame->age_ns);
+        json_object_begin(out, NULL);
+        json_key_string(out, "function", frame->function);
+        json_key_optional(out, "age_ns", frame->age_ns > 0, frame->age_ns);
         json_key_bool(out, "inlined", frame->is_inlined);
         json_key_string(out, "file", frame->file);
-        json_key_known(out, "line", frame->line);
+        json_key_optional(out, "line", frame->line > 0, frame->line);
         json_key_string(out, "object", frame->object);
-        text_char(out, '}');
+        json_object_end(out);
     }
-    text_char(out, ']');
+    json_array_end(out);
     json_row_end(out);
 }
 

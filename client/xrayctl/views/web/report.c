@@ -30,9 +30,10 @@ static const char *source_label(const struct options *options, struct buffer *sc
 
 void report_put_refusal(struct buffer *out, const struct refusal *refusal)
 {
-    text_printf(out, "{\"column\":%u", refusal->column);
+    json_object_begin(out, NULL);
+    json_key_u64(out, "column", refusal->column);
     json_key_string(out, "message", refusal->message);
-    text_char(out, '}');
+    json_object_end(out);
 }
 
 static void put_state(struct report *report)
@@ -60,9 +61,9 @@ static void put_source(struct report *report, const struct dashboard *dashboard)
 {
     const struct collector *collector = report->collector;
     struct buffer *out = report->out;
-    text_put(out, "{\"source\":{\"label\":");
+    json_object_begin(out, "source");
     struct buffer title = {0};
-    json_put_string(out, source_label(dashboard->options, &title));
+    json_key_string(out, "label", source_label(dashboard->options, &title));
     buffer_release(&title);
     put_state(report);
     json_key_string(out, "peer", dashboard->options->nats ? "The NATS server" : "The daemon");
@@ -70,14 +71,16 @@ static void put_source(struct report *report, const struct dashboard *dashboard)
     json_key_string(out, "filter", collector->filter);
     json_key_string(out, "first_filter", dashboard->collectors[0]->filter);
     json_key_string(out, "filter_fixed", dashboard_obstacle(dashboard));
-    text_printf(out, ",\"budget_percent\":%g}", collector->options.request.budget_percent);
+    json_key_printf(out, "budget_percent", "%g", collector->options.request.budget_percent);
+    json_object_end(out);
 }
 
 static void put_span(struct report *report)
 {
     const struct range *range = &report->range;
     struct buffer *out = report->out;
-    text_printf(out, ",\"span\":{\"observed_ns\":%" PRIu64, range->observed_ns);
+    json_object_begin(out, "span");
+    json_key_u64(out, "observed_ns", range->observed_ns);
     report_key_ms(report, "start_ms", range->start_ns);
     report_key_ms(report, "end_ms", range->end_ns);
     json_key_bool(out, "unix_time", report->collector->time_form == TIME_OF_DAY);
@@ -86,7 +89,7 @@ static void put_span(struct report *report)
     json_key_u64(out, "calls", report->totals.calls);
     json_key_u64(out, "functions", range->model.row_count);
     json_key_u64(out, "events", report->totals.events);
-    text_char(out, '}');
+    json_object_end(out);
 }
 
 static void put_times(struct report *report, const struct slice *slice)
@@ -94,35 +97,33 @@ static void put_times(struct report *report, const struct slice *slice)
     report_element(report, slice->start_ns);
     report_key_ms(report, "start_ms", slice->start_ns);
     report_key_ms(report, "end_ms", slice->end_ns);
-    text_char(report->out, '}');
+    json_object_end(report->out);
 }
 
 static void put_moment(struct report *report)
 {
-    text_put(report->out, ",\"moment\":[");
+    json_array_begin(report->out, "moment");
     if (report->range.moment)
         put_times(report, report->range.moment);
-    text_char(report->out, ']');
+    json_array_end(report->out);
 }
 
 static void put_notices(struct report *report)
 {
     const struct page_notice *notices = report->collector->notices;
-    text_put(report->out, ",\"notices\":[");
+    json_array_begin(report->out, "notices");
     for (size_t i = 0; i < NOTICES_MAX; i++) {
         if (notices[i].serial == 0)
             continue;
         report_element(report, notices[i].serial);
         json_key_string(report->out, "text", notices[i].text);
-        text_char(report->out, '}');
+        json_object_end(report->out);
     }
-    text_char(report->out, ']');
+    json_array_end(report->out);
 }
 
-/* The page does not read `lost`, which adds two units. It stays because it was released. */
 static void put_loss(struct buffer *out, struct loss loss)
 {
-    json_key_u64(out, "lost", loss.records + loss.calls);
     json_key_u64(out, "lost_records", loss.records);
     json_key_u64(out, "lost_calls", loss.calls);
 }
@@ -133,10 +134,8 @@ static void put_process(struct report *report, const struct totals *totals)
     const struct known_process *process = totals->process;
     struct buffer *out = report->out;
     report_element(report, process->id);
-    json_key(out, "name");
-    report_put_name(out, process->name);
-    json_key(out, "host");
-    report_put_name(out, process->host);
+    report_key_text(out, "name", process->name);
+    report_key_text(out, "host", process->host);
     json_key_u64(out, "pid", process->pid);
     json_key_string(out, "state", states[range_process_state(&report->range, process)]);
     json_key_bool(out, "replayed", process->replayed);
@@ -147,7 +146,7 @@ static void put_process(struct report *report, const struct totals *totals)
     for (size_t i = 0; i < process->muting_count; i++)
         muted += process->mutings[i].from_ns <= report->range.paused_ns;
     json_key_u64(out, "muted", muted);
-    text_char(out, '}');
+    json_object_end(out);
 }
 
 static int compare_processes(const void *left, const void *right, void *context)
@@ -180,10 +179,13 @@ static void put_processes(struct report *report)
         count += sorted[count]->process != NULL;
     qsort_r(sorted, count, sizeof(void *), compare_processes, &report->range);
 
-    text_printf(report->out, ",\"processes\":{\"count\":%zu,\"rows\":[", count);
+    json_object_begin(report->out, "processes");
+    json_key_u64(report->out, "count", count);
+    json_array_begin(report->out, "rows");
     for (size_t i = 0; i < count && i < PROCESSES_SHOWN; i++)
         put_process(report, sorted[i]);
-    text_put(report->out, "]}");
+    json_array_end(report->out);
+    json_object_end(report->out);
     free(sorted);
 }
 
@@ -194,30 +196,30 @@ static void put_slice_losses(struct report *report, const struct slice *slice)
     for (size_t cause = 0; cause <= GAP_CAUSE_COUNT; cause++) {
         if (losses[cause].gaps == 0)
             continue;
-        report_next(report);
-        text_printf(report->out, "{\"cause\":\"%s\"",
-                    cause < GAP_CAUSE_COUNT ? gap_cause_names[cause] : "unknown");
+        json_object_begin(report->out, NULL);
+        json_key_string(report->out, "cause",
+                        cause < GAP_CAUSE_COUNT ? gap_cause_names[cause] : "unknown");
         report_key_ms(report, "start_ms", slice->start_ns);
         report_key_ms(report, "end_ms", slice->end_ns);
         put_loss(report->out, losses[cause]);
         json_key_bool(report->out, "uncounted", losses[cause].uncounted);
-        text_char(report->out, '}');
+        json_object_end(report->out);
     }
 }
 
 static void put_losses(struct report *report)
 {
-    text_put(report->out, ",\"losses\":[");
+    json_array_begin(report->out, "losses");
     for (size_t i = 0; i < report->range.slice_count; i++)
         put_slice_losses(report, &report->range.slices[i]);
-    text_char(report->out, ']');
+    json_array_end(report->out);
 }
 
 /* In a file, a gap is counted in one slice and may have lasted through others. */
 static void put_gaps(struct report *report)
 {
     const struct range *range = &report->range;
-    text_put(report->out, ",\"gaps\":[");
+    json_array_begin(report->out, "gaps");
     for (const struct slice *slice = range->slices; slice < range->slices + range->slice_count;
          slice++) {
         struct totals totals = model_totals(&slice->model, range->process);
@@ -226,7 +228,7 @@ static void put_gaps(struct report *report)
         if (slice->has_gap && is_own)
             put_times(report, slice);
     }
-    text_char(report->out, ']');
+    json_array_end(report->out);
 }
 
 static uint64_t muted_ms(const struct model_row *row)
@@ -253,20 +255,22 @@ static void put_muted(struct report *report)
             muted[count++] = model->rows[i];
     qsort(muted, count, sizeof(void *), compare_mutings);
 
-    text_printf(report->out, ",\"muted\":{\"count\":%zu,\"names\":[", count);
-    for (size_t i = 0; i < count && i < MUTED_NAMES_SHOWN; i++) {
-        report_next(report);
-        report_put_name(report->out, short_names_get(&report->labels, muted[i]->key.symbol->label));
-    }
-    text_put(report->out, "],\"times_ms\":[");
+    json_object_begin(report->out, "muted");
+    json_key_u64(report->out, "count", count);
+    json_array_begin(report->out, "names");
+    for (size_t i = 0; i < count && i < MUTED_NAMES_SHOWN; i++)
+        report_key_text(report->out, NULL,
+                        short_names_get(&report->labels, muted[i]->key.symbol->label));
+    json_array_end(report->out);
+    json_array_begin(report->out, "times_ms");
     for (size_t i = 0, shown = 0; i < count && shown < MUTED_TIMES_SHOWN; i++) {
         if (i > 0 && muted_ms(muted[i]) == muted_ms(muted[i - 1]))
             continue;
-        report_next(report);
-        text_u64(report->out, muted_ms(muted[i]));
+        json_key_u64(report->out, NULL, muted_ms(muted[i]));
         shown++;
     }
-    text_put(report->out, "]}");
+    json_array_end(report->out);
+    json_object_end(report->out);
     free(muted);
 }
 
@@ -276,6 +280,7 @@ void report_write(struct buffer *out, const struct dashboard *dashboard,
     struct report report = {.out = out, .collector = collector, .query = query};
     range_build(&report.range, &collector->history, query);
     report.totals = model_totals(&report.range.model, NULL);
+    json_object_begin(out, NULL);
     put_source(&report, dashboard);
     put_span(&report);
     put_moment(&report);
@@ -290,7 +295,7 @@ void report_write(struct buffer *out, const struct dashboard *dashboard,
     report_flame(&report);
     put_muted(&report);
     report_events(&report);
-    text_put(out, "}\n");
+    json_row_end(out);
     short_names_release(&report.labels);
     range_release(&report.range);
 }

@@ -14,8 +14,7 @@ static void put_origin(struct buffer *out, const struct known_process *process, 
         text_printf(&text, "%s: ", process->host);
     text_printf(&text, "%s[%" PRIu32 "], thread %" PRIu32 "%s%s", process->name, process->pid, tid,
                 thread ? " " : "", thread ? thread : "");
-    json_key(out, "origin");
-    report_put_name(out, text_finish(&text));
+    report_key_text(out, "origin", text_finish(&text));
     buffer_release(&text);
 }
 
@@ -40,10 +39,7 @@ static void put_event(struct report *report, const struct saved_event *event, en
 
 static void put_index(struct buffer *out, const char *key, uint32_t index)
 {
-    if (index == FRAME_NONE)
-        json_key_string(out, key, NULL);
-    else
-        json_key_u64(out, key, index);
+    json_key_optional(out, key, index != FRAME_NONE, index);
 }
 
 static void put_waits(struct buffer *out, struct waits waits, uint64_t duration_ns)
@@ -53,8 +49,10 @@ static void put_waits(struct buffer *out, struct waits waits, uint64_t duration_
         return;
     }
     waits = waits_within(waits, duration_ns);
-    text_printf(out, ",\"waits\":{\"blocked\":%" PRIu64 ",\"preempted\":%" PRIu64 "}",
-                waits.blocked_ns, waits.preempted_ns);
+    json_object_begin(out, "waits");
+    json_key_u64(out, "blocked", waits.blocked_ns);
+    json_key_u64(out, "preempted", waits.preempted_ns);
+    json_object_end(out);
 }
 
 static void put_tree(struct report *report, const struct slow_call *call)
@@ -64,7 +62,7 @@ static void put_tree(struct report *report, const struct slow_call *call)
                     !call->callees     ? "absent"
                     : call->is_partial ? "partial"
                                        : "whole");
-    text_put(out, ",\"callees\":[");
+    json_array_begin(out, "callees");
     for (size_t i = 0; call->callees && i < call->callee_count; i++) {
         const struct callee *callee = &call->callees[i];
         report_element(report, i);
@@ -75,50 +73,54 @@ static void put_tree(struct report *report, const struct slow_call *call)
         json_key_u64(out, "total", callee->row.total_ns);
         json_key_u64(out, "self", callee->row.self_ns);
         put_waits(out, callee->row.waits, callee->row.total_ns);
-        text_char(out, '}');
+        json_object_end(out);
     }
-    text_put(out, "],\"muted_callees\":[");
+    json_array_end(out);
+    json_array_begin(out, "muted_callees");
     for (size_t i = 0; i < call->muted_count; i++) {
         report_element(report, i);
         put_index(out, "parent", call->muted[i].node);
         report_key_name(report, call->muted[i].symbol);
-        text_char(out, '}');
+        json_object_end(out);
     }
-    text_put(out, "],\"inside\":[");
+    json_array_end(out);
+    json_array_begin(out, "inside");
     for (size_t i = 0; call->callees && i < call->inside_count; i++) {
         const struct callee *inner = &call->callees[call->callee_count + i];
         report_element(report, i);
         report_key_name(report, inner->symbol);
         json_key_u64(out, "age", inner->row.total_ns);
-        text_char(out, '}');
+        json_object_end(out);
     }
-    text_char(out, ']');
+    json_array_end(out);
 }
 
 static void put_values(struct report *report, const struct slow_call *call)
 {
     struct buffer *out = report->out;
-    text_put(out, ",\"args\":[");
+    json_array_begin(out, "args");
     for (size_t i = 0; i < call->arg_count; i++)
-        text_printf(out, "%s\"%" PRIu64 "\"", i > 0 ? "," : "", call->args[i]);
-    text_put(out, "],\"captured\":[");
+        json_key_printf(out, NULL, "\"%" PRIu64 "\"", call->args[i]);
+    json_array_end(out);
+    json_array_begin(out, "captured");
     for (const char *line = call->captured; *line; line += strcspn(line, "\n") + 1) {
-        report_next(report);
+        json_key(out, NULL);
         json_put_bytes(out, line, strcspn(line, "\n"));
     }
-    text_put(out, "],\"events\":[");
+    json_array_end(out);
+    json_array_begin(out, "events");
     for (size_t i = 0; i < call->event_count; i++) {
         const struct saved_event *event = &call->events[i];
-        report_next(report);
-        text_printf(out, "{\"id\":%zu", i);
+        json_object_begin(out, NULL);
+        json_key_u64(out, "id", i);
         put_event(report, event, call->time_form);
         json_key_u64(out, "offset",
                      event->time_ns > call->start_ns ? event->time_ns - call->start_ns : 0);
         put_index(out, "callee", event->place.node);
         json_key_u64(out, "callees_before", event->place.nodes_before);
-        text_char(out, '}');
+        json_object_end(out);
     }
-    text_char(out, ']');
+    json_array_end(out);
     json_key_u64(out, "events_omitted", call->events_omitted);
 }
 
@@ -142,12 +144,11 @@ static void put_call(struct report *report, const struct slow_call *call, uint64
     put_waits(out, call->waits, call->duration_ns);
     put_tree(report, call);
     json_key_u64(out, "callers_omitted", call->callers_omitted);
-    text_put(out, ",\"stack\":[");
-    for (size_t i = 0; i < call->caller_count; i++) {
-        report_next(report);
-        report_put_name(out, short_names_get(&report->labels, call->stack[i]->label));
-    }
-    text_put(out, "]}");
+    json_array_begin(out, "stack");
+    for (size_t i = 0; i < call->caller_count; i++)
+        report_key_text(out, NULL, short_names_get(&report->labels, call->stack[i]->label));
+    json_array_end(out);
+    json_object_end(out);
 }
 
 /* Calls and events are those of the moment, if one is chosen, or else of the whole range. */
@@ -176,10 +177,10 @@ void report_calls(struct report *report)
         }
     }
 
-    text_put(report->out, ",\"calls\":[");
+    json_array_begin(report->out, "calls");
     for (size_t i = 0; i < CALLS_SHOWN && slowest[i]; i++)
         put_call(report, slowest[i], id_join(slowest[i]->start_ns, slowest[i]->duration_ns));
-    text_char(report->out, ']');
+    json_array_end(report->out);
     slowest_release(slowest, CALLS_SHOWN);
 }
 
@@ -187,7 +188,7 @@ void report_calls(struct report *report)
 void report_running(struct report *report)
 {
     const struct range *range = &report->range;
-    text_put(report->out, ",\"running\":[");
+    json_array_begin(report->out, "running");
     for (size_t i = 0; range->slice_count > 0 && i < RUNNING_CALLS_KEPT; i++) {
         struct slow_call *const *running = range->slices[range->slice_count - 1].running;
         if (!running[i] || !range_covers(range, running[i]->process))
@@ -197,7 +198,7 @@ void report_running(struct report *report)
             older_fibers += place_of(running[older]) == place_of(running[i]);
         put_call(report, running[i], older_fibers);
     }
-    text_char(report->out, ']');
+    json_array_end(report->out);
 }
 
 static int compare_newest_first(const void *left, const void *right)
@@ -223,7 +224,7 @@ void report_events(struct report *report)
     if (found.count > 0)
         qsort(found.events, found.count, sizeof(void *), compare_newest_first);
 
-    text_put(report->out, ",\"events\":[");
+    json_array_begin(report->out, "events");
     uint64_t last_id = 0;
     for (size_t i = 0; i < found.count && i < EVENTS_SHOWN; i++) {
         bool is_spread = !is_timed && found.count > EVENTS_SHOWN;
@@ -234,8 +235,8 @@ void report_events(struct report *report)
         report_element(report, last_id = event->id);
         put_origin(report->out, event->process, event->tid, event->thread);
         put_event(report, &event->saved, event->time_form);
-        text_char(report->out, '}');
+        json_object_end(report->out);
     }
-    text_char(report->out, ']');
+    json_array_end(report->out);
     event_sample_release(&found);
 }

@@ -1,4 +1,3 @@
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "xrayctl/base/message.h"
@@ -83,7 +82,7 @@ static void put_trail(struct report *report, uint32_t index, size_t room)
     put_trail(report, node->parent, room - 1);
     report_element(report, node->id);
     report_key_name(report, node->symbol);
-    text_char(report->out, '}');
+    json_object_end(report->out);
 }
 
 static void put_frame(struct report *report, const struct flame *flame, size_t index)
@@ -101,7 +100,7 @@ static void put_frame(struct report *report, const struct flame *flame, size_t i
     json_key_u64(report->out, "count", node->count);
     json_key_u64(report->out, "self", node->self_ns);
     json_key_u64(report->out, "value", flame->widths_ns[index]);
-    text_char(report->out, '}');
+    json_object_end(report->out);
 }
 
 void report_flame(struct report *report)
@@ -126,18 +125,21 @@ void report_flame(struct report *report)
     while (count_shown(&flame) > FRAMES_SHOWN && flame.narrowest_ns <= flame.value_ns / 2)
         flame.narrowest_ns *= 2;
 
-    text_printf(report->out, ",\"flame\":{\"value\":%" PRIu64, flame.value_ns);
+    json_object_begin(report->out, "flame");
+    json_key_u64(report->out, "value", flame.value_ns);
     if (flame.zoom != FRAME_NONE)
         report_key_id(report, "zoom", tree->nodes[flame.zoom].id);
-    text_put(report->out, ",\"trail\":[");
+    json_array_begin(report->out, "trail");
     if (flame.zoom != FRAME_NONE)
         put_trail(report, tree->nodes[flame.zoom].parent, TRAIL_SHOWN);
-    text_put(report->out, "],\"frames\":[");
+    json_array_end(report->out);
+    json_array_begin(report->out, "frames");
     for (size_t i = 0; i < tree->count; i++) {
         if (is_shown(&flame, i))
             put_frame(report, &flame, i);
     }
-    text_put(report->out, "]}");
+    json_array_end(report->out);
+    json_object_end(report->out);
     free(flame.widths_ns);
     free(flame.rows);
     free(flame.leads_to_chosen);

@@ -20,8 +20,7 @@ static void put_row(struct report *report, const struct symbol *symbol,
 {
     struct buffer *out = report->out;
     report_key_name(report, symbol);
-    json_key(out, "full_name");
-    report_put_name(out, symbol->label);
+    report_key_text(out, "full_name", symbol->label);
     if (figures->muted_ns > 0)
         report_key_ms(report, "muted_ms", figures->muted_ns);
     else
@@ -59,16 +58,19 @@ void report_table(struct report *report)
             offset = i / PAGE_ROWS * PAGE_ROWS;
     if (offset >= count)
         offset = count > 0 ? (count - 1) / PAGE_ROWS * PAGE_ROWS : 0;
-    text_printf(report->out,
-                ",\"table\":{\"count\":%zu,\"offset\":%zu,\"page_size\":%d,\"self\":%" PRIu64
-                ",\"rows\":[",
-                count, offset, PAGE_ROWS, report->totals.self_ns);
+    json_object_begin(report->out, "table");
+    json_key_u64(report->out, "count", count);
+    json_key_u64(report->out, "offset", offset);
+    json_key_u64(report->out, "page_size", PAGE_ROWS);
+    json_key_u64(report->out, "self", report->totals.self_ns);
+    json_array_begin(report->out, "rows");
     for (size_t i = offset; i < count && i < offset + PAGE_ROWS; i++) {
         report_element(report, rows[i]->key.symbol->id);
         put_row(report, rows[i]->key.symbol, &rows[i]->figures);
-        text_char(report->out, '}');
+        json_object_end(report->out);
     }
-    text_put(report->out, "]}");
+    json_array_end(report->out);
+    json_object_end(report->out);
 
     if (!report->chosen && count > 0)
         report->chosen = rows[0]->key.symbol;
@@ -88,7 +90,7 @@ static void put_point(struct report *report, const struct slice *slice)
         report_key_ms(report, "start_ms", slice->start_ns);
         report_key_ms(report, "end_ms", slice->end_ns);
         put_latency(report->out, &figures);
-        text_char(report->out, '}');
+        json_object_end(report->out);
     }
     figures_release(&figures);
 }
@@ -97,10 +99,9 @@ static void put_buckets(struct report *report, const struct figures *figures)
 {
     for (size_t i = 0; i < figures->bucket_count; i++) {
         struct bucket bucket = figures_bucket(figures, i);
-        report_next(report);
-        text_printf(report->out, "[%" PRIu64 ",%" PRIu64 ",%" PRIu64 "]",
-                    histogram_bucket_low(bucket.number), histogram_bucket_high(bucket.number),
-                    bucket.count);
+        json_key_printf(report->out, NULL, "[%" PRIu64 ",%" PRIu64 ",%" PRIu64 "]",
+                        histogram_bucket_low(bucket.number), histogram_bucket_high(bucket.number),
+                        bucket.count);
     }
 }
 
@@ -112,15 +113,15 @@ void report_chosen(struct report *report)
     }
     const struct model_row *row = model_find(&report->range.model, report->chosen);
     const struct figures *figures = row ? &row->figures : &(struct figures){0};
-    text_put(report->out, ",\"chosen\":{\"series\":[");
+    json_object_begin(report->out, "chosen");
+    json_array_begin(report->out, "series");
     for (size_t i = 0; i < report->range.slice_count; i++)
         put_point(report, &report->range.slices[i]);
-    text_char(report->out, ']');
-    json_key_string(report->out, "series_refused", ""); /* It was released. */
-    text_put(report->out, ",\"histogram\":[");
+    json_array_end(report->out);
+    json_array_begin(report->out, "histogram");
     put_buckets(report, figures);
-    text_char(report->out, ']');
+    json_array_end(report->out);
     report_key_id(report, "id", report->chosen->id);
     put_row(report, report->chosen, figures);
-    text_char(report->out, '}');
+    json_object_end(report->out);
 }

@@ -2,23 +2,15 @@
 
 #include <inttypes.h>
 
-void report_next(struct report *report)
-{
-    struct buffer *out = report->out;
-    if (out->size > 0 && out->data[out->size - 1] != '[')
-        text_char(out, ',');
-}
-
 void report_key_id(struct report *report, const char *key, uint64_t id)
 {
-    json_key(report->out, key);
-    text_printf(report->out, "\"%" PRIx64 "\"", id);
+    json_key_printf(report->out, key, "\"%" PRIx64 "\"", id);
 }
 
 void report_key_exact_ms(struct report *report, const char *key, uint64_t time_ns)
 {
-    json_key(report->out, key);
-    text_printf(report->out, "%" PRIu64 ".%06" PRIu64, time_ns / NS_PER_MS, time_ns % NS_PER_MS);
+    json_key_printf(report->out, key, "%" PRIu64 ".%06" PRIu64, time_ns / NS_PER_MS,
+                    time_ns % NS_PER_MS);
 }
 
 void report_key_ms(struct report *report, const char *key, uint64_t time_ns)
@@ -29,22 +21,21 @@ void report_key_ms(struct report *report, const char *key, uint64_t time_ns)
         report_key_exact_ms(report, key, time_ns);
 }
 
-void report_put_name(struct buffer *out, const char *name)
+void report_key_text(struct buffer *out, const char *key, const char *name)
 {
     struct buffer text = {0};
     text_name(&text, name ? name : "");
-    json_put_string(out, name ? text_finish(&text) : NULL);
+    json_key_string(out, key, name ? text_finish(&text) : NULL);
     buffer_release(&text);
 }
 
 void report_key_name(struct report *report, const struct symbol *symbol)
 {
-    json_key(report->out, "name");
-    report_put_name(report->out, short_names_get(&report->labels, symbol->label));
+    report_key_text(report->out, "name", short_names_get(&report->labels, symbol->label));
 }
 
 void report_element(struct report *report, uint64_t id)
 {
-    report_next(report);
-    text_printf(report->out, "{\"id\":\"%" PRIx64 "\"", id);
+    json_object_begin(report->out, NULL);
+    report_key_id(report, "id", id);
 }

@@ -23,14 +23,12 @@ void report_running(struct report *report);
 void report_events(struct report *report);
 void report_flame(struct report *report);
 
-/* Appends the comma that goes before any element of an array but the first. */
-void report_next(struct report *report);
 void report_key_id(struct report *report, const char *key, uint64_t id);
 /* A live time is rounded up to a whole number, which a pause can name. A file's is exact. */
 void report_key_ms(struct report *report, const char *key, uint64_t time_ns);
 void report_key_exact_ms(struct report *report, const char *key, uint64_t time_ns);
-/* Appends a JSON string in which the name's control characters are spelled out. Takes NULL. */
-void report_put_name(struct buffer *out, const char *name);
+/* A string in which the name's control characters are spelled out. Takes NULL. */
+void report_key_text(struct buffer *out, const char *key, const char *name);
 void report_key_name(struct report *report, const struct symbol *symbol);
 /* Opens an object that is an element of an array, and gives it its id. */
 void report_element(struct report *report, uint64_t id);
