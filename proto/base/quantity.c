@@ -23,6 +23,7 @@ static const struct unit UNITS[] = {
     {QUANTITY_SIZE, 1 << 20, {"MiB", "MB", "Mi", "M"}},
     {QUANTITY_SIZE, 1 << 10, {"KiB", "KB", "Ki", "K"}},
     {QUANTITY_SIZE, 1, {"bytes", "byte", "B", ""}},
+    {QUANTITY_DURATION, 86400 * NS_PER_SECOND, {"d", "day", "days"}},
     {QUANTITY_DURATION, 3600 * NS_PER_SECOND, {"h", "hour", "hours"}},
     {QUANTITY_DURATION, 60 * NS_PER_SECOND, {"min", "m", "mins", "minute", "minutes"}},
     {QUANTITY_DURATION, NS_PER_SECOND, {"s", "sec", "secs", "second", "seconds"}},

@@ -181,7 +181,7 @@ static const struct mistake {
     {FILTER_CALLS, "kind == \"function-exit\"", 1, "--view records"},
     {FILTER_FUNCTIONS, "tid == 1", 1, "has only pid, uid"},
     {FILTER_CALLS, "duration > 5", 12, "needs a unit"},
-    {FILTER_CALLS, "duration > 5days", 13, "unknown unit 'days'"},
+    {FILTER_CALLS, "duration > 5weeks", 13, "unknown unit 'weeks'"},
     {FILTER_CALLS, "duration > -5ms", 12, "negative"},
     {FILTER_CALLS, "duration > 0.5ns", 12, "whole number"},
     {FILTER_CALLS, "duration > 99999999999m", 12, "does not fit"},

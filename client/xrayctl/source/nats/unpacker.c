@@ -4,6 +4,7 @@
 
 #include "proto/base/pack.h"
 #include "xrayctl/base/frame_edit.h"
+#include "xrayctl/base/mentions.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/source/nats/contents.h"
 
@@ -258,7 +259,7 @@ static struct remote_process *remote_for(struct unpacker *unpacker, const struct
 static bool is_named(const struct remote_process *remote, const struct frame *frame)
 {
     struct inspection inspection = {.remote = remote};
-    contents_mention(frame, inspect, &inspection);
+    mentions_visit(frame, inspect, &inspection);
     return !inspection.unnamed;
 }
 

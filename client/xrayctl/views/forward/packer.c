@@ -4,9 +4,9 @@
 #include <unistd.h>
 
 #include "proto/frames/frames.h"
-#include "proto/frames/rows.h"
 #include "subscriber/clock.h"
 #include "xrayctl/base/key_map.h"
+#include "xrayctl/base/mentions.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/source/nats/contents.h"
 
@@ -17,16 +17,8 @@ struct packed_process {
     struct process *process;
     struct buffer introduction; /* Its latest `process` frame. */
     bool has_mutings;
-    uint64_t serial;    /* Of the last parcel that it was in. */
-    struct id_map told; /* The mentions which that parcel has explained. */
-};
-
-/* The mentions of one frame. */
-struct name_writer {
-    struct packed_process *packed;
-    struct buffer *out;
-    struct buffer names;
-    struct open_frame names_frame;
+    uint64_t serial;          /* Of the last parcel that it was in. */
+    struct mentions mentions; /* Those that this parcel has explained. */
 };
 
 static uint64_t random_run(void)
@@ -75,7 +67,7 @@ void packer_forget(struct packer *packer, struct process *process)
         return;
     id_map_remove(&packer->processes, process->proc);
     buffer_release(&packed->introduction);
-    id_map_release(&packed->told, NULL);
+    mentions_release(&packed->mentions);
     free(packed);
 }
 
@@ -84,69 +76,9 @@ static void introduce(struct packer *packer, struct packed_process *packed)
     if (packed->serial == packer->head.serial)
         return;
     packed->serial = packer->head.serial;
-    id_map_release(&packed->told, NULL);
+    mentions_release(&packed->mentions);
     buffer_append(&packer->frames, packed->introduction.data, packed->introduction.size);
     frame_write_clock(&packer->frames, packed->process->proc, &packed->process->clock);
-}
-
-static uint64_t mention_key(enum mention kind, uint32_t id)
-{
-    return (uint64_t)kind << 32 | id;
-}
-
-static void explain(void *context, enum mention kind, uint32_t id)
-{
-    struct name_writer *writer = context;
-    struct packed_process *packed = writer->packed;
-    struct process *process = packed->process;
-    if (id_map_get(&packed->told, mention_key(kind, id)))
-        return;
-    id_map_keep(&packed->told, mention_key(kind, id), packed);
-
-    if (kind == MENTION_FUNCTION) {
-        const struct function *function = process_function(process, id);
-        if (writer->names_frame.row_count == 0)
-            writer->names_frame = frame_begin_names(&writer->names, process->proc);
-        row_write_name(&writer->names, id, function->name, function->address, function->origin);
-        writer->names_frame.row_count++;
-    } else if (kind == MENTION_THREAD && process_thread_name(process, id)) {
-        frame_write_thread(writer->out, process->proc, id, process_thread_name(process, id));
-    } else if (kind == MENTION_EVENT_TYPE && process_event_type(process, id)) {
-        const struct event_type *type = process_event_type(process, id);
-        frame_write_event_type(writer->out, process->proc, (uint16_t)id, type->name,
-                               type->encoding);
-    }
-}
-
-static void name_writer_end(struct name_writer *writer)
-{
-    if (writer->names_frame.row_count > 0)
-        frame_end(&writer->names, &writer->names_frame);
-    buffer_append(writer->out, writer->names.data, writer->names.size);
-    writer->out->failed |= writer->names.failed;
-    buffer_release(&writer->names);
-}
-
-static void repeat_mutings(struct packer *packer, struct packed_process *packed)
-{
-    struct name_writer writer = {.packed = packed, .out = &packer->frames};
-    const struct id_map *functions = &packed->process->functions;
-    uint32_t *ids = allocated(calloc(functions->count + 1, sizeof *ids));
-    struct muting muting = {.time_ns = UINT64_MAX, .ids = ids};
-    const struct function *function;
-    for (size_t at = 0; (function = id_map_next(functions, &at));) {
-        if (!function->is_muted)
-            continue;
-        explain(&writer, MENTION_FUNCTION, function->id);
-        ids[muting.count++] = function->id;
-        muting.time_ns = function->muted_ns < muting.time_ns ? function->muted_ns : muting.time_ns;
-    }
-    name_writer_end(&writer);
-    if (muting.count > 0)
-        frame_write_muting(&packer->frames,
-                           (struct frame_origin){packed->process->proc, packed->process->pid},
-                           &muting);
-    free(ids);
 }
 
 /* Idle processes and mutings reach a late reader this way, and a lost `exited` is made good. */
@@ -158,7 +90,8 @@ static void call_roll(struct packer *packer)
         if (packed)
             introduce(packer, packed);
         if (packed && packed->has_mutings)
-            repeat_mutings(packer, packed);
+            mentions_repeat_mutings(&packed->mentions, &packer->frames, packed->process,
+                                    UINT64_MAX);
     }
     packer->head.roll = packer->frames.size <= PARCEL_MAX_BYTES;
     if (!packer->head.roll)
@@ -219,10 +152,8 @@ static void put_news(struct packer *packer, struct packed_process *packed,
 {
     size_t size_before = packer->frames.size;
     if (packed) {
-        struct name_writer writer = {.packed = packed, .out = &packer->frames};
         introduce(packer, packed);
-        contents_mention(frame, explain, &writer);
-        name_writer_end(&writer);
+        mentions_explain(&packed->mentions, &packer->frames, packed->process, frame);
     }
     buffer_append(&packer->frames, frame->bytes, frame->size_bytes);
     uint64_t rows = contents_rows(frame, packer->channel.view);
@@ -263,15 +194,9 @@ static void take_about_process(struct packer *packer, struct packed_process *pac
             buffer_append(&packer->frames, frame->bytes, frame->size_bytes);
         break;
     case FRAME_NAMES:
-        for (size_t i = 0; i < frame->count; i++)
-            id_map_remove(&packed->told,
-                          mention_key(MENTION_FUNCTION, frame->functions[i].func_id));
-        break;
     case FRAME_THREAD:
-        id_map_remove(&packed->told, mention_key(MENTION_THREAD, frame->tid));
-        break;
     case FRAME_EVENT_TYPE:
-        id_map_remove(&packed->told, mention_key(MENTION_EVENT_TYPE, frame->event_type.type));
+        mentions_renew(&packed->mentions, frame);
         break;
     case FRAME_MUTED:
         packed->has_mutings = true;
