@@ -1,5 +1,6 @@
 #include "daemon/analysis/encoding.h"
 
+#include "daemon/calls/call_trees.h"
 #include "daemon/calls/muted_callees.h"
 #include "proto/base/pack.h"
 #include "proto/filter/payload.h"
@@ -75,41 +76,57 @@ size_t encode_records(const struct row_context *context, const struct record_bat
     return done;
 }
 
-/* `rows` gets, for each path, the index of its row; and for each event, how many rows precede it.
+/* The root has no row of its own. `rows` gets, for each path, the index of its row; and for each
+ * event, how many rows precede it.
  */
-static void nodes_write(const struct function *functions, const struct call_tree *tree,
-                        uint32_t *rows, struct buffer *out)
+static uint32_t rows_number(const struct call_tree *tree, uint32_t *rows)
 {
     uint32_t count = 0;
     rows[TREE_ROOT] = PATH_NO_PARENT;
     for (size_t i = TREE_ROOT + 1; i < tree->count; i++) {
         rows[i] = count;
-        count += tree->entries[i].ordinal != 0;
+        count += tree->nodes[i].ordinal != 0;
     }
-    pack_array(out, count);
+    return count;
+}
+
+static void nodes_write(const struct function *functions, const struct call_tree *tree,
+                        const uint32_t *rows, struct buffer *out)
+{
     for (size_t i = TREE_ROOT + 1; i < tree->count; i++) {
-        const struct tree_entry *entry = &tree->entries[i];
-        if (entry->ordinal != 0)
-            row_write_path(out, &(struct row_path){rows[entry->parent],
-                                                   functions[entry->ordinal].id, entry->count,
-                                                   entry->total_ns, entry->self_ns, entry->waits});
+        const struct tree_node *node = &tree->nodes[i];
+        if (node->ordinal != 0)
+            row_write_path(out, &(struct row_path){rows[node->parent], functions[node->ordinal].id,
+                                                   node->count, node->total_ns, node->self_ns,
+                                                   node->waits});
     }
 }
 
-/* Both the events and the tree's entries for them are in the order of their numbers. */
+void encode_paths(const struct row_context *context, const struct call_tree *tree,
+                  struct buffer *out)
+{
+    uint32_t *rows = quota_alloc(NULL, tree->count * sizeof *rows);
+    struct open_frame frame = frame_begin_paths(out, context->catalog->origin);
+    frame.row_count = rows_number(tree, rows);
+    nodes_write(context->catalog->functions.seen, tree, rows, out);
+    frame_end(out, &frame);
+    quota_free(NULL, rows);
+}
+
+/* Both the events and the tree's nodes for them are in the order of their numbers. */
 static void event_places_write(const struct call_event *events, size_t count,
                                const struct call_tree *tree, const uint32_t *rows,
                                struct buffer *out)
 {
     pack_array(out, count);
-    const struct tree_entry *entry = &tree->entries[TREE_ROOT], *end = tree->entries + tree->count;
+    const struct tree_node *node = &tree->nodes[TREE_ROOT], *end = tree->nodes + tree->count;
     for (size_t i = 0; i < count; i++) {
-        while (entry < end && (entry->ordinal != 0 || entry->event_number < events[i].number))
-            entry++;
+        while (node < end && (node->ordinal != 0 || node->event_number < events[i].number))
+            node++;
         pack_array(out, 2);
-        pack_optional(out, entry < end && entry->parent != TREE_ROOT,
-                      entry < end ? rows[entry->parent] : 0);
-        pack_uint32(out, entry < end ? rows[entry - tree->entries] : 0);
+        pack_optional(out, node < end && node->parent != TREE_ROOT,
+                      node < end ? rows[node->parent] : 0);
+        pack_uint32(out, node < end ? rows[node - tree->nodes] : 0);
     }
 }
 
@@ -121,7 +138,7 @@ static void muted_write(const struct row_context *context, const struct call_tre
     pack_array(out, count);
     for (size_t i = 0; i < count; i++) {
         pack_array(out, 2);
-        pack_optional(out, found[i].entry != TREE_ROOT, rows[found[i].entry]);
+        pack_optional(out, found[i].node != TREE_ROOT, rows[found[i].node]);
         pack_uint32(out, context->catalog->functions.seen[found[i].ordinal].id);
     }
 }
@@ -133,6 +150,7 @@ static void tree_write(const struct row_context *context, const struct call_batc
     struct call_tree tree = call_tree_of(batch, call);
     uint32_t *rows = quota_alloc(NULL, tree.count * sizeof *rows);
     pack_array(out, 5);
+    pack_array(out, rows_number(&tree, rows));
     nodes_write(functions, &tree, rows, out);
     event_places_write(&batch->events[batch->starts[call->start].first_event],
                        call_event_count(batch, call), &tree, rows, out);
@@ -147,7 +165,7 @@ static void tree_write(const struct row_context *context, const struct call_batc
     }
     bool is_partial = false;
     for (size_t i = TREE_ROOT; i < tree.count; i++)
-        is_partial |= tree.entries[i].is_partial;
+        is_partial |= tree.nodes[i].is_partial;
     pack_bool(out, is_partial);
     muted_write(context, &tree, rows, out);
     quota_free(NULL, rows);
@@ -169,9 +187,7 @@ static const struct encoded_callers *callers_encode(const struct row_context *co
                                                     const struct call_batch *batch, uint32_t start)
 {
     struct encoded_callers *callers = &context->workspace->callers;
-    bool is_current =
-        callers->batch_serial == batch->serial && callers->generation == context->generation;
-    size_t depth = is_current ? callers->depth : 0;
+    size_t depth = callers->generation == context->generation ? callers->depth : 0;
     uint32_t fresh[CALL_STARTS_MAX];
     size_t fresh_count = 0;
     /* A caller's start has a lower number than its callee's. */
@@ -194,7 +210,6 @@ static const struct encoded_callers *callers_encode(const struct row_context *co
         callers->ends[depth] = (uint32_t)callers->ids.size;
     }
     memory_require(!callers->ids.failed);
-    callers->batch_serial = batch->serial;
     callers->generation = context->generation;
     callers->depth = depth;
     return callers;

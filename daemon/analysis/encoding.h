@@ -17,3 +17,6 @@ void encode_record(const struct row_context *context, const struct record_batch 
 /* Appends a `records` frame of one of the batch's events. */
 void encode_call_event(const struct row_context *context, const struct call_batch *batch,
                        const struct call_event *event, struct buffer *out);
+/* A `paths` frame. */
+void encode_paths(const struct row_context *context, const struct call_tree *tree,
+                  struct buffer *out);

@@ -1,5 +1,7 @@
 #include "daemon/analysis/row_filter.h"
 
+#include "daemon/calls/call_events.h"
+
 /* What an ordinary filter takes, with room to spare: one that decodes each payload, say. */
 enum {
     FREE_STEPS_PER_NAME = 2000,

@@ -25,7 +25,6 @@ struct outer_link {
 
 /* The callers of the call that was last encoded, outermost first. The next has most of the same. */
 struct encoded_callers {
-    uint64_t batch_serial;
     uint32_t generation; /* Of the observer. */
     size_t depth;
     struct buffer ids; /* In msgpack. */
@@ -51,6 +50,13 @@ struct workspace {
 
 struct workspace *workspace_new(void);
 void workspace_free(struct workspace *workspace);
+
+/* Whoever brings a new batch of calls forgets what was worked out for the last. */
+static inline void workspace_begin_calls(struct workspace *workspace)
+{
+    workspace->call_groups.is_built = false;
+    workspace->callers.depth = 0;
+}
 
 struct muted_callees;
 

@@ -1,16 +1,11 @@
 /*
- * Makes calls of one thread's records, by the rule in proto/trace/pairing.h.
- *
- * A batch of records becomes a batch of calls. While it is worked on, starts are only added and
- * each names its parent, so every call that ended still has its stack and its events, at no cost
- * for those who do not look. What is still open afterwards goes back into the thread's call_stack.
- *
- * A thread does not wait within a batch, so only calls from earlier batches can have waited.
+ * The data of pairing, which tracker.h explains: a batch of calls, the stack that keeps what is
+ * open between batches, and the tracker that works on both.
  */
 #pragma once
 
 #include "daemon/base/quota.h"
-#include "daemon/calls/call_trees.h"
+#include "daemon/calls/tree.h"
 #include "proto/trace/pairing.h"
 
 enum {
@@ -21,6 +16,8 @@ enum {
     THREAD_EVENTS_MAX_BYTES = 4 << 20,
     /* And this much of their captured values. The innermost calls go without. */
     THREAD_VALUES_MAX_BYTES = 256 << 10,
+    /* A loop of tail calls would fill the stack, so those beyond this many stand side by side. */
+    TAIL_CHAIN_MAX = 8,
 
     CALL_STARTS_MAX = 1 + CALL_DEPTH_MAX + RECORD_BATCH_MAX,
 };
@@ -47,7 +44,7 @@ struct call_values {
 };
 
 struct open_call {
-    uint64_t start_ticks; /* On a clock of the thread's own, which never steps back. */
+    uint64_t start_ticks; /* See call_clock.h. */
     uint64_t callees_ns;
     uint32_t ordinal;
     uint32_t start;
@@ -72,8 +69,6 @@ struct call {
 
 /* Calls of one thread, in the order in which they ended. A parent comes before its children. */
 struct call_batch {
-    uint64_t serial;     /* Another for each batch that is built here. */
-    size_t steady_depth; /* The starts up to this one are those of the batch before. */
     uint32_t pid;
     uint32_t tid;
     uint32_t cpu;
@@ -93,7 +88,7 @@ struct call_batch {
     struct call_event events[THREAD_EVENTS_MAX + RECORD_BATCH_MAX];
     struct open_call open[CALL_STARTS_MAX]; /* The stack, from start 0 up. */
     bool is_logged;                         /* See call_trees.h. */
-    uint32_t tree_entries[CALL_STARTS_MAX];
+    uint32_t tree_nodes[CALL_STARTS_MAX];
 };
 
 struct saved_call {
@@ -101,8 +96,8 @@ struct saved_call {
     struct call_start start;
     struct record_extra values; /* In the stack's `value_bytes`. */
     struct waits waits;
-    uint64_t first_tsc;  /* Its start's start, before any change of the clock's rate. */
-    uint32_t tree_entry; /* In the stack's `tree`, or 0. */
+    uint64_t first_tsc; /* When it began, before any change of the clock's rate. */
+    uint32_t tree_node; /* In the stack's `tree`, or 0. */
 };
 
 /* What is open on one stack. Zero it, and set the first three. */
@@ -119,9 +114,6 @@ struct call_stack {
     struct saved_call *calls;
     size_t depth;
     size_t call_capacity;
-    /* That many outer calls are still in place in that batch, so the next need not load them. */
-    size_t steady_depth;
-    uint64_t steady_serial;
     struct call_event *events;
     size_t event_count;
     size_t event_capacity;
@@ -132,6 +124,13 @@ struct call_stack {
 };
 
 struct function_set;
+
+/* A zeroed struct keeps no trees. Beyond either limit, the paths with the least time go. */
+struct tree_rules {
+    const bool *roots; /* By ordinal: whose calls have trees. */
+    size_t kept_max;   /* Of a stack's log, once it is merged. */
+    size_t given_max;  /* Of one call's tree. */
+};
 
 struct call_tracker {
     struct quota *quota;
@@ -146,34 +145,6 @@ struct call_tracker {
     void (*deliver)(void *context, const struct call_batch *batch);
     void *context;
 };
-
-/* `ordinals` has the ordinal of each record. Returns how many open calls were forgotten for depth.
- */
-size_t call_tracker_feed(const struct call_tracker *tracker, struct call_stack *stack,
-                         const struct record_batch *records, const uint32_t *ordinals);
-
-/* Ends every open call, at `tsc` or at the thread's last record if that is later. */
-void call_tracker_end_all(const struct call_tracker *tracker, struct call_stack *stack,
-                          enum call_end end, uint64_t tsc);
-
-/*
- * Delivers the open calls as they are at `tsc`, innermost first and with CALL_RUNNING for their
- * end. They stay open.
- */
-void call_tracker_show_running(const struct call_tracker *tracker, struct call_stack *stack,
-                               uint64_t tsc);
-
-/* Ends the calls that made a tail call before `tsc`, and still wait to see of what. */
-void call_tracker_settle(const struct call_tracker *tracker, struct call_stack *stack,
-                         uint64_t tsc);
-
-/* Forgets the open calls of functions that are no longer selected. */
-void call_tracker_prune(const struct call_tracker *tracker, struct call_stack *stack);
-
-void call_stack_release(struct call_stack *stack, struct quota *quota);
-
-/* The payloads of each call's events, added up over the calls. */
-uint64_t call_batch_event_bytes(const struct call_batch *batch);
 
 /* How many of a call's events were kept, from its start's `first_event` on. */
 static inline size_t call_event_count(const struct call_batch *batch, const struct call *call)

@@ -25,22 +25,21 @@ size_t muted_callees_find(const struct muted_callees *muted, const struct call_t
 {
     if (muted->set->muted_count == 0)
         return 0;
-    struct id_map heaviest = {0}; /* By ordinal: its entry with the most self time. */
-    for (struct tree_entry *entry = &tree->entries[TREE_ROOT]; entry < tree->entries + tree->count;
-         entry++) {
-        const struct tree_entry *known = id_map_get(&heaviest, entry->ordinal);
-        if (entry->ordinal != 0 &&
-            entry->self_ns > tree->entries[TREE_ROOT].total_ns / SELF_SHARE &&
-            (!known || entry->self_ns > known->self_ns))
-            memory_require(id_map_put(&heaviest, entry->ordinal, entry));
+    struct id_map heaviest = {0}; /* By ordinal: its node with the most self time. */
+    for (struct tree_node *node = &tree->nodes[TREE_ROOT]; node < tree->nodes + tree->count;
+         node++) {
+        const struct tree_node *known = id_map_get(&heaviest, node->ordinal);
+        if (node->ordinal != 0 && node->self_ns > tree->nodes[TREE_ROOT].total_ns / SELF_SHARE &&
+            (!known || node->self_ns > known->self_ns))
+            memory_require(id_map_put(&heaviest, node->ordinal, node));
     }
     size_t count = 0;
     for (uint32_t ordinal = 1; ordinal < muted->set->ordinal_count && ordinal < muted->capacity;
          ordinal++) {
         for (size_t at = 0; at < CALLERS_KEPT && function_set_is_muted(muted->set, ordinal); at++) {
-            const struct tree_entry *entry = id_map_get(&heaviest, muted->callers[ordinal][at]);
-            if (entry && count < MUTED_CALLEES_MAX)
-                found[count++] = (struct muted_callee){(uint32_t)(entry - tree->entries), ordinal};
+            const struct tree_node *node = id_map_get(&heaviest, muted->callers[ordinal][at]);
+            if (node && count < MUTED_CALLEES_MAX)
+                found[count++] = (struct muted_callee){(uint32_t)(node - tree->nodes), ordinal};
         }
     }
     id_map_release(&heaviest, NULL);

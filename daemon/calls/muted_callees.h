@@ -17,13 +17,13 @@ struct muted_callees {
 };
 
 struct muted_callee {
-    uint32_t entry; /* In the tree: where its time is. */
+    uint32_t node; /* In the tree: where its time is. */
     uint32_t ordinal;
 };
 
 /* Looks at a few calls of the batch only. A function that gets muted is in most of them. */
 void muted_callees_learn(struct muted_callees *muted, const struct call_batch *batch);
-/* Those of the entries whose self time is 1% of the call or more. Returns how many. */
+/* Those of the nodes whose self time is 1% of the call or more. Returns how many. */
 size_t muted_callees_find(const struct muted_callees *muted, const struct call_tree *tree,
                           struct muted_callee found[MUTED_CALLEES_MAX]);
 void muted_callees_release(struct muted_callees *muted);

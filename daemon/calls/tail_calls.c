@@ -1,6 +1,18 @@
 #include "daemon/calls/tail_calls.h"
 
-enum { HOPS_MAX = 3 };
+#include "daemon/calls/call_stack.h"
+
+enum {
+    HOPS_MAX = 3,
+    /* An entry that comes this soon after a jump to an unknown place is taken for its target. */
+    TAIL_JUMP_MAX_NS = 5000,
+};
+
+enum tail_reach {
+    TAIL_NEVER,
+    TAIL_PERHAPS, /* The jump is through a pointer, or the names did not come from a binary. */
+    TAIL_SURELY,
+};
 
 /* NOLINTNEXTLINE(misc-no-recursion): HOPS_MAX deep. */
 static enum tail_reach reach_from(const struct function_set *set, unsigned object,
@@ -25,12 +37,62 @@ static enum tail_reach reach_from(const struct function_set *set, unsigned objec
     return best;
 }
 
-enum tail_reach tail_call_reach(const struct function_set *set, uint32_t from, uint32_t to)
+/* Whether the tail calls of `from` lead to `to`, directly or through unselected functions. */
+static enum tail_reach tail_call_reach(const struct function_set *set, uint32_t from, uint32_t to)
 {
     const struct function *seen = set->functions->seen;
     if (!seen[from].symbol)
         return TAIL_PERHAPS;
     return reach_from(set, seen[from].object, &seen[from].symbol->tail_jumps, &seen[to], HOPS_MAX);
+}
+
+/* Whether the record is the entry that a tail call of `from`, `ticks` earlier, has led to. */
+static bool is_tail_callee(const struct call_tracker *tracker, uint32_t from, uint64_t ticks,
+                           const struct record *record, uint32_t ordinal, bool is_in_chain)
+{
+    enum tail_reach reach =
+        is_entry(record) ? tail_call_reach(tracker->follows_tail_calls, from, ordinal) : TAIL_NEVER;
+    return reach == TAIL_SURELY || (reach == TAIL_PERHAPS && !is_in_chain &&
+                                    timebase_span_ns(tracker->timebase, ticks) < TAIL_JUMP_MAX_NS);
+}
+
+void tail_calls_follow(const struct call_tracker *tracker, struct progress *progress,
+                       uint64_t ticks, const struct record *record, uint32_t ordinal)
+{
+    const struct call_batch *batch = tracker->batch;
+    size_t length = 0;
+    bool is_in_chain = false;
+    for (const struct open_call *open = progress->top; batch->starts[open->start].has_left;
+         open--, length++)
+        is_in_chain |= open->ordinal == ordinal;
+    if (!is_tail_callee(tracker, progress->top->ordinal, ticks - progress->now_ticks, record,
+                        ordinal, is_in_chain))
+        tail_calls_close(progress, tracker);
+    else if (length >= TAIL_CHAIN_MAX)
+        call_close(progress, tracker->timebase, batch->event_count, CALL_TAIL_CALL);
+}
+
+static bool awaits_tail_callee(const struct call_stack *stack)
+{
+    return stack->depth > 0 && stack->calls[stack->depth - 1].start.has_left;
+}
+
+void tail_calls_settle(const struct call_tracker *tracker, struct call_stack *stack, uint64_t tsc)
+{
+    if (!awaits_tail_callee(stack) || stack->now_ticks - stack->skew_ticks > tsc)
+        return;
+    struct progress progress = call_stack_load(tracker, stack);
+    tail_calls_close(&progress, tracker);
+    call_stack_save(tracker, stack, &progress, false);
+}
+
+void tail_calls_settle_before(const struct call_tracker *tracker, struct call_stack *stack,
+                              const struct record *record, uint32_t ordinal)
+{
+    if (awaits_tail_callee(stack) && (tracker->selected[ordinal] || ordinal == 0) &&
+        !is_tail_callee(tracker, stack->calls[stack->depth - 1].open.ordinal,
+                        record->tsc + stack->skew_ticks - stack->now_ticks, record, ordinal, false))
+        tail_calls_settle(tracker, stack, UINT64_MAX);
 }
 
 static void targets_add(struct tail_callees *callees, const struct object *object, uint32_t index)

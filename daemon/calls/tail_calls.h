@@ -1,21 +1,41 @@
 /*
- * Whether an entry that follows a tail exit is of the function that was jumped to. The records
- * alone cannot say: after a jump to untraced code, such as free(), the next entry is just the next
- * call that the caller makes. So the jumps in the binary decide.
+ * Keeps a call open while the function that it has tail-called runs. `explain` asks for this.
+ *
+ * At its tail exit the call is marked `has_left`, and the next record decides. If that is the entry
+ * of the function that it jumped to, the callee goes on top, and both end together. Otherwise the
+ * call ended at the jump. The records alone cannot say which: after a jump to untraced code, such
+ * as free(), the next entry is just the caller's next call. So the jumps in the binary decide.
  */
 #pragma once
 
+#include "daemon/calls/progress.h"
 #include "daemon/functions/function_set.h"
 
-enum tail_reach {
-    TAIL_NEVER,
-    TAIL_PERHAPS, /* The jump is through a pointer, or the names did not come from a binary. */
-    TAIL_SURELY,
-};
+static inline bool top_has_left(const struct progress *progress, const struct call_batch *batch)
+{
+    return batch->starts[progress->top->start].has_left;
+}
 
-/* Whether the tail calls of one ordinal lead to another, directly or through unselected functions.
+/* Ends the innermost calls, as long as they have left. */
+static inline void tail_calls_close(struct progress *progress, const struct call_tracker *tracker)
+{
+    while (top_has_left(progress, tracker->batch))
+        call_close(progress, tracker->timebase, tracker->batch->event_count, CALL_TAIL_CALL);
+}
+
+/* The innermost call has left. It ends there, unless this record is of the function it went to. */
+void tail_calls_follow(const struct call_tracker *tracker, struct progress *progress,
+                       uint64_t ticks, const struct record *record, uint32_t ordinal);
+
+/* Between batches: ends the calls that left before `tsc`, and whose callee has not appeared. */
+void tail_calls_settle(const struct call_tracker *tracker, struct call_stack *stack, uint64_t tsc);
+
+/*
+ * Before a batch that begins with `record`: ends a tail call into untraced code first, so that it
+ * is not charged the wait that preceded the batch.
  */
-enum tail_reach tail_call_reach(const struct function_set *set, uint32_t from, uint32_t to);
+void tail_calls_settle_before(const struct call_tracker *tracker, struct call_stack *stack,
+                              const struct record *record, uint32_t ordinal);
 
 enum { TAIL_CALLEES_MAX = 64 };
 

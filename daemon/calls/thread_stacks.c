@@ -1,5 +1,8 @@
 #include "daemon/calls/thread_stacks.h"
 
+#include "daemon/calls/call_stack.h"
+#include "daemon/calls/tail_calls.h"
+
 /* It is kept while it has open calls, on its own stack or on the fiber that it runs. */
 struct thread {
     struct call_stack own; /* First, so that both maps hold stacks. */
@@ -106,7 +109,7 @@ void thread_stacks_settle(struct thread_stacks *threads, uint64_t tsc)
 {
     struct call_stack *stack;
     for (size_t at = 0; (stack = stack_next(threads, &at));)
-        call_tracker_settle(&threads->tracker, stack, tsc);
+        tail_calls_settle(&threads->tracker, stack, tsc);
 }
 
 void thread_stacks_end_thread(struct thread_stacks *threads, uint32_t pid, uint32_t tid)

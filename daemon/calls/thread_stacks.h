@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/calls/calls.h"
+#include "daemon/calls/tracker.h"
 #include "daemon/functions/functions.h"
 
 /* Zero it, and fill in `tracker`, which delivers the calls that end. */
@@ -24,7 +24,7 @@ size_t thread_stacks_feed(struct thread_stacks *threads, const struct numbered_b
 void thread_stacks_forget(struct thread_stacks *threads, uint32_t pid, uint32_t tid);
 /* Forgets the open calls of functions that are no longer selected. */
 void thread_stacks_prune(struct thread_stacks *threads);
-/* See call_tracker_settle(). */
+/* See tail_calls_settle(). */
 void thread_stacks_settle(struct thread_stacks *threads, uint64_t tsc);
 
 /* The thread has ended: the calls on its own stack were unwound. A fiber may outlive it. */

@@ -36,7 +36,7 @@ static void refusal_check(struct selection *selection, const struct observer *pa
 static void calls_announce(void *context, const struct call_batch *batch)
 {
     struct selection *selection = context;
-    selection->workspace->call_groups.is_built = false;
+    workspace_begin_calls(selection->workspace);
     if (selection->threads.tracker.trees.roots && selection->budget.percent > 0)
         muted_callees_learn(&selection->muted_callees, batch);
     LIST_FOR_EACH (observer, observer, &selection->observers, selection_link) {

@@ -293,7 +293,7 @@ static void running_pick(void *context, const struct call_batch *batch)
     const struct showing *showing = context;
     struct observation *observation = showing->observation;
     struct picks picks;
-    observation->observer.context.workspace->call_groups.is_built = false;
+    workspace_begin_calls(observation->observer.context.workspace);
     if (row_filter_calls(&observation->rows, batch, &picks) && picks.count > 0)
         showing->take(observation, batch, picks);
 }

@@ -103,10 +103,7 @@ static void paths_send(const struct observation *observation, const struct paths
                        struct recipients *to)
 {
     struct buffer out = {0};
-    struct open_frame frame = frame_begin_paths(&out, observation_origin(observation));
-    for (const struct path_node *node = paths->first; node; node = node->next, frame.row_count++)
-        row_write_path(&out, &node->row);
-    frame_end(&out, &frame);
+    encode_paths(&observation->observer.context, &paths->tree, &out);
     recipients_send_rows(to, &out, calls_of(observation, GAP_LOST_UNKNOWN));
 }
 
@@ -125,7 +122,7 @@ static void gathered_send(const struct observation *observation, struct recipien
     if (stats_are_empty(&gathered->stats))
         return;
     functions_send(observation, &gathered->stats, to);
-    if (gathered->paths.first)
+    if (gathered->paths.places.count > 0)
         paths_send(observation, &gathered->paths, to);
     for (const struct function_stats *function = gathered->stats.first; function;
          function = function->next) {
@@ -302,7 +299,7 @@ static void calls_gather(struct observation *observation, const struct call_batc
     if (subscription->request.paths)
         paths_add(&gathered->paths, context, batch, picks);
 
-    if (gathered->paths.nodes.count >= PATH_NODES_FULL) {
+    if (gathered->paths.places.count >= PATH_NODES_FULL) {
         paths_send(observation, &gathered->paths, observation_recipients(observation));
         paths_clear(&gathered->paths);
     }

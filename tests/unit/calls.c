@@ -2,7 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "daemon/calls/calls.h"
+#include "daemon/calls/call_stack.h"
+#include "daemon/calls/tracker.h"
 #include "support/random.h"
 #include "support/test.h"
 

@@ -1,0 +1,89 @@
+#include "daemon/calls/tree.h"
+
+uint32_t call_tree_add(struct call_tree *tree, struct quota *quota, struct tree_node node)
+{
+    tree->count += tree->count == 0;
+    if (tree->count >= tree->capacity)
+        tree->nodes =
+            quota_grow(quota, tree->nodes, &tree->capacity, tree->count + 15, sizeof *tree->nodes);
+    tree->nodes[tree->count] = node;
+    return (uint32_t)tree->count++;
+}
+
+void call_tree_release(struct call_tree *tree, struct quota *quota)
+{
+    quota_free(quota, tree->nodes);
+    *tree = (struct call_tree){0};
+}
+
+uint32_t call_tree_merge(struct call_tree *tree, struct quota *quota, struct id_map *paths,
+                         const struct tree_node *node)
+{
+    uint64_t key = (uint64_t)node->parent << 32 | node->ordinal;
+    size_t place = (size_t)id_map_get(paths, key);
+    if (place == 0) {
+        place = call_tree_add(tree, quota, *node);
+        quota_map_put(quota, paths, key, (void *)place);
+        return (uint32_t)place;
+    }
+    struct tree_node *sum = &tree->nodes[place];
+    sum->count += node->count;
+    sum->total_ns += node->total_ns;
+    sum->self_ns += node->self_ns;
+    sum->is_partial |= node->is_partial;
+    waits_add(&sum->waits, node->waits);
+    return (uint32_t)place;
+}
+
+/*
+ * For each path, how many times its total can be doubled within the time of the call that it is
+ * part of: the nearest open one, or the root. Events and open calls have 0.
+ */
+static uint8_t *ranks_find(const struct call_tree *tree)
+{
+    uint8_t *ranks = quota_alloc(NULL, tree->count);
+    uint64_t *wholes_ns = quota_alloc(NULL, tree->count * sizeof *wholes_ns);
+    for (size_t i = TREE_ROOT + 1; i < tree->count; i++)
+        wholes_ns[tree->nodes[i].parent] += tree->nodes[i].total_ns;
+    for (size_t i = TREE_ROOT + 1; i < tree->count; i++) {
+        const struct tree_node *node = &tree->nodes[i];
+        if (node->is_open || node->ordinal == 0)
+            continue;
+        wholes_ns[i] = wholes_ns[node->parent];
+        int rank = 1 + __builtin_clzll(node->total_ns | 1) - __builtin_clzll(wholes_ns[i] | 1);
+        ranks[i] = (uint8_t)(rank > ranks[node->parent] ? rank : ranks[node->parent]);
+    }
+    quota_free(NULL, wholes_ns);
+    return ranks;
+}
+
+void call_tree_trim(struct call_tree *tree, size_t most)
+{
+    if (tree->count <= most)
+        return;
+    uint8_t *ranks = ranks_find(tree);
+    size_t counts[UINT8_MAX + 1] = {0};
+    for (size_t i = 0; i < tree->count; i++)
+        counts[ranks[i]]++;
+    unsigned last = 1;
+    for (; last < UINT8_MAX && counts[last] <= most; last++)
+        most -= counts[last];
+
+    uint32_t *places = quota_alloc(NULL, tree->count * sizeof *places);
+    size_t kept = TREE_ROOT;
+    for (size_t i = TREE_ROOT; i < tree->count; i++) {
+        struct tree_node node = tree->nodes[i];
+        node.parent = places[node.parent];
+        if (ranks[i] < last || (ranks[i] == last && most > 0)) {
+            most -= ranks[i] == last;
+            places[i] = (uint32_t)kept;
+            tree->nodes[kept++] = node;
+        } else {
+            places[i] = node.parent;
+            tree->nodes[node.parent].is_partial = true;
+        }
+    }
+    tree->count = kept;
+    quota_free(NULL, places);
+    quota_free(NULL, ranks);
+}

@@ -1,0 +1,44 @@
+/*
+ * A tree of calls, as an array in which a parent comes before its children. It holds what happened
+ * inside one call (call_trees.h), or the time of every call path in an interval (paths.h).
+ */
+#pragma once
+
+#include "daemon/base/quota.h"
+#include "proto/trace/record.h"
+
+struct tree_node {
+    uint32_t parent;
+    uint32_t ordinal; /* 0 for an event. */
+    union {
+        uint64_t count; /* 0 for a call that has not ended, or was forgotten. */
+        uint64_t event_number;
+    };
+    uint64_t total_ns;
+    uint64_t self_ns;
+    struct waits waits;
+    bool is_open;    /* Set only while merging, which leaves such a node by itself. */
+    bool is_partial; /* Some of its callees were left out, for lack of room. */
+};
+
+/* Node 0 stands for none, and the root is node 1. A zeroed struct is empty. */
+struct call_tree {
+    struct tree_node *nodes;
+    size_t count;
+    size_t capacity;
+    size_t merged_count; /* What the last merging left. */
+};
+
+enum { TREE_ROOT = 1 };
+
+/* Appends the node, and returns its place. */
+uint32_t call_tree_add(struct call_tree *tree, struct quota *quota, struct tree_node node);
+/*
+ * Adds the node's figures to the node that has its parent and function, or appends it if there is
+ * none. Returns that place. `paths` finds such nodes; free it with quota_map_forget().
+ */
+uint32_t call_tree_merge(struct call_tree *tree, struct quota *quota, struct id_map *paths,
+                         const struct tree_node *node);
+/* Keeps the `most` paths that have the most time. Events move up to a caller that is kept. */
+void call_tree_trim(struct call_tree *tree, size_t most);
+void call_tree_release(struct call_tree *tree, struct quota *quota);
