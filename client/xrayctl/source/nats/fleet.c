@@ -25,7 +25,7 @@ bool fleet_init(struct fleet *fleet, struct source *source, const struct options
         .joined_ms = clock_now_ms(),
     };
     rounds_start(&fleet->rounds, request->interval_ms);
-    return selection_init(&fleet->shared.selection, request, refusal);
+    return sieve_init(&fleet->shared.sieve, request, refusal);
 }
 
 static void release_stream(void *stream)
@@ -69,7 +69,7 @@ static void probe(struct fleet *fleet, const char *host, const struct envelope *
         if (!terms_offered(&envelope->map.data, request, &why))
             note_misfit(fleet, host, &why);
     } else if (parcel_read(envelope, &parcel) == PARCEL_READ && parcel.offset == 0) {
-        if (terms_fit(parcel.request, fleet->options, &fleet->shared.selection, &why))
+        if (terms_fit(parcel.request, fleet->options, &fleet->shared.sieve, &why))
             fleet->answered = true;
         else
             note_misfit(fleet, host, &why);
@@ -110,7 +110,7 @@ static void place(struct fleet *fleet, struct stream *stream, const struct parce
 static void welcome(struct fleet *fleet, struct stream *stream, const struct parcel *parcel)
 {
     struct buffer text = {0};
-    if (terms_fit(parcel->request, fleet->options, &fleet->shared.selection, &text)) {
+    if (terms_fit(parcel->request, fleet->options, &fleet->shared.sieve, &text)) {
         fleet->answered = true;
         set_state(fleet, stream, STREAM_LIVE);
         place(fleet, stream, &parcel->head);

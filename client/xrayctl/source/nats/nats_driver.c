@@ -256,7 +256,7 @@ static void mind_fit(struct nats_source *nats)
 
 static void mind_filter(struct nats_source *nats)
 {
-    const char *failure = selection_failure(&nats->hearing.fleet.shared.selection);
+    const char *failure = sieve_failure(&nats->hearing.fleet.shared.sieve);
     if (failure && !source_refuse(nats->source, "filter", failure)) {
         source_say(nats->source, "%s", failure);
         source_fail(nats->source, STATUS_USAGE);

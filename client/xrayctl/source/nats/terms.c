@@ -103,33 +103,33 @@ bool terms_share_filter(const msgpack_object *published, const struct request *r
 }
 
 /* Where both filters test a field, only a higher floor on the duration is known to ask for less. */
-static bool filter_narrows(const msgpack_object *text, const struct selection *selection)
+static bool filter_narrows(const msgpack_object *text, const struct sieve *sieve)
 {
     struct filter_error error;
     struct filter *theirs =
-        selection_compile(selection->request, text->via.str.ptr, text->via.str.size, &error);
+        sieve_compile(sieve->request, text->via.str.ptr, text->via.str.size, &error);
     if (!theirs)
         return false;
-    unsigned shared = filter_fields(theirs) & filter_fields(selection->filter);
+    unsigned shared = filter_fields(theirs) & filter_fields(sieve->filter);
     uint64_t floor_ns = filter_min_duration_ns(theirs);
     filter_free(theirs);
     return shared == 0 || (shared == FILTER_DURATION && floor_ns > 0 &&
-                           filter_min_duration_ns(selection->filter) >= floor_ns);
+                           filter_min_duration_ns(sieve->filter) >= floor_ns);
 }
 
-static bool filter_fits(const msgpack_object *published, const struct selection *selection,
+static bool filter_fits(const msgpack_object *published, const struct sieve *sieve,
                         struct buffer *why)
 {
-    const struct request *request = selection->request;
+    const struct request *request = sieve->request;
     const msgpack_object *text = object_key(published, "filter");
-    if (!selection->filter || terms_share_filter(published, request))
+    if (!sieve->filter || terms_share_filter(published, request))
         return true;
-    if (strcmp(request->view, "stats") == 0 && (filter_fields(selection->filter) & ~STATS_FIELDS)) {
+    if (strcmp(request->view, "stats") == 0 && (filter_fields(sieve->filter) & ~STATS_FIELDS)) {
         text_put(why, "publishes stats, among which a reader can choose only by function, func_id, "
                       "process, pid and uid. Give `xrayctl forward` that filter as --stats-filter");
         return false;
     }
-    return text->type != MSGPACK_OBJECT_STR || filter_narrows(text, selection) ||
+    return text->type != MSGPACK_OBJECT_STR || filter_narrows(text, sieve) ||
            refuse_option(published, request, "filter", why);
 }
 
@@ -150,10 +150,10 @@ uint64_t terms_interval_ms(const msgpack_object *published)
 }
 
 bool terms_fit(const msgpack_object *published, const struct options *options,
-               const struct selection *selection, struct buffer *why)
+               const struct sieve *sieve, struct buffer *why)
 {
-    const struct request *request = selection->request;
-    if (!filter_fits(published, selection, why) || !functions_fit(published, request, why))
+    const struct request *request = sieve->request;
+    if (!filter_fits(published, sieve, why) || !functions_fit(published, request, why))
         return false;
 
     uint64_t interval_ms = terms_interval_ms(published);

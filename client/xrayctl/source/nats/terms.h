@@ -2,14 +2,14 @@
 #pragma once
 
 #include "xrayctl/source/nats/parcel.h"
-#include "xrayctl/source/nats/selection.h"
+#include "xrayctl/source/common/sieve.h"
 
 /*
  * `published` is a parcel's `request`. If it does not fit, this appends why to `why`, as the rest
  * of a sentence that starts with the host's name.
  */
 bool terms_fit(const msgpack_object *published, const struct options *options,
-               const struct selection *selection, struct buffer *why);
+               const struct sieve *sieve, struct buffer *why);
 /* The same for a forwarder's offer, which fits if it has the view. */
 bool terms_offered(const msgpack_object *offer, const struct request *request, struct buffer *why);
 /* Appends in the same way what the forwarder leaves out that the reader has not asked it to. */

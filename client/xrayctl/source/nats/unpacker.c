@@ -31,7 +31,7 @@ void nats_reader_release(struct nats_reader *shared)
 {
     key_map_release(&shared->names, NULL);
     buffer_release(&shared->stamped);
-    selection_release(&shared->selection);
+    sieve_release(&shared->sieve);
 }
 
 /* The frame with a `host` key too, which comes last so that it outweighs a forged one. */
@@ -270,7 +270,7 @@ static const char *take_frame(struct unpacker *unpacker, struct frame_reader *re
     if (!frame_reader_rows(reader))
         return frame_reader_fault(reader);
     struct frame frame = *published;
-    struct selection *selection = &unpacker->shared->selection;
+    struct sieve *sieve = &unpacker->shared->sieve;
     struct remote_process *remote = remote_for(unpacker, &frame, serial);
     struct process *process = id_map_get(&unpacker->catalog.processes, frame.proc);
     if (frame.type != FRAME_GAP && frame.type != FRAME_WARNING) {
@@ -278,7 +278,7 @@ static const char *take_frame(struct unpacker *unpacker, struct frame_reader *re
             return "a frame is about a process that has not been introduced";
         if (!is_named(remote, &frame))
             return "a row has a function that has not been named";
-        if (process && (!selection_apply(selection, process, unpacker->filtered, &frame) ||
+        if (process && (!sieve_apply(sieve, process, unpacker->filtered, &frame) ||
                         is_repeat(process, &frame)))
             return NULL;
         if (!admit(unpacker, remote, &frame)) {

@@ -7,13 +7,13 @@
 
 #include "xrayctl/source/common/driver.h"
 #include "xrayctl/source/nats/parcel.h"
-#include "xrayctl/source/nats/selection.h"
+#include "xrayctl/source/common/sieve.h"
 
 /* What all the unpackers of one reader share. */
 struct nats_reader {
     struct source *source;
     const struct request *request;
-    struct selection selection;
+    struct sieve sieve;
     size_t used_bytes;  /* By what is known about processes. */
     size_t parts_bytes; /* By parcels that are not yet whole. */
     /* Every name so far. Views add up by name and never forget one, so these are limited too. */

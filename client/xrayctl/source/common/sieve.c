@@ -1,4 +1,4 @@
-#include "xrayctl/source/nats/selection.h"
+#include "xrayctl/source/common/sieve.h"
 
 #include <stdio.h>
 
@@ -12,50 +12,50 @@ struct name_verdict {
 
 /* The judging of one frame. */
 struct sifting {
-    struct selection *selection;
+    struct sieve *sieve;
     struct filter *filter; /* NULL if all pass. */
     struct process *process;
     struct filter_subject subject;
 };
 
-struct filter *selection_compile(const struct request *request, const char *text, size_t size,
+struct filter *sieve_compile(const struct request *request, const char *text, size_t size,
                                  struct filter_error *error)
 {
     bool records = strcmp(request->view, "records") == 0;
     return filter_compile(text, size, records ? FILTER_RECORDS : FILTER_CALLS, error);
 }
 
-bool selection_init(struct selection *selection, const struct request *request,
+bool sieve_init(struct sieve *sieve, const struct request *request,
                     struct refusal *refusal)
 {
-    *selection = (struct selection){.request = request};
+    *sieve = (struct sieve){.request = request};
     if (!request->filter)
         return true;
     struct filter_error error;
-    selection->filter =
-        selection_compile(request, request->filter, strlen(request->filter), &error);
-    if (selection->filter)
+    sieve->filter =
+        sieve_compile(request, request->filter, strlen(request->filter), &error);
+    if (sieve->filter)
         return true;
     *refusal = (struct refusal){.code = "filter", .column = (unsigned)error.column};
     snprintf(refusal->message, sizeof refusal->message, "%s", error.message);
     return false;
 }
 
-void selection_release(struct selection *selection)
+void sieve_release(struct sieve *sieve)
 {
-    if (selection->filter)
-        filter_free(selection->filter);
-    key_map_release(&selection->names, free);
-    buffer_release(&selection->rows);
-    buffer_release(&selection->bytes);
-    buffer_release(&selection->marks);
-    buffer_release(&selection->events);
-    buffer_release(&selection->captured);
+    if (sieve->filter)
+        filter_free(sieve->filter);
+    key_map_release(&sieve->names, free);
+    buffer_release(&sieve->rows);
+    buffer_release(&sieve->bytes);
+    buffer_release(&sieve->marks);
+    buffer_release(&sieve->events);
+    buffer_release(&sieve->captured);
 }
 
-const char *selection_failure(const struct selection *selection)
+const char *sieve_failure(const struct sieve *sieve)
 {
-    return selection->filter ? filter_failure(selection->filter) : NULL;
+    return sieve->filter ? filter_failure(sieve->filter) : NULL;
 }
 
 static void *scratch(struct buffer *buffer, size_t count, size_t size)
@@ -72,26 +72,26 @@ static bool any_matches(struct string_list globs, const char *name)
     return false;
 }
 
-static const struct name_verdict *judge_name(struct selection *selection, const char *name)
+static const struct name_verdict *judge_name(struct sieve *sieve, const char *name)
 {
-    struct key_entry *entry = key_map_enter(&selection->names, name, strlen(name));
+    struct key_entry *entry = key_map_enter(&sieve->names, name, strlen(name));
     if (entry->value)
         return entry->value;
-    const struct request *request = selection->request;
+    const struct request *request = sieve->request;
     struct name_verdict *verdict = entry->value = allocated(calloc(1, sizeof *verdict));
     verdict->chosen = (request->functions.count == 0 || any_matches(request->functions, name)) &&
                       !any_matches(request->skip, name);
-    if (selection->filter) {
-        verdict->process_bits = filter_match_name(selection->filter, FILTER_PROCESS, name);
-        verdict->function_bits = filter_match_name(selection->filter, FILTER_FUNCTION, name);
-        verdict->stack_bits = filter_match_name(selection->filter, FILTER_STACK, name);
+    if (sieve->filter) {
+        verdict->process_bits = filter_match_name(sieve->filter, FILTER_PROCESS, name);
+        verdict->function_bits = filter_match_name(sieve->filter, FILTER_FUNCTION, name);
+        verdict->stack_bits = filter_match_name(sieve->filter, FILTER_STACK, name);
     }
     return verdict;
 }
 
 static const struct name_verdict *judge_function(const struct sifting *sifting, uint32_t id)
 {
-    return judge_name(sifting->selection, process_function(sifting->process, id)->name);
+    return judge_name(sifting->sieve, process_function(sifting->process, id)->name);
 }
 
 /* Returns whether the globs choose it. */
@@ -108,7 +108,7 @@ static bool subject_add_function(const struct sifting *sifting, struct filter_su
 static void subject_add_events(const struct sifting *sifting, struct filter_subject *subject,
                                const struct record_row *rows, size_t count)
 {
-    struct filter_event *events = scratch(&sifting->selection->events, count, sizeof *events);
+    struct filter_event *events = scratch(&sifting->sieve->events, count, sizeof *events);
     subject->events = events;
     for (const struct record_row *row = rows; row < rows + count; row++) {
         if (row->kind < RECORD_CUSTOM_EVENT)
@@ -145,7 +145,7 @@ static int pack_into(void *out, const char *bytes, size_t size)
 static void subject_add_captured(const struct sifting *sifting, struct filter_subject *subject,
                                  const msgpack_object *captured)
 {
-    struct buffer *packed = &sifting->selection->captured;
+    struct buffer *packed = &sifting->sieve->captured;
     msgpack_packer packer;
     if (!captured || !sifting->filter || !(filter_fields(sifting->filter) & FILTER_CAPTURED))
         return;
@@ -201,11 +201,10 @@ static bool call_passes(const struct sifting *sifting, const struct call_row *ca
     return subject_add_function(sifting, &subject, call->func_id) && may_pass(sifting, &subject);
 }
 
-/* An event that comes with statistics does not name its calls, so only its process can be judged.
- */
+/* An event that comes with statistics names no call, so only its process can be judged. */
 static bool sampled_event_passes(const struct sifting *sifting)
 {
-    if (!sifting->filter || !sifting->selection->request->matching_events)
+    if (!sifting->filter || !sifting->sieve->request->matching_events)
         return may_pass(sifting, &sifting->subject);
     return filter_evaluate(sifting->filter, &sifting->subject) == VERDICT_YES;
 }
@@ -214,7 +213,7 @@ static bool row_passes(const struct sifting *sifting, const struct frame *frame,
 {
     switch (frame->type) {
     case FRAME_RECORDS:
-        return strcmp(sifting->selection->request->view, "stats") == 0
+        return strcmp(sifting->sieve->request->view, "stats") == 0
                    ? sampled_event_passes(sifting)
                    : record_passes(sifting, &frame->records[index]);
     case FRAME_CALLS:
@@ -230,21 +229,21 @@ static bool row_passes(const struct sifting *sifting, const struct frame *frame,
 static const void *sift_rows(const struct sifting *sifting, struct frame *frame, const void *rows,
                              size_t row_bytes)
 {
-    struct selection *selection = sifting->selection;
-    bool *keep = scratch(&selection->marks, frame->count, sizeof *keep);
-    uint8_t *kept = scratch(&selection->rows, frame->count, row_bytes);
+    struct sieve *sieve = sifting->sieve;
+    bool *keep = scratch(&sieve->marks, frame->count, sizeof *keep);
+    uint8_t *kept = scratch(&sieve->rows, frame->count, row_bytes);
     size_t count = 0;
     for (size_t i = 0; i < frame->count; i++) {
         keep[i] = row_passes(sifting, frame, i);
         if (keep[i])
             memcpy(kept + count++ * row_bytes, (const uint8_t *)rows + i * row_bytes, row_bytes);
     }
-    buffer_clear(&selection->bytes);
+    buffer_clear(&sieve->bytes);
     bool is_printed = frame->type == FRAME_RECORDS || frame->type == FRAME_CALLS;
     if (is_printed && count > 0 && count < frame->count &&
-        frame_write_rows(&selection->bytes, frame, keep)) {
-        frame->bytes = selection->bytes.data;
-        frame->size_bytes = selection->bytes.size;
+        frame_write_rows(&sieve->bytes, frame, keep)) {
+        frame->bytes = sieve->bytes.data;
+        frame->size_bytes = sieve->bytes.size;
     }
     frame->count = count;
     return kept;
@@ -253,8 +252,8 @@ static const void *sift_rows(const struct sifting *sifting, struct frame *frame,
 /* A caller that does not pass stays, with no figures, if it leads to one that does. */
 static void sift_paths(const struct sifting *sifting, struct frame *frame)
 {
-    uint32_t *places = scratch(&sifting->selection->marks, frame->count, sizeof *places);
-    struct path_row *rows = scratch(&sifting->selection->rows, frame->count, sizeof *rows);
+    uint32_t *places = scratch(&sifting->sieve->marks, frame->count, sizeof *places);
+    struct path_row *rows = scratch(&sifting->sieve->rows, frame->count, sizeof *rows);
     memset(places, 0, frame->count * sizeof *places);
     for (size_t i = frame->count; i-- > 0;) {
         const struct path_row *row = &frame->paths[i];
@@ -302,17 +301,17 @@ static bool sift(const struct sifting *sifting, struct frame *frame)
     return frame->count > 0;
 }
 
-bool selection_apply(struct selection *selection, struct process *process, bool filtered,
+bool sieve_apply(struct sieve *sieve, struct process *process, bool filtered,
                      struct frame *frame)
 {
-    const struct request *request = selection->request;
+    const struct request *request = sieve->request;
     struct sifting sifting = {
-        .selection = selection, .filter = filtered ? NULL : selection->filter, .process = process};
+        .sieve = sieve, .filter = filtered ? NULL : sieve->filter, .process = process};
     if (!sifting.filter && request->functions.count == 0 && request->skip.count == 0)
         return true;
     sifting.subject = (struct filter_subject){
         .known = FILTER_PID | FILTER_UID | FILTER_PROCESS,
-        .name_bits = judge_name(selection, process->facts.name)->process_bits,
+        .name_bits = judge_name(sieve, process->facts.name)->process_bits,
         .pid = frame->pid,
         .uid = process->facts.uid,
         .tid = frame->tid,

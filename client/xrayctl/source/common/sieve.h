@@ -1,6 +1,6 @@
 /*
- * A reader's own --filter, --functions and --skip, applied to the rows that forwarders publish.
- * It only leaves rows out: stacks and self times stay as the forwarder traced them.
+ * Applies --filter, --functions and --skip to rows that a daemon has already made, such as those
+ * that forwarders publish. It only leaves rows out: stacks and self times stay as they were traced.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 #include "xrayctl/base/key_map.h"
 #include "xrayctl/source/common/source.h"
 
-struct selection {
+struct sieve {
     const struct request *request;
     struct filter *filter; /* Or NULL. */
     struct key_map names;  /* What the globs and the filter make of each. */
@@ -16,20 +16,20 @@ struct selection {
 };
 
 /* Borrows `request`. Returns false, and fills `refusal`, if its filter does not compile. */
-bool selection_init(struct selection *selection, const struct request *request,
+bool sieve_init(struct sieve *sieve, const struct request *request,
                     struct refusal *refusal);
-void selection_release(struct selection *selection);
+void sieve_release(struct sieve *sieve);
 
 /*
  * Narrows `frame`, whose rows are decoded, until the next call. Returns false if nothing is left.
- * `filtered` says that the forwarder has applied the same filter already.
+ * `filtered` says that the daemon has applied the same filter already.
  */
-bool selection_apply(struct selection *selection, struct process *process, bool filtered,
+bool sieve_apply(struct sieve *sieve, struct process *process, bool filtered,
                      struct frame *frame);
 
 /* NULL, or why the filter's answers can no longer be trusted. */
-const char *selection_failure(const struct selection *selection);
+const char *sieve_failure(const struct sieve *sieve);
 
 /* Compiles a filter for the rows of the request's view. */
-struct filter *selection_compile(const struct request *request, const char *text, size_t size,
+struct filter *sieve_compile(const struct request *request, const char *text, size_t size,
                                  struct filter_error *error);
