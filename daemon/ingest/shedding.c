@@ -5,7 +5,7 @@
 enum {
     /* Costs are averaged over about this many records. */
     SPAN_RECORDS = 1 << 20,
-    /* An overflow counts as a full buffer for this long, since older producers tell nothing else.
+    /* An overflow counts as a full buffer for this long, since a producer need not report its fill.
      */
     OVERFLOW_TICKS = 500 / ENGINE_TICK_MS,
     /* One long gap is better than many short ones. */

@@ -21,7 +21,7 @@ from workloads import BUILD
 BENCHMARKS = {benchmark.__name__.replace("_", "-"): benchmark for benchmark in (
     program_cost.lua_counts, program_cost.cost, program_cost.unobserved, program_cost.budget,
     redis_cost.redis, redis_cost.redis_recorder, redis_cost.redis_peers, slow_paths.slow_paths,
-    file_speed.account, file_speed.account_gain, file_speed.stream, file_speed.text,
+    file_speed.account, file_speed.stream, file_speed.text,
     file_speed.scale, file_speed.file_memory, live_speed.latency, live_speed.same_request,
     live_speed.narrow_filters, live_speed.stalled, fleet_traffic.fleet)}
 

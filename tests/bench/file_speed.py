@@ -12,7 +12,7 @@ from measure import (MIB, Command, expect, finish, output_of, output_through, pe
 from program_cost import ACCOUNT, uftrace_events, uftrace_record
 from report import Report
 from traces import RECORD_BYTES, Trace, generated, recorded
-from workloads import LLVM_XRAY, WORKLOADS, first_release
+from workloads import LLVM_XRAY, WORKLOADS
 
 RUNS = 5
 MEMORY_LIMIT_MIB = 32
@@ -54,18 +54,6 @@ def account(report: Report) -> None:
         compare(report, "xrayctl account", trace, wall_s(ours, RUNS), llvm_s, 30)
         report.at_most("  its memory, with its daemon's", peak_with_children(ours) / MIB, "MiB",
                        MEMORY_LIMIT_MIB)
-
-
-def account_gain(report: Report) -> None:
-    """account --file, beside version 0.1"""
-    report.heading("xrayctl account --file: its speed beside that of version 0.1")
-    for workload in WORKLOADS:
-        ours: Command = [*ACCOUNT, *recorded(workload).source()]
-        old: Command = [first_release(), *ours[1:]]
-        expect_calls(account_calls(output_of(ours)), account_calls(output_of(old)))
-        turns = [(wall_s(old, 1), wall_s(ours, 1)) for _ in range(21)]
-        old_s, our_s = map(min, zip(*turns))
-        report.at_least(f"{workload.name}, in {our_s * 1000:.0f} ms", old_s / our_s, "x", 1.5)
 
 
 def msgpack_records(command: Command) -> int:

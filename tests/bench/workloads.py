@@ -67,19 +67,6 @@ def producer_libraries() -> list[str]:
                      PKG_CONFIG_PATH=str(BUILD / "lib/pkgconfig")).split()
 
 
-@functools.cache
-def first_release() -> Path:
-    """The xrayctl of version 0.1, built from the repository's history."""
-    folder = CACHE / "release"
-    if not (folder / "build/bin/xrayctl").exists():
-        folder.mkdir(parents=True, exist_ok=True)
-        output_through(["git", "-C", BUILD.parent, "archive", "5e0b339"], ["tar", "-xC", folder])
-        output_of(["cmake", "-S", folder, "-B", folder / "build", "-GNinja"])
-        output_of(["ninja", "-C", folder / "build", "xrayd"])
-        output_of(["ninja", "-C", folder / "build", "xrayctl"])
-    return folder / "build/bin/xrayctl"
-
-
 def compile_one(source: Path, flags: tuple[str, ...]) -> Path:
     folder = CACHE / ("objects" + re.sub(r"[^\w-]", "", "".join(flags)))
     folder.mkdir(parents=True, exist_ok=True)

@@ -228,24 +228,21 @@ TEST(lost_records_and_lost_calls_are_never_added_together)
 {
     struct frame producer = {.type = FRAME_GAP,
                              .gap = {.lost = 1200, .cause = GAP_PRODUCER_OVERFLOW}};
-    struct frame subscriber = {.type = FRAME_GAP,
-                               .gap = {.lost = 3, .cause = GAP_SUBSCRIBER_OVERFLOW}};
-    struct losses of_calls = {0}, of_records = {0};
-    losses_add_gap(&of_calls, &producer, true);
-    losses_add_gap(&of_calls, &subscriber, true);
-    losses_add_gap(&of_records, &producer, false);
-    losses_add_gap(&of_records, &subscriber, false);
+    struct frame subscriber = {
+        .type = FRAME_GAP, .gap = {.lost = 3, .cause = GAP_SUBSCRIBER_OVERFLOW, .unit = GAP_CALLS}};
+    struct losses losses = {0};
+    losses_add_gap(&losses, &producer);
+    losses_add_gap(&losses, &subscriber);
 
     struct buffer text = {0};
-    losses_describe(&of_calls, &text);
+    losses_describe(&losses, &text);
     ck_assert_str_eq(
         text_finish(&text),
         "1,200 records and 3 calls lost in 2 gaps (producer-overflow, subscriber-overflow)");
     struct frame limit = {.type = FRAME_GAP,
                           .gap = {.lost = 4, .cause = GAP_LIMIT, .unit = GAP_CALLS}};
-    losses_add_gap(&of_calls, &limit, true);
-    ck_assert_uint_eq(losses_sum(&of_calls).calls, 7);
-    ck_assert(losses_sum(&of_records).records == 1203 && losses_sum(&of_records).calls == 0);
+    losses_add_gap(&losses, &limit);
+    ck_assert_uint_eq(losses_sum(&losses).calls, 7);
     buffer_release(&text);
 }
 

@@ -26,7 +26,7 @@ static void take_frame(void *context, struct process *process, const struct fram
     if (process)
         series_add(&exporter->series, process, frame);
     if (frame->type == FRAME_GAP)
-        losses_add_gap(&exporter->losses, frame, true);
+        losses_add_gap(&exporter->losses, frame);
     else if (frame->type == FRAME_PROCESS)
         exporter->deaths += strcmp(frame->process.state, "died") == 0;
 }

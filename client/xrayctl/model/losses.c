@@ -8,18 +8,13 @@ static void loss_add(struct loss *into, const struct loss *from)
     into->uncounted |= from->uncounted;
 }
 
-void losses_add_gap(struct losses *losses, const struct frame *frame, bool of_calls)
+void losses_add_gap(struct losses *losses, const struct frame *frame)
 {
-    enum gap_cause cause = frame->gap.cause;
-    struct loss *loss = &losses->by_cause[cause];
-    /* Version 0.1 sent no unit. */
-    bool counts_calls =
-        frame->gap.unit == GAP_CALLS ||
-        (of_calls && (cause == GAP_SUBSCRIBER_OVERFLOW || cause == GAP_DISCONNECTED));
+    struct loss *loss = &losses->by_cause[frame->gap.cause];
     loss->gaps++;
     if (frame->gap.lost == GAP_LOST_UNKNOWN)
         loss->uncounted = true;
-    else if (counts_calls)
+    else if (frame->gap.unit == GAP_CALLS)
         loss->calls += frame->gap.lost;
     else
         loss->records += frame->gap.lost;

@@ -14,8 +14,8 @@ struct losses {
     struct loss by_cause[GAP_CAUSE_COUNT + 1];
 };
 
-/* Takes a `gap` frame. `of_calls` says that the view is `calls` or `stats`. */
-void losses_add_gap(struct losses *losses, const struct frame *frame, bool of_calls);
+/* Takes a `gap` frame. */
+void losses_add_gap(struct losses *losses, const struct frame *frame);
 void losses_add(struct losses *into, const struct losses *from);
 /* Over all causes. */
 struct loss losses_sum(const struct losses *losses);

@@ -216,7 +216,7 @@ static void add_muting(struct model *model, struct process *process, uint32_t fu
 void model_add_frame(struct model *model, struct process *process, const struct frame *frame)
 {
     if (frame->type == FRAME_GAP)
-        losses_add_gap(&model_totals_for(model, run_of(model, process))->losses, frame, true);
+        losses_add_gap(&model_totals_for(model, run_of(model, process))->losses, frame);
     if (!process)
         return;
     if (frame->type == FRAME_STATS)

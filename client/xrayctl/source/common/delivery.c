@@ -19,7 +19,7 @@ void delivery_add(struct delivery *delivery, const struct frame *frame)
         delivery->damaged |= frame->gap.cause == GAP_DAMAGED;
         delivery->explained = true;
         if (gap_is_overflow(frame))
-            losses_add_gap(&delivery->overflows, frame, delivery->of_calls);
+            losses_add_gap(&delivery->overflows, frame);
         break;
     case FRAME_WARNING:
         if (warning_is_no_match(frame))

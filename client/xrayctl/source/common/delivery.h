@@ -14,7 +14,6 @@ struct delivery {
     uint64_t rows;
     uint64_t filtered;
     struct losses overflows; /* Gaps of a process or a view that could not keep up. */
-    bool of_calls;           /* The view is `calls` or `stats`. */
     bool explained;          /* A warning or a gap has already said what is wrong. */
     bool has_map;            /* Some process has instrumented functions that are known. */
     bool has_records;        /* Some process had sent records when it ended. */

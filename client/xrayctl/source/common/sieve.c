@@ -19,21 +19,19 @@ struct sifting {
 };
 
 struct filter *sieve_compile(const struct request *request, const char *text, size_t size,
-                                 struct filter_error *error)
+                             struct filter_error *error)
 {
     bool records = strcmp(request->view, "records") == 0;
     return filter_compile(text, size, records ? FILTER_RECORDS : FILTER_CALLS, error);
 }
 
-bool sieve_init(struct sieve *sieve, const struct request *request,
-                    struct refusal *refusal)
+bool sieve_init(struct sieve *sieve, const struct request *request, struct refusal *refusal)
 {
     *sieve = (struct sieve){.request = request};
     if (!request->filter)
         return true;
     struct filter_error error;
-    sieve->filter =
-        sieve_compile(request, request->filter, strlen(request->filter), &error);
+    sieve->filter = sieve_compile(request, request->filter, strlen(request->filter), &error);
     if (sieve->filter)
         return true;
     *refusal = (struct refusal){.code = "filter", .column = (unsigned)error.column};
@@ -301,8 +299,7 @@ static bool sift(const struct sifting *sifting, struct frame *frame)
     return frame->count > 0;
 }
 
-bool sieve_apply(struct sieve *sieve, struct process *process, bool filtered,
-                     struct frame *frame)
+bool sieve_apply(struct sieve *sieve, struct process *process, bool filtered, struct frame *frame)
 {
     const struct request *request = sieve->request;
     struct sifting sifting = {

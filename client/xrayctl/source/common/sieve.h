@@ -16,20 +16,18 @@ struct sieve {
 };
 
 /* Borrows `request`. Returns false, and fills `refusal`, if its filter does not compile. */
-bool sieve_init(struct sieve *sieve, const struct request *request,
-                    struct refusal *refusal);
+bool sieve_init(struct sieve *sieve, const struct request *request, struct refusal *refusal);
 void sieve_release(struct sieve *sieve);
 
 /*
  * Narrows `frame`, whose rows are decoded, until the next call. Returns false if nothing is left.
  * `filtered` says that the daemon has applied the same filter already.
  */
-bool sieve_apply(struct sieve *sieve, struct process *process, bool filtered,
-                     struct frame *frame);
+bool sieve_apply(struct sieve *sieve, struct process *process, bool filtered, struct frame *frame);
 
 /* NULL, or why the filter's answers can no longer be trusted. */
 const char *sieve_failure(const struct sieve *sieve);
 
 /* Compiles a filter for the rows of the request's view. */
 struct filter *sieve_compile(const struct request *request, const char *text, size_t size,
-                                 struct filter_error *error);
+                             struct filter_error *error);

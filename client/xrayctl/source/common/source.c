@@ -238,8 +238,9 @@ bool source_deliver(struct source *source, struct catalog *catalog, struct frame
 void source_disconnected(struct source *source)
 {
     struct buffer gap = {0};
+    const char *view = source->requests[source->current].view;
     frame_write_source_gap(&gap, GAP_DISCONNECTED, GAP_LOST_UNKNOWN,
-                           source->delivery.of_calls ? GAP_CALLS : GAP_RECORDS);
+                           view && strcmp(view, "records") != 0 ? GAP_CALLS : GAP_RECORDS);
     struct frame_reader *reader = frame_reader_of(gap.data, gap.size);
     const struct frame *frame = frame_reader_next(reader);
     if (frame)
@@ -300,8 +301,7 @@ bool source_resubscribe(struct source *source, const struct request *request,
         return false;
 
     source->current = !source->current;
-    source->delivery =
-        (struct delivery){.of_calls = request->view && strcmp(request->view, "records") != 0};
+    source->delivery = (struct delivery){0};
     if (source->state == SOURCE_DRAINED)
         source->state = SOURCE_RUNNING;
     source_wake(source, 0);

@@ -1,8 +1,8 @@
 /* Whether what a forwarder publishes answers a reader's request. */
 #pragma once
 
-#include "xrayctl/source/nats/parcel.h"
 #include "xrayctl/source/common/sieve.h"
+#include "xrayctl/source/nats/parcel.h"
 
 /*
  * `published` is a parcel's `request`. If it does not fit, this appends why to `why`, as the rest

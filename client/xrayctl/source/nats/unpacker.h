@@ -6,8 +6,8 @@
 #pragma once
 
 #include "xrayctl/source/common/driver.h"
-#include "xrayctl/source/nats/parcel.h"
 #include "xrayctl/source/common/sieve.h"
+#include "xrayctl/source/nats/parcel.h"
 
 /* What all the unpackers of one reader share. */
 struct nats_reader {

@@ -109,7 +109,7 @@ static void end_interval(struct watch *watch)
 
 static void watched_add_gap(struct watched *watched, const struct frame *frame)
 {
-    losses_add_gap(&watched->losses, frame, true);
+    losses_add_gap(&watched->losses, frame);
     watched->last_loss_ns = clock_unix_ns();
 }
 
