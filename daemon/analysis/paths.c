@@ -40,8 +40,8 @@ void paths_add(struct paths *paths, const struct row_context *context,
 
         uint32_t place = node_of_start[start] ? node_of_start[start] : TREE_ROOT;
         while (count-- > 0) {
-            struct tree_node empty = {place, .ordinal = batch->starts[unplaced[count]].ordinal};
-            place = call_tree_merge(&paths->tree, paths->quota, &paths->places, &empty);
+            place = call_tree_enter(&paths->tree, paths->quota, &paths->places, place,
+                                    batch->starts[unplaced[count]].ordinal);
             node_of_start[unplaced[count]] = place;
         }
         struct tree_node *node = &paths->tree.nodes[place];

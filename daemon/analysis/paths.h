@@ -7,7 +7,7 @@
 struct paths {
     struct quota *quota;
     struct call_tree tree; /* Its root stands for no call. */
-    struct id_map places;  /* See call_tree_merge(). */
+    struct id_map places;  /* See call_tree_enter(). */
     uint32_t *node_of_start;
     size_t start_count; /* Of the latest batch. */
     size_t start_capacity;

@@ -45,7 +45,8 @@ struct daemon_state {
     struct list pending_peers[PEER_ROLE_COUNT]; /* See peer_mark_pending(). */
     struct list changed_peers;                  /* See peer_mark_changed(). */
     struct id_map closed_counters;              /* By uid: the counts of the peers that are gone. */
-    uint64_t served_ns; /* The most that a user had had when it was served. */
+    /* The highest service time of any user, at the moment that user was picked. */
+    uint64_t served_ns;
 };
 
 void daemon_state_init(struct daemon_state *daemon, const struct engine_host *host,

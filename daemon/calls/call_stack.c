@@ -16,15 +16,15 @@ struct progress call_stack_load(const struct call_tracker *tracker, struct call_
     batch->cpu = stack->cpu;
     batch->starts[0] = (struct call_start){0};
     batch->open[0] = (struct open_call){0};
-    for (uint32_t i = 0; i < stack->depth; i++) {
-        batch->starts[i + 1] = stack->calls[i].start;
-        batch->starts[i + 1].parent = i;
-        batch->starts[i + 1].has_waits = true;
-        batch->waits[i + 1] = stack->calls[i].waits;
-        batch->open[i + 1] = stack->calls[i].open;
-        batch->open[i + 1].start = i + 1;
-        if (stack->calls[i].start.has_values)
-            batch->values[i + 1] = (struct call_values){.at_entry = stack->calls[i].values};
+    const struct saved_call *call = stack->calls;
+    for (uint32_t level = 1, depth = (uint32_t)stack->depth; level <= depth; level++, call++) {
+        batch->starts[level] = call->start;
+        batch->starts[level].parent = level - 1;
+        batch->waits[level] = call->waits;
+        batch->open[level] = call->open;
+        batch->open[level].start = level;
+        if (call->start.has_values)
+            batch->values[level] = (struct call_values){.at_entry = call->values};
     }
     for (size_t i = 0; i < stack->event_count; i++)
         batch->events[i] = stack->events[i];
@@ -88,6 +88,7 @@ static size_t calls_save(const struct call_tracker *tracker, struct call_stack *
             .first_tsc = call_first_tsc(batch, start),
             .tree_node = has_trees ? batch->tree_nodes[start] : 0,
         };
+        stack->calls[i].start.has_waits = true;
     }
     stack->depth = kept;
     return depth - kept;

@@ -52,6 +52,24 @@ static void batch_log(struct call_batch *batch, uint32_t lowest)
     }
 }
 
+/* Adds a node, whose parent is one of `tree`'s, to the node of the same path. */
+static uint32_t path_add(struct call_tree *tree, struct quota *quota, struct id_map *paths,
+                         const struct tree_node *node)
+{
+    uint32_t place = call_tree_enter(tree, quota, paths, node->parent, node->ordinal);
+    struct tree_node *sum = &tree->nodes[place];
+    if (sum->count == 0) {
+        *sum = *node;
+        return place;
+    }
+    sum->count += node->count;
+    sum->total_ns += node->total_ns;
+    sum->self_ns += node->self_ns;
+    sum->is_partial |= node->is_partial;
+    waits_add(&sum->waits, node->waits);
+    return place;
+}
+
 /* Merges `root` and all under it, which follows it in the log. Open nodes keep their order. */
 static struct call_tree log_merge(const struct call_tree *log, uint32_t root, struct quota *quota)
 {
@@ -73,7 +91,7 @@ static struct call_tree log_merge(const struct call_tree *log, uint32_t root, st
         else if (node.ordinal == 0 || node.count == 0)
             places[i - root] = node.parent;
         else
-            places[i - root] = call_tree_merge(&tree, quota, &paths, &node);
+            places[i - root] = path_add(&tree, quota, &paths, &node);
     }
     quota_free(NULL, places);
     quota_map_forget(quota, &paths);

@@ -16,22 +16,15 @@ void call_tree_release(struct call_tree *tree, struct quota *quota)
     *tree = (struct call_tree){0};
 }
 
-uint32_t call_tree_merge(struct call_tree *tree, struct quota *quota, struct id_map *paths,
-                         const struct tree_node *node)
+uint32_t call_tree_enter(struct call_tree *tree, struct quota *quota, struct id_map *paths,
+                         uint32_t parent, uint32_t ordinal)
 {
-    uint64_t key = (uint64_t)node->parent << 32 | node->ordinal;
+    uint64_t key = (uint64_t)parent << 32 | ordinal;
     size_t place = (size_t)id_map_get(paths, key);
     if (place == 0) {
-        place = call_tree_add(tree, quota, *node);
+        place = call_tree_add(tree, quota, (struct tree_node){parent, .ordinal = ordinal});
         quota_map_put(quota, paths, key, (void *)place);
-        return (uint32_t)place;
     }
-    struct tree_node *sum = &tree->nodes[place];
-    sum->count += node->count;
-    sum->total_ns += node->total_ns;
-    sum->self_ns += node->self_ns;
-    sum->is_partial |= node->is_partial;
-    waits_add(&sum->waits, node->waits);
     return (uint32_t)place;
 }
 

@@ -34,11 +34,11 @@ enum { TREE_ROOT = 1 };
 /* Appends the node, and returns its place. */
 uint32_t call_tree_add(struct call_tree *tree, struct quota *quota, struct tree_node node);
 /*
- * Adds the node's figures to the node that has its parent and function, or appends it if there is
- * none. Returns that place. `paths` finds such nodes; free it with quota_map_forget().
+ * The place of the node with this parent and function, which is appended if there is none. `paths`
+ * finds such nodes; free it with quota_map_forget().
  */
-uint32_t call_tree_merge(struct call_tree *tree, struct quota *quota, struct id_map *paths,
-                         const struct tree_node *node);
+uint32_t call_tree_enter(struct call_tree *tree, struct quota *quota, struct id_map *paths,
+                         uint32_t parent, uint32_t ordinal);
 /* Keeps the `most` paths that have the most time. Events move up to a caller that is kept. */
 void call_tree_trim(struct call_tree *tree, size_t most);
 void call_tree_release(struct call_tree *tree, struct quota *quota);

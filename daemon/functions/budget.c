@@ -151,7 +151,7 @@ static void group_cut(struct judging *judging, enum group group, double aim_ns)
             ordinals[count++] = ordinal;
     qsort_r(ordinals, count, sizeof *ordinals, hotter_first, budget->records);
 
-    for (size_t i = 0; i<count && * cost_ns> aim_ns; i++) {
+    for (size_t i = 0; aim_ns < *cost_ns && i < count; i++) {
         double saved_ns = (double)budget->records[ordinals[i]] * judging->bill.record_ns;
         *cost_ns -= saved_ns;
         budget->overspent_ns += saved_ns;

@@ -1,11 +1,21 @@
 /*
- * Decides which functions to mute, so that tracing costs a process no more than a share of the
- * CPU time that it would use untraced. Every record costs the same, so the functions to go are
- * those with the most calls, which are of necessity short ones. docs/budget.md has the rules.
+ * The budget: decides which functions to mute, so that tracing costs a process no more than a share
+ * of the CPU time that it would use untraced. To *mute* a function is to unpatch it for one
+ * selection. Its time then counts as its caller's. docs/budget.md has the rules for users.
+ *
+ * The process reports its CPU time, and what one record costs it. The daemon counts the records of
+ * each function, so it knows what each one costs. Say a process used 100 ms, of which 1,000,000
+ * records at 20 ns took 20. A budget of 2% allows 1.6 ms, which is 80,000 records. All records cost
+ * the same, so the functions with the most calls are muted until the rest fit. Those are short
+ * functions, whose loss hides the least. A function that the user has named is never muted.
  *
  * Records are counted in *windows*. A window ends early once it is well over the budget, so a hot
- * function is stopped within milliseconds. From time to time there is a *trial*: muted functions
- * are patched and counted, but stay muted unless they now fit.
+ * function is stopped within milliseconds. After a change, the next window begins only when the
+ * process has obeyed.
+ *
+ * A muted function makes no records, so nothing would show that it has become rare. From time to
+ * time there is therefore a *trial*: muted functions are patched and counted, and come back if
+ * they now fit. A trial that fails has overspent, and the next waits until that is made good.
  */
 #pragma once
 
