@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import Command, Failure, finish, output_of, output_through, started
+from measure import Command, Failure, finish, output_of, started
 
 HERE = Path(__file__).resolve().parent
 PROGRAMS = HERE / "programs"
