@@ -166,3 +166,14 @@ TEST(a_file_written_for_the_first_release_means_the_same)
                      "1610612736 67108864 536870912 2147483648, 10000 1000 500 50, 16777216, 1 4, "
                      "90000, /usr/lib/debug /srv/debug");
 }
+
+TEST(the_settings_that_a_later_release_added_mean_the_same)
+{
+    struct limits limits =
+        parse(file_read(source_path("tests/traces/release-0.1-late/xrayd.conf"), NULL)).limits;
+    ck_assert(limits.user_descriptors == 2048 && limits.recorder_bytes == 32 * MIB);
+    ck_assert_double_eq(limits.recorder.budget_percent, 2);
+    ck_assert_mem_eq(limits.recorder.functions, "handle*\0db::*\0", sizeof "handle*\0db::*\0");
+    ck_assert_str_eq(limits.recorder.skip, "*_hash");
+    ck_assert_str_eq(limits.recorder.filter, "process == \"orders\" || uid == 0");
+}
