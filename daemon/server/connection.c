@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/server/log.h"
+#include "proto/base/descriptors.h"
 
 enum {
     VECTORS_MAX = 128,
@@ -48,34 +49,21 @@ static void connection_close(struct connection *connection)
     close(connection->fd);
 }
 
-static size_t descriptors_collect(struct msghdr *message, int fds[DESCRIPTORS_MAX])
-{
-    size_t count = 0;
-    for (struct cmsghdr *part = CMSG_FIRSTHDR(message); part; part = CMSG_NXTHDR(message, part)) {
-        if (part->cmsg_level == SOL_SOCKET && part->cmsg_type == SCM_RIGHTS) {
-            size_t bytes = part->cmsg_len - CMSG_LEN(0);
-            memcpy(fds + count, CMSG_DATA(part), bytes);
-            count += bytes / sizeof *fds;
-        }
-    }
-    return count;
-}
-
 static void connection_read(struct connection *connection)
 {
-    _Alignas(struct cmsghdr) char control[CMSG_LEN(DESCRIPTORS_MAX * sizeof(int))];
+    DESCRIPTORS_ROOM(control, DESCRIPTORS_MAX);
     struct iovec vector = {connection->connections->input, CONNECTION_READ_BYTES};
     struct msghdr message = {.msg_iov = &vector, .msg_iovlen = 1};
     /* With no room for them, the kernel discards the descriptors that a subscriber passes. */
     if (connection->role == PEER_PRODUCER) {
         message.msg_control = control;
-        message.msg_controllen = sizeof control;
+        message.msg_controllen = CMSG_LEN(DESCRIPTORS_MAX * sizeof(int));
     }
     uint64_t start_ns = uv_hrtime();
     ssize_t size = recvmsg(connection->fd, &message, MSG_CMSG_CLOEXEC);
     if (size > 0) {
         int fds[DESCRIPTORS_MAX];
-        size_t fd_count = descriptors_collect(&message, fds);
+        size_t fd_count = descriptors_take(&message, fds);
         peer_feed(connection->peer, vector.iov_base, (size_t)size, fds, fd_count);
     } else if (size == 0 || (errno != EAGAIN && errno != EINTR)) {
         peer_end_input(connection->peer);

@@ -8,6 +8,7 @@
 
 #include "producer/base/confinement.h"
 #include "producer/base/wakeup.h"
+#include "proto/base/descriptors.h"
 
 enum { SOCKET_BUFFER_BYTES = 1 << 20, DESCRIPTORS_IN_FLIGHT_MAX = 8, FIRST_PAUSE_US = 50 };
 
@@ -116,21 +117,12 @@ void link_send(struct link *link, const struct message *message)
         head.size_bytes += (uint32_t)message->parts[i].iov_len;
     }
 
-    union {
-        struct cmsghdr header;
-        char bytes[CMSG_SPACE(sizeof message->fds)];
-    } control = {.bytes = {0}};
+    DESCRIPTORS_ROOM(room, INGEST_DESCRIPTORS_MAX);
     if (message->fd_count > 0) {
         if (link->descriptors_allowed < message->fd_count)
             link_await_reader(link);
         link->descriptors_allowed -= message->fd_count;
-        size_t fd_bytes = message->fd_count * sizeof(int);
-        control.header.cmsg_len = CMSG_LEN(fd_bytes);
-        control.header.cmsg_level = SOL_SOCKET;
-        control.header.cmsg_type = SCM_RIGHTS;
-        memcpy(CMSG_DATA(&control.header), message->fds, fd_bytes);
-        header.msg_control = &control;
-        header.msg_controllen = CMSG_SPACE(fd_bytes);
+        descriptors_put(&header, room, message->fds, message->fd_count);
     }
     link_write(link, &header);
 }

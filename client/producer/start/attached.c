@@ -9,6 +9,7 @@
 #include "producer/send/invitation.h"
 #include "producer/send/sender.h"
 #include "producer/start/process.h"
+#include "proto/base/descriptors.h"
 
 enum { VARIABLES_MAX = 32 };
 
@@ -33,14 +34,10 @@ static struct {
 static int descriptor_receive(int socket)
 {
     int fd = -1;
-    union {
-        struct cmsghdr header;
-        char bytes[CMSG_SPACE(sizeof fd)];
-    } control = {.bytes = {0}};
-    struct msghdr message = {.msg_control = &control, .msg_controllen = sizeof control};
-    if (KERNEL(recvmsg, socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) >= 0 &&
-        control.header.cmsg_len == CMSG_LEN(sizeof fd))
-        memcpy(&fd, CMSG_DATA(&control.header), sizeof fd);
+    DESCRIPTORS_ROOM(room, 1);
+    struct msghdr message = {.msg_control = room, .msg_controllen = CMSG_LEN(sizeof fd)};
+    if (KERNEL(recvmsg, socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) >= 0)
+        descriptors_take(&message, &fd);
     return fd;
 }
 

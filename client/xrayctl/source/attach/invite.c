@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "proto/base/descriptors.h"
 #include "proto/base/sockets.h"
 #include "xrayctl/source/attach/library.h"
 #include "xrayctl/source/attach/seccomp.h"
@@ -38,19 +39,15 @@ static bool fail_for_now(struct visit *visit, const char *why)
 /* What sendmsg needs to pass a descriptor. */
 struct envelope {
     struct msghdr message;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+    DESCRIPTORS_ROOM(control, 1);
 };
 
 /* `address` is where the envelope will be in the sender's memory. */
 static void envelope_fill(struct envelope *envelope, uint64_t address, int fd)
 {
-    struct cmsghdr header = {CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS};
-    *envelope = (struct envelope){
-        .message.msg_control = (void *)(address + offsetof(struct envelope, control)),
-        .message.msg_controllen = sizeof envelope->control,
-    };
-    memcpy(envelope->control, &header, sizeof header);
-    memcpy(envelope->control + CMSG_LEN(0), &fd, sizeof fd);
+    *envelope = (struct envelope){0};
+    descriptors_put(&envelope->message, envelope->control, &fd, 1);
+    envelope->message.msg_control = (void *)(address + offsetof(struct envelope, control));
 }
 
 static bool files_are_same(const struct visit *visit, int fd, int remote_fd)

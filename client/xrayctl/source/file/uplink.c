@@ -4,6 +4,7 @@
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 
+#include "proto/base/descriptors.h"
 #include "proto/base/sockets.h"
 #include "xrayctl/base/files.h"
 #include "xrayctl/base/message.h"
@@ -94,21 +95,9 @@ void uplink_send_object(struct uplink *uplink, uint32_t object, const int *fds, 
         struct ingest_header header;
         struct ingest_object body;
     } bytes = {{sizeof bytes.body, INGEST_OBJECT, (uint16_t)fd_count}, {.object = object}};
-    union {
-        struct cmsghdr header;
-        char room[CMSG_SPACE(INGEST_DESCRIPTORS_MAX * sizeof *fds)];
-    } control = {.room = {0}};
-    control.header.cmsg_len = CMSG_LEN(fd_count * sizeof *fds);
-    control.header.cmsg_level = SOL_SOCKET;
-    control.header.cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(&control.header), fds, fd_count * sizeof *fds);
-
-    struct msghdr envelope = {
-        .msg_iov = &(struct iovec){&bytes, sizeof bytes},
-        .msg_iovlen = 1,
-        .msg_control = &control,
-        .msg_controllen = CMSG_SPACE(fd_count * sizeof *fds),
-    };
+    struct msghdr envelope = {.msg_iov = &(struct iovec){&bytes, sizeof bytes}, .msg_iovlen = 1};
+    DESCRIPTORS_ROOM(room, INGEST_DESCRIPTORS_MAX);
+    descriptors_put(&envelope, room, fds, fd_count);
     uplink_flush(uplink);
     if (!uplink->failed && sendmsg(uplink->connection.fd, &envelope, 0) != (ssize_t)sizeof bytes)
         fail(uplink);
