@@ -3,6 +3,7 @@
 
 #include <glob.h>
 #include <signal.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "support/watch.h"
@@ -122,24 +123,36 @@ TEST(more_handovers_than_the_log_holds_lose_nothing)
     rows_only(rows, "{'function':'descend','count':400000}");
 }
 
+static int64_t cpu_time_ms(const struct process *process)
+{
+    clockid_t clock;
+    struct timespec used;
+    ck_assert(clock_getcpuclockid(process->pid, &clock) == 0 && clock_gettime(clock, &used) == 0);
+    return used.tv_sec * 1000 + used.tv_nsec / 1000000;
+}
+
 TEST(a_call_is_right_or_missing_when_records_are_dropped)
 {
     struct process *daemon = daemon_start(NULL);
     const char *is_wrong =
-        "(function == 'fail' && (depth > 1 || end == 'return')) || depth > 21 || "
-        "(function != 'fail' && end == 'unwound')";
-    struct process *viewer = watch_start(ARGS("--view", "calls", "--filter", is_wrong));
+        "(function == \"fail\" && (depth > 1 || end == \"return\")) || depth > 21 || "
+        "(function != \"fail\" && end == \"unwound\")";
+    struct peer *viewer =
+        peer_subscribe(test_format("{'op':'subscribe','view':'calls','filter':'%s'}", is_wrong));
     struct process *program =
         process_start((struct process_options){.argv = ARGS(wandering(0), "4", "20", "1000000000"),
                                                .env = ARGS(WATCH_WAIT, "XRAYD_MEMORY_MIB=1")});
-    for (int gaps = 0; gaps < 20; gaps = (int)text_count(process_output(viewer), "\"gap\"")) {
-        process_signal(daemon, SIGSTOP);
-        usleep(30000);
-        process_signal(daemon, SIGCONT);
-        usleep(30000);
+    WAIT_UNTIL(daemon_counter("records_total") > 0);
+    /* The daemon is stopped at every other turn, while the program overfills its buffer. */
+    for (int turn = 0; turn < 20; turn++) {
+        process_signal(daemon, turn % 2 ? SIGCONT : SIGSTOP);
+        int64_t start_ms = cpu_time_ms(program);
+        WAIT_UNTIL(cpu_time_ms(program) > start_ms + 40);
     }
-    process_signal(program, SIGKILL);
-    ck_assert_uint_eq(rows_count(watch_to_end(viewer, program->pid), "{'type':'call'}"), 0);
+    peer_send(viewer, "{'op':'finish'}");
+    json_t *frames = peer_frames(viewer);
+    ck_assert_uint_gt(rows_count(frames, "{'type':'gap'}"), 0);
+    ck_assert_int_gt(row_int(rows_only(frames, "{'type':'end','delivered':0}"), "filtered"), 0);
 }
 
 TEST(too_many_fibers_get_a_warning)

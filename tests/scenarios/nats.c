@@ -38,12 +38,26 @@ TEST(calls_from_three_daemons_add_up_exactly)
     }
 }
 
+/* To within a bucket, the figure is the duration of the call at that rank. */
+static void assert_percentile(const json_t *calls, int64_t figure_ns, size_t percent)
+{
+    size_t below = 0, above = 0, count = json_array_size(calls), rank = count * percent / 100;
+    for (size_t i = 0; i < count; i++) {
+        int64_t ns = row_int(json_array_get(calls, i), "duration_ns");
+        below += ns < figure_ns - figure_ns / 50;
+        above += ns > figure_ns + figure_ns / 50;
+    }
+    ck_assert_uint_le(below, rank);
+    ck_assert_uint_lt(above, count - rank);
+}
+
 TEST(percentiles_come_from_merged_histograms)
 {
     struct bus bus = bus_start(NULL);
-    struct host quick = host_start(&bus, "quick", NULL);
-    struct host slow = host_start(&bus, "slow", NULL);
+    struct host quick = host_start(&bus, "quick", "--filter", "function == \"nap\"");
+    struct host slow = host_start(&bus, "slow", "--filter", "function == \"nap\"");
     struct process *reader = reader_start(&bus, "account");
+    struct process *lister = reader_start(&bus, "subscribe", "--view", "calls");
     errands_do(quick.errands, "nap 200 0");
     errands_do(slow.errands, "nap 5 40");
     process_expect_exit(quick.errands, 0);
@@ -52,8 +66,10 @@ TEST(percentiles_come_from_merged_histograms)
 
     /* An average of the hosts' figures, plain or weighted, would miss both. */
     json_t *nap = rows_only(process_rows(reader), "{'function':'nap'}");
-    ck_assert_int_lt(row_int(nap, "p50_ns"), 500000);
-    ck_assert_int_gt(row_int(nap, "p99_ns"), 39000000);
+    json_t *calls = rows_matching(reader_finish(lister, 2), "{'type':'call'}");
+    ck_assert_uint_eq(json_array_size(calls), 205);
+    assert_percentile(calls, row_int(nap, "p50_ns"), 50);
+    assert_percentile(calls, row_int(nap, "p99_ns"), 99);
 }
 
 TEST(equal_pids_and_function_ids_on_different_hosts_stay_apart)

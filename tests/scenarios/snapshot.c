@@ -248,12 +248,13 @@ TEST(a_snapshot_is_of_its_moment_although_another_process_is_stopped)
     command(program, "a");
     struct process *saver = spawn("xrayctl", "snapshot", "--last", "10s", "-o", "saved");
     WAIT_UNTIL(access(trace_of("saved", program), F_OK) == 0);
-    usleep(50000);
     command(program, "s");
     process_expect_exit(saver, 0);
     assert_contains(process_errors(saver), "it has not answered");
     json_t *records = view_of("records", trace_of("saved", program));
-    assert_row(rows_matching(records, "{'kind':'custom-event'}"), "[{'data':'a'}]");
+    rows_only(records, "{'kind':'custom-event','data':'a'}");
+    /* That call may begin within the snapshot's 10 ms of slack, but it ends long after. */
+    ck_assert_uint_eq(rows_count(records, "{'kind':'function-exit','function':'slow'}"), 0);
     assert_serve_is_open(trace_of("saved", program));
 }
 
