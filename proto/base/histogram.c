@@ -43,14 +43,6 @@ bool histogram_widen(struct histogram *histogram, uint32_t bucket)
     return true;
 }
 
-bool histogram_merge(struct histogram *into, const struct histogram *from)
-{
-    for (uint32_t i = 0; i < from->width; i++)
-        if (from->counts[i] > 0 && !histogram_add(into, from->first + i, from->counts[i]))
-            return false;
-    return true;
-}
-
 void histogram_release(struct histogram *histogram)
 {
     free(histogram->counts);

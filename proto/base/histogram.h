@@ -1,5 +1,5 @@
 /*
- * A mergeable histogram of durations. Each power of two has 32 buckets, so a bucket's middle is
+ * A histogram of durations. Each power of two has 32 buckets, so a bucket's middle is
  * within 1.6% of any value in it. Only the buckets around those in use take memory.
  * A zeroed struct is an empty histogram.
  */
@@ -36,18 +36,8 @@ static inline uint32_t histogram_bucket(uint64_t value)
 uint64_t histogram_bucket_low(uint32_t bucket);
 uint64_t histogram_bucket_high(uint32_t bucket);
 
+/* Makes room for the bucket. Returns false when out of memory, or if there is no such bucket. */
 bool histogram_widen(struct histogram *histogram, uint32_t bucket);
-
-/* Returns false when out of memory, or if there is no such bucket. */
-static inline bool histogram_add(struct histogram *histogram, uint32_t bucket, uint64_t count)
-{
-    if (bucket - histogram->first >= histogram->width && !histogram_widen(histogram, bucket))
-        return false;
-    histogram->counts[bucket - histogram->first] += count;
-    return true;
-}
-
-bool histogram_merge(struct histogram *into, const struct histogram *from);
 void histogram_release(struct histogram *histogram);
 
 /*

@@ -45,26 +45,25 @@ static int value_compare(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-TEST_WITH(percentiles_of_merged_histograms_are_within_two_percent, 30, TEST_TIMEOUT_S)
+TEST_WITH(percentiles_of_a_histogram_are_within_two_percent, 30, TEST_TIMEOUT_S)
 {
     struct random random = random_start(_i);
     size_t count = 1 + random_below(&random, _i < 10 ? 10 : 5000);
     uint64_t *values = test_alloc(count * sizeof *values);
-    struct histogram parts[2] = {0};
+    struct histogram histogram = {0};
     for (size_t i = 0; i < count; i++) {
         values[i] = random_next(&random) >> (20 + random_below(&random, 40));
-        ck_assert(histogram_add(&parts[i % 2], histogram_bucket(values[i]), 1));
+        ck_assert(histogram_widen(&histogram, histogram_bucket(values[i])));
+        histogram.counts[histogram_bucket(values[i]) - histogram.first]++;
     }
-    ck_assert(histogram_merge(&parts[0], &parts[1]));
     qsort(values, count, sizeof *values, value_compare);
 
     for (unsigned percent = 0; percent < 100; percent++) {
         uint64_t exact = values[count * percent / 100];
-        uint64_t found = histogram_percentile(&parts[0], percent, values[0], values[count - 1]);
+        uint64_t found = histogram_percentile(&histogram, percent, values[0], values[count - 1]);
         ck_assert_uint_le(found > exact ? found - exact : exact - found, exact / 50);
     }
-    histogram_release(&parts[0]);
-    histogram_release(&parts[1]);
+    histogram_release(&histogram);
 }
 
 TEST(an_id_map_agrees_with_an_array_through_puts_and_removals)

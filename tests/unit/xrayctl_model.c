@@ -94,11 +94,16 @@ TEST(figures_that_are_added_in_parts_give_the_percentiles_of_one_histogram)
 {
     struct random random = random_start(0);
     struct figures parts[4] = {0}, sum = {0};
-    struct histogram whole = {0};
+    struct histogram whole = {test_alloc(HISTOGRAM_BUCKETS * sizeof(uint64_t)), 0,
+                              HISTOGRAM_BUCKETS};
     for (int i = 0; i < 5000; i++) {
         uint64_t ns = random_below(&random, UINT64_C(2) << random_below(&random, 40));
-        figures_add_call(&parts[i % 4], &(struct call_row){.duration_ns = ns});
-        ck_assert(histogram_add(&whole, histogram_bucket(ns), 1));
+        uint64_t bucket[] = {histogram_bucket(ns), 1};
+        figures_add_row(
+            &parts[i % 4],
+            &(struct stats_row){
+                .count = 1, .min_ns = ns, .max_ns = ns, .histogram = bucket, .bucket_count = 1});
+        whole.counts[bucket[0]]++;
     }
     for (size_t i = 0; i < COUNT_OF(parts); i++) {
         figures_add(&sum, &parts[i]);
@@ -109,7 +114,6 @@ TEST(figures_that_are_added_in_parts_give_the_percentiles_of_one_histogram)
     ck_assert_uint_eq(figures_value(&sum, FIGURE_P99),
                       histogram_percentile(&whole, 99, sum.min_ns, sum.max_ns));
     figures_release(&sum);
-    histogram_release(&whole);
 }
 
 TEST(hosts_beyond_the_limit_add_up_under_other_and_no_call_is_lost)

@@ -12,7 +12,7 @@ enum {
     SLICES_KEPT = 1024,
 };
 
-struct slice {
+struct slice_times {
     uint64_t start_ns, end_ns;
 };
 
@@ -260,11 +260,11 @@ static void call_put_events(struct buffer *out, const struct process *process,
  * Viewers drop a slice that overlaps another in part, even by 1 ns. Calls come as they end, so this
  * fits `slice` around those that have come. Returns false if that takes more than rounding.
  */
-static bool slice_nest(struct track *track, struct slice *slice)
+static bool slice_nest(struct track *track, struct slice_times *slice)
 {
-    const struct slice *kept = (const struct slice *)track->slices.data;
+    const struct slice_times *kept = (const struct slice_times *)track->slices.data;
     size_t count = track->slices.size / sizeof *kept, first = count;
-    struct slice fitted = *slice;
+    struct slice_times fitted = *slice;
     while (first > 0 && kept[first - 1].start_ns + ROUNDING_NS >= slice->start_ns &&
            kept[first - 1].end_ns > slice->start_ns)
         first--;
@@ -302,7 +302,7 @@ static struct buffer *track_begin_async(const struct track *track, char phase, c
 void track_put_call(struct track *track, const struct call_row *call)
 {
     const char *name = process_function(track->process, call->func_id)->name;
-    struct slice slice = {call->start_ns, call->start_ns + call->duration_ns};
+    struct slice_times slice = {call->start_ns, call->start_ns + call->duration_ns};
     bool nests = slice_nest(track, &slice);
     track_advance(track, slice.end_ns);
     track->events->async_count += !nests;

@@ -45,7 +45,7 @@ enum { FLAME_GREY = 0xe6eaef };
 /* Makes a flame graph of another kind. Its texts need no escaping. */
 struct flame_style {
     const char *heading, *legend;
-    /* Returns a frame's colour, and may add lines to its tooltip. */
+    /* Returns the colour of a node's box, and may add lines to its tooltip. */
     uint32_t (*paint)(void *context, const struct tree_node *node, struct buffer *tooltip);
     void *context;
 };

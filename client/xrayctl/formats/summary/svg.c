@@ -8,7 +8,7 @@
 /* In pixels. */
 enum { WIDTH = 1200, MARGIN = 16, HEADING = 64, CAVEAT = 20, ROW = 19, PADDING = 4 };
 #define CHARACTER_WIDTH 7.25
-#define FRAME_WIDTH_MIN 0.1
+#define BOX_WIDTH_MIN 0.1
 
 struct frame_span {
     uint64_t start_ns, width_ns;
@@ -33,7 +33,7 @@ static struct box box_for(const struct profile *profile, struct frame_span span,
 
 static bool node_is_visible(const struct profile *profile, size_t node)
 {
-    return box_for(profile, span_of(profile, node), 0).width >= FRAME_WIDTH_MIN;
+    return box_for(profile, span_of(profile, node), 0).width >= BOX_WIDTH_MIN;
 }
 
 /* The row of "all" counts. */

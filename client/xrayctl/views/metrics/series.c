@@ -38,14 +38,14 @@ static const char *make_labels(struct series *series, const char *process, const
 
 static struct series_entry *family_enter(struct series_family *family, const char *labels)
 {
-    struct key_entry *slot = key_map_enter(&family->index, labels, strlen(labels));
-    if (!slot->value) {
+    struct key_entry *indexed = key_map_enter(&family->index, labels, strlen(labels));
+    if (!indexed->value) {
         struct series_entry *entry = allocated(calloc(1, sizeof *entry));
-        entry->labels = slot->key;
+        entry->labels = indexed->key;
         *(family->last ? &family->last->next : &family->first) = entry;
-        family->last = slot->value = entry;
+        family->last = indexed->value = entry;
     }
-    return slot->value;
+    return indexed->value;
 }
 
 /* Sets `overflowed` if it gives the series of all the others. */

@@ -4,16 +4,16 @@
 #include "xrayctl/views/web/report_parts.h"
 
 /* No more than a screen can show. Zooming brings the rest within these. */
-enum { FRAMES_SHOWN = 2000, FRAMES_PER_ROW = 1000, ROWS_SHOWN = 64, TRAIL_SHOWN = 8 };
+enum { BOXES_SHOWN = 2000, BOXES_PER_ROW = 1000, ROWS_SHOWN = 64, TRAIL_SHOWN = 8 };
 
 struct flame {
     const struct call_tree *tree;
     uint64_t *widths_ns;
-    uint32_t *rows; /* From 1 at the zoomed frame, or at the roots. 0 outside the zoom. */
+    uint32_t *rows; /* From 1 at the zoomed box, or at the roots. 0 outside the zoom. */
     uint32_t zoom;  /* A node's index, or FRAME_NONE. */
     uint64_t value_ns;
     uint64_t narrowest_ns;
-    bool *leads_to_chosen; /* The path to the chosen function's widest frame, however narrow. */
+    bool *leads_to_chosen; /* The path to the chosen function's widest box, however narrow. */
 };
 
 static void measure(struct flame *flame)
@@ -33,7 +33,7 @@ static void measure(struct flame *flame)
     }
 }
 
-/* The symbol's widest frame within the zoom, or FRAME_NONE. */
+/* The symbol's widest box within the zoom, or FRAME_NONE. */
 static uint32_t find_widest(const struct flame *flame, const struct symbol *symbol)
 {
     uint32_t widest = FRAME_NONE;
@@ -73,7 +73,7 @@ static size_t count_shown(const struct flame *flame)
     return count;
 }
 
-/* The callers of a zoomed frame, the outermost first. */
+/* The callers of a zoomed box, the outermost first. */
 static void put_trail(struct report *report, uint32_t index, size_t room)
 {
     if (index == FRAME_NONE || room == 0)
@@ -85,7 +85,7 @@ static void put_trail(struct report *report, uint32_t index, size_t room)
     json_object_end(report->out);
 }
 
-static void put_frame(struct report *report, const struct flame *flame, size_t index)
+static void put_box(struct report *report, const struct flame *flame, size_t index)
 {
     const struct tree_node *node = &flame->tree->nodes[index];
     const struct model_row *row = model_find(&report->range.model, node->symbol);
@@ -121,8 +121,8 @@ void report_flame(struct report *report)
     for (uint32_t i = find_widest(&flame, report->chosen); i != FRAME_NONE;
          i = tree->nodes[i].parent)
         flame.leads_to_chosen[i] = true;
-    flame.narrowest_ns = flame.value_ns / FRAMES_PER_ROW + 1;
-    while (count_shown(&flame) > FRAMES_SHOWN && flame.narrowest_ns <= flame.value_ns / 2)
+    flame.narrowest_ns = flame.value_ns / BOXES_PER_ROW + 1;
+    while (count_shown(&flame) > BOXES_SHOWN && flame.narrowest_ns <= flame.value_ns / 2)
         flame.narrowest_ns *= 2;
 
     json_object_begin(report->out, "flame");
@@ -136,7 +136,7 @@ void report_flame(struct report *report)
     json_array_begin(report->out, "frames");
     for (size_t i = 0; i < tree->count; i++) {
         if (is_shown(&flame, i))
-            put_frame(report, &flame, i);
+            put_box(report, &flame, i);
     }
     json_array_end(report->out);
     json_object_end(report->out);
