@@ -3,7 +3,7 @@
 #include "proto/base/pack.h"
 #include "proto/base/sockets.h"
 
-/* A small map, whose first byte holds the count of its keys. */
+/* A map whose keys are counted as they are written. */
 struct small_map {
     struct buffer *out;
     uint8_t keys;
@@ -40,7 +40,7 @@ void request_encode(const struct request *request, struct buffer *out)
 {
     size_t start = out->size;
     struct small_map map = {.out = out};
-    pack_map(out, 0);
+    buffer_append(out, "\xde\0\0", 3); /* A map16. Its count is set at the end. */
 
     put_text(&map, "op", request->op ? request->op : "subscribe");
     if (!request->op)
@@ -52,6 +52,8 @@ void request_encode(const struct request *request, struct buffer *out)
     put_list(&map, "functions", request->functions);
     put_list(&map, "skip", request->skip);
     put_list(&map, "capture", request->capture);
+    if (request->consent > 0)
+        pack_uint64(key(&map, "consent"), request->consent);
     if (request->budget_percent != 0)
         pack_double(key(&map, "budget"), request->budget_percent);
     if (request->view && strcmp(request->view, "stats") == 0)
@@ -78,7 +80,7 @@ void request_encode(const struct request *request, struct buffer *out)
     }
 
     if (!out->failed)
-        out->data[start] |= map.keys;
+        out->data[start + 2] = map.keys;
 }
 
 /* Reads digits with an optional fraction. Returns what follows them, or NULL if there are none. */

@@ -80,7 +80,7 @@ static const struct buffer *map_write(const struct captures *captures, uint32_t 
         if (moments & (list->keys[i].at_exit ? AT_EXIT : AT_ENTRY))
             entries.values[entries.count++] =
                 (struct captured){.key = list->keys[i].text, .key_bytes = list->keys[i].size};
-    if (entries.count > 0 || takes_all) {
+    if ((entries.count > 0 || takes_all) && !captures->is_forbidden) {
         entries_fill(&entries, carried->at_entry, takes_all);
         entries_fill(&entries, carried->at_exit, takes_all);
     }

@@ -12,6 +12,7 @@
 struct captures {
     struct quota *quota;
     bool takes_all;          /* Whatever a replayed trace holds, for any function. */
+    bool is_forbidden;       /* The request lacks consent, so all its values are null. */
     struct id_map functions; /* By id. Each is a struct key_list. */
 };
 

@@ -132,6 +132,8 @@ static const char *live_message_take(struct producer *producer, struct passed *p
         process_warn(&producer->process, "left-out", "%.*s", (int)parser->rest.size,
                      parser->rest.size > 0 ? (const char *)parser->rest.bytes : "");
         return NULL;
+    case INGEST_CONSENT:
+        return planning_take_consent(&producer->process, parser->rest.bytes, parser->rest.size);
     case INGEST_USAGE:
         usage_take(producer);
         return NULL;

@@ -9,6 +9,7 @@
 
 #include "daemon/analysis/workspace.h"
 #include "daemon/functions/function_set.h"
+#include "proto/ingest/consent.h"
 
 struct observer;
 struct process;
@@ -19,17 +20,19 @@ struct trace_terms {
     struct globs globs;
     /* Whose calls have trees, and follow tail calls. Here none chooses nothing. */
     struct globs explained;
-    bool wants_all_trees;  /* Small ones, for every call. */
-    struct buffer capture; /* Specs: terminated strings, end to end. */
-    double budget_percent; /* 0 if there is no budget. */
-    struct globs named;    /* What the budget may not mute. Here none chooses nothing. */
+    bool wants_all_trees;       /* Small ones, for every call. */
+    struct buffer capture;      /* Specs: terminated strings, end to end. */
+    struct consent_grant grant; /* Its id is 0 if the request names none. */
+    double budget_percent;      /* 0 if there is no budget. */
+    struct globs named;         /* What the budget may not mute. Here none chooses nothing. */
 };
 
 static inline bool trace_terms_equal(const struct trace_terms *a, const struct trace_terms *b)
 {
     return globs_equal(&a->globs, &b->globs) && globs_equal(&a->explained, &b->explained) &&
            a->wants_all_trees == b->wants_all_trees && buffer_equal(&a->capture, &b->capture) &&
-           a->budget_percent == b->budget_percent && globs_equal(&a->named, &b->named);
+           grants_equal(a->grant, b->grant) && a->budget_percent == b->budget_percent &&
+           globs_equal(&a->named, &b->named);
 }
 
 /* Counts of those who read an observer's output. */

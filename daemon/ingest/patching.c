@@ -123,6 +123,7 @@ void patching_update(struct process *process)
         patch->sent_serial > patch->settled_serial)
         return;
 
+    planning_review_consent(process);
     struct buffer ids = {0};
     enum ingest_patch_mode mode = union_list(process, &ids);
     bool changed = mode != patch->mode || !buffer_equal(&ids, &patch->ids);

@@ -1,49 +1,26 @@
 #include "daemon/ingest/planning.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-
-#include "daemon/base/tasks.h"
 #include "daemon/ingest/patching.h"
-#include "daemon/symbols/wishes.h"
 #include "proto/filter/source_name.h"
 
 #define NO_SERIAL UINT64_MAX
 
-struct object_plans {
-    unsigned place; /* Among the process's objects. */
-    struct object object;
-    struct wishes wishes;
-    struct planned_value *values; /* NULL if they were not wanted, or could not be made. */
-    char message[SYMBOLS_MESSAGE_BYTES];
-};
+static const char NEEDS_VARIABLE[] =
+    "it does not allow its memory to be read. Start it with XRAYD_CAPTURE=1 in its environment, or "
+    "under `xrayctl ... -- CMD`";
+static const char NEEDS_GRANT[] =
+    "it allows its memory to be read only by a view that names it with --pid, from a user who may "
+    "ptrace it";
 
-struct planning_task {
-    struct task task;
-    struct buffer specs;
-    bool wants_plans;
-    size_t count;
-    struct object_plans objects[];
-};
-
-static void task_run(struct job *job)
+/* Why the selection can never have values, or NULL. */
+static const char *refusal_of(const struct planning *planning)
 {
-    struct planning_task *task = CONTAINER_OF(job, struct planning_task, task.job);
-    for (struct object_plans *at = task->objects; at < task->objects + task->count; at++) {
-        wishes_list(&at->wishes, &task->specs, at->object.symbols);
-        if (task->wants_plans && at->wishes.count > 0)
-            at->values =
-                symbols_plan(at->object.symbols, at->wishes.items, at->wishes.count, at->message);
-    }
-}
-
-/* NULL if the process will give values. */
-static const char *refusal_of(const struct process *process)
-{
-    if (process->hello_flags & INGEST_HELLO_ALLOWS_CAPTURE)
+    uint32_t flags = planning->process->hello_flags;
+    if (flags & INGEST_HELLO_CONSENTS_TO_ALL)
         return NULL;
-    return "it does not allow its memory to be read. Start it with XRAYD_CAPTURE=1 in its "
-           "environment, or under `xrayctl ... -- CMD`";
+    if (!(flags & INGEST_HELLO_TAKES_GRANTS))
+        return NEEDS_VARIABLE;
+    return planning->grant.id == 0 ? NEEDS_GRANT : NULL;
 }
 
 static void key_add(struct planning *planning, uint32_t id, struct text key)
@@ -53,24 +30,25 @@ static void key_add(struct planning *planning, uint32_t id, struct text key)
                  key.size > 0 && !capture_expression_parse(key, &parsed) && parsed.is_result);
 }
 
-static void wishes_adopt(struct selection *selection, const struct object_plans *made)
+static void wishes_adopt(struct selection *selection, const struct object *object,
+                         const struct object_plans *made)
 {
     for (size_t i = 0; i < made->wishes.count; i++) {
         const struct capture_wish *wish = &made->wishes.items[i];
         if (wish->expression[0])
-            key_add(&selection->planning, function_id(&made->object, wish->function - 1),
+            key_add(&selection->planning, function_id(object, wish->function - 1),
                     (struct text){wish->expression, strlen(wish->expression)});
     }
 }
 
-static void value_adopt(struct selection *selection, const struct object_plans *made,
-                        const struct planned_value *value)
+static void value_adopt(struct selection *selection, const struct object *object,
+                        const struct object_plans *made, const struct planned_value *value)
 {
     struct planning *planning = &selection->planning;
     const struct capture_plan *plan = value->plan;
     struct text key = {capture_plan_key(plan), plan->key_bytes};
-    uint32_t id = function_id(&made->object, plan->function - 1);
-    const char *name = made->object.symbols->functions[plan->function - 1].name;
+    uint32_t id = function_id(object, plan->function - 1);
+    const char *name = object->symbols->functions[plan->function - 1].name;
     struct name_parts parts = name_split((struct text){name, strlen(name)});
     int name_bytes =
         (int)(parts.parameters - parts.path < NAME_BYTES ? parts.parameters - parts.path
@@ -95,18 +73,21 @@ static void value_adopt(struct selection *selection, const struct object_plans *
     ((struct capture_plan *)(planning->plans.data + start))->function = id;
 }
 
-static bool traces_any(const struct selection *selection, const struct object_plans *made)
+static bool traces_any(const struct selection *selection, unsigned place,
+                       const struct object_plans *made)
 {
     for (size_t i = 0; i < made->wishes.count; i++)
-        if (function_set_patches(&selection->set, made->place, made->wishes.items[i].function - 1))
+        if (function_set_patches(&selection->set, place, made->wishes.items[i].function - 1))
             return true;
     return false;
 }
 
-static void object_adopt(struct selection *selection, const struct object_plans *made)
+static void object_adopt(struct selection *selection, unsigned place,
+                         const struct object_plans *made)
 {
     struct planning *planning = &selection->planning;
-    const char *refusal = refusal_of(planning->process);
+    const struct object *object = &selection->catalog->functions.objects[place];
+    const char *refusal = refusal_of(planning);
     if (made->wishes.count == 0 && !made->wishes.is_cut)
         return;
     if (made->wishes.is_cut)
@@ -115,7 +96,7 @@ static void object_adopt(struct selection *selection, const struct object_plans 
             "--capture matches too many functions, or takes too long to match: only the first %d "
             "in each file are captured",
             WISHES_FUNCTIONS_MAX);
-    if (!traces_any(selection, made))
+    if (!traces_any(selection, place, made))
         selection_warn(
             selection, "capture",
             "a function to capture is not traced: let --functions and --skip include it");
@@ -123,77 +104,92 @@ static void object_adopt(struct selection *selection, const struct object_plans 
         selection_warn(selection, "capture", "nothing is captured: %s",
                        refusal ? refusal : made->message);
     if (!made->values)
-        wishes_adopt(selection, made);
+        wishes_adopt(selection, object, made);
     for (const struct planned_value *value = made->values; value && value->plan; value++)
-        value_adopt(selection, made, value);
+        value_adopt(selection, object, made, value);
 }
 
-static void task_adopt(struct selection *selection, const struct planning_task *task)
+static void on_plans_ready(struct plan_cache *cache)
 {
-    struct planning *planning = &selection->planning;
-    struct process *process = planning->process;
-    planning->task = NULL;
-    for (size_t i = 0; i < task->count; i++)
-        object_adopt(selection, &task->objects[i]);
-    quota_set(&process->quota, &planning->charged_bytes,
-              planning->specs.capacity + planning->plans.capacity);
-    planning_advance(selection);
-    patching_request(process, false);
-    peer_mark_pending(process->peer);
-    if (!planning->task && selection->serial == NO_SERIAL)
-        selection->serial = process->patch.requested_serial;
-}
-
-static void task_finish(struct task *finished)
-{
-    struct planning_task *task = CONTAINER_OF(finished, struct planning_task, task);
-    if (finished->owner)
-        task_adopt(finished->owner, task);
-    for (size_t i = 0; i < task->count; i++) {
-        symbols_release(task->objects[i].object.symbols);
-        free(task->objects[i].wishes.items);
-        free(task->objects[i].values);
-    }
-    buffer_release(&task->specs);
-    free(task);
+    struct registry *registry = CONTAINER_OF(cache, struct registry, plan_cache);
+    LIST_FOR_EACH (process, process, &registry->processes, link)
+        LIST_FOR_EACH (selection, selection, &process->selections, link)
+            planning_advance(selection);
 }
 
 void planning_advance(struct selection *selection)
 {
     struct planning *planning = &selection->planning;
+    struct process *process = planning->process;
     const struct functions *functions = &selection->catalog->functions;
-    size_t count = functions->object_count - planning->planned_count;
-    if (count == 0 || planning->specs.size == 0 || planning->task || selection->catalog->is_replay)
+    if (planning->planned_count == functions->object_count || planning->specs.size == 0 ||
+        selection->catalog->is_replay)
         return;
 
-    struct planning_task *task = quota_alloc(NULL, sizeof *task + count * sizeof *task->objects);
-    task->task = (struct task){.job.run = task_run, .finish = task_finish, .owner = selection};
-    task->wants_plans = !refusal_of(planning->process);
-    buffer_append(&task->specs, planning->specs.data, planning->specs.size);
-    memory_require(!task->specs.failed);
-    while (task->count < count) {
-        unsigned place = planning->planned_count++;
-        task->objects[task->count++] =
-            (struct object_plans){.place = place, .object = functions->objects[place]};
-        symbols_retain(functions->objects[place].symbols);
+    unsigned before = planning->planned_count;
+    for (; planning->planned_count < functions->object_count; planning->planned_count++) {
+        struct plan_query query = {functions->objects[planning->planned_count].symbols,
+                                   &planning->specs, !refusal_of(planning), on_plans_ready};
+        const struct object_plans *made =
+            plan_cache_get(&process->registry->plan_cache, query, process->peer->user);
+        if (!made)
+            break;
+        object_adopt(selection, planning->planned_count, made);
     }
-    planning->task = task;
-    task_start(&task->task, planning->process->peer->user);
+    planning->is_waiting = planning->planned_count < functions->object_count;
+    if (planning->planned_count == before)
+        return;
+    quota_set(&process->quota, &planning->charged_bytes,
+              planning->specs.capacity + planning->plans.capacity);
+    patching_request(process, false);
+    if (!planning->is_waiting && selection->serial == NO_SERIAL)
+        selection->serial = process->patch.requested_serial;
+}
+
+static bool has_consent(const struct planning *planning)
+{
+    const struct process *process = planning->process;
+    return process->catalog.is_replay || process->hello_flags & INGEST_HELLO_CONSENTS_TO_ALL ||
+           consents_find(&process->consents, planning->grant);
+}
+
+static void consent_follow(struct selection *selection)
+{
+    struct planning *planning = &selection->planning;
+    const struct patch_state *patch = &planning->process->patch;
+    planning->captures.is_forbidden = !has_consent(planning);
+    /* If its records do not count yet, they wait for the plans that can now be sent. */
+    if (selection->serial > patch->settled_serial && selection->serial != NO_SERIAL)
+        selection->serial = patch->requested_serial;
 }
 
 void planning_begin(struct selection *selection, struct process *process,
-                    const struct buffer *specs)
+                    const struct trace_terms *terms)
 {
     struct planning *planning = &selection->planning;
+    const struct buffer *specs = &terms->capture;
     planning->process = process;
+    planning->grant = terms->grant;
     planning->captures = (struct captures){
         .quota = &process->quota, .takes_all = process->catalog.is_replay && specs->size == 0};
     buffer_append(&planning->specs, specs->data, specs->size);
     memory_require(!planning->specs.failed);
+    /* The process reports a new grant before it answers a PATCH. */
+    if (planning->grant.id != 0 && !has_consent(planning))
+        patching_request(process, true);
     planning_advance(selection);
+    consent_follow(selection);
     /* A running process's records count once they carry the values. */
-    if (planning->task && selection->serial != 0)
+    if (planning->is_waiting && selection->serial != 0)
         selection->serial = NO_SERIAL;
+}
+
+void planning_note_records(struct selection *selection, const struct record_batch *records)
+{
+    struct planning *planning = &selection->planning;
+    planning->has_seen_values |= records->values != NULL;
+    if (planning->captures.is_forbidden && planning->plans.size > 0)
+        selection_warn(selection, "capture", "nothing is captured: %s", NEEDS_GRANT);
 }
 
 void planning_add_ordinals(struct selection *selection, size_t first, struct throttle *throttle)
@@ -231,12 +227,47 @@ void planning_end(struct selection *selection)
 void planning_release(struct selection *selection)
 {
     struct planning *planning = &selection->planning;
-    if (planning->task)
-        task_abandon(&planning->task->task);
     captures_release(&planning->captures);
     buffer_release(&planning->specs);
     buffer_release(&planning->plans);
     quota_set(&planning->process->quota, &planning->charged_bytes, 0);
+}
+
+const char *planning_take_consent(struct process *process, const void *body, size_t size)
+{
+    if (!consents_replace(&process->consents, body, size, !process->announced))
+        return "it is not a list of up to 64 grants";
+    /* With no grant left, the process has dropped its plans by itself. */
+    if (size == 0)
+        buffer_release(&process->patch.plans);
+    if (process->announced)
+        patching_request(process, false);
+    LIST_FOR_EACH (selection, selection, &process->selections, link)
+        consent_follow(selection);
+    return NULL;
+}
+
+void planning_review_consent(struct process *process)
+{
+    LIST_FOR_EACH (selection, selection, &process->selections, link) {
+        struct consent *consent = consents_find(&process->consents, selection->planning.grant);
+        if (consent)
+            consent->is_in_use = true;
+    }
+    struct buffer out = {0};
+    consents_end_unused(&process->consents, &out);
+    peer_queue_buffer(process->peer, &out);
+}
+
+void planning_forget(struct registry *registry, const struct buffer *specs)
+{
+    if (specs->size == 0)
+        return;
+    LIST_FOR_EACH (process, process, &registry->processes, link)
+        LIST_FOR_EACH (selection, selection, &process->selections, link)
+            if (buffer_equal(&selection->planning.specs, specs))
+                return;
+    plan_cache_forget(&registry->plan_cache, specs);
 }
 
 /* Keeps `out` in the order of the functions. Equal keys of one function have equal plans. */
@@ -265,7 +296,7 @@ void planning_unite(const struct process *process, struct buffer *out)
 {
     LIST_FOR_EACH (selection, selection, &process->selections, link) {
         const struct buffer *plans = &selection->planning.plans;
-        for (size_t at = 0; at < plans->size;) {
+        for (size_t at = 0; at < plans->size && !selection->planning.captures.is_forbidden;) {
             const struct capture_plan *plan = (const void *)(plans->data + at);
             at += plan->size_bytes;
             if (plan_insert(out, plan))
@@ -280,8 +311,8 @@ void planning_unite(const struct process *process, struct buffer *out)
 bool planning_is_pending(const struct process *process, bool or_patched)
 {
     LIST_FOR_EACH (selection, selection, &process->selections, link)
-        if (selection->planning.task || (or_patched && selection->planning.specs.size > 0 &&
-                                         selection->serial > process->patch.settled_serial))
+        if (selection->planning.is_waiting || (or_patched && selection->planning.specs.size > 0 &&
+                                               selection->serial > process->patch.settled_serial))
             return true;
     return false;
 }

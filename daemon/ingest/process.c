@@ -14,6 +14,7 @@ void process_init(struct process *process, struct peer *peer, struct registry *r
         .peer = peer,
         .registry = registry,
         .workspace = registry->workspace,
+        .consents.quota = &process->quota,
         .quota.parent = &peer->user->quota,
     };
     list_init(&process->link);
@@ -29,6 +30,7 @@ void process_release(struct process *process)
     catalog_release(&process->catalog);
     buffer_release(&process->warnings);
     patching_release(process);
+    consents_release(&process->consents);
 }
 
 void process_add_observer(struct process *process, struct observer *observer)
@@ -49,7 +51,7 @@ void process_add_observer(struct process *process, struct observer *observer)
     list_append(&process->selections, &selection->link);
     patching_request(process, false);
     selection->serial = process->announced ? process->patch.requested_serial : 0;
-    planning_begin(selection, process, &observer->terms->capture);
+    planning_begin(selection, process, observer->terms);
 }
 
 void process_remove_observer(struct process *process, struct observer *observer)

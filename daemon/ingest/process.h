@@ -5,6 +5,7 @@
 #pragma once
 
 #include "daemon/base/peer.h"
+#include "daemon/ingest/consent.h"
 #include "daemon/ingest/namespaces.h"
 #include "daemon/ingest/registry.h"
 #include "daemon/ingest/selection.h"
@@ -34,6 +35,7 @@ struct process {
     struct quota quota;
     bool announced;
     uint32_t hello_flags;
+    struct consents consents;
 
     struct catalog catalog;
     struct live_clock *clock; /* NULL for a replay. */

@@ -10,11 +10,13 @@ void registry_init(struct registry *registry)
     memory_require(registry->symbols_cache);
     list_init(&registry->processes);
     list_init(&registry->watchers);
+    list_init(&registry->plan_cache.entries);
 }
 
 void registry_release(struct registry *registry)
 {
     workspace_free(registry->workspace);
+    plan_cache_forget(&registry->plan_cache, NULL);
     symbols_cache_free(registry->symbols_cache);
     buffer_release(&registry->debug_roots);
 }

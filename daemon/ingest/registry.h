@@ -3,6 +3,7 @@
 
 #include "daemon/base/live_clock.h"
 #include "daemon/ingest/observer.h"
+#include "daemon/ingest/plan_cache.h"
 #include "proto/ingest/ingest.h"
 
 struct registry {
@@ -14,6 +15,7 @@ struct registry {
 
     struct live_clock clocks[INGEST_REPLAY]; /* By enum ingest_source. */
     struct symbols_cache *symbols_cache;
+    struct plan_cache plan_cache;
     struct buffer debug_roots;   /* Terminated strings, end to end. */
     struct workspace *workspace; /* Of the one thread that works on records. */
 };

@@ -174,7 +174,7 @@ void selection_take_records(struct selection *selection, const struct numbered_b
 {
     if (selection->set.ordinal_count < selection->catalog->functions.ordinal_count)
         ordinals_add(selection);
-    selection->planning.has_seen_values |= batch->records->values != NULL;
+    planning_note_records(selection, batch->records);
     if (!selection->catalog->is_replay)
         budget_count(&selection->budget, batch);
     LIST_FOR_EACH (observer, observer, &selection->observers, selection_link)

@@ -35,6 +35,7 @@ static const char *const key_names[] = {
     "states",    "interval_ms", "events",        "by_thread",       "paths",
     "slowest",   "trees",       "running",       "matching_events", "trace_intervals",
     "explain",   "over_ns",     "slowest_calls", "last_ms",         "after_ms",
+    "consent",
 };
 
 enum { KEY_COUNT = sizeof key_names / sizeof *key_names, KEY_WARNINGS_MAX = 8 };
@@ -245,6 +246,7 @@ static void request_read(struct request *request, struct fields *fields)
     field_globs(fields, "functions", &request->terms.globs.functions);
     field_globs(fields, "skip", &request->terms.globs.skip);
     capture_read(fields, &request->terms.capture);
+    request->terms.grant.id = (uint64_t)field_number(fields, "consent", 0, CONSENT_ID_MAX);
     request->terms.budget_percent = field_number(fields, "budget", 0, 100);
     request->omits_decoded = field_find(fields, "decode") && !field_flag(fields, "decode");
     for (size_t i = 0, unknown = 0; i < fields->map->size && unknown < KEY_WARNINGS_MAX; i++)

@@ -111,6 +111,8 @@ static void subscribe(struct session *session, struct request *request)
         return;
     }
     request_find_named(request, filter);
+    if (request->terms.grant.id != 0)
+        request->terms.grant.uid = subscriber->peer.identity.uid;
     phase_set(session, PHASE_STARTING);
     if (view)
         subscription_join(publisher, subscriber, view, request, filter);

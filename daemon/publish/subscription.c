@@ -115,6 +115,7 @@ void subscription_free(struct subscription *subscription)
     list_remove(&subscription->watcher.link);
     name_check_free(subscription->names);
     filter_free(subscription->filter);
+    planning_forget(subscription->publisher->registry, &subscription->request.terms.capture);
     request_release(&subscription->request);
     quota_free(NULL, subscription);
 }

@@ -1,10 +1,7 @@
 #include "daemon/symbols/table.h"
 
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-enum { PLANNED_MAX_BYTES = 32 << 10 };
 
 static bool table_copy_roots(struct table *table, const struct symbols_request *request)
 {
@@ -38,8 +35,6 @@ void table_release(struct table *table)
     for (size_t i = 0; i < table->root_count; i++)
         free(table->roots[i]);
     free(table->roots);
-    buffer_release(&table->planned_wishes);
-    listing_release(&table->planned);
     free((void *)table->symbols.functions);
 }
 
@@ -235,55 +230,18 @@ static struct planned_value *values_make(const struct listing *listing)
     return values;
 }
 
-static pthread_mutex_t planned_lock = PTHREAD_MUTEX_INITIALIZER;
-
-static struct planned_value *values_recall(const struct table *table, const struct buffer *wishes)
-{
-    pthread_mutex_lock(&planned_lock);
-    struct planned_value *values =
-        buffer_equal(&table->planned_wishes, wishes) ? values_make(&table->planned) : NULL;
-    pthread_mutex_unlock(&planned_lock);
-    return values;
-}
-
-/* Only what is small, and what a debug file that turns up later would not change. */
-static void plans_remember(struct table *table, const struct buffer *wishes,
-                           struct listing *listing)
-{
-    bool is_kept = !listing->message[0] &&
-                   wishes->size + listing->plans.size + listing->texts.size <= PLANNED_MAX_BYTES;
-    for (uint32_t i = 0; i < listing_count(listing); i++)
-        is_kept &= !(listing_rows(listing)[i].flags & ROW_UNTYPED);
-    if (!is_kept)
-        return;
-    pthread_mutex_lock(&planned_lock);
-    struct listing older = table->planned;
-    table->planned = *listing;
-    *listing = older;
-    buffer_clear(&table->planned_wishes);
-    buffer_append(&table->planned_wishes, wishes->data, wishes->size);
-    pthread_mutex_unlock(&planned_lock);
-}
-
 struct planned_value *symbols_plan(const struct symbols *symbols, const struct capture_wish *wishes,
                                    size_t count, char message[SYMBOLS_MESSAGE_BYTES])
 {
-    struct table *table = (struct table *)symbols;
-    const struct buffer asked = {.data = (uint8_t *)wishes, .size = count * sizeof *wishes};
-    struct planned_value *values = values_recall(table, &asked);
-    message[0] = '\0';
-    if (values)
-        return values;
-
     struct listing listing = {0};
-    table_list(table, (struct reading_task){READING_PLANS, wishes, count}, &listing);
+    table_list((const struct table *)symbols, (struct reading_task){READING_PLANS, wishes, count},
+               &listing);
     if (!listing.failed && !plans_are_sound(&listing, symbols->count))
         listing_fail(&listing, "it is damaged: the process that read it gave a wrong plan");
-    values = listing.failed ? NULL : values_make(&listing);
+    struct planned_value *values = listing.failed ? NULL : values_make(&listing);
     if (!values)
         listing_fail(&listing, "out of memory");
     memcpy(message, listing.message, SYMBOLS_MESSAGE_BYTES);
-    plans_remember(table, &asked, &listing);
     listing_release(&listing);
     return values;
 }

@@ -13,9 +13,6 @@ struct table {
     uint32_t checksum;
     bool is_settled; /* Equal files are sure to give an equal table. */
     bool wants_debug_file;
-    /* The latest plans, since the workers of one program are asked for the same. */
-    struct buffer planned_wishes;
-    struct listing planned;
     char warning[SYMBOLS_MESSAGE_BYTES];
 };
 

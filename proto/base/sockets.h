@@ -13,5 +13,6 @@
 #define SOCKET_WAIT_VARIABLE "XRAYD_WAIT"
 /* Set to 1 by a program's owner, or by `xrayctl --capture ... -- CMD`: its memory may be read. */
 #define SOCKET_CAPTURE_VARIABLE "XRAYD_CAPTURE"
+#define SOCKET_LAUNCHER_VARIABLE "XRAYD_CAPTURE_UID"
 
 enum { SUBSCRIBE_VERSION = 1 };

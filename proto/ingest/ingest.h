@@ -37,10 +37,12 @@ enum ingest_type {
     INGEST_WARNING,
     INGEST_LIBRARY, /* An OBJECT with `skipped`. */
     INGEST_NAMESPACES,
+    INGEST_CONSENT, /* Its body is the grants of consent.h. */
 
     INGEST_PATCH = 64,
     INGEST_ERROR,
     INGEST_CAPTURE, /* Its body is in capture.h. */
+    INGEST_END_CONSENT,
 };
 
 struct ingest_header {
@@ -53,7 +55,8 @@ enum ingest_source { INGEST_LIVE_TSC, INGEST_LIVE_MONOTONIC, INGEST_REPLAY };
 
 enum {
     INGEST_HELLO_PRIVATE = 1 << 0, /* It has changed its user, and the new one may not see it. */
-    INGEST_HELLO_ALLOWS_CAPTURE = 1 << 5,
+    INGEST_HELLO_CONSENTS_TO_ALL = 1 << 5, /* It was started with XRAYD_CAPTURE=1. */
+    INGEST_HELLO_TAKES_GRANTS = 1 << 6,    /* It was attached to, so a grant allows CAPTURE. */
 };
 
 struct ingest_hello {

@@ -213,18 +213,18 @@ static void patch_obey(struct session *session)
     troubles_send(session, true);
 }
 
-/* Whoever may attach could read the memory anyway. */
-static bool capture_is_allowed(const struct session *session)
+static void consent_follow(struct session *session)
 {
-    return session->settings->allows_capture || link_is_invited(&session->link);
+    if (consent_report(&session->consent, &session->link) && !consent_is_given(&session->consent))
+        captures_replace(NULL, 0);
 }
 
 static void capture_obey(struct session *session)
 {
     struct link *link = &session->link;
-    if (!capture_is_allowed(session))
-        warning_send(session, "it refuses to have its memory read, since it was not started "
-                              "with " SOCKET_CAPTURE_VARIABLE "=1");
+    if (!consent_is_given(&session->consent) && link->header.size_bytes > 0)
+        warning_send(session, "it refuses to have its memory read, since no view has its consent, "
+                              "and it was not started with " SOCKET_CAPTURE_VARIABLE "=1");
     else if (!captures_replace(link->body.bytes, link->header.size_bytes))
         warning_send(session,
                      "it captures nothing: the plans are malformed, or it has no memory for them");
@@ -234,13 +234,15 @@ bool session_open(struct session *session, struct guard *guard, const struct soc
 {
     if (!link_open(&session->link, session->settings, guard, invited))
         return false;
+    consent_open(&session->consent, session->settings, &session->link);
     /* Root may have attached to what the process's own user is not allowed to read. */
     bool is_private = guard->user.has_changed || (invited && KERNEL(prctl, PR_GET_DUMPABLE) != 1);
     struct ingest_hello hello = {
         .version = INGEST_VERSION,
         .source = clock_source.monotonic ? INGEST_LIVE_MONOTONIC : INGEST_LIVE_TSC,
         .flags = (is_private ? INGEST_HELLO_PRIVATE : 0) |
-                 (capture_is_allowed(session) ? INGEST_HELLO_ALLOWS_CAPTURE : 0),
+                 (session->consent.is_for_all ? INGEST_HELLO_CONSENTS_TO_ALL : 0) |
+                 (session->consent.takes_grants ? INGEST_HELLO_TAKES_GRANTS : 0),
     };
     link_send_body(&session->link, INGEST_HELLO, &hello, sizeof hello,
                    session->settings->process_name);
@@ -308,10 +310,14 @@ void session_step(struct session *session)
     requests_take(&wakeup.patching);
     bool must_send = requests_take(&wakeup.sending);
 
+    consent_follow(session);
     bool is_current = objects_send(session);
     while (is_current && (state->owes_patch || link_receive(link))) {
         family_note_daemon(false);
         state->owes_patch = link->header.type == INGEST_PATCH;
+        if (link->header.type == INGEST_END_CONSENT)
+            consent_end(link);
+        consent_follow(session);
         if (link->header.type == INGEST_CAPTURE)
             capture_obey(session);
         if (state->owes_patch)

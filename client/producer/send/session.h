@@ -1,6 +1,7 @@
 /* One connection to the daemon: names the process's objects, patches what is asked, and records. */
 #pragma once
 
+#include "producer/send/consent.h"
 #include "producer/send/recordings.h"
 #include "producer/send/streams.h"
 #include "producer/sleds/objects.h"
@@ -9,6 +10,7 @@ struct session {
     const struct settings *settings;
     struct objects *objects;
     struct link link;
+    struct consent consent;
     struct recordings recordings;
     struct streams streams;
     /* Set by the program's thread before it asks for sending: the process is about to end. */

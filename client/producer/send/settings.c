@@ -65,6 +65,9 @@ void settings_read(struct settings *settings, const char *program, char *const *
 
     settings->wait = strcmp(variable(environment, SOCKET_WAIT_VARIABLE), "1") == 0;
     settings->allows_capture = strcmp(variable(environment, SOCKET_CAPTURE_VARIABLE), "1") == 0;
+    const char *launcher = variable(environment, SOCKET_LAUNCHER_VARIABLE);
+    settings->has_launcher = *launcher;
+    settings->launcher_uid = (uint32_t)text_number(&launcher, 10);
     settings->monotonic = strcmp(variable(environment, "XRAYD_CLOCK"), "monotonic") == 0;
     settings->keeps_sleds = strcmp(variable(environment, "XRAYD_KEEP_SLEDS"), "1") == 0 ||
                             *variable(environment, "XRAY_OPTIONS");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/un.h>
 
 enum { SETTINGS_ADDRESSES_MAX = 2, MEMORY_MIN_BYTES = 512 << 10 };
@@ -14,6 +15,8 @@ struct settings {
     bool monotonic;      /* Do not use the TSC. */
     bool allows_capture; /* The daemon may have values read from the program's memory. */
     bool keeps_sleds;    /* Idle sleds stay as they were compiled. */
+    bool has_launcher;   /* xrayctl has allowed that, for a private daemon of this user: */
+    uint32_t launcher_uid;
     size_t memory_bytes;
     const char *problem; /* What is wrong with one of them, or NULL. */
     char process_name[256];

@@ -125,3 +125,43 @@ TEST(a_process_that_is_attached_to_gives_values_with_no_setting)
     ck_assert_int_eq(strtol(row_text(values, "text"), NULL, 10), row_int(values, "number"));
     process_expect_exit(program, 0);
 }
+
+/* For each line of input, a new worker makes two calls. */
+static const char FORKER[] =
+    "#include <stdio.h>\n"
+    "#include <sys/wait.h>\n"
+    "#include <unistd.h>\n"
+    "__attribute__((noipa)) int lock(int id) { return id; }\n"
+    "__attribute__((noipa)) int query(const char *sql) { return *sql; }\n"
+    "int main(void) {\n"
+    "    while (puts(\"ready\"), fflush(stdout), getchar() != EOF)\n"
+    "        fork() ? (void)wait(NULL) : _exit(lock(7) + query(\"select\"));\n"
+    "}\n";
+
+/* The page faults of its children, which are the processes that read debug information. */
+static const char *reading_done(const struct process *daemon)
+{
+    return output_of("cut", "-d ", "-f11", test_format("/proc/%d/stat", daemon->pid));
+}
+
+TEST(debug_information_is_read_once_for_each_view_and_not_for_each_worker)
+{
+    file_write_text("forker.c", FORKER);
+    struct process *daemon = daemon_start(NULL);
+    struct process *server = process_start(
+        (struct process_options){.argv = ARGS(program_build(scratch_path("forker.c"), .gcc = true)),
+                                 .env = ARGS(WATCH_WAIT, "XRAYD_CAPTURE=1")});
+    process_wait_line(server, "ready");
+    struct process *first = watch_start(ARGS("--view", "calls", "--capture", "query(sql)"));
+    struct process *second = watch_start(ARGS("--view", "calls", "--capture", "lock(id)"));
+    const char *before = NULL;
+    for (int worker = 0; worker < 5; worker++) {
+        process_write_text(server, "\n");
+        assert_row(process_wait_row(first, "{'type':'call','function':'query'}"),
+                   "{'captured':{'sql':'select'}}");
+        assert_row(process_wait_row(second, "{'type':'call','function':'lock'}"),
+                   "{'captured':{'id':7}}");
+        before = before ? before : reading_done(daemon);
+    }
+    ck_assert_str_eq(reading_done(daemon), before);
+}

@@ -7,6 +7,7 @@
 #include "xrayctl/base/signals.h"
 #include "xrayctl/source/attach/attachment.h"
 #include "xrayctl/source/common/delivery.h"
+#include "xrayctl/source/daemon/consent.h"
 #include "xrayctl/source/daemon/feeder.h"
 
 enum { RETRY_MS = 200, PATIENCE_MS = 10000, SIGNAL_CHECK_MS = 100, RENEW_MS = 500 };
@@ -20,6 +21,7 @@ struct daemon_source {
     struct attachment attachment;
     uint64_t renew_at_ms; /* 0 while the process of --pid is connected. */
     const char *dir;      /* Of a daemon that is not the feeder's. */
+    uint64_t consent;     /* The id of its grants, or 0 if it has needed none. */
     struct connection connection;
     const struct frame *answer; /* The first frame, read but not yet delivered. */
     struct catalog catalog;
@@ -62,6 +64,8 @@ static int daemon_source_destroy(void *self)
 {
     struct daemon_source *daemon = self;
     hang_up(daemon);
+    if (daemon->consent)
+        consent_withdraw(daemon->options->pid, daemon->consent);
     attachment_close(&daemon->attachment);
     int status = feeder_close(&daemon->feeder);
     free(daemon);
@@ -107,12 +111,24 @@ static const struct frame *await_answer(struct connection *connection, struct re
     return refuse(refusal, frame->notice.message, "");
 }
 
+/* The grant comes first, so that the view's first calls have their values. */
+static bool request_open(struct daemon_source *daemon, struct connection *connection,
+                         const char *dir, const struct request *request)
+{
+    struct request granted = *request;
+    if (daemon->options->pid && request->capture.count > 0) {
+        granted.consent = daemon->consent = daemon->consent ? daemon->consent : consent_new();
+        consent_grant(daemon->options->pid, daemon->consent);
+    }
+    return connection_open(connection, dir, &granted);
+}
+
 /* Replaces the connection, if the daemon in `dir` takes the request. */
 static bool connect_to(struct daemon_source *daemon, const char *dir, const struct request *request,
                        struct refusal *refusal)
 {
     struct connection connection;
-    if (!connection_open(&connection, dir, request)) {
+    if (!request_open(daemon, &connection, dir, request)) {
         const char *advice = request->op ? ". Start xrayd, or name its directory with --dir"
                                          : ". Start xrayd, name its directory with --dir, or run "
                                            "a program under a private one with -- CMD";
@@ -187,7 +203,7 @@ static void reconnect(struct daemon_source *daemon)
 {
     if (clock_left_ms(daemon->retry_at_ms) == 0) {
         daemon->retry_at_ms = clock_now_ms() + RETRY_MS;
-        if (connection_open(&daemon->connection, daemon->dir, daemon->request))
+        if (request_open(daemon, &daemon->connection, daemon->dir, daemon->request))
             source_watch(daemon->source, daemon->connection.fd);
     }
     if (daemon->connection.fd < 0)
@@ -242,6 +258,9 @@ static bool take_frame(struct daemon_source *daemon, const struct frame *frame)
         take_subscribed(daemon, frame);
     } else if (frame->type == FRAME_PROCESS) {
         daemon->feeder.advised = true;
+        /* A process that has called exec has lost its grant. */
+        if (daemon->consent && !frame->process.ended)
+            consent_grant((pid_t)frame->pid, daemon->consent);
     } else if (frame->type == FRAME_END) {
         if (daemon->feeder.done)
             feeder_advise(&daemon->feeder);

@@ -147,8 +147,12 @@ int launch_become_command(const struct options *options, const char *dir)
 {
     setenv(SOCKET_DIR_VARIABLE, dir, 1);
     setenv(SOCKET_WAIT_VARIABLE, "1", 1);
-    if (options->request.capture.count > 0)
+    if (options->request.capture.count > 0) {
+        char uid[16];
+        snprintf(uid, sizeof uid, "%u", geteuid());
         setenv(SOCKET_CAPTURE_VARIABLE, "1", 1);
+        setenv(SOCKET_LAUNCHER_VARIABLE, uid, 1);
+    }
     add_preload(dir);
     execvp(options->launch[0], options->launch);
     return refuse(options->launch[0], errno);
