@@ -1,7 +1,8 @@
 /*
  * wandering THREADS FIBERS ROUNDS [ENDING]: threads resume fibers from one queue, so the fibers
  * move between them with calls open. They are Boost.Context's with -DBOOST, and otherwise
- * makecontext's.
+ * makecontext's. -DSTACK_KIB gives them stacks of that size, side by side with no guard page, and
+ * -DFRAME_KIB gives task() a buffer.
  *
  * ENDING is "relay", for a new thread at each resumption, or "killed", for SIGKILL at the end.
  */
@@ -18,11 +19,34 @@
 #define TRACED extern "C" __attribute__((noinline, xray_always_instrument))
 #define STAY() __asm__ volatile("" ::: "memory")
 
+#ifndef STACK_KIB
+#define STACK_KIB 64
+#endif
+#ifndef FRAME_KIB
+#define FRAME_KIB 0
+#endif
+
 class Fiber;
 TRACED void task(Fiber *fiber);
 
 #ifdef BOOST
 #include <boost/context/fiber.hpp>
+
+/* Each stack lies just below the one before. */
+struct Stacks {
+    boost::context::stack_context allocate()
+    {
+        alignas(64) static char memory[128][STACK_KIB << 10];
+        static size_t left = 128;
+        boost::context::stack_context stack;
+        stack.size = sizeof *memory;
+        stack.sp = memory[--left] + stack.size;
+        return stack;
+    }
+    void deallocate(boost::context::stack_context &)
+    {
+    }
+};
 
 class Fiber
 {
@@ -38,7 +62,7 @@ class Fiber
     }
 
   private:
-    boost::context::fiber resumer, own{[this](boost::context::fiber &&from) {
+    boost::context::fiber resumer, own{std::allocator_arg, Stacks(), [this](boost::context::fiber &&from) {
         resumer = std::move(from);
         task(this);
         return std::move(resumer);
@@ -75,7 +99,7 @@ class Fiber
     }
     ucontext_t resumer{}, own{};
     bool has_ended = false;
-    char stack[64 << 10];
+    char stack[STACK_KIB << 10];
 };
 #endif
 
@@ -105,6 +129,8 @@ TRACED void fail(Fiber *fiber)
 
 TRACED void task(Fiber *fiber)
 {
+    char buffer[(FRAME_KIB << 10) + 1];
+    __asm__ volatile("" : : "r"(buffer) : "memory");
     for (int round = 0; round < rounds; round++) {
         descend(fiber, 20);
         try {

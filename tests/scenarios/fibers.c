@@ -16,12 +16,18 @@ enum { FIBERS = 5, ROUNDS = 30, NAP_NS = 10000000 };
 
 static const char *const LIBRARIES[] = {"-UBOOST", "-DBOOST"};
 
-static const char *wandering(int library)
+static const char *wandering_with(int library, const char *stack, const char *frame,
+                                  const char *probes)
 {
     return program_build("wandering.cc",
                          .flags = ARGS("-std=c++17", "-fxray-instruction-threshold=100000",
-                                       "-fxray-ignore-loops", LIBRARIES[library],
-                                       "-Wl,--no-as-needed", "-lboost_context"));
+                                       "-fxray-ignore-loops", LIBRARIES[library], stack, frame,
+                                       probes, "-Wl,--no-as-needed", "-lboost_context"));
+}
+
+static const char *wandering(int library)
+{
+    return wandering_with(library, "-USTACK_KIB", "-UFRAME_KIB", "-fno-stack-clash-protection");
 }
 
 static void assert_all_paired(const json_t *rows, size_t fibers, size_t rounds)
@@ -45,6 +51,24 @@ TEST_EACH(every_call_has_its_own_callers_whichever_thread_resumes_it, LIBRARIES)
 {
     assert_all_paired(rows_from("xrayctl", "subscribe", CALLS, "--", wandering(_i), CROWD), FIBERS,
                       ROUNDS);
+}
+
+static const struct {
+    int library;
+    const char *stack, *frame, *probes;
+} GEOMETRIES[] = {
+    {0, "-DSTACK_KIB=128", "-DFRAME_KIB=100", "-fno-stack-clash-protection"},
+    {1, "-DSTACK_KIB=128", "-DFRAME_KIB=100", "-fno-stack-clash-protection"},
+    {1, "-DSTACK_KIB=128", "-DFRAME_KIB=100", "-fstack-clash-protection"},
+    {0, "-DSTACK_KIB=16", "-UFRAME_KIB", "-fno-stack-clash-protection"},
+    {1, "-DSTACK_KIB=16", "-UFRAME_KIB", "-fno-stack-clash-protection"},
+};
+
+TEST_EACH(large_frames_and_small_stacks_side_by_side_are_told_apart, GEOMETRIES)
+{
+    const char *program = wandering_with(GEOMETRIES[_i].library, GEOMETRIES[_i].stack,
+                                         GEOMETRIES[_i].frame, GEOMETRIES[_i].probes);
+    assert_all_paired(rows_from("xrayctl", "subscribe", CALLS, "--", program, "1", "5", "3"), 5, 3);
 }
 
 TEST_EACH(a_call_outlives_the_thread_that_began_it_and_is_blocked_meanwhile, LIBRARIES)

@@ -1,12 +1,15 @@
 #include "producer/record/fibers.h"
 
+#include "producer/arch/prologue.h"
+#include "producer/base/kernel.h"
+
 _Static_assert(sizeof(struct fiber) <= FIBER_BYTES, "a fiber fits its block");
 
 enum {
     /* A stack with less room than this below a traced frame would be about to overflow. */
     SAME_STACK_BYTES = 2 << 10,
-    /* With no sign of a stack's top in between, a call this far below a frame is still its. */
-    LARGE_FRAME_BYTES = 40 << 10,
+    /* Where nothing tells, this is how much stack the untraced calls under a frame may take. */
+    UNTRACED_BYTES = 40 << 10,
     /* The first traced call on a stack is this close to its top. */
     FIRST_CALL_BYTES = 4 << 10,
     REGION_SHIFT = 16,
@@ -51,13 +54,42 @@ static bool fiber_is_above(const struct fiber *fiber, uintptr_t place)
     return place <= atomic_load(&fiber->base) + SAME_STACK_BYTES / 2;
 }
 
-bool fiber_contains(const struct fiber *fiber, const struct frame *top, uintptr_t place)
+/* Its library may have been unloaded, with the fiber left as it was. */
+static size_t frame_size_bytes(const struct frame *frame)
+{
+    uintptr_t code = (uintptr_t)frame->sled;
+    return kernel_is_readable(code) && kernel_is_readable(code + PROLOGUE_BYTES - 1)
+               ? prologue_frame_bytes(frame->sled)
+               : 0;
+}
+
+/* makecontext marks the top of every stack, so a place is on the first one that is above it. */
+static bool context_contains(struct fiber *fiber, const struct frame *top, uintptr_t place)
+{
+    if (place >= fiber->lowest)
+        return true;
+    if (stack_find_top(place, top->place) != STACK_TOP_NONE)
+        return false;
+    fiber->lowest = place;
+    return true;
+}
+
+bool fiber_contains(struct fiber *fiber, const struct frame *top, uintptr_t place)
 {
     if (place + SAME_STACK_BYTES >= top->place)
         return fiber_is_above(fiber, place);
-    uintptr_t limit = place + FIRST_CALL_BYTES < top->place ? place + FIRST_CALL_BYTES : top->place;
-    return place + LARGE_FRAME_BYTES >= top->place &&
-           stack_find_top(place, limit) == STACK_TOP_NONE;
+    size_t distance = top->place - place;
+    size_t near_bytes = distance < FIRST_CALL_BYTES ? distance : FIRST_CALL_BYTES;
+    if (stack_find_top(place, place + near_bytes) != STACK_TOP_NONE)
+        return false;
+    if (fiber->is_context)
+        return context_contains(fiber, top, place);
+
+    /* A call that returns to where this fiber's first call does is the first of another. */
+    const struct frame *first = atomic_load(&fiber->frames) + FRAMES_CHECKED;
+    size_t beyond_bytes =
+        *(const uintptr_t *)place == first->return_address ? SAME_STACK_BYTES : UNTRACED_BYTES;
+    return distance <= beyond_bytes || distance <= beyond_bytes + frame_size_bytes(top);
 }
 
 /* The fibers that a place could be on. */
@@ -140,6 +172,8 @@ static struct sighting fibers_make(struct fibers *fibers, struct sighting spare,
         return (struct sighting){0};
     top = top ? top : stack_find_top(place, place + FIRST_CALL_BYTES);
     fiber->kind = top == STACK_TOP_SIGNAL ? STACK_SIGNAL : STACK_FIBER;
+    fiber->is_context = top == STACK_TOP_CONTEXT;
+    fiber->lowest = place;
     fiber_set_base(fiber, fiber->frames, place);
     return (struct sighting){fiber, TOP_CHANGING, fiber->frames, 0};
 }

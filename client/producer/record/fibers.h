@@ -32,6 +32,9 @@ struct fiber {
     uint32_t writer; /* One more than the slot of the last ring that it was recorded in, or 0. */
     bool has_drops;
 
+    bool is_context;  /* makecontext made it. */
+    uintptr_t lowest; /* If so, the lowest place that a search has shown to be on it. */
+
     struct frame first_frames[FIBER_FRAMES_INLINE];
 };
 
@@ -58,8 +61,8 @@ static inline bool fiber_is_held_by(const struct fiber *fiber, const struct fram
 /* It does no harm if another thread has taken the fiber. */
 void fiber_leave(struct fiber *fiber, const struct frame_list *list);
 
-/* Whether `place` is on the fiber, whose top frame is `top`. */
-bool fiber_contains(const struct fiber *fiber, const struct frame *top, uintptr_t place);
+/* Whether `place`, where the thread is, is on the fiber. `top` is the fiber's newest frame. */
+bool fiber_contains(struct fiber *fiber, const struct frame *top, uintptr_t place);
 
 /* A number that no fiber has had. */
 static inline uint32_t fibers_new_id(struct fibers *fibers)

@@ -84,11 +84,11 @@ enum stack_top stack_find_top(uintptr_t here, uintptr_t limit)
     for (const uintptr_t *word = start; (uintptr_t)word < limit; word++) {
         if ((uintptr_t)word == readable_end) {
             if (!kernel_is_readable(readable_end))
-                return STACK_TOP_FIBER;
+                return STACK_TOP_UNREADABLE;
             readable_end += PAGE_BYTES;
         }
         if (is_context_mark(*word))
-            return STACK_TOP_FIBER;
+            return STACK_TOP_CONTEXT;
         if (word >= start + 2 && is_signal_stack(word - 2, here))
             return STACK_TOP_SIGNAL;
     }

@@ -29,7 +29,12 @@ void stack_learn(uintptr_t main_anchor, uintptr_t context_mark_inverted);
 struct stack stack_find(bool is_main_thread);
 
 /* What stands at the top of a stack that is not a thread's own. */
-enum stack_top { STACK_TOP_NONE, STACK_TOP_FIBER, STACK_TOP_SIGNAL };
+enum stack_top {
+    STACK_TOP_NONE,
+    STACK_TOP_UNREADABLE, /* A guard page, or the end of the mapping. */
+    STACK_TOP_CONTEXT,    /* The mark that makecontext leaves. */
+    STACK_TOP_SIGNAL,
+};
 
 /* Looks for the top of the stack that the thread is on, from where it is up to `limit`. */
 enum stack_top stack_find_top(uintptr_t here, uintptr_t limit);
