@@ -2,58 +2,49 @@
 
 #include "daemon/calls/call_stack.h"
 
-enum {
-    HOPS_MAX = 3,
-    /* An entry that comes this soon after a jump to an unknown place is taken for its target. */
-    TAIL_JUMP_MAX_NS = 5000,
-};
+enum { HOPS_MAX = 3 };
 
-enum tail_reach {
-    TAIL_NEVER,
-    TAIL_PERHAPS, /* The jump is through a pointer, or the names did not come from a binary. */
-    TAIL_SURELY,
+/* Where the tail calls of a function lead, directly or through unselected functions. */
+struct reach {
+    bool may_arrive; /* At the function that was asked about. */
+    bool may_escape; /* From all selected functions. */
 };
 
 /* NOLINTNEXTLINE(misc-no-recursion): HOPS_MAX deep. */
-static enum tail_reach reach_from(const struct function_set *set, unsigned object,
-                                  const struct tail_jumps *jumps, const struct function *to,
-                                  unsigned hops)
+static void reach_add(struct reach *reach, const struct function_set *set, unsigned object,
+                      const struct tail_jumps *jumps, uint32_t to_id, unsigned hops)
 {
     const struct symbols *symbols = set->functions->objects[object].symbols;
-    /* A shared library reaches even its own functions by way of the loader's tables. */
-    bool may_be_elsewhere = set->functions->objects[object].id_base != 0 || to->object != object;
-    bool is_vague = !jumps->are_known || (jumps->leave_table && may_be_elsewhere);
-    enum tail_reach best = is_vague ? TAIL_PERHAPS : TAIL_NEVER;
+    reach->may_escape |= !jumps->are_known || jumps->leave_table;
     for (size_t i = 0; i < TAIL_TARGETS_MAX && jumps->targets[i] - 1 < symbols->count; i++) {
         uint32_t index = jumps->targets[i] - 1;
-        if (function_id(&set->functions->objects[object], index) == to->id)
-            return TAIL_SURELY;
-        if (hops == 0 || function_set_patches(set, object, index))
+        const struct tail_jumps *onward = &symbols->functions[index].tail_jumps;
+        reach->may_arrive |= function_id(&set->functions->objects[object], index) == to_id;
+        if (function_set_patches(set, object, index))
             continue;
-        enum tail_reach onward =
-            reach_from(set, object, &symbols->functions[index].tail_jumps, to, hops - 1);
-        best = onward > best ? onward : best;
+        reach->may_escape |= hops == 0 || onward->may_return || onward->targets[0] == 0;
+        if (hops > 0)
+            reach_add(reach, set, object, onward, to_id, hops - 1);
     }
-    return best;
-}
-
-/* Whether the tail calls of `from` lead to `to`, directly or through unselected functions. */
-static enum tail_reach tail_call_reach(const struct function_set *set, uint32_t from, uint32_t to)
-{
-    const struct function *seen = set->functions->seen;
-    if (!seen[from].symbol)
-        return TAIL_PERHAPS;
-    return reach_from(set, seen[from].object, &seen[from].symbol->tail_jumps, &seen[to], HOPS_MAX);
 }
 
 /* Whether the record is the entry that a tail call of `from`, `ticks` earlier, has led to. */
 static bool is_tail_callee(const struct call_tracker *tracker, uint32_t from, uint64_t ticks,
                            const struct record *record, uint32_t ordinal, bool is_in_chain)
 {
-    enum tail_reach reach =
-        is_entry(record) ? tail_call_reach(tracker->follows_tail_calls, from, ordinal) : TAIL_NEVER;
-    return reach == TAIL_SURELY || (reach == TAIL_PERHAPS && !is_in_chain &&
-                                    timebase_span_ns(tracker->timebase, ticks) < TAIL_JUMP_MAX_NS);
+    if (!is_entry(record))
+        return false;
+    bool was_seen = ticks == 0 && !tracker->infers_unwinding;
+    if (was_seen && !is_in_chain)
+        return true;
+    /* A loop that calls one function again can leave all registers alike, as a jump does. */
+    const struct function_set *set = tracker->follows_tail_calls;
+    const struct function *caller = &set->functions->seen[from];
+    struct reach reach = {0};
+    if (caller->symbol)
+        reach_add(&reach, set, caller->object, &caller->symbol->tail_jumps,
+                  set->functions->seen[ordinal].id, HOPS_MAX);
+    return reach.may_arrive && (was_seen || !reach.may_escape);
 }
 
 void tail_calls_follow(const struct call_tracker *tracker, struct progress *progress,
@@ -67,7 +58,7 @@ void tail_calls_follow(const struct call_tracker *tracker, struct progress *prog
         is_in_chain |= open->ordinal == ordinal;
     if (!is_tail_callee(tracker, progress->top->ordinal, ticks - progress->now_ticks, record,
                         ordinal, is_in_chain))
-        tail_calls_close(progress, tracker);
+        tail_calls_close(progress, tracker, false);
     else if (length >= TAIL_CHAIN_MAX)
         call_close(progress, tracker->timebase, batch->event_count, CALL_TAIL_CALL);
 }
@@ -82,7 +73,7 @@ void tail_calls_settle(const struct call_tracker *tracker, struct call_stack *st
     if (!awaits_tail_callee(stack) || stack->now_ticks - stack->skew_ticks > tsc)
         return;
     struct progress progress = call_stack_load(tracker, stack);
-    tail_calls_close(&progress, tracker);
+    tail_calls_close(&progress, tracker, false);
     call_stack_save(tracker, stack, &progress, false);
 }
 

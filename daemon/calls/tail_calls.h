@@ -3,8 +3,13 @@
  *
  * At its tail exit the call is marked `has_left`, and the next record decides. If that is the entry
  * of the function that it jumped to, the callee goes on top, and both end together. Otherwise the
- * call ended at the jump. The records alone cannot say which: after a jump to untraced code, such
- * as free(), the next entry is just the caller's next call. So the jumps in the binary decide.
+ * call is ended at the jump, and its duration is a lower bound. After a jump to untraced code, such
+ * as free(), the next entry is just the caller's next call, so one of two facts is needed:
+ *
+ *   - The entry has the very time of the tail exit. That is how the producer library says that it
+ *     saw the jump arrive.
+ *   - The binary shows that every tail call of the function ends in a traced one, directly or
+ *     through functions that only jump on.
  */
 #pragma once
 
@@ -16,11 +21,25 @@ static inline bool top_has_left(const struct progress *progress, const struct ca
     return batch->starts[progress->top->start].has_left;
 }
 
-/* Ends the innermost calls, as long as they have left. */
-static inline void tail_calls_close(struct progress *progress, const struct call_tracker *tracker)
+/* Ends the innermost calls, as long as they have left. `has_returned` is of their last callee. */
+static inline void tail_calls_close(struct progress *progress, const struct call_tracker *tracker,
+                                    bool has_returned)
 {
-    while (top_has_left(progress, tracker->batch))
+    while (top_has_left(progress, tracker->batch)) {
+        tracker->batch->starts[progress->top->start].has_left = !has_returned;
         call_close(progress, tracker->timebase, tracker->batch->event_count, CALL_TAIL_CALL);
+    }
+}
+
+/*
+ * Whether a call may have lasted longer. No sled runs when an exception unwinds it, or when the
+ * untraced code returns that it has jumped to. It keeps `has_left` if that is how it ended.
+ */
+static inline bool call_is_at_least(const struct call_batch *batch, const struct call *call)
+{
+    return call->end == CALL_UNWOUND ||
+           (call->end == CALL_TAIL_CALL &&
+            (batch->starts[call->start].has_left || !batch->tracker->follows_tail_calls));
 }
 
 /* The innermost call has left. It ends there, unless this record is of the function it went to. */

@@ -64,7 +64,7 @@ plain_run_take(const struct call_tracker *tracker, struct progress *state, uint6
             progress.now_ticks = now_ticks;
             call_close(&progress, &timebase, blank.first_event, shape - RECORD_EXIT);
             if (follows_tail_calls)
-                tail_calls_close(&progress, tracker);
+                tail_calls_close(&progress, tracker, true);
         } else if (selected[ordinal] || ordinal == 0) {
             break;
         }
@@ -131,7 +131,7 @@ static void exit_pair(const struct call_tracker *tracker, struct progress *progr
         batch->starts[open->start].has_left = true;
     } else {
         call_close(progress, tracker->timebase, batch->event_count, match.end);
-        tail_calls_close(progress, tracker);
+        tail_calls_close(progress, tracker, match.end == CALL_RETURN);
     }
 }
 

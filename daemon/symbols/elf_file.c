@@ -103,9 +103,10 @@ static void tail_jumps_list(Elf *elf, int fd, const struct sled *sleds, size_t c
 
     for (size_t i = 0; i < count; i++) {
         const struct sled *sled = &sleds[i];
+        struct tail_jumps *jumps = &rows[sled->id - 1].tail_jumps;
+        jumps->may_return |= sled->kind == SLED_EXIT;
         if (sled->kind != SLED_TAIL_EXIT)
             continue;
-        struct tail_jumps *jumps = &rows[sled->id - 1].tail_jumps;
         uint8_t code[JUMP_MAX_BYTES] = {0};
         uint64_t address = sled->address + SLED_BYTES;
         enum jump jump =

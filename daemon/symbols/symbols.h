@@ -17,6 +17,7 @@ struct tail_jumps {
     uint32_t targets[TAIL_TARGETS_MAX]; /* Ids in its table, then zeroes. Check them before use. */
     uint8_t are_known;                  /* Not so if there are more, or one is through a pointer. */
     uint8_t leave_table;                /* Some go to code that is not in the table. */
+    uint8_t may_return;                 /* It can also end without one. */
 };
 
 struct symbol {

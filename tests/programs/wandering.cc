@@ -62,11 +62,12 @@ class Fiber
     }
 
   private:
-    boost::context::fiber resumer, own{std::allocator_arg, Stacks(), [this](boost::context::fiber &&from) {
-        resumer = std::move(from);
-        task(this);
-        return std::move(resumer);
-    }};
+    boost::context::fiber resumer,
+        own{std::allocator_arg, Stacks(), [this](boost::context::fiber &&from) {
+                resumer = std::move(from);
+                task(this);
+                return std::move(resumer);
+            }};
 };
 #else
 #include <ucontext.h>

@@ -23,6 +23,8 @@ CHECK_OFFSET(OFFSET_LAST, recorder, frames.now.last);
 CHECK_OFFSET(OFFSET_FLOOR, recorder, frames.now.floor);
 CHECK_OFFSET(OFFSET_REACH, recorder, frames.now.reach);
 CHECK_OFFSET(OFFSET_STACK_KIND, recorder, frames.now.kind);
+CHECK_OFFSET(OFFSET_TAIL_END, recorder, tail_end);
+CHECK_OFFSET(OFFSET_TAIL_FINGERPRINT, recorder, tail_fingerprint);
 CHECK_OFFSET(OFFSET_HEAD, recorder, ring.head);
 CHECK_OFFSET(OFFSET_SHARED, recorder, ring.shared);
 CHECK_OFFSET(OFFSET_SHARED_HEAD, ring_slot, head);
@@ -43,10 +45,15 @@ static __attribute__((noinline)) void function_capture(struct request *request)
     request->registers = NULL;
 }
 
-void handler_function(const uint8_t *sled, uintptr_t place, uint64_t argument, enum sled_kind kind)
+void handler_function(const uint8_t *sled, uintptr_t place, uint64_t argument, enum sled_kind kind,
+                      uint64_t fingerprint)
 {
-    struct request request = {kind, sled ? sled_tag(sled, kind) : 0, place, sled,
-                              .argument = argument};
+    struct request request = {kind,
+                              sled ? sled_tag(sled, kind) : 0,
+                              place,
+                              sled,
+                              .argument = argument,
+                              .fingerprint = fingerprint};
     if (sled_tag_is_plain(request.tag))
         thread_record(sled ? &request : NULL, place);
     else if (sled_tag_is_marked(request.tag))

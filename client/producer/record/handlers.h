@@ -4,6 +4,7 @@
 #include "producer/arch/sled_code.h"
 
 /* With no sled, it only writes what signal handlers have deferred. */
-void handler_function(const uint8_t *sled, uintptr_t place, uint64_t argument, enum sled_kind kind);
+void handler_function(const uint8_t *sled, uintptr_t place, uint64_t argument, enum sled_kind kind,
+                      uint64_t fingerprint);
 void handler_custom_event(const void *data, size_t size_bytes);
 void handler_typed_event(size_t type, const void *data, size_t size_bytes);

@@ -131,14 +131,30 @@ static bool fiber_continue(struct recorder *recorder)
     return true;
 }
 
-/* False if there is no room for the notes and that many bytes more. */
-static bool draft_begin(struct draft *draft, struct recorder *recorder, size_t size_bytes)
+/* Whether the stream has said all that holds for the next record, but for its time and CPU. */
+static bool recorder_may_backdate(const struct recorder *recorder)
+{
+    const struct fiber *fiber = recorder->frames.fiber;
+    return !recorder_has_new_drops(recorder) && recorder->frames.now.id == recorder->stack_id &&
+           (!fiber || (fiber->writer == recorder->ring.slot + 1 && !fiber->has_drops));
+}
+
+/*
+ * False if there is no room for the notes and that many bytes more. A backdated draft has no notes:
+ * any wait came after its time, and is left for the next.
+ */
+static bool draft_begin(struct draft *draft, struct recorder *recorder, size_t size_bytes,
+                        bool is_backdated)
 {
     if (!ring_reserve(&recorder->ring, NOTES_MAX_BYTES + size_bytes) ||
         (recorder->frames.fiber && !fiber_continue(recorder)))
         return false;
-    *draft = (struct draft){recorder, atomic_load(&recorder->ring.head), clock_ticks(),
-                            recorder->waiting.unwritten_ns};
+    *draft = (struct draft){recorder, atomic_load(&recorder->ring.head), recorder->ticks, 0};
+    if (is_backdated)
+        return true;
+    draft->now = clock_ticks();
+    draft->now += draft->now == recorder->ticks;
+    draft->wait_ns = recorder->waiting.unwritten_ns;
 
     /* The note also sets the time, and the CPU is stated again, in case a record was abandoned. */
     bool has_drops = recorder_has_new_drops(recorder);
@@ -289,7 +305,7 @@ static bool unwound_write(void *recorder, const struct frame *frame)
     struct draft draft;
     if (!frame_was_watched(frame))
         return true;
-    if (!draft_begin(&draft, recorder, CALL_MAX_BYTES))
+    if (!draft_begin(&draft, recorder, CALL_MAX_BYTES, recorder_may_backdate(recorder)))
         return false;
     draft_note(&draft, FDR_NOTE_UNWOUND, 0);
     draft_request(&draft, &(struct request){.kind = SLED_EXIT, .tag = frame->tag});
@@ -318,32 +334,40 @@ static void frames_follow(struct frames *frames, const struct request *request)
         frames_open(frames, request->sled, request->tag, request->place);
 }
 
-/* The time that reading takes is left outside of the call. */
-static void draft_values(struct draft *draft, const struct request *request,
-                         const struct capture_point *point)
+static bool request_is_tail_callee(const struct recorder *recorder, const struct request *request)
 {
-    struct recorder *recorder = draft->recorder;
-    draft->head = captures_write(recorder->slot, point, request->registers, &recorder->ring,
-                                 draft->head, recorder->ticks);
-    if (sled_kind_enters(request->kind))
-        draft->now = clock_ticks();
+    return sled_kind_enters(request->kind) &&
+           atomic_load(&recorder->ring.head) == recorder->tail_end &&
+           request->fingerprint == recorder->tail_fingerprint && recorder_may_backdate(recorder);
 }
 
 static bool request_write(struct recorder *recorder, const struct request *request,
                           const struct capture_point *point)
 {
-    struct draft draft;
     if (!frames_settle(&recorder->frames, request->place, request_exiting_id(request),
-                       unwound_write, recorder) ||
-        !draft_begin(&draft, recorder,
-                     CALL_MAX_BYTES + request->size_bytes + (point ? point->notes_bytes : 0)))
+                       unwound_write, recorder))
+        return false;
+    struct draft draft;
+    bool is_tail_callee = request_is_tail_callee(recorder, request);
+    size_t size_bytes = CALL_MAX_BYTES + request->size_bytes + (point ? point->notes_bytes : 0);
+    if (!draft_begin(&draft, recorder, size_bytes, is_tail_callee))
         return false;
     frames_follow(&recorder->frames, request);
     if (point)
-        draft_values(&draft, request, point);
+        draft.head = captures_write(recorder->slot, point, request->registers, &recorder->ring,
+                                    draft.head, recorder->ticks);
+    /* The time that reading the values takes is left outside of the call. */
+    if (point && sled_kind_enters(request->kind) && !is_tail_callee)
+        draft.now = clock_ticks();
     draft_request(&draft, request);
+    if (request->kind == SLED_TAIL_EXIT) {
+        recorder->tail_end = draft.head;
+        recorder->tail_fingerprint = request->fingerprint;
+    }
     draft_publish(&draft);
-    recorder_open_fast_path(recorder, draft.head);
+    /* After a backdated entry, the next record must come here to write the notes. */
+    if (!is_tail_callee)
+        recorder_open_fast_path(recorder, draft.head);
     return true;
 }
 

@@ -1,6 +1,32 @@
 /*
- * Writes one thread's records into its ring, as FDR version 5. The caller has entered the thread's
- * slot. Like all of this folder, it runs on the program's threads, at any point of their work.
+ * The recorder: writes one thread's records into its ring, as FDR version 5.
+ *
+ * It runs on the program's own threads, between any two of their instructions, and in their signal
+ * handlers. So it takes no lock, calls no allocator, and makes only a few harmless system calls.
+ *
+ * A patched sled calls fast_path.S, which appends 8 bytes: the function, and the ticks since the
+ * last record. That is right only if nothing else must be said first, so the fast path checks a few
+ * fields of `struct recorder`, and at any doubt calls the slow path, recorder_write(). In order:
+ *
+ *   1. After a long step since the last record, it measures the time off the CPU (waiting.h).
+ *   2. It writes what a signal handler recorded while the last record was half done (deferred.h).
+ *   3. It works out which stack the thread is on, and writes an exit for each call that an
+ *      exception or longjmp has left (frames.h).
+ *   4. It writes notes of what has changed: drops, the wait, the CPU, the stack.
+ *   5. It writes captured values (captures.h) and the record, and opens the fast path again.
+ *
+ * Records are first written past the ring's head, as a *draft*. One store then publishes them, so
+ * the sender, or the daemon after a crash, never reads half a record. If there is no room, the
+ * record is dropped and counted.
+ *
+ * Two kinds of record are *backdated* to the time of the record before them:
+ *
+ *   - The exit of an unwound call. The call may have ended at any moment since that record, and
+ *     what the catcher did afterwards is not its time.
+ *   - The entry of a function that a tail call has jumped to. No other entry has the same time as a
+ *     tail exit, so readers know from this that the one call goes on in the other. A jump changes
+ *     no register, while a return and another call do. So the trampolines hash the registers, the
+ *     stack pointer and the return address into a *fingerprint*, and the two must be equal.
  */
 #pragma once
 
@@ -17,6 +43,7 @@ struct request {
     uintptr_t place; /* Where the thread is on its stack. */
     const uint8_t *sled;
     uint64_t argument;
+    uint64_t fingerprint;
     const void *data;
     size_t size_bytes;
     const struct capture_registers *registers; /* NULL unless the sled is marked for capture. */
@@ -34,6 +61,8 @@ struct recorder {
     uint32_t cpu;
     uint32_t stack_id;
     uint64_t dropped_noted;
+    uint64_t tail_end; /* The position just after the newest tail exit. */
+    uint64_t tail_fingerprint;
 
     struct slot *_Atomic slot;  /* Set once the sender may read the ring. */
     _Atomic uint64_t explained; /* Up to here, the sender needs the thread no longer. */

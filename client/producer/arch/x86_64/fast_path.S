@@ -8,6 +8,10 @@
 
 /* On the stack: rdi, rsi, rdx, rcx, the flags, rax, and two return addresses. */
 #define ARGUMENT 0
+#define SAVED_RSI 8
+#define SAVED_RDX 16
+#define SAVED_RCX 24
+#define SAVED_RAX 40
 #define SLED_RETURN 48
 #define PLACE 56
 
@@ -58,6 +62,19 @@
     sub OFFSET_TICKS(%rcx), %rax
     cmp tracing + OFFSET_TRACING_PAUSE_TICKS(%rip), %rax
     jae \otherwise
+.endm
+
+/*
+ * Puts the fingerprint in rdx: see recorder.h. It leaves out r10, r11 and the flags, which the
+ * dynamic loader changes when a jump goes through the PLT for the first time.
+ */
+.macro take_fingerprint
+    lea PLACE(%rsp), %rdx
+    .irp word, PLACE(%rsp), ARGUMENT(%rsp), SAVED_RSI(%rsp), SAVED_RDX(%rsp), SAVED_RCX(%rsp), \
+               SAVED_RAX(%rsp), %r8, %r9, %rbx, %rbp, %r12, %r13, %r14, %r15
+        imul $0x61c88647, %rdx
+        add \word, %rdx
+    .endr
 .endm
 
 /* As frames_are_current and frames_open. Leaves the new top in rdx, and the tag in edi. */
@@ -139,11 +156,20 @@
     enter_slot \name
     check_recorder .Lleave_\name
     .if \kind == 0 || \kind == 3
+        mov OFFSET_HEAD(%rcx), %rdx
+        cmp OFFSET_TAIL_END(%rcx), %rdx
+        je .Lafter_tail_\name
+.Ltimed_\name:
         open_frame .Lleave_\name
     .else
         close_frame .Lleave_\name, (\tag_offset-\call_end)
     .endif
     write_record \kind
+    .if \kind == 2
+        mov %rdx, OFFSET_TAIL_END(%rcx)
+        take_fingerprint
+        mov %rdx, OFFSET_TAIL_FINGERPRINT(%rcx)
+    .endif
     movq $0, OFFSET_SLOT_BUSY(%rsi)
     cmpb $0, OFFSET_SLOT_HAS_DEFERRED(%rsi)
     jne .Lcatch_up_\name
@@ -154,6 +180,17 @@
     ret
     .cfi_restore_state
 
+    .if \kind == 0 || \kind == 3
+.Lafter_tail_\name:
+        /* As request_is_tail_callee. Only the callee may have a delta of 0. */
+        test %rax, %rax
+        jz .Lleave_\name
+        take_fingerprint
+        cmp OFFSET_TAIL_FINGERPRINT(%rcx), %rdx
+        jne .Ltimed_\name
+        xor %eax, %eax
+        jmp .Ltimed_\name
+    .endif
     probe_slots \name
 .Lcatch_up_\name:
     xor %edi, %edi
@@ -164,9 +201,11 @@
     mov SLED_RETURN(%rsp), %rdi
     sub $\call_end, %rdi
 1:  lea PLACE(%rsp), %rsi
-    mov ARGUMENT(%rsp), %rdx
-    mov $\kind, %ecx
+    take_fingerprint
     save r8, r9, r10, r11
+    mov %rdx, %r8
+    mov 32 + ARGUMENT(%rsp), %rdx
+    mov $\kind, %ecx
     call handler_function
     restore r11, r10, r9, r8
     jmp .Ldone_\name
