@@ -85,14 +85,14 @@ TRACED void fail(int after_ms, bool jumps)
 {
     poll(nullptr, 0, after_ms);
     if (jumps)
-        longjmp(recovery, 1);
+        longjmp(recovery, 1); /* NOLINT(cert-err52-cpp) */
     throw 1;
 }
 
 UNTRACED static void recover(int after_ms, bool jumps, int idle_ms)
 {
     try {
-        if (setjmp(recovery) == 0)
+        if (setjmp(recovery) == 0) /* NOLINT(cert-err52-cpp) */
             fail(after_ms, jumps);
     } catch (int) {
     }
