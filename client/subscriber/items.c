@@ -150,6 +150,7 @@ static bool present_tree(struct item_space *space, struct process *process,
             .total_ns = row->total_ns,
             .self_ns = row->self_ns,
             .waits = present_waits(row->waits),
+            .unsplit_ns = row->waits.unsplit_ns,
         };
         pointers[i] = &nodes[i];
     }
@@ -192,6 +193,7 @@ static const struct xrayd_call *present_call(struct item_space *space, struct pr
         .event_count = row->event_count,
         .events_omitted = row->events_omitted,
         .waits = present_waits(row->waits),
+        .unsplit_ns = row->waits.unsplit_ns,
     };
     return present_tree(space, process, row->tree) &&
                    present_captured(&space->values, row->captured, &space->call.captured,
@@ -227,6 +229,7 @@ static const struct xrayd_stats *present_stats(struct item_space *space, struct 
         .outer_ns = row->total_ns - row->nested_ns,
         .measured_ns = row->measured_ns,
         .waits = {row->measured_ns > 0, row->blocked_ns, row->preempted_ns},
+        .unsplit_ns = row->unsplit_ns,
     };
     return &space->stats;
 }

@@ -5,8 +5,7 @@ enum { CARRIED_MAX = 1 << 16 };
 
 struct counted {
     uint64_t duration_ns;
-    uint64_t blocked_ns;
-    uint64_t preempted_ns;
+    struct waits waits;
 };
 
 void outer_times_begin(struct outer_times *times, const struct call_batch *batch,
@@ -27,8 +26,8 @@ static void chain_take(const struct outer_times *times, uint32_t start, uint64_t
         const struct outer_link *link = &times->links[*last_mark - times->base_mark];
         struct waits waits = call_waits(times->batch, link->call);
         sum->duration_ns += link->call->duration_ns;
-        sum->blocked_ns += waits.is_known ? waits.blocked_ns : 0;
-        sum->preempted_ns += waits.is_known ? waits.preempted_ns : 0;
+        if (waits.is_known)
+            waits_add(&sum->waits, waits);
         *last_mark = link->previous_mark;
     }
 }
@@ -62,8 +61,9 @@ void outer_times_count_rare(struct outer_times *times, const struct call *call,
     struct waits waits = call_waits(times->batch, call);
     row->nested_ns += call->duration_ns - added_ns;
     if (waits.is_known) {
-        row->waits.blocked_ns += excess(waits.blocked_ns, within.blocked_ns);
-        row->waits.preempted_ns += excess(waits.preempted_ns, within.preempted_ns);
+        row->waits.blocked_ns += excess(waits.blocked_ns, within.waits.blocked_ns);
+        row->waits.preempted_ns += excess(waits.preempted_ns, within.waits.preempted_ns);
+        row->waits.unsplit_ns += excess(waits.unsplit_ns, within.waits.unsplit_ns);
     } else {
         row->unmeasured_ns += added_ns;
     }

@@ -5,29 +5,29 @@
 /* A call's waits are unknown if the thread has made no record for this fraction of it. */
 enum { UNSEEN_SHARE = 20 };
 
-static void stack_add_waits(struct call_stack *stack, struct waits waits)
+static void stack_charge(struct call_stack *stack, const struct thread_state *before,
+                         const struct thread_state *now)
 {
     /* Where a call's waits are unknown, so are its callers'. */
     for (size_t i = stack->depth; i-- > 0 && stack->calls[i].waits.is_known;)
-        waits_add(&stack->calls[i].waits, waits);
+        wait_split_charge(&stack->calls[i].waits, before, now);
 }
 
 void call_waits_follow(const struct call_tracker *tracker, struct call_stack *stack,
                        const struct record_batch *records)
 {
-    const struct thread_state *before = &stack->state, *now = &records->state;
-    struct waits waits = {now->blocked_ns - before->blocked_ns,
-                          now->preempted_ns - before->preempted_ns,
-                          now->period != 0 && now->period == before->period};
+    const struct thread_state *now = &records->state;
+    struct thread_state before = stack->state;
     /* A fiber is blocked while its thread is on another stack. That time is no call's own. */
     if (stack->is_suspended && stack->depth > 0) {
-        waits = (struct waits){.blocked_ns = call_clock_pause(tracker, stack, &stack->now_ticks,
-                                                              records->records[0].tsc),
-                               .is_known = now->period != 0};
-        stack->calls[stack->depth - 1].open.callees_ns += waits.blocked_ns;
+        uint64_t pause_ns =
+            call_clock_pause(tracker, stack, &stack->now_ticks, records->records[0].tsc);
+        stack->calls[stack->depth - 1].open.callees_ns += pause_ns;
+        before = *now;
+        before.blocked_ns -= pause_ns;
     }
-    if (waits.blocked_ns > 0 || waits.preempted_ns > 0 || !waits.is_known)
-        stack_add_waits(stack, waits);
+    if (now->period == 0 || memcmp(&before, now, sizeof before) != 0)
+        stack_charge(stack, &before, now);
     stack->state = *now;
     stack->is_suspended = false;
 }

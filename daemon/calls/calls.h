@@ -7,6 +7,7 @@
 #include "daemon/base/quota.h"
 #include "daemon/calls/tree.h"
 #include "proto/trace/pairing.h"
+#include "proto/trace/wait_split.h"
 
 enum {
     /* A call keeps its first events, those of its callees included. */
@@ -162,7 +163,7 @@ static inline uint64_t call_events_logged(const struct call_batch *batch, const 
 static inline struct waits call_waits(const struct call_batch *batch, const struct call *call)
 {
     return batch->starts[call->start].has_waits
-               ? waits_within(batch->waits[call->start], call->duration_ns)
+               ? waits_within(wait_split_result(batch->waits[call->start]), call->duration_ns)
                : (struct waits){.is_known = batch->measures_waits};
 }
 

@@ -122,6 +122,8 @@ static const char *live_message_take(struct producer *producer, struct passed *p
         const char *fault = streams_begin_data(streams, &parser->body.data);
         return fault || parser->trace_left_bytes > 0 ? fault : streams_end_data(streams);
     }
+    case INGEST_WAITS:
+        return streams_take_waits(streams, &parser->body.waits);
     case INGEST_THREAD_END:
         return streams_end(streams, parser->body.slot.slot);
     case INGEST_PATCHED:

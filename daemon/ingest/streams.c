@@ -102,6 +102,15 @@ const char *streams_end(struct streams *streams, uint32_t slot)
     return NULL;
 }
 
+const char *streams_take_waits(struct streams *streams, const struct ingest_waits *waits)
+{
+    struct stream *stream = stream_find(streams, waits->slot);
+    if (!stream)
+        return NO_THREAD;
+    stream->thread.wait_group = waits->group;
+    return NULL;
+}
+
 const char *streams_begin_data(struct streams *streams, const struct ingest_data *data)
 {
     struct stream *stream = stream_find(streams, data->slot);

@@ -46,6 +46,7 @@ const char *streams_start(struct streams *streams, const struct ingest_thread *t
                           int owned_fd);
 const char *streams_name(struct streams *streams, uint32_t slot, const void *name, size_t size);
 const char *streams_end(struct streams *streams, uint32_t slot);
+const char *streams_take_waits(struct streams *streams, const struct ingest_waits *waits);
 
 const char *streams_begin_data(struct streams *streams, const struct ingest_data *data);
 const char *streams_feed(struct streams *streams, const uint8_t *bytes, size_t size);

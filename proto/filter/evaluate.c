@@ -38,6 +38,9 @@ static inline bool passes(const struct term *term, const struct filter_subject *
     case FILTER_CPU_TIME:
         value = subject->duration_ns - subject->blocked_ns - subject->preempted_ns;
         break;
+    case FILTER_OFF_CPU:
+        value = subject->blocked_ns + subject->preempted_ns;
+        break;
     case FILTER_BLOCKED:
         value = subject->blocked_ns;
         break;

@@ -29,6 +29,7 @@ static const struct field fields[] = {
     {"duration", FILTER_DURATION, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},
     {"self", FILTER_SELF, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},
     {"cpu_time", FILTER_CPU_TIME, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},
+    {"off_cpu", FILTER_OFF_CPU, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},
     {"blocked", FILTER_BLOCKED, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},
     {"preempted", FILTER_PREEMPTED, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},
     {"depth", FILTER_DEPTH, FIELD_INTEGER, IN_CALLS, "< 3", NULL, 0},

@@ -37,8 +37,9 @@ enum filter_field {
     FILTER_CPU_TIME = 1 << 17,
     FILTER_BLOCKED = 1 << 18,
     FILTER_PREEMPTED = 1 << 19,
-    FILTER_ALL_FIELDS = (1 << 20) - 1,
-    FILTER_WAITS = FILTER_CPU_TIME | FILTER_BLOCKED | FILTER_PREEMPTED,
+    FILTER_OFF_CPU = 1 << 20,
+    FILTER_ALL_FIELDS = (1 << 21) - 1,
+    FILTER_WAITS = FILTER_CPU_TIME | FILTER_OFF_CPU | FILTER_BLOCKED | FILTER_PREEMPTED,
     FILTER_PROCESS_FIELDS = FILTER_PID | FILTER_UID | FILTER_PROCESS,
 };
 
@@ -78,6 +79,7 @@ static inline void filter_subject_add_waits(struct filter_subject *subject, stru
     subject->blocked_ns = waits.blocked_ns;
     subject->preempted_ns = waits.preempted_ns;
     subject->absent |= waits.is_known ? 0 : FILTER_WAITS;
+    subject->absent |= waits.unsplit_ns == 0 ? 0 : FILTER_BLOCKED | FILTER_PREEMPTED;
 }
 
 struct filter_error {

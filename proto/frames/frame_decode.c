@@ -205,7 +205,8 @@ static struct waits as_waits(struct field pair)
     if (is_nil(pair))
         return (struct waits){0};
     return (struct waits){as_u64(item(pair, 0, "blocked_ns")),
-                          as_u64(item(pair, 1, "preempted_ns")), true};
+                          as_u64(item(pair, 1, "preempted_ns")), true,
+                          as_u64_or(item(pair, 2, "unsplit_ns"), 0)};
 }
 
 static void decode_path_row(struct field fields, size_t index, void *rows)
@@ -322,6 +323,7 @@ static void decode_stats_row(struct field fields, size_t index, void *rows)
     row->measured_ns = outer_ns - unmeasured_ns;
     row->blocked_ns = waits.blocked_ns;
     row->preempted_ns = waits.preempted_ns;
+    row->unsplit_ns = waits.unsplit_ns;
 }
 
 static void decode_event_count_row(struct field fields, size_t index, void *rows)
@@ -486,9 +488,12 @@ static void decode_snapshot(struct field map, struct frame *frame)
 static void decode_state(struct field map, struct frame *frame)
 {
     struct field state = key(map, "row");
-    frame->state = (struct thread_state){
-        as_u64(item(state, 0, "stack")), as_u64(item(state, 1, "period")),
-        as_u64(item(state, 2, "blocked_ns")), as_u64(item(state, 3, "preempted_ns"))};
+    frame->state = (struct thread_state){as_u64(item(state, 0, "stack")),
+                                         as_u64(item(state, 1, "period")),
+                                         as_u64(item(state, 2, "blocked_ns")),
+                                         as_u64(item(state, 3, "preempted_ns")),
+                                         as_u64_or(item(state, 4, "unsplit_ns"), 0),
+                                         as_u64_or(item(state, 5, "doubt_ns"), 0)};
 }
 
 static void decode_muted(struct field map, struct frame *frame)

@@ -118,7 +118,7 @@ struct stats_row {
     size_t bucket_count;
     uint64_t nested_ns;   /* What `total_ns` counts more than once. */
     uint64_t measured_ns; /* Of the rest, the time of the calls whose waits are known. */
-    uint64_t blocked_ns, preempted_ns;
+    uint64_t blocked_ns, preempted_ns, unsplit_ns;
 };
 
 struct event_count_row {

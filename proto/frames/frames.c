@@ -119,11 +119,13 @@ void frame_write_state(struct buffer *out, uint32_t proc, const struct thread_st
     begin(out, "state", 2);
     pack_key_number(out, "proc", proc);
     pack_text(out, "row");
-    pack_array(out, 4);
+    pack_array(out, 6);
     pack_uint64(out, state->stack);
     pack_uint64(out, state->period);
     pack_uint64(out, state->blocked_ns);
     pack_uint64(out, state->preempted_ns);
+    pack_uint64(out, state->unsplit_ns);
+    pack_uint64(out, state->doubt_ns);
 }
 
 void frame_write_gap(struct buffer *out, uint32_t proc, const struct gap *gap)

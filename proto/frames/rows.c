@@ -90,9 +90,11 @@ void row_write_waits(struct buffer *out, struct waits waits)
         pack_nil(out);
         return;
     }
-    pack_array(out, 2);
+    pack_array(out, 2 + (waits.unsplit_ns > 0));
     pack_uint64(out, waits.blocked_ns);
     pack_uint64(out, waits.preempted_ns);
+    if (waits.unsplit_ns > 0)
+        pack_uint64(out, waits.unsplit_ns);
 }
 
 void row_begin_call(struct buffer *out, const struct row_call *call)

@@ -39,7 +39,7 @@ size_t row_write_plain_records(struct buffer *out, const struct record *records,
 void row_write_record(struct buffer *out, const struct record *record,
                       const struct record_extra *extra, const struct buffer *value);
 
-/* Appends `[blocked_ns, preempted_ns]`, or nil. */
+/* Appends `[blocked_ns, preempted_ns]` with any `unsplit_ns`, or nil. */
 void row_write_waits(struct buffer *out, struct waits waits);
 
 struct row_call {

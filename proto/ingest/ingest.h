@@ -7,6 +7,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "proto/trace/wait_split.h"
+
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "the ingest protocol is little-endian");
 
 #define INGEST_MAGIC "xrayd-in"
@@ -38,6 +40,7 @@ enum ingest_type {
     INGEST_LIBRARY, /* An OBJECT with `skipped`. */
     INGEST_NAMESPACES,
     INGEST_CONSENT, /* Its body is the grants of consent.h. */
+    INGEST_WAITS,
 
     INGEST_PATCH = 64,
     INGEST_ERROR,
@@ -94,6 +97,12 @@ struct ingest_data {
     uint32_t slot;
     uint32_t fill_percent; /* How near the thread is to dropping records. */
     uint64_t dropped;
+};
+
+struct ingest_waits {
+    uint32_t slot;
+    uint32_t zero;
+    struct wait_group group;
 };
 
 struct ingest_event_type {

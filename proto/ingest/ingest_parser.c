@@ -26,6 +26,7 @@ static const struct shape {
     [INGEST_LIBRARY] = {"LIBRARY", sizeof(struct ingest_object), false},
     [INGEST_NAMESPACES] = {"NAMESPACES", sizeof(struct ingest_namespaces), false},
     [INGEST_CONSENT] = {"CONSENT", 0, false},
+    [INGEST_WAITS] = {"WAITS", sizeof(struct ingest_waits), false},
 };
 
 static const struct shape *shape_of(uint16_t type)

@@ -29,6 +29,7 @@ struct ingest_parser {
         struct ingest_thread thread;
         struct ingest_slot slot;
         struct ingest_data data;
+        struct ingest_waits waits;
         struct ingest_event_type event_type;
         struct ingest_patched patched;
         struct ingest_usage usage;

@@ -87,6 +87,7 @@ void expander_begin(struct expander *expander, struct expander_thread *thread)
     batcher_switch(&expansion->batcher, thread->pid, thread->tid, thread->cpu);
     *batcher_change_state(&expansion->batcher) = thread->state;
     expansion->period_count = thread->period_count;
+    expansion->wait_group = thread->wait_group;
 }
 
 static void save_thread(const struct expander *expander)

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "proto/trace/record.h"
+#include "proto/trace/wait_split.h"
 
 /*
  * Room for one batch. It holds nothing between calls, so all the expanders and trace readers
@@ -28,6 +28,7 @@ struct expander_thread {
     bool unwound;     /* A note has said so of the next exit. */
     struct thread_state state;
     uint64_t period_count;
+    struct wait_group wait_group; /* For the caller to set, between deliveries. */
 };
 
 struct expander;

@@ -193,6 +193,14 @@ static void take_period(struct expansion *expansion, uint64_t period)
     *state = (struct thread_state){.stack = state->stack, .period = period};
 }
 
+/* The note has the low bits of the thread's total. */
+static void take_off_cpu(struct expansion *expansion, uint64_t total_ns)
+{
+    struct thread_state *state = batcher_change_state(&expansion->batcher);
+    wait_split_add(state, &expansion->wait_group,
+                   (total_ns - state->blocked_ns - state->preempted_ns) & NOTE_NUMBER_MAX);
+}
+
 static void take_lasted(struct expansion *expansion)
 {
     const struct trace_sink *sink = &expansion->batcher.sink;
@@ -244,6 +252,15 @@ static void take_note(struct expansion *expansion, const struct note *note)
         break;
     case FDR_NOTE_PREEMPTED:
         batcher_change_state(&expansion->batcher)->preempted_ns += value;
+        break;
+    case FDR_NOTE_UNSPLIT:
+        batcher_change_state(&expansion->batcher)->unsplit_ns += value;
+        break;
+    case FDR_NOTE_DOUBT:
+        batcher_change_state(&expansion->batcher)->doubt_ns = value;
+        break;
+    case FDR_NOTE_OFF_CPU:
+        take_off_cpu(expansion, value);
         break;
     case FDR_NOTE_STACK:
         batcher_change_state(&expansion->batcher)->stack = value;

@@ -18,6 +18,7 @@ struct expansion {
     uint64_t base_tsc;
     uint64_t dropped;
     uint64_t period_count;
+    struct wait_group wait_group;
     bool has_notes;
     bool is_live; /* Only the daemon knows a live process's clock. */
 

@@ -122,12 +122,15 @@ void fdr_write_state(struct buffer *out, struct fdr_writer *writer, struct threa
         write_note(out, writer, FDR_NOTE_STACK, state.stack);
     /* Totals fall where a new thread has taken the id of an old one. */
     if (state.period != known.period || state.blocked_ns < known.blocked_ns ||
-        state.preempted_ns < known.preempted_ns) {
+        state.preempted_ns < known.preempted_ns || state.unsplit_ns < known.unsplit_ns) {
         write_note(out, writer, FDR_NOTE_PERIOD, state.period);
-        known.blocked_ns = known.preempted_ns = 0;
+        known = (struct thread_state){0};
     }
     write_wait(out, writer, FDR_NOTE_BLOCKED, state.blocked_ns - known.blocked_ns);
     write_wait(out, writer, FDR_NOTE_PREEMPTED, state.preempted_ns - known.preempted_ns);
+    write_wait(out, writer, FDR_NOTE_UNSPLIT, state.unsplit_ns - known.unsplit_ns);
+    if (state.doubt_ns != known.doubt_ns)
+        write_note(out, writer, FDR_NOTE_DOUBT, state.doubt_ns & NOTE_NUMBER_MAX);
     writer->state = state;
 }
 

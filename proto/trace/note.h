@@ -42,6 +42,9 @@ enum fdr_note {
     FDR_NOTE_LASTED,
     FDR_NOTE_MUTED,
     FDR_NOTE_UNMUTED,
+    FDR_NOTE_OFF_CPU,
+    FDR_NOTE_UNSPLIT,
+    FDR_NOTE_DOUBT,
 };
 
 struct note {

@@ -49,16 +49,25 @@ struct waits {
     uint64_t blocked_ns;
     uint64_t preempted_ns; /* Ready to run, but with no CPU to run on. */
     bool is_known;
+    uint64_t unsplit_ns; /* So much of `blocked_ns` may in truth be either. */
 };
+
+static inline uint64_t waits_off_cpu_ns(struct waits waits)
+{
+    return waits.blocked_ns + waits.preempted_ns;
+}
 
 static inline void waits_add(struct waits *sum, struct waits more)
 {
     sum->blocked_ns += more.blocked_ns;
     sum->preempted_ns += more.preempted_ns;
+    sum->unsplit_ns += more.unsplit_ns;
     sum->is_known &= more.is_known;
 }
 
-/* Waits and durations come from different clocks, so the one can be a little more than the other.
+/*
+ * The waits as they are shown. They come from another clock than the duration, and are cut to fit
+ * it. An unsplit part that is under 5% of them, or 0.5% of the duration, joins the larger part.
  */
 static inline struct waits waits_within(struct waits waits, uint64_t duration_ns)
 {
@@ -66,13 +75,21 @@ static inline struct waits waits_within(struct waits waits, uint64_t duration_ns
         waits.blocked_ns = duration_ns;
     if (waits.preempted_ns > duration_ns - waits.blocked_ns)
         waits.preempted_ns = duration_ns - waits.blocked_ns;
+    if (waits.unsplit_ns > waits.blocked_ns)
+        waits.unsplit_ns = waits.blocked_ns;
+    if (waits.unsplit_ns > waits_off_cpu_ns(waits) / 20 && waits.unsplit_ns > duration_ns / 200)
+        return waits;
+    if (waits.preempted_ns > waits.blocked_ns - waits.unsplit_ns) {
+        waits.preempted_ns += waits.unsplit_ns;
+        waits.blocked_ns -= waits.unsplit_ns;
+    }
+    waits.unsplit_ns = 0;
     return waits;
 }
 
 static inline uint64_t waits_cpu_ns(struct waits waits, uint64_t duration_ns)
 {
-    waits = waits_within(waits, duration_ns);
-    return duration_ns - waits.blocked_ns - waits.preempted_ns;
+    return duration_ns - waits_off_cpu_ns(waits_within(waits, duration_ns));
 }
 
 /*
@@ -85,6 +102,9 @@ struct thread_state {
     uint64_t period; /* 0 while waits are not measured. */
     uint64_t blocked_ns;
     uint64_t preempted_ns;
+    /* Of `blocked_ns`, what may be either: for good, and for now. See wait_split.h. */
+    uint64_t unsplit_ns;
+    uint64_t doubt_ns;
 };
 
 /*

@@ -49,9 +49,7 @@ static void assert_adds_up(const json_t *node, const char *total)
         assert_adds_up(json_array_get(children, i), "total_ns");
     }
     ck_assert_int_eq(sum_ns, row_int(node, total));
-    ck_assert_int_eq(row_int(node, "cpu_ns") + row_int(node, "blocked_ns") +
-                         row_int(node, "preempted_ns"),
-                     row_int(node, total));
+    ck_assert_int_eq(row_int(node, "cpu_ns") + row_int(node, "off_cpu_ns"), row_int(node, total));
 }
 
 static const int LEAVES[] = {3, 2000000};
@@ -118,9 +116,8 @@ TEST(recursion_is_explained_once_and_its_time_counted_once)
     json_t *descend = rows_only(rows, "{'function':'descend'}");
     ck_assert_int_eq(row_int(descend, "outer_ns"), row_int(descend, "max_ns"));
     ck_assert_int_ge(row_int(descend, "total_ns"), 9 * NAP_NS);
-    ck_assert_int_le(row_int(descend, "blocked_ns"), row_int(descend, "outer_ns"));
-    ck_assert_int_ge(row_int(descend, "blocked_ns") + row_int(descend, "preempted_ns"),
-                     NAP_NS * 0.9);
+    ck_assert_int_le(row_int(descend, "off_cpu_ns"), row_int(descend, "outer_ns"));
+    ck_assert_int_ge(row_int(descend, "off_cpu_ns"), NAP_NS * 0.9);
 }
 
 /* jump_away() leaves for free(), so the call that comes next is not its own. */
@@ -170,18 +167,20 @@ static void assert_between(const json_t *row, const char *key, int64_t low_ns, i
 }
 
 /*
- * The kernel has one count of all the time that a thread waited for a CPU. If the library is held
- * up in reading it, what fell outside the call can be taken for the call's, so that is allowed for.
- * On a quiet machine it is next to nothing. What a hypervisor takes is in neither of the kernel's
- * counts, so in a call that never sleeps it may be either kind of wait.
+ * The split may be absent only if the thread waited for a CPU for a good part of its time off it.
+ * What a hypervisor takes is in neither of the kernel's counts, so in a call that never sleeps it
+ * may be either kind of wait.
  */
 static void assert_truth(const json_t *row, const char *scene)
 {
     struct times inner = truth_between(1, 2), outer = truth_between(0, 3);
-    int64_t stray_ns = truth_between(SIZE_MAX, 4).preempted_ns - inner.preempted_ns;
     int64_t stolen_ns = strcmp(scene, "core") == 0 ? outer.blocked_ns : 0;
-    int64_t slack_ns = stray_ns + (outer.blocked_ns + outer.preempted_ns) / 20;
+    int64_t slack_ns = (outer.blocked_ns + outer.preempted_ns) / 20;
     assert_between(row, "cpu_ns", inner.cpu_ns, outer.cpu_ns, outer.cpu_ns / 20);
+    if (!json_object_get(row, "blocked_ns")) {
+        ck_assert_int_gt(truth_between(SIZE_MAX, 4).preempted_ns, slack_ns / 2);
+        return;
+    }
     assert_between(row, "blocked_ns", inner.blocked_ns - stolen_ns, outer.blocked_ns, slack_ns);
     assert_between(row, "preempted_ns", inner.preempted_ns, outer.preempted_ns + stolen_ns,
                    slack_ns);
@@ -196,10 +195,10 @@ TEST_EACH(waiting_is_what_the_program_measures_of_itself, SCENES)
     assert_adds_up(call, "duration_ns");
 }
 
-TEST(a_thread_that_wakes_on_another_cpu_was_blocked)
+TEST(a_thread_that_wakes_on_another_cpu_has_waited)
 {
     json_t *call = call_from("await_byte", "--", program_build("migrates.c"));
-    ck_assert_int_gt(row_int(call, "blocked_ns"), 0);
+    ck_assert_int_gt(row_int(call, "off_cpu_ns"), 0);
 }
 
 TEST(a_recording_keeps_the_waiting_and_llvm_xray_reads_it)
@@ -213,7 +212,7 @@ TEST(a_recording_keeps_the_waiting_and_llvm_xray_reads_it)
                     "Functions with latencies: 4");
 
     rows = rows_from("subscribe", "--view", "calls", JSON, "--file", only_trace(), "--filter",
-                     "(blocked > 40ms || preempted > 40ms) && cpu_time > 9ms");
+                     "off_cpu > 40ms && cpu_time > 9ms");
     assert_row(rows_matching(rows, "{'type':'call'}"),
                "[{'function':'measured'},{'function':'main'}]");
 }

@@ -82,14 +82,6 @@ uint64_t ring_write_note(struct ring *ring, uint64_t position, struct note note)
     return position;
 }
 
-void ring_read(const struct ring *ring, uint64_t position, void *data, size_t size_bytes)
-{
-    for (size_t done = 0, part; done < size_bytes; done += part) {
-        part = ring_span_bytes(position + done, size_bytes - done);
-        bytes_copy((uint8_t *)data + done, ring_address(ring, position + done), part);
-    }
-}
-
 void ring_owe(struct ring *ring, int64_t records)
 {
     machine_add(&ring->shared->dropped, records);

@@ -34,9 +34,8 @@ bool ring_is_filling(const struct ring *ring);
 /* How much it holds, of what it could get. */
 uint32_t ring_fill_percent(const struct ring *ring);
 
-/* Each copies bytes at `position`, which must have been reserved. The first returns their end. */
+/* Copies bytes to `position`, which must have been reserved. Returns their end. */
 uint64_t ring_write(struct ring *ring, uint64_t position, const void *data, size_t size_bytes);
-void ring_read(const struct ring *ring, uint64_t position, void *data, size_t size_bytes);
 
 /* Needs NOTE_ENCODED_BYTES(note.size) of room at `position`. Returns the note's end. */
 uint64_t ring_write_note(struct ring *ring, uint64_t position, struct note note);

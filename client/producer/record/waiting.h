@@ -1,33 +1,30 @@
 /*
  * Measures the time that a thread spends off the CPU.
  *
- * A thread can only have been away for long where two of its records are far apart. At such a step
- * it reads its CPU clock, and what that has missed is the wait. Whether it was blocked or wanted a
- * CPU is for the sender to find out, since the calls that say so might be fatal under a seccomp
- * filter. So the thread leaves two notes that mean "unknown", and the sender rewrites them.
+ * A *step* is the time from one of a thread's records to its next. After a long step, and now and
+ * then anyway, the thread reads its CPU clock. Whatever the wall clock has gained on it since the
+ * last reading is a wait, and the thread writes a note of it before its record.
+ *
+ * The thread does not learn whether it was blocked or wanted a CPU, since the system calls that
+ * tell might be fatal under a seccomp filter. The sender asks for it: see send/scheduler.h.
  */
 #pragma once
 
 #include "producer/record/ring.h"
-#include "proto/trace/fdr.h"
 
-enum {
-    /* About 25 us. */
-    WAITING_STEP_TICKS = 1 << 16,
-    /* The clock is read at least this often, so that short waits never add up to a false one. */
-    WAITING_READ_TICKS = 1 << 19,
-    WAITING_NOTES_BYTES = 2 * FDR_METADATA_BYTES,
-};
+enum { WAITING_NOTES_BYTES = NOTE_ENCODED_BYTES(0) };
 
 struct waiting {
     uint64_t due_ticks; /* When the clock must next be read. */
-    uint64_t read_ticks;
-    _Atomic uint64_t read_ns;
-    uint64_t cpu_ns; /* 0 if the clock cannot be read. */
-    uint64_t first_cpu_ns;
-    uint64_t unwritten_ns;
-    uint64_t long_position;         /* Of the newest notes of a wait that is worth explaining. */
-    _Atomic uint64_t last_position; /* Of the newest notes, which say how far back the next are. */
+    uint64_t read_ns;
+    uint64_t idle_ns;       /* The wall clock less the CPU clock, at that reading. */
+    uint64_t unwritten_ns;  /* Measured, and not yet in a note. */
+    uint64_t long_position; /* Of the newest note of a wait that is worth explaining. */
+    uint32_t alert_count;   /* For this many more readings, short steps are looked into too. */
+    bool has_clock;
+    /* For the sender. */
+    _Atomic uint64_t noted_ns;      /* The sum of the waits in its notes. */
+    _Atomic uint64_t noted_idle_ns; /* `idle_ns` when it last wrote, or had nothing to write. */
 };
 
 /* False if the thread's CPU clock cannot be read. */
@@ -36,19 +33,6 @@ bool waiting_begin(struct waiting *waiting, uint64_t now_ticks);
 /* At the end of a step of that length. */
 void waiting_measure(struct waiting *waiting, uint64_t now_ticks, uint64_t step_ticks);
 
-/* Writes the notes, if there has been a wait. Returns their end. */
+/* Writes the note, if there has been a wait. Returns its end. */
 uint64_t waiting_write(struct waiting *waiting, struct ring *ring, uint64_t position,
                        uint64_t ticks);
-
-struct wait_sum {
-    uint64_t total_ns;
-    uint64_t from_ticks; /* None of them began earlier. */
-};
-
-/* For the sender: the waits between two positions, which it has not yet released. */
-struct wait_sum waiting_sum(const struct waiting *waiting, const struct ring *ring, uint64_t from,
-                            uint64_t to);
-
-/* Rewrites those notes, sharing out `preempted_ns` of their `total_ns`. The rest was blocked. */
-void waiting_explain(const struct waiting *waiting, struct ring *ring, uint64_t from, uint64_t to,
-                     uint64_t preempted_ns, uint64_t total_ns);

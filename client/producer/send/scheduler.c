@@ -4,52 +4,68 @@
 #include "producer/base/confinement.h"
 #include "producer/base/text.h"
 
-/*
- * If it has not, a hypervisor or an interrupt had its CPU, which the scheduler does not count.
- * A sleep is counted when it begins, so an earlier reading may have seen the one that has now
- * ended.
- */
-static bool thread_has_slept(struct scheduler_account *account, struct region *text, int tid,
-                             uint64_t from_ticks)
+static uint64_t least(uint64_t a, uint64_t b)
+{
+    return a < b ? a : b;
+}
+
+static uint64_t excess(uint64_t whole, uint64_t part)
+{
+    return whole > part ? whole - part : 0;
+}
+
+/* How long the thread has been off the CPU since the wall clock led its CPU clock by `idle_ns`. */
+static uint64_t off_cpu_since_ns(int tid, uint64_t idle_ns)
+{
+    /* This is how pthread_getcpuclockid() names a thread's clock. */
+    uint64_t cpu_ns = clock_read_ns((clockid_t)(~(unsigned)tid << 3 | 6));
+    int64_t gained_ns = (int64_t)(clock_monotonic_ns() - cpu_ns - idle_ns);
+    return gained_ns > 0 ? (uint64_t)gained_ns : 0;
+}
+
+/* The kernel counts a sleep when it begins, so the last reading may have seen one of this group. */
+static bool may_have_slept(struct scheduler_account *account, struct region *text, int tid)
 {
     const char *status = confinement_read_thread_file(text, tid, "status");
-    uint64_t before = account->sleep_count;
-    account->sleep_count = status ? text_field_number(status, "voluntary_ctxt_switches:", 10) : 0;
-    if (!status || account->sleep_count != before)
-        account->slept_ticks = clock_ticks();
-    return account->slept_ticks >= from_ticks;
+    uint64_t count = status ? text_field_number(status, "voluntary_ctxt_switches:", 10) : 0;
+    bool had_slept = account->had_slept;
+    account->had_slept = !status || count != account->sleep_count;
+    account->sleep_count = count;
+    return had_slept || account->had_slept;
 }
 
-struct scheduler_reading scheduler_read(struct region *text, int tid)
+struct wait_group scheduler_read(struct scheduler_account *account, struct region *text, int tid,
+                                 const struct waiting *waiting)
 {
-    const char *counters = confinement_read_thread_file(text, tid, "schedstat");
-    struct scheduler_reading reading = {.is_read = counters != NULL};
-    if (counters) {
-        reading.cpu_ns = text_number(&counters, 10);
-        reading.delay_ns = text_number(&counters, 10);
-    }
-    return reading;
-}
-
-bool scheduler_divide(struct scheduler_account *account, struct region *text, int tid,
-                      struct wait_sum waits, struct scheduler_reading reading, bool is_young,
-                      uint64_t *preempted_ns)
-{
-    uint64_t wait_ns = waits.total_ns;
-    *preempted_ns = 0;
-    if (!reading.is_read || reading.cpu_ns + is_young == 0)
-        return wait_ns < SCHEDULER_TOLERANCE_NS;
-    bool is_known = account->is_open || is_young || wait_ns < SCHEDULER_TOLERANCE_NS;
-    uint64_t unclaimed_ns = account->unclaimed_ns + reading.delay_ns - account->delay_ns;
-    *preempted_ns = unclaimed_ns < wait_ns ? unclaimed_ns : wait_ns;
-    unclaimed_ns = account->is_open ? unclaimed_ns - *preempted_ns : 0;
-    account->unclaimed_ns = unclaimed_ns < reading.since_ns ? unclaimed_ns : reading.since_ns;
-    account->delay_ns = reading.delay_ns;
-
-    bool is_unexplained = wait_ns - *preempted_ns >= SCHEDULER_TOLERANCE_NS;
-    if ((is_unexplained || !account->is_open) &&
-        !thread_has_slept(account, text, tid, waits.from_ticks))
-        *preempted_ns = wait_ns;
+    uint64_t idle_ns = atomic_load(&waiting->noted_idle_ns);
+    uint64_t noted_ns = atomic_load(&waiting->noted_ns), wait_ns = noted_ns - account->noted_ns;
+    struct wait_group group = {account->noted_ns, wait_ns, wait_ns, wait_ns};
+    bool was_open = account->is_open, has_slept = may_have_slept(account, text, tid);
+    account->noted_ns = noted_ns;
     account->is_open = true;
-    return is_known;
+
+    /* "CPU_NS DELAY_NS TURNS". The delay grows as each turn on a CPU begins. */
+    const char *counts = confinement_read_thread_file(text, tid, "schedstat");
+    counts = counts ? counts : "";
+    text_number(&counts, 10);
+    uint64_t delay_ns = text_number(&counts, 10), turn_count = text_number(&counts, 10);
+    if (turn_count == 0)
+        return group;
+
+    /* The thread may have waited again since its last note, unless it has had only one turn. */
+    uint64_t new_ns = delay_ns - account->delay_ns, most_ns = new_ns + account->early_ns;
+    bool is_one_wait = turn_count == account->turn_count + 1 && account->early_ns == 0;
+    uint64_t early_ns =
+        is_one_wait && new_ns <= wait_ns ? 0 : least(most_ns, off_cpu_since_ns(tid, idle_ns));
+    /* A thread that has not slept lost the rest to a hypervisor, which the delay leaves out. */
+    if (has_slept) {
+        group.preempted_max_ns = least(wait_ns, most_ns);
+        group.blocked_max_ns = excess(wait_ns, was_open ? excess(new_ns, early_ns) : 0);
+    } else {
+        group.blocked_max_ns = 0;
+    }
+    account->early_ns = early_ns;
+    account->delay_ns = delay_ns;
+    account->turn_count = turn_count;
+    return group;
 }

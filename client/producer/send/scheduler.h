@@ -1,38 +1,35 @@
 /*
- * Tells how much of a thread's time off the CPU it spent waiting for one, from the scheduler's
- * counters in /proc. The rest of that time it was blocked.
+ * Asks the scheduler, through /proc, how a thread spent its time off the CPU.
+ *
+ * The kernel keeps only totals for a thread: how long it has been *delayed*, that is ready to run
+ * with no CPU, and how often it has gone to sleep. The sender reads them before it sends notes of
+ * waits, so one reading covers a *group* of one or more waits. It tells the daemon how much of the
+ * group can have been blocked, and how much preempted. proto/trace/wait_split.h says what follows
+ * from that for each call.
  */
 #pragma once
 
 #include "producer/base/memory.h"
 #include "producer/record/waiting.h"
+#include "proto/trace/wait_split.h"
 
-/* An error of this size does not matter. */
-enum { SCHEDULER_TOLERANCE_NS = 200000, SCHEDULER_TRIES = 3 };
-
-/* One thread's counters when they were last read. All zeroes is a valid start. */
+/* What was known of one thread at the last reading. All zeroes is a valid start. */
 struct scheduler_account {
+    uint64_t noted_ns;
     uint64_t delay_ns;
-    uint64_t unclaimed_ns; /* Delay that fell in a step which had not yet ended. */
+    uint64_t early_ns; /* So much of that delay may belong to waits that had no note yet. */
+    uint64_t turn_count;
     uint64_t sleep_count;
-    uint64_t slept_ticks; /* When that was last seen to have risen. */
+    bool had_slept; /* Since the reading before. */
     bool is_open;
 };
 
-struct scheduler_reading {
-    bool is_read;
-    uint64_t cpu_ns;
-    uint64_t delay_ns;
-    uint64_t since_ns; /* For the caller to set: how much of that delay can be of later steps. */
-};
+static inline bool scheduler_has_news(const struct scheduler_account *account,
+                                      const struct waiting *waiting)
+{
+    return !account->is_open || atomic_load(&waiting->noted_ns) != account->noted_ns;
+}
 
-struct scheduler_reading scheduler_read(struct region *text, int tid);
-
-/*
- * `waits` is the thread's time off the CPU in the steps that have ended since the last call.
- * A young thread has run too little before its first record for its
- * earlier delays to matter. False if the answer is not known.
- */
-bool scheduler_divide(struct scheduler_account *account, struct region *text, int tid,
-                      struct wait_sum waits, struct scheduler_reading reading, bool is_young,
-                      uint64_t *preempted_ns);
+/* Tells of the waits that the thread has noted since the last call. `text` is scratch space. */
+struct wait_group scheduler_read(struct scheduler_account *account, struct region *text, int tid,
+                                 const struct waiting *waiting);

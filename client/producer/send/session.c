@@ -93,8 +93,8 @@ static void troubles_send(struct session *session, bool thorough)
     }
     if (!state->has_warned_of_filter && !confinement_is_unchanged()) {
         state->has_warned_of_filter = true;
-        warning_send(session, "it has put all of its threads under a seccomp filter, so time spent "
-                              "waiting, thread names and new libraries are left out");
+        warning_send(session, "it has put all of its threads under a seccomp filter, so the split "
+                              "of its waits, thread names and new libraries are left out");
     }
 }
 

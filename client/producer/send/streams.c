@@ -12,7 +12,6 @@
 
 enum {
     BACKOFF_MAX_MS = 512,
-    YOUNG_THREAD_NS = 20000000,
     /* A thread that ended inside a record leaves its slot busy. */
     ABANDONED_MS = 5000,
 };
@@ -122,45 +121,20 @@ static void stream_announce(const struct visit *visit)
     kernel_close(&fd);
 }
 
-/*
- * The scheduler's count must be of the same moment as `head`. This thread can lose its CPU between
- * the two, so it moves `head` on while the other has had long waits meanwhile.
- */
-static struct scheduler_reading stream_read_scheduler(const struct visit *visit, uint64_t *head)
+/* The daemon needs this before the notes of those waits. */
+static void stream_explain_waits(const struct visit *visit)
 {
-    const struct recorder *recorder = visit->recorder;
-    for (int tries_left = SCHEDULER_TRIES;;) {
-        struct scheduler_reading reading = scheduler_read(&visit->streams->text, visit->slot->tid);
-        uint64_t read_ns = atomic_load(&recorder->waiting.read_ns);
-        uint64_t later_head = atomic_load(&recorder->ring.head);
-        uint64_t later_ns =
-            waiting_sum(&recorder->waiting, &recorder->ring, *head, later_head).total_ns;
-        reading.since_ns = clock_monotonic_ns() - read_ns + later_ns;
-        if (later_ns < SCHEDULER_TOLERANCE_NS || --tries_left == 0)
-            return reading;
-        *head = later_head;
-    }
-}
-
-/* Returns how far it has explained them: to `head`, or beyond. */
-static uint64_t stream_explain_waits(const struct visit *visit, uint64_t head)
-{
-    struct stream *stream = visit->stream;
-    struct recorder *recorder = visit->recorder;
-    const struct waiting *waiting = &recorder->waiting;
-    uint64_t from = recorder->explained ? recorder->explained : recorder->ring.start;
-    if (waiting_sum(waiting, &recorder->ring, from, head).total_ns == 0 &&
-        from != recorder->ring.start)
-        return head;
+    struct scheduler_account *account = &visit->stream->account;
+    const struct waiting *waiting = &visit->recorder->waiting;
+    if (!scheduler_has_news(account, waiting))
+        return;
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
-    struct scheduler_reading reading = stream_read_scheduler(visit, &head);
-    struct wait_sum waits = waiting_sum(waiting, &recorder->ring, from, head);
-    uint64_t preempted_ns;
-    if (scheduler_divide(&stream->account, &visit->streams->text, visit->slot->tid, waits, reading,
-                         waiting->first_cpu_ns < YOUNG_THREAD_NS, &preempted_ns))
-        waiting_explain(waiting, &recorder->ring, from, head, preempted_ns, waits.total_ns);
+    struct ingest_waits body = {
+        .slot = visit->index,
+        .group = scheduler_read(account, &visit->streams->text, visit->slot->tid, waiting)};
     visit->streams->lookup_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
-    return head;
+    if (body.group.off_cpu_ns > 0)
+        link_send_body(visit->link, INGEST_WAITS, &body, sizeof body, NULL);
 }
 
 /* Points `parts` at the next chunks before `head`, counts them as sent, and returns how many. */
@@ -206,16 +180,15 @@ static void stream_send_data(const struct visit *visit, uint64_t head, uint64_t 
         visit->streams->end_position = head - head % CHUNK_BYTES + CHUNK_BYTES;
 }
 
-/* Does what must come before the thread's records are sent. Returns how far they then may be. */
-static uint64_t stream_prepare(const struct visit *visit, uint64_t head)
+/* Does what must come before the thread's records are sent up to `head`. */
+static void stream_prepare(const struct visit *visit, uint64_t head)
 {
     if (head <= atomic_load(&visit->recorder->explained))
-        return head;
-    head = stream_explain_waits(visit, head);
+        return;
+    stream_explain_waits(visit);
     stream_check_name(visit);
     atomic_store(&visit->recorder->explained, head);
     event_types_send(visit->link, &visit->streams->event_types_sent);
-    return head;
 }
 
 static void handover_send(struct visit visit, uint64_t handover)
@@ -254,7 +227,7 @@ static bool stream_drain(const struct visit *visit)
     uint64_t head = atomic_load(&visit->recorder->ring.head);
     if (head == stream->sent && dropped == stream->dropped)
         return false;
-    head = stream_prepare(visit, head);
+    stream_prepare(visit, head);
     handovers_send(visit);
     if (head > stream->sent || dropped != stream->dropped)
         stream_send_data(visit, head > stream->sent ? head : stream->sent, dropped);

@@ -73,7 +73,7 @@ enum xrayd_call_end {
 /* Time off the CPU. The rest was spent running. This struct will not grow. */
 struct xrayd_waits {
     bool known;
-    uint64_t blocked_ns;
+    uint64_t blocked_ns;   /* With its owner's `unsplit_ns`, which may be of either kind. */
     uint64_t preempted_ns; /* Waiting for a CPU. */
 };
 
@@ -86,6 +86,7 @@ struct xrayd_node {
     uint64_t total_ns;
     uint64_t self_ns;
     struct xrayd_waits waits;
+    uint64_t unsplit_ns;
 };
 
 struct xrayd_call {
@@ -109,6 +110,7 @@ struct xrayd_call {
     size_t node_count;
     const char *const *inside; /* There, what a call that has not ended is in, outermost first. */
     size_t inside_count;
+    uint64_t unsplit_ns;
 };
 
 /* `count` calls took from `low_ns` to `high_ns`, both included. This struct will not grow. */
@@ -133,6 +135,7 @@ struct xrayd_stats {
     uint64_t outer_ns;    /* The total, with calls inside a call of the function counted once. */
     uint64_t measured_ns; /* The part of that which `waits` is about. */
     struct xrayd_waits waits;
+    uint64_t unsplit_ns;
 };
 
 /* In Unix time. */

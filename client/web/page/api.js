@@ -105,7 +105,7 @@
  * @typedef {LoggedEvent & {offset: number, callee: number?, callees_before: number}} CallEvent
  *     It was logged by that callee, once that many of the call's callees had been entered.
  *
- * @typedef {{blocked: number, preempted: number}} Waits The rest of a time was spent running.
+ * @typedef {{blocked: number, preempted: number, unsplit: number}} Waits The rest was running.
  *
  * @typedef {object} Callee The calls of one function under one parent.
  * @property {number?} parent An earlier callee's index, or null for the call itself.

@@ -11,7 +11,12 @@ import { formatCount, formatCounted, formatDuration } from "./format.js";
 /** A callee with less of the call's time is folded away, unless it leads to an event. */
 const SHOWN_SHARE = 0.01;
 const INDENTED_LEVELS = 12;
-const STATES = { running: "running", blocked: "blocked", preempted: "waiting for a CPU" };
+const STATES = {
+  running: "running",
+  blocked: "blocked",
+  preempted: "waiting for a CPU",
+  unknown: "off CPU",
+};
 
 /**
  * @param {number} total
@@ -20,11 +25,14 @@ const STATES = { running: "running", blocked: "blocked", preempted: "waiting for
  */
 function split(total, waits) {
   if (!waits) return [];
-  return [
-    ["running", Math.max(total - waits.blocked - waits.preempted, 0)],
+  /** @type {[keyof STATES, number][]} */
+  const parts = [
+    ["running", Math.max(total - waits.blocked - waits.preempted - waits.unsplit, 0)],
     ["blocked", waits.blocked],
     ["preempted", waits.preempted],
   ];
+  if (waits.unsplit > 0) parts.push(["unknown", waits.unsplit]);
+  return parts;
 }
 
 /**

@@ -208,6 +208,9 @@ void json_keys_waits(struct buffer *out, struct waits waits, uint64_t duration_n
         return;
     waits = waits_within(waits, duration_ns);
     json_key_u64(out, "cpu_ns", waits_cpu_ns(waits, duration_ns));
+    json_key_u64(out, "off_cpu_ns", waits_off_cpu_ns(waits));
+    if (waits.unsplit_ns > 0)
+        return;
     json_key_u64(out, "blocked_ns", waits.blocked_ns);
     json_key_u64(out, "preempted_ns", waits.preempted_ns);
 }

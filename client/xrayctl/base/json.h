@@ -48,7 +48,7 @@ void json_key_flag(struct buffer *out, const char *key, bool value);
 /* The formatted text must be a JSON value. */
 __attribute__((format(printf, 3, 4))) void json_key_printf(struct buffer *out, const char *key,
                                                            const char *format, ...);
-/* `cpu_ns`, `blocked_ns` and `preempted_ns`, which add up to `duration_ns`; or nothing. */
+/* Those that are known of `cpu_ns` and `off_cpu_ns`, and its parts `blocked_ns`, `preempted_ns`. */
 void json_keys_waits(struct buffer *out, struct waits waits, uint64_t duration_ns);
 /* Appends nothing for NULL. */
 void json_key_captured(struct buffer *out, const msgpack_object *captured);

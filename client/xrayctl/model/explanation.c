@@ -42,10 +42,14 @@ void explanation_put_waits(struct buffer *out, const struct slow_call *call)
     if (!call->waits.is_known)
         return;
     text_printf(out, "running %s", DURATION(call, waits_cpu_ns(call->waits, call->duration_ns)));
-    if (call->waits.blocked_ns > call->duration_ns / WAIT_SHOWN_SHARE)
-        text_printf(out, ", blocked %s", DURATION(call, call->waits.blocked_ns));
-    if (call->waits.preempted_ns > call->duration_ns / WAIT_SHOWN_SHARE)
-        text_printf(out, ", waiting for a CPU %s", DURATION(call, call->waits.preempted_ns));
+    struct waits waits = waits_within(call->waits, call->duration_ns);
+    uint64_t least_ns = call->duration_ns / WAIT_SHOWN_SHARE;
+    if (waits.blocked_ns - waits.unsplit_ns > least_ns)
+        text_printf(out, ", blocked %s", DURATION(call, waits.blocked_ns - waits.unsplit_ns));
+    if (waits.preempted_ns > least_ns)
+        text_printf(out, ", waiting for a CPU %s", DURATION(call, waits.preempted_ns));
+    if (waits.unsplit_ns > least_ns)
+        text_printf(out, ", off CPU %s", DURATION(call, waits.unsplit_ns));
 }
 
 static uint32_t index_of(const struct slow_call *call, uint32_t node)
@@ -71,7 +75,7 @@ static struct node *nodes_make(const struct slow_call *call, uint64_t least_ns)
             parent->is_shown = true;
             nodes[i].next_shown = parent->first_shown;
             parent->first_shown = i;
-            waits_add(&parent->shown_waits, row->waits);
+            waits_add(&parent->shown_waits, waits_within(row->waits, row->total_ns));
         } else {
             parent->folded_count++;
             parent->folded_ns += row->total_ns;
@@ -122,10 +126,15 @@ static void waits_put(const struct printer *printer, struct waits waits, const s
 {
     if (!waits.is_known)
         return;
-    remark_put(printer, STYLE_YELLOW, "blocked",
-               excess(waits.blocked_ns, node->shown_waits.blocked_ns));
+    struct waits below = node->shown_waits;
+    uint64_t own_ns = excess(waits_off_cpu_ns(waits), waits_off_cpu_ns(below));
+    /* What is unsplit in a callee, and certain in its caller, may still be the callee's. */
+    uint64_t blocked_ns = excess(waits.blocked_ns - waits.unsplit_ns, below.blocked_ns);
+    uint64_t preempted_ns = excess(waits.preempted_ns, below.preempted_ns + below.unsplit_ns);
+    remark_put(printer, STYLE_YELLOW, "blocked", blocked_ns < own_ns ? blocked_ns : own_ns);
     remark_put(printer, STYLE_RED, "waiting for a CPU",
-               excess(waits.preempted_ns, node->shown_waits.preempted_ns));
+               preempted_ns < own_ns ? preempted_ns : own_ns);
+    remark_put(printer, STYLE_YELLOW, "off CPU", excess(own_ns, blocked_ns + preempted_ns));
 }
 
 /* Ends the line of a node with the muted functions that it is known to call. */
@@ -196,7 +205,7 @@ static uint32_t callee_put(struct printer *printer, uint32_t index, size_t level
         return index;
     if (node->first_shown != FRAME_NONE || node->folded_ns >= printer->least_ns)
         remark_put(printer, STYLE_PLAIN, "self", self_ns);
-    waits_put(printer, callee->row.waits, node);
+    waits_put(printer, waits_within(callee->row.waits, callee->row.total_ns), node);
     line_end(printer, index);
     return index;
 }
@@ -234,7 +243,7 @@ static void tree_put(struct printer *printer)
     if (!line_begin(printer, 0, &label, call->self_ns))
         return;
     if (root->first_shown != FRAME_NONE)
-        waits_put(printer, call->waits, root);
+        waits_put(printer, waits_within(call->waits, call->duration_ns), root);
     line_end(printer, (uint32_t)call->callee_count);
 }
 

@@ -1,5 +1,6 @@
 #include "xrayctl/model/figures.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "proto/base/histogram.h"
@@ -72,6 +73,7 @@ void figures_add(struct figures *into, const struct figures *from)
     into->measured_ns += from->measured_ns;
     into->blocked_ns += from->blocked_ns;
     into->preempted_ns += from->preempted_ns;
+    into->unsplit_ns += from->unsplit_ns;
     figures_mute(into, from->muted_ns);
     for (size_t i = 0, guess = 0; i < from->bucket_count; i++)
         guess = bucket_add(into, figures_bucket(from, i), guess);
@@ -87,7 +89,8 @@ void figures_add_row(struct figures *figures, const struct stats_row *row)
                                            .nested_ns = row->nested_ns,
                                            .measured_ns = row->measured_ns,
                                            .blocked_ns = row->blocked_ns,
-                                           .preempted_ns = row->preempted_ns});
+                                           .preempted_ns = row->preempted_ns,
+                                           .unsplit_ns = row->unsplit_ns});
     for (size_t i = 0, guess = 0; i < row->bucket_count; i++) {
         struct bucket bucket = {(uint32_t)row->histogram[2 * i], row->histogram[2 * i + 1]};
         guess = bucket_add(figures, bucket, guess);
@@ -132,8 +135,17 @@ struct waits figures_waits(const struct figures *figures)
     uint64_t outer_ns = figures->total_ns - figures->nested_ns;
     if (figures->measured_ns == 0 || figures->measured_ns < outer_ns - outer_ns / UNMEASURED_SHARE)
         return (struct waits){0};
-    return waits_within((struct waits){figures->blocked_ns, figures->preempted_ns, true},
-                        figures->measured_ns);
+    return waits_within(
+        (struct waits){figures->blocked_ns, figures->preempted_ns, true, figures->unsplit_ns},
+        figures->measured_ns);
+}
+
+struct short_text figures_text_at_least(uint64_t ns)
+{
+    struct short_text cell = {"-"};
+    if (ns > 0)
+        snprintf(cell.text, sizeof cell.text, ">%.30s", text_duration(ns, false).text);
+    return cell;
 }
 
 uint64_t figures_value(const struct figures *figures, enum figure figure)
@@ -146,7 +158,7 @@ uint64_t figures_value(const struct figures *figures, enum figure figure)
                    ? waits_cpu_ns(figures_waits(figures), figures->measured_ns)
                    : 0;
     case FIGURE_BLOCKED:
-        return figures_waits(figures).blocked_ns;
+        return figures_waits(figures).blocked_ns - figures_waits(figures).unsplit_ns;
     case FIGURE_PREEMPTED:
         return figures_waits(figures).preempted_ns;
     case FIGURE_SUM:

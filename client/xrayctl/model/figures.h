@@ -2,10 +2,12 @@
 #pragma once
 
 #include "proto/frames/frame_reader.h"
+#include "xrayctl/base/text.h"
 
 struct figures {
     uint64_t count, total_ns, self_ns, min_ns, max_ns;
-    uint64_t nested_ns, measured_ns, blocked_ns, preempted_ns; /* As in struct stats_row. */
+    uint64_t nested_ns, measured_ns, blocked_ns, preempted_ns,
+        unsplit_ns;    /* As in struct stats_row. */
     uint64_t muted_ns; /* When the budget first left some of the calls out, or 0. */
     /* The histogram's buckets that are in use, in order. Read them with figures_bucket(). */
     uint64_t *buckets;
@@ -21,6 +23,8 @@ void figures_release(struct figures *figures);
 
 /* They are known if the calls that were measured took nearly all of the time. */
 struct waits figures_waits(const struct figures *figures);
+/* A table's text for FIGURE_BLOCKED or FIGURE_PREEMPTED, where some of the time is unsplit. */
+struct short_text figures_text_at_least(uint64_t ns);
 
 /* `number` is as in proto/base/histogram.h. */
 struct bucket {
@@ -40,7 +44,7 @@ enum figure {
     FIGURE_P99,
     FIGURE_MAX,
     FIGURE_RUNNING, /* These three are 0 where they are unknown. */
-    FIGURE_BLOCKED,
+    FIGURE_BLOCKED, /* These two leave out what is unsplit. */
     FIGURE_PREEMPTED,
     FIGURE_NAME, /* For sorting by name alone. Its value is 0. */
     FIGURE_COUNT,

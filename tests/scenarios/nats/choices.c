@@ -56,7 +56,7 @@ TEST(explain_gives_the_published_calls_and_says_that_they_have_no_trees)
     struct process *reader = reader_start(&bus, "explain", "nap", "--over", "20ms");
     work_and_end(host, "nap 1 25");
     json_t *call = process_wait_row(reader, "{'type':'call','function':'nap','host':'a'}");
-    ck_assert_int_ge(row_int(call, "blocked_ns") + row_int(call, "preempted_ns"), 20000000);
+    ck_assert_int_ge(row_int(call, "off_cpu_ns"), 20000000);
     assert_contains(process_errors(reader), "run `xrayctl explain` on its host");
 }
 

@@ -84,11 +84,14 @@ static void put_cells(struct buffer *out, const struct model *model, const struc
     for (size_t i = 0; i < TIME_COUNT; i++)
         text_printf(out, "%*s  ", widths.time,
                     text_duration(figures_value(&row->figures, times[i]), row->key.ticks).text);
-    for (enum figure figure = FIGURE_RUNNING; widths.waits && figure <= FIGURE_PREEMPTED; figure++)
+    struct waits waits = figures_waits(&row->figures);
+    for (enum figure figure = FIGURE_RUNNING; widths.waits && figure <= FIGURE_PREEMPTED;
+         figure++) {
+        uint64_t ns = figures_value(&row->figures, figure);
+        bool is_exact = waits.is_known && (figure == FIGURE_RUNNING || waits.unsplit_ns == 0);
         text_printf(out, "%*s  ", widths.waits,
-                    figures_waits(&row->figures).is_known
-                        ? text_duration(figures_value(&row->figures, figure), false).text
-                        : "-");
+                    (is_exact ? text_duration(ns, false) : figures_text_at_least(ns)).text);
+    }
     if (shows_host(model))
         text_column(out, host_of(row), widths.host);
     if (shows_process(model)) {

@@ -58,6 +58,7 @@ void rows_fill(struct top_rows *rows, const struct rows_source *source)
                        figures_value(figures, FIGURE_BLOCKED),
                        figures_value(figures, FIGURE_PREEMPTED)},
             .has_waits = figures_waits(figures).is_known,
+            .is_unsplit = figures_waits(figures).unsplit_ns > 0,
             .ticks = row->key.ticks,
             .is_muted = overall && overall->figures.muted_ns > 0,
         };
@@ -171,6 +172,8 @@ static struct short_text cell_text(const struct top_row *row, enum column column
         return rate_text(row->values[column]);
     if (column >= COLUMN_RUNNING && !row->has_waits)
         return (struct short_text){"-"};
+    if (column > COLUMN_RUNNING && row->is_unsplit)
+        return figures_text_at_least(row->values[column]);
     return text_duration(row->values[column], row->ticks);
 }
 

@@ -28,6 +28,7 @@ struct top_row {
     bool ticks;
     bool is_muted;
     bool has_waits;
+    bool is_unsplit;
 };
 
 /* A zeroed struct is empty. */

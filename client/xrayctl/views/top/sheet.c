@@ -74,7 +74,9 @@ static void sheet_add_figures(struct sheet *sheet, const struct top_row *row)
             sheet_add(sheet, INK_PLAIN, " ");
         if (column != COLUMN_CALLS && column != COLUMN_RATE)
             figure_put(&sheet->text, column_names[column],
-                       text_duration(row->values[column], row->ticks));
+                       column > COLUMN_RUNNING && row->is_unsplit
+                           ? figures_text_at_least(row->values[column])
+                           : text_duration(row->values[column], row->ticks));
     }
 }
 

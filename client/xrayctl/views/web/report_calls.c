@@ -50,7 +50,8 @@ static void put_waits(struct buffer *out, struct waits waits, uint64_t duration_
     }
     waits = waits_within(waits, duration_ns);
     json_object_begin(out, "waits");
-    json_key_u64(out, "blocked", waits.blocked_ns);
+    json_key_u64(out, "blocked", waits.blocked_ns - waits.unsplit_ns);
+    json_key_u64(out, "unsplit", waits.unsplit_ns);
     json_key_u64(out, "preempted", waits.preempted_ns);
     json_object_end(out);
 }
