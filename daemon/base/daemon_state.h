@@ -36,6 +36,8 @@ struct daemon_state {
     uint64_t started_ms;
     /* Timeouts are counted in ticks, so that they do not run out while the daemon is held up. */
     uint64_t ticks;
+    uint64_t tick_ms;      /* When the latest was. */
+    uint64_t tick_late_ms; /* How much later than due. */
     bool is_stopping;
 
     struct quota quota;
@@ -53,6 +55,10 @@ void daemon_state_init(struct daemon_state *daemon, const struct engine_host *ho
                        const struct limits *limits);
 /* Every peer must be released, and every task finished. */
 void daemon_state_release(struct daemon_state *daemon);
+
+void daemon_count_tick(struct daemon_state *daemon);
+/* For how long the daemon has just been kept from looking at its peers. Nearly always 0. */
+uint64_t daemon_held_ms(const struct daemon_state *daemon);
 
 static inline uint64_t daemon_now_ms(const struct daemon_state *daemon)
 {

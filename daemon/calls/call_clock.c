@@ -34,12 +34,14 @@ void call_clock_follow_rate(struct call_stack *stack, const struct timebase *tim
     struct timebase before = timebase_from_rate(stack->ticks_per_second);
     stack->ticks_per_second = timebase->ticks_per_second;
 
+    /* The time of the change stays where it is, and all earlier times move. */
     uint64_t change_ticks =
         (timebase->tsc < next_tsc ? timebase->tsc : next_tsc) + stack->skew_ticks;
-    if (change_ticks > stack->now_ticks)
-        stack->now_ticks = change_ticks;
     uint64_t old_ticks = stack->now_ticks;
-    uint64_t new_ticks = old_ticks;
+    if (change_ticks > old_ticks && stack->depth > 0)
+        stack->now_ticks =
+            change_ticks - ticks_convert(change_ticks - old_ticks, &before, timebase);
+    uint64_t new_ticks = stack->now_ticks;
     for (size_t i = stack->depth; i-- > 0;) {
         struct saved_call *call = &stack->calls[i];
         new_ticks -= ticks_convert(old_ticks - call->open.start_ticks, &before, timebase);

@@ -17,8 +17,8 @@ uint64_t call_clock_pause(const struct call_tracker *tracker, const struct call_
 
 /*
  * The daemon corrects its clock by changing the rate. If it has done so since the stack's last
- * batch, this moves the starts of the open calls, so that the time before the change still counts
- * as it did. `next_tsc` is the time of the stack's next record.
+ * batch, this moves the stack's last record and its open calls back or forth, so that the time
+ * before the change still counts as it did. `next_tsc` is the time of the stack's next record.
  */
 void call_clock_follow_rate(struct call_stack *stack, const struct timebase *timebase,
                             uint64_t next_tsc);

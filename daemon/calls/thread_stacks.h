@@ -14,6 +14,11 @@ struct thread_stacks {
     struct id_map fibers;  /* Likewise, with the stack's number for a tid. */
 };
 
+static inline bool thread_stacks_are_empty(const struct thread_stacks *threads)
+{
+    return threads->threads.count + threads->fibers.count == 0;
+}
+
 /* Returns how many open calls were forgotten, because the thread went too deep. */
 size_t thread_stacks_feed(struct thread_stacks *threads, const struct numbered_batch *batch);
 

@@ -142,7 +142,8 @@ bool engine_needs_ticks(const struct engine *engine)
 
 void engine_tick(struct engine *engine)
 {
-    if (++engine->daemon.ticks % CLOCK_UPDATE_TICKS == 0)
+    daemon_count_tick(&engine->daemon);
+    if (engine->daemon.ticks % CLOCK_UPDATE_TICKS == 0)
         processes_update_clocks(&engine->registry);
     if (engine->daemon.ticks % BUDGETING_TICKS == 0)
         budgeting_tick(&engine->registry);

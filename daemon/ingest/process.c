@@ -96,9 +96,8 @@ void process_announce(struct process *process)
 
 void process_end(struct process *process, const char *state)
 {
-    uint64_t tsc = process->clock ? live_clock_ticks(process->clock) : process->last_tsc;
     LIST_FOR_EACH (selection, selection, &process->selections, link) {
-        thread_stacks_end_all(&selection->threads, tsc);
+        thread_stacks_end_all(&selection->threads, process->last_tsc);
         planning_end(selection);
     }
     LIST_FOR_EACH (observer, observer, &process->observers, process_link)

@@ -69,7 +69,7 @@ void processes_update_clocks(struct registry *registry);
 
 /* Tells the watchers of it. Until then it only collects names and warnings. */
 void process_announce(struct process *process);
-/* Ends its open calls, and then its observers. `state` is "exited" or "died". */
+/* Ends its open calls at `last_tsc`, and then its observers. `state` is "exited" or "died". */
 void process_end(struct process *process, const char *state);
 
 /* Takes the table over. */

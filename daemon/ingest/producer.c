@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "daemon/ingest/last_word.h"
 #include "daemon/ingest/messages.h"
 #include "daemon/ingest/patching.h"
 #include "daemon/ingest/replay.h"
@@ -31,8 +32,13 @@ struct producer *producer_new(struct daemon_state *daemon, struct registry *regi
 
 void producer_end(struct producer *producer, const char *state)
 {
-    if (producer->process.announced)
-        process_end(&producer->process, state);
+    struct process *process = &producer->process;
+    if (process->announced && process->clock) {
+        process->last_tsc = last_word_alive_tsc(process);
+        process->lasted_ns = timebase_time_ns(&process->catalog.timebase, process->last_tsc);
+    }
+    if (process->announced)
+        process_end(process, state);
     objects_abandon(&producer->objects);
     producer->peer.done = true;
     peer_mark_changed(&producer->peer);
@@ -53,6 +59,7 @@ void producer_free(struct producer *producer)
     if (producer->reader)
         trace_reader_free(producer->reader);
     streams_release(&producer->streams);
+    quota_free(&producer->process.quota, producer->slots_heard_tsc);
     objects_release(&producer->objects);
     ingest_parser_release(&producer->parser);
     buffer_release(&producer->unread);

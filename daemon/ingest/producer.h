@@ -39,6 +39,11 @@ struct producer {
     bool said_goodbye;
     bool has_trace; /* A replay may bring only maps. */
 
+    uint64_t heard_tsc; /* See last_word.h. */
+    uint64_t asked_tsc;
+    uint64_t *slots_heard_tsc; /* By slot: when its ring last held nothing that had not arrived. */
+    size_t slot_capacity;
+
     struct objects objects;
     struct trace_reader *reader; /* Of a replay. */
     struct streams streams;      /* Of a live process. */

@@ -28,8 +28,13 @@ static void on_records(void *context, const struct record_batch *batch)
 
 static void on_gap(void *context, const struct gap *gap)
 {
-    announce(context, gap->pid);
-    process_take_gap(context, gap);
+    struct process *process = context;
+    announce(process, gap->pid);
+    /* A recording that has lost its daemon says how long its open calls had lasted by then. */
+    if (gap->cause == GAP_DISCONNECTED && gap->tid == GAP_ANY_THREAD && process->lasted_ns > 0)
+        LIST_FOR_EACH (selection, selection, &process->selections, link)
+            thread_stacks_end_all(&selection->threads, process->last_tsc);
+    process_take_gap(process, gap);
 }
 
 static void on_warning(void *context, const char *message)

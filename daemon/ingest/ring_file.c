@@ -8,6 +8,8 @@
 #include "daemon/symbols/descriptor.h"
 
 enum { SEALS = F_SEAL_SHRINK | F_SEAL_GROW, OWNERS_PER_READ = 1024 };
+/* Most processes have few threads, so the first read is a small one. */
+enum { FIRST_SLOTS = 8 };
 
 const char *ring_file_open(struct ring_file *file, int fd)
 {
@@ -41,6 +43,7 @@ bool ring_file_read_header(struct ring_file *file)
         (header.chunk_count > RING_CHUNKS_IN_FILE_MAX || header.owners_offset > UINT32_MAX))
         return false;
     file->header = header;
+    file->cached_count = 0;
     return true;
 }
 
@@ -49,9 +52,9 @@ bool ring_file_read_slot(struct ring_file *file, uint32_t index, struct ring_slo
     if (index >= file->header.slot_count)
         return false;
     if (index - file->first_cached >= file->cached_count) {
-        size_t size = (size_t)RING_SLOTS_PER_READ * RING_ENTRY_BYTES;
-        if (!file->cached_slots)
-            file->cached_slots = quota_alloc(NULL, size);
+        size_t size = (size_t)(index == 0 ? FIRST_SLOTS : RING_SLOTS_PER_READ) * RING_ENTRY_BYTES;
+        file->cached_slots = realloc(file->cached_slots, size);
+        memory_require(file->cached_slots);
         ssize_t got =
             pread(file->fd, file->cached_slots, size, ((off_t)index + 1) * RING_ENTRY_BYTES);
         file->first_cached = index;

@@ -24,7 +24,7 @@ struct ring_file {
 const char *ring_file_open(struct ring_file *file, int fd);
 void ring_file_close(struct ring_file *file);
 
-/* Each returns false if there is none that counts. */
+/* Each returns false if there is none that counts. Slots are as fresh as the header, or fresher. */
 bool ring_file_read_header(struct ring_file *file);
 bool ring_file_read_slot(struct ring_file *file, uint32_t index, struct ring_slot *slot);
 /* The first that was not sent, and then each of the others. */

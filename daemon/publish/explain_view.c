@@ -4,17 +4,20 @@
 #include <stdio.h>
 
 #include "daemon/analysis/encoding.h"
-#include "daemon/publish/observation.h"
+#include "daemon/ingest/last_word.h"
+#include "daemon/publish/held_calls.h"
 #include "proto/base/utf8.h"
 
 enum {
-    /* Records are this late at most, unless the process is held up. */
-    LATENESS_MS = 100,
+    /* A call that has made a tail call waits this long for its callee. */
+    TAIL_CALLEE_MS = 100,
+    /* When the view ends, a call that is this far past the threshold is sent as running. */
+    LAST_GRACE_MS = 100,
     /* A process is pointed out if neither it nor another has made a record for this long. */
     SILENCE_MS = 3000,
 };
 
-/* With these a filter may pass a call and not its caller, so neither stands for the other. */
+/* With these a filter picks out single calls, so each is sent even if its caller is too. */
 static const unsigned SELECTIVE_FIELDS = FILTER_FUNCTION | FILTER_FUNC_ID | FILTER_ARG0 |
                                          FILTER_SELF | FILTER_DEPTH | FILTER_STACK | FILTER_END |
                                          FILTER_CAPTURED;
@@ -36,6 +39,7 @@ struct explained {
     /* The calls that were sent as running and still run: by this review, and by the last. */
     struct id_map running;
     struct id_map were_running;
+    struct held_calls held;
 };
 
 static void explain_start(struct subscription *subscription)
@@ -57,12 +61,14 @@ static void explain_open(struct observation *observation)
     struct explained *explained = quota_alloc(&observation->process->quota, sizeof *explained);
     explained->silent_until_ms =
         daemon_now_ms(observation->subscription->publisher->daemon) + SILENCE_MS;
+    explained->held.observation = observation;
     observation->view_state = explained;
 }
 
 static void explain_close(struct observation *observation)
 {
     struct explained *explained = observation->view_state;
+    held_calls_release(&explained->held);
     quota_map_forget(&observation->process->quota, &explained->running);
     quota_free(&observation->process->quota, explained);
 }
@@ -88,22 +94,35 @@ static bool is_explained(const struct observation *observation, const struct cal
 }
 
 /*
- * Whether the call will be seen in the tree of a caller. A caller that is old enough to have been
- * sent as running may never end, so later calls stand by themselves.
+ * The start of the nearest explained caller, if its tree could stand for the call. Or 0. A caller
+ * that is old enough to have been sent as running may never end, so it stands for no later call.
  */
-static bool is_left_to_caller(const struct observation *observation, const struct call_batch *batch,
-                              const struct call *call)
+static uint32_t caller_find(const struct observation *observation, const struct call_batch *batch,
+                            uint32_t start)
 {
     const struct subscription *subscription = observation->subscription;
-    const struct call_start *start = &batch->starts[call->start];
     if (filter_fields(subscription->filter) & SELECTIVE_FIELDS)
-        return false;
-    for (uint32_t at = start->parent; at != 0; at = batch->starts[at].parent)
-        if (is_explained(observation, &batch->starts[at]))
-            return timebase_span_ns(&observation->process->catalog.timebase,
-                                    start->tsc - batch->starts[at].tsc) <
-                   subscription->request.over_ns + RUNNING_GRACE_NS;
-    return false;
+        return 0;
+    uint32_t at = batch->starts[start].parent;
+    while (at != 0 && !is_explained(observation, &batch->starts[at]))
+        at = batch->starts[at].parent;
+    uint64_t age_ns = timebase_span_ns(&observation->process->catalog.timebase,
+                                       batch->starts[start].tsc - batch->starts[at].tsc);
+    return age_ns < subscription->request.over_ns + RUNNING_GRACE_NS ? at : 0;
+}
+
+/*
+ * Returns the start of the outermost caller that could stand for the call, or the call's own. Or 0
+ * if one of those callers is sure to be sent: it is `wanted`, which is by start, or there is no
+ * filter.
+ */
+static uint32_t outermost_find(const struct observation *observation,
+                               const struct call_batch *batch, uint32_t start, const bool *wanted)
+{
+    for (uint32_t caller; (caller = caller_find(observation, batch, start)) != 0; start = caller)
+        if (wanted[caller] || observation->rows.passes_all)
+            return 0;
+    return start;
 }
 
 /* No call that takes this long or less is wanted now. */
@@ -127,20 +146,32 @@ static void slowest_enter(struct subscription *subscription, uint64_t duration_n
     slowest_ns[at] = duration_ns;
 }
 
+/* Sends the call, or with `may_wait` holds it while a caller could still be sent in its place. */
 static void call_send(struct observation *observation, const struct call_batch *batch,
-                      const uint16_t *index)
+                      const uint16_t *index, uint32_t outermost, bool may_wait)
 {
     struct recipients *recipients = observation_recipients(observation);
-    struct frame_rows rows = {
-        {observation_origin(observation).proc, batch->pid}, batch->tid, 1, GAP_CALLS};
+    struct held_calls *held = &((struct explained *)observation->view_state)->held;
+    uint32_t start = batch->calls[*index].start;
+    struct held_call call = {
+        .nesting = {call_key(batch, outermost), call_first_tsc(batch, start)},
+        .since_ms = daemon_now_ms(observation->subscription->publisher->daemon),
+        .rows = {{observation_origin(observation).proc, batch->pid}, batch->tid, 1, GAP_CALLS},
+    };
     ((struct explaining *)observation->subscription->view_state)->has_sent = true;
-    if (!recipients_have_room(recipients, rows.origin.proc)) {
-        recipients_lose_rows(recipients, rows);
+    held_calls_drop_inside(held, call.nesting);
+    if (!recipients_have_room(recipients, call.rows.origin.proc)) {
+        recipients_lose_rows(recipients, call.rows);
         return;
     }
-    struct buffer out = {0};
-    encode_calls(&observation->observer.context, batch, (struct picks){index, 1}, &out);
-    recipients_send_rows(recipients, &out, rows);
+    encode_calls(&observation->observer.context, batch, (struct picks){index, 1}, &call.frame);
+    if (may_wait && outermost != start) {
+        held_calls_add(held, call);
+        return;
+    }
+    if (may_wait)
+        slowest_enter(observation->subscription, batch->calls[*index].duration_ns);
+    recipients_send_rows(recipients, &call.frame, call.rows);
 }
 
 /* All that most batches cost. Returns how long the slowest call to explain took. */
@@ -160,29 +191,50 @@ static uint64_t calls_scan(const struct observation *observation, const struct c
     return longest_ns;
 }
 
-static void explain_take_calls(struct observation *observation, const struct call_batch *batch)
+/* A call that was sent as running is sent again when it ends. */
+static bool is_slow(const struct observation *observation, const struct call_batch *batch,
+                    const struct call *call)
+{
+    const struct explained *explained = observation->view_state;
+    return call->duration_ns > threshold_ns(observation->subscription) ||
+           id_map_get(&explained->running, call_key(batch, call->start));
+}
+
+static void slow_calls_send(struct observation *observation, const struct call_batch *batch)
 {
     struct subscription *subscription = observation->subscription;
-    const struct explained *explained = observation->view_state;
-    uint64_t longest_ns = calls_scan(observation, batch);
-    if (longest_ns <= threshold_ns(subscription) && longest_ns < RUNNING_GRACE_NS) {
-        recipients_count_filtered(&subscription->recipients, batch->count);
-        return;
-    }
     struct picks picks = observation_pick_calls(observation, batch);
+    bool wanted[CALL_STARTS_MAX];
+    memset(wanted, 0, batch->start_count);
+    for (size_t i = 0; i < picks.count; i++) {
+        const struct call *call = &batch->calls[picks.indices[i]];
+        wanted[call->start] = is_explained(observation, &batch->starts[call->start]) &&
+                              is_slow(observation, batch, call);
+    }
     size_t sent = 0;
     for (size_t i = 0; i < picks.count; i++) {
         const struct call *call = &batch->calls[picks.indices[i]];
-        if (!is_explained(observation, &batch->starts[call->start]) ||
-            (call->duration_ns <= threshold_ns(subscription) &&
-             !id_map_get(&explained->running, call_key(batch, call->start))) ||
-            is_left_to_caller(observation, batch, call))
-            continue;
-        slowest_enter(subscription, call->duration_ns);
-        call_send(observation, batch, &picks.indices[i]);
-        sent++;
+        /* The threshold rises as the slowest calls are found. */
+        uint32_t outermost = wanted[call->start] && is_slow(observation, batch, call)
+                                 ? outermost_find(observation, batch, call->start, wanted)
+                                 : 0;
+        if (outermost != 0)
+            call_send(observation, batch, &picks.indices[i], outermost, true);
+        sent += outermost != 0;
     }
     recipients_count_filtered(&subscription->recipients, picks.count - sent);
+}
+
+static void explain_take_calls(struct observation *observation, const struct call_batch *batch)
+{
+    struct subscription *subscription = observation->subscription;
+    struct explained *explained = observation->view_state;
+    uint64_t longest_ns = calls_scan(observation, batch);
+    if (longest_ns > threshold_ns(subscription) || longest_ns >= RUNNING_GRACE_NS)
+        slow_calls_send(observation, batch);
+    else
+        recipients_count_filtered(&subscription->recipients, batch->count);
+    held_calls_send_ended(&explained->held, batch);
 }
 
 static void explain_take_records(struct observation *observation,
@@ -193,21 +245,45 @@ static void explain_take_records(struct observation *observation,
     explaining->has_records |= observation->observer.selection->explained.match_count > 0;
 }
 
+static void held_send_all(struct observation *observation)
+{
+    struct explained *explained = observation->view_state;
+    if (explained)
+        held_calls_send_older(&explained->held, UINT64_MAX);
+}
+
+/* The calls around the held ones may be lost. */
+static void explain_take_gap(struct observation *observation, const struct gap *gap)
+{
+    (void)gap;
+    held_send_all(observation);
+}
+
+static void explain_end_process(struct observation *observation, const char *state)
+{
+    (void)state;
+    held_send_all(observation);
+}
+
 static void running_take(struct observation *observation, const struct call_batch *batch,
                          struct picks picks)
 {
     const struct explaining *explaining = observation->subscription->view_state;
     struct explained *explained = observation->view_state;
-    for (size_t i = 0; i < picks.count; i++) {
+    bool wanted[CALL_STARTS_MAX];
+    memset(wanted, 0, batch->start_count);
+    for (size_t i = picks.count; i-- > 0;) {
         const struct call *call = &batch->calls[picks.indices[i]];
-        if (call->duration_ns < explaining->running_ns ||
-            !is_explained(observation, &batch->starts[call->start]) ||
-            is_left_to_caller(observation, batch, call))
+        wanted[call->start] = call->duration_ns >= explaining->running_ns &&
+                              is_explained(observation, &batch->starts[call->start]);
+        uint32_t outermost =
+            wanted[call->start] ? outermost_find(observation, batch, call->start, wanted) : 0;
+        if (outermost == 0)
             continue;
         uint64_t key = call_key(batch, call->start);
         quota_map_put(&observation->process->quota, &explained->running, key, explained);
         if (!id_map_get(&explained->were_running, key))
-            call_send(observation, batch, &picks.indices[i]);
+            call_send(observation, batch, &picks.indices[i], outermost, false);
     }
 }
 
@@ -236,13 +312,18 @@ static void process_review(struct observation *observation, uint64_t now_ms, uin
         if (!explaining->has_records)
             silence_report(observation);
     }
-    thread_stacks_settle(&selection->threads,
-                         live_clock_ticks(process->clock) -
-                             process->catalog.timebase.ticks_per_second / 1000 * lateness_ms);
+    if (!thread_stacks_are_empty(&selection->threads)) {
+        uint64_t tsc = last_word_tsc(process);
+        uint64_t ticks = process->catalog.timebase.ticks_per_second / 1000 * lateness_ms;
+        thread_stacks_settle(&selection->threads, tsc > ticks ? tsc - ticks : 0);
+    }
     explained->were_running = explained->running;
     explained->running = (struct id_map){0};
     observation_show_running(observation, explaining->running_ns, running_take);
     quota_map_forget(&process->quota, &explained->were_running);
+    /* By now the call around a held one would have been sent as running, had it passed. */
+    uint64_t patience_ms = (explaining->running_ns + RUNNING_GRACE_NS) / NS_PER_MS;
+    held_calls_send_older(&explained->held, now_ms > patience_ms ? now_ms - patience_ms : 0);
 }
 
 static void explain_tick(struct subscription *subscription)
@@ -253,7 +334,7 @@ static void explain_tick(struct subscription *subscription)
         return;
     explaining->review_due_ms = now_ms + RUNNING_REVIEW_MS;
     LIST_FOR_EACH (observation, observation, &subscription->observations, link)
-        process_review(observation, now_ms, LATENESS_MS);
+        process_review(observation, now_ms, TAIL_CALLEE_MS);
 }
 
 static void emptiness_explain(struct subscription *subscription)
@@ -281,9 +362,11 @@ static void explain_finish(struct subscription *subscription, struct subscriber 
 {
     (void)subscriber;
     struct explaining *explaining = subscription->view_state;
-    explaining->running_ns = threshold_ns(subscription) + LATENESS_MS * NS_PER_MS;
-    LIST_FOR_EACH (observation, observation, &subscription->observations, link)
+    explaining->running_ns = threshold_ns(subscription) + LAST_GRACE_MS * NS_PER_MS;
+    LIST_FOR_EACH (observation, observation, &subscription->observations, link) {
         process_review(observation, 0, 0);
+        held_send_all(observation);
+    }
     if (!explaining->has_sent && (explaining->has_records || explaining->call_count > 0))
         emptiness_explain(subscription);
 }
@@ -299,4 +382,6 @@ const struct view EXPLAIN_VIEW = {
     .close = explain_close,
     .take_records = explain_take_records,
     .take_calls = explain_take_calls,
+    .take_gap = explain_take_gap,
+    .end_process = explain_end_process,
 };

@@ -1,5 +1,6 @@
 #include "daemon/publish/observation.h"
 
+#include "daemon/ingest/last_word.h"
 #include "daemon/publish/process_frames.h"
 
 static struct observation *observation_of(const struct observer *observer)
@@ -301,9 +302,10 @@ static void running_pick(void *context, const struct call_batch *batch)
 void observation_show_running(struct observation *observation, uint64_t age_ns, running_taker *take)
 {
     struct selection *selection = observation->observer.selection;
-    const struct live_clock *clock = observation->process->clock;
-    if (selection && clock && !observation->subscription->throttle.is_refused &&
+    struct process *process = observation->process;
+    if (selection && process->clock && !thread_stacks_are_empty(&selection->threads) &&
+        !observation->subscription->throttle.is_refused &&
         observation->rows.ordinal_count == selection->set.ordinal_count)
-        thread_stacks_show_running(&selection->threads, live_clock_ticks(clock), age_ns,
+        thread_stacks_show_running(&selection->threads, last_word_tsc(process), age_ns,
                                    running_pick, &(struct showing){observation, take});
 }

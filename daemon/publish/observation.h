@@ -41,7 +41,7 @@ enum { RUNNING_REVIEW_MS = 100 };
 
 /*
  * For views: gives `take` the open calls of each stack of a live process that has one `age_ns` old,
- * with those that pass the filter.
+ * with those that pass the filter. They are as of its last word: see last_word.h.
  */
 typedef void running_taker(struct observation *observation, const struct call_batch *batch,
                            struct picks picks);

@@ -1,7 +1,11 @@
 #include "daemon/publish/row_views.h"
 
 #include "daemon/analysis/encoding.h"
+#include "daemon/ingest/last_word.h"
 #include "daemon/publish/observation.h"
+
+/* So that a recording has the age of a hung call even if the daemon is killed. */
+enum { LASTED_TICKS = 1000 / ENGINE_TICK_MS };
 
 static void records_take(struct observation *observation, const struct numbered_batch *batch)
 {
@@ -20,6 +24,40 @@ static void records_take(struct observation *observation, const struct numbered_
     }
     rows.count = picks.count;
     recipients_lose_rows(recipients, rows);
+}
+
+/* An empty interval says how far the records that have been sent reach. */
+static void lasted_write(const struct observation *observation, struct buffer *out)
+{
+    struct process *process = observation->process;
+    uint64_t tsc = observation->observer.selection && process->clock ? last_word_tsc(process) : 0;
+    uint64_t time_ns = timebase_time_ns(&process->catalog.timebase, tsc);
+    if (tsc > 0)
+        frame_write_trace_interval(out, process->catalog.origin, time_ns, time_ns, false);
+}
+
+static void records_tick(struct subscription *subscription)
+{
+    if (!subscription->request.states || subscription->publisher->daemon->ticks % LASTED_TICKS != 0)
+        return;
+    LIST_FOR_EACH (observation, observation, &subscription->observations, link) {
+        struct buffer out = {0};
+        lasted_write(observation, &out);
+        if (out.size > 0)
+            recipients_send_rows(&subscription->recipients, &out,
+                                 (struct frame_rows){.origin = observation_origin(observation),
+                                                     .tid = GAP_ANY_THREAD});
+    }
+}
+
+static void records_finish(struct subscription *subscription, struct subscriber *subscriber)
+{
+    struct buffer out = {0};
+    LIST_FOR_EACH (observation, observation, &subscription->observations, link)
+        if (subscription->request.states)
+            lasted_write(observation, &out);
+    if (out.size > 0)
+        subscriber_send_buffer(subscriber, &out);
 }
 
 static void calls_take(struct observation *observation, const struct call_batch *batch)
@@ -42,6 +80,8 @@ const struct view RECORDS_VIEW = {
     .scope = FILTER_RECORDS,
     .unit = GAP_RECORDS,
     .is_shareable = true,
+    .tick = records_tick,
+    .finish = records_finish,
     .take_records = records_take,
 };
 

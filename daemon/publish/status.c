@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "daemon/analysis/encoding.h"
+#include "daemon/ingest/last_word.h"
 #include "daemon/publish/process_frames.h"
 #include "daemon/publish/snapshot.h"
 
@@ -73,7 +74,7 @@ void status_send_stacks(const struct publisher *publisher, struct subscriber *su
         if (!process->clock || (pid != 0 && pid != catalog->origin.pid) ||
             !peer_may_see(&subscriber->peer.identity, catalog->uid))
             continue;
-        uint64_t tsc = live_clock_ticks(process->clock);
+        uint64_t tsc = last_word_tsc(process);
         struct selection *selection = selection_choose(process, tsc);
         struct buffer out = {0};
         process_write_introduction(process, catalog->origin.proc, &out);

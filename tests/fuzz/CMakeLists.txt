@@ -2,8 +2,8 @@
 # that, and otherwise just compiled, so that it keeps up with the code that it calls.
 add_part(rig rig)
 target_link_libraries(part_rig PUBLIC part_daemon_engine)
-# rig.c replaces these two.
-foreach(replaced sandbox_read file_set_settle)
+# rig.c replaces these.
+foreach(replaced sandbox_read file_set_settle clock_unix_ns live_clock_ticks live_clock_update)
   target_link_options(part_rig INTERFACE LINKER:--wrap=${replaced},--undefined=__wrap_${replaced})
 endforeach()
 

@@ -246,6 +246,48 @@ TEST(a_stuck_call_is_reported_with_where_it_is_and_again_at_its_end)
     assert_adds_up(ended, "duration_ns");
 }
 
+TEST(a_call_that_is_printed_as_running_and_at_its_end_counts_once)
+{
+    daemon_start(NULL);
+    struct process *viewer =
+        spawn("xrayctl", "explain", "stuck", "--over", "0", "--count", "2", JSON);
+    process_wait_row(viewer, "{'type':'subscribed'}");
+    struct process *first = spawn(PROGRAM, "stuck");
+    process_wait_row(viewer, "{'end':'running'}");
+    process_expect_exit(first, 0);
+    process_wait_row(viewer, "{'end':'return'}");
+    struct process *second = process_finish(spawn(PROGRAM, "stuck"));
+    process_wait_row(viewer, test_format("{'type':'call','pid':%d}", second->pid));
+    process_expect_exit(viewer, 0);
+}
+
+enum ending { VIEW_STOPS, PROGRAM_IS_KILLED, DAEMON_STOPS };
+
+TEST_WITH(a_recording_has_the_age_of_a_call_that_hung, 3, TEST_TIMEOUT_S)
+{
+    struct process *daemon = daemon_start(NULL);
+    setenv("XRAYD_WAIT", "1", 1);
+    struct process *viewer = spawn("xrayctl", "explain", "stuck", "--over", "10ms", JSON);
+    process_wait_row(viewer, "{'type':'subscribed'}");
+    struct process *recorder = spawn("xrayctl", "record", "-o", "out");
+    process_wait_error(recorder, "no process is connected yet");
+    struct process *program = spawn(PROGRAM, "stuck");
+    int64_t live_ns = row_int(process_wait_row(viewer, "{'end':'running'}"), "duration_ns");
+    if (_i == PROGRAM_IS_KILLED)
+        process_signal(program, SIGKILL);
+    if (_i == DAEMON_STOPS)
+        process_stop(daemon);
+    if (_i != VIEW_STOPS)
+        process_wait_line(recorder, "records");
+    ck_assert_int_eq(process_stop(recorder), 0);
+
+    json_t *rows =
+        process_rows(run("xrayctl", "explain", "stuck", "--over", "10ms", JSON, "--file", "out"));
+    ck_assert_int_ge(row_int(rows_only(rows, "{'end':'open'}"), "duration_ns"), live_ns - 1000000);
+    ck_assert_uint_eq(rows_count(rows, "{'type':'gap','cause':'disconnected'}"),
+                      _i == DAEMON_STOPS);
+}
+
 TEST(a_process_that_was_stuck_already_is_not_blamed_on_its_build)
 {
     daemon_start(NULL);

@@ -229,6 +229,25 @@ TEST(calls_are_open_when_the_process_ends_inside_them)
     ck_assert_str_eq(rig_finish(rig), "ab 90/90 open (10) !11; a 100/10 open !11; ");
 }
 
+static void waits_log(void *context, const struct call_batch *batch)
+{
+    fprintf(((struct rig *)context)->log, "%lu, silent for %lu, waits %s",
+            batch->calls[0].duration_ns, batch->unseen_ns,
+            call_waits(batch, &batch->calls[0]).is_known ? "known" : "unknown");
+}
+
+TEST(a_corrected_clock_rate_does_not_turn_sleep_into_running)
+{
+    struct rig *rig = rig_new(false);
+    rig_script(rig, "+a91000");
+    struct record_batch batch = {.count = 1, .records = rig->records, .state.period = 1};
+    call_tracker_feed(&rig->tracker, &rig->stack, &batch, &rig->records[0].id);
+    rig->timebase = timebase_from_anchor(2 * NS_PER_SECOND, 92990, 0);
+    rig->tracker.deliver = waits_log;
+    call_tracker_show_running(&rig->tracker, &rig->stack, 93010);
+    ck_assert_str_eq(rig_finish(rig), "2000, silent for 2000, waits unknown");
+}
+
 TEST(a_long_call_keeps_its_first_events_and_starves_no_callee)
 {
     struct rig *rig = rig_new(false);

@@ -6,6 +6,8 @@
 #include "xrayctl/formats/rows/json_rows.h"
 
 enum { WATCH_S = 5, SLOWEST_MAX = 1000 };
+/* The daemon corrects its clock, so it may give one call two starts that are this far apart. */
+enum { CLOCK_DRIFT_NS = 2 * 1000 * 1000 };
 
 /* One of the slowest calls so far, as it will be printed. */
 struct candidate {
@@ -20,6 +22,7 @@ struct explaining {
     bool is_json;
     uint64_t calls_left;
     struct candidate *slowest; /* Without --over: `calls_left` places, the slowest first. */
+    struct id_map running;     /* By process and function: when the latest running call began. */
     bool is_misspelt;
     bool done;
 };
@@ -50,6 +53,23 @@ static void call_offer(struct explaining *explaining, struct process *process,
     explaining->output.text = pending;
 }
 
+/*
+ * A call that was printed as running is printed again when it ends, and counts once. The daemon
+ * sends the oldest running calls first, so such a call is no younger than the latest of them.
+ */
+static bool is_new(struct explaining *explaining, const struct process *process,
+                   const struct call_row *call)
+{
+    uint64_t key = (uint64_t)process->proc << 32 | call->func_id;
+    if (call->end == CALL_RUNNING) {
+        uint64_t *latest_ns = id_map_enter(&explaining->running, key, sizeof *latest_ns);
+        *latest_ns = call->start_ns > *latest_ns ? call->start_ns : *latest_ns;
+        return true;
+    }
+    const uint64_t *start_ns = id_map_get(&explaining->running, key);
+    return !start_ns || call->start_ns > *start_ns + CLOCK_DRIFT_NS;
+}
+
 static void take_calls(void *context, struct process *process, const struct frame *frame)
 {
     struct explaining *explaining = context;
@@ -59,7 +79,8 @@ static void take_calls(void *context, struct process *process, const struct fram
             call_offer(explaining, process, frame, call);
         else
             call_put(explaining, process, frame, call);
-        explaining->done = !explaining->slowest && --explaining->calls_left == 0;
+        explaining->done = !explaining->slowest && explaining->calls_left != UINT64_MAX &&
+                           is_new(explaining, process, call) && --explaining->calls_left == 0;
         output_pace(&explaining->output);
     }
 }
@@ -127,6 +148,7 @@ static int explain(struct explaining *explaining, const struct options *options)
         buffer_release(text);
     }
     free(explaining->slowest);
+    id_map_release(&explaining->running, free);
     explain_text_release(&explaining->text);
     return output_close(&explaining->output, explaining->is_misspelt ? STATUS_USAGE : status);
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "../fuzz.h"
+#include "daemon/base/live_clock.h"
 #include "daemon/symbols/file_set.h"
 #include "daemon/symbols/sandbox.h"
 #include "proto/filter/payload.h"
@@ -14,6 +15,31 @@ enum { SETTLE_ROUNDS_MAX = 100000, PATIENCE_TICKS = 1000 };
 
 __typeof__(sandbox_read) __wrap_sandbox_read;
 __typeof__(file_set_settle) __wrap_file_set_settle;
+__typeof__(clock_unix_ns) __wrap_clock_unix_ns;
+__typeof__(live_clock_ticks) __wrap_live_clock_ticks;
+__typeof__(live_clock_update) __wrap_live_clock_update;
+
+static const struct rig *current;
+
+uint64_t __wrap_live_clock_ticks(const struct live_clock *clock)
+{
+    (void)clock;
+    return current->now_ms * NS_PER_MS;
+}
+
+uint64_t __wrap_clock_unix_ns(void)
+{
+    return timebase_time_ns(&current->timebase, current->now_ms * NS_PER_MS);
+}
+
+bool __wrap_live_clock_update(struct live_clock *clock, bool in_use)
+{
+    (void)in_use;
+    bool has_changed = !timebase_equal(&clock->timebase, &current->timebase);
+    clock->timebase = current->timebase;
+    clock->calibrated = true;
+    return has_changed;
+}
 
 /* The rig's files never change, so there is no need to wait for their timestamps to age. */
 bool __wrap_file_set_settle(const struct file_set *set)
@@ -71,6 +97,8 @@ static void log_message(void *rig, const char *message)
 void rig_start(struct rig *rig, const struct limits *limits)
 {
     *rig = (struct rig){.now_ms = 1, .lowest_free_fd = lowest_free_fd()};
+    rig->timebase = timebase_from_anchor(NS_PER_SECOND, 0, 1700000000 * NS_PER_SECOND);
+    current = rig;
     struct engine_host host = {rig, now_ms, start_job, accept_producers, log_message};
     rig->engine = engine_new(&host, limits);
 }

@@ -33,6 +33,8 @@ struct rig {
     struct job *jobs[RIG_JOBS];
     size_t job_count;
     uint64_t now_ms;
+    /* What the daemon makes of the processes' clock, which counts `now_ms` in nanoseconds. */
+    struct timebase timebase;
     int lowest_free_fd;
 };
 

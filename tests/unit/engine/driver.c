@@ -1,6 +1,7 @@
 #include "driver.h"
 
 #include <ctype.h>
+#include <unistd.h>
 
 #include "proto/ingest/ingest.h"
 #include "rig/rig.h"
@@ -114,10 +115,52 @@ static struct buffer data_begin(const struct program *program)
     return body;
 }
 
-static void data_send(const struct program *program, struct buffer *body)
+static void head_publish(const struct program *program)
 {
-    rig_send_message(program->rig, program->peer, INGEST_DATA, body->data, body->size, -1);
+    struct ring_slot slot = {.epoch = 1, .head = program->head, .tid = 7};
+    ck_assert(program->ring_fd == 0 ||
+              pwrite(program->ring_fd, &slot, sizeof slot, RING_ENTRY_BYTES) == sizeof slot);
+}
+
+static void data_send(struct program *program, struct buffer *body)
+{
+    size_t size = body->size - sizeof(struct ingest_data);
+    program->head += size;
+    head_publish(program);
+    if (program->unsent)
+        buffer_append(program->unsent, body->data + body->size - size, size);
+    else
+        rig_send_message(program->rig, program->peer, INGEST_DATA, body->data, body->size, -1);
     buffer_release(body);
+}
+
+void program_flush(struct program *program)
+{
+    struct buffer body = data_begin(program);
+    buffer_append(&body, program->unsent->data, program->unsent->size);
+    program->head -= program->unsent->size;
+    buffer_release(program->unsent);
+    program->unsent = NULL;
+    data_send(program, &body);
+}
+
+/* The daemon owns the descriptor, and keeps it open for as long as the program is connected. */
+void program_share_rings(struct program *program)
+{
+    union {
+        struct ring_file_header header;
+        char bytes[2 * RING_ENTRY_BYTES];
+    } file = {.bytes = ""};
+    file.header = (struct ring_file_header){.slot_count = 1, .ring_size_bytes = 4096, .epoch = 1};
+    program->ring_fd = rig_file(&file, sizeof file);
+    head_publish(program);
+    rig_send_message(program->rig, program->peer, INGEST_RINGS, "", 0, program->ring_fd);
+}
+
+void program_sleep(struct program *program, unsigned ms)
+{
+    rig_tick(program->rig, ms / ENGINE_TICK_MS);
+    program->wait_ticks = program->rig->now_ms * NS_PER_MS - program->writer.base_tsc;
 }
 
 void program_run(struct program *program, const char *script)
@@ -125,11 +168,12 @@ void program_run(struct program *program, const char *script)
     struct buffer body = data_begin(program);
     for (; *script; script++) {
         struct record record = {
-            .tsc = program->writer.base_tsc + 1000,
+            .tsc = program->writer.base_tsc + (program->wait_ticks ? program->wait_ticks : 1000),
             .id = (uint32_t)(tolower(*script) - 'a' + 1),
             .kind = isupper(*script) ? RECORD_ENTER : RECORD_EXIT,
         };
         fdr_write_record(&body, &program->writer, &record, NULL);
+        program->wait_ticks = 0;
     }
     data_send(program, &body);
 }

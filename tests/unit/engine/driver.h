@@ -30,11 +30,22 @@ struct program {
     uint64_t dropped;
     uint64_t cpu_ns;
     uint32_t fill_percent;
+
+    int ring_fd; /* 0 until program_share_rings(). */
+    uint64_t head;
+    uint64_t wait_ticks;   /* Until its next record. */
+    struct buffer *unsent; /* If set, its records stay here, as if in its ring. */
 };
 
 struct program program_start(struct rig *rig, uint32_t uid);
 /* Sends a record for each letter, 1,000 ticks apart: a capital enters, and a small one exits. */
 void program_run(struct program *program, const char *script);
+/* Gives the daemon a ring file, which shows how much it has recorded. */
+void program_share_rings(struct program *program);
+/* Lets that much time pass, for the daemon too. It answers no PATCH meanwhile. */
+void program_sleep(struct program *program, unsigned ms);
+/* Sends what is in `unsent`, and sends at once again. */
+void program_flush(struct program *program);
 void program_log(struct program *program, const char *payload, size_t count);
 /*
  * Takes `ms` of time and of CPU time to run the script that often, leaving out the functions that

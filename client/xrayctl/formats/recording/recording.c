@@ -23,10 +23,12 @@ struct recorded_process {
     char *path;
     struct trace_file trace;
     struct map_writer maps;
+    const struct timebase *clock;
     uint32_t pid;
+    bool is_snapshot;
     uint64_t gap_count;
     uint64_t lost;
-    uint64_t end_ns; /* Of a snapshot, or 0. */
+    uint64_t end_ns; /* How far the trace reaches, or 0. */
 };
 
 struct recording {
@@ -75,6 +77,8 @@ static struct recorded_process *begin_process(struct recording *recording,
     struct recorded_process *recorded = allocated(calloc(1, sizeof *recorded));
     id_map_keep(&recording->processes, process->proc, recorded);
     recorded->pid = process->pid;
+    recorded->clock = &process->clock;
+    recorded->is_snapshot = recording->is_snapshot;
     recorded->end_ns = recording->announced_end_ns;
     recorded->trace.is_from_stock = process_infers_unwinding(process);
     recording->saved_count++;
@@ -93,6 +97,16 @@ static struct recorded_process *begin_process(struct recording *recording,
     return recorded;
 }
 
+/* The calls that are still open then have their age. */
+static bool add_end(struct recorded_process *recorded)
+{
+    uint64_t end_ns = recorded->end_ns;
+    recorded->end_ns = 0;
+    return end_ns == 0 || recorded->trace.record_count == 0 ||
+           trace_file_add_end(&recorded->trace, recorded->pid,
+                              timebase_tsc_at(recorded->clock, end_ns));
+}
+
 static bool add_gap(struct recorded_process *recorded, const struct frame *frame)
 {
     struct gap gap = {
@@ -103,9 +117,10 @@ static bool add_gap(struct recorded_process *recorded, const struct frame *frame
         .detail = frame->gap.detail,
         .offset = frame->gap.offset,
     };
+    bool is_outage = gap.cause == GAP_DISCONNECTED && frame->proc == FRAME_NONE;
     recorded->gap_count++;
     recorded->lost += gap.lost == GAP_LOST_UNKNOWN ? 0 : gap.lost;
-    return trace_file_add_gap(&recorded->trace, &gap);
+    return (!is_outage || add_end(recorded)) && trace_file_add_gap(&recorded->trace, &gap);
 }
 
 static bool add_event_type(struct recorded_process *recorded, const struct process *process,
@@ -129,6 +144,9 @@ static bool add_frame(struct recorded_process *recorded, struct process *process
     case FRAME_STATE:
         recorded->trace.state = frame->state;
         return true;
+    case FRAME_INTERVAL:
+        recorded->end_ns = frame->interval.end_ns;
+        return true;
     case FRAME_GAP:
         return add_gap(recorded, frame);
     case FRAME_MUTED:
@@ -143,6 +161,8 @@ static bool add_frame(struct recorded_process *recorded, struct process *process
     case FRAME_EVENT_TYPE:
         return add_event_type(recorded, process, frame->event_type.type);
     default:
+        if (process->facts.lasted_ns > 0 && !recorded->is_snapshot)
+            recorded->end_ns = process->facts.lasted_ns;
         return strcmp(process->facts.state, "died") != 0 ||
                map_writer_annotate(maps, (struct annotation){.kind = ANNOTATION_DIED, .name = ""});
     }
@@ -224,11 +244,8 @@ static void on_forget(void *context, struct process *process)
     if (!recorded)
         return;
     recording->gathered_bytes -= recorded->trace.gathered_bytes;
-    if (recorded->end_ns > 0 && recorded->trace.record_count > 0)
-        trace_file_add_end(&recorded->trace, recorded->pid,
-                           timebase_tsc_at(&process->clock, recorded->end_ns));
     if (!recording->failed)
-        check_write(recording, recorded, trace_file_flush(&recorded->trace));
+        check_write(recording, recorded, add_end(recorded) && trace_file_flush(&recorded->trace));
     if (!recording->failed)
         list_trace(recording, recorded);
 
@@ -302,6 +319,7 @@ int recording_run(const struct options *options, const struct request *request, 
                [FRAME_EVENT_TYPE] = on_frame,
                [FRAME_RECORDS] = on_frame,
                [FRAME_STATE] = on_frame,
+               [FRAME_INTERVAL] = on_frame,
                [FRAME_GAP] = on_frame,
                [FRAME_SNAPSHOT] = on_snapshot},
         .raw = on_any,

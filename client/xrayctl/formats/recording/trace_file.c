@@ -222,11 +222,14 @@ bool trace_file_add_records(struct trace_file *file, const struct frame *frame)
     return thread->buffer.size < BUFFER_BYTES || write_buffer(file, thread);
 }
 
-void trace_file_add_end(struct trace_file *file, uint32_t pid, uint64_t tsc)
+bool trace_file_add_end(struct trace_file *file, uint32_t pid, uint64_t tsc)
 {
+    if (!trace_file_flush(file))
+        return false;
     struct thread *thread = open_buffer(file, pid, GAP_ANY_THREAD);
     fdr_write_note(&thread->buffer, &thread->writer, (struct note){FDR_NOTE_LASTED, .tsc = tsc});
-    file->gathered_bytes += FDR_METADATA_BYTES;
+    file->gathered_bytes = thread->buffer.size;
+    return write_buffer(file, thread);
 }
 
 bool trace_file_add_gap(struct trace_file *file, const struct gap *gap)

@@ -28,7 +28,7 @@ void trace_file_release(struct trace_file *file);
 
 bool trace_file_add_records(struct trace_file *file, const struct frame *frame);
 /* The calls that are open at the end of the trace lasted until `tsc`. */
-void trace_file_add_end(struct trace_file *file, uint32_t pid, uint64_t tsc);
+bool trace_file_add_end(struct trace_file *file, uint32_t pid, uint64_t tsc);
 bool trace_file_add_gap(struct trace_file *file, const struct gap *gap);
 bool trace_file_add_muting(struct trace_file *file, const struct frame *frame,
                            const struct timebase *clock);

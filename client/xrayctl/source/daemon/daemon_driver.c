@@ -190,9 +190,10 @@ static void lose_connection(struct daemon_source *daemon, const char *why)
         fail(daemon, daemon->is_private ? "the private xrayd has gone: " : "", why);
         return;
     }
-    hang_up(daemon);
+    /* The gap comes while the view still has its processes, so that a recording keeps it. */
     if (!source_is_down(daemon->source))
         source_disconnected(daemon->source);
+    hang_up(daemon);
     source_set_down(daemon->source, true);
     daemon->retry_at_ms = clock_now_ms() + RETRY_MS;
     if (daemon->finishing)
