@@ -159,7 +159,9 @@ TEST(overflows_of_records_and_of_calls_are_added_up_apart)
     frame_write_subscribed(&frames, "stats", 1, false);
     for (int i = 0; i < 5; i++) {
         frame_write_gap(&frames, 1, &(struct gap){.lost = 100, .cause = GAP_PRODUCER_OVERFLOW});
-        frame_write_gap(&frames, 1, &(struct gap){.lost = 1, .cause = GAP_SUBSCRIBER_OVERFLOW});
+        frame_write_gap(
+            &frames, 1,
+            &(struct gap){.lost = 1, .cause = GAP_SUBSCRIBER_OVERFLOW, .unit = GAP_CALLS});
     }
     frame_write_end(&frames, NULL, false);
     struct process *viewer = answered_with("account", frames.data, frames.size);

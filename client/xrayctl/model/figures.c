@@ -97,16 +97,6 @@ void figures_add_row(struct figures *figures, const struct stats_row *row)
     }
 }
 
-void figures_add_call(struct figures *figures, const struct call_row *call)
-{
-    uint64_t ns = call->duration_ns;
-    figures_add(
-        figures,
-        &(struct figures){
-            .count = 1, .total_ns = ns, .self_ns = call->self_ns, .min_ns = ns, .max_ns = ns});
-    bucket_add(figures, (struct bucket){histogram_bucket(ns), 1}, 0);
-}
-
 void figures_release(struct figures *figures)
 {
     free(figures->buckets);

@@ -15,7 +15,6 @@ struct figures {
 };
 
 void figures_add_row(struct figures *figures, const struct stats_row *row);
-void figures_add_call(struct figures *figures, const struct call_row *call);
 void figures_add(struct figures *into, const struct figures *from);
 /* Does nothing if `muted_ns` is 0. */
 void figures_mute(struct figures *figures, uint64_t muted_ns);
