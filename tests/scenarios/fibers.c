@@ -79,7 +79,7 @@ TEST_EACH(a_call_outlives_the_thread_that_began_it_and_is_blocked_meanwhile, LIB
     json_t *tasks = rows_matching(rows, "{'function':'task'}");
     for (size_t i = 0; i < json_array_size(tasks); i++) {
         json_t *task = json_array_get(tasks, i);
-        ck_assert_int_ge(row_int(task, "blocked_ns"), 6 * NAP_NS * 0.99);
+        ck_assert_int_ge(row_int(task, "off_cpu_ns"), 6 * NAP_NS * 0.99);
     }
     json_t *waits = rows_matching(rows, "{'function':'wait_turn'}");
     for (size_t i = 0; i < json_array_size(waits); i++) {
