@@ -34,6 +34,6 @@ enum invitation_answer {
     INVITATION_NOT_NOW,     /* The library has not started yet, or is busy. */
     INVITATION_TAKEN,       /* The process is connected already. */
     INVITATION_NO_THREAD,   /* The library's thread cannot be started, or has had to end. */
-    INVITATION_UNREACHABLE, /* Connecting failed. */
+    INVITATION_UNREACHABLE, /* It cannot connect, and has started no thread for that. */
     INVITATION_TORN,        /* It was forked while its parent's library was at work. */
 };

@@ -109,6 +109,47 @@ TEST_EACH(a_linked_program_with_no_daemon_is_given_one, LINKINGS)
     ck_assert_str_eq(thread_status(program->pid, "Threads"), "2");
 }
 
+static const char *const UNTIDY[] = {"anonymous-code", "anonymous-header", "dlmopen", "no-set-id"};
+
+TEST_EACH(an_untidy_process_is_attached_to, UNTIDY)
+{
+    test_require_root();
+    struct process *program = spawn(unlinked("attach/untidy.c", .gcc = true), UNTIDY[_i]);
+    assert_lacks(process_wait_line(program, "ready"), "failed");
+    expect_exact_count(program, program->pid, 0);
+    assert_contains(output_of("xrayctl", "stacks", "-p", id_text(program->pid)), "untidy.c:");
+}
+
+TEST(neither_the_name_of_a_program_nor_how_it_was_started_brings_a_second_producer)
+{
+    output_of("cp", program_build("attach/counted.c"), "net.socketd");
+    struct process *programs[] = {start("./net.socketd"),
+                                  start("/lib64/ld-linux-x86-64.so.2", "./net.socketd")};
+    for (size_t i = 0; i < COUNT_OF(programs); i++) {
+        assert_lacks(expect_exact_count(programs[i], programs[i]->pid, 0), "loaded");
+        ck_assert_str_eq(thread_status(programs[i]->pid, "Threads"), "2");
+    }
+}
+
+TEST(a_library_that_takes_no_invitation_gets_no_second_one)
+{
+    output_of("objcopy", "--remove-section=.note.xrayd", program_build("attach/counted.c"), "old");
+    struct process *program = start("./old");
+    assert_contains(process_errors(run("xrayctl", "account", "-p", id_text(program->pid))),
+                    "its producer library is too old");
+    ck_assert_str_eq(thread_status(program->pid, "Threads"), "2");
+}
+
+TEST(a_file_that_patchelf_has_changed_is_attached_to)
+{
+    output_of("patchelf", "--set-interpreter", "/lib64/../lib64/ld-linux-x86-64.so.2",
+              "--set-rpath", test_format("/%04000d", 0), "--output", "changed",
+              unlinked("attach/counted.c"));
+    output_of("chmod", "+x", "changed");
+    struct process *program = start("./changed");
+    expect_exact_count(program, program->pid, 0);
+}
+
 TEST(a_connected_process_is_only_singled_out)
 {
     daemon_start(NULL);
@@ -279,6 +320,25 @@ TEST(where_it_cannot_work_nothing_changes)
     assert_contains(process_errors(run("xrayctl", "account", "-p", "2147483647")),
                     "no such process");
     process_expect_exit(spawn("xrayctl", "account", "-p", "1", "--", "true"), 2);
+}
+
+TEST(a_process_that_may_not_change_its_code_is_left_as_it_was)
+{
+    struct process *program = spawn(unlinked("attach/untidy.c"), "mdwe");
+    if (strstr(process_wait_line(program, "ready"), "failed"))
+        test_skip("PR_SET_MDWE needs Linux 6.3");
+    expect_refusal(program, 0, "MemoryDenyWriteExecute=no");
+}
+
+TEST(so_is_one_that_cannot_have_a_thread_or_may_not_connect)
+{
+    output_of("cp", unlinked("attach/untidy.c"), "untidy");
+    expect_refusal(started(process_start((struct process_options){
+                       .argv = ARGS("./untidy", "no-threads"), .uid = NOBODY})),
+                   0, "limit of threads");
+    daemon_start(NULL);
+    output_of("chmod", "600", "ingest.sock");
+    expect_refusal(start("./untidy", "other-user"), 0, "could not connect");
 }
 
 static const struct {

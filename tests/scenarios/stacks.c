@@ -172,13 +172,15 @@ TEST_EACH(so_does_one_under_a_filter_that_forbids_restart_syscall, RESTARTED_WAI
                         "{'result':0}");
 }
 
-TEST(a_socket_with_a_timeout_sees_no_eintr)
+static const char *const BAD_ADDRESSES[] = {"0", "0x1234"};
+
+TEST_EACH(a_call_through_a_bad_pointer_keeps_its_callers, BAD_ADDRESSES)
 {
-    struct process *waiter = spawn(plain_program("attach/waiting.c"), "recv", "600000");
-    process_wait_call(waiter, SYS_recvfrom);
-    assert_contains(path_of(rows_only(stacks_of(waiter), "{'whole':true}")),
-                    "main > wait_behind_r15");
-    process_wait_call(waiter, SYS_recvfrom);
+    struct process *crashed = spawn(plain_program("attach/crashed.c"), BAD_ADDRESSES[_i]);
+    process_wait_call(crashed, SYS_pause);
+    const char *path = path_of(rows_only(stacks_of(crashed), "{'whole':true}"));
+    assert_contains(path, _i == 0 ? "main > dispatch > @(0) > " : "main > dispatch > @(1234) > ");
+    assert_contains(path, " > on_fault > ");
 }
 
 TEST(a_write_that_is_under_way_is_not_cut_short)

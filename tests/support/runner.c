@@ -149,12 +149,13 @@ static bool log_show(const char *name)
     return true;
 }
 
-/* Visits the logs in order, until `visit` has returned true `most` times. Returns that count. */
+/* Visits the logs, the latest first, until `visit` has returned true `most` times. Returns that
+ * count. */
 static int logs_visit(bool (*visit)(const char *name), int most)
 {
     struct dirent **entries = NULL;
     int count = scandir(logs, &entries, NULL, versionsort), hits = 0;
-    for (int i = 0; i < count; i++) {
+    for (int i = count; i-- > 0;) {
         if (hits < most && entries[i]->d_name[0] != '.')
             hits += visit(entries[i]->d_name);
         free(entries[i]);

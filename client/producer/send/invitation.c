@@ -13,6 +13,22 @@ static struct {
     int fd;
 } offer;
 
+static struct sockaddr_un address_of(int fd)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    text_format(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", fd);
+    return address;
+}
+
+bool invitation_is_reachable(int fd)
+{
+    struct sockaddr_un address = address_of(fd);
+    int probe = (int)KERNEL(socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    long result = KERNEL(connect, probe, &address, sizeof address);
+    kernel_close(&probe);
+    return result == 0 || result == -EAGAIN;
+}
+
 bool invitation_offer(int fd)
 {
     offer.fd = fd;
@@ -34,8 +50,7 @@ bool invitation_take(struct sockaddr_un *address)
 {
     if (!atomic_compare_exchange_strong(&offer.state, &(uint32_t){OFFERED}, TAKEN))
         return false;
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    text_format(address->sun_path, sizeof address->sun_path, "/proc/self/fd/%d", offer.fd);
+    *address = address_of(offer.fd);
     return true;
 }
 

@@ -7,7 +7,9 @@
 #include <stdbool.h>
 #include <sys/un.h>
 
-/* For the program's thread, which may be anywhere. Returns whether the sender has connected. */
+/* Both are for the program's thread, which may be anywhere. This one needs no sender. */
+bool invitation_is_reachable(int fd);
+/* Returns whether the sender has connected. */
 bool invitation_offer(int fd);
 
 /* For the sender. If it gets an address it must then say whether that has worked. */

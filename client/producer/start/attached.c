@@ -76,6 +76,8 @@ static enum invitation_answer sender_ensure(struct invitation *invitation)
 
 static enum invitation_answer answer(struct invitation *invitation, int daemon_fd)
 {
+    if (!invitation_is_reachable(daemon_fd))
+        return INVITATION_UNREACHABLE;
     enum invitation_answer readiness = sender_ensure(invitation);
     if (readiness != INVITATION_ACCEPTED)
         return readiness;
@@ -89,7 +91,7 @@ static enum invitation_answer answer(struct invitation *invitation, int daemon_f
         return INVITATION_TAKEN;
     }
     if (!invitation_offer(daemon_fd))
-        return atomic_load(&sender.is_connected) ? INVITATION_NOT_NOW : INVITATION_UNREACHABLE;
+        return INVITATION_NOT_NOW;
     memcpy(attached.dir, invitation->dir, sizeof attached.dir);
     return INVITATION_ACCEPTED;
 }

@@ -1,6 +1,7 @@
 /*
- * `waiting KIND [MS]` says "waiting", waits in that kind of call, and prints how the call ended and
- * after how long. The calls wait for standard input, SIGUSR1 or the timeout, whichever they can.
+ * `waiting KIND [MS [again]]` says "waiting", waits in that kind of call, and prints how the call
+ * ended and after how long. The calls wait for standard input, SIGUSR1 or the timeout, whichever
+ * they can.
  */
 #include <errno.h>
 #include <poll.h>
@@ -99,6 +100,8 @@ int main(int argc, char **argv)
 
     long start_ms = now_ms();
     long result = strcmp(kind, "write") == 0 ? flood() : wait_behind_r15();
+    while (argc > 3 && result < 0 && errno == EAGAIN)
+        result = wait_behind_r15();
     int error = result < 0 ? errno : 0;
     sigprocmask(SIG_BLOCK, NULL, &blocked);
     printf("\n{'result':%ld,'errno':%d,'ms':%ld,'mask':%lu}\n", result, error, now_ms() - start_ms,

@@ -4,28 +4,23 @@
  */
 #pragma once
 
-#include "xrayctl/source/process/tracee.h"
-
-enum { BORROW_STUB_MAX_BYTES = 160 };
+#include "xrayctl/source/process/stub.h"
 
 struct borrowed {
     struct tracee tracee;
+    struct stub stub;
     uint64_t signal_mask;
-    uint64_t frame;                           /* The address of its stub_frame. */
-    uint64_t stub;                            /* Where the stub has been written, */
-    uint8_t displaced[BORROW_STUB_MAX_BYTES]; /* and what was there. */
-    uint64_t scratch;                         /* Memory for calls, or 0. */
-    bool is_lost; /* The thread has ended or does not answer. Nothing more is done with it. */
+    uint64_t scratch; /* Memory for calls, or 0. */
 };
 
-/* The thread that would notice least, or 0 if each would. */
-pid_t borrow_choose(struct target *target);
+/* One of the program's threads, or the `wanted` one, that can be stopped now. 0 after a wait. */
+pid_t borrow_choose(struct target *target, pid_t wanted);
 
 /*
- * Takes a thread that tracee_stop() has stopped. `room` is unused code memory for the stub. False,
- * with nothing changed and the thread still stopped, if this is a bad moment.
+ * Takes a thread that tracee_stop() has stopped. False, with nothing changed, if this is a bad
+ * moment: then release `thread->tracee`.
  */
-bool borrow_begin(struct borrowed *thread, const struct tracee *tracee, uint64_t room);
+bool borrow_begin(struct borrowed *thread, const struct tracee *tracee);
 /* Puts it back as it was, and lets it go. */
 void borrow_end(struct borrowed *thread);
 

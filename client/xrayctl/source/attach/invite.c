@@ -1,12 +1,31 @@
+/*
+ * How xrayctl gets the producer library into a running process, and connects it to a daemon.
+ *
+ * The usual way is to make a thread call dlopen. That deadlocks if the thread was stopped inside
+ * malloc or the loader, and it needs the library's file to be in the process's container. So
+ * xrayctl is the library's loader, and runs nothing in the process that takes a lock:
+ *
+ * 1. survey.h reads the process, and finds a producer that is there already, or the C library.
+ * 2. seccomp.h makes sure that no filter would kill the process for what follows.
+ * 3. borrow.h stops one thread at a harmless moment. That thread now makes system calls for
+ *    xrayctl, while the others run on.
+ * 4. The thread makes a socket pair, through which it gets a descriptor of the daemon's socket
+ *    file. So it needs no path, and yet the daemon learns who connects from the kernel.
+ * 5. library.h has the thread map the library from a memfd, with its imports bound beforehand.
+ * 6. The thread calls the library with an invitation (proto/ingest/invitation.h). The library
+ *    starts a thread of its own, which connects. The borrowed thread goes back to its work.
+ *
+ * Whatever can refuse comes before the library has a thread, so a failure leaves nothing behind.
+ * All of it runs in a helper process (helper.h), which finishes even if xrayctl is killed.
+ */
 #include "xrayctl/source/attach/invite.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
-#include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -23,9 +42,9 @@ struct visit {
     const char *dir;
     char path[PATH_MAX]; /* Of the daemon's socket. */
     int daemon_fd;
-    int pid_fd;
     struct survey survey;
     struct library library;
+    uint64_t library_start; /* If this visit has mapped it. */
     struct borrowed thread;
     struct invite_result result;
 };
@@ -50,17 +69,6 @@ static void envelope_fill(struct envelope *envelope, uint64_t address, int fd)
     envelope->message.msg_control = (void *)(address + offsetof(struct envelope, control));
 }
 
-static bool files_are_same(const struct visit *visit, int fd, int remote_fd)
-{
-    char name[32];
-    snprintf(name, sizeof name, "fd/%d", remote_fd);
-    struct stat ours;
-    struct stat theirs;
-    return fstat(fd, &ours) == 0 &&
-           stat(proc_path(visit->thread.tracee.tid, name).text, &theirs) == 0 &&
-           ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
-}
-
 /* For a container whose profile forbids pidfd_getfd. The process must see the daemon's socket. */
 static bool socket_feed_from_inside(struct visit *visit, int remote_fd)
 {
@@ -71,22 +79,20 @@ static bool socket_feed_from_inside(struct visit *visit, int remote_fd)
         return false;
     struct envelope envelope;
     envelope_fill(&envelope, place, fd);
-    bool is_fed = files_are_same(visit, visit->daemon_fd, fd) &&
+    bool is_fed = thread_descriptor_is(thread->tracee.tid, fd, visit->daemon_fd) &&
                   borrow_place(thread, &envelope, sizeof envelope) &&
                   BORROW_CALL(thread, sendmsg, (uint64_t)remote_fd, place, MSG_DONTWAIT) == 0;
     BORROW_CALL(thread, close, (uint64_t)fd);
     return is_fed;
 }
 
-/* pidfd_getfd looks at the first thread's descriptors, which need not be those of this one. */
 static bool socket_feed(struct visit *visit, int remote_fd)
 {
-    int fd = (int)syscall(SYS_pidfd_getfd, visit->pid_fd, remote_fd, 0);
+    int fd = target_copy_descriptor(visit->target, visit->thread.tracee.tid, remote_fd);
     int error = errno;
     struct envelope envelope;
     envelope_fill(&envelope, (uintptr_t)&envelope, visit->daemon_fd);
-    bool is_fed = fd >= 0 && files_are_same(visit, fd, remote_fd) &&
-                  sendmsg(fd, &envelope.message, MSG_DONTWAIT) == 0;
+    bool is_fed = fd >= 0 && sendmsg(fd, &envelope.message, MSG_DONTWAIT) == 0;
     if (fd >= 0)
         close(fd);
     return is_fed || socket_feed_from_inside(visit, remote_fd) ||
@@ -94,7 +100,8 @@ static bool socket_feed(struct visit *visit, int remote_fd)
                        "it cannot open %s, and pidfd_getfd cannot hand that to it: %s. Run "
                        "xrayctl as the process's user, or with sudo on the host",
                        visit->path,
-                       fd < 0 ? strerror(error) : "its threads have descriptors of their own");
+                       error == EBADF ? "its threads have descriptors of their own"
+                                      : strerror(error));
 }
 
 static bool answer_take(struct visit *visit, uint32_t answer, uint64_t invitation)
@@ -126,16 +133,37 @@ static bool answer_take(struct visit *visit, uint32_t answer, uint64_t invitatio
     }
 }
 
+/* Only while nothing runs in it. */
+static void library_unload(struct visit *visit)
+{
+    if (visit->result.has_loaded)
+        library_unmap(&visit->library, &visit->thread, visit->library_start);
+    visit->result.has_loaded = false;
+}
+
 static bool library_load(struct visit *visit)
 {
-    uint64_t start = library_map(&visit->library, &visit->thread);
-    if (!start)
+    struct target *target = visit->target;
+    visit->library_start = library_map(&visit->library, &visit->thread);
+    if (!visit->library_start)
         return false;
     visit->result.has_loaded = true;
     visit->survey.invitation.is_unlinked = 1;
-    visit->survey.entry = survey_find_entry(visit->target, start);
-    return visit->survey.entry ||
-           target_fail(visit->target, PRELOAD_NAME " is older than this xrayctl. Reinstall xrayd");
+    struct object_cursor object;
+    if (target_read_mappings(target) && objects_find(target, visit->library_start, &object))
+        visit->survey.entry = survey_find_entry(target, &object);
+    if (visit->survey.entry)
+        return true;
+    library_unload(visit);
+    return target_fail(target, PRELOAD_NAME " is older than this xrayctl. Reinstall xrayd");
+}
+
+/* PR_SET_MDWE and security modules answer for a page of the scratch memory as they do for code. */
+static bool code_may_be_patched(struct borrowed *thread)
+{
+    int64_t result = BORROW_CALL(thread, mprotect, thread->scratch, PAGE_SIZE,
+                                 PROT_READ | PROT_WRITE | PROT_EXEC);
+    return result != -EACCES && result != -EPERM;
 }
 
 static bool invitation_deliver(struct visit *visit)
@@ -144,6 +172,10 @@ static bool invitation_deliver(struct visit *visit)
     struct invitation *invitation = &visit->survey.invitation;
     snprintf(invitation->dir, sizeof invitation->dir, "%s", visit->dir);
     uint64_t place = borrow_place(thread, invitation, sizeof *invitation);
+    if (place && !code_may_be_patched(thread))
+        return target_fail(visit->target,
+                           "it may not change its own code, which tracing needs. Allow that, as "
+                           "with MemoryDenyWriteExecute=no, or see what SELinux has logged");
     int64_t result =
         place ? BORROW_CALL(thread, socketpair, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0, place)
               : -ENOMEM;
@@ -162,6 +194,8 @@ static bool invitation_deliver(struct visit *visit)
     if (!borrow_place(thread, invitation, sizeof *invitation) ||
         !borrow_call(thread, visit->survey.entry, place, &answer))
         return target_fail(visit->target, "the producer library did not return");
+    if (answer == INVITATION_NO_THREAD || answer == INVITATION_UNREACHABLE)
+        library_unload(visit);
     return answer_take(visit, answer, place);
 }
 
@@ -175,13 +209,16 @@ static bool thread_visit(struct visit *visit)
     }
     if (status.state == 'T')
         return target_fail(target, "it is stopped. Let it go on with `kill -CONT %d`", target->pid);
-    pid_t tid = borrow_choose(target);
-    if (!tid)
-        return fail_for_now(visit, "each of its threads is waiting for a device, or in a transfer "
-                                   "that attaching would cut short");
+    pid_t tid = borrow_choose(target, 0);
     status = thread_status_read(tid);
-    if (!seccomp_allows_producer(target, tid, &status))
+    if (tid && !seccomp_allows_producer(target, tid, &status))
         return false;
+    /* Judging a filter takes longer than a harmless moment lasts. */
+    if (!tid || (status.seccomp && !borrow_choose(target, tid)))
+        return fail_for_now(visit,
+                            "each of its threads is in a call that attaching would change: a "
+                            "large transfer, a wait for a device, or one whose timeout would "
+                            "start over. Try again when it has work to do");
 
     struct tracee tracee;
     if (!tracee_stop(&tracee, target, tid)) {
@@ -189,15 +226,16 @@ static bool thread_visit(struct visit *visit)
         return false;
     }
     struct thread_status now = thread_status_read(tid);
-    if (now.seccomp != status.seccomp || now.seccomp_filters != status.seccomp_filters ||
-        !borrow_begin(&visit->thread, &tracee, visit->survey.stub_room)) {
-        tracee_release(&tracee);
+    bool is_confined_alike =
+        now.seccomp == status.seccomp && now.seccomp_filters == status.seccomp_filters;
+    if (!is_confined_alike || !borrow_begin(&visit->thread, &tracee)) {
+        tracee_release(is_confined_alike ? &visit->thread.tracee : &tracee);
         return fail_for_now(visit, "its thread could not be borrowed");
     }
     bool is_accepted = invitation_deliver(visit);
     borrow_end(&visit->thread);
     return is_accepted ||
-           (visit->thread.is_lost && fail_for_now(visit, "its thread has ended or hangs"));
+           (visit->thread.tracee.is_lost && fail_for_now(visit, "its thread has ended or hangs"));
 }
 
 static bool visit_make(struct visit *visit)
@@ -207,7 +245,6 @@ static bool visit_make(struct visit *visit)
     visit->daemon_fd = open(visit->path, O_PATH | O_CLOEXEC);
     if (visit->daemon_fd < 0)
         return target_fail(target, "cannot find %s: %s", visit->path, strerror(errno));
-    visit->pid_fd = (int)syscall(SYS_pidfd_open, target->pid, 0);
 
     Dwfl *objects = objects_open(target, false);
     if (!survey_take(&visit->survey, target, objects)) {
@@ -223,10 +260,9 @@ static bool visit_make(struct visit *visit)
 static bool visit_job(struct target *target, void *context, struct buffer *out)
 {
     struct visit *visit = context;
-    bool is_accepted = flock(target->memory_fd, LOCK_EX | LOCK_NB) == 0
+    bool is_accepted = target_lock(target, false)
                            ? target_read_mappings(target) && visit_make(visit)
                            : fail_for_now(visit, "another xrayctl is attaching to it");
-    flock(target->memory_fd, LOCK_UN);
     buffer_append(out, &visit->result, sizeof visit->result);
     return is_accepted;
 }

@@ -63,8 +63,8 @@ static bool table_bind(struct binder *binder, Elf_Scn *section, const GElf_Shdr 
         size_t offset = file_offset(&library->view, relocation.r_offset);
         uint64_t type = GELF_R_TYPE(relocation.r_info);
         uint64_t value = 0;
-        bool is_import = type == R_X86_64_GLOB_DAT || type == R_X86_64_JUMP_SLOT;
-        if (offset == 0 || !(is_import || type == R_X86_64_RELATIVE))
+        bool is_import = type == RELOCATION_DATA || type == RELOCATION_FUNCTION;
+        if (offset == 0 || !(is_import || type == RELOCATION_RELATIVE))
             return target_fail(binder->target, UNFIT);
         if (!is_import)
             buffer_append(&library->relative, &offset, sizeof offset);
@@ -117,9 +117,7 @@ static int64_t file_fill(struct library *library, pid_t tid, uint64_t remote_fd,
         word += start;
         memcpy(place, &word, sizeof word);
     }
-    char name[32];
-    snprintf(name, sizeof name, "fd/%d", (int)remote_fd);
-    int fd = open(proc_path(tid, name).text, O_WRONLY | O_CLOEXEC);
+    int fd = open(proc_descriptor_path(tid, "fd", (int)remote_fd).text, O_WRONLY | O_CLOEXEC);
     if (fd < 0)
         return -errno;
     int error = file_write_all(fd, library->file.data, library->file.size) == library->file.size
@@ -149,6 +147,11 @@ static int64_t segments_map(const struct elf_view *view, struct borrowed *thread
     return 0;
 }
 
+void library_unmap(const struct library *library, struct borrowed *thread, uint64_t start)
+{
+    BORROW_CALL(thread, munmap, start, image_bytes(&library->view));
+}
+
 uint64_t library_map(struct library *library, struct borrowed *thread)
 {
     uint64_t size = image_bytes(&library->view);
@@ -166,7 +169,7 @@ uint64_t library_map(struct library *library, struct borrowed *thread)
     if (result == 0)
         return (uint64_t)start;
     if (start >= 0)
-        BORROW_CALL(thread, munmap, (uint64_t)start, size);
+        library_unmap(library, thread, (uint64_t)start);
     target_fail(thread->tracee.target, "it cannot map the producer library: %s",
                 strerror((int)-result));
     return 0;

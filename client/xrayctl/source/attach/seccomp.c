@@ -1,7 +1,7 @@
 #include "xrayctl/source/attach/seccomp.h"
 
 #include <errno.h>
-#include <linux/audit.h>
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -23,8 +23,9 @@ struct call {
     uint32_t number;
     enum verdict borne; /* The worst that it can do without. */
     bool is_for_privileged;
-    uint8_t known; /* A bit for each argument that is always the same. */
-    uint32_t arguments[3];
+    uint8_t known;         /* A bit for each argument that is always the same, */
+    uint32_t arguments[4]; /* as here, */
+    uint32_t varying[4];   /* but for these of its bits. */
 };
 
 #define NEEDED(name, ...)                                                                          \
@@ -69,7 +70,8 @@ static const struct call calls[] = {
     NEEDED(connect),
     NEEDED(sendmsg),
     NEEDED(recvmsg),
-    NEEDED(openat),
+    NEEDED(openat, .known = 12,
+           .varying = {[2] = O_CLOEXEC | O_NONBLOCK | O_NOCTTY | O_DIRECTORY | O_PATH}),
     NEEDED(read),
     NEEDED(lseek),
     NEEDED(fstat),
@@ -101,7 +103,14 @@ static const struct call calls[] = {
     TO_DROP_PRIVILEGES(setresuid),
 };
 
-enum { UNKNOWN = -1, STEPS_MAX = 1 << 20 };
+enum { STEPS_MAX = 1 << 20 };
+
+/* A filter's accumulator: the bits that are set, and those that may or may not be. */
+struct word {
+    uint32_t set;
+    uint32_t unsure;
+};
+#define UNKNOWN ((struct word){0, UINT32_MAX})
 
 struct trial {
     const struct sock_filter *code;
@@ -111,16 +120,18 @@ struct trial {
 };
 
 /* A word of struct seccomp_data. */
-static int64_t data_load(const struct call *call, uint32_t offset)
+static struct word data_load(const struct call *call, uint32_t offset)
 {
     if (offset == offsetof(struct seccomp_data, nr))
-        return call->number;
+        return (struct word){call->number};
     if (offset == offsetof(struct seccomp_data, arch))
-        return AUDIT_ARCH_X86_64;
+        return (struct word){MACHINE_AUDIT};
     uint32_t index = (offset - (uint32_t)offsetof(struct seccomp_data, args)) / sizeof(uint64_t);
-    if (index >= 3 || !(call->known & (1U << index)))
+    if (index >= 4 || !(call->known & (1U << index)))
         return UNKNOWN;
-    return offset % sizeof(uint64_t) == 0 ? call->arguments[index] : 0;
+    return offset % sizeof(uint64_t) == 0
+               ? (struct word){call->arguments[index], call->varying[index]}
+               : (struct word){0};
 }
 
 static enum verdict action_verdict(uint32_t result)
@@ -131,25 +142,31 @@ static enum verdict action_verdict(uint32_t result)
     return action == SECCOMP_RET_ERRNO ? REFUSED : FATAL;
 }
 
-static bool jump_is_taken(const struct sock_filter *jump, int64_t value)
+/* Whether the jump's condition can come out as `outcome`. */
+static bool jump_may_be(bool outcome, const struct sock_filter *jump, struct word value)
 {
+    if (BPF_SRC(jump->code) != BPF_K)
+        return true;
+    /* For all but equality, the greatest value is the likeliest to make it true. */
+    uint32_t extreme = outcome ? value.set | value.unsure : value.set;
     switch (BPF_OP(jump->code)) {
     case BPF_JEQ:
-        return value == jump->k;
+        return outcome ? (jump->k & ~value.unsure) == value.set
+                       : value.unsure != 0 || value.set != jump->k;
     case BPF_JGT:
-        return value > jump->k;
+        return (extreme > jump->k) == outcome;
     case BPF_JGE:
-        return value >= jump->k;
+        return (extreme >= jump->k) == outcome;
     default:
-        return value & jump->k;
+        return ((extreme & jump->k) != 0) == outcome;
     }
 }
 
 /*
  * The worst that the filter can answer. It follows only the accumulator, as filters from libseccomp
- * need no more, and takes both ways wherever that is unknown.
+ * need no more, and takes both ways wherever both are possible.
  */
-static enum verdict filter_run(struct trial *trial, size_t at, int64_t value)
+static enum verdict filter_run(struct trial *trial, size_t at, struct word value)
 {
     for (; at < trial->length && trial->steps++ < STEPS_MAX; at++) {
         const struct sock_filter *step = &trial->code[at];
@@ -157,14 +174,16 @@ static enum verdict filter_run(struct trial *trial, size_t at, int64_t value)
             return BPF_RVAL(step->code) == BPF_K ? action_verdict(step->k) : FATAL;
         if (step->code == (BPF_LD | BPF_W | BPF_ABS)) {
             value = data_load(trial->call, step->k);
-        } else if (step->code == (BPF_ALU | BPF_AND | BPF_K) && value != UNKNOWN) {
-            value &= step->k;
+        } else if (step->code == (BPF_ALU | BPF_AND | BPF_K)) {
+            value = (struct word){value.set & step->k, value.unsure & step->k};
         } else if (BPF_CLASS(step->code) != BPF_JMP) {
             value = UNKNOWN;
         } else if (BPF_OP(step->code) == BPF_JA) {
             at += step->k;
-        } else if (value != UNKNOWN && BPF_SRC(step->code) == BPF_K) {
-            at += jump_is_taken(step, value) ? step->jt : step->jf;
+        } else if (!jump_may_be(true, step, value)) {
+            at += step->jf;
+        } else if (!jump_may_be(false, step, value)) {
+            at += step->jt;
         } else {
             enum verdict taken = filter_run(trial, at + 1 + step->jt, value);
             enum verdict other = filter_run(trial, at + 1 + step->jf, value);
@@ -187,13 +206,13 @@ static enum verdict call_try(const struct call *call)
     pid_t child = fork();
     if (child == 0) {
         prctl(PR_SET_DUMPABLE, 0);
-        long arguments[3];
-        for (size_t i = 0; i < 3; i++)
+        long arguments[4];
+        for (size_t i = 0; i < 4; i++)
             arguments[i] = call->known & (1U << i) ? (long)call->arguments[i] : -1;
         if (call->number == SYS_clone)
             clone(do_nothing, stack + sizeof stack, THREAD_FLAGS, NULL, NULL, stack, NULL);
         else
-            syscall(call->number, arguments[0], arguments[1], arguments[2], -1L, -1L, -1L);
+            syscall(call->number, arguments[0], arguments[1], arguments[2], arguments[3], -1L, -1L);
         _exit(0);
     }
     int status = 0;

@@ -1,5 +1,4 @@
-/* Works out whether a thread's seccomp filters, which the library's thread inherits, let that run.
- */
+/* Works out whether the library's thread could run under the seccomp filters that it inherits. */
 #pragma once
 
 #include "xrayctl/source/process/proc.h"

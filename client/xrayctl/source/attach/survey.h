@@ -6,9 +6,8 @@
 #include "xrayctl/source/process/objects.h"
 
 struct survey {
-    uint64_t stub_room; /* Unused bytes at the end of a page of code. */
-    uint64_t entry;     /* The function that takes invitations, or 0 if the library is not there. */
-    uint64_t libc;      /* An address in the C library, which there is if `entry` is 0. */
+    uint64_t entry; /* The function that takes invitations, or 0 if the library is not there. */
+    uint64_t libc;  /* An address in the C library, which there is if `entry` is 0. */
     struct invitation invitation; /* But for its sockets and directory. */
     bool is_passing;              /* After a failure: what stands in the way may soon be gone. */
 };
@@ -16,5 +15,5 @@ struct survey {
 /* Returns target_fail() if it cannot. */
 bool survey_take(struct survey *survey, struct target *target, Dwfl *objects);
 
-/* The function that takes invitations, in the object whose ELF header is at `start`. Or 0. */
-uint64_t survey_find_entry(const struct target *target, uint64_t start);
+/* The function that takes invitations, in that object. Or 0. */
+uint64_t survey_find_entry(const struct target *target, const struct object_cursor *object);

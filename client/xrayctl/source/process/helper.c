@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -28,6 +29,22 @@ static _Noreturn void be_helper(struct target *target, helper_job *job, void *co
     file_write_all(fd, target->error, sizeof target->error);
     file_write_all(fd, out.data, out.size);
     _exit(is_done ? 0 : 1);
+}
+
+/* The helper blocks every signal but SIGALRM, so any other but SIGKILL came from its own fault. */
+static void explain_end(struct target *target, int status)
+{
+    int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    if (signal == SIGALRM)
+        target_fail(target, "xrayctl's helper process ran out of time, after %d s", TIME_LIMIT_S);
+    else if (signal == SIGKILL)
+        target_fail(target,
+                    "xrayctl's helper process was killed, by someone or for lack of memory");
+    else if (signal)
+        target_fail(target, "xrayctl's helper process crashed with SIG%s", sigabbrev_np(signal));
+    else
+        target_fail(target, "xrayctl's helper process gave up, with status %d",
+                    WEXITSTATUS(status));
 }
 
 bool helper_run(struct target *target, helper_job *job, void *context, struct buffer *out)
@@ -58,14 +75,16 @@ bool helper_run(struct target *target, helper_job *job, void *context, struct bu
     int status = -1;
     if (pid < 0) {
         target_fail(target, "cannot start a process: %s", strerror(error));
-    } else if (waitpid(pid, &status, 0) < 0 || !WIFEXITED(status) ||
-               reply.size < sizeof target->error) {
-        target_fail(target, "xrayctl's helper process was killed, crashed or ran out of time");
+    } else if (waitpid(pid, &status, 0) < 0) {
+        target_fail(target, "cannot wait for xrayctl's helper process: %s", strerror(errno));
+    } else if (!WIFEXITED(status) || reply.size < sizeof target->error) {
+        explain_end(target, status);
     } else {
         memcpy(target->error, reply.data, sizeof target->error);
         buffer_append(out, reply.data + sizeof target->error, reply.size - sizeof target->error);
         buffer_check(out);
     }
+    flock(target->memory_fd, LOCK_UN);
     buffer_release(&reply);
     return status == 0;
 }

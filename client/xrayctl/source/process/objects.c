@@ -4,31 +4,71 @@
 #include <stdlib.h>
 
 #include "xrayctl/base/message.h"
+#include "xrayctl/source/process/arch/machine.h"
 
-static bool is_file(const struct mapping *mapping)
+/* So many mappings may come before an object's code. */
+enum { OBJECT_LEAD_MAX = 4 };
+
+/* Reading the start of any other mapping might wait for a disk, or touch a device. */
+static bool may_start_object(const struct mapping *mapping, const struct mapping *end)
 {
-    return mapping->inode != 0 || strcmp(mapping->path, "[vdso]") == 0;
+    if (mapping->is_shared || mapping->offset != 0 || !(mapping->inode || mapping->is_code))
+        return false;
+    /* A hole may lie between the headers and the code. */
+    for (const struct mapping *at = mapping; at < end && at <= mapping + OBJECT_LEAD_MAX; at++)
+        if (at->is_code)
+            return true;
+    return false;
 }
 
-/* An object is a run of mappings of one file, with code among them and perhaps holes between. */
+static bool object_read(const struct target *target, struct object_cursor *object)
+{
+    uint64_t start = object->first->start;
+    Elf64_Ehdr header;
+    if (!target_read(target, start, &header, sizeof header) ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0 || header.e_machine != MACHINE_ELF ||
+        header.e_phnum > OBJECT_SEGMENTS_MAX ||
+        !target_read(target, start + header.e_phoff, object->segments,
+                     header.e_phnum * sizeof *object->segments))
+        return false;
+    object->segment_count = header.e_phnum;
+    object->end = 0;
+    bool has_code = false;
+    for (const Elf64_Phdr *at = object->segments; at < object->segments + header.e_phnum; at++) {
+        if (at->p_type != PT_LOAD)
+            continue;
+        if (object->end == 0)
+            object->bias = start - (at->p_vaddr - at->p_offset);
+        object->end = object->bias + at->p_vaddr + at->p_memsz;
+        /* A file that was merely mapped to be read has no code where its headers say. */
+        has_code |= (at->p_flags & PF_X) && target_has_code_at(target, object->bias + at->p_vaddr);
+    }
+    return has_code && object->end > start;
+}
+
 bool objects_next(const struct target *target, struct object_cursor *cursor)
 {
     const struct mapping *end = target->mappings + target->mapping_count;
-    const struct mapping *first = cursor->last ? cursor->last + 1 : target->mappings;
-    for (; first < end; first = cursor->last + 1) {
-        *cursor = (struct object_cursor){first, first};
-        bool has_code = false;
-        for (const struct mapping *at = first; is_file(first) && at < end; at++) {
-            if (!*at->path)
-                continue;
-            if (at->inode != first->inode || strcmp(at->path, first->path) != 0)
-                break;
-            has_code |= at->is_code;
-            cursor->last = at;
-        }
-        if (has_code)
-            return true;
+    uint64_t covered = cursor->end;
+    for (const struct mapping *at = cursor->first ? cursor->first + 1 : target->mappings; at < end;
+         at++) {
+        cursor->first = cursor->file = at;
+        if (at->start < covered || !may_start_object(at, end) || !object_read(target, cursor))
+            continue;
+        /* Code that was moved to huge pages may have a file too, but not the object's. */
+        for (const struct mapping *later = at; later < end && later->start < cursor->end; later++)
+            if (later->inode && (at->is_code || !at->inode) && later->offset > 0)
+                cursor->file = later;
+        return true;
     }
+    return false;
+}
+
+bool objects_find(const struct target *target, uint64_t address, struct object_cursor *cursor)
+{
+    for (*cursor = (struct object_cursor){0}; objects_next(target, cursor);)
+        if (object_holds(cursor, address))
+            return true;
     return false;
 }
 
@@ -36,7 +76,8 @@ static int find_elf(Dwfl_Module *module, void **user, const char *name, Dwarf_Ad
                     char **path, Elf **elf)
 {
     const struct target *target = *user;
-    int fd = target_open_file(target, target_mapping(target, start));
+    struct object_cursor object;
+    int fd = objects_find(target, start, &object) ? target_open_file(target, object.file) : -1;
     if (fd >= 0) {
         *path = strdup(name);
         return fd;
@@ -69,7 +110,7 @@ Dwfl *objects_open(const struct target *target, bool with_debug_files)
     Dwfl *objects = allocated(dwfl_begin(&callbacks));
     for (struct object_cursor cursor = {0}; objects_next(target, &cursor);) {
         Dwfl_Module *module = allocated(
-            dwfl_report_module(objects, cursor.first->path, cursor.first->start, cursor.last->end));
+            dwfl_report_module(objects, cursor.file->path, cursor.first->start, cursor.end));
         void **user = NULL;
         dwfl_module_info(module, &user, NULL, NULL, NULL, NULL, NULL, NULL);
         *user = (void *)target;

@@ -1,19 +1,40 @@
-/* The executable and the libraries that a process has mapped, as modules of libdwfl. */
+/*
+ * The objects of a process: its executable, its libraries and the vDSO. They are found by their ELF
+ * headers in memory, so neither a file's name matters, nor whether its code is still mapped from
+ * it.
+ */
 #pragma once
 
 #include <elfutils/libdwfl.h>
 
 #include "xrayctl/source/process/target.h"
 
-/* Goes through the objects. All zeroes is the start. */
+enum { OBJECT_SEGMENTS_MAX = 64 };
+
+/* Goes through the objects, by address. All zeroes is the start. */
 struct object_cursor {
-    const struct mapping *first;
-    const struct mapping *last;
+    const struct mapping *first; /* It starts with the ELF header. */
+    const struct mapping *file;  /* One of the object's file, if it has any, or else `first`. */
+    uint64_t end;
+    uint64_t bias; /* What the loader has added to the file's addresses. */
+    Elf64_Phdr segments[OBJECT_SEGMENTS_MAX];
+    size_t segment_count;
 };
 
 bool objects_next(const struct target *target, struct object_cursor *cursor);
 
-/* Files are read when first needed, or else memory is. It borrows `target`. End with dwfl_end(). */
+static inline bool object_holds(const struct object_cursor *object, uint64_t address)
+{
+    return address >= object->first->start && address < object->end;
+}
+
+/* Sets the cursor to the object that holds the address. False if there is none. */
+bool objects_find(const struct target *target, uint64_t address, struct object_cursor *cursor);
+
+/*
+ * The objects as modules of libdwfl. Files are read when first needed, or else memory is. It
+ * borrows `target`. End with dwfl_end().
+ */
 Dwfl *objects_open(const struct target *target, bool with_debug_files);
 
 /* The address of a global symbol in the object that holds the address `within`, or 0. */

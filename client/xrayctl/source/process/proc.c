@@ -19,6 +19,13 @@ struct proc_path proc_path(pid_t tid, const char *file)
     return path;
 }
 
+struct proc_path proc_descriptor_path(pid_t tid, const char *folder, int fd)
+{
+    struct proc_path path;
+    snprintf(path.text, sizeof path.text, "/proc/%d/%s/%d", tid, folder, fd);
+    return path;
+}
+
 char *proc_read(struct buffer *text, const char *path)
 {
     buffer_clear(text);
@@ -43,6 +50,11 @@ static uint64_t number(const char *text, const char *key)
     return strtoull(field(text, key), NULL, 10);
 }
 
+static uint64_t bits(const char *text, const char *key)
+{
+    return strtoull(field(text, key), NULL, 16);
+}
+
 static bool ids_are_mixed(const char *ids)
 {
     char *rest = NULL;
@@ -62,10 +74,12 @@ struct thread_status thread_status_read(pid_t tid)
         .uid = (uid_t)number(text, "\nUid:"),
         .seccomp = (unsigned)number(text, "\nSeccomp:"),
         .seccomp_filters = (unsigned)number(text, "\nSeccomp_filters:"),
-        .capabilities = strtoull(field(text, "\nCapEff:"), NULL, 16),
-        .is_privileged = strtoull(field(text, "\nCapPrm:"), NULL, 16) != 0 ||
-                         ids_are_mixed(field(text, "\nUid:")) ||
+        .capabilities = bits(text, "\nCapEff:"),
+        .is_privileged = bits(text, "\nCapPrm:") != 0 || ids_are_mixed(field(text, "\nUid:")) ||
                          ids_are_mixed(field(text, "\nGid:")),
+        .pending_signals =
+            (bits(text, "\nSigPnd:") | bits(text, "\nShdPnd:")) & ~bits(text, "\nSigBlk:"),
+        .handled_signals = bits(text, "\nSigCgt:"),
         .sleeps = number(text, "\nvoluntary_ctxt_switches:"),
     };
     status.switches = status.sleeps + number(text, "\nnonvoluntary_ctxt_switches:");
@@ -87,6 +101,30 @@ bool thread_call_read(pid_t tid, struct thread_call *call)
     call->pc = strtoull(text, &text, 16);
     buffer_release(&file);
     return call->pc != 0;
+}
+
+struct stat thread_descriptor(pid_t tid, int fd)
+{
+    struct stat file = {0};
+    stat(proc_descriptor_path(tid, "fd", fd).text, &file);
+    return file;
+}
+
+int thread_descriptor_flags(pid_t tid, int fd)
+{
+    struct buffer file = {0};
+    const char *text = proc_read(&file, proc_descriptor_path(tid, "fdinfo", fd).text);
+    int flags = (int)strtol(field(text, "\nflags:"), NULL, 8);
+    buffer_release(&file);
+    return flags;
+}
+
+bool thread_descriptor_is(pid_t tid, int fd, int our_fd)
+{
+    struct stat theirs = thread_descriptor(tid, fd);
+    struct stat ours;
+    return fstat(our_fd, &ours) == 0 && ours.st_dev == theirs.st_dev &&
+           ours.st_ino == theirs.st_ino;
 }
 
 /* When the thread last ran, by the scheduler's clock. */

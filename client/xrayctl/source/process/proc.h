@@ -1,6 +1,7 @@
 /* The files of one thread in /proc. */
 #pragma once
 
+#include <sys/stat.h>
 #include <sys/types.h>
 
 #include "xrayctl/base/text.h"
@@ -10,6 +11,9 @@ struct proc_path {
 };
 
 struct proc_path proc_path(pid_t tid, const char *file);
+
+/* `folder` is "fd" or "fdinfo". */
+struct proc_path proc_descriptor_path(pid_t tid, const char *folder, int fd);
 
 /* Replaces `text` with all of the file, and returns it. "" if it cannot be read. */
 char *proc_read(struct buffer *text, const char *path);
@@ -23,9 +27,11 @@ struct thread_status {
     unsigned seccomp;
     unsigned seccomp_filters; /* 0 before Linux 5.9. */
     uint64_t capabilities;
-    bool is_privileged; /* It has capabilities, or a second user or group, to give up. */
-    uint64_t sleeps;    /* How often it has given up the CPU, */
-    uint64_t switches;  /* and how often it has left it for any reason. */
+    bool is_privileged;       /* It has capabilities, or a second user or group, to give up. */
+    uint64_t pending_signals; /* Those that it has not blocked. Signal 1 is bit 0. */
+    uint64_t handled_signals;
+    uint64_t sleeps;   /* How often it has given up the CPU, */
+    uint64_t switches; /* and how often it has left it for any reason. */
 };
 
 struct thread_status thread_status_read(pid_t tid);
@@ -45,6 +51,12 @@ struct thread_call {
 
 /* False if the thread runs. */
 bool thread_call_read(pid_t tid, struct thread_call *call);
+
+/* What one of its descriptors leads to. All zeroes if it is not open. */
+struct stat thread_descriptor(pid_t tid, int fd);
+int thread_descriptor_flags(pid_t tid, int fd);
+/* Whether it leads to the same file as one of ours. */
+bool thread_descriptor_is(pid_t tid, int fd, int our_fd);
 
 uint64_t thread_age_ms(pid_t tid);
 

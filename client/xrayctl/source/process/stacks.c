@@ -7,9 +7,8 @@
 #include "xrayctl/base/message.h"
 #include "xrayctl/source/process/helper.h"
 #include "xrayctl/source/process/tracee.h"
-#include "xrayctl/source/process/waits.h"
 
-enum { COPY_MAX_BYTES = 1 << 20, ATTEMPTS = 3 };
+enum { COPY_MAX_BYTES = 1 << 20, ATTEMPTS = 10 };
 
 bool stack_reader_open(struct stack_reader *reader, struct target *target)
 {
@@ -38,75 +37,72 @@ static void append_stack(const struct target *target, uint64_t sp, struct buffer
     out->size += got > 0 ? (size_t)got : 0;
 }
 
-/* A job whose result is the registers, then the stack. */
+/* A job whose result is the registers, then the stack. Or nothing, if this is a bad moment. */
 static bool stop_and_copy(struct target *target, void *tid, struct buffer *out)
 {
     struct tracee tracee;
+    if (!tracee_may_stop(target, *(pid_t *)tid))
+        return true;
     if (!tracee_stop(&tracee, target, *(pid_t *)tid))
         return false;
-    const struct user_regs_struct *r = &tracee.registers;
-    uint64_t registers[REGISTER_COUNT] = {r->rax, r->rdx, r->rcx, r->rbx, r->rsi, r->rdi,
-                                          r->rbp, r->rsp, r->r8,  r->r9,  r->r10, r->r11,
-                                          r->r12, r->r13, r->r14, r->r15, r->rip};
+    uint64_t registers[REGISTER_COUNT];
+    registers_to_dwarf(&tracee.registers, registers);
     buffer_append(out, registers, sizeof registers);
-    append_stack(target, r->rsp, out);
+    append_stack(target, registers[REGISTER_SP], out);
     tracee_release(&tracee);
     return true;
 }
 
-static void read_stopping(struct stack_reader *reader, struct thread_stack *stack)
+/* Returns false if this is a bad moment. */
+static bool read_stopping(struct stack_reader *reader, struct thread_stack *stack)
 {
     struct thread_copy copy = {.known = ~0U, .is_still = stack->status.state != 'R'};
-    if (helper_run(reader->target, stop_and_copy, &stack->tid, &copy.stack)) {
+    if (!helper_run(reader->target, stop_and_copy, &stack->tid, &copy.stack)) {
+        stack->problem = allocated(strdup(reader->target->error));
+    } else if (copy.stack.size > 0) {
         memcpy(copy.registers, copy.stack.data, sizeof copy.registers);
         buffer_consume(&copy.stack, sizeof copy.registers);
         copy.address = copy.registers[REGISTER_SP] - RED_ZONE_BYTES;
         stack->is_whole = unwinder_run(&reader->unwinder, &copy);
-    } else {
-        stack->problem = allocated(strdup(reader->target->error));
     }
     buffer_release(&copy.stack);
+    return stack->problem || copy.address;
 }
 
 /* Of a sleeping thread the kernel tells two registers. False if it did not lie still. */
 static bool copy_sleeping(const struct target *target, struct thread_stack *stack,
-                          struct thread_call *call, struct thread_copy *copy)
+                          struct thread_copy *copy)
 {
+    struct thread_call call;
     stack->status = thread_status_read(stack->tid);
-    if (stack->status.state == 'R' || !thread_call_read(stack->tid, call))
+    if (stack->status.state == 'R' || !thread_call_read(stack->tid, &call))
         return false;
-    stack->asleep_ns = thread_asleep_ns(stack->tid);
-    copy->registers[REGISTER_SP] = call->sp;
-    copy->registers[REGISTER_PC] = call->pc;
+    copy->registers[REGISTER_SP] = call.sp;
+    copy->registers[REGISTER_PC] = call.pc;
     copy->known = 1U << REGISTER_SP | 1U << REGISTER_PC;
-    copy->address = call->sp - RED_ZONE_BYTES;
+    copy->address = call.sp - RED_ZONE_BYTES;
     buffer_clear(&copy->stack);
-    append_stack(target, call->sp, &copy->stack);
+    append_stack(target, call.sp, &copy->stack);
     struct thread_status after = thread_status_read(stack->tid);
-    if (after.state != 'R' && after.switches == stack->status.switches)
-        return true;
-    stack->asleep_ns = 0;
-    return false;
+    return after.state != 'R' && after.switches == stack->status.switches;
 }
 
-/* Returns whether stopping the thread is worth it. */
+/* Returns false if the thread needs to be stopped. */
 static bool read_sleeping(struct stack_reader *reader, struct thread_stack *stack)
 {
     struct thread_copy copy = {0};
-    struct thread_call call;
     for (int i = 0; i < ATTEMPTS && !copy.is_still; i++)
-        copy.is_still = copy_sleeping(reader->target, stack, &call, &copy);
-
-    bool may_stop = true;
-    if (copy.is_still && !(stack->is_whole = unwinder_run(&reader->unwinder, &copy))) {
-        enum stop_effect effect =
-            wait_stop_effect(reader->target, stack->tid, &stack->status, &call);
-        may_stop = stack->status.state != 'D' && effect != STOP_MAY_CUT_SHORT;
-        if (!may_stop || effect != STOP_GOES_UNNOTICED || stack->status.tracer)
+        copy.is_still = copy_sleeping(reader->target, stack, &copy);
+    bool is_read = copy.is_still;
+    stack->asleep_ns = is_read ? thread_asleep_ns(stack->tid) : 0;
+    if (is_read && !(stack->is_whole = unwinder_run(&reader->unwinder, &copy))) {
+        bool may_stop = tracee_may_stop(reader->target, stack->tid);
+        if (!may_stop || stack->status.tracer)
             stack->is_whole = unwinder_run_with_frame_pointer(&reader->unwinder, &copy);
+        is_read = stack->is_whole || !may_stop;
     }
     buffer_release(&copy.stack);
-    return may_stop && !stack->is_whole;
+    return is_read;
 }
 
 bool stack_read(struct stack_reader *reader, pid_t tid, struct thread_stack *stack)
@@ -114,8 +110,10 @@ bool stack_read(struct stack_reader *reader, pid_t tid, struct thread_stack *sta
     *stack = (struct thread_stack){.tid = tid, .read_ms = clock_now_ms()};
     struct buffer *addresses = &reader->unwinder.addresses;
     buffer_clear(addresses);
-    if (read_sleeping(reader, stack))
-        read_stopping(reader, stack);
+    /* A thread may wake as it is read, or fall asleep as it is about to be stopped. */
+    for (int i = 0; i < ATTEMPTS; i++)
+        if (read_sleeping(reader, stack) || read_stopping(reader, stack))
+            break;
     struct thread_status after = thread_status_read(tid);
     if (addresses->size == 0 && !thread_is_alive(&after)) {
         stack_release(stack);

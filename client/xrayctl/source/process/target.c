@@ -1,6 +1,7 @@
 #include "xrayctl/source/process/target.h"
 
 #include <dirent.h>
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -8,9 +9,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "proto/base/regular_file.h"
 #include "xrayctl/base/files.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/source/process/proc.h"
@@ -95,22 +99,41 @@ static struct mapping mapping_parse(char *line)
     struct mapping mapping = {.start = strtoull(line, &line, 16)};
     mapping.end = strtoull(line + 1, &line, 16);
     mapping.is_code = line[3] == 'x';
-    for (int i = 0; i < 3; i++)
-        line = strchrnul(line + 1, ' ');
+    mapping.is_shared = line[4] == 's';
+    mapping.offset = strtoull(line + strlen(" rwxp"), &line, 16);
+    line = strchrnul(line + 1, ' ');
     mapping.inode = strtoull(line, &line, 10);
     mapping.path = line + strspn(line, " ");
     return mapping;
 }
 
+static void read_auxiliary_vector(struct target *target)
+{
+    struct buffer file = {0};
+    const Elf64_auxv_t *entries = (void *)proc_read(&file, proc_path(target->tid, "auxv").text);
+    for (size_t i = 0; i < file.size / sizeof *entries; i++) {
+        if (entries[i].a_type == AT_PHDR)
+            target->headers = entries[i].a_un.a_val;
+        if (entries[i].a_type == AT_BASE)
+            target->loader = entries[i].a_un.a_val;
+    }
+    buffer_release(&file);
+}
+
 bool target_read_mappings(struct target *target)
 {
+    read_auxiliary_vector(target);
     free(target->mappings);
     struct buffer mappings = {0};
+    uint64_t covered = 0;
     char *line = proc_read(&target->maps, proc_path(target->tid, "maps").text);
     for (char *end; (end = strchr(line, '\n')); line = end + 1) {
         *end = '\0';
         struct mapping mapping = mapping_parse(line);
-        buffer_append(&mappings, &mapping, sizeof mapping);
+        /* Mappings that change while the list is read can overlap, and bsearch needs an order. */
+        if (mapping.start >= covered)
+            buffer_append(&mappings, &mapping, sizeof mapping);
+        covered = mapping.end > covered ? mapping.end : covered;
     }
     buffer_check(&mappings);
     target->mappings = (struct mapping *)mappings.data;
@@ -173,6 +196,12 @@ const struct mapping *target_mapping(const struct target *target, uint64_t addre
                    mapping_compare);
 }
 
+bool target_has_code_at(const struct target *target, uint64_t address)
+{
+    const struct mapping *mapping = target_mapping(target, address);
+    return mapping && mapping->is_code;
+}
+
 bool mapping_is_libc(const struct mapping *mapping)
 {
     const char *name = mapping ? basename(mapping->path) : "";
@@ -180,20 +209,15 @@ bool mapping_is_libc(const struct mapping *mapping)
            strncmp(name, "libc-2.", strlen("libc-2.")) == 0;
 }
 
-/* The process chooses the path, so it may lead to a device or a pipe. Any inode is taken for 0. */
+/* Any inode is taken for 0. */
 static int open_regular(const char *path, uint64_t inode)
 {
-    int handle = open(path, O_PATH | O_CLOEXEC);
-    if (handle < 0)
-        return -1;
+    int fd = regular_file_open(NULL, path);
     struct stat file;
-    char reopened[32];
-    snprintf(reopened, sizeof reopened, "/proc/self/fd/%d", handle);
-    bool fits =
-        fstat(handle, &file) == 0 && S_ISREG(file.st_mode) && (inode == 0 || file.st_ino == inode);
-    int fd = fits ? open(reopened, O_RDONLY | O_CLOEXEC) : -1;
-    close(handle);
-    return fd;
+    if (fd < 0 || inode == 0 || (fstat(fd, &file) == 0 && file.st_ino == inode))
+        return fd;
+    close(fd);
+    return -1;
 }
 
 int target_open_file(const struct target *target, const struct mapping *mapping)
@@ -208,4 +232,24 @@ int target_open_file(const struct target *target, const struct mapping *mapping)
     for (size_t i = 0; i < sizeof others / sizeof *others && fd < 0 && mapping->inode; i++)
         fd = open_regular(others[i], mapping->inode);
     return fd;
+}
+
+/* pidfd_getfd looks at the first thread's descriptors, which need not be those of this one. */
+int target_copy_descriptor(const struct target *target, pid_t tid, int remote_fd)
+{
+    int pid_fd = (int)syscall(SYS_pidfd_open, target->pid, 0);
+    if (pid_fd < 0)
+        return -1;
+    int fd = (int)syscall(SYS_pidfd_getfd, pid_fd, remote_fd, 0);
+    close(pid_fd);
+    if (fd < 0 || thread_descriptor_is(tid, remote_fd, fd))
+        return fd;
+    close(fd);
+    errno = EBADF;
+    return -1;
+}
+
+bool target_lock(const struct target *target, bool waits)
+{
+    return flock(target->memory_fd, LOCK_EX | (waits ? 0 : LOCK_NB)) == 0;
 }

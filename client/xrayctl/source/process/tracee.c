@@ -1,33 +1,47 @@
 #include "xrayctl/source/process/tracee.h"
 
-#include <errno.h>
-#include <sys/ptrace.h>
 #include <sys/wait.h>
 
 #include "proto/base/timebase.h"
 #include "subscriber/clock.h"
-#include "xrayctl/source/process/waits.h"
+#include "xrayctl/source/process/interruption.h"
+#include "xrayctl/source/process/transfer.h"
 
-enum { PATIENCE_MS = 5000, USER_CODE_64 = 0x33 };
+bool tracee_may_stop(const struct target *target, pid_t tid)
+{
+    struct thread_status status = thread_status_read(tid);
+    struct thread_call call;
+    if (status.state == 'D')
+        return false;
+    return status.state != 'S' || !thread_call_read(tid, &call) ||
+           interruption_is_harmless(target, tid, &status, &call);
+}
 
-bool tracee_wait(struct tracee *tracee, int *status)
+static int stop_await(struct tracee *tracee, uint64_t deadline_ms)
 {
     sigset_t child;
     sigemptyset(&child);
     sigaddset(&child, SIGCHLD);
     /* With xrayctl's SA_NOCLDSTOP, no stop would be signalled. */
     signal(SIGCHLD, SIG_DFL);
-    uint64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
+    int status = 0;
     pid_t found = 0;
-    while ((found = waitpid(tracee->tid, status, __WALL | WNOHANG)) == 0) {
-        if (clock_left_ms(deadline_ms) == 0)
-            return target_fail(tracee->target,
-                               "thread %d does not stop. It may be frozen, or waiting for a device",
-                               tracee->tid);
-        sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = 100000000});
-    }
-    return (found > 0 && WIFSTOPPED(*status)) ||
-           target_fail(tracee->target, "thread %d has ended", tracee->tid);
+    while ((found = waitpid(tracee->tid, &status, __WALL | WNOHANG)) == 0 &&
+           clock_left_ms(deadline_ms) > 0)
+        sigtimedwait(&child, NULL, &(struct timespec){.tv_nsec = 100 * NS_PER_MS});
+    if (found > 0 && WIFSTOPPED(status))
+        return status >> 8;
+    tracee->is_lost = true;
+    return target_fail(tracee->target, "thread %d %s", tracee->tid,
+                       found == 0 ? "does not stop. It may be frozen, or waiting for a device"
+                                  : "has ended");
+}
+
+int tracee_step(struct tracee *tracee, enum __ptrace_request request, int signal,
+                uint64_t deadline_ms)
+{
+    tracee->is_lost = tracee->is_lost || ptrace(request, tracee->tid, 0, signal) != 0;
+    return tracee->is_lost ? 0 : stop_await(tracee, deadline_ms);
 }
 
 bool tracee_stop(struct tracee *tracee, struct target *target, pid_t tid)
@@ -43,28 +57,29 @@ bool tracee_stop(struct tracee *tracee, struct target *target, pid_t tid)
                    : target_fail(target, "thread %d has ended", tid);
     }
     ptrace(PTRACE_INTERRUPT, tid, 0, 0);
-    int status = 0;
-    if (!tracee_wait(tracee, &status))
+    int stop = stop_await(tracee, clock_now_ms() + TRACEE_PATIENCE_MS);
+    if (!stop)
         return false;
-
-    bool is_event = status >> 16 == PTRACE_EVENT_STOP;
-    tracee->signal = is_event ? 0 : WSTOPSIG(status);
-    if (ptrace(PTRACE_GETREGS, tid, 0, &tracee->registers) != 0)
+    tracee->signal = stop < NSIG ? stop : 0;
+    if (!registers_read(tid, &tracee->registers))
         return target_fail(target, "thread %d has ended", tid);
-    /* After SIGSTOP, an EINTR is what the program would have seen anyway. */
-    if ((is_event && WSTOPSIG(status) != SIGTRAP) || tracee->registers.cs != USER_CODE_64)
+    /* After SIGSTOP, an EINTR or a short count is what the program would have seen anyway. */
+    if (stop_is_of_group(stop) || !registers_are_native(&tracee->registers))
         return true;
 
     /* If it has slept since, other than for this stop, it may be in another call by now. */
     bool is_same_wait = thread_status_read(tid).sleeps == before.sleeps + 1;
     if (asleep_ns > 0 && clock_now_ms() > measured_ms)
         asleep_ns += (clock_now_ms() - measured_ms) * NS_PER_MS;
-    wait_resume(target, &before, is_same_wait ? asleep_ns : 0, &tracee->registers);
-    ptrace(PTRACE_SETREGS, tid, 0, &tracee->registers);
+    interruption_undo(target, &before, is_same_wait ? asleep_ns : 0, &tracee->registers);
+    registers_write(tid, &tracee->registers);
+    tracee->may_be_cut_short = true;
     return true;
 }
 
 void tracee_release(struct tracee *tracee)
 {
-    ptrace(PTRACE_DETACH, tracee->tid, 0, tracee->signal);
+    transfer_finish(tracee);
+    if (!tracee->is_lost)
+        ptrace(PTRACE_DETACH, tracee->tid, 0, tracee->signal);
 }

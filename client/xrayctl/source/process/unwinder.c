@@ -4,7 +4,7 @@
 
 #include "xrayctl/base/message.h"
 
-enum { DEPTH_MAX = 100000, PROLOGUE_BYTES = 64 };
+enum { DEPTH_MAX = 100000 };
 
 static pid_t next_thread(Dwfl *objects, void *self, void **thread)
 {
@@ -48,7 +48,8 @@ bool unwinder_open(struct unwinder *unwinder, struct target *target)
                                                     .set_initial_registers = set_registers};
     *unwinder = (struct unwinder){.target = target, .objects = objects_open(target, true)};
     if (target->mappings[target->mapping_count - 1].end <= UINT64_C(1) << 32)
-        target_fail(target, "it is a 32-bit program, and only those for x86-64 can be unwound");
+        target_fail(target,
+                    "it is a 32-bit program, and only those for " MACHINE_NAME " can be unwound");
     else if (!dwfl_attach_state(unwinder->objects, NULL, target->pid, &callbacks, unwinder))
         target_fail(target, "cannot read its executable: %s", dwfl_errmsg(-1));
     else
@@ -71,8 +72,7 @@ static int take_frame(Dwfl_Frame *frame, void *self)
     if (!dwfl_frame_pc(frame, &pc, &is_exact))
         return DWARF_CB_ABORT;
     /* Where there are no tables libdwfl follows rbp, which may hold anything. */
-    const struct mapping *mapping = target_mapping(unwinder->target, pc);
-    if (unwinder->addresses.size > 0 && !(mapping && mapping->is_code))
+    if (!target_has_code_at(unwinder->target, pc))
         return DWARF_CB_ABORT;
 
     uint64_t address = is_exact ? pc : pc - 1;
@@ -88,70 +88,81 @@ static uint64_t last_address(const struct unwinder *unwinder)
     return addresses->size > 0 ? ((const uint64_t *)(addresses->data + addresses->size))[-1] : 0;
 }
 
+enum ending { ENDS_SHORT, ENDS_AT_THREAD_START, ENDS_AT_SIGNAL };
+
 /* libdwfl ends alike where a register is unknown, and where the tables say that nobody called. */
-static bool is_outermost(Dwfl *objects, uint64_t address)
+static enum ending ending_at(Dwfl *objects, uint64_t address)
 {
     Dwfl_Module *module = dwfl_addrmodule(objects, address);
     Dwarf_Addr bias = 0;
     Dwarf_CFI *tables = module ? dwfl_module_eh_cfi(module, &bias) : NULL;
     Dwarf_Frame *rules = NULL;
     if (!tables || dwarf_cfi_addrframe(tables, address - bias, &rules) != 0)
-        return false;
+        return ENDS_SHORT;
     Dwarf_Op room[3];
     Dwarf_Op *rule = NULL;
     size_t length = 0;
+    bool is_signal = false;
+    dwarf_frame_info(rules, NULL, NULL, &is_signal);
     bool is_undefined = dwarf_frame_register(rules, REGISTER_PC, room, &rule, &length) == 0 &&
                         length == 0 && rule == room;
     free(rules);
-    return is_undefined;
+    if (is_signal)
+        return ENDS_AT_SIGNAL;
+    return is_undefined ? ENDS_AT_THREAD_START : ENDS_SHORT;
+}
+
+/* Adds to `addresses`. */
+static enum ending unwind(struct unwinder *unwinder, const struct thread_copy *copy)
+{
+    unwinder->copy = copy;
+    dwfl_getthread_frames(unwinder->objects, unwinder->target->pid, take_frame, unwinder);
+    return ending_at(unwinder->objects, last_address(unwinder));
+}
+
+/* A call through a bad pointer faults before its callee can do anything, so the caller is known. */
+static bool unwind_bad_call(struct unwinder *unwinder, struct thread_copy *copy)
+{
+    uint64_t *pc = &copy->registers[REGISTER_PC];
+    if (target_has_code_at(unwinder->target, *pc))
+        return false;
+    buffer_append(&unwinder->addresses, pc, sizeof *pc);
+    buffer_check(&unwinder->addresses);
+    if (!machine_undo_call(unwinder->target, copy->registers))
+        return false;
+    --*pc; /* Into the call instruction. */
+    return unwind(unwinder, copy) == ENDS_AT_THREAD_START;
 }
 
 bool unwinder_run(struct unwinder *unwinder, const struct thread_copy *copy)
 {
-    unwinder->copy = copy;
     buffer_clear(&unwinder->addresses);
-    dwfl_getthread_frames(unwinder->objects, unwinder->target->pid, take_frame, unwinder);
-    return is_outermost(unwinder->objects, last_address(unwinder));
-}
-
-/* How far below its frame pointer a function puts the stack pointer, as `code` goes on to show. */
-static uint64_t frame_bytes(const uint8_t *code, const uint8_t *end)
-{
-    uint64_t bytes = 0;
-    for (; code + 7 <= end; code++) {
-        uint32_t wide = 0;
-        memcpy(&wide, code + 3, sizeof wide);
-        if (memcmp(code, "\x48\x83\xec", 3) == 0) /* sub $N, %rsp */
-            return bytes + code[3];
-        if (memcmp(code, "\x48\x81\xec", 3) == 0)
-            return bytes + wide;
-        if ((code[0] & 0xf8) == 0x50) /* push */
-            bytes += sizeof(uint64_t);
-        else if (code[0] != 0x41) /* The prefix for r8 to r15. */
-            break;
-    }
-    return bytes;
+    enum ending ending = unwind(unwinder, copy);
+    struct thread_copy faulted = *copy;
+    if (unwinder->addresses.size == 0)
+        return unwind_bad_call(unwinder, &faulted);
+    if (ending != ENDS_AT_SIGNAL)
+        return ending == ENDS_AT_THREAD_START;
+    faulted.known = ~0U;
+    return copy->is_still &&
+           machine_read_signal_frame(unwinder->target, unwinder->last_sp, faulted.registers) &&
+           unwind_bad_call(unwinder, &faulted);
 }
 
 bool unwinder_run_with_frame_pointer(struct unwinder *unwinder, const struct thread_copy *copy)
 {
-    static const char opening[] = "\x55\x48\x89\xe5"; /* push %rbp; mov %rsp, %rbp */
     uint64_t address = last_address(unwinder);
     Dwfl_Module *module = dwfl_addrmodule(unwinder->objects, address);
     GElf_Off offset = 0;
     GElf_Sym symbol;
-    uint8_t code[PROLOGUE_BYTES];
+    uint64_t frame_bytes = 0;
     if (!module || !dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL) ||
-        !target_read(unwinder->target, address - offset, code, sizeof code))
-        return false;
-    const uint8_t *found = memmem(code, sizeof code, opening, strlen(opening));
-    if (!found)
+        !machine_frame_bytes(unwinder->target, address - offset, &frame_bytes))
         return false;
 
     /* No function further in has saved it, or it would be known. So none has changed it. */
     struct thread_copy fuller = *copy;
-    fuller.registers[REGISTER_BP] =
-        unwinder->last_sp + frame_bytes(found + strlen(opening), code + sizeof code);
+    fuller.registers[REGISTER_BP] = unwinder->last_sp + frame_bytes;
     fuller.known |= 1U << REGISTER_BP;
     return unwinder_run(unwinder, &fuller) || unwinder_run(unwinder, copy);
 }

@@ -1,10 +1,8 @@
 /* Turns a copy of a thread's registers and stack into the addresses of its calls. */
 #pragma once
 
+#include "xrayctl/source/process/arch/machine.h"
 #include "xrayctl/source/process/objects.h"
-
-/* As DWARF numbers them. */
-enum { REGISTER_BP = 6, REGISTER_SP, REGISTER_PC = 16, REGISTER_COUNT };
 
 struct thread_copy {
     uint64_t registers[REGISTER_COUNT];
