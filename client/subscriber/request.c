@@ -54,6 +54,8 @@ void request_encode(const struct request *request, struct buffer *out)
     put_list(&map, "capture", request->capture);
     if (request->consent > 0)
         pack_uint64(key(&map, "consent"), request->consent);
+    if (request->choice > 0)
+        pack_uint64(key(&map, "choice"), request->choice);
     if (request->budget_percent != 0)
         pack_double(key(&map, "budget"), request->budget_percent);
     if (request->view && strcmp(request->view, "stats") == 0)

@@ -18,6 +18,7 @@ struct request {
     struct string_list skip;
     struct string_list capture;
     uint64_t consent;
+    uint64_t choice;
     double budget_percent;
     uint64_t interval_ms; /* Always sent with the `stats` view, where 0 means at the end. */
     uint32_t trace_intervals;

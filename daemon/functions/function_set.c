@@ -18,10 +18,12 @@ void function_set_release(struct function_set *set)
     for (unsigned object = 0; object < set->functions->object_count; object++) {
         glob_matches_release(set->matches[object]);
         quota_free(quota, set->unpatched[object]);
+        quota_free(quota, set->choices[object].bits);
     }
     quota_set(quota, &set->charged_bytes, 0);
     quota_free(quota, set->matches);
     quota_free(quota, set->unpatched);
+    quota_free(quota, set->choices);
     quota_free(quota, set->chosen);
     quota_free(quota, set->selected);
     quota_free(quota, set->mutes);
@@ -36,6 +38,14 @@ void function_set_add_object(struct function_set *set, unsigned object, struct g
         quota_grow(quota, set->matches, &set->matches_capacity, object + 1, sizeof(void *));
     set->unpatched =
         quota_grow(quota, set->unpatched, &set->unpatched_capacity, object + 1, sizeof(void *));
+    set->choices =
+        quota_grow(quota, set->choices, &set->choices_capacity, object + 1, sizeof *set->choices);
+    const struct object *added = &set->functions->objects[object];
+    if (added->needs_choice) {
+        set->choices[object] =
+            choices_copy(&set->functions->choices, quota, globs->choice_token, added->id_base);
+        set->chooses_all = set->selects_all = false;
+    }
     if (globs_are_empty(globs))
         return;
     set->matches[object] = globs_match_table(globs, symbols, throttle);
@@ -48,8 +58,7 @@ static bool function_is_chosen(const struct function_set *set, const struct func
 {
     if (!function->symbol)
         return globs_choose_throttled(globs, function_name(function), throttle);
-    const struct glob_matches *matches = set->matches[function->object];
-    return !matches || matches->chosen[function_index(set->functions, function)];
+    return function_set_chooses(set, function->object, function_index(set->functions, function));
 }
 
 void function_set_add_ordinals(struct function_set *set, const struct globs *globs,

@@ -26,6 +26,8 @@ struct function_set {
     /* One for each of the process's objects. */
     struct glob_matches **matches; /* NULL where all are chosen. */
     bool **unpatched;              /* NULL where none is. */
+    struct choice *choices;        /* Where the object needs one. */
+    size_t choices_capacity;
     size_t matches_capacity;
     size_t unpatched_capacity;
     size_t match_count;
@@ -72,9 +74,18 @@ static inline bool function_set_patches_all(const struct function_set *set)
     return set->chooses_all && set->unpatched_count == 0;
 }
 
-static inline bool function_set_patches(const struct function_set *set, unsigned object,
+static inline bool function_set_chooses(const struct function_set *set, unsigned object,
                                         uint32_t index)
 {
     return (!set->matches[object] || set->matches[object]->chosen[index]) &&
+           (!set->functions->objects[object].needs_choice ||
+            choice_has(&set->choices[object], index));
+}
+
+static inline bool function_set_patches(const struct function_set *set, unsigned object,
+                                        uint32_t index)
+{
+    return function_set_chooses(set, object, index) &&
+           !set->functions->objects[object].symbols->functions[index].refusal &&
            (!set->unpatched[object] || !set->unpatched[object][index]);
 }

@@ -60,6 +60,7 @@ void functions_release(struct functions *functions)
     for (unsigned i = 0; i < functions->object_count; i++)
         symbols_release(functions->objects[i].symbols);
     quota_free(functions->quota, functions->objects);
+    choices_release(&functions->choices, functions->quota);
     quota_free(functions->quota, functions->seen);
     quota_free(functions->quota, functions->ordinal_of_low_id);
     quota_map_release(functions->quota, &functions->ordinal_of_high_id);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/base/quota.h"
+#include "daemon/functions/choices.h"
 #include "daemon/symbols/symbols.h"
 #include "proto/trace/fdr.h"
 #include "proto/trace/record.h"
@@ -14,7 +14,8 @@
 struct object {
     const struct symbols *symbols;
     uint32_t id_base;
-    char name[60]; /* Its file's, in UTF-8. */
+    bool needs_choice; /* A planned library, of which each view may trace only some. */
+    char name[60];     /* Its file's, in UTF-8. */
 };
 
 struct function {
@@ -29,6 +30,7 @@ struct functions {
     struct object *objects; /* Those with names, in the order in which they came. */
     unsigned object_count;
     size_t object_capacity;
+    struct choices choices;
     struct function *seen;
     size_t ordinal_count;
     size_t ordinal_capacity;

@@ -19,7 +19,8 @@ void globs_release(struct globs *globs)
 
 bool globs_equal(const struct globs *a, const struct globs *b)
 {
-    return buffer_equal(&a->functions, &b->functions) && buffer_equal(&a->skip, &b->skip);
+    return buffer_equal(&a->functions, &b->functions) && buffer_equal(&a->skip, &b->skip) &&
+           a->choice_token == b->choice_token;
 }
 
 static bool any_matches(const struct buffer *globs, const char *name, int64_t *steps_left)

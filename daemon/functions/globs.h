@@ -11,6 +11,7 @@ enum { GLOBS_NAME_STEPS_MAX = 20 * 1000 * 1000 };
 struct globs {
     struct buffer functions; /* Terminated strings, end to end. So is `skip`. */
     struct buffer skip;
+    uint64_t choice_token; /* Says which functions of planned libraries there are to choose from. */
     struct id_map matches; /* By symbol table. */
 };
 

@@ -134,6 +134,9 @@ static const char *live_message_take(struct producer *producer, struct passed *p
         process_warn(&producer->process, "left-out", "%.*s", (int)parser->rest.size,
                      parser->rest.size > 0 ? (const char *)parser->rest.bytes : "");
         return NULL;
+    case INGEST_CHOICE:
+        objects_take_choice(&producer->objects, &parser->body.choice, parser->rest);
+        return NULL;
     case INGEST_CONSENT:
         return planning_take_consent(&producer->process, parser->rest.bytes, parser->rest.size);
     case INGEST_USAGE:
@@ -173,10 +176,14 @@ static const char *message_take(struct producer *producer, struct passed *passed
         hello_take(producer);
         return NULL;
     case INGEST_OBJECT:
-    case INGEST_LIBRARY: {
+    case INGEST_LIBRARY:
+    case INGEST_PLANNED: {
+        struct ingest_input list = producer->parser.rest;
+        list.size = type == INGEST_PLANNED ? list.size : 0;
         size_t count = passed->count;
         passed->count = 0;
-        return objects_load(&producer->objects, &producer->parser.body.object, passed->fds, count);
+        return objects_load(&producer->objects, &producer->parser.body.object, list, passed->fds,
+                            count);
     }
     case INGEST_READY:
         ready_take(producer);

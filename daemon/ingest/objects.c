@@ -20,7 +20,9 @@ struct object_task {
     char file_name[128]; /* Or empty. */
     int fds[INGEST_DESCRIPTORS_MAX];
     size_t fd_count;
-    struct user *user; /* Pays for `passed_count` descriptors until the task is freed. */
+    struct buffer planned;
+    size_t planned_bytes; /* What its user is charged for that. */
+    struct user *user;    /* Pays for `passed_count` descriptors until the task is freed. */
     size_t passed_count;
     size_t memory_max_bytes;
     const struct symbols *symbols;
@@ -71,7 +73,8 @@ static void load_run(struct job *job)
 {
     struct object_task *task = CONTAINER_OF(job, struct object_task, task.job);
     const char *roots[DEBUG_ROOTS_MAX];
-    struct symbols_request request = {task->fds, task->fd_count, roots, 0, task->memory_max_bytes};
+    struct symbols_request request = {task->fds, task->fd_count,         roots,
+                                      0,         task->memory_max_bytes, task->planned};
     for (size_t at = 0; at < task->debug_roots_bytes && request.debug_root_count < DEBUG_ROOTS_MAX;
          at += strlen(task->debug_roots + at) + 1)
         roots[request.debug_root_count++] = task->debug_roots + at;
@@ -83,7 +86,9 @@ static void load_run(struct job *job)
 /* A recording has a map in place of the library. */
 static struct object object_of(const struct object_task *task, bool is_replay)
 {
-    struct object object = {.symbols = symbols_retain(task->symbols), .id_base = task->id_base};
+    struct object object = {.symbols = symbols_retain(task->symbols),
+                            .id_base = task->id_base,
+                            .needs_choice = task->planned.size > 0 && task->id_base != 0};
     if (is_replay || !task->file_name[0])
         snprintf(object.name, sizeof object.name, "library %u", task->id_base >> FDR_OBJECT_SHIFT);
     else
@@ -121,6 +126,8 @@ static void load_free(struct object_task *task)
     symbols_release(task->symbols);
     for (size_t i = 0; i < task->fd_count; i++)
         descriptor_discard(task->fds[i]);
+    buffer_release(&task->planned);
+    quota_set(&task->user->quota, &task->planned_bytes, 0);
     task->user->descriptor_count -= task->passed_count;
     user_release(task->user);
     free(task);
@@ -168,8 +175,8 @@ static const char *refusal_of(const struct objects *objects, const struct ingest
     return objects->seen.count < INGEST_OBJECTS_MAX ? NULL : "a process may have 4096 objects";
 }
 
-const char *objects_load(struct objects *objects, const struct ingest_object *body, const int *fds,
-                         size_t fd_count)
+const char *objects_load(struct objects *objects, const struct ingest_object *body,
+                         struct ingest_input planned, const int *fds, size_t fd_count)
 {
     const char *refusal = fd_count == 0 ? "it has no descriptor" : refusal_of(objects, body);
     for (size_t i = 0; refusal && i < fd_count; i++)
@@ -187,6 +194,9 @@ const char *objects_load(struct objects *objects, const struct ingest_object *bo
     task->fd_count = task->passed_count = fd_count;
     task->user = user_retain(peer->daemon, peer->user->uid);
     task->user->descriptor_count += fd_count;
+    buffer_append(&task->planned, planned.bytes, planned.size);
+    memory_require(!task->planned.failed);
+    quota_set(&task->user->quota, &task->planned_bytes, planned.size);
     task->memory_max_bytes = peer->daemon->limits.peer_memory_bytes;
     task->debug_roots_bytes = roots->size;
     if (roots->size > 0)
@@ -197,6 +207,15 @@ const char *objects_load(struct objects *objects, const struct ingest_object *bo
     list_append(&objects->loading, &task->link);
     task_start(&task->task, peer->user);
     return NULL;
+}
+
+void objects_take_choice(struct objects *objects, const struct ingest_choice *body,
+                         struct ingest_input bits)
+{
+    struct functions *functions = &objects->process->catalog.functions;
+    choices_put(
+        &functions->choices, functions->quota,
+        (struct choice){body->token, id_base_of(&body->object), bits.size, (uint8_t *)bits.bytes});
 }
 
 void objects_abandon(struct objects *objects)

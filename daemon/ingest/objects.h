@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/ingest/process.h"
+#include "proto/ingest/ingest_parser.h"
 
 struct objects {
     struct process *process;
@@ -10,9 +11,12 @@ struct objects {
 };
 
 void objects_init(struct objects *objects, struct process *process);
-/* Takes the descriptors over. Returns NULL, or why it refuses. */
-const char *objects_load(struct objects *objects, const struct ingest_object *body, const int *fds,
-                         size_t fd_count);
+/* Takes the descriptors over. `planned` is empty if it has sleds. Returns NULL, or why it refuses.
+ */
+const char *objects_load(struct objects *objects, const struct ingest_object *body,
+                         struct ingest_input planned, const int *fds, size_t fd_count);
+void objects_take_choice(struct objects *objects, const struct ingest_choice *body,
+                         struct ingest_input bits);
 void objects_abandon(struct objects *objects);
 void objects_release(struct objects *objects);
 

@@ -8,6 +8,7 @@
 #include "daemon/ingest/patching.h"
 #include "daemon/publish/process_frames.h"
 #include "proto/frames/rows.h"
+#include "proto/ingest/plan.h"
 
 enum { ENTRIES_MAX = 1 << 17, WORK_PER_TURN = 4 * 1000 * 1000, WORK_PER_FUNCTION = 100 };
 
@@ -16,6 +17,7 @@ struct entry {
     struct list link;
     struct chunk *frames;
     struct object object;
+    struct choice choice;
     uint32_t proc;
     struct filter_subject subject;
 };
@@ -34,6 +36,7 @@ static void first_entry_drop(struct function_list *list)
     if (entry->frames)
         chunk_release(entry->frames);
     symbols_release(entry->object.symbols);
+    quota_free(&list->subscriber->peer.user->quota, entry->choice.bits);
     quota_free(&list->subscriber->peer.user->quota, entry);
     list->entry_count--;
     list->next_index = 0;
@@ -87,6 +90,9 @@ static void on_object_added(struct watcher *watcher, struct process *process, un
     if (!entry)
         return;
     entry->object = *added;
+    entry->choice =
+        choices_copy(&process->catalog.functions.choices, &list->subscriber->peer.user->quota,
+                     list->request.terms.globs.choice_token, added->id_base);
     symbols_retain(added->symbols);
     name_check_add_functions(list->names, added->symbols);
 }
@@ -198,12 +204,14 @@ static void functions_send(struct function_list *list, const struct entry *entry
         uint32_t index = list->next_index++;
         const struct symbol *symbol = &entry->object.symbols->functions[index];
         uint32_t id = function_id(&entry->object, index);
-        if (!function_is_listed(list, entry, id, symbol->name))
+        if ((entry->object.needs_choice && !choice_has(&entry->choice, index)) ||
+            !function_is_listed(list, entry, id, symbol->name))
             continue;
         struct source_line line = list->lines ? list->lines[index] : (struct source_line){0};
-        row_write_function(&out,
-                           &(struct row_function){id, symbol->name, symbol->address, line.file,
-                                                  line.line, patch && patching_covers(patch, id)});
+        row_write_function(
+            &out, &(struct row_function){id, symbol->name, symbol->address, line.file, line.line,
+                                         patch && !symbol->refusal && patching_covers(patch, id),
+                                         plan_refusal_text(symbol->refusal)});
         frame.row_count++;
     }
     frame_end(&out, &frame);

@@ -59,8 +59,11 @@ static enum interest on_interest(struct watcher *watcher, const struct process *
     if (!subscription_may_match(subscription, process))
         return INTEREST_NONE;
     const struct trace_terms *terms = &subscription->request.terms;
-    return globs_are_empty(&terms->globs) && terms->capture.size == 0 ? INTEREST_ALL_FUNCTIONS
-                                                                      : INTEREST_SOME_FUNCTIONS;
+    bool has_library =
+        choices_have_library(&process->catalog.functions.choices, terms->globs.choice_token);
+    return globs_are_empty(&terms->globs) && terms->capture.size == 0 && !has_library
+               ? INTEREST_ALL_FUNCTIONS
+               : INTEREST_SOME_FUNCTIONS;
 }
 
 struct subscription *subscription_new(struct publisher *publisher, const struct view *view,

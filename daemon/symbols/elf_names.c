@@ -18,15 +18,27 @@ struct naming {
     uint32_t folded;
 };
 
-/* An indirect function's symbol is left out: it has the address of its resolver. */
+/* An ifunc's symbol has the address of its resolver, and names each variant that this can choose.
+ */
+static void variants_name(struct naming *naming, const struct function_symbol *indirect)
+{
+    struct row *rows = listing_rows(naming->listing);
+    for (uint32_t i = 0; i < listing_count(naming->listing); i++)
+        if (rows[i].resolver == indirect->address && rows[i].resolver != 0 && !rows[i].text)
+            rows[i].text = demangle_into(naming->listing, naming->demangler, indirect->name);
+}
+
 static void naming_read(struct naming *naming, Elf *binary, Elf *debug)
 {
     function_symbols_read(binary, debug, &naming->candidates);
     struct function_symbol *symbols = (struct function_symbol *)naming->candidates.data;
     size_t kept = 0;
-    for (size_t i = 0; i < naming->candidates.size / sizeof *symbols; i++)
-        if (!symbols[i].is_indirect && address_index_find(&naming->index, symbols[i].address))
+    for (size_t i = 0; i < naming->candidates.size / sizeof *symbols; i++) {
+        if (symbols[i].is_indirect)
+            variants_name(naming, &symbols[i]);
+        else if (address_index_find(&naming->index, symbols[i].address))
             symbols[kept++] = symbols[i];
+    }
     naming->candidates.size = kept * sizeof *symbols;
 }
 
@@ -84,7 +96,7 @@ static void name_function(struct naming *naming, const struct function_symbol *f
     uint32_t id = address_index_find(&naming->index, first->address);
     struct row *row = &listing_rows(naming->listing)[id - 1];
     bool is_folded = row->flags & ROW_FOLDED;
-    if (is_folded && !naming->has_all_symbols)
+    if (row->text || (is_folded && !naming->has_all_symbols))
         return;
     if (count > 1 && (is_folded || naming->may_hide_folding))
         row->text = name_folded(naming, first, count, is_folded);

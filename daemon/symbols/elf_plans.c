@@ -105,6 +105,15 @@ static void take_plan(void *context, const struct capture_plan *plan, const char
         listing_fail(listing, "that is too many values: capture fewer functions");
 }
 
+/* The producer reads nothing at such an entry. */
+static void take_late_plan(void *context, const struct capture_plan *plan, const char *problem)
+{
+    take_plan(context, plan,
+              plan->at_exit ? problem
+                            : "the function has no sleds, and changes its arguments before there "
+                              "is room for a patch");
+}
+
 static void plan_wish(struct planning *planning, Elf *binary, const struct capture_wish *wish,
                       const struct row *function)
 {
@@ -114,11 +123,13 @@ static void plan_wish(struct planning *planning, Elf *binary, const struct captu
     struct subject subject =
         found && !(function->flags & ROW_FOLDED) ? *found : (struct subject){0};
     subject.start = function->number;
-    subject.body = function->number + function->entry_offset + SLED_BYTES;
+    subject.body = function->number +
+                   (function->flags & ROW_PLANNED ? 0 : function->entry_offset + SLED_BYTES);
     find_code(&subject, binary);
     uint32_t first = listing_count(listing);
-    if (planner_run(&subject, wish->function, wish->expression,
-                    &(struct plan_sink){listing, take_plan}))
+    struct plan_sink sink = {listing,
+                             function->flags & ROW_LATE_ENTRY ? take_late_plan : take_plan};
+    if (planner_run(&subject, wish->function, wish->expression, &sink))
         return;
     for (uint32_t i = first; i < listing_count(listing); i++)
         listing_rows(listing)[i].flags |= ROW_UNTYPED;

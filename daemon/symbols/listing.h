@@ -20,7 +20,9 @@ enum row_flag {
     ROW_FOLDED = 8,
     ROW_UNTYPED = 16,
     ROW_RETURNS = 32,
-    ROW_TAIL_CALLS = 64
+    ROW_TAIL_CALLS = 64,
+    ROW_PLANNED = 128,    /* Its sleds lie in stubs, outside its code. */
+    ROW_LATE_ENTRY = 256, /* Its arguments may be gone by its entry sled. */
 };
 
 struct row {
@@ -31,6 +33,8 @@ struct row {
     uint32_t flags;
     uint32_t entry_offset; /* From a function's address to its entry sled. */
     struct tail_jumps tail_jumps;
+    uint32_t resolver; /* The address of the ifunc that it implements, or 0. */
+    uint16_t refusal;
 };
 
 struct listing {

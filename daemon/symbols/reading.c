@@ -6,6 +6,7 @@
 #include "daemon/symbols/elf_names.h"
 #include "daemon/symbols/elf_plans.h"
 #include "daemon/symbols/instr_map.h"
+#include "daemon/symbols/planned_list.h"
 #include "daemon/symbols/yaml_map.h"
 #include "proto/elf/debug_file.h"
 
@@ -124,7 +125,10 @@ void reading_run(struct reading_task task, const struct symbols_request *request
         demangler_load_llvm(&demangler);
     Elf *binary = elf_file_open(request->fds[0]);
     bool has_functions =
-        binary && elf_file_list(binary, request->fds[0], listing) && listing_count(listing) > 0;
+        binary &&
+        (request->planned.size > 0 ? planned_list_read(&request->planned, listing)
+                                   : elf_file_list(binary, request->fds[0], listing)) &&
+        listing_count(listing) > 0;
     if (has_functions && wants_names)
         read_names(&demangler, request, lock_down, binary, listing);
     else if (has_functions)

@@ -183,6 +183,7 @@ static struct sandbox_order order_make(struct reading_task task,
     struct sandbox_order order = {
         .kind = task.kind,
         .wish_count = (uint32_t)task.wish_count,
+        .planned_bytes = (uint32_t)request->planned.size,
         /* DWARF may come from a debug file of any size, below a root. */
         .cpu_s = cpu_s < CPU_MAX_S && task.kind < READING_LINES ? (uint32_t)cpu_s : CPU_MAX_S,
         .wall_s = WALL_S,
@@ -207,6 +208,8 @@ void sandbox_read(struct reading_task task, const struct symbols_request *reques
     /* It takes them before it touches a file. If it has died, that shows in its reply. */
     if (task.wish_count > 0)
         (void)send(child.socket, task.wishes, task.wish_count * sizeof *task.wishes, MSG_NOSIGNAL);
+    if (request->planned.size > 0)
+        (void)send(child.socket, request->planned.data, request->planned.size, MSG_NOSIGNAL);
     bool is_whole = child_collect(&child, request->memory_max_bytes, listing);
     int cause = child_stop(&child);
     if (is_whole)

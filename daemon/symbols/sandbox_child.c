@@ -78,16 +78,21 @@ static bool child_reply(const struct listing *listing)
            child_send(listing->plans.data, reply.plan_bytes);
 }
 
+static void *child_receive(size_t size)
+{
+    void *bytes = malloc(size + 1);
+    if (!bytes || (size > 0 && recv(STDIN_FILENO, bytes, size, MSG_WAITALL) != (ssize_t)size))
+        _exit(1);
+    return bytes;
+}
+
 static bool child_run(const char *const *roots, size_t root_count)
 {
     struct sandbox_order order;
     if (recv(STDIN_FILENO, &order, sizeof order, MSG_WAITALL) != sizeof order)
         return false;
-    size_t wish_bytes = order.wish_count * sizeof(struct capture_wish);
-    struct capture_wish *wishes = malloc(wish_bytes + 1);
-    if (!wishes || (wish_bytes > 0 &&
-                    recv(STDIN_FILENO, wishes, wish_bytes, MSG_WAITALL) != (ssize_t)wish_bytes))
-        _exit(1);
+    struct capture_wish *wishes = child_receive(order.wish_count * sizeof *wishes);
+    uint8_t *planned = child_receive(order.planned_bytes);
     struct reading_task task = {order.kind, wishes, order.wish_count};
     struct symbols_request request = {
         .fds = order.fds,
@@ -95,6 +100,7 @@ static bool child_run(const char *const *roots, size_t root_count)
         .debug_roots = roots,
         .debug_root_count = root_count,
         .memory_max_bytes = order.memory_max_bytes,
+        .planned = {planned, order.planned_bytes},
     };
     struct listing listing = {0};
     if (child_confine(&order))
@@ -102,6 +108,7 @@ static bool child_run(const char *const *roots, size_t root_count)
     else
         listing_fail(&listing, "the reader cannot be confined: %s", strerror(errno));
     free(wishes);
+    free(planned);
     return child_reply(&listing);
 }
 

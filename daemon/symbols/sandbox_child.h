@@ -6,10 +6,11 @@
 /* The reader's arguments are this name, then the debug roots. Its standard input is the socket. */
 extern char sandbox_child_name[];
 
-/* The wishes follow. */
+/* The wishes follow, and then the planned functions. */
 struct sandbox_order {
     uint32_t kind;
     uint32_t wish_count;
+    uint32_t planned_bytes;
     uint32_t cpu_s;
     uint32_t wall_s;
     uint32_t fd_count;

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "proto/base/buffer.h"
 #include "proto/ingest/capture.h"
 
 enum { SYMBOLS_MESSAGE_BYTES = 512 };
@@ -26,6 +27,7 @@ struct symbol {
     uint64_t address;
     struct tail_jumps tail_jumps;
     uint32_t by_name;   /* The id that would have this place if they were sorted by name, or 0. */
+    uint16_t refusal;   /* An enum plan_refusal. */
     bool has_calls;     /* It has entry or exit sleds. */
     bool has_events;    /* It has sleds of clang's event builtins. */
     bool logs_argument; /* Its entry sled records the first argument. */
@@ -47,6 +49,7 @@ struct symbols_request {
     const char *const *debug_roots; /* Directories such as /usr/lib/debug. */
     size_t debug_root_count;
     size_t memory_max_bytes; /* A table that needs more is refused. */
+    struct buffer planned;   /* For a binary with no sleds, a struct plan_function for each. */
 };
 
 struct symbols_cache;

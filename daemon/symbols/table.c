@@ -22,7 +22,8 @@ bool table_init(struct table *table, const struct symbols_request *request,
     *table = (struct table){.memory_max_bytes = request->memory_max_bytes};
     if (!file_set_take(&table->files, request, error))
         return false;
-    if (table_copy_roots(table, request))
+    buffer_append(&table->planned, request->planned.data, request->planned.size);
+    if (!table->planned.failed && table_copy_roots(table, request))
         return true;
     table_release(table);
     (void)snprintf(error, SYMBOLS_MESSAGE_BYTES, "out of memory");
@@ -35,6 +36,7 @@ void table_release(struct table *table)
     for (size_t i = 0; i < table->root_count; i++)
         free(table->roots[i]);
     free(table->roots);
+    buffer_release(&table->planned);
     free((void *)table->symbols.functions);
 }
 
@@ -46,6 +48,7 @@ static void table_list(const struct table *table, struct reading_task task, stru
         .debug_roots = (const char *const *)table->roots,
         .debug_root_count = table->root_count,
         .memory_max_bytes = table->memory_max_bytes,
+        .planned = table->planned,
     };
     sandbox_read(task, &request, file_set_bytes(&table->files), listing);
     /* Another build may have been copied over it, with the same size and time stamp. */
@@ -87,6 +90,7 @@ static void table_fill(struct table *table, struct listing *listing)
             .address = row->number,
             .tail_jumps = row->tail_jumps,
             .by_name = row->by_name <= count ? row->by_name : 0,
+            .refusal = row->refusal,
             .has_calls = row->flags & ROW_CALLS,
             .has_events = row->flags & ROW_EVENTS,
             .logs_argument = row->flags & ROW_ARGUMENT,
@@ -101,7 +105,7 @@ static void table_fill(struct table *table, struct listing *listing)
     table->symbols = (struct symbols){
         .functions = functions,
         .count = count,
-        .memory_bytes = sizeof *table + table->content_bytes,
+        .memory_bytes = sizeof *table + table->content_bytes + table->planned.size,
         .warning = table->warning[0] ? table->warning : NULL,
     };
 }
@@ -132,7 +136,8 @@ bool table_read(struct table *table, char error[SYMBOLS_MESSAGE_BYTES])
 
 bool table_same_source(const struct table *a, const struct table *b)
 {
-    if (!file_set_equal(&a->files, &b->files) || a->root_count != b->root_count)
+    if (!file_set_equal(&a->files, &b->files) || a->root_count != b->root_count ||
+        !buffer_equal(&a->planned, &b->planned))
         return false;
     for (size_t i = 0; i < a->root_count; i++)
         if (strcmp(a->roots[i], b->roots[i]) != 0)

@@ -6,6 +6,7 @@
 struct table {
     struct symbols symbols;
     struct file_set files;
+    struct buffer planned;
     char **roots;
     size_t root_count;
     size_t memory_max_bytes;

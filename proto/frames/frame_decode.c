@@ -351,6 +351,8 @@ static void decode_function_row(struct field fields, size_t index, void *rows)
     row->file = as_string_or(item(fields, 3, "file"), NULL);
     row->line = as_u32_or(item(fields, 4, "line"), 0);
     row->patched = as_flag(item(fields, 5, "patched"));
+    row->untraceable =
+        length(fields) > 6 ? as_string_or(item(fields, 6, "untraceable"), NULL) : NULL;
 }
 
 static void decode_subscribed(struct field map, struct frame *frame)

@@ -135,6 +135,7 @@ struct function_row {
     const char *file;   /* Or NULL. */
     uint32_t line;      /* Or 0. */
     bool patched;
+    const char *untraceable; /* Why, or NULL. */
 };
 
 struct counter_row {

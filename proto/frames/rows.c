@@ -188,11 +188,13 @@ void row_write_name(struct buffer *out, uint32_t func_id, const char *name, uint
 
 void row_write_function(struct buffer *out, const struct row_function *row)
 {
-    pack_array(out, 6);
+    pack_array(out, row->untraceable ? 7 : 6);
     pack_uint32(out, row->func_id);
     pack_text(out, row->name);
     pack_uint64(out, row->address);
     pack_text(out, row->file);
     pack_optional(out, row->file != NULL, row->line);
     pack_bool(out, row->patched);
+    if (row->untraceable)
+        pack_text(out, row->untraceable);
 }

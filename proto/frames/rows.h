@@ -103,6 +103,7 @@ struct row_function {
     const char *file; /* Or NULL. */
     uint32_t line;
     bool patched;
+    const char *untraceable; /* Why, or NULL. */
 };
 
 void row_write_function(struct buffer *out, const struct row_function *row);

@@ -41,6 +41,9 @@ enum ingest_type {
     INGEST_NAMESPACES,
     INGEST_CONSENT, /* Its body is the grants of consent.h. */
     INGEST_WAITS,
+    INGEST_PLANNED, /* An OBJECT with no sleds. A plan_function of plan.h follows for each function.
+                     */
+    INGEST_CHOICE,
 
     INGEST_PATCH = 64,
     INGEST_ERROR,
@@ -78,6 +81,12 @@ struct ingest_namespaces {
 struct ingest_object {
     uint32_t object;
     uint32_t skipped; /* Libraries share the last object: how many of its ids come before. */
+};
+
+/* A bit follows for each function of a planned object: see plan.h. */
+struct ingest_choice {
+    uint64_t token;
+    struct ingest_object object;
 };
 
 struct ingest_thread {

@@ -27,6 +27,8 @@ static const struct shape {
     [INGEST_NAMESPACES] = {"NAMESPACES", sizeof(struct ingest_namespaces), false},
     [INGEST_CONSENT] = {"CONSENT", 0, false},
     [INGEST_WAITS] = {"WAITS", sizeof(struct ingest_waits), false},
+    [INGEST_PLANNED] = {"PLANNED", sizeof(struct ingest_object), false},
+    [INGEST_CHOICE] = {"CHOICE", sizeof(struct ingest_choice), false},
 };
 
 static const struct shape *shape_of(uint16_t type)

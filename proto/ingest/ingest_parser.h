@@ -26,6 +26,7 @@ struct ingest_parser {
         struct ingest_hello hello;
         struct ingest_namespaces namespaces;
         struct ingest_object object;
+        struct ingest_choice choice;
         struct ingest_thread thread;
         struct ingest_slot slot;
         struct ingest_data data;

@@ -30,7 +30,7 @@ TEST_WITH(messages_split_anywhere_come_out_the_same, 20, TEST_TIMEOUT_S)
     for (int i = 0; i < 100; i++) {
         uint8_t body[300];
         random_fill(&random, body, sizeof body);
-        ingest_write(&stream, random_below(&random, 20), body, 24 + random_below(&random, 276),
+        ingest_write(&stream, random_below(&random, 30), body, 64 + random_below(&random, 236),
                      NULL, 0);
     }
     struct ingest_parser parser = {0};

@@ -20,6 +20,8 @@ static void put_json(struct buffer *out, const struct process *process,
     json_key_string(out, "file", row->file);
     json_key_optional(out, "line", row->line > 0, row->line);
     json_key_bool(out, "patched", row->patched);
+    if (row->untraceable)
+        json_key_string(out, "untraceable", row->untraceable);
     json_row_end(out);
 }
 
@@ -29,14 +31,19 @@ static void put_text(struct answer *answer, const struct process *process,
     struct buffer *out = &answer->output.text;
     const char *name = short_names_get(answer->state, row->name);
     text_printf(out, "%7" PRIu32 "  %9" PRIu32 "  %-7s  ", process->pid, row->func_id,
-                row->patched ? "yes" : "no");
-    if (row->file) {
+                row->patched       ? "yes"
+                : row->untraceable ? "cannot"
+                                   : "no");
+    if (row->untraceable) {
+        text_column(out, name, 40);
+        text_name(out, row->untraceable);
+    } else if (row->file) {
         text_column(out, name, 40);
         text_name(out, row->file);
     } else {
         text_name(out, name);
     }
-    if (row->file && row->line > 0)
+    if (!row->untraceable && row->file && row->line > 0)
         text_printf(out, ":%" PRIu32, row->line);
     text_char(out, '\n');
 }

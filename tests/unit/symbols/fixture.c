@@ -43,7 +43,8 @@ struct symbols_cache *fixture_cache(void)
 const struct symbols *load_descriptors(const int *fds, size_t count, char *error)
 {
     const char *root = "root";
-    struct symbols_request request = {fds, count, &root, 1, FIXTURE_MEMORY_BYTES};
+    struct symbols_request request = {fds, count, &root, 1,
+                                      .memory_max_bytes = FIXTURE_MEMORY_BYTES};
     return symbols_load(fixture_cache(), &request, error);
 }
 
