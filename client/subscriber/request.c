@@ -69,6 +69,7 @@ void request_encode(const struct request *request, struct buffer *out)
     put_flag(&map, "slowest", request->slowest);
     put_flag(&map, "trees", request->trees);
     put_flag(&map, "states", request->states);
+    put_flag(&map, "usual", request->usual);
     put_text(&map, "explain", request->explain);
     if (request->slowest_calls > 0)
         pack_uint32(key(&map, "slowest_calls"), request->slowest_calls);

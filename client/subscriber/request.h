@@ -34,6 +34,7 @@ struct request {
         *explain; /* With it goes `over_ns`, even if that is 0, unless `slowest_calls` does. */
     uint64_t over_ns;
     uint32_t slowest_calls;
+    bool usual;
     uint64_t last_ms; /* With it goes `after_ms`, even if that is 0. */
     uint64_t after_ms;
 };

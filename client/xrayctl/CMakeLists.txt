@@ -3,6 +3,7 @@ pkg_check_modules(MICROHTTPD REQUIRED libmicrohttpd>=0.9.74)
 pkg_check_modules(NATS REQUIRED IMPORTED_TARGET GLOBAL libnats>=3.4 openssl>=3)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET GLOBAL jansson)
 pkg_check_modules(PPROF REQUIRED IMPORTED_TARGET GLOBAL libprotobuf-c zlib)
+pkg_check_modules(STORE REQUIRED IMPORTED_TARGET GLOBAL sqlite3>=3.35 zlib)
 find_program(PROTOC_C protoc-c REQUIRED)
 
 # A folder may include only what it uses, directly or through those, and they come before it.
@@ -20,7 +21,9 @@ add_part(xrayctl/source/process source/process USES xrayctl/base proto/demangle 
 add_xrayctl_part(source/attach source/common source/launch source/process)
 add_xrayctl_part(source/daemon source/attach source/file)
 add_part(xrayctl/source/nats source/nats USES xrayctl/source/common proto/filter)
-add_xrayctl_part(source/open source/daemon source/nats)
+add_xrayctl_part(store source/common)
+add_xrayctl_part(source/store store)
+add_xrayctl_part(source/open source/daemon source/nats source/store)
 add_xrayctl_part(formats/rows source/open)
 add_xrayctl_part(formats/recording formats/rows)
 add_part(xrayctl/formats/summary formats/summary USES xrayctl/source/open web)
@@ -30,10 +33,12 @@ add_xrayctl_part(views/metrics source/open)
 add_xrayctl_part(views/top source/open)
 add_part(xrayctl/views/web views/web USES xrayctl/source/open xrayctl/views/http web)
 add_xrayctl_part(views/stacks source/common source/process)
-add_xrayctl_part(commands views/stacks formats/recording formats/summary
+add_xrayctl_part(views/calls formats/rows views/web)
+add_xrayctl_part(commands views/calls views/stacks formats/recording formats/summary
                  views/forward views/metrics views/top views/web)
 
 target_link_libraries(part_xrayctl_model PUBLIC m)
+target_link_libraries(part_xrayctl_store PUBLIC PkgConfig::STORE)
 target_link_libraries(part_xrayctl_source_file PUBLIC PkgConfig::YAML)
 target_link_libraries(part_xrayctl_source_nats PUBLIC PkgConfig::NATS Threads::Threads)
 target_include_directories(part_xrayctl_views_http SYSTEM PUBLIC ${MICROHTTPD_INCLUDE_DIRS})

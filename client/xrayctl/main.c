@@ -9,12 +9,8 @@
 #include "xrayctl/base/signals.h"
 #include "xrayctl/commands/commands.h"
 
-static const struct command *const commands[] = {
-#define COMMAND(name) &name##_command,
-#include "xrayctl/commands/list.h"
-#undef COMMAND
-    NULL,
-};
+#define COMMAND_ADDRESS(name) &name##_command,
+static const struct command *const commands[] = {COMMANDS(COMMAND_ADDRESS) NULL};
 
 static void print_help(FILE *to)
 {

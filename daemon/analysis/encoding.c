@@ -248,6 +248,16 @@ static void call_write(const struct row_context *context, const struct call_batc
         tree_write(context, batch, call, out);
 }
 
+void encode_usual(const struct row_context *context, const struct call_batch *batch,
+                  const struct call *call, uint64_t count, struct buffer *out)
+{
+    struct frame_origin origin = {context->catalog->origin.proc, batch->pid};
+    struct open_frame frame = frame_begin_usual(out, &origin, count);
+    call_write(context, batch, call, out);
+    frame.row_count = 1;
+    frame_end(out, &frame);
+}
+
 size_t encode_calls(const struct row_context *context, const struct call_batch *batch,
                     struct picks picks, struct buffer *out)
 {

@@ -11,6 +11,9 @@ size_t encode_records(const struct row_context *context, const struct record_bat
                       struct picks picks, struct buffer *out);
 size_t encode_calls(const struct row_context *context, const struct call_batch *batch,
                     struct picks picks, struct buffer *out);
+/* A `usual` frame, whose one call stands for `count`. */
+void encode_usual(const struct row_context *context, const struct call_batch *batch,
+                  const struct call *call, uint64_t count, struct buffer *out);
 /* Writes one row, and leaves an event undecoded. */
 void encode_record(const struct row_context *context, const struct record_batch *batch,
                    const struct record *record, struct buffer *out);

@@ -6,6 +6,7 @@
 #include "daemon/analysis/encoding.h"
 #include "daemon/ingest/last_word.h"
 #include "daemon/publish/held_calls.h"
+#include "daemon/publish/usual_calls.h"
 #include "proto/base/utf8.h"
 
 enum {
@@ -30,6 +31,7 @@ struct explaining {
     bool has_sent;
     uint64_t call_count;
     uint64_t longest_ns;
+    struct usual_calls usual;
     uint64_t slowest_ns[]; /* The request's `slowest_calls`, the slowest first. */
 };
 
@@ -200,9 +202,17 @@ static bool is_slow(const struct observation *observation, const struct call_bat
            id_map_get(&explained->running, call_key(batch, call->start));
 }
 
+static bool is_usual(const struct observation *observation, const struct call_batch *batch,
+                     const struct call *call)
+{
+    return is_explained(observation, &batch->starts[call->start]) && call->end != CALL_OPEN &&
+           !is_slow(observation, batch, call) && caller_find(observation, batch, call->start) == 0;
+}
+
 static void slow_calls_send(struct observation *observation, const struct call_batch *batch)
 {
     struct subscription *subscription = observation->subscription;
+    struct explaining *explaining = subscription->view_state;
     struct picks picks = observation_pick_calls(observation, batch);
     bool wanted[CALL_STARTS_MAX];
     memset(wanted, 0, batch->start_count);
@@ -220,6 +230,8 @@ static void slow_calls_send(struct observation *observation, const struct call_b
                                  : 0;
         if (outermost != 0)
             call_send(observation, batch, &picks.indices[i], outermost, true);
+        else if (subscription->request.usual && is_usual(observation, batch, call))
+            usual_calls_add(&explaining->usual, observation, batch, call);
         sent += outermost != 0;
     }
     recipients_count_filtered(&subscription->recipients, picks.count - sent);
@@ -230,7 +242,8 @@ static void explain_take_calls(struct observation *observation, const struct cal
     struct subscription *subscription = observation->subscription;
     struct explained *explained = observation->view_state;
     uint64_t longest_ns = calls_scan(observation, batch);
-    if (longest_ns > threshold_ns(subscription) || longest_ns >= RUNNING_GRACE_NS)
+    if (longest_ns > threshold_ns(subscription) || longest_ns >= RUNNING_GRACE_NS ||
+        subscription->request.usual)
         slow_calls_send(observation, batch);
     else
         recipients_count_filtered(&subscription->recipients, batch->count);
@@ -367,6 +380,7 @@ static void explain_finish(struct subscription *subscription, struct subscriber 
         process_review(observation, 0, 0);
         held_send_all(observation);
     }
+    usual_calls_finish(&explaining->usual, &subscription->recipients);
     if (!explaining->has_sent && (explaining->has_records || explaining->call_count > 0))
         emptiness_explain(subscription);
 }

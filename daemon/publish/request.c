@@ -35,7 +35,7 @@ static const char *const key_names[] = {
     "states",    "interval_ms", "events",        "by_thread",       "paths",
     "slowest",   "trees",       "running",       "matching_events", "trace_intervals",
     "explain",   "over_ns",     "slowest_calls", "last_ms",         "after_ms",
-    "consent",
+    "consent",   "usual",
 };
 
 enum { KEY_COUNT = sizeof key_names / sizeof *key_names, KEY_WARNINGS_MAX = 8 };
@@ -187,6 +187,7 @@ static void explain_options_read(struct request *request, struct fields *fields)
         buffer_append(traced, explained->data, explained->size);
     buffer_append(&request->terms.named.functions, explained->data, explained->size);
     memory_require(!traced->failed && !request->terms.named.functions.failed);
+    request->usual = field_flag(fields, "usual");
     request->over_ns = (uint64_t)field_number(fields, "over_ns", 0, OVER_MAX_NS);
     request->slowest_calls = (uint64_t)field_number(
         fields, "slowest_calls", field_find(fields, "over_ns") ? 0 : 1, REQUEST_SLOWEST_MAX);

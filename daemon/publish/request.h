@@ -47,6 +47,7 @@ struct request {
     uint64_t after_ms;
     uint64_t over_ns;
     uint64_t slowest_calls; /* Or 0 for all that are over. */
+    bool usual;
     bool omits_decoded;
     bool states;
     bool by_thread;

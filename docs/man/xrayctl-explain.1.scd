@@ -39,8 +39,17 @@ A name that matches nothing gets the nearest names, and exit status 2.
 *--count* _N_
 	Stops after this many calls. Without *--over*, explains the _N_ slowest.
 
-*--format* *text* | *json*
-	*json* has a *call* row for each, with the whole tree in *children*.
+*--compare*
+	Prints no calls, but at the end how the slow ones differ from the rest:
+	where their extra time went, and the values that they share.
+
+*--store* _FILE_, *--store-size* _SIZE_, *--store-age* _T_
+	Also keeps each call in an SQLite file, for *xrayctl-history*(1). It takes
+	256M at most, and keeps a call for 30d, unless these say otherwise.
+
+*--format* *text* | *json* | *otlp* | *html*
+	*json* has a *call* row for each, with the whole tree in *children*. *otlp*
+	has OpenTelemetry spans, and *html* is one page that needs no server.
 
 # EXAMPLES
 

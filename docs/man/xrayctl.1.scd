@@ -20,6 +20,9 @@ Each command has a page of its own; this one has what they share.
 *xrayctl-explain*(1)
 	Where the time of a slow call went.
 
+*xrayctl-history*(1)
+	Finds the slow calls that *explain --store* has kept, and sums them up.
+
 *xrayctl-subscribe*(1)
 	Records or calls, as they happen.
 

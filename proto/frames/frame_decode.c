@@ -443,6 +443,12 @@ static void decode_calls(struct field map, struct frame *frame)
         decode_rows(key(map, "rows"), &frame->count, sizeof *frame->calls, decode_call_row);
 }
 
+static void decode_usual(struct field map, struct frame *frame)
+{
+    frame->usual_count = as_u64(key(map, "count"));
+    decode_calls(map, frame);
+}
+
 static void decode_stats(struct field map, struct frame *frame)
 {
     frame->stats =
@@ -565,6 +571,7 @@ static const struct {
     [FRAME_END] = {"end", decode_end, false},
     [FRAME_SNAPSHOT] = {"snapshot", decode_snapshot, true},
     [FRAME_STATE] = {"state", decode_state, true},
+    [FRAME_USUAL] = {"usual", decode_usual, false},
 };
 
 static enum frame_type type_of(struct field name)

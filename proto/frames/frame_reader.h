@@ -33,6 +33,7 @@ enum frame_type {
     FRAME_END,
     FRAME_SNAPSHOT,
     FRAME_STATE,
+    FRAME_USUAL,
     FRAME_TYPE_COUNT
 };
 
@@ -189,6 +190,7 @@ struct frame {
         struct notice notice;
         struct process_facts process;
         const char *thread_name;
+        uint64_t usual_count; /* How many calls its row, if it has one, stands for. */
         struct timebase clock;
         struct {
             uint32_t type;

@@ -260,6 +260,17 @@ struct open_frame frame_begin_calls(struct buffer *out, struct frame_origin orig
     return begin_rows(out);
 }
 
+struct open_frame frame_begin_usual(struct buffer *out, const struct frame_origin *origin,
+                                    uint64_t count)
+{
+    if (origin)
+        begin_about(out, "usual", *origin, 2);
+    else
+        begin(out, "usual", 2);
+    pack_key_number(out, "count", count);
+    return begin_rows(out);
+}
+
 struct open_frame frame_begin_stats(struct buffer *out, struct frame_origin origin,
                                     const struct event_count *events, size_t event_count)
 {

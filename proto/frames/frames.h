@@ -101,6 +101,9 @@ struct open_frame frame_begin_functions(struct buffer *out, uint32_t proc);
 struct open_frame frame_begin_records(struct buffer *out, struct frame_origin origin, uint32_t tid,
                                       uint32_t cpu);
 struct open_frame frame_begin_calls(struct buffer *out, struct frame_origin origin, uint32_t tid);
+/* `origin` is NULL for a frame that will have no row. */
+struct open_frame frame_begin_usual(struct buffer *out, const struct frame_origin *origin,
+                                    uint64_t count);
 struct open_frame frame_begin_stats(struct buffer *out, struct frame_origin origin,
                                     const struct event_count *events, size_t event_count);
 struct open_frame frame_begin_paths(struct buffer *out, struct frame_origin origin);

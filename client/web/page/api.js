@@ -122,6 +122,7 @@
  * @property {string} origin
  * @property {string} time
  * @property {number?} time_ms
+ * @property {boolean} ticks Its durations are in ticks.
  * @property {number} duration
  * @property {Waits?} waits
  * @property {number} self

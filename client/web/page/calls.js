@@ -55,10 +55,10 @@ function chain(steps) {
 
 /**
  * @param {Call} call
- * @param {Span} span
+ * @param {boolean} ticks
  * @returns {HTMLElement[]}
  */
-function callDetails(call, { ticks }) {
+function callDetails(call, ticks) {
   const list = element("dl");
   /** @type {(name: string, ...content: import("./dom.js").Child[]) => void} */
   const add = (name, ...content) =>
@@ -94,25 +94,26 @@ function callDetails(call, { ticks }) {
  *
  * @param {HTMLElement} entry
  * @param {Call} call
- * @param {Span} span
+ * @param {boolean} ticks
+ * @param {string} time When it began.
  */
-function fillEntry(entry, call, span) {
+export function fillEntry(entry, call, ticks, time) {
   const [summary, body] = entry.children;
   const title = call.name + (call.args.length > 0 ? ` ← ${call.args.join(", ")}` : "");
   const place = call.inside.length > 0 && `in ${call.inside[call.inside.length - 1].name}`;
   const clue = place || call.captured.join(", ") || (call.events.length > 0 && call.events[0].text);
   fill(
     summary,
-    element("b", "", formatDuration(call.duration, span.ticks)),
+    element("b", "", formatDuration(call.duration, ticks)),
     titled(element("span", "title code clip", title), title),
     !["return", "running"].includes(call.end) && element("span", "badge", call.end),
     element("span", "clue code clip faint", clue),
-    element("time", "", timeOf(call, span))
+    element("time", "", time)
   );
   // A running call changes, but not while the reader is inside it.
   const changes = call.end === "running" && !body.querySelector("[open], :focus");
   if (!entry.hasAttribute("open")) fill(body);
-  else if (changes || !body.firstChild) fill(body, ...callDetails(call, span));
+  else if (changes || !body.firstChild) fill(body, ...callDetails(call, ticks));
 }
 
 /**
@@ -162,7 +163,7 @@ export function callsPanel(navigate) {
     opened = query.call ? shown.find(({ id }) => id === query.call) : shown[0];
     syncList(byId("calls"), shown, create, (entry, call) => {
       entry.toggleAttribute("open", call === opened);
-      fillEntry(entry, call, span);
+      fillEntry(entry, call, span.ticks, timeOf(call, span));
     });
     showChoice("calls-of", query.calls);
     fill(byId("calls-of-chosen"), chosen ? chosen.name : "Chosen function");
@@ -182,7 +183,7 @@ export function runningPanel(navigate) {
     byId("running-card").hidden = running.length === 0;
     syncList(byId("running"), running, create, (entry, call) => {
       entry.toggleAttribute("open", call.id === query.call);
-      fillEntry(entry, call, span);
+      fillEntry(entry, call, span.ticks, timeOf(call, span));
     });
   };
 }

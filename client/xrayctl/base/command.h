@@ -1,6 +1,4 @@
-/*
- * A command of xrayctl. Each has a file in commands/, a line in commands/list.h and a manual page.
- */
+/* A command of xrayctl. Each has a file in commands/, a name in commands.h and a manual page. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,6 +13,7 @@ enum {
     TAKES_INTERVAL = 1 << 3,  /* --interval */
     TAKES_NATS = 1 << 4,      /* --nats, as a source */
     TAKES_BARE_MAP = 1 << 5,  /* --instr-map with no --file, as a source */
+    TAKES_STORE = 1 << 6,     /* Its operand is a store, so it needs no daemon and no --dir. */
     TAKES_PID = 1 << 8,       /* --pid, which TAKES_SOURCE has too */
     TAKES_VIEW = TAKES_OUTPUT | TAKES_SELECTION | TAKES_SOURCE,
 };

@@ -16,7 +16,7 @@ static const struct ending {
     {".msgpack", "msgpack"}, {".dot", "dot"},        {".gv", "dot"},
     {".xray", NULL},         {".png", NULL},         {".jpg", NULL},
     {".jpeg", NULL},         {".gif", NULL},         {".pdf", NULL},
-    {".html", NULL},         {".htm", NULL},         {".xml", NULL},
+    {".html", "html"},       {".htm", "html"},       {".xml", NULL},
     {".tsv", NULL},          {".xlsx", NULL},        {".pb", NULL},
     {".pftrace", NULL},      {".gz", NULL},          {".xz", NULL},
     {".zst", NULL},          {".bz2", NULL},         {".zip", NULL},

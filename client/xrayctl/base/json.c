@@ -278,3 +278,25 @@ void json_row_end(struct buffer *out)
 {
     text_put(out, "}\n");
 }
+
+void json_keys_event(struct buffer *out, const struct process *process,
+                     const struct record_row *event)
+{
+    if (event->kind == RECORD_TYPED_EVENT) {
+        const struct event_type *type = process_event_type(process, event->id);
+        json_key_u64(out, "event_type", event->id);
+        if (type)
+            json_key_string(out, "event_name", type->name);
+    }
+    if (utf8_valid(event->payload, event->size)) {
+        json_key(out, "data");
+        json_put_bytes(out, event->payload, event->size);
+    } else {
+        json_key(out, "data_base64");
+        json_put_base64(out, event->payload, event->size);
+    }
+    if (event->value) {
+        json_key(out, "value");
+        json_put_value(out, event->value);
+    }
+}

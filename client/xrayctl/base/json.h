@@ -57,3 +57,7 @@ void json_key_captured(struct buffer *out, const msgpack_object *captured);
 void json_row_begin(struct buffer *out, const char *type, const struct process *process);
 /* Appends `}` and a newline. */
 void json_row_end(struct buffer *out);
+
+/* Appends an event's `data` or `data_base64`, and its `event_type`, `event_name` and `value`. */
+void json_keys_event(struct buffer *out, const struct process *process,
+                     const struct record_row *event);

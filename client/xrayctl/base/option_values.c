@@ -48,6 +48,15 @@ const char *option_duration(const struct option_spec *spec, const char *text)
     return NULL;
 }
 
+const char *option_size(const struct option_spec *spec, const char *text)
+{
+    struct quantity size = quantity_parse(QUANTITY_SIZE, text, NULL);
+    if (size.status != QUANTITY_OK || size.value < 256 << 10)
+        return "a size of 256K or more, such as 500M or 2G";
+    *(uint64_t *)spec->target = size.value;
+    return NULL;
+}
+
 const char *option_budget(const struct option_spec *spec, const char *text)
 {
     return request_parse_budget(text, spec->target) ? NULL : "a percentage, such as 2%, or off";

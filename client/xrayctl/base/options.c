@@ -151,8 +151,9 @@ static void add_shared(struct parser *parser, struct options *options, unsigned 
     if (takes & TAKES_NATS)
         add(parser, "nats", "URL", "Read what `xrayctl forward` publishes there", option_text,
             &options->nats);
-    add(parser, "dir", "DIR", "Where the daemon's sockets are, in place of XRAYD_DIR", option_text,
-        &options->dir);
+    if (!(takes & TAKES_STORE))
+        add(parser, "dir", "DIR", "Where the daemon's sockets are, in place of XRAYD_DIR",
+            option_text, &options->dir);
     add(parser, "help", NULL, "Show this help", option_flag, &parser->help)->letter = 'h';
 }
 
@@ -358,13 +359,13 @@ static bool key_may_be_captured(const struct options *options, struct text key)
 static void check_capture(const struct options *options)
 {
     const char *text = options->request.filter;
+    bool is_past = options->file || options->nats || (options->command->takes & TAKES_STORE);
     if (options->nats && options->request.capture.count > 0)
         options_refuse(options->command,
                        "--capture goes on `xrayctl forward`, whose values are then shown here");
     struct filter_error error;
     struct filter *filter = NULL;
-    for (int scope = 0;
-         text && !filter && !options->file && !options->nats && scope <= FILTER_CALLS; scope++)
+    for (int scope = 0; text && !filter && !is_past && scope <= FILTER_CALLS; scope++)
         filter = filter_compile(text, strlen(text), scope, &error);
     struct text key;
     for (size_t i = 0; filter && filter_captured_key(filter, i, &key); i++)

@@ -28,6 +28,7 @@ const char *option_text(const struct option_spec *spec, const char *text);     /
 const char *option_choice(const struct option_spec *spec, const char *text);   /* int, the index */
 const char *option_count(const struct option_spec *spec, const char *text);    /* uint64_t, > 0 */
 const char *option_duration(const struct option_spec *spec, const char *text); /* uint64_t ns > 0 */
+const char *option_size(const struct option_spec *spec, const char *text);     /* uint64_t bytes */
 const char *option_budget(const struct option_spec *spec, const char *text);   /* double */
 
 /* Specs for those parsers. A target of another type does not compile. */

@@ -214,6 +214,15 @@ struct short_text text_seconds(uint64_t ns)
     return with_microseconds(result, ns);
 }
 
+struct short_text text_date(uint64_t unix_ns)
+{
+    time_t seconds = (time_t)(unix_ns / NS_PER_SECOND);
+    struct tm local = {0};
+    struct short_text result = {""};
+    strftime(result.text, sizeof result.text, "%F %T", localtime_r(&seconds, &local));
+    return result;
+}
+
 struct short_text text_time_of_day(uint64_t unix_ns)
 {
     /* A million lines may fall within one second, and the time zone is slow to consult. */

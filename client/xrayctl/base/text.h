@@ -51,5 +51,7 @@ struct short_text text_duration(uint64_t ns, bool ticks);
 struct short_text text_count(uint64_t count);
 /* "12.345678" */
 struct short_text text_seconds(uint64_t ns);
+/* The local date and time: "2026-03-01 14:03:07". */
+struct short_text text_date(uint64_t unix_ns);
 /* The local time of day: "14:03:07.123456". */
 struct short_text text_time_of_day(uint64_t unix_ns);

@@ -1,13 +1,14 @@
 #include <inttypes.h>
 
 #include "xrayctl/commands/commands.h"
-#include "xrayctl/formats/rows/answer.h"
-#include "xrayctl/formats/rows/explain_text.h"
 #include "xrayctl/formats/rows/json_rows.h"
+#include "xrayctl/source/open/open.h"
+#include "xrayctl/store/store.h"
+#include "xrayctl/store/writer.h"
+#include "xrayctl/views/calls/call_writer.h"
+#include "xrayctl/views/calls/contrast_report.h"
 
 enum { WATCH_S = 5, SLOWEST_MAX = 1000 };
-/* The daemon corrects its clock, so it may give one call two starts that are this far apart. */
-enum { CLOCK_DRIFT_NS = 2 * 1000 * 1000 };
 
 /* One of the slowest calls so far, as it will be printed. */
 struct candidate {
@@ -17,24 +18,15 @@ struct candidate {
 
 struct explaining {
     const struct options *options;
-    struct output output;
-    struct explain_text text;
-    bool is_json;
+    struct call_writer writer;
+    struct store_writer *store; /* With --store. */
+    struct contrast *contrast;  /* With --compare. */
     uint64_t calls_left;
     struct candidate *slowest; /* Without --over: `calls_left` places, the slowest first. */
-    struct id_map running;     /* By process and function: when the latest running call began. */
+    struct id_map running;     /* By place: up to when a call there was said to be running. */
     bool is_misspelt;
     bool done;
 };
-
-static void call_put(struct explaining *explaining, struct process *process,
-                     const struct frame *frame, const struct call_row *call)
-{
-    if (explaining->is_json)
-        json_row_call(&explaining->output.text, process, frame, call);
-    else
-        explain_text_put(&explaining->text, &explaining->output, process, frame, call);
-}
 
 static void call_offer(struct explaining *explaining, struct process *process,
                        const struct frame *frame, const struct call_row *call)
@@ -46,28 +38,23 @@ static void call_offer(struct explaining *explaining, struct process *process,
     buffer_release(&slowest[at].text);
     for (; at > 0 && slowest[at - 1].duration_ns <= call->duration_ns; at--)
         slowest[at] = slowest[at - 1];
-    struct buffer pending = explaining->output.text;
-    explaining->output.text = (struct buffer){0};
-    call_put(explaining, process, frame, call);
-    slowest[at] = (struct candidate){call->duration_ns, explaining->output.text};
-    explaining->output.text = pending;
+    struct buffer *text = &explaining->writer.output.text, pending = *text;
+    *text = (struct buffer){0};
+    call_writer_put(&explaining->writer, process, frame, call);
+    slowest[at] = (struct candidate){call->duration_ns, *text};
+    *text = pending;
 }
 
-/*
- * A call that was printed as running is printed again when it ends, and counts once. The daemon
- * sends the oldest running calls first, so such a call is no younger than the latest of them.
- */
-static bool is_new(struct explaining *explaining, const struct process *process,
+/* A call that was printed as running is printed again when it ends, and counts once. */
+static bool is_new(struct explaining *explaining, const struct frame *frame,
                    const struct call_row *call)
 {
-    uint64_t key = (uint64_t)process->proc << 32 | call->func_id;
-    if (call->end == CALL_RUNNING) {
-        uint64_t *latest_ns = id_map_enter(&explaining->running, key, sizeof *latest_ns);
-        *latest_ns = call->start_ns > *latest_ns ? call->start_ns : *latest_ns;
-        return true;
-    }
-    const uint64_t *start_ns = id_map_get(&explaining->running, key);
-    return !start_ns || call->start_ns > *start_ns + CLOCK_DRIFT_NS;
+    uint64_t place = id_join(id_join(frame->proc, frame->tid), id_join(call->depth, call->func_id));
+    if (call->end == CALL_RUNNING)
+        *(uint64_t *)id_map_enter(&explaining->running, place, sizeof(uint64_t)) =
+            call->start_ns + call->duration_ns;
+    const uint64_t *running_until_ns = id_map_get(&explaining->running, place);
+    return call->end == CALL_RUNNING || !running_until_ns || call->start_ns >= *running_until_ns;
 }
 
 static void take_calls(void *context, struct process *process, const struct frame *frame)
@@ -75,29 +62,47 @@ static void take_calls(void *context, struct process *process, const struct fram
     struct explaining *explaining = context;
     for (size_t i = 0; i < frame->count && !explaining->done; i++) {
         const struct call_row *call = &frame->calls[i];
-        if (explaining->slowest && call->end != CALL_RUNNING)
+        if (explaining->store)
+            store_writer_add(explaining->store, process, frame, i);
+        if (explaining->contrast)
+            contrast_add(explaining->contrast, SIDE_SLOW, process, call, 1);
+        else if (explaining->slowest && call->end != CALL_RUNNING)
             call_offer(explaining, process, frame, call);
         else
-            call_put(explaining, process, frame, call);
+            call_writer_put(&explaining->writer, process, frame, call);
         explaining->done = !explaining->slowest && explaining->calls_left != UINT64_MAX &&
-                           is_new(explaining, process, call) && --explaining->calls_left == 0;
-        output_pace(&explaining->output);
+                           is_new(explaining, frame, call) && --explaining->calls_left == 0;
+        /* A call is printed only once it is safe in the store. */
+        if (explaining->store && explaining->writer.output.text.size >= OUTPUT_PACE_BYTES)
+            store_writer_commit(explaining->store);
+        output_pace(&explaining->writer.output);
     }
+}
+
+static void take_usual(void *context, struct process *process, const struct frame *frame)
+{
+    struct explaining *explaining = context;
+    if (explaining->contrast)
+        contrast_add(explaining->contrast, SIDE_USUAL, process,
+                     process && frame->count ? frame->calls : NULL, frame->usual_count);
 }
 
 /* In text, each call says which functions were muted. */
 static void take_notice(void *context, struct process *process, const struct frame *frame)
 {
     struct explaining *explaining = context;
-    if (explaining->is_json)
-        json_row_notice(&explaining->output.text, process, frame);
+    if (explaining->writer.format == CALLS_AS_JSON)
+        json_row_notice(&explaining->writer.output.text, process, frame);
 }
 
-/* A glob may be meant for a program or a library that is yet to come. */
-static void watch_for_misspelling(void *context, struct process *process, const struct frame *frame)
+static void take_any(void *context, struct process *process, const struct frame *frame)
 {
-    (void)process;
     struct explaining *explaining = context;
+    if (explaining->store)
+        store_writer_observe(explaining->store, process, frame);
+    if (frame->type == FRAME_GAP)
+        call_writer_note_gap(&explaining->writer, process, frame);
+    /* A glob may be meant for a program or a library that is yet to come. */
     if (frame->type == FRAME_WARNING && strcmp(frame->notice.code, "misspelt") == 0 &&
         !strchr(explaining->options->operand, '*'))
         explaining->is_misspelt = explaining->done = true;
@@ -106,8 +111,14 @@ static void watch_for_misspelling(void *context, struct process *process, const 
 static void forget(void *context, struct process *process)
 {
     struct explaining *explaining = context;
-    names_end_process(&explaining->text.names, process);
-    names_sweep_processes(&explaining->text.names);
+    call_writer_forget(&explaining->writer, process);
+    if (explaining->store)
+        store_writer_forget(explaining->store, process);
+}
+
+static uint64_t commit(void *context)
+{
+    return store_writer_commit(((struct explaining *)context)->store);
 }
 
 /* Forwarders publish calls, but not what is under them. */
@@ -129,28 +140,30 @@ static void ask_fleet(struct options *options, uint64_t over_ns, struct buffer *
 
 static int explain(struct explaining *explaining, const struct options *options)
 {
-    bool json = explaining->is_json;
+    struct call_writer *writer = &explaining->writer;
+    bool json = writer->format == CALLS_AS_JSON;
     struct handlers handlers = {
         .context = explaining,
         .on = {[FRAME_CALLS] = take_calls,
+               [FRAME_USUAL] = take_usual,
                [FRAME_SUBSCRIBED] = take_notice,
                [FRAME_MUTED] = take_notice,
                [FRAME_GAP] = json ? take_notice : NULL},
-        .raw = watch_for_misspelling,
-        .forget = json ? NULL : forget,
-        .output = &explaining->output,
+        .raw = take_any,
+        .stepped = explaining->store ? commit : NULL,
+        .forget = forget,
+        .output = &writer->output,
         .done = &explaining->done,
     };
     int status = source_run(options, &options->request, &handlers);
     for (size_t i = 0; explaining->slowest && i < explaining->calls_left; i++) {
         struct buffer *text = &explaining->slowest[i].text;
-        buffer_append(&explaining->output.text, text->data, text->size);
+        buffer_append(&writer->output.text, text->data, text->size);
         buffer_release(text);
     }
-    free(explaining->slowest);
-    id_map_release(&explaining->running, free);
-    explain_text_release(&explaining->text);
-    return output_close(&explaining->output, explaining->is_misspelt ? STATUS_USAGE : status);
+    if (explaining->contrast && !explaining->is_misspelt && status != STATUS_USAGE)
+        contrast_report(&writer->output, explaining->contrast, json);
+    return explaining->is_misspelt ? STATUS_USAGE : status;
 }
 
 static void ask_for_slowest(struct explaining *explaining, struct options *options, uint64_t count)
@@ -173,40 +186,93 @@ static const char *option_over(const struct option_spec *spec, const char *text)
     return strcmp(text, "0") == 0 ? NULL : option_duration(spec, text);
 }
 
+/* The options that only `explain` has. */
+struct own_options {
+    uint64_t over_ns, count;
+    const char *store;
+    struct store_bounds bounds;
+    bool compare;
+};
+
+static void options_check(const struct options *options, const struct own_options *own)
+{
+    const char *fault = NULL;
+    if (!options->operand[0])
+        fault = "FUNCTION is empty";
+    else if ((own->store || own->compare) && own->over_ns == UINT64_MAX)
+        fault = "--store and --compare need --over T, which says what is slow";
+    else if (!own->store && (own->bounds.size_bytes || own->bounds.age_ns))
+        fault = "--store-size and --store-age go with --store FILE";
+    else if (own->compare && options->format > CALLS_AS_JSON)
+        fault = "--compare writes text or json";
+    else if (own->compare && (options->nats || (options->file && store_is_at(options->file))))
+        fault = "--compare needs the usual calls too, which forwarders and stores do not have";
+    else if (options->output && own->store &&
+             (strcmp(options->output, own->store) == 0 || store_is_at(options->output)))
+        fault = "-o would overwrite a store";
+    if (fault)
+        options_refuse(&explain_command, "%s", fault);
+}
+
+static int explain_into(struct explaining *explaining, const struct options *options,
+                        const struct own_options *own)
+{
+    int status = STATUS_FAILURE;
+    if (own->store)
+        explaining->store = store_writer_open(own->store, own->bounds, &options->request);
+    if ((explaining->store || !own->store) &&
+        call_writer_open(&explaining->writer, options->output, options->format, options->operand))
+        status = call_writer_close(&explaining->writer, explain(explaining, options));
+    if (explaining->store && !store_writer_close(explaining->store) && status == STATUS_OK)
+        status = STATUS_FAILURE;
+    return status;
+}
+
 static int run(int argc, char **argv)
 {
-    uint64_t over_ns = UINT64_MAX, count = 0;
-    const struct option_spec own[] = {
+    struct own_options own = {.over_ns = UINT64_MAX};
+    const struct option_spec specs[] = {
         {.name = "over",
          .value = "T",
          .help = "Explain each call that takes longer than this, and not only the slowest",
          .parse = option_over,
-         .target = &over_ns},
-        OPTION_COUNT("count", "N", &count,
+         .target = &own.over_ns},
+        OPTION_COUNT("count", "N", &own.count,
                      "Stop after this many calls; without --over, explain the N slowest"),
+        OPTION_FLAG("compare", &own.compare,
+                    "At the end, say how the slow calls differ from the rest"),
+        OPTION_TEXT("store", "FILE", &own.store,
+                    "Also keep each call there, for `xrayctl history`"),
+        OPTION_OF(uint64_t *, option_size, "store-size", "SIZE", NULL, &own.bounds.size_bytes,
+                  "The most that the store may take (256M)"),
+        OPTION_DURATION("store-age", "T", &own.bounds.age_ns, "How long it keeps a call (30d)"),
         {0},
     };
     struct options options;
-    options_parse(&options, &explain_command, own, argc, argv);
-    if (!options.operand[0])
-        options_refuse(&explain_command, "FUNCTION is empty");
+    options_parse(&options, &explain_command, specs, argc, argv);
+    options_check(&options, &own);
+    struct contrast contrast = {0};
     struct explaining explaining = {.options = &options,
-                                    .is_json = options.format == 1,
-                                    .calls_left = count > 0 ? count : UINT64_MAX};
-    if (!output_open(&explaining.output, options.output))
-        return STATUS_FAILURE;
-    if (over_ns == UINT64_MAX)
-        ask_for_slowest(&explaining, &options, count);
+                                    .contrast = own.compare ? &contrast : NULL,
+                                    .calls_left = own.count > 0 ? own.count : UINT64_MAX};
+    if (own.over_ns == UINT64_MAX)
+        ask_for_slowest(&explaining, &options, own.count);
     else
-        options.request.over_ns = over_ns;
+        options.request.over_ns = own.over_ns;
+    if (own.compare && !options.duration_ns && !options_are_private(&options))
+        message("gathering calls. Press Ctrl-C for the comparison");
 
     struct buffer filter = {0};
     options.request.view = "explain";
+    options.request.usual = own.compare;
     if (options.nats)
         ask_fleet(&options, options.request.over_ns, &filter);
     else
         options.request.explain = options.operand;
-    int status = explain(&explaining, &options);
+    int status = explain_into(&explaining, &options, &own);
+    free(explaining.slowest);
+    id_map_release(&explaining.running, free);
+    contrast_release(&contrast);
     buffer_release(&filter);
     return status;
 }
@@ -216,9 +282,11 @@ const struct command explain_command = {
     .summary = "Show where the time of a slow call went: its callees, its waiting, its arguments",
     .examples = "xrayctl explain handle_request --over 20ms\n"
                 "xrayctl explain 'db::*' --pid 812\n"
+                "xrayctl explain handle_request --over 20ms --compare --duration 1m\n"
+                "xrayctl explain handle_request --over 20ms --store slow.db\n"
                 "xrayctl explain parse --over 1ms --count 3 --format json -- ./app\n",
     .operand = "FUNCTION",
-    .formats = answer_formats,
+    .formats = call_formats,
     .takes = TAKES_VIEW | TAKES_NATS,
     .budget_percent = 2,
     .spares_commands_the_budget = true,

@@ -167,3 +167,11 @@ def flame_file(page: Page) -> None:
     page.press(Keys.ESCAPE)
     page.expect("g:not(.outside) text", 'a<b>&"c')
     assert abs(width("walk") - whole / 2) < 1
+
+
+def saved_page(page: Page) -> None:
+    page.expect("#hint", "2 calls")
+    page.expect("#calls .tree", "wait_for_lock")
+    page.click("#calls > details:not([open]) > summary")
+    page.expect("#calls .tree .event", "</script><img src=x onerror=alert(1)>")
+    assert not page.texts("img")

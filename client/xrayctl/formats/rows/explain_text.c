@@ -115,6 +115,8 @@ void explain_text_put(struct explain_text *text, struct output *output, struct p
                       const struct frame *frame, const struct call_row *row)
 {
     struct slow_call *call = slow_call_make(&text->names, process, frame->tid, row, EVENTS_SHOWN);
+    if (text->shows_dates)
+        text_printf(&output->text, "%.10s ", text_date(call->start_ns).text);
     origin_put(&output->text, process, frame, call);
     heading_put(text, output, call);
     describe_captured(&output->text, row->captured, "  ", "\n");

@@ -7,6 +7,7 @@
 struct explain_text {
     struct names names;
     struct short_names labels;
+    bool shows_dates;
 };
 
 /* It uses names_process(), so call names_end_process() when the source forgets the process. */

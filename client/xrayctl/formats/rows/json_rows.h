@@ -11,7 +11,3 @@ void json_row_call(struct buffer *out, struct process *process, const struct fra
 /* The rows for those of a `records` frame from `first` on. Stops after some; returns the next. */
 size_t json_rows_records(struct buffer *out, struct process *process, const struct frame *frame,
                          size_t first);
-
-/* Appends an event's `data` or `data_base64`, and its `event_type`, `event_name` and `value`. */
-void json_keys_event(struct buffer *out, const struct process *process,
-                     const struct record_row *event);

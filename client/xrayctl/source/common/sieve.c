@@ -5,11 +5,6 @@
 #include "xrayctl/base/frame_edit.h"
 #include "xrayctl/base/message.h"
 
-struct name_verdict {
-    bool chosen;
-    uint64_t process_bits, function_bits, stack_bits;
-};
-
 /* The judging of one frame. */
 struct sifting {
     struct sieve *sieve;
@@ -70,7 +65,7 @@ static bool any_matches(struct string_list globs, const char *name)
     return false;
 }
 
-static const struct name_verdict *judge_name(struct sieve *sieve, const char *name)
+const struct name_verdict *sieve_judge(struct sieve *sieve, const char *name)
 {
     struct key_entry *entry = key_map_enter(&sieve->names, name, strlen(name));
     if (entry->value)
@@ -89,7 +84,7 @@ static const struct name_verdict *judge_name(struct sieve *sieve, const char *na
 
 static const struct name_verdict *judge_function(const struct sifting *sifting, uint32_t id)
 {
-    return judge_name(sifting->sieve, process_function(sifting->process, id)->name);
+    return sieve_judge(sifting->sieve, process_function(sifting->process, id)->name);
 }
 
 /* Returns whether the globs choose it. */
@@ -308,7 +303,7 @@ bool sieve_apply(struct sieve *sieve, struct process *process, bool filtered, st
         return true;
     sifting.subject = (struct filter_subject){
         .known = FILTER_PID | FILTER_UID | FILTER_PROCESS,
-        .name_bits = judge_name(sieve, process->facts.name)->process_bits,
+        .name_bits = sieve_judge(sieve, process->facts.name)->process_bits,
         .pid = frame->pid,
         .uid = process->facts.uid,
         .tid = frame->tid,

@@ -25,6 +25,15 @@ void sieve_release(struct sieve *sieve);
  */
 bool sieve_apply(struct sieve *sieve, struct process *process, bool filtered, struct frame *frame);
 
+/* What the globs make of a name, and the bits that filter_match_name() gives it. */
+struct name_verdict {
+    bool chosen;
+    uint64_t process_bits, function_bits, stack_bits;
+};
+
+/* It lasts as long as the sieve. */
+const struct name_verdict *sieve_judge(struct sieve *sieve, const char *name);
+
 /* NULL, or why the filter's answers can no longer be trusted. */
 const char *sieve_failure(const struct sieve *sieve);
 

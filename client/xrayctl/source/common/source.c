@@ -279,6 +279,8 @@ enum source_state source_step(struct source *source)
     source->wake_at_ms = NEVER;
     if (source->state == SOURCE_RUNNING)
         source->driver->step(source->self);
+    if (source->handlers->stepped)
+        source_wake(source, source->handlers->stepped(source->handlers->context));
     arm_timer(source);
 
     if (source->handlers->output)

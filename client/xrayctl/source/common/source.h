@@ -42,6 +42,11 @@ struct handlers {
     frame_handler *on[FRAME_TYPE_COUNT];
     /* Gets every frame, before its handler. `records` rows are decoded only for a handler. */
     frame_handler *raw;
+    /*
+     * Runs after each step's frames, and before the output is flushed. Returns how many
+     * milliseconds may pass before it runs again.
+     */
+    uint64_t (*stepped)(void *context);
     /* The process is about to be freed: it has ended, or the subscription has. */
     void (*forget)(void *context, struct process *process);
     /* Gets the source's own messages in place of standard error. */

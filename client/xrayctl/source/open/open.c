@@ -2,12 +2,18 @@
 
 #include "xrayctl/source/daemon/daemon_driver.h"
 #include "xrayctl/source/nats/nats_driver.h"
+#include "xrayctl/source/store/store_driver.h"
+#include "xrayctl/store/store.h"
 
 struct source *source_open(const struct options *options, const struct request *request,
                            const struct handlers *handlers, int *status)
 {
-    return source_start(options->nats ? &nats_driver : &daemon_driver, options, request, handlers,
-                        status);
+    const struct source_driver *driver = &daemon_driver;
+    if (options->nats)
+        driver = &nats_driver;
+    else if (options->file && store_is_at(options->file))
+        driver = &store_driver;
+    return source_start(driver, options, request, handlers, status);
 }
 
 int source_run(const struct options *options, const struct request *request,

@@ -260,7 +260,7 @@ static void put_muted(struct report *report)
     json_array_begin(report->out, "names");
     for (size_t i = 0; i < count && i < MUTED_NAMES_SHOWN; i++)
         report_key_text(report->out, NULL,
-                        short_names_get(&report->labels, muted[i]->key.symbol->label));
+                        short_names_get(report->labels, muted[i]->key.symbol->label));
     json_array_end(report->out);
     json_array_begin(report->out, "times_ms");
     for (size_t i = 0, shown = 0; i < count && shown < MUTED_TIMES_SHOWN; i++) {
@@ -277,7 +277,12 @@ static void put_muted(struct report *report)
 void report_write(struct buffer *out, const struct dashboard *dashboard,
                   struct collector *collector, const struct page_query *query)
 {
-    struct report report = {.out = out, .collector = collector, .query = query};
+    struct short_names labels = {0};
+    struct report report = {.out = out,
+                            .collector = collector,
+                            .query = query,
+                            .labels = &labels,
+                            .time_form = collector->time_form};
     range_build(&report.range, &collector->history, query);
     report.totals = model_totals(&report.range.model, NULL);
     json_object_begin(out, NULL);
@@ -296,6 +301,6 @@ void report_write(struct buffer *out, const struct dashboard *dashboard,
     put_muted(&report);
     report_events(&report);
     json_row_end(out);
-    short_names_release(&report.labels);
+    short_names_release(&labels);
     range_release(&report.range);
 }

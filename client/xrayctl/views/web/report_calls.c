@@ -22,7 +22,7 @@ static void put_origin(struct buffer *out, const struct known_process *process, 
 static void put_time(struct report *report, enum time_form form, uint64_t time_ns)
 {
     json_key_string(report->out, "time", describe_time_as(form, time_ns).text);
-    if (form == report->collector->time_form)
+    if (form == report->time_form)
         report_key_exact_ms(report, "time_ms", time_ns);
     else
         json_key_string(report->out, "time_ms", NULL);
@@ -131,13 +131,14 @@ static uint64_t place_of(const struct slow_call *call)
 }
 
 /* `serial` tells it from other calls of that function on that thread. */
-static void put_call(struct report *report, const struct slow_call *call, uint64_t serial)
+void report_call(struct report *report, const struct slow_call *call, uint64_t serial)
 {
     struct buffer *out = report->out;
     report_element(report, id_join(place_of(call), serial));
     report_key_name(report, slow_call_function(call));
     put_origin(out, call->process, call->tid, call->thread);
     put_time(report, call->time_form, call->start_ns);
+    json_key_bool(out, "ticks", call->time_form == TIME_IN_TICKS);
     json_key_u64(out, "duration", call->duration_ns);
     json_key_u64(out, "self", call->self_ns);
     json_key_string(out, "end", call->end < CALL_END_COUNT ? call_end_names[call->end] : "other");
@@ -147,7 +148,7 @@ static void put_call(struct report *report, const struct slow_call *call, uint64
     json_key_u64(out, "callers_omitted", call->callers_omitted);
     json_array_begin(out, "stack");
     for (size_t i = 0; i < call->caller_count; i++)
-        report_key_text(out, NULL, short_names_get(&report->labels, call->stack[i]->label));
+        report_key_text(out, NULL, short_names_get(report->labels, call->stack[i]->label));
     json_array_end(out);
     json_object_end(out);
 }
@@ -180,7 +181,7 @@ void report_calls(struct report *report)
 
     json_array_begin(report->out, "calls");
     for (size_t i = 0; i < CALLS_SHOWN && slowest[i]; i++)
-        put_call(report, slowest[i], id_join(slowest[i]->start_ns, slowest[i]->duration_ns));
+        report_call(report, slowest[i], id_join(slowest[i]->start_ns, slowest[i]->duration_ns));
     json_array_end(report->out);
     slowest_release(slowest, CALLS_SHOWN);
 }
@@ -197,7 +198,7 @@ void report_running(struct report *report)
         size_t older_fibers = 0;
         for (size_t older = 0; older < i; older++)
             older_fibers += place_of(running[older]) == place_of(running[i]);
-        put_call(report, running[i], older_fibers);
+        report_call(report, running[i], older_fibers);
     }
     json_array_end(report->out);
 }

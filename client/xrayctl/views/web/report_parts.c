@@ -31,7 +31,7 @@ void report_key_text(struct buffer *out, const char *key, const char *name)
 
 void report_key_name(struct report *report, const struct symbol *symbol)
 {
-    report_key_text(report->out, "name", short_names_get(&report->labels, symbol->label));
+    report_key_text(report->out, "name", short_names_get(report->labels, symbol->label));
 }
 
 void report_element(struct report *report, uint64_t id)

@@ -12,13 +12,16 @@ struct report {
     const struct page_query *query;
     struct range range;
     struct totals totals; /* Of the range. */
-    struct short_names labels;
+    struct short_names *labels;
+    enum time_form time_form;    /* Of the charts. */
     const struct symbol *chosen; /* Set by report_table(). NULL if there is no function. */
 };
 
 void report_table(struct report *report);
 void report_chosen(struct report *report);
 void report_calls(struct report *report);
+/* One call. It uses only `out`, `labels` and `time_form`. */
+void report_call(struct report *report, const struct slow_call *call, uint64_t serial);
 void report_running(struct report *report);
 void report_events(struct report *report);
 void report_flame(struct report *report);
