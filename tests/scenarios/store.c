@@ -133,7 +133,7 @@ TEST(many_calls_are_summed_up_first)
     const char *text = output_of("xrayctl", "history", "slow.db");
     ck_assert_ptr_eq(strstr(text, "12 calls from "), text);
     assert_contains(text, "  wait_for_lock, ");
-    assert_contains(text, "The 10 slowest follow");
+    assert_contains(text, "Below: the slowest 10.");
     json_t *causes = json_object_get(summary("slow.db"), "causes");
     assert_row(json_array_get(causes, 0), "{'function':'wait_for_lock'}");
 

@@ -25,8 +25,7 @@ static void preface_put(struct call_writer *writer, const struct search *search,
         text_put(&text, "No stored call matches.\n");
     coverage_put_text(&text, coverage);
     if (shown < search->count)
-        text_printf(&text, "The %s slowest follow, and --count gives more.\n",
-                    text_count(shown).text);
+        text_printf(&text, "Below: the slowest %s. --count gives more.\n", text_count(shown).text);
 
     if (writer->format == CALLS_AS_TEXT) {
         text_printf(out, "%s%s", text_finish(&text), search->count > 0 ? "\n" : "");

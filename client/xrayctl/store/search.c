@@ -9,10 +9,12 @@
 #include "proto/filter/payload.h"
 #include "proto/filter/value.h"
 
+/* SQLite copies each column that a query names, so the long ones are named only if wanted. */
 static const char CALLS_QUERY[] =
     "SELECT id, start_ns, duration_ns, function, cause_function, cause, self_ns, pid, tid, uid,"
-    " process, cpu_ns, preempted_ns, stack, captured, events"
-    " FROM calls WHERE start_ns >= ? AND start_ns < ? AND duration_ns > ? ORDER BY start_ns";
+    " cpu_ns, preempted_ns, iif(?4, process, NULL), iif(?5, ending, NULL),"
+    " iif(?6, stack, NULL), iif(?7, captured, NULL), iif(?8, events, NULL)"
+    " FROM calls WHERE start_ns >= ?1 AND start_ns < ?2 AND duration_ns > ?3 ORDER BY start_ns";
 
 enum column {
     ID,
@@ -25,9 +27,10 @@ enum column {
     PID,
     TID,
     UID,
-    PROCESS,
     CPU_TIME,
     PREEMPTED,
+    PROCESS,
+    ENDING,
     STACK,
     CAPTURED,
     EVENTS,
@@ -125,6 +128,12 @@ static enum verdict columns_judge(struct searcher *searcher, uint64_t function_b
         subject.known |= FILTER_PROCESS;
         subject.name_bits |= sieve_judge(&searcher->sieve, column_text(row, PROCESS))->process_bits;
     }
+    if (wanted & FILTER_END) {
+        subject.known |= FILTER_END;
+        while (subject.end < CALL_END_COUNT &&
+               strcmp(call_end_names[subject.end], column_text(row, ENDING)) != 0)
+            subject.end++;
+    }
     if (wanted & FILTER_WAITS) {
         uint64_t off_cpu_ns = subject.duration_ns - column_number(row, CPU_TIME);
         uint64_t preempted_ns = column_number(row, PREEMPTED);
@@ -201,9 +210,13 @@ bool search_run(struct search *search, struct store *store, struct period period
     if (!sieve_init(&searcher.sieve, &choice, refusal))
         return false;
 
-    searcher.row = store_query(store, CALLS_QUERY,
-                               CELLS(cell_number(period.since_ns), cell_number(period.until_ns),
-                                     cell_number(request->over_ns)));
+    unsigned wanted = searcher.sieve.filter ? filter_fields(searcher.sieve.filter) : 0;
+    searcher.row = store_query(
+        store, CALLS_QUERY,
+        CELLS(cell_number(period.since_ns), cell_number(period.until_ns),
+              cell_number(request->over_ns), cell_number(wanted & FILTER_PROCESS),
+              cell_number(wanted & FILTER_END), cell_number(wanted & (FILTER_STACK | FILTER_DEPTH)),
+              cell_number(wanted & FILTER_CAPTURED), cell_number(wanted & FILTER_DATA)));
     while (store_next(store, searcher.row)) {
         if (!row_passes(&searcher))
             continue;
