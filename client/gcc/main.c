@@ -14,8 +14,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/trace/sled.h"
+
 /* What to write for a line. The first three are XRay's kinds of sled. */
-enum action { ENTRY_SLED, EXIT_SLED, TAIL_SLED, KEEP, DROP, LABEL_FUNCTION };
+enum action {
+    ENTRY_SLED = SLED_ENTER,
+    EXIT_SLED = SLED_EXIT,
+    TAIL_SLED = SLED_TAIL_EXIT,
+    KEEP,
+    DROP,
+    LABEL_FUNCTION
+};
 
 struct line {
     const char *text;
@@ -23,9 +32,8 @@ struct line {
     enum action action;
 };
 
-/* One no-op of 11 bytes; or a return and one of 10. */
-#define NO_OP_SLED "0x66, 0x66, 0x66, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0"
-#define RETURN_SLED "0xc3, 0x66, 0x2e, 0x0f, 0x1f, 0x84, 0, 0, 0, 0, 0"
+#define TEXT_OF(...) TEXT_OF_WORDS(__VA_ARGS__)
+#define TEXT_OF_WORDS(...) #__VA_ARGS__
 
 static bool starts_with(const char *text, const char *start)
 {
@@ -113,8 +121,8 @@ static void write_sled(FILE *out, enum action kind, size_t sled, size_t function
             "\t.byte %d, 0, 2\n"
             "\t.zero 13\n"
             "\t.popsection\n",
-            sled, kind == EXIT_SLED ? RETURN_SLED : NO_OP_SLED, function, sled, sled, function,
-            (int)kind);
+            sled, kind == EXIT_SLED ? TEXT_OF(SLED_IDLE_EXIT) : TEXT_OF(SLED_IDLE_ENTRY), function,
+            sled, sled, function, (int)kind);
     if (kind == ENTRY_SLED)
         fprintf(out, "\t.reloc .Lxrayd%zu, R_X86_64_NONE, .Lxrayd_map%zu\n", sled, sled);
 }

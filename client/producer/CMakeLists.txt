@@ -20,12 +20,12 @@ add_part(producer/record record USES producer/base)
 add_part(producer/send send USES producer/sleds producer/record)
 add_part(producer/start start USES producer/send)
 target_sources(part_producer_arch PRIVATE arch/x86_64/clone.S arch/x86_64/fast_path.S
-               arch/x86_64/trampolines.S)
+               arch/x86_64/hook_stub.S arch/x86_64/trampolines.S)
 target_sources(part_producer_base PRIVATE ${PROJECT_SOURCE_DIR}/proto/base/elf_view.c)
 
-# NAME.o is start/NAME.c with all that it needs. Only xrayd_* is global there, so no other name can
-# clash with the program's, and asking for one symbol brings in all of it. Its variables are
-# moved out of .bss: see base/memory.h.
+# NAME.o is start/NAME.c with all that it needs. Only the names after -G are global there, so no
+# other can clash with the program's, and asking for one symbol brings in all of it. Its variables
+# are moved out of .bss: see base/memory.h.
 function(add_producer_object name start)
   set(parts start send record sleds base arch)
   list(TRANSFORM parts PREPEND part_producer_)
@@ -34,7 +34,7 @@ function(add_producer_object name start)
     COMMAND ${CMAKE_LINKER} -m elf_x86_64 -r -o ${name}.o
             -u ${start} -u attached_start -u xrayd_describe_event
             --start-group ${archives} --end-group
-    COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=xrayd_*
+    COMMAND ${CMAKE_OBJCOPY} --wildcard -G xrayd_* -G unshare -G setns -G syscall -G __gmon_start__
             --rename-section .bss=.data.xrayd,alloc,load,contents,data ${name}.o
     DEPENDS ${parts}
     COMMAND_EXPAND_LISTS VERBATIM)
@@ -50,7 +50,8 @@ set_target_properties(xrayd-producer PROPERTIES
   INTERFACE_INCLUDE_DIRECTORIES $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
 add_library(xrayd-preload MODULE ${CMAKE_CURRENT_BINARY_DIR}/preloaded.o)
-target_link_options(xrayd-preload PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-z,defs)
+target_link_options(xrayd-preload PRIVATE LINKER:-z,now LINKER:-z,nodelete LINKER:-z,defs
+                    LINKER:-Bsymbolic-functions)
 set_target_properties(xrayd-preload PROPERTIES
   LINKER_LANGUAGE C
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/xrayd)

@@ -72,9 +72,6 @@ A set-uid program ignores these.
 	The memory that all threads share for recording while anyone subscribes,
 	from 1 to 1024. By default 64.
 
-*XRAYD_KEEP_SLEDS*
-	If 1, idle sleds are not rewritten as no-ops.
-
 *XRAYD_CLOCK*
 	If _monotonic_, records are timed by *CLOCK_MONOTONIC* and not by the TSC.
 

@@ -47,3 +47,11 @@ static inline bool sled_numbering_next(struct sled_numbering *numbering, uint64_
     numbering->address = address;
     return is_new;
 }
+
+/*
+ * The idle sleds of xrayd's own builds, on x86-64. An entry or tail sled is one no-op, and an exit
+ * is `ret` and padding. A thread may be inside a sled at the moment that it is unpatched, so each
+ * has a harmless instruction where that thread goes on: `test` at byte 6, and `ret` at byte 5.
+ */
+#define SLED_IDLE_ENTRY 0x66, 0x66, 0x66, 0x0f, 0x1f, 0x84, 0xa9, 0, 0, 0, 0
+#define SLED_IDLE_EXIT 0xc3, 0x0f, 0x1f, 0x40, 0, 0xc3, 0x0f, 0x1f, 0x44, 0x84, 0

@@ -103,7 +103,7 @@ TEST(gccs_idle_sleds_are_no_ops_and_its_map_is_llvms)
 {
     const char *program = program_build("hello.c", .gcc = true);
     assert_contains(output_of("objdump", "--disassemble=greet", "--insn-width=11", program),
-                    "66 66 66 0f 1f 84 00 00 00 00 00");
+                    "66 66 66 0f 1f 84 a9 00 00 00 00");
     assert_contains(output_of("llvm-xray-19", "extract", "--symbolize", program),
                     "kind: function-enter, always-instrument: false, function-name: greet");
 }

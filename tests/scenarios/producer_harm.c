@@ -80,7 +80,7 @@ TEST(the_library_uses_no_vector_register_and_little_of_libc)
     /* None of these allocates, and none is newer than the manual says. */
     ck_assert_str_eq(
         output_of("sh", "-c", "nm -Du \"$0\" | awk '$1 == \"U\" { print $2 }'", library),
-        "__register_atfork@GLIBC_2.3.2\ngetauxval@GLIBC_2.16\n"
+        "__errno_location@GLIBC_2.2.5\n__register_atfork@GLIBC_2.3.2\ngetauxval@GLIBC_2.16\n"
         "makecontext@GLIBC_2.2.5\npthread_key_create@GLIBC_2.34\n"
         "pthread_key_delete@GLIBC_2.34\npthread_setspecific@GLIBC_2.34\n");
     const char *code = output_of("objdump", "-d", library);
@@ -354,11 +354,10 @@ TEST(threads_share_the_producer_without_a_data_race)
     const char *script =
         "mkdir producer && cd producer && ln -s \"$0\"/client/producer/[brs]* . && "
         "ln -s \"$0\"/client/producer/arch/x86_64 arch && "
-        "clang-19 -c -D_GNU_SOURCE -I.. sleds/code.c && clang-19 code.o -gline-tables-only -w "
-        "-fsanitize=thread -D_GNU_SOURCE -DXRAYD_VERSION='\"\"' "
-        "-I.. -I\"$0\" -I\"$0\"/client/producer/include -o \"$1\" arch/fast_path.S "
-        "arch/trampolines.S "
-        "$(ls */*.c | grep -v -e preloaded -e attached -e strings -e /code.c) "
+        "clang-19 -c -D_GNU_SOURCE -I.. -I\"$0\" sleds/code.c && "
+        "clang-19 code.o -gline-tables-only -w -fsanitize=thread -D_GNU_SOURCE "
+        "-DXRAYD_VERSION='\"\"' -I.. -I\"$0\" -I\"$0\"/client/producer/include -o \"$1\" "
+        "$(ls */*.[cS] | grep -v -e preloaded -e attached -e strings -e /code.c -e clone.S) "
         "\"$0\"/proto/base/elf_view.c "
         "\"$0\"/tests/programs/producer/races.c";
     output_of("sh", "-c", script, source_path("."), scratch_path("races"));

@@ -249,24 +249,6 @@ TEST(the_exits_of_unwound_calls_count_among_the_losses)
     ck_assert_uint_eq(tally.delivered + tally.lost, 2 * FLOOD_CALLS);
 }
 
-static const char *sled_of(struct process *program)
-{
-    process_write_text(program, "\n");
-    return process_wait_line(program, "sled");
-}
-
-TEST(idle_sleds_become_no_ops_unless_the_program_keeps_them)
-{
-    struct process *keeps = process_start((struct process_options){
-        .argv = ARGS(stream_program(), "reports_its_sled"), .env = ARGS("XRAYD_KEEP_SLEDS=1")});
-    process_wait_line(keeps, "ready");
-    for (int i = 0; i < 2; i++) {
-        struct process *program = spawn(stream_program(), "reports_its_sled");
-        WAIT_UNTIL(strcmp(sled_of(program), "sled 66") == 0);
-    }
-    ck_assert_str_eq(sled_of(keeps), "sled eb");
-}
-
 TEST(a_launched_command_waits_and_loses_nothing)
 {
     struct process *account =
@@ -366,13 +348,16 @@ TEST(a_program_built_without_xray_links_and_is_explained)
     peer_wait_frame(peer, "{'type':'warning','code':'not-instrumented'}");
 }
 
-TEST(the_libraries_define_only_their_api)
+TEST(the_libraries_define_only_their_api_and_what_the_manual_lists)
 {
-    const char *api = "xrayd_describe_event\nxrayd_event\nxrayd_typed_event\n";
-    /* The archive has one more name, which the link asks for and no program exports. */
+    const char *script = "nm -j --defined-only \"$@\" | LC_ALL=C sort | paste -s -d ' '";
+    /* The link asks for xrayd_linked_start, and no program exports it. */
     ck_assert_str_eq(
-        output_of("nm", "-gj", "--defined-only", build_path("lib/xrayd/libxrayd-producer.a")),
-        "xrayd_describe_event\nxrayd_event\nxrayd_linked_start\nxrayd_typed_event\n");
+        output_of("sh", "-c", script, "-", "-g", build_path("lib/xrayd/libxrayd-producer.a")),
+        "setns syscall unshare xrayd_describe_event xrayd_event xrayd_linked_start "
+        "xrayd_typed_event\n");
     ck_assert_str_eq(
-        output_of("nm", "-Dj", "--defined-only", build_path("lib/xrayd/libxrayd-preload.so")), api);
+        output_of("sh", "-c", script, "-", "-D", build_path("lib/xrayd/libxrayd-preload.so")),
+        "__gmon_start__ setns syscall unshare xrayd_describe_event xrayd_event "
+        "xrayd_typed_event\n");
 }

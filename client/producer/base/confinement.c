@@ -1,5 +1,6 @@
 #include "producer/base/confinement.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 
 #include "producer/base/text.h"
@@ -77,4 +78,24 @@ const char *confinement_read_thread_file(struct region *region, int tid, const c
     char path[64];
     text_format(path, sizeof path, "/proc/self/task/%d/%s", tid, name);
     return confinement_read_file(region, path);
+}
+
+bool confinement_visit_threads(bool (*visit)(int tid, void *context), void *context)
+{
+    _Alignas(struct dirent64) char entries[1024] = "";
+    int fd = confinement_open_file("/proc/self/task");
+    if (fd < 0)
+        return false;
+    bool goes_on = true;
+    for (long size_bytes;
+         goes_on && (size_bytes = KERNEL(getdents64, fd, entries, sizeof entries)) > 0;) {
+        for (long at = 0; goes_on && at < size_bytes;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+            at += entry->d_reclen;
+            int tid = (int)text_number(&(const char *){entry->d_name}, 10);
+            goes_on = tid == 0 || tid == kernel_tid() || visit(tid, context);
+        }
+    }
+    kernel_close(&fd);
+    return true;
 }

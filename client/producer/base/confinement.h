@@ -30,3 +30,6 @@ int confinement_open_file(const char *path);
 const char *confinement_read_file(struct region *region, const char *path);
 /* The same for /proc/self/task/TID/NAME. */
 const char *confinement_read_thread_file(struct region *region, int tid, const char *name);
+
+/* Calls `visit` for each of the program's threads until it gives false. False without /proc. */
+bool confinement_visit_threads(bool (*visit)(int tid, void *context), void *context);

@@ -6,12 +6,6 @@
 
 #include "producer/base/confinement.h"
 
-/*
- * glibc keeps this signal for pthread_cancel, which sends it to one thread that it knows. So the
- * sender, which blocks it and reads it from a descriptor, can never take one meant for the program.
- */
-enum { SIGNAL_CHECK = 32 };
-
 struct wakeup wakeup;
 
 uint32_t requests_ask(struct requests *requests)
@@ -41,7 +35,8 @@ bool requests_await(struct requests *requests, uint32_t ticket, uint32_t timeout
 
 void wakeup_open(void)
 {
-    uint64_t signals = UINT64_C(1) << (SIGNAL_CHECK - 1);
+    uint64_t signals = signal_bit(SIGNAL_CHECK) | signal_bit(SIGNAL_BROADCAST);
+    wakeup.was_signalled = false;
     wakeup.signal_fd = (int)KERNEL(signalfd4, -1, &signals, sizeof signals, O_CLOEXEC | O_NONBLOCK);
     atomic_store(&wakeup.sender_tid, kernel_tid());
 }
@@ -94,7 +89,8 @@ void sleep_on_socket(int fd, short events, int timeout_ms)
         kernel_wait(&wakeup.sleep, SENDER_DOZING, (timeout_ms < 50 ? timeout_ms : 50) * 1000L);
     }
     sleep_end();
-    struct signalfd_siginfo signal;
+    struct signalfd_siginfo signal = {0};
     if (fds[1].revents)
         KERNEL(read, wakeup.signal_fd, &signal, sizeof signal);
+    wakeup.was_signalled |= signal.ssi_signo == SIGNAL_BROADCAST;
 }

@@ -5,6 +5,20 @@
 
 #include "producer/base/lock.h"
 
+/*
+ * glibc keeps these two signals for itself, and sends them only to single threads. So the sender,
+ * which blocks them and reads them from a descriptor, can never take one meant for the program. The
+ * first is how a thread wakes it. libpsx sends the second to every thread in /proc.
+ */
+enum { SIGNAL_CHECK = 32, SIGNAL_BROADCAST = 33 };
+
+static inline uint64_t signal_bit(int number)
+{
+    return UINT64_C(1) << (number - 1);
+}
+
+enum { SENDER_CHECK_MS = 1000 };
+
 enum sender_sleep {
     SENDER_AWAKE,
     SENDER_NAPPING,   /* For a moment. Worth waking only for a ring that is filling up. */
@@ -24,6 +38,7 @@ struct wakeup {
     _Atomic int pid;                                  /* 0 while there is no sender. */
     _Atomic int sender_tid;
     int signal_fd;
+    bool was_signalled;     /* By the program, and not to wake it. */
     atomic_bool backlogged; /* The daemon is not taking what is sent. */
     /* If not 0, a wait this long ends a nap: waits are told apart only if it looks soon after. */
     _Atomic uint32_t long_wait_ns;
@@ -38,6 +53,16 @@ extern struct wakeup wakeup;
 static inline bool sender_is_ours(void)
 {
     return atomic_load(&wakeup.pid) == kernel_pid();
+}
+
+/* For the program's threads. False if the sender has ended, as a seccomp filter can make it do. */
+static inline bool lock_take_from_sender(struct lock *lock)
+{
+    while (!lock_take(lock, SENDER_CHECK_MS)) {
+        if (!sender_is_ours())
+            return false;
+    }
+    return true;
 }
 
 /* Ends the sender's sleep, if it is of that kind. */
@@ -67,5 +92,6 @@ void sleep_announce(enum sender_sleep sleep);
 /* Naps or dozes for that long at most. */
 void sleep_until_woken(enum sender_sleep sleep, uint64_t timeout_us);
 
-/* Sleeps until the socket is ready for `events`, the time is up, or a check is asked for. */
+/* `fd` may be -1. Sleeps until the socket is ready for `events`, the time is up, or a check is
+ * asked for. */
 void sleep_on_socket(int fd, short events, int timeout_ms);

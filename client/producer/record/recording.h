@@ -34,11 +34,10 @@ struct recording {
 };
 
 /*
- * A record that comes this long after the last takes the slow path, which asks the kernel whose it
- * is. A thread or a child takes longer to start, so the fast path never serves one that has
- * inherited the slot. The quickest is a child of vfork, at some 16,000 ticks.
+ * A record that comes this long after the last takes the slow path, which measures the wait and
+ * wakes the sender.
  */
-enum { PAUSE_TICKS = 1 << 14, PAUSE_WITH_VFORK_TICKS = 1 << 12 };
+enum { PAUSE_TICKS = 1 << 14 };
 
 /* What the sender tells every traced thread. */
 struct tracing {

@@ -6,7 +6,7 @@
 /* Stands in for the table until the first recording. */
 static struct slot no_slot;
 
-struct tracing tracing = {.slots = &no_slot};
+struct tracing tracing = {.slots = &no_slot, .pause_ticks = PAUSE_TICKS};
 
 /* Probing does not wrap around, so there are more slots than the mask allows. */
 static size_t slots_count(void)
@@ -25,6 +25,7 @@ struct slot *slots_claim(uintptr_t key, uintptr_t here)
         slot->recorder = NULL;
         slot->recording = atomic_load(&tracing.recording);
         slot->tid = kernel_tid();
+        slot->stack_bytes = 0;
         atomic_store(&slot->has_deferred, false);
         atomic_store(&slot->busy, here);
         atomic_store(&slot->key, key);
@@ -39,11 +40,37 @@ struct slot *slots_claim(uintptr_t key, uintptr_t here)
     return NULL;
 }
 
+struct slot *slots_find_shared(uintptr_t pointer, uintptr_t here, int *tid)
+{
+    for (size_t probe = 0; probe < SLOT_PROBES; probe++) {
+        struct slot *slot = slots_probe(pointer, probe);
+        uintptr_t found = atomic_load(&slot->key);
+        if (found == SLOT_UNUSED)
+            break;
+        if (found != (pointer | SLOT_SHARED))
+            continue;
+        if (slot_has_stack(slot, here))
+            return slot;
+        *tid = *tid ? *tid : kernel_tid();
+        if (slot->tid == *tid)
+            return slot;
+    }
+    return NULL;
+}
+
+void slot_share(struct slot *slot, uintptr_t pointer, uintptr_t other_stack)
+{
+    if (slot_has_stack(slot, other_stack))
+        atomic_store(&slot->stack_bytes, 0);
+    atomic_compare_exchange_strong(&slot->key, &pointer, pointer | SLOT_SHARED);
+}
+
 void slot_retire(struct slot *slot)
 {
     uintptr_t key = atomic_load(&slot->key);
-    if (key > SLOT_CLAIMING)
-        atomic_compare_exchange_strong(&slot->key, &key, key | SLOT_RETIRED);
+    while (key > SLOT_CLAIMING &&
+           !atomic_compare_exchange_weak(&slot->key, &key, key | SLOT_RETIRED))
+        continue;
 }
 
 bool slots_create(size_t count)

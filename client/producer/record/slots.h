@@ -13,6 +13,8 @@ enum {
     SLOT_RETIRED = 1, /* Added to a key. No thread will find the slot again. */
     SLOT_FREE = 2,
     SLOT_CLAIMING = 4,
+    /* Added to a key that another task may have too. The fast path does not find the slot. */
+    SLOT_SHARED = 8,
 };
 
 struct slot {
@@ -23,12 +25,15 @@ struct slot {
     struct recording *recording;
     atomic_bool has_deferred;
     int tid;
+    /* The thread's own stack. Empty if another task with its thread pointer runs there too. */
+    uintptr_t stack_low;
+    _Atomic size_t stack_bytes;
     const struct capture_set *_Atomic captures; /* The plans that it is following, or NULL. */
 };
 
 static inline struct slot *slots_probe(uintptr_t key, size_t probe)
 {
-    size_t home = key * SLOT_HASH >> SLOT_HASH_SHIFT;
+    size_t home = (key & ~(uintptr_t)SLOT_SHARED) * SLOT_HASH >> SLOT_HASH_SHIFT;
     size_t mask = atomic_load_explicit(&tracing.slot_mask, memory_order_acquire);
     return atomic_load_explicit(&tracing.slots, memory_order_relaxed) + (home & mask) + probe;
 }
@@ -71,6 +76,18 @@ static inline bool slot_try_enter(struct slot *slot, uintptr_t key, uintptr_t he
  * must be blocked until it has a recorder, or has been retired.
  */
 struct slot *slots_claim(uintptr_t key, uintptr_t here);
+
+static inline bool slot_has_stack(const struct slot *slot, uintptr_t here)
+{
+    size_t size_bytes = atomic_load(&slot->stack_bytes);
+    return size_bytes > 0 && here - slot->stack_low < size_bytes;
+}
+
+/* Another task, at `other_stack`, has that thread pointer. Only slots_find_shared finds it now. */
+void slot_share(struct slot *slot, uintptr_t pointer, uintptr_t other_stack);
+
+/* Off the slot's own stack it asks the kernel who is calling, and leaves the answer in `*tid`. */
+struct slot *slots_find_shared(uintptr_t pointer, uintptr_t here, int *tid);
 
 void slot_retire(struct slot *slot);
 

@@ -1,6 +1,5 @@
 #include "producer/send/guard.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 
 #include "producer/base/confinement.h"
@@ -10,6 +9,11 @@
 
 static const char CANNOT_FOLLOW[] = "the library's thread has ended, because it could not give up "
                                     "privileges together with the program";
+
+/* Whoever signals each thread, as libcap's libpsx does, waits until it has answered or ended. */
+static const char SIGNALLED[] =
+    "it is no longer traced: it has sent a signal to each of its threads, "
+    "and the library's thread, which cannot answer, has ended";
 
 static void guard_watch(struct guard *guard, int tid)
 {
@@ -31,6 +35,7 @@ static void user_note(struct guard_user *user)
 void guard_open(struct guard *guard)
 {
     guard->verdict = NULL;
+    atomic_store(&guard->has_given_way, false);
     user_note(&guard->user);
     guard_watch(guard, kernel_pid());
 }
@@ -43,27 +48,12 @@ static const char *guard_read(struct guard *guard)
     return status && !text_after(text_field(status, "State:"), "\tZ") ? status : NULL;
 }
 
-/* Turns to another of the program's threads. NULL if it finds none. */
-static const char *guard_read_another(struct guard *guard)
+/* Turns to that thread. Returns whether it has ended, so that another must be tried. */
+static bool guard_try_thread(int tid, void *guard)
 {
-    _Alignas(struct dirent64) char entries[1024] = "";
-    const char *status = NULL;
-    int fd = confinement_open_file("/proc/self/task");
-    for (long size_bytes;
-         !status && (size_bytes = KERNEL(getdents64, fd, entries, sizeof entries)) > 0;) {
-        for (long at = 0; !status && at < size_bytes;) {
-            const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
-            at += entry->d_reclen;
-            int tid = (int)text_number(&(const char *){entry->d_name}, 10);
-            if (tid == 0 || tid == kernel_tid())
-                continue;
-            kernel_close(&guard->status_fd);
-            guard_watch(guard, tid);
-            status = guard_read(guard);
-        }
-    }
-    kernel_close(&fd);
-    return status;
+    kernel_close(&((struct guard *)guard)->status_fd);
+    guard_watch(guard, tid);
+    return !guard_read(guard);
 }
 
 /* With no /proc, all that can be known is whether the sender itself has something to lose. */
@@ -82,13 +72,16 @@ static const char *guard_check(struct guard *guard)
     bool is_free = confinement_is_unchanged();
     if (!*confinement_status())
         return sender_has_privileges() ? CANNOT_FOLLOW : NULL;
+    if (text_field_number(confinement_status(), "SigPnd:", 16) & ~signal_bit(SIGNAL_CHECK))
+        return SIGNALLED;
     bool is_privileged = credentials_are_privileged(confinement_status());
     if (!is_free)
         return is_privileged ? "it has put all of its threads under a seccomp filter, so the "
                                "library's thread has ended, to hold no privileges unwatched"
                              : NULL;
     const char *program = guard_read(guard);
-    program = program ? program : guard_read_another(guard);
+    if (!program && confinement_visit_threads(guard_try_thread, guard))
+        program = guard_read(guard);
     if (!program)
         return is_privileged || text_field_number(confinement_status(), "Threads:", 10) <= 2
                    ? CANNOT_FOLLOW
@@ -113,13 +106,29 @@ static bool thread_is_confined(struct guard *guard, int tid)
     return !status || confinement_is_tighter(status);
 }
 
+/* With more threads than the asker and the sender, the program's call would fail anyway. */
+static bool guard_give_way(struct guard *guard)
+{
+    confinement_doubt();
+    confinement_is_unchanged();
+    if (text_field_number(confinement_status(), "Threads:", 10) > 2)
+        return false;
+    guard->verdict = "it is entering a namespace, which needs a process with one thread, so the "
+                     "library's thread has ended. It is not traced until it connects again";
+    return true;
+}
+
 bool guard_attend(struct guard *guard, bool at_once)
 {
     if (requests_take(&wakeup.check)) {
-        int tid = atomic_load(&guard->forking_tid);
-        atomic_store(&guard->child_is_confined, tid != 0 && thread_is_confined(guard, tid));
+        int tid = atomic_load(&guard->asking_tid);
+        atomic_store(&guard->asker_is_confined, tid != 0 && thread_is_confined(guard, tid));
+        if (atomic_exchange(&guard->is_in_the_way, false))
+            atomic_store(&guard->has_given_way, guard_give_way(guard));
         requests_answer(&wakeup.check);
     }
+    if (wakeup.was_signalled)
+        guard->verdict = SIGNALLED;
     uint64_t now_ms = clock_monotonic_ms();
     if (!guard->verdict && (at_once || now_ms >= guard->due_ms)) {
         guard->due_ms = now_ms + GUARD_PERIOD_MS / 2;

@@ -1,7 +1,7 @@
 /*
- * Keeps the sender from outliving the program or its privileges, and tells a thread that is about
- * to fork whether the child may have a sender. It is attended to at every wait, whatever the daemon
- * does.
+ * Decides when the sender must end: it has outlived the program or its privileges, or is in the
+ * program's way. It also tells a thread whether that may start another sender, as in a child. The
+ * sender attends to it at every wait, whatever the daemon does.
  */
 #pragma once
 
@@ -26,9 +26,12 @@ struct guard {
     } user;
     const char *verdict; /* Why the sender must end, or NULL. */
 
-    /* Set before a check is asked for. */
-    _Atomic int forking_tid;
-    atomic_bool child_is_confined; /* The answer. */
+    /* A thread sets these before it asks for a check. */
+    _Atomic int asking_tid;
+    atomic_bool is_in_the_way; /* It needs to be the only thread. */
+    /* The answers. */
+    atomic_bool asker_is_confined;
+    atomic_bool has_given_way; /* The sender is about to end. */
 };
 
 void guard_open(struct guard *guard);

@@ -36,7 +36,8 @@ bool invitation_offer(int fd)
     uint64_t start_ms = clock_monotonic_ms();
     for (uint32_t state; (state = atomic_load(&offer.state)) < CONNECTED;) {
         /* Once taken, the descriptor's number must stay what it is. Connecting never waits. */
-        if (state == OFFERED && clock_monotonic_ms() - start_ms >= PATIENCE_MS &&
+        if (state == OFFERED &&
+            (clock_monotonic_ms() - start_ms >= PATIENCE_MS || !sender_is_ours()) &&
             atomic_compare_exchange_strong(&offer.state, &state, NONE))
             return false;
         if (state == OFFERED)

@@ -13,10 +13,10 @@
 enum {
     STACK_BYTES = 32 << 10,
     CLOSE_RANGE_UNSHARED = 2,
-    /* A process that ends sooner is spared the copying of its code. */
-    QUIETEN_AFTER_MS = 1000,
     START_WAIT_MS = 1000,
-    UNPATCH_RETRY_US = 1000,
+    END_WAIT_MS = 5000,
+    END_POLL_US = 50,
+    UNPATCH_RETRY_MS = 1,
 };
 
 struct sender sender;
@@ -40,26 +40,30 @@ static bool descriptors_isolate(void)
     return count > 0;
 }
 
-static void code_restore(void)
+/*
+ * With no daemon, nothing may stay patched. False if it must be tried again. It never waits for the
+ * loader, since the thread that is in there may be the one that xrayctl has borrowed to invite us.
+ */
+static bool code_restore(void)
 {
-    while (sender.objects.count > 0 && !objects_acquire(&sender.objects)) {
-        guard_attend(&sender.guard, false);
-        kernel_sleep(UNPATCH_RETRY_US);
-    }
-    if (sender.objects.count > 0) {
-        objects_patch(&sender.objects, &(struct patch_set){.mode = INGEST_PATCH_NOTHING});
-        objects_release(&sender.objects);
-    }
+    struct objects *objects = &sender.objects;
+    if (!objects->is_watched || objects->restores_left > 0)
+        return true;
+    if (!objects_acquire(objects))
+        return false;
+    objects_patch(objects, &(struct patch_set){.mode = INGEST_PATCH_NOTHING});
+    objects_restore(objects);
+    objects_release(objects);
+    return true;
 }
 
 /* About once a second. */
-static void chores_do(uint64_t age_ms)
+static void chores_do(void)
 {
     recordings_tidy(&sender.session.recordings);
     captures_tidy();
-    if (age_ms >= QUIETEN_AFTER_MS && !sender.settings.keeps_sleds && confinement_is_unchanged() &&
-        objects_acquire(&sender.objects)) {
-        objects_quieten(&sender.objects);
+    if (sender.objects.restores_left > 0 && objects_acquire(&sender.objects)) {
+        objects_restore(&sender.objects);
         objects_release(&sender.objects);
     }
 }
@@ -70,6 +74,7 @@ static void sender_connect(const struct sockaddr_un *invited)
                         guard_attend(&sender.guard, true) &&
                         session_open(&sender.session, &sender.guard, invited);
     atomic_store(&sender.is_connected, is_connected);
+    sender.was_invited |= invited != NULL;
     if (invited)
         invitation_settle(is_connected);
     if (!is_connected && sender.parent_pid != 0)
@@ -79,31 +84,35 @@ static void sender_connect(const struct sockaddr_un *invited)
 
 static void sender_wait_for_daemon(void)
 {
-    code_restore();
+    bool is_restored = code_restore();
     requests_take(&wakeup.patching);
     requests_take(&wakeup.sending);
     requests_answer(&wakeup.patching);
     requests_answer(&wakeup.sending);
-    sleep_announce(SENDER_DOZING);
-    sleep_until_woken(SENDER_DOZING, GUARD_PERIOD_MS * 1000L);
+    sleep_on_socket(-1, 0, is_restored ? GUARD_PERIOD_MS : UNPATCH_RETRY_MS);
+}
+
+/* An attached process has no daemon to look for. The next xrayctl starts another sender. */
+static bool sender_is_useless(void)
+{
+    return sender.was_invited && sender.settings.address_count == 0 && !sender.objects.is_watched;
 }
 
 static void sender_serve(void)
 {
     struct session *session = &sender.session;
-    uint64_t start_ms = clock_monotonic_ms();
     sender_connect(NULL);
-    for (uint64_t chores_ms = start_ms; guard_attend(&sender.guard, false);) {
+    for (uint64_t chores_ms = clock_monotonic_ms(); guard_attend(&sender.guard, false);) {
         bool is_due = clock_monotonic_ms() - chores_ms >= GUARD_PERIOD_MS;
         if (is_due) {
             chores_ms = clock_monotonic_ms();
-            chores_do(chores_ms - start_ms);
+            chores_do();
         }
         if (link_is_up(&session->link)) {
             session_step(session);
         } else if (atomic_exchange(&sender.is_connected, false)) {
             session_close(session, NULL);
-        } else if (!confinement_is_unchanged()) {
+        } else if (!confinement_is_unchanged() || sender_is_useless()) {
             break;
         } else {
             struct sockaddr_un invited;
@@ -116,7 +125,12 @@ static void sender_serve(void)
         }
     }
     session_close(session, sender.guard.verdict);
-    code_restore();
+    atomic_store(&sender.is_connected, false);
+    while (!code_restore()) {
+        guard_attend(&sender.guard, false);
+        sleep_on_socket(-1, 0, UNPATCH_RETRY_MS);
+    }
+    recordings_tidy(&session->recordings);
 }
 
 static void sender_run(void)
@@ -143,6 +157,8 @@ bool sender_start(void)
     sender.session.settings = &sender.settings;
     sender.session.objects = &sender.objects;
     sender.session.link.fd = -1;
+    sender.was_invited = false;
+    objects_forget_files(&sender.objects);
     thread.descriptor[0] = (uintptr_t)thread.descriptor;
     atomic_store(&wakeup.pid, kernel_pid());
     uint32_t ticket = requests_ask(&wakeup.check);
@@ -162,6 +178,17 @@ bool sender_start(void)
     return tid > 0;
 }
 
+bool sender_await_end(void)
+{
+    uint64_t start_ms = clock_monotonic_ms();
+    while (!kernel_thread_has_ended(atomic_load(&wakeup.sender_tid))) {
+        if (clock_monotonic_ms() - start_ms >= END_WAIT_MS)
+            return false;
+        kernel_sleep(END_POLL_US);
+    }
+    return true;
+}
+
 void sender_forget(void)
 {
     struct session *session = &sender.session;
@@ -174,6 +201,6 @@ void sender_forget(void)
     sender.guard = (struct guard){.user = sender.guard.user};
     wakeup = (struct wakeup){0};
     atomic_store(&sender.is_connected, false);
-    objects_forget_files(&sender.objects);
+    code_forget_lock();
     event_types_reset_lock();
 }

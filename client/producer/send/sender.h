@@ -14,6 +14,7 @@ struct sender {
     struct session session;
     int pid;        /* Of the process in which it was last started. */
     int parent_pid; /* If it was forked from a process that had a daemon. Otherwise 0. */
+    bool was_invited;
     atomic_bool is_connected;
 };
 
@@ -24,6 +25,9 @@ extern struct sender sender;
  * program can do nothing that would keep it from working. False if there can be no thread.
  */
 bool sender_start(void);
+
+/* For a sender that is ending: waits until the kernel no longer counts it as a thread. */
+bool sender_await_end(void);
 
 /* In a child process: drops all that was the parent's sender's. */
 void sender_forget(void);

@@ -7,7 +7,7 @@
 #include "producer/base/text.h"
 #include "producer/record/captures.h"
 #include "producer/record/family.h"
-#include "producer/record/slots.h"
+#include "producer/record/threads.h"
 #include "producer/send/announce.h"
 #include "producer/send/cost.h"
 #include "proto/base/sockets.h"
@@ -63,6 +63,7 @@ static void left_out_send(struct session *session, bool only_living)
         [LEFT_OUT_UNREACHABLE] = "it cannot reach the daemon or /proc, as after a chroot",
         [LEFT_OUT_NO_HANDLERS] = "it was made without the C library's fork handlers",
         [LEFT_OUT_NO_THREAD] = "it could not start a thread",
+        [LEFT_OUT_SHARES_MEMORY] = "it shares its parent's memory, by clone(CLONE_VM)",
     };
     int pid;
     enum left_out_reason reason;
@@ -136,10 +137,13 @@ static bool recording_start(struct session *session)
 
 static void recording_stop(struct session *session)
 {
-    atomic_store(&tracing.lossless, false);
+    bool was_lossless = atomic_exchange(&tracing.lossless, false);
     if (!session_is_recording(session))
         return;
     atomic_store(&tracing.recording, NULL);
+    /* A thread that waits for room sleeps inside its sled, which is about to be restored. */
+    if (was_lossless)
+        kernel_sleep(2 * (uint64_t)ROOM_WAIT_US);
     slots_retire_all();
     records_send(session, true);
     recordings_end(&session->recordings, session->streams.end_position);
@@ -153,8 +157,18 @@ static bool code_patch(struct session *session, const struct patch_set *set,
     if (!objects_acquire(session->objects))
         return false;
     *result = objects_patch(session->objects, set);
+    objects_restore(session->objects);
     objects_release(session->objects);
     return true;
+}
+
+/* The hooks come before the first record. They may show libraries that the daemon must hear of. */
+static void objects_begin_watching(struct objects *objects)
+{
+    if (!objects_acquire(objects))
+        return;
+    objects_watch(objects);
+    objects_release(objects);
 }
 
 static void patch_answer(struct session *session, uint64_t serial, struct patch_result result)
@@ -183,6 +197,10 @@ static void patch_obey(struct session *session)
                             session->generation++, captures_cover};
     bool is_wanted = set.mode != INGEST_PATCH_NOTHING;
     bool starts = is_wanted && !session_is_recording(session);
+    if (is_wanted && !session->objects->is_watched) {
+        objects_begin_watching(session->objects);
+        return;
+    }
     atomic_store(&tracing.lossless,
                  is_wanted && patch->flags & INGEST_PATCH_WAIT && !link_is_invited(link));
     struct patch_result result = {.problem = "the process has no memory to record in"};
@@ -262,7 +280,6 @@ static bool objects_send(struct session *session)
     if (!objects_acquire(objects))
         return false;
     objects_release(objects);
-    atomic_store(&tracing.pause_ticks, objects->may_vfork ? PAUSE_WITH_VFORK_TICKS : PAUSE_TICKS);
     atomic_store(&tracing.kernel_copies,
                  !objects->may_add_filter && !objects->problem && confinement_status()[0] &&
                      text_field_number(confinement_status(), "Seccomp:", 10) == 0);
@@ -320,9 +337,11 @@ void session_step(struct session *session)
         consent_follow(session);
         if (link->header.type == INGEST_CAPTURE)
             capture_obey(session);
+        bool was_watched = session->objects->is_watched;
         if (state->owes_patch)
             patch_obey(session);
-        is_current = !state->owes_patch && objects_send(session);
+        bool has_begun_watching = session->objects->is_watched && !was_watched;
+        is_current = (!state->owes_patch || has_begun_watching) && objects_send(session);
     }
     if (is_current && !state->awaits_patch)
         requests_answer(&wakeup.patching);

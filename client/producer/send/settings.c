@@ -69,8 +69,6 @@ void settings_read(struct settings *settings, const char *program, char *const *
     settings->has_launcher = *launcher;
     settings->launcher_uid = (uint32_t)text_number(&launcher, 10);
     settings->monotonic = strcmp(variable(environment, "XRAYD_CLOCK"), "monotonic") == 0;
-    settings->keeps_sleds = strcmp(variable(environment, "XRAYD_KEEP_SLEDS"), "1") == 0 ||
-                            *variable(environment, "XRAY_OPTIONS");
     memory_read(settings, variable(environment, "XRAYD_MEMORY_MIB"));
     const char *slash = strrchr(program, '/');
     text_format(settings->process_name, sizeof settings->process_name, "%s",

@@ -14,7 +14,6 @@ struct settings {
     bool wait;           /* Wait for the daemon's word, however long it takes. */
     bool monotonic;      /* Do not use the TSC. */
     bool allows_capture; /* The daemon may have values read from the program's memory. */
-    bool keeps_sleds;    /* Idle sleds stay as they were compiled. */
     bool has_launcher;   /* xrayctl has allowed that, for a private daemon of this user: */
     uint32_t launcher_uid;
     size_t memory_bytes;

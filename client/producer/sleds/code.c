@@ -1,38 +1,115 @@
 #include "producer/sleds/code.h"
 
-#include "producer/base/memory.h"
+#include <string.h>
+
+#include "producer/base/wakeup.h"
+#include "producer/sleds/mappings.h"
 
 #define REACH_BYTES ((uintptr_t)INT32_MAX)
 
-void code_write_opening(uint8_t *sled, uint16_t opening)
+/* A thread holds the lock for one system call. If it is held longer, a debugger has the thread. */
+enum { PROGRAM_WAIT_MS = 1000 };
+
+const char CODE_UNWRITABLE[] = "its code may not be made writable, as under systemd's "
+                               "MemoryDenyWriteExecute= or an SELinux policy";
+
+static struct {
+    struct lock lock; /* Held to change the protection of any page. */
+    bool has_lock;
+    const char *problem;
+} protection;
+
+void code_open(void)
 {
-    __atomic_store_n((uint16_t *)sled, opening, __ATOMIC_RELEASE);
+    protection.has_lock = lock_take(&protection.lock, PROGRAM_WAIT_MS);
+    protection.problem = NULL;
+    mappings_read();
 }
 
-/* From the end, so that the first thing to go is the top of the tag, which makes it invalid. */
-void code_write_body(uint8_t *sled, const struct sled_code *code)
+static bool page_is_mapped(const uint8_t *code)
 {
-    for (size_t i = code->size_bytes - 1; i >= SLED_OPENING_BYTES; i--)
-        ((volatile uint8_t *)sled)[i] = code->bytes[i];
+    const struct mapping *mapping = mappings_find((uintptr_t)code);
+    return mapping && mapping->protection & PROT_READ;
 }
 
-bool code_unlock(const struct segment *segments, unsigned count)
+bool code_is_mapped(const uint8_t *code, size_t size_bytes)
 {
-    for (unsigned i = 0; i < count; i++) {
-        const struct segment *segment = &segments[i];
-        if (KERNEL(mprotect, segment->low, segment->high - segment->low,
-                   segment->protection | PROT_WRITE) != 0) {
-            code_lock(segments, i);
+    return page_is_mapped(code) && page_is_mapped(code + size_bytes - 1);
+}
+
+bool code_is_executable(uintptr_t address)
+{
+    const struct mapping *mapping = mappings_find(address);
+    return mapping && mapping->protection & PROT_EXEC;
+}
+
+/* A whole mapping at a time: a part would split it, and is refused where the pages are huge. */
+static bool mapping_unlock(struct mapping *mapping)
+{
+    if (!mapping || protection.problem)
+        return false;
+    if (mapping->is_shared)
+        protection.problem = "its code lies in memory that it shares with other processes";
+    else if (mapping->is_unlocked || KERNEL(mprotect, mapping->low, mapping->high - mapping->low,
+                                            mapping->protection | PROT_WRITE) == 0)
+        mapping->is_unlocked = true;
+    else
+        protection.problem = CODE_UNWRITABLE;
+    return !protection.problem;
+}
+
+bool code_unlock(const uint8_t *code, size_t size_bytes)
+{
+    return mapping_unlock(mappings_find((uintptr_t)code)) &&
+           mapping_unlock(mappings_find((uintptr_t)code + size_bytes - 1));
+}
+
+bool code_swap(uint8_t *code, const void *expected, const void *wanted, size_t size_bytes)
+{
+    /* The word that is swapped has the bytes at `offset`, and lies within their cache line. */
+    size_t room_bytes = CACHE_LINE_BYTES - (uintptr_t)code % CACHE_LINE_BYTES;
+    size_t offset = room_bytes < sizeof(uint64_t) ? sizeof(uint64_t) - room_bytes : 0;
+    if (offset + size_bytes > sizeof(uint64_t))
+        return false;
+    for (;;) {
+        uint64_t before;
+        memcpy(&before, code - offset, sizeof before);
+        if (memcmp((uint8_t *)&before + offset, expected, size_bytes) != 0)
             return false;
-        }
+        uint64_t after = before;
+        memcpy((uint8_t *)&after + offset, wanted, size_bytes);
+        if (machine_swap(code - offset, before, after))
+            return true;
     }
-    return true;
 }
 
-void code_lock(const struct segment *segments, unsigned count)
+const char *code_close(void)
 {
-    for (const struct segment *segment = segments; segment < segments + count; segment++)
-        KERNEL(mprotect, segment->low, segment->high - segment->low, segment->protection);
+    for (struct mapping *at = mappings.all; at < mappings.all + mappings.count; at++) {
+        if (at->is_unlocked && !(at->protection & PROT_WRITE))
+            KERNEL(mprotect, at->low, at->high - at->low, at->protection);
+        at->is_unlocked = false;
+    }
+    if (protection.has_lock)
+        lock_release(&protection.lock);
+    return protection.problem;
+}
+
+long code_protect_for_program(long address, long size_bytes, long wanted)
+{
+    /* A signal handler may call mprotect too, or never return. */
+    uint64_t mask = kernel_block_signals(UINT64_MAX);
+    bool has_lock = sender_is_ours() && lock_take_from_sender(&protection.lock);
+    long result = KERNEL(mprotect, address, size_bytes, wanted);
+    if (has_lock)
+        lock_release(&protection.lock);
+    kernel_block_signals(mask);
+    return result;
+}
+
+void code_forget_lock(void)
+{
+    atomic_store(&protection.lock.state, 0);
 }
 
 bool code_reaches(const struct segment *code, uintptr_t target)

@@ -39,65 +39,6 @@ bool image_has_section(const char *path, const char *name)
     return found;
 }
 
-/* The path of a replaced file ends in " (deleted)". Then only map_files, for root, can open it. */
-static int mapping_open(char *line, uint64_t low, uint64_t high)
-{
-    char link[64];
-    text_format(link, sizeof link, "/proc/self/map_files/%lx-%lx", low, high);
-    int fd = confinement_open_file(link);
-    char *end = strchr(line, '\n');
-    char *path = end ? memchr(line, '/', (size_t)(end - line)) : NULL;
-    if (fd < 0 && path) {
-        *end = '\0';
-        fd = confinement_open_file(path);
-        *end = '\n';
-    }
-    return fd;
-}
-
-/* A line of /proc/self/maps. */
-struct mapping {
-    char *line;
-    uint64_t low;
-    uint64_t high;
-    bool is_writable;
-};
-
-/* Finds the first mapping that ends above `address`. */
-static bool mapping_find(struct region *maps, uintptr_t address, struct mapping *mapping)
-{
-    const char *line =
-        maps->bytes ? maps->bytes : confinement_read_file(maps, "/proc/thread-self/maps");
-    for (; line; line = text_next_line(line)) {
-        const char *rest = line;
-        uint64_t low = text_number(&rest, 16);
-        rest++;
-        uint64_t high = text_number(&rest, 16);
-        *mapping = (struct mapping){(char *)line, low, high, text_after(rest, " rw") != NULL};
-        if (address < high)
-            return true;
-    }
-    return false;
-}
-
-int image_open_at(struct region *maps, uintptr_t address)
-{
-    struct mapping mapping;
-    return mapping_find(maps, address, &mapping) && mapping.low <= address
-               ? mapping_open(mapping.line, mapping.low, mapping.high)
-               : -1;
-}
-
-bool image_is_writable(struct region *maps, uintptr_t low, uintptr_t high)
-{
-    struct mapping mapping = {.high = low};
-    while (mapping_find(maps, mapping.high, &mapping) && mapping.low < high) {
-        if (mapping.is_writable)
-            return true;
-    }
-    return false;
-}
-
 static bool file_directory(int fd, char directory[PATH_MAX])
 {
     char link[64];

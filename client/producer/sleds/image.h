@@ -13,15 +13,5 @@ void image_unmap(const struct elf_view *view);
 /* Whether the ELF file at `path` has that section. Any thread may ask. */
 bool image_has_section(const char *path, const char *name);
 
-/*
- * Opens the file that is mapped at `address`, never one that has replaced it. Negative if it
- * cannot. `maps` keeps /proc/self/maps from one call to the next: it starts empty, and the caller
- * frees it.
- */
-int image_open_at(struct region *maps, uintptr_t address);
-
-/* Whether any page in the range is writable now. `maps` is as above. */
-bool image_is_writable(struct region *maps, uintptr_t low, uintptr_t high);
-
 /* Opens the files beside `fd` that its debug link may mean, and returns how many there are. */
 unsigned image_open_debug_files(int fd, int fds[IMAGE_DEBUG_FILES_MAX]);

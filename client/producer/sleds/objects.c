@@ -3,106 +3,105 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "producer/base/barrier.h"
 #include "producer/base/confinement.h"
+#include "producer/base/text.h"
 #include "producer/base/wakeup.h"
+#include "producer/sleds/hooks.h"
 #include "producer/sleds/image.h"
+#include "producer/sleds/mappings.h"
 #include "proto/trace/fdr.h"
 
-/* A seccomp filter can kill the sender alone, and with the lock. */
-enum { SENDER_CHECK_MS = 1000 };
+enum {
+    FUNCTIONS_MAX = (1 << FDR_OBJECT_SHIFT) - 1,
+    /* If the hook came in the middle of a change that is not shown, its end looks like a start. */
+    UNSEEN_MAX_MS = 1000,
+    RESTORE_TRIES = 10,
+    RESTORE_WAIT_MS = 20,
+};
 
-enum { FUNCTIONS_MAX = (1 << FDR_OBJECT_SHIFT) - 1 };
+static const char UNOPENED[] = "one of its binaries could not be opened, and is left out: it was "
+                               "replaced or is unreadable, or the process is confined";
 
-static bool library_is_listed(const struct link_map *library)
+static bool segment_contains(const struct segment *segment, uintptr_t address)
 {
-    for (struct loader_cursor cursor = {0}; loader_next(&cursor);) {
-        if (cursor.library == library)
-            return true;
-    }
-    return false;
-}
-
-static void objects_note_unloads(struct objects *objects)
-{
-    for (uint32_t i = 1; i < objects->count; i++) {
-        struct object *object = objects_at(objects, i);
-        if (object->library && !library_is_listed(object->library))
-            object->library = NULL;
-    }
+    return address >= segment->low && address < segment->high;
 }
 
 bool objects_note_loader(struct objects *objects, atomic_bool *has_unloaded)
 {
-    while (!lock_take(&objects->lock, SENDER_CHECK_MS)) {
-        if (!sender_is_ours())
-            return false;
-    }
-    atomic_store(&objects->is_current, false);
-    int before = objects->loader_state;
-    objects->loader_state = loader_state();
-    if (objects->loader_state == RT_DELETE)
+    if (!lock_take_from_sender(&objects->lock))
+        return false;
+    int before = objects->loader_state, now = loader_state();
+    /* With no state on either side, the change is in a namespace that the loader does not show. */
+    bool is_unseen = before == RT_CONSISTENT && now == RT_CONSISTENT;
+    objects->unseen_ms = is_unseen && objects->unseen_ms == 0 ? clock_monotonic_ms() : 0;
+    objects->loader_state = now;
+    objects->is_current = false;
+    if (now == RT_DELETE || is_unseen) {
+        objects->may_have_reloaded = true;
         atomic_store(has_unloaded, true);
-    /* At once, since the next library may get the same addresses. */
-    bool has_finished = objects->loader_state == RT_CONSISTENT;
-    if (has_finished && before != RT_ADD)
-        objects_note_unloads(objects);
+    }
+    bool has_finished = now == RT_CONSISTENT && objects->unseen_ms == 0;
     lock_release(&objects->lock);
     return has_finished && before != RT_DELETE;
 }
 
-static int object_open(const struct objects *objects, const struct object *object,
-                       struct region *maps)
+static void segment_extend(struct segment *segment, uintptr_t low, uintptr_t high)
 {
-    if (object->library)
-        return image_open_at(maps, (uintptr_t)object->library->l_ld);
-    /* Unlike /proc/self, this still works once the main thread has ended. */
-    return objects->executable.was_run_by_loader ? image_open_at(maps, objects->executable.entry)
-                                                 : confinement_open_file("/proc/thread-self/exe");
+    segment->low = segment->high == 0 ? page_floor(low) : segment->low;
+    segment->high = page_ceiling(high);
 }
 
-static void map_read(struct sled_map *map, const struct elf_view *view, uintptr_t bias)
+/* Works out where the file lies in memory, given its bias. */
+static void object_place(struct object *object, const struct elf_view *view, uintptr_t bias)
 {
-    Elf64_Shdr section;
+    Elf64_Shdr section = {0};
     Elf64_Phdr header;
-    if (!elf_view_section(view, ELF_SECTION_XRAY_MAP, &section))
-        return;
+    elf_view_section(view, ELF_SECTION_XRAY_MAP, &section);
     bool is_in_memory = false;
     for (unsigned i = 0; elf_view_segment(view, i, &header); i++) {
         if (header.p_type != PT_LOAD)
             continue;
+        uintptr_t low = bias + header.p_vaddr;
         is_in_memory |= section.sh_addr >= header.p_vaddr &&
                         section.sh_addr + section.sh_size <= header.p_vaddr + header.p_filesz;
-        if (header.p_flags & PF_X && map->segment_count < SLED_MAP_SEGMENTS_MAX)
-            map->segments[map->segment_count++] =
-                (struct segment){page_floor(bias + header.p_vaddr),
-                                 page_ceiling(bias + header.p_vaddr + header.p_filesz),
-                                 PROT_READ | PROT_EXEC | (header.p_flags & PF_W ? PROT_WRITE : 0)};
+        segment_extend(&object->extent, low, low + header.p_filesz);
+        if (header.p_flags & PF_X)
+            segment_extend(&object->code, low, low + header.p_filesz);
     }
-    if (is_in_memory && section.sh_flags & SHF_ALLOC && map->segment_count > 0) {
-        map->sleds = (const struct sled *)(bias + section.sh_addr);
-        map->bias = bias;
-        map->count = section.sh_size / sizeof(struct sled);
-    }
+    object->map.bias = bias;
+    const uint8_t *entries = elf_view_contents(view, &section);
+    if (is_in_memory && section.sh_flags & SHF_ALLOC && entries && object->code.high != 0)
+        sleds_find(&object->map, &section, entries, object->code);
 }
 
-static bool object_read(struct objects *objects, struct object *object)
+static uintptr_t first_segment_address(const struct elf_view *view)
+{
+    Elf64_Phdr header;
+    for (unsigned i = 0; elf_view_segment(view, i, &header); i++) {
+        if (header.p_type == PT_LOAD)
+            return page_floor(header.p_vaddr);
+    }
+    return 0;
+}
+
+/* `first` is a library's first mapping, or NULL for the executable. False if it is not ELF. */
+static bool object_read(struct objects *objects, struct object *object, const struct mapping *first)
 {
     struct stat status;
     struct elf_view view;
-    if (object->fd < 0 || KERNEL(fstat, object->fd, &status) != 0 || !image_map(&view, object->fd))
+    if (KERNEL(fstat, object->fd, &status) != 0 || !image_map(&view, object->fd))
         return false;
     object->identity = (struct file_identity){status.st_dev, status.st_ino, status.st_ctim};
-    map_read(&object->map, &view,
-             object->library ? object->library->l_addr
-                             : objects->executable.entry - view.header.e_entry);
-    if (!object->library)
+    object_place(object, &view,
+                 first ? first->low - first_segment_address(&view)
+                       : objects->executable.entry - view.header.e_entry);
+    if (!first)
         objects->may_lock_memory = elf_view_imports(&view, "mlockall");
-    if (!object->library || object->map.count > 0)
-        objects->may_vfork |=
-            elf_view_imports(&view, "vfork") || (!object->library && elf_view_is_static(&view));
     objects->may_add_filter |=
         elf_view_imports(&view, "prctl") ||
-        (!object->library && (elf_view_is_static(&view) || elf_view_imports(&view, "syscall")));
+        (!first && (elf_view_is_static(&view) || elf_view_imports(&view, "syscall")));
     image_unmap(&view);
     return true;
 }
@@ -110,7 +109,7 @@ static bool object_read(struct objects *objects, struct object *object)
 /* The first objects have a number each, as llvm-xray expects. The rest share the last number. */
 static bool object_number(struct objects *objects, struct object *object)
 {
-    uint32_t function_count = sleds_count_functions(&object->map);
+    uint32_t function_count = object->map.function_count;
     uint32_t base = objects->next_id_base;
     if (function_count > FUNCTIONS_MAX - (base & FUNCTIONS_MAX))
         return false;
@@ -133,18 +132,13 @@ static struct object *objects_find_place(struct objects *objects, const struct o
     return NULL;
 }
 
-static void objects_add(struct objects *objects, const struct link_map *library,
-                        struct region *maps)
+static void objects_add(struct objects *objects, struct object object)
 {
-    struct object object = {.library = library, .is_loaded = true};
-    object.fd = object_open(objects, &object, maps);
-    /* The vDSO has no file, and no path for a name. */
-    if (!object_read(objects, &object) && (!library || strchr(library->l_name, '/')))
-        objects->problem = "one of its binaries could not be opened, and is left out: it was "
-                           "replaced or is unreadable, or the process is confined";
-    if (library && object.map.count == 0)
+    bool is_executable = objects->count == 0;
+    object.is_loaded = true;
+    object.is_new = is_executable || object.map.count > 0;
+    if (!object.is_new)
         kernel_close(&object.fd);
-    object.is_new = !library || object.map.count > 0;
 
     struct object *place = objects_find_place(objects, &object);
     if (place) {
@@ -161,54 +155,133 @@ static void objects_add(struct objects *objects, const struct link_map *library,
     }
 }
 
-static bool objects_have(const struct objects *objects, const struct link_map *library)
+static int executable_open(const struct executable *executable)
 {
-    for (uint32_t i = 1; i < objects->count; i++) {
-        if (objects_at(objects, i)->library == library)
+    /* Unlike /proc/self, this still works once the main thread has ended. */
+    if (!executable->was_run_by_loader)
+        return confinement_open_file("/proc/thread-self/exe");
+    const struct mapping *mapping = mappings_find((uintptr_t)executable->segments);
+    return mapping ? mapping_open(mapping) : -1;
+}
+
+static void objects_add_executable(struct objects *objects)
+{
+    struct object object = {.fd = executable_open(&objects->executable)};
+    if (object.fd < 0 || !object_read(objects, &object, NULL))
+        objects->problem = UNOPENED;
+    objects_add(objects, object);
+}
+
+static const struct object *objects_find(const struct objects *objects, uintptr_t address)
+{
+    for (uint32_t i = 0; i < objects->count; i++) {
+        const struct object *object = objects_at(objects, i);
+        if (object->is_loaded && segment_contains(&object->extent, address))
+            return object;
+    }
+    return NULL;
+}
+
+/*
+ * The loader maps a library from the start of its file, with its code and its writable data in the
+ * mappings that follow. The code may since have been moved to anonymous memory.
+ */
+static bool mapping_starts_library(const struct mapping *first)
+{
+    if (first->inode == 0 || first->offset != 0 || first->is_shared ||
+        text_after(first->path, "/dev/zero"))
+        return false;
+    bool has_code = first->protection & PROT_EXEC;
+    for (const struct mapping *at = first + 1;
+         at < mappings.all + mappings.count && at->low == at[-1].high; at++) {
+        if (at->inode == first->inode && has_code)
             return true;
+        if (at->inode != first->inode && !(at->protection & PROT_EXEC))
+            break;
+        has_code |= at->protection & PROT_EXEC;
     }
     return false;
 }
 
+static void objects_add_library(struct objects *objects, const struct mapping *first)
+{
+    struct object object = {.fd = mapping_open(first), .mapped_inode = first->inode};
+    /* xrayctl maps this library from a memfd. */
+    const struct mapping *own = mappings_find((uintptr_t)objects_add_library);
+    if (object.fd < 0 && !(own && own->inode == first->inode))
+        objects->problem = UNOPENED;
+    /* With no code, the program has only mapped the file, or the loader has yet to finish. */
+    if (object.fd >= 0 && object_read(objects, &object, first) &&
+        code_is_executable(object.code.low))
+        objects_add(objects, object);
+    else
+        kernel_close(&object.fd);
+}
+
+/* The mapping of the library's last page, which the program is the least likely to have moved. */
+static const struct mapping *library_mapping(const struct object *object)
+{
+    const struct mapping *last = mappings_find(object->extent.high - 1);
+    return last && last->inode == object->mapped_inode ? last : NULL;
+}
+
+static void library_update(const struct objects *objects, struct object *object)
+{
+    const struct mapping *mapping = library_mapping(object);
+    if (!mapping) {
+        object->is_loaded = false;
+        kernel_close(&object->fd);
+        sleds_forget(&object->map);
+    } else if (object->map.count > 0) {
+        object->fd = object->fd < 0 ? mapping_open(mapping) : object->fd;
+        object->is_new |= objects->may_have_reloaded && sleds_notice_reload(&object->map);
+    }
+}
+
 static void objects_scan(struct objects *objects)
 {
-    struct region maps = {0};
+    bool has_mappings = mappings_read();
     if (objects->count == 0)
-        objects_add(objects, NULL, &maps);
-    for (uint32_t i = 0; i < objects->count; i++) {
+        objects_add_executable(objects);
+    else if (objects_at(objects, 0)->fd < 0)
+        objects_at(objects, 0)->fd = executable_open(&objects->executable);
+    for (uint32_t i = 1; i < objects->count; i++) {
         struct object *object = objects_at(objects, i);
-        if (i > 0 && object->is_loaded && !object->library) {
-            object->is_loaded = false;
-            kernel_close(&object->fd);
-            sleds_forget(&object->map);
-        }
-        if (objects_is_traced(objects, i) && object->fd < 0)
-            object->fd = object_open(objects, object, &maps);
+        /* With no way to look, a library that may have gone must not be touched. */
+        if (!has_mappings && !kernel_is_readable(object->code.low))
+            object->mapped_inode = 0;
+        if (object->is_loaded)
+            library_update(objects, object);
     }
-    struct loader_cursor cursor = {0};
-    while (objects->count > 0 && !objects->is_blind && loader_next(&cursor)) {
-        if (!objects_have(objects, cursor.library))
-            objects_add(objects, cursor.library, &maps);
+    objects->may_have_reloaded = false;
+    for (size_t i = 0; has_mappings && objects->count > 0 && i < mappings.count; i++) {
+        if (mapping_starts_library(&mappings.all[i]) && !objects_find(objects, mappings.all[i].low))
+            objects_add_library(objects, &mappings.all[i]);
     }
-    region_release(&maps);
+}
+
+static bool loader_is_at_work(const struct objects *objects)
+{
+    return objects->loader_state != RT_CONSISTENT || loader_state() != RT_CONSISTENT ||
+           (objects->unseen_ms != 0 && clock_monotonic_ms() - objects->unseen_ms < UNSEEN_MAX_MS);
 }
 
 bool objects_acquire(struct objects *objects)
 {
     if (!lock_try(&objects->lock))
         return false;
-    if (objects->count == 0 && !loader_watch()) {
-        objects->is_blind = true;
-        objects->problem = "its shared libraries are left out, since the dynamic loader's hook is "
-                           "taken, as by a debugger, or cannot be written";
-    }
-    if (!objects->is_blind &&
-        (objects->loader_state != RT_CONSISTENT || loader_state() != RT_CONSISTENT)) {
+    bool is_told = objects->is_watched && !objects->is_blind;
+    if (is_told && loader_is_at_work(objects)) {
         objects_release(objects);
         return false;
     }
-    if (!atomic_exchange(&objects->is_current, true))
+    objects->unseen_ms = 0;
+    uint64_t library_kib =
+        is_told ? objects->library_kib : text_field_number(confinement_status(), "VmLib:", 10);
+    if (!objects->is_current || library_kib != objects->library_kib)
         objects_scan(objects);
+    objects->library_kib = library_kib;
+    objects->is_current = true;
     return true;
 }
 
@@ -217,53 +290,78 @@ void objects_release(struct objects *objects)
     lock_release(&objects->lock);
 }
 
-/* A program that has made its own code writable expects it to stay so. */
-static void object_note_protection(struct object *object, struct region *maps)
+void objects_watch(struct objects *objects)
 {
-    for (unsigned i = 0; i < object->map.segment_count; i++) {
-        struct segment *segment = &object->map.segments[i];
-        if (image_is_writable(maps, segment->low, segment->high))
-            segment->protection |= PROT_WRITE;
-    }
+    const struct object *libc = objects_find(objects, objects->executable.libc);
+    objects->is_blind = !hooks_install(libc ? &libc->code : &(struct segment){0});
+    if (objects->is_blind)
+        objects->problem = "its shared libraries are left out, since the dynamic loader's hook is "
+                           "taken, as by a debugger, or cannot be written";
+    objects->loader_state = loader_state();
+    objects->is_watched = true;
+    objects->is_current = false;
+    objects->restores_left = 0;
+}
+
+/* Whether its sleds may be touched. The daemon must have its names before its first record. */
+static bool objects_may_patch(const struct objects *objects, uint32_t index)
+{
+    const struct object *object = objects_at(objects, index);
+    return objects_is_traced(objects, index) && (index == 0 || !objects->is_blind) &&
+           (!object->is_new || !sleds_are_restored(&object->map));
+}
+
+static void objects_unwatch(struct objects *objects)
+{
+    hooks_remove();
+    objects->is_watched = false;
+    objects->restores_left = 0;
 }
 
 struct patch_result objects_patch(struct objects *objects, const struct patch_set *set)
 {
     struct patch_result result = {0};
-    struct region maps = {0};
-    bool is_first = set->mode != INGEST_PATCH_NOTHING && !objects->is_patched;
-    objects->is_patched = set->mode != INGEST_PATCH_NOTHING;
+    if (!objects->is_watched)
+        return result;
+    bool is_restored = true;
+    code_open();
     for (uint32_t i = 0; i < objects->count; i++) {
         struct object *object = objects_at(objects, i);
-        if (!objects_is_traced(objects, i))
+        if (!objects_may_patch(objects, i))
             continue;
-        if (is_first)
-            object_note_protection(object, &maps);
         sleds_patch(&object->map, set, &result);
+        is_restored &= sleds_are_restored(&object->map);
         if (object->fd < 0 && !result.problem)
             result.problem = "one of its binaries could not be opened, so names are missing";
     }
-    region_release(&maps);
+    const char *problem = code_close();
+    result.problem = problem ? problem : result.problem;
+    objects->restores_left = set->mode == INGEST_PATCH_NOTHING ? RESTORE_TRIES : 0;
+    if (set->mode == INGEST_PATCH_NOTHING && is_restored)
+        objects_unwatch(objects);
     return result;
 }
 
-void objects_quieten(struct objects *objects)
+void objects_restore(struct objects *objects)
 {
-    struct region maps = {0};
-    for (uint32_t i = 0; i < objects->count; i++) {
-        struct object *object = objects_at(objects, i);
-        if (objects_is_traced(objects, i) && !object->is_quiet) {
-            object_note_protection(object, &maps);
-            sleds_quieten(&object->map);
+    if (objects->restores_left == 0)
+        return;
+    bool is_safe = barrier_await_progress(RESTORE_WAIT_MS, true);
+    if (is_safe) {
+        code_open();
+        for (uint32_t i = 0; i < objects->count; i++) {
+            if (objects_may_patch(objects, i))
+                sleds_restore(&objects_at(objects, i)->map);
         }
-        object->is_quiet = true;
+        code_close();
     }
-    region_release(&maps);
+    if (is_safe || --objects->restores_left == 0)
+        objects_unwatch(objects);
 }
 
 void objects_forget_files(struct objects *objects)
 {
     for (uint32_t i = 0; i < objects->count; i++)
         objects_at(objects, i)->fd = -1;
-    atomic_store(&objects->is_current, false);
+    objects->is_current = false;
 }

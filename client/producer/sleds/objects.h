@@ -1,6 +1,10 @@
 /*
  * The executable and the shared libraries, and the ids of their functions. A library that is loaded
  * again gets its old ids. A forked child keeps all of this but the descriptors.
+ *
+ * While nobody looks the loader is not hooked, and a library may go at any moment. So objects are
+ * found in /proc/self/maps and read from their files. Their memory is touched only while they are
+ * *watched*: then the loader's hook holds up a dlclose for as long as the sender has the lock.
  */
 #pragma once
 
@@ -17,14 +21,15 @@ struct file_identity {
 };
 
 struct object {
-    const struct link_map *library; /* NULL for the executable, and once it is unloaded. */
+    struct segment extent; /* Of all that it has in memory. */
+    struct segment code;   /* From its first executable segment to its last. */
+    uint64_t mapped_inode; /* As /proc/self/maps gives it, which an overlay makes differ. */
     bool is_loaded;
     bool is_announced; /* The daemon has its file. */
     bool is_new;       /* Loaded since the daemon was last asked what to patch. */
-    bool is_quiet;     /* Its idle sleds are no-ops. */
     int fd;            /* Held open, so that names stay right when the file is replaced. */
     struct file_identity identity;
-    struct sled_map map; /* Empty if it has no sleds. */
+    struct sled_map map; /* If it has no sleds, only `bias` is set. */
 };
 
 /* All zeroes, with `executable` filled in, is a valid start. */
@@ -35,13 +40,16 @@ struct objects {
     struct region list; /* The executable comes first. */
     uint32_t count;
     uint32_t next_id_base;
-    atomic_bool is_current; /* The loader has done nothing since the last scan. */
+    uint64_t library_kib; /* The kernel's count of the libraries' code, before the last scan. */
+    bool is_current;      /* No scan is needed. */
+    bool is_watched;
+    bool is_blind;          /* The loader's hook is taken, so libraries are left alone. */
     int loader_state;       /* When it last called its hook. */
-    bool is_patched;        /* The last set was not an empty one. */
-    bool is_blind;          /* The loader cannot be watched, so libraries are left alone. */
+    uint64_t unseen_ms;     /* When it began a change that its state does not show, or 0. */
+    bool may_have_reloaded; /* A library may have gone and come back, at the same address. */
+    unsigned restores_left; /* Tries to put back the last bytes of unpatched sleds. */
     bool may_add_filter;    /* One of them calls what could install a seccomp filter. */
     bool may_lock_memory;   /* The executable calls mlockall. */
-    bool may_vfork;         /* The executable may call it, or a library with sleds. */
     const char *problem;    /* Why some object cannot be traced, or NULL. */
 };
 
@@ -65,14 +73,22 @@ bool objects_acquire(struct objects *objects);
 void objects_release(struct objects *objects);
 
 /*
- * For handler_loader. It waits while the sender has the lock. True if libraries have been added.
- * Sets `has_unloaded` before any is unmapped.
+ * For handler_loader. It waits while the sender has the lock. True if libraries may have been
+ * added. Sets `has_unloaded` before any is unmapped.
  */
 bool objects_note_loader(struct objects *objects, atomic_bool *has_unloaded);
 
-/* These need the lock. */
-struct patch_result objects_patch(struct objects *objects, const struct patch_set *set);
-void objects_quieten(struct objects *objects);
+/* The rest need the lock. */
 
-/* In a child process. */
+/* Installs the hooks. Acquire the objects again before patching, since the loader may be at work.
+ */
+void objects_watch(struct objects *objects);
+
+/* Any set but an empty one needs the objects watched. An empty one removes the hooks too. */
+struct patch_result objects_patch(struct objects *objects, const struct patch_set *set);
+
+/* After an empty set, when no thread waits inside a record: see sleds_restore. */
+void objects_restore(struct objects *objects);
+
+/* In a child process, or for a new sender. */
 void objects_forget_files(struct objects *objects);

@@ -14,7 +14,12 @@ static void (*const TRAMPOLINES[SLED_KINDS])(void) = {
     trampoline_enter,     trampoline_exit,         trampoline_tail_exit,
     trampoline_enter_arg, trampoline_custom_event, trampoline_typed_event};
 
-/* Exits open before entries, so that no function is seen to enter and then not to leave. */
+/*
+ * A sled changes in steps, with a barrier after each, so that no thread runs half of it. First its
+ * opening, the two bytes that decide what it does, is closed: threads then skip the rest. Next the
+ * rest is written, and last the new opening. Exits open before entries, so that no function is seen
+ * to enter and then not to leave.
+ */
 enum step { STEP_CLOSE, STEP_WRITE, STEP_OPEN_OTHERS, STEP_OPEN_ENTRIES, STEP_COUNT };
 
 /* Goes through the sleds that lie in the object's code. */
@@ -32,15 +37,6 @@ static uintptr_t sled_field(const struct sled *sled, size_t offset, int64_t valu
            (sled->version >= SLED_VERSION_RELATIVE ? (uintptr_t)sled + offset : 0);
 }
 
-static bool map_contains(const struct sled_map *map, uintptr_t code)
-{
-    for (unsigned i = 0; i < map->segment_count; i++) {
-        if (code >= map->segments[i].low && code + SLED_BYTES <= map->segments[i].high)
-            return true;
-    }
-    return false;
-}
-
 static bool cursor_next(struct cursor *cursor)
 {
     while (cursor->next < cursor->map->count) {
@@ -48,7 +44,8 @@ static bool cursor_next(struct cursor *cursor)
         uintptr_t function = sled_field(sled, offsetof(struct sled, function), sled->function);
         uintptr_t code = sled_field(sled, offsetof(struct sled, address), sled->address);
         sled_numbering_next(&cursor->numbering, function - cursor->map->bias);
-        if (sled->kind >= SLED_KINDS || !map_contains(cursor->map, code))
+        if (sled->kind >= SLED_KINDS || code < cursor->map->code.low ||
+            code + SLED_BYTES > cursor->map->code.high)
             continue;
         cursor->code = (uint8_t *)code;
         cursor->kind = sled->kind;
@@ -57,12 +54,18 @@ static bool cursor_next(struct cursor *cursor)
     return false;
 }
 
-uint32_t sleds_count_functions(const struct sled_map *map)
+void sleds_find(struct sled_map *map, const Elf64_Shdr *section, const uint8_t *entries,
+                struct segment code)
 {
-    struct cursor at = {.map = map};
+    map->sleds = (const struct sled *)(map->bias + section->sh_addr);
+    map->count = section->sh_size / sizeof(struct sled);
+    map->code = code;
+    struct sled_map in_file = {(const struct sled *)entries, map->count,
+                               .bias = (uintptr_t)entries - section->sh_addr};
+    struct cursor at = {.map = &in_file};
     while (cursor_next(&at))
         continue;
-    return at.numbering.function;
+    map->function_count = at.numbering.function;
 }
 
 /* Counts the sleds that have a detour. Few have one, so it goes only as far as it is asked to. */
@@ -78,11 +81,6 @@ static size_t detours_count(struct detours *detours, size_t sled_count)
     return detours->count;
 }
 
-static struct segment map_extent(const struct sled_map *map)
-{
-    return (struct segment){map->segments[0].low, map->segments[map->segment_count - 1].high, 0};
-}
-
 static size_t annex_offset(size_t detour_count)
 {
     return SLED_KINDS * BRIDGE_BYTES + detour_count * DETOUR_BYTES;
@@ -90,23 +88,19 @@ static size_t annex_offset(size_t detour_count)
 
 static const void *map_trampoline(const struct sled_map *map, enum sled_kind kind, bool from_annex)
 {
-    struct segment extent = map_extent(map);
-    return !from_annex && code_reaches(&extent, (uintptr_t)TRAMPOLINES[kind])
+    return !from_annex && code_reaches(&map->code, (uintptr_t)TRAMPOLINES[kind])
                ? (const void *)TRAMPOLINES[kind]
                : map->annex + kind * BRIDGE_BYTES;
 }
 
 static const char NO_MEMORY[] = "the process is out of memory";
-static const char UNWRITABLE[] = "its code may not be made writable, as under systemd's "
-                                 "MemoryDenyWriteExecute= or an SELinux policy";
 
 /* Returns why it cannot, or NULL. */
 static const char *annex_build(struct sled_map *map)
 {
-    struct segment extent = map_extent(map);
     size_t detour_count = detours_count(&(struct detours){.at.map = map}, map->count);
     size_t size_bytes = page_ceiling(annex_offset(detour_count));
-    uint8_t *annex = code_map_near(&extent, size_bytes);
+    uint8_t *annex = code_map_near(&map->code, size_bytes);
     if (!annex)
         return "there is no free address within 2 GiB of its code";
     map->annex = annex;
@@ -122,7 +116,7 @@ static const char *annex_build(struct sled_map *map)
     if (KERNEL(mprotect, annex, size_bytes, PROT_READ | PROT_EXEC) == 0)
         return NULL;
     sleds_forget(map);
-    return UNWRITABLE;
+    return CODE_UNWRITABLE;
 }
 
 static bool set_contains(const struct patch_set *set, uint32_t id)
@@ -140,112 +134,159 @@ static bool set_contains(const struct patch_set *set, uint32_t id)
     return low < set->count && set->ids[low] == id;
 }
 
-/* What a sled is to be. WISH_QUIET makes it a no-op if it is idle. */
-enum wish { WISH_OFF, WISH_ON, WISH_MARKED, WISH_QUIET, WISH_UNKNOWN };
+/* What a sled is, or is to be. */
+enum form {
+    FORM_ORIGINAL,
+    FORM_IDLE, /* As the original, but for its landing. */
+    FORM_ON,
+    FORM_MARKED,
+    FORM_UNKNOWN,
+};
+
+/* What is remembered of a sled, which spares reading its code. */
+struct memo {
+    uint8_t form;
+    uint8_t original[SLED_BYTES]; /* Zeroes until it is first patched. */
+};
+
+/* A change that is planned. The steps themselves hide what a sled was. */
+struct change {
+    uint8_t *sled;         /* NULL once something else has changed it too. */
+    struct sled_code code; /* Empty if only its mark changes. */
+    uint16_t opening;      /* What the sled should have now. */
+    uint8_t kind;
+};
 
 /* Goes through the sleds, and plans those that are not what a set wants. */
 struct planner {
     struct cursor at;
     struct detours detours;
-    const struct patch_set *set; /* NULL to quieten. */
+    const struct patch_set *set; /* NULL to restore. */
     uint32_t function;           /* The last that was looked up in the set. */
     bool is_chosen;
 };
 
-static enum wish wish_find(struct planner *planner)
+static struct memo *memo_at(const struct sled_map *map, size_t index)
+{
+    return (struct memo *)map->memos.bytes + index;
+}
+
+static enum form form_wanted(struct planner *planner, const struct memo *memo)
 {
     const struct cursor *at = &planner->at;
     uint32_t id = at->map->id_base + at->numbering.function;
     if (!planner->set)
-        return WISH_QUIET;
+        return FORM_ORIGINAL;
     if (planner->function != at->numbering.function)
         planner->is_chosen = set_contains(planner->set, id);
     planner->function = at->numbering.function;
     if (!planner->is_chosen)
-        return WISH_OFF;
+        return memo->form == FORM_ORIGINAL || memo->original[0] == 0 ||
+                       sled_restorable_bytes(memo->original, at->kind) == SLED_BYTES
+                   ? FORM_ORIGINAL
+                   : FORM_IDLE;
     bool may_capture = sled_kind_enters(at->kind) || at->kind == SLED_EXIT;
-    return may_capture && planner->set->is_captured(id, at->kind == SLED_EXIT) ? WISH_MARKED
-                                                                               : WISH_ON;
+    return may_capture && planner->set->is_captured(id, at->kind == SLED_EXIT) ? FORM_MARKED
+                                                                               : FORM_ON;
+}
+
+static struct sled_code code_patched(struct planner *planner, uint32_t mark)
+{
+    const struct cursor *at = &planner->at;
+    const struct sled_map *map = at->map;
+    if (sled_needs_detour(at->code, at->kind))
+        return sled_code_jump(
+            at->code, map->annex + annex_offset(detours_count(&planner->detours, at->next) - 1));
+    uint32_t tag = sled_tag_make(map->id_base + at->numbering.function, planner->set->generation);
+    return sled_code_on(at->code, at->kind, tag | mark, map_trampoline(map, at->kind, false));
 }
 
 /* False if the sled is to stay as it is. */
 static bool sled_plan(struct planner *planner, struct sled_code *code)
 {
     const struct cursor *at = &planner->at;
-    const struct sled_map *map = at->map;
-    enum wish wish = wish_find(planner);
-    char *last_wish = planner->set ? &map->wishes.bytes[at->next - 1] : &(char){WISH_UNKNOWN};
-    if (*last_wish == (char)wish)
+    struct memo *memo = memo_at(at->map, at->next - 1);
+    enum form form = form_wanted(planner, memo);
+    if (memo->form == form || !code_is_mapped(at->code, SLED_BYTES))
         return false;
     enum sled_state state = sled_state(at->code, at->kind);
-    if (state == SLED_FOREIGN)
+    if (state == SLED_FOREIGN || !code_unlock(at->code, SLED_BYTES))
         return false;
-    *last_wish = (char)wish;
+    if (state == SLED_OFF && memo->original[0] == 0)
+        memcpy(memo->original, at->code, SLED_BYTES);
+    memo->form = form;
+
     *code = (struct sled_code){0};
-    uint32_t mark = wish == WISH_MARKED ? SLED_TAG_MARK : 0;
-    if (state == SLED_ON && wish != WISH_OFF)
-        return wish != WISH_QUIET && !sled_needs_detour(at->code, at->kind) &&
+    uint32_t mark = form == FORM_MARKED ? SLED_TAG_MARK : 0;
+    if (form >= FORM_ON && state == SLED_ON)
+        return !sled_needs_detour(at->code, at->kind) &&
                (sled_tag(at->code, at->kind) & SLED_TAG_MARK) != mark;
-    if (wish == WISH_OFF || wish == WISH_QUIET)
-        *code = sled_code_off(at->code, at->kind, wish == WISH_QUIET || state == SLED_ON);
-    else if (sled_needs_detour(at->code, at->kind))
-        *code = sled_code_jump(
-            at->code, map->annex + annex_offset(detours_count(&planner->detours, at->next) - 1));
-    else
-        *code = sled_code_on(
-            at->code, at->kind,
-            sled_tag_make(map->id_base + at->numbering.function, planner->set->generation) | mark,
-            map_trampoline(map, at->kind, false));
+    if (form >= FORM_ON) {
+        *code = code_patched(planner, mark);
+    } else if (memo->original[0] != 0) {
+        memcpy(code->bytes, memo->original, SLED_BYTES);
+        code->size_bytes =
+            form == FORM_IDLE ? sled_restorable_bytes(memo->original, at->kind) : SLED_BYTES;
+    }
     return memcmp(at->code, code->bytes, code->size_bytes) != 0;
 }
 
-/* A change that is planned. The steps themselves hide what a sled was. */
-struct change {
-    uint8_t *sled;
-    struct sled_code code; /* Empty if only its mark changes. */
-    uint8_t kind;
-};
-
-static void change_step(const struct change *change, enum step step)
+static void change_set_opening(struct change *change, uint16_t opening)
 {
-    if (change->code.size_bytes == 0) {
-        if (step == STEP_WRITE)
-            sled_toggle_mark(change->sled, change->kind);
-        return;
-    }
-    if (step == STEP_CLOSE)
-        code_write_opening(change->sled, sled_opening_closed(change->sled, change->kind));
-    else if (step == STEP_WRITE)
-        code_write_body(change->sled, &change->code);
-    else if (sled_kind_enters(change->kind) == (step == STEP_OPEN_ENTRIES))
-        code_write_opening(change->sled, code_opening(&change->code));
+    if (!code_swap(change->sled, &change->opening, &opening, sizeof opening))
+        change->sled = NULL;
+    change->opening = opening;
 }
 
-/* Returns why it cannot, or NULL. */
-static const char *sleds_apply(struct sled_map *map, const struct patch_set *set)
+static void change_step(struct change *change, enum step step)
+{
+    const struct sled_code *code = &change->code;
+    if (code->size_bytes == 0) {
+        if (step == STEP_WRITE)
+            sled_toggle_mark(change->sled, change->kind);
+    } else if (step == STEP_CLOSE) {
+        change_set_opening(change, sled_opening_closed(change->sled, change->kind));
+        if (change->sled)
+            sled_disarm(change->sled, change->kind, code);
+    } else if (step == STEP_WRITE) {
+        /* From the end, so that the first thing to go is the top of the tag, which voids it. */
+        bool is_closed = sled_opening(change->sled) == change->opening;
+        for (size_t i = code->size_bytes - 1; is_closed && i >= SLED_OPENING_BYTES; i--)
+            ((volatile uint8_t *)change->sled)[i] = code->bytes[i];
+        change->sled = is_closed ? change->sled : NULL;
+    } else if (sled_kind_enters(change->kind) == (step == STEP_OPEN_ENTRIES)) {
+        change_set_opening(change, sled_opening(code->bytes));
+    }
+}
+
+/* False if there is no memory. */
+static bool sleds_apply(struct sled_map *map, const struct patch_set *set)
 {
     struct region plan = {0};
+    if (!region_reserve(&map->memos, map->count * sizeof(struct memo)) ||
+        !region_reserve(&plan, map->count * sizeof(struct change)))
+        return false;
+    struct change *changes = (struct change *)plan.bytes;
     size_t count = 0;
-    struct sled_code code;
+    bool is_original = true;
     struct planner planner = {.at.map = map, .detours.at.map = map, .set = set};
-    while (cursor_next(&planner.at)) {
-        if (!sled_plan(&planner, &code))
-            continue;
-        if (!region_reserve(&plan, map->count * sizeof(struct change)))
-            return NO_MEMORY;
-        ((struct change *)plan.bytes)[count++] =
-            (struct change){planner.at.code, code, planner.at.kind};
+    for (struct sled_code code; cursor_next(&planner.at);) {
+        uint8_t *sled = planner.at.code;
+        if (sled_plan(&planner, &code))
+            changes[count++] = (struct change){sled, code, sled_opening(sled), planner.at.kind};
+        is_original &= memo_at(map, planner.at.next - 1)->form == FORM_ORIGINAL;
     }
-    bool may_write = count > 0 && code_unlock(map->segments, map->segment_count);
-    for (enum step step = 0; may_write && step < STEP_COUNT; step++) {
-        for (size_t i = 0; i < count; i++)
-            change_step((struct change *)plan.bytes + i, step);
+    for (enum step step = 0; count > 0 && step < STEP_COUNT; step++) {
+        for (size_t i = 0; i < count; i++) {
+            if (changes[i].sled)
+                change_step(&changes[i], step);
+        }
         barrier_all_threads();
     }
-    if (may_write)
-        code_lock(map->segments, map->segment_count);
     region_release(&plan);
-    return may_write || count == 0 ? NULL : UNWRITABLE;
+    if (is_original)
+        region_release(&map->memos);
+    return true;
 }
 
 void sleds_patch(struct sled_map *map, const struct patch_set *set, struct patch_result *result)
@@ -257,45 +298,52 @@ void sleds_patch(struct sled_map *map, const struct patch_set *set, struct patch
                   set_contains(set, map->id_base + at.numbering.function);
         last = at.numbering.function;
     }
-    if (chosen == 0 && !map->wishes.bytes)
+    if (chosen == 0 && sleds_are_restored(map))
         return;
-    const char *problem = map->annex ? NULL : annex_build(map);
-    if (!problem)
-        problem = region_reserve(&map->wishes, map->count) ? sleds_apply(map, set) : NO_MEMORY;
-    if (problem) {
-        for (size_t i = 0; i < map->wishes.size_bytes; i++)
-            map->wishes.bytes[i] = WISH_UNKNOWN;
+    const char *problem = NULL;
+    if (!map->annex)
+        problem = code_is_executable(map->code.low) ? annex_build(map)
+                                                    : "it is moving its code: try again";
+    if (!problem && !sleds_apply(map, set))
+        problem = NO_MEMORY;
+    if (problem)
         result->problem = problem;
-        return;
-    }
-    if (chosen == 0)
-        region_release(&map->wishes);
-    result->functions += chosen;
+    else
+        result->functions += chosen;
 }
 
-static bool sleds_have_xray_patch(const struct sled_map *map, size_t limit)
+void sleds_restore(struct sled_map *map)
 {
-    for (struct cursor at = {.map = map}; at.next < limit && cursor_next(&at);) {
+    if (!sleds_are_restored(map))
+        sleds_apply(map, NULL);
+}
+
+bool sleds_notice_reload(struct sled_map *map)
+{
+    for (size_t i = 0; !sleds_are_restored(map) && i < map->count; i++) {
+        if (memo_at(map, i)->form != FORM_ORIGINAL)
+            memo_at(map, i)->form = FORM_UNKNOWN;
+    }
+    return !sleds_are_restored(map);
+}
+
+bool sleds_are_contested(const struct sled_map *map)
+{
+    uintptr_t page = 0;
+    for (struct cursor at = {.map = map}; at.next < CONTEST_SAMPLE && cursor_next(&at);) {
+        /* The program may be moving its code. */
+        if (page != page_floor((uintptr_t)at.code) &&
+            !kernel_is_readable(page = page_floor((uintptr_t)at.code)))
+            break;
         if (at.code[0] == CODE_XRAY_PATCH)
             return true;
     }
     return false;
 }
 
-void sleds_quieten(struct sled_map *map)
-{
-    if (!sleds_have_xray_patch(map, map->count))
-        sleds_apply(map, NULL);
-}
-
-bool sleds_are_contested(const struct sled_map *map)
-{
-    return sleds_have_xray_patch(map, CONTEST_SAMPLE);
-}
-
 void sleds_forget(struct sled_map *map)
 {
     memory_give(map->annex, map->annex_bytes);
     map->annex = NULL;
-    region_release(&map->wishes);
+    region_release(&map->memos);
 }

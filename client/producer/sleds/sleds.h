@@ -1,11 +1,11 @@
 /* Patches the sleds of one executable or library, which its section xray_instr_map lists. */
 #pragma once
 
+#include <elf.h>
+
 #include "producer/base/memory.h"
 #include "producer/sleds/code.h"
 #include "proto/ingest/ingest.h"
-
-enum { SLED_MAP_SEGMENTS_MAX = 4 };
 
 /* An entry of the section. */
 struct sled {
@@ -20,15 +20,14 @@ struct sled {
 struct sled_map {
     const struct sled *sleds;
     size_t count;
-    uintptr_t bias; /* An address in memory, less the same address in the file. */
-    struct segment segments[SLED_MAP_SEGMENTS_MAX]; /* A sled outside these is left alone. */
-    unsigned segment_count;
+    uintptr_t bias;      /* An address in memory, less the same address in the file. */
+    struct segment code; /* A sled outside it is left alone. */
+    uint32_t function_count;
     uint32_t id_base; /* A function's id is this plus its number, from 1. */
     /* Pages within the sleds' reach, made when first needed: jumps to trampolines, and detours. */
     uint8_t *annex;
     size_t annex_bytes;
-    /* While any sled is patched, a byte for each: what it was last made. It spares reading code. */
-    struct region wishes;
+    struct region memos; /* While any sled differs from its original, a struct memo for each. */
 };
 
 struct patch_set {
@@ -44,13 +43,26 @@ struct patch_result {
     const char *problem; /* Or NULL. */
 };
 
-uint32_t sleds_count_functions(const struct sled_map *map);
+/* Fills in a map whose `bias` is set. It reads only `entries`, the section's bytes in the file. */
+void sleds_find(struct sled_map *map, const Elf64_Shdr *section, const uint8_t *entries,
+                struct segment code);
 
-/* Patches the functions in the set and unpatches the others, and adds to `result`. */
+/* Patches the functions in the set and unpatches the others, and adds to `result`. See code_open.
+ */
 void sleds_patch(struct sled_map *map, const struct patch_set *set, struct patch_result *result);
 
-/* Turns idle sleds into no-ops, unless the program patches sleds itself. */
-void sleds_quieten(struct sled_map *map);
+/* Whether every byte is as it was compiled. Unpatching may leave a sled's landing: see sled_code.h.
+ */
+static inline bool sleds_are_restored(const struct sled_map *map)
+{
+    return !map->memos.bytes;
+}
+
+/* Puts back the landings too. No thread may be inside a sled. */
+void sleds_restore(struct sled_map *map);
+
+/* For a library that may have been loaded anew. Returns whether it had patches to lose. */
+bool sleds_notice_reload(struct sled_map *map);
 
 /* Whether the program has patched its sleds itself, as far as a sample shows. */
 bool sleds_are_contested(const struct sled_map *map);

@@ -53,7 +53,7 @@ static void prepare(struct invitation *invitation)
     attached.is_prepared = true;
 }
 
-/* There is none in a new copy of the library, nor in a child that was forked without handlers. */
+/* There is none in a new copy of the library, or in a child without fork handlers. One may end. */
 static enum invitation_answer sender_ensure(struct invitation *invitation)
 {
     if (sender_is_ours())
@@ -67,10 +67,10 @@ static enum invitation_answer sender_ensure(struct invitation *invitation)
 
     if (invitation->is_unlinked && !attached.is_prepared)
         prepare(invitation);
-    else if (sender.pid == kernel_pid())
-        return INVITATION_NO_THREAD;
-    else
+    else if (sender.pid != kernel_pid())
         sender_forget();
+    else if (!kernel_thread_has_ended(atomic_load(&wakeup.sender_tid)))
+        return INVITATION_NOT_NOW;
     return sender_start() ? INVITATION_ACCEPTED : INVITATION_NO_THREAD;
 }
 

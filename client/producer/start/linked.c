@@ -18,7 +18,7 @@ void xrayd_linked_start(int count, char **arguments, char **environment)
     if ((uintptr_t)&own_header + own_header.e_phoff != getauxval(AT_PHDR))
         return;
     process_prepare(count > 0 ? arguments[0] : NULL, environment);
-    process_follow_forks();
+    process_follow();
     process_start();
 }
 

@@ -11,11 +11,23 @@ void preloaded_start(int count, char **arguments, char **environment)
     if (image_has_section(path, ELF_SECTION_PRODUCER))
         return;
     process_prepare(count > 0 ? arguments[0] : NULL, environment);
-    process_follow_forks();
+    process_follow();
     if (image_has_section(path, ELF_SECTION_XRAY_MAP))
         process_start();
     else
         process_start_when_needed();
+}
+
+/*
+ * The start-up code of every shared library calls this profiler's hook if anything defines it, just
+ * before the library's constructors. So a dormant library hears of dlopen without changing any
+ * code.
+ */
+void library_starts(void) __asm__("__gmon_start__") __attribute__((visibility("default")));
+
+void library_starts(void)
+{
+    process_note_library((uintptr_t)__builtin_return_address(0));
 }
 
 PROCESS_HOOKS(preloaded_start);

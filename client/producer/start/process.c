@@ -8,6 +8,7 @@
 #include "producer/record/threads.h"
 #include "producer/send/sender.h"
 #include "producer/sleds/image.h"
+#include "producer/start/namespaces.h"
 
 enum {
     /* The promise is 100 ms, and starting the thread and being woken are part of it. */
@@ -15,12 +16,11 @@ enum {
     EXIT_WAIT_MS = 100,
     EXIT_WAIT_LOSSLESS_MS = 1000,
     /* The sender answers at once, unless it is starved. */
-    FORK_WAIT_MS = 1000,
+    ANSWER_WAIT_MS = 1000,
 };
 
 static struct {
     bool is_dormant;          /* No sender yet, since nothing has sleds. */
-    size_t libraries_checked; /* While dormant. */
     _Atomic uintptr_t forker; /* The thread that has taken the objects' lock to fork. */
     bool child_may_start;
     bool has_started;
@@ -51,23 +51,28 @@ void process_start(void)
     process.has_started = true;
 }
 
-static bool libraries_have_sleds(void)
-{
-    size_t count = 0;
-    bool found = false;
-    for (struct loader_cursor cursor = {0}; !found && loader_next(&cursor);)
-        found = count++ >= process.libraries_checked &&
-                image_has_section(cursor.library->l_name, ELF_SECTION_XRAY_MAP);
-    process.libraries_checked = count;
-    return found;
-}
-
 void process_start_when_needed(void)
 {
-    if (libraries_have_sleds())
+    const struct link_map *library = loader_list();
+    while (library && !image_has_section(library->l_name, ELF_SECTION_XRAY_MAP))
+        library = library->l_next;
+    if (library)
         process_start();
     else
-        process.is_dormant = loader_watch();
+        process.is_dormant = true;
+}
+
+void process_note_library(uintptr_t address)
+{
+    if (!process.is_dormant)
+        return;
+    const struct link_map *found = NULL;
+    for (const struct link_map *library = loader_list(); library; library = library->l_next) {
+        if (library->l_addr <= address && (!found || library->l_addr > found->l_addr))
+            found = library;
+    }
+    if (found && image_has_section(found->l_name, ELF_SECTION_XRAY_MAP))
+        process_start();
 }
 
 bool process_has_started(void)
@@ -77,31 +82,54 @@ bool process_has_started(void)
 
 void handler_loader(void)
 {
-    if (process.is_dormant) {
-        if (loader_state() == RT_CONSISTENT && libraries_have_sleds())
-            process_start();
-    } else if (sender_is_ours()) {
-        bool has_added = objects_note_loader(&sender.objects, &tracing.has_unloaded);
-        if (has_added && atomic_load(&tracing.recording))
-            patch_await(requests_ask(&wakeup.patching));
+    if (sender_is_ours() && objects_note_loader(&sender.objects, &tracing.has_unloaded) &&
+        atomic_load(&tracing.recording))
+        patch_await(requests_ask(&wakeup.patching));
+}
+
+/* Asks the sender whether the calling thread may start one. A filter might kill it for that. */
+static bool thread_may_start_sender(void)
+{
+    atomic_store(&sender.guard.asking_tid, kernel_tid());
+    return requests_await(&wakeup.check, requests_ask(&wakeup.check), ANSWER_WAIT_MS) &&
+           !atomic_load(&sender.guard.asker_is_confined);
+}
+
+long process_enter_namespace(long number, long a, long b)
+{
+    long result = machine_system_call(number, a, b, 0, 0, 0, 0);
+    if (!process_may_be_in_the_way((int)-result) || !sender_is_ours())
+        return result;
+    uint64_t mask = kernel_block_signals(UINT64_MAX);
+    bool was_recording = atomic_load(&tracing.recording) != NULL;
+    atomic_store(&sender.guard.is_in_the_way, true);
+    bool may_return = thread_may_start_sender() && sender.settings.address_count > 0;
+    if (atomic_load(&sender.guard.has_given_way) && sender_await_end()) {
+        result = machine_system_call(number, a, b, 0, 0, 0, 0);
+        if (may_return)
+            sender_start_patched(was_recording || sender.settings.wait);
     }
+    kernel_block_signals(mask);
+    return result;
 }
 
 /* The child gets the objects in one piece, and knows whether it is safe to start a thread. */
 static void fork_prepare(void)
 {
-    if (!sender_is_ours() || !lock_take(&sender.objects.lock, FORK_WAIT_MS))
+    if (!sender_is_ours() || !lock_take(&sender.objects.lock, ANSWER_WAIT_MS))
         return;
     atomic_store(&process.forker, machine_thread_pointer());
-    atomic_store(&sender.guard.forking_tid, kernel_tid());
-    process.child_may_start =
-        requests_await(&wakeup.check, requests_ask(&wakeup.check), FORK_WAIT_MS) &&
-        sender_is_ours() && !atomic_load(&sender.guard.child_is_confined);
+    process.child_may_start = thread_may_start_sender() && sender_is_ours();
+}
+
+bool process_is_forking(void)
+{
+    return atomic_load(&process.forker) == machine_thread_pointer();
 }
 
 static bool fork_finish(void)
 {
-    if (atomic_load(&process.forker) != machine_thread_pointer())
+    if (!process_is_forking())
         return false;
     atomic_store(&process.forker, 0);
     lock_release(&sender.objects.lock);
@@ -128,9 +156,11 @@ static void fork_start_child(void)
         family_leave_out(parent, LEFT_OUT_NO_THREAD);
 }
 
-void process_follow_forks(void)
+void process_follow(void)
 {
     pthread_atfork(fork_prepare, fork_resume_parent, fork_start_child);
+    if (loader_list())
+        namespaces_find_next();
 }
 
 static void fiber_never_run(void)
@@ -152,7 +182,7 @@ void process_prepare(const char *program, char *const *environment)
 {
     struct executable *executable = &sender.objects.executable;
     *executable = (struct executable){(const Elf64_Phdr *)getauxval(AT_PHDR), getauxval(AT_PHNUM),
-                                      getauxval(AT_ENTRY), false};
+                                      getauxval(AT_ENTRY), (uintptr_t)getauxval, false};
     executable->was_run_by_loader = loader_find(executable) && getauxval(AT_BASE) == 0;
     settings_read(&sender.settings, program ? program : "", environment, getauxval(AT_SECURE));
     clock_find_vdso(getauxval(AT_SYSINFO_EHDR));
@@ -171,7 +201,7 @@ void process_finish(void)
     /* With a ring file, a daemon that lags will read the rest from there. */
     bool has_file = sender.session.recordings.has_file;
     if (atomic_load(&tracing.recording) ? lossless || !has_file || !atomic_load(&wakeup.backlogged)
-                                        : !has_file && atomic_load(&tracing.header))
+                                        : !has_file && atomic_load(&sender.is_connected))
         requests_await(&wakeup.sending, requests_ask(&wakeup.sending),
                        lossless ? EXIT_WAIT_LOSSLESS_MS : EXIT_WAIT_MS);
 }

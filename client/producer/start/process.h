@@ -1,15 +1,17 @@
 /* Ties the sender to the life of the process: start-up, dlopen, fork and exit. */
 #pragma once
 
+#include <errno.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "proto/ingest/invitation.h"
 
 /* Learns about the process. It takes no lock and allocates nothing. */
 void process_prepare(const char *program, char *const *environment);
 
-/* Has forked children traced too. This takes a lock of libc's. */
-void process_follow_forks(void);
+/* Follows the program into its children and namespaces. This takes locks of libc's. */
+void process_follow(void);
 
 /* Starts the sender, and if there is a daemon waits briefly to be patched. */
 void process_start(void);
@@ -19,6 +21,24 @@ void process_start_when_needed(void);
 
 /* Whether process_start has returned. Until then the library must be left alone. */
 bool process_has_started(void);
+
+/* For a dormant library: code at that address has been loaded. */
+void process_note_library(uintptr_t address);
+
+/* Whether the calling thread is between the fork handlers. */
+bool process_is_forking(void);
+
+/* Whether that is how unshare and setns refuse a process that has several threads. */
+static inline bool process_may_be_in_the_way(int error)
+{
+    return error == EINVAL || error == EUSERS;
+}
+
+/*
+ * Calls unshare or setns. If it fails only because of the sender, the sender ends, the call is made
+ * again, and a new sender starts where one can. Returns what the kernel does.
+ */
+long process_enter_namespace(long number, long a, long b);
 
 void process_finish(void);
 

@@ -64,13 +64,6 @@ UNTRACED static const char *patch_state(void (*function)(void))
     return *(const volatile uint16_t *)function == 0x04eb ? "on" : "off";
 }
 
-UNTRACED static void reports_its_sled(void)
-{
-    char text[16] = "ready";
-    while (say_and_wait(text))
-        snprintf(text, sizeof text, "sled %02x", *(const volatile uint8_t *)tick);
-}
-
 TRACED static void tock(void)
 {
     USE(1);
@@ -182,4 +175,4 @@ UNTRACED static void named_thread(void)
 
 MAIN_WITH_MODES(MODE(workers), MODE(short_threads), MODE(on_request), MODE(described), MODE(burst),
                 MODE(flood), MODE(large_events), MODE(odd_events), MODE(timed), MODE(named_thread),
-                MODE(reports_its_sled), MODE(flood_of_jumps))
+                MODE(flood_of_jumps))

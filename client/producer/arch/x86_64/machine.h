@@ -1,6 +1,7 @@
 /* The instructions that C has no word for. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -35,6 +36,17 @@ static inline uint64_t machine_ticks(void)
 static inline void machine_add(volatile void *word, int64_t amount)
 {
     __asm__ volatile("addq %1, %0" : "+m"(*(volatile uint64_t *)word) : "r"(amount) : "cc");
+}
+
+/* Compares and swaps a word that need not be aligned, but must lie within one cache line. */
+static inline bool machine_swap(void *word, uint64_t expected, uint64_t wanted)
+{
+    bool is_swapped;
+    __asm__ volatile("lock cmpxchgq %3, (%2)"
+                     : "=@ccz"(is_swapped), "+a"(expected)
+                     : "r"(word), "r"(wanted)
+                     : "memory");
+    return is_swapped;
 }
 
 static inline void machine_fence(void)

@@ -8,7 +8,10 @@ enum {
     CODE_SHORT_JUMP = 0xeb,
     CODE_SHORT_JUMP_IF = 0x70, /* Plus a condition, whose lowest bit negates it. */
     CODE_RETURN = 0xc3,
+    CODE_TEST = 0xa9, /* Of eax, with the four bytes that follow. */
     JUMP_BYTES = 5,
+    ENTRY_LANDING = 6,
+    EXIT_LANDING = 5,
 };
 
 static const uint8_t NO_OP_HEAD[] = {0x66, 0x66, 0x66, 0x0f, 0x1f, 0x84};
@@ -47,13 +50,6 @@ static uint8_t *emit_branch(uint8_t *to, uint8_t code, const uint8_t *address, c
     return emit(to + 1, &distance, sizeof distance);
 }
 
-static const uint8_t *jump_target(const uint8_t *jump)
-{
-    int32_t distance;
-    memcpy(&distance, jump + 1, sizeof distance);
-    return jump + JUMP_BYTES + distance;
-}
-
 /* The condition of a conditional jump, or -1. */
 static int jump_condition(const uint8_t *code)
 {
@@ -71,7 +67,7 @@ uint16_t sled_opening_closed(const uint8_t *sled, enum sled_kind kind)
 
 enum sled_state sled_state(const uint8_t *sled, enum sled_kind kind)
 {
-    uint16_t opening = (uint16_t)(sled[1] << 8 | sled[0]);
+    uint16_t opening = sled_opening(sled);
     if (kind >= SLED_FUNCTION_KINDS && sled[event_call_offset(kind)] != CODE_CALL)
         return SLED_FOREIGN;
     if (opening == sled_opening_closed(sled, kind))
@@ -89,22 +85,21 @@ bool sled_needs_detour(const uint8_t *sled, enum sled_kind kind)
            (kind == SLED_TAIL_EXIT && jump_condition(sled + SLED_BYTES) >= 0);
 }
 
-struct sled_code sled_code_off(const uint8_t *sled, enum sled_kind kind, bool as_no_op)
+size_t sled_restorable_bytes(const uint8_t *original, enum sled_kind kind)
 {
-    struct sled_code code = {.size_bytes = SLED_OPENING_BYTES};
-    uint16_t closed = sled_opening_closed(sled, kind);
-    uint8_t *body = emit(code.bytes, &closed, sizeof closed);
-    if (kind >= SLED_FUNCTION_KINDS) {
-        /* The detour has a copy of what the jump to it overwrote. */
-        if (sled[0] == CODE_JUMP) {
-            emit(body, jump_target(sled) + sizeof BELOW_RED_ZONE, JUMP_BYTES - sizeof closed);
-            code.size_bytes = JUMP_BYTES;
-        }
-    } else if (kind != SLED_EXIT && (as_no_op || sled[0] == NO_OP_HEAD[0])) {
-        emit(code.bytes, NO_OP_HEAD, sizeof NO_OP_HEAD);
-        code.size_bytes = sizeof NO_OP_HEAD;
-    }
-    return code;
+    if (kind >= SLED_FUNCTION_KINDS)
+        return SLED_BYTES;
+    if (kind == SLED_EXIT)
+        return original[EXIT_LANDING] == CODE_RETURN ? SLED_BYTES : EXIT_LANDING;
+    return original[ENTRY_LANDING] == CODE_TEST ? SLED_BYTES : ENTRY_LANDING;
+}
+
+/* One byte turns the call into a test, whose other four bytes can then be anything. */
+void sled_disarm(uint8_t *sled, enum sled_kind kind, const struct sled_code *code)
+{
+    if (kind != SLED_EXIT && kind < SLED_FUNCTION_KINDS && code->size_bytes == SLED_BYTES &&
+        code->bytes[ENTRY_LANDING] == CODE_TEST)
+        ((volatile uint8_t *)sled)[ENTRY_LANDING] = CODE_TEST;
 }
 
 struct sled_code sled_code_on(const uint8_t *sled, enum sled_kind kind, uint32_t tag,
@@ -158,14 +153,4 @@ void bridge_write(uint8_t *bridge, const void *target)
     static const uint8_t jump_through_next_word[] = {0xff, 0x25, 0, 0, 0, 0};
     emit(emit(bridge, jump_through_next_word, sizeof jump_through_next_word), &target,
          sizeof target);
-}
-
-uint8_t *empty_function_return(uint8_t *function)
-{
-    static const uint8_t end_branch[] = {0xf3, 0x0f, 0x1e, 0xfa};
-    uint8_t *code = function;
-    if (memcmp(code, end_branch, sizeof end_branch) == 0)
-        code += sizeof end_branch;
-    bool is_padded = code[1] == 0x66 || code[1] == 0x90 || code[1] == 0xcc;
-    return (uintptr_t)function % 16 == 0 && code[0] == CODE_RETURN && is_padded ? code : NULL;
 }

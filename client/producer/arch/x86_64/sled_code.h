@@ -1,15 +1,18 @@
 /*
  * The machine code of sleds. A sled is a few spare bytes that the compiler leaves in a function.
  *
- *                 as compiled       patched                    idle
- *   entry, tail   jmp +9            jmp +4; TAG; call          one no-op of 11 bytes
- *   exit          ret               call; ret; TAG             ret
- *   event         jmp past it       jmp DETOUR                 jmp past it
+ *                 idle                         patched
+ *   entry, tail   a no-op, or XRay's jmp +9    jmp +4; TAG; call
+ *   exit          ret                          call; ret; TAG
+ *   event         jmp past it                  jmp DETOUR
  *
  * A tag is a function's id, with the patch's generation, from 1 to 7, in bits 28 to 30. Bit 31
  * marks a sled whose values are captured. No form changes a register.
- * The no-op ends with the bytes of the call, and an exit keeps its second `ret`, so a
- * thread that is inside a sled when it is unpatched still finds its way out.
+ *
+ * A thread may be inside a sled when it is unpatched: at an entry's call, or on its way back to an
+ * exit's `ret`. That place is the sled's *landing*. The idle forms of proto/trace/sled.h have a
+ * harmless instruction there, so they can be put back whole at any time. XRay's forms have not, so
+ * the end of the patch stays, unreachable, until every thread is known to have left.
  *
  * A detour is code outside the function, for a sled after which the function may go on. It must
  * leave alone the 128 bytes below the stack pointer, where a call would put its return address.
@@ -39,6 +42,11 @@ struct sled_code {
 };
 
 #define SLED_TAG_MARK (UINT32_C(1) << 31)
+
+static inline uint16_t sled_opening(const uint8_t *sled)
+{
+    return (uint16_t)(sled[1] << 8 | sled[0]);
+}
 
 static inline size_t sled_tag_offset(enum sled_kind kind)
 {
@@ -91,8 +99,13 @@ bool sled_needs_detour(const uint8_t *sled, enum sled_kind kind);
 /* An opening that leads past the rest of the sled. */
 uint16_t sled_opening_closed(const uint8_t *sled, enum sled_kind kind);
 
+/* How much of an idle sled's `original` can be put back while threads may be inside the sled. */
+size_t sled_restorable_bytes(const uint8_t *original, enum sled_kind kind);
+
+/* Makes the landing harmless, if `code` is about to overwrite it. A barrier must follow. */
+void sled_disarm(uint8_t *sled, enum sled_kind kind, const struct sled_code *code);
+
 /* What the sled should hold. Targets must be within 2 GiB of it. */
-struct sled_code sled_code_off(const uint8_t *sled, enum sled_kind kind, bool as_no_op);
 struct sled_code sled_code_on(const uint8_t *sled, enum sled_kind kind, uint32_t tag,
                               const void *trampoline);
 struct sled_code sled_code_jump(const uint8_t *sled, const void *target);
@@ -103,6 +116,3 @@ void detour_write(uint8_t *detour, const uint8_t *sled, enum sled_kind kind, uin
 
 /* Writes a jump that reaches any address. */
 void bridge_write(uint8_t *bridge, const void *target);
-
-/* The `ret` of an empty function, if padding follows that leaves room for a jump. Or NULL. */
-uint8_t *empty_function_return(uint8_t *function);
