@@ -13,7 +13,8 @@ xrayctl-diff - compare two runs
 Lists the functions that are slower or faster for each call, called more or
 less often, new or gone. The largest change of self time comes first. Each side
 is a trace, a recording's folder, the JSON of *xrayctl-account*(1), or *-* for
-standard input. Both should have done the same work.
+standard input; or a folder of such runs. All should have done the same work.
+With four or more runs on each side, changes are tested for significance.
 
 Functions are matched by name, so the sides may be different builds. What is
 within the noise is no change, and a function that the budget muted is not
@@ -22,9 +23,8 @@ compared. _/usr/share/doc/xrayd/diff.md_ has the rules.
 # OPTIONS
 
 *--fail-over* _PERCENT_
-	Exits with status 4 if a change has raised a function's self time, in all or
-	for each call, by more than this. A new function is measured against the
-	whole run before.
+	Exits with status 4 if, beyond the noise, the time of the whole run or of a
+	function, in all or for each call, has risen by more than this.
 
 *--all*
 	In text, also lists the functions that are within the noise, or muted.

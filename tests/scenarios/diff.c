@@ -49,7 +49,8 @@ static void write_runs(void)
 
 static json_t *differences(const char *before, const char *after)
 {
-    return process_rows(process_expect_exit(DIFF(before, after, "--format", "json"), 0));
+    struct process *diff = process_expect_exit(DIFF(before, after, "--format", "json"), 0);
+    return rows_matching(process_rows(diff), "{'type':'difference'}");
 }
 
 TEST(each_kind_of_change_is_told_apart_and_the_largest_comes_first)
@@ -82,9 +83,11 @@ TEST(a_trace_a_recording_and_the_json_of_account_give_the_same)
     output_of("xrayctl", "record", "--file", "b", "-o", "folder");
     ck_assert_str_eq(row_dump(differences("a.json", "folder")), expected);
     ck_assert_str_eq(
-        row_dump(process_rows(
-            run("bash", "-c",
-                "cat a | xrayctl diff --format json - <(xrayctl account --format json --file b)"))),
+        row_dump(rows_matching(
+            process_rows(run(
+                "bash", "-c",
+                "cat a | xrayctl diff --format json - <(xrayctl account --format json --file b)")),
+            "{'type':'difference'}")),
         expected);
 }
 
@@ -160,22 +163,42 @@ TEST(a_slower_tail_is_a_change_but_preemption_is_not)
     assert_row(differences("before", "sleepy"), "[{'changes':['slower']}]");
 }
 
-TEST(a_timer_in_a_longer_run_and_one_stalled_call_are_no_change)
+TEST(one_stalled_call_and_changes_under_the_floor_are_no_change)
 {
     RUN("a", {"work", 1000, 1000000, 0}, {"tick", 100, 50, 0}, {"start", 1, 300000, 0});
     RUN("b", {"work", 1000, 1000000, 2000000000}, {"tick", 300, 50, 0}, {"start", 1, 8000000, 0});
-    assert_contains(process_output(DIFF("a", "b")), "No change");
-    RUN("c", {"work", 1000, 1000000, 0}, {"tick", 300, 50, 0}, {"start", 1, 80000000, 0});
-    rows_only(differences("a", "c"), "{'function':'tick','changes':['more-calls']}");
+    assert_contains(process_output(process_expect_exit(DIFF("a", "b", "--fail-over=5"), 0)),
+                    "No change");
+    RUN("c", {"work", 1000, 1000000, 0}, {"start", 1, 80000000, 0});
     rows_only(differences("a", "c"), "{'function':'start','changes':['slower']}");
 }
 
-TEST(a_busier_machine_is_no_change_but_hides_no_large_one)
+static const int FUNCTION_COUNTS[] = {30, 300};
+
+TEST_EACH(a_build_in_which_everything_is_slower_fails, FUNCTION_COUNTS)
 {
     const char *before = "", *after = "";
-    for (int i = 0; i < 30; i++) {
+    for (int i = 0; i < FUNCTION_COUNTS[_i]; i++) {
+        before = test_format("%s%s", before, row(test_format("f%d", i), 100, 100, ""));
+        after = test_format("%s%s", after, row(test_format("f%d", i), 170, 170, ""));
+    }
+    file_write_text("a", before);
+    file_write_text("b", after);
+    struct process *diff = process_expect_exit(DIFF("a", "b", "--fail-over=20%"), 4);
+    assert_contains(process_errors(diff), "the whole run has regressed by 70%");
+    assert_contains(process_output(diff), "The whole run: slower");
+    assert_contains(process_output(diff), "give 4 or more");
+    rows_only(process_rows(DIFF("b", "a", "--format=json")),
+              "{'type':'whole','changes':['faster']}");
+    process_expect_exit(DIFF("a", "b", "--fail-over=75%"), 0);
+}
+
+TEST(with_one_run_a_function_must_stand_out_from_the_scatter_of_the_others)
+{
+    const char *before = "", *after = "";
+    for (int i = 0; i < 20; i++) {
         const char *name = test_format("f%d", i);
-        unsigned us = i == 0 ? 300 : 120 + i;
+        unsigned us = i == 0 ? 300 : 70 + 3 * i;
         before = test_format("%s%s", before, row(name, 100, 100, ""));
         after = test_format("%s%s", after, row(name, us, us, ""));
     }
@@ -183,18 +206,92 @@ TEST(a_busier_machine_is_no_change_but_hides_no_large_one)
     file_write_text("b", after);
     const char *text = process_output(DIFF("a", "b"));
     assert_contains(text, "f0: slower");
-    assert_contains(text, "1 of 30 functions");
-    assert_contains(text, "most functions moved alike");
-    assert_lacks(text, "Repeat both runs");
+    assert_contains(text, "1 of 20 functions");
+    assert_contains(text, "scatter by");
 }
 
-TEST(a_change_of_speed_among_few_functions_asks_for_another_run)
+/* A file for each run, in which `f` takes that many microseconds. 0 ends the list. */
+static void write_folder(const char *folder, const unsigned *us)
 {
-    file_write_text("a", row("f", 10, 10, ""));
-    file_write_text("slower", row("f", 15, 15, ""));
-    file_write_text("twice", test_format("%1$s%1$s", row("f", 10, 10, "")));
-    assert_contains(process_output(DIFF("a", "slower")), "Repeat both runs");
-    assert_lacks(process_output(DIFF("a", "twice")), "Repeat both runs");
+    output_of("mkdir", folder);
+    for (int i = 0; us[i]; i++)
+        file_write_text(test_format("%s/%d.json", folder, i), row("f", us[i], us[i], ""));
+}
+
+/* The p-values are those of the U test's tables: 2/70, 2/252 and 8/252. */
+static const struct {
+    unsigned before[6], after[6];
+    const char *verdict;
+} SEVERAL[] = {
+    {{100, 101, 102, 103}, {130, 131, 132, 133}, "{'changes':['slower'],'p':0.0286}"},
+    {{130, 131, 132, 133, 134}, {100, 101, 102, 103, 104}, "{'changes':['faster'],'p':0.00794}"},
+    {{100, 101, 102, 103, 132}, {130, 131, 133, 134, 135}, "{'changes':[]}"},
+    {{100, 101, 102, 103, 132}, {130, 131, 163, 164, 165}, "{'changes':['slower'],'p':0.0317}"},
+    {{100, 101, 102, 103}, {104, 105, 106, 107}, "{'changes':[]}"},
+    {{100, 100, 100, 100}, {100, 100, 100, 900}, "{'changes':[],'after':{'min_ns':100000}}"},
+    {{100, 101}, {130, 131}, "{'changes':['slower']}"},
+    {{100, 128}, {130, 161}, "{'changes':[]}"},
+};
+
+TEST_EACH(several_runs_must_differ_significantly_and_by_the_margin, SEVERAL)
+{
+    write_folder("a", SEVERAL[_i].before);
+    write_folder("b", SEVERAL[_i].after);
+    assert_row(rows_only(differences("a", "b"), "{}"), SEVERAL[_i].verdict);
+    process_expect_exit(DIFF("a", "b", "--fail-over=20%"),
+                        strstr(SEVERAL[_i].verdict, "slower") ? 4 : 0);
+}
+
+TEST(runs_may_be_recordings_and_number_64_at_most)
+{
+    write_runs();
+    for (int i = 0; i < 8; i++)
+        output_of("xrayctl", "record", "--file", i % 2 ? "b" : "a", "-o",
+                  test_format("runs%d/%d", i % 2, i));
+    assert_contains(process_output(DIFF("runs0", "runs1")), "+20.6 ms (p=0.029)\n");
+    process_expect_exit(DIFF("runs0", "runs1", "-o", "d.svg"), 0);
+
+    unsigned us[130] = {0};
+    for (unsigned i = 0; i < 128; i++)
+        us[i + i / 64] = 100 + i;
+    write_folder("quick", us);
+    write_folder("slow", us + 65);
+    assert_row(differences("quick", "slow"), "[{'p':8.35e-38}]");
+    file_write_text("slow/more.json", row("f", 1, 1, ""));
+    assert_contains(process_errors(process_expect_exit(DIFF("quick", "slow"), 1)), "than 64 runs");
+}
+
+static const char *const LAMBDAS[][2] = {{"main::{lambda()#", "}::operator()() const"},
+                                         {"main::$_", "::operator()() const"},
+                                         {"app::main::{closure#", "}"}};
+
+TEST_EACH(adding_or_removing_a_lambda_renumbers_the_others_and_is_no_change, LAMBDAS)
+{
+    const char *names[3];
+    for (int i = 0; i < 3; i++)
+        names[i] = test_format("%s%d%s", LAMBDAS[_i][0], i + 1, LAMBDAS[_i][1]);
+    RUN("a", {names[0], 20, 20000000, 0}, {names[1], 20, 5000000, 0});
+    RUN("b", {names[0], 20, 10, 0}, {names[1], 20, 20000000, 0}, {names[2], 20, 5000000, 0});
+    RUN("c", {names[0], 20, 20000000, 0}, {names[1], 20, 15000000, 0});
+    assert_contains(process_output(DIFF("a", "b")), "No change");
+    assert_contains(process_output(DIFF("b", "a")), "No change");
+    rows_only(differences("a", "c"), "{'changes':['slower']}");
+}
+
+TEST(a_function_is_followed_through_a_change_of_its_types_and_a_new_name_costs_nothing)
+{
+    RUN("a", {"get(int)", 100, 100000, 0}, {"get(char)", 100, 200000, 0},
+        {"int put<int>(int)", 100, 100000, 0}, {"old", 100, 900000, 0});
+    RUN("b", {"get(long)", 100, 100000, 0}, {"get(char)", 100, 200000, 0},
+        {"long put<long>(long)", 100, 150000, 0}, {"young", 100, 900000, 0});
+    json_t *rows = differences("a", "b");
+    rows_only(rows, "{'function':'get(long)','changes':[],'before':{'function':'get(int)'}}");
+    rows_only(rows, "{'function':'long put<long>(long)','changes':['slower']}");
+    rows_only(rows, "{'function':'young','changes':['new']}");
+    process_expect_exit(DIFF("a", "b", "--fail-over=60%"), 0);
+    RUN("c", {"old", 100, 900000, 0}, {"young", 100, 1800000, 0});
+    assert_contains(process_errors(process_expect_exit(DIFF("a", "c", "--fail-over=60%"), 4)),
+                    "young has regressed");
 }
 
 static const char *colour_of(const char *label)

@@ -56,7 +56,8 @@ TEST_EACH(diff_reads_the_json_of_a_released_account, ACCOUNTS)
         process_expect_exit(spawn("xrayctl", "diff", json, stored(ACCOUNTS[_i], "xray"),
                                   "--format=json", "--fail-over=0"),
                             0));
-    ck_assert_uint_eq(rows_count(rows, "{'changes':[]}"), json_array_size(functions));
+    ck_assert_uint_eq(rows_count(rows, "{'type':'difference','changes':[]}"),
+                      json_array_size(functions));
     for (size_t i = 0; i < json_array_size(functions); i++) {
         json_t *was = json_array_get(functions, i);
         json_t *row = rows_only(rows, test_format("{'function':'%s'}", row_text(was, "function")));

@@ -1,177 +1,284 @@
+/*
+ * Each run gives three numbers for a function: its calls, its time, and its time for each call.
+ * Its *time* is its self time less the time that it waited for a CPU, which says more about the
+ * machine than about the program. sample.c decides whether such a number has risen beyond the
+ * noise. This file decides whether a rise is large enough to matter, and what to call it.
+ */
 #include "xrayctl/model/comparison.h"
 
 #include <math.h>
 #include <stdlib.h>
 
+#include "proto/filter/source_name.h"
 #include "xrayctl/base/message.h"
 
-enum {
-    FEW_CALLS = 10,      /* With fewer, nothing says how much a call varies. */
-    MANY_CALLS = 100,    /* With these, a median is steady. */
-    MANY_FUNCTIONS = 20, /* With these, what most of them do is the machine's doing. */
-    RESOLVED_NS = 100,   /* Some processors' clocks move in steps of 10 ns. */
-    SIGMAS = 3,
+/* The floor, as a share of a run's running time. */
+#define FLOOR_SHARE 0.01
+/* What interrupts and page faults may have added to a function in any one run. */
+#define STALL_NS 1e6
+
+/* From how many of the busiest functions the scatter is taken. */
+enum { SCATTER_FUNCTIONS = 20 };
+
+/* One function in the runs of one side. */
+struct tally {
+    struct sample calls, time, each;
+    struct sample callees; /* Their time, for each call. */
+    const struct model_row *median;
 };
 
-#define FLOOR_SHARE 0.005
-/* Where a thread both blocks and is preempted, some of the one counts as the other. */
-#define PREEMPTION_ALLOWANCE 1.15
-#define LEAF_SHARE 0.9
-#define DRIFT_MAX 0.9
-
-/* What the rules need of one function on one side. */
-struct summary {
-    double count;
-    double self_ns, outer_ns, min_ns, median_ns; /* For each call, as are the rest. */
-    double usual_self_ns;                        /* With no help from the slowest calls. */
-    double preempted_ns;                         /* In it or in its callees. */
-    double net_self_ns;                          /* Less its share of that. */
-    double mean_error_ns, median_error_ns;
-};
-
-/* It uses only what the JSON of `account` has too, so that both give the same verdicts. */
-static struct summary summarise(const struct model_row *row)
+/*
+ * How much time stalls of the machine could explain: what the slowest call adds, or the slowest 1%.
+ * Half of the calls took no longer than p50, 40% no longer than p90, and the rest count as p99.
+ */
+static double stalls_ns(const struct figures *figures)
 {
-    if (!row || row->figures.count == 0)
-        return (struct summary){0};
-    const struct figures *figures = &row->figures;
-    double count = (double)figures->count, total = (double)figures->total_ns;
-    double self = (double)figures->self_ns, outer = (double)figures_value(figures, FIGURE_TOTAL);
-    double preempted = (double)figures_waits(figures).preempted_ns;
-    double net_share = fmax(1 - preempted / fmax(outer, 1), 0);
-    double min = (double)figures->min_ns, p50 = (double)figures_value(figures, FIGURE_P50);
-    double p90 = (double)figures_value(figures, FIGURE_P90);
-    double p99 = (double)figures_value(figures, FIGURE_P99);
+    double p50 = (double)figures_value(figures, FIGURE_P50);
+    double usual = 0.5 * p50 + 0.4 * (double)figures_value(figures, FIGURE_P90) +
+                   0.1 * (double)figures_value(figures, FIGURE_P99);
+    return fmax((double)figures->max_ns - p50,
+                (double)figures->total_ns - (double)figures->count * usual);
+}
 
-    /* Calls are taken to spread evenly between the percentiles, and the rest to be the slowest. */
-    double body = 0.25 * (min + p50) + 0.2 * (p50 + p90) + 0.045 * (p90 + p99) + 0.01 * p99;
-    double spread = 0.5 * pow(p50 - min, 2) + 0.4 * pow(p90 - p50, 2) + 0.1 * pow(p99 - p50, 2);
-    double worst = (double)figures->max_ns - p50;
-    double squares =
-        fmin(count * spread / 3, total * p99) + fmax(total - count * body, worst) * worst;
-    return (struct summary){
-        .count = count,
-        .self_ns = self / count,
-        .outer_ns = outer / count,
-        .min_ns = min,
-        .median_ns = p50,
-        .usual_self_ns = fmin(self / count, p50),
-        .preempted_ns = PREEMPTION_ALLOWANCE * preempted / count,
-        .net_self_ns = net_share * self / count,
-        .mean_error_ns = net_share * sqrt(fmax(squares, 0)) / count,
-        .median_error_ns = (p90 - min) / sqrt(count),
+/* The share of a function's waits that is its own, if they fell evenly on it and its callees. */
+static double own_share(const struct figures *figures)
+{
+    return fmin((double)figures->self_ns / fmax((double)figures_value(figures, FIGURE_TOTAL), 1),
+                1);
+}
+
+/* Waits are known for a function and its callees together. The bounds allow for any division. */
+static struct measurement time_of(const struct figures *figures)
+{
+    struct waits waits = figures_waits(figures);
+    double self = (double)figures->self_ns, preempted = (double)waits.preempted_ns;
+    double callees = fmax((double)figures_value(figures, FIGURE_TOTAL) - self, 0);
+    return (struct measurement){
+        .value = self - own_share(figures) * preempted,
+        .least =
+            self - fmax(preempted + (double)waits.unsplit_ns, fmax(stalls_ns(figures), STALL_NS)),
+        .most = self - fmax(preempted - callees, 0),
     };
 }
 
-/* One stall of the machine, as in a page fault, can add milliseconds to a single call. */
-static double floor_for(const struct comparison *comparison, double calls)
+static struct measurement exactly(double value)
 {
-    double stall_ns = fmin(fmax(20 * comparison->floor_ns, 1e6), 10e6);
-    return fmax(comparison->floor_ns, calls < FEW_CALLS ? stall_ns : 0);
+    return (struct measurement){value, value, value};
 }
 
-static bool is_leaf(struct summary summary)
+static const struct model_row *row_in(const struct model *model, const struct symbol *wanted)
 {
-    return summary.self_ns > LEAF_SHARE * summary.outer_ns;
+    const struct symbol *symbol = id_map_get(&model->rules.names->symbols, wanted->id);
+    return symbol ? model_find(model, symbol) : NULL;
 }
 
-/*
- * By what share each call of `to` takes more self time than one of `from`, or 0 if that may be
- * noise. `moved_ns` is the time of callees that `to` does not trace, which shows as self time
- * though nothing has slowed.
- */
-static double slowdown(const struct comparison *comparison, struct summary from, struct summary to,
-                       double moved_ns)
+static void tally_init(struct tally *tally, const struct runs *runs, const struct symbol *symbol)
 {
-    double calls = fmin(from.count, to.count);
-    double margin = comparison->margin * (calls < FEW_CALLS ? 2 : 1);
-    double floor_ns = floor_for(comparison, calls);
-    double least_ns = fmax(margin * from.net_self_ns, floor_ns / calls);
-    double callees_fall_ns = (from.outer_ns - from.self_ns) - (to.outer_ns - to.self_ns);
-    double absorbed_ns = fmin(fmax(callees_fall_ns, 0), moved_ns / calls);
-    double rise_ns = to.net_self_ns - from.net_self_ns - absorbed_ns;
-
-    /* At worst, all of the preemption fell in its own time, and none of the other side's did. */
-    double from_most_ns = is_leaf(from) ? from.net_self_ns : from.self_ns;
-    double sure_rise_ns = to.self_ns - to.preempted_ns - from_most_ns - absorbed_ns;
-    if (sure_rise_ns - SIGMAS * hypot(from.mean_error_ns, to.mean_error_ns) > least_ns)
-        return rise_ns / fmax(from.net_self_ns, 1);
-
-    /* The median is proof against outliers, but it also rises when only a callee is slower. */
-    double median_rise_ns = to.median_ns - from.median_ns;
-    sure_rise_ns = median_rise_ns - SIGMAS * hypot(from.median_error_ns, to.median_error_ns);
-    if (calls < FEW_CALLS || sure_rise_ns <= fmax(margin * from.median_ns, floor_ns / calls))
-        return 0;
-    if (is_leaf(from) && is_leaf(to) && to.min_ns > (1 + margin) * from.min_ns)
-        return median_rise_ns / fmax(from.median_ns, 1);
-    rise_ns = fmin(rise_ns, median_rise_ns);
-    return rise_ns > least_ns && rise_ns > median_rise_ns / 3 ? rise_ns / fmax(from.net_self_ns, 1)
-                                                              : 0;
-}
-
-/* Counts are exact, but a timer's follow the length of the run, which grew by `stretch`. */
-static bool has_more_calls(const struct comparison *comparison, struct summary from,
-                           struct summary to, double stretch)
-{
-    double more = to.count - from.count;
-    if (comparison->has_gaps || more <= COMPARISON_MARGIN * from.count)
-        return false;
-    if (to.count >= 2 * fmax(stretch, 1) * from.count && more >= MANY_CALLS)
-        return true;
-    double each_ns = from.count > 0 ? fmin(from.usual_self_ns, to.usual_self_ns) : to.usual_self_ns;
-    double rise_ns = to.count * (to.self_ns - to.preempted_ns) - from.count * from.net_self_ns;
-    double floor_ns = floor_for(comparison, more);
-    return fmin(more * each_ns, from.count > 0 ? rise_ns : INFINITY) > floor_ns;
-}
-
-static unsigned judge(const struct comparison *comparison, struct difference *difference,
-                      double gone_ns, double new_ns)
-{
-    struct summary before = summarise(difference->before), after = summarise(difference->after);
-    double stretch =
-        ((double)comparison->after_self_ns + 1) / ((double)comparison->before_self_ns + 1);
-    bool more = has_more_calls(comparison, before, after, stretch);
-    bool fewer = has_more_calls(comparison, after, before, 1 / stretch);
-    if (before.count == 0 || after.count == 0)
-        return more << CHANGE_NEW | fewer << CHANGE_GONE;
-    difference->slowdown = slowdown(comparison, before, after, gone_ns);
-    bool slower = difference->slowdown > 0;
-    bool faster = !slower && slowdown(comparison, after, before, new_ns) > 0;
-    return more << CHANGE_MORE_CALLS | fewer << CHANGE_FEWER_CALLS | slower << CHANGE_SLOWER |
-           faster << CHANGE_FASTER;
-}
-
-static int compare_doubles(const void *left, const void *right)
-{
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-/* A busier machine slows all functions, and each by another amount. The margin grows by both. */
-static void measure_drift(struct comparison *comparison)
-{
-    double *logs = allocated(calloc(comparison->count + 1, sizeof *logs));
-    size_t count = 0;
-    for (size_t i = 0; i < comparison->count; i++) {
-        const struct difference *difference = &comparison->differences[i];
-        struct summary before = summarise(difference->before), after = summarise(difference->after);
-        if (!difference->is_muted && fmin(before.count, after.count) >= MANY_CALLS &&
-            fmin(before.median_ns, after.median_ns) >= RESOLVED_NS)
-            logs[count++] = log(after.median_ns / before.median_ns);
+    *tally = (struct tally){0};
+    for (size_t i = 0; i < runs->count; i++) {
+        const struct model_row *row = row_in(runs->models[i], symbol);
+        double calls = row ? (double)row->figures.count : 0;
+        struct measurement time = calls > 0 ? time_of(&row->figures) : exactly(0);
+        sample_add(&tally->calls, exactly(calls));
+        sample_add(&tally->time, time);
+        if (calls == 0)
+            continue;
+        double total = (double)figures_value(&row->figures, FIGURE_TOTAL);
+        sample_add(&tally->callees, exactly((total - (double)row->figures.self_ns) / calls));
+        sample_add(&tally->each,
+                   (struct measurement){time.value / calls, time.least / calls, time.most / calls});
     }
-    qsort(logs, count, sizeof *logs, compare_doubles);
-    comparison->knows_drift = count >= MANY_FUNCTIONS;
-    if (comparison->knows_drift) {
-        double quartile_range = logs[3 * count / 4] - logs[count / 4];
-        comparison->shift = exp(logs[count / 2]);
-        comparison->margin += fmin(expm1(fabs(logs[count / 2]) + 2 * quartile_range), DRIFT_MAX);
+    for (size_t i = 0; i < runs->count; i++) {
+        const struct model_row *row = row_in(runs->models[i], symbol);
+        if (row && (!tally->median || time_of(&row->figures).value == sample_median(&tally->time)))
+            tally->median = row;
     }
-    free(logs);
+}
+
+static void verdict_add(struct verdict *verdict, enum change change, const struct sample *from,
+                        const struct sample *to)
+{
+    verdict->changes |= 1U << change;
+    if (sample_can_test(from->count, to->count))
+        verdict->p_value = fmin(verdict->p_value, sample_p_value(from, to));
+}
+
+static void verdict_regress(struct verdict *verdict, double rise, double sure_rise, double base)
+{
+    verdict->regression = fmax(verdict->regression, rise / fmax(base, 1));
+    verdict->sure_regression = fmax(verdict->sure_regression, sure_rise / fmax(base, 1));
+}
+
+static double median_rise(const struct sample *from, const struct sample *to)
+{
+    return sample_median(to) - sample_median(from);
+}
+
+/* The judging of one function in one direction: whether `to` takes more than `from`. */
+struct trial {
+    const struct tally *from, *to;
+    /* The time of the functions that `from` traces and `to` does not, as when they are inlined. */
+    double moved_ns;
+    enum change slower, more_calls, appeared; /* What each kind of rise is called. */
+};
+
+static void judge_speed(const struct comparison *comparison, struct trial trial, bool is_lambda,
+                        struct verdict *verdict)
+{
+    const struct tally *from = trial.from, *to = trial.to;
+    double calls = fmin(sample_median(&from->calls), sample_median(&to->calls));
+    if (calls == 0)
+        return;
+    /* The time of a callee that is no longer traced shows as its caller's, but is no slowdown. */
+    double absorbed =
+        fmin(fmax(median_rise(&to->callees, &from->callees), 0), trial.moved_ns / calls);
+    double base = sample_median(&from->each);
+    double sure = sample_rise(&from->each, &to->each) - absorbed - comparison->scatter * base;
+    /* Several lambdas share a row, whose mean rises when a quick one is taken away. */
+    if (is_lambda)
+        sure = fmin(sure, sample_rise(&from->time, &to->time) / sample_median(&from->calls));
+    if (sure <= comparison->margin * base || sure * calls <= comparison->floor_ns)
+        return;
+    verdict_add(verdict, trial.slower, &from->each, &to->each);
+    if (trial.slower == CHANGE_SLOWER)
+        verdict_regress(verdict, median_rise(&from->each, &to->each) - absorbed, sure, base);
+}
+
+static void judge_calls(const struct comparison *comparison, struct trial trial,
+                        struct verdict *verdict)
+{
+    const struct tally *from = trial.from, *to = trial.to;
+    double more = sample_rise(&from->calls, &to->calls), sure = sample_rise(&from->time, &to->time);
+    if (comparison->has_gaps || more <= COMPARISON_MARGIN * sample_median(&from->calls) ||
+        fmin(sure, more * sample_median(&to->each)) <= comparison->floor_ns)
+        return;
+    enum change change = from->each.count > 0 ? trial.more_calls : trial.appeared;
+    verdict_add(verdict, change, &from->calls, &to->calls);
+    double rise = median_rise(&from->time, &to->time);
+    if (change == CHANGE_MORE_CALLS)
+        verdict_regress(verdict, rise, sure, sample_median(&from->time));
+    /* A new function may only have taken work over, so it costs no more than the whole has lost. */
+    double base = comparison->before_ns;
+    if (change == CHANGE_NEW)
+        verdict_regress(verdict, fmin(rise, comparison->whole.regression * base),
+                        fmin(sure, comparison->whole.sure_regression * base), base);
+}
+
+/* The time of all the functions of a run. Sets `running_ns` to the part of it spent on a CPU. */
+static struct measurement whole_of(const struct model *model, double *running_ns)
+{
+    double time = 0, unsplit = 0, stall = 0;
+    *running_ns = 0;
+    for (size_t i = 0; i < model->row_count; i++) {
+        const struct figures *figures = &model->rows[i]->figures;
+        struct waits waits = figures_waits(figures);
+        double own = time_of(figures).value;
+        time += own;
+        unsplit += own_share(figures) * (double)waits.unsplit_ns;
+        stall += own_share(figures) * fmax(stalls_ns(figures) - (double)waits.preempted_ns, 0);
+        *running_ns +=
+            waits.is_known ? fmin(own, (double)figures_value(figures, FIGURE_RUNNING)) : own;
+    }
+    return (struct measurement){time, time - fmax(unsplit, fmax(stall, STALL_NS)), time};
+}
+
+/* Fills `whole`, takes the side's gaps and floor into account, and returns its median run. */
+static size_t survey(struct comparison *comparison, const struct runs *runs, struct sample *whole)
+{
+    double times[SAMPLE_RUNS_MAX] = {0}, running_ns;
+    for (size_t i = 0; i < runs->count; i++) {
+        struct measurement time = whole_of(runs->models[i], &running_ns);
+        struct losses losses = model_totals(runs->models[i], NULL).losses;
+        comparison->has_gaps |= losses_sum(&losses).gaps > 0;
+        comparison->floor_ns = fmin(comparison->floor_ns, FLOOR_SHARE * running_ns);
+        sample_add(whole, time);
+        times[i] = time.value;
+    }
+    size_t median = 0;
+    while (median + 1 < runs->count && times[median] != sample_median(whole))
+        median++;
+    return median;
+}
+
+/* Many small changes add up, though each is under the floor. */
+static void judge_whole(struct comparison *comparison, const struct runs *before,
+                        const struct runs *after)
+{
+    struct sample old = {0}, new = {0};
+    comparison->before_median = survey(comparison, before, &old);
+    comparison->after_median = survey(comparison, after, &new);
+    comparison->before_ns = sample_median(&old);
+    comparison->after_ns = sample_median(&new);
+    if (comparison->has_gaps)
+        return;
+    /* The functions' scatter partly averages out in their sum. */
+    double noise = comparison->scatter / sqrt(SCATTER_FUNCTIONS);
+    double sure = sample_rise(&old, &new) - noise * comparison->before_ns;
+    if (sure > comparison->margin * comparison->before_ns) {
+        verdict_add(&comparison->whole, CHANGE_SLOWER, &old, &new);
+        verdict_regress(&comparison->whole, median_rise(&old, &new), sure, comparison->before_ns);
+    } else if (sample_rise(&new, &old) > (comparison->margin + noise) * comparison->after_ns) {
+        verdict_add(&comparison->whole, CHANGE_FASTER, &old, &new);
+    }
+}
+
+/* Gives each function that has no difference yet one, with any of its rows on that side. */
+static void list_functions(struct comparison *comparison, const struct runs *runs, bool is_after)
+{
+    for (const struct model *const *model = runs->models; model < runs->models + runs->count;
+         model++) {
+        for (size_t i = 0; i < (*model)->row_count; i++) {
+            const struct model_row *row = (*model)->rows[i];
+            struct difference *difference =
+                id_map_enter(&comparison->by_symbol, row->key.symbol->id, sizeof *difference);
+            difference->symbol = row->key.symbol;
+            difference->is_muted |= row->figures.muted_ns > 0;
+            *(is_after ? &difference->after : &difference->before) = row;
+        }
+    }
+}
+
+/* The functions of one source name that ran on one side only. */
+struct strays {
+    struct difference *gone, *new;
+    size_t count;
+};
+
+/* One that is gone and one that is new are the same, if only the types in their names differ. */
+static void match_renamed(struct comparison *comparison)
+{
+    struct id_map by_name = {0};
+    struct buffer bare = {0};
+    struct difference *difference;
+    for (size_t at = 0; (difference = id_map_next(&comparison->by_symbol, &at));) {
+        if (difference->before && difference->after)
+            continue;
+        const char *name = difference->symbol->name;
+        struct name_parts parts = name_split((struct text){name, strlen(name)});
+        name_bare(&bare, (struct text){name + parts.path, parts.parameters - parts.path});
+        const char *key = text_finish(&bare);
+        struct strays *strays =
+            id_map_enter(&by_name, key_map_hash(key, strlen(key)), sizeof *strays);
+        *(difference->after ? &strays->new : &strays->gone) = difference;
+        strays->count++;
+    }
+    struct strays *strays;
+    for (size_t at = 0; (strays = id_map_next(&by_name, &at));) {
+        if (strays->count != 2 || !strays->gone || !strays->new)
+            continue;
+        strays->new->before = strays->gone->before;
+        strays->new->is_muted |= strays->gone->is_muted;
+        id_map_remove(&comparison->by_symbol, strays->gone->symbol->id);
+        free(strays->gone);
+    }
+    id_map_release(&by_name, free);
+    buffer_release(&bare);
 }
 
 static int compare_differences(const void *left, const void *right)
 {
-    const struct difference *a = left, *b = right;
+    const struct difference *a = *(struct difference *const *)left,
+                            *b = *(struct difference *const *)right;
     if (a->is_muted != b->is_muted)
         return a->is_muted - b->is_muted;
     if (llabs(a->self_change_ns) != llabs(b->self_change_ns))
@@ -179,102 +286,113 @@ static int compare_differences(const void *left, const void *right)
     return strcmp(a->symbol->name, b->symbol->name);
 }
 
-static void add_difference(struct comparison *comparison, const struct model_row *before,
-                           const struct model_row *after)
+static uint64_t self_ns(const struct model_row *row)
 {
-    const struct figures none = {0};
-    const struct figures *old = before ? &before->figures : &none;
-    const struct figures *new = after ? &after->figures : &none;
-    struct difference *difference = &comparison->differences[comparison->count++];
-    *difference = (struct difference){
-        .symbol = (after ? after : before)->key.symbol,
-        .before = before,
-        .after = after,
-        .self_change_ns = (int64_t)(new->self_ns - old->self_ns),
-        .is_muted = old->muted_ns > 0 || new->muted_ns > 0,
-    };
-    comparison->before_self_ns += old->self_ns;
-    comparison->after_self_ns += new->self_ns;
-    comparison->muted_count += difference->is_muted;
-    comparison->shared_count += before && after;
+    return row ? row->figures.self_ns : 0;
 }
 
-static const struct model_row *namesake(const struct model *model, const struct model_row *row)
+static double shared_ns(const struct difference *difference)
 {
-    const struct symbol *symbol = id_map_get(&model->rules.names->symbols, row->key.symbol->id);
-    return symbol ? model_find(model, symbol) : NULL;
+    if (difference->is_muted || !self_ns(difference->before) || !self_ns(difference->after))
+        return 0;
+    return fmin(time_of(&difference->before->figures).value,
+                time_of(&difference->after->figures).value);
 }
 
-static double usual_work_ns(const struct model *model)
+static int compare_busiest_first(const void *left, const void *right)
 {
-    double sum_ns = 0;
-    for (size_t i = 0; i < model->row_count; i++) {
-        struct summary summary = summarise(model->rows[i]);
-        sum_ns += summary.count * summary.usual_self_ns;
+    double a = shared_ns(*(struct difference *const *)left);
+    double b = shared_ns(*(struct difference *const *)right);
+    return (a < b) - (a > b);
+}
+
+/*
+ * Where there are too few runs to show how a function varies, other functions can show it. Most of
+ * them have not changed, so their ratios of after to before scatter by chance. The result is how
+ * far from the median ratio an outlier begins, by Tukey's rule. A shift of all alike is no noise.
+ */
+static double scatter_of(struct comparison *comparison)
+{
+    struct difference **busiest = comparison->differences;
+    qsort(busiest, comparison->count, sizeof(void *), compare_busiest_first);
+    if (sample_can_test(comparison->before_runs, comparison->after_runs) ||
+        comparison->count < SCATTER_FUNCTIONS || shared_ns(busiest[SCATTER_FUNCTIONS - 1]) <= 0)
+        return 0;
+    struct sample logs = {0};
+    for (size_t i = 0; i < SCATTER_FUNCTIONS; i++) {
+        const struct figures *old = &busiest[i]->before->figures,
+                             *new = &busiest[i]->after->figures;
+        sample_add(&logs, exactly(log(time_of(new).value / (double)new->count) -
+                                  log(time_of(old).value / (double)old->count)));
     }
-    return sum_ns;
+    double range = logs.runs[3 * logs.count / 4].value - logs.runs[logs.count / 4].value;
+    return expm1(range / 2 + 1.5 * range);
 }
 
-static bool has_gaps(const struct model *model)
+static void judge_functions(struct comparison *comparison, const struct runs *before,
+                            const struct runs *after)
 {
-    struct losses losses = model_totals(model, NULL).losses;
-    return losses_sum(&losses).gaps > 0;
+    struct tally old, new;
+    struct trial worse = {&old, &new, 0, CHANGE_SLOWER, CHANGE_MORE_CALLS, CHANGE_NEW};
+    struct trial better = {&new, &old, 0, CHANGE_FASTER, CHANGE_FEWER_CALLS, CHANGE_GONE};
+    for (size_t i = 0; i < comparison->count; i++) {
+        const struct difference *at = comparison->differences[i];
+        worse.moved_ns += at->is_muted ? INFINITY : at->after ? 0 : (double)self_ns(at->before);
+        better.moved_ns += at->is_muted ? INFINITY : at->before ? 0 : (double)self_ns(at->after);
+    }
+    for (size_t i = 0; i < comparison->count; i++) {
+        struct difference *at = comparison->differences[i];
+        tally_init(&old, before, at->before ? at->before->key.symbol : at->symbol);
+        tally_init(&new, after, at->symbol);
+        at->before = old.median;
+        at->after = new.median;
+        at->self_change_ns = (int64_t)(self_ns(at->after) - self_ns(at->before));
+        at->verdict.p_value = NAN;
+        if (!at->is_muted) {
+            bool is_lambda = symbol_is_lambda(at->symbol);
+            judge_speed(comparison, worse, is_lambda, &at->verdict);
+            judge_speed(comparison, better, is_lambda, &at->verdict);
+            judge_calls(comparison, worse, &at->verdict);
+            judge_calls(comparison, better, &at->verdict);
+        }
+        comparison->changed_count += at->verdict.changes != 0;
+        comparison->muted_count += at->is_muted;
+        comparison->shared_count += at->before && at->after;
+    }
 }
 
-void comparison_init(struct comparison *comparison, const struct model *before,
-                     const struct model *after, double least_margin)
+void comparison_init(struct comparison *comparison, const struct runs *before,
+                     const struct runs *after, double margin)
 {
     *comparison = (struct comparison){
-        .differences =
-            allocated(calloc(before->row_count + after->row_count + 1, sizeof(struct difference))),
-        .ticks = after->ticks,
-        .has_gaps = has_gaps(before) || has_gaps(after),
-        .shift = 1,
-        .margin = least_margin,
-        .floor_ns = FLOOR_SHARE * fmin(usual_work_ns(before), usual_work_ns(after)),
+        .before_runs = before->count,
+        .after_runs = after->count,
+        .whole.p_value = NAN,
+        .ticks = after->models[0]->ticks,
+        .margin = margin,
+        .floor_ns = INFINITY,
     };
-    double gone_ns = 0, new_ns = 0;
-    for (size_t i = 0; i < before->row_count; i++)
-        add_difference(comparison, before->rows[i], namesake(after, before->rows[i]));
-    for (size_t i = 0; i < after->row_count; i++)
-        if (!namesake(before, after->rows[i]))
-            add_difference(comparison, NULL, after->rows[i]);
-    struct difference *differences = comparison->differences;
-    qsort(differences, comparison->count, sizeof *differences, compare_differences);
-
-    for (struct difference *at = differences; at < differences + comparison->count; at++) {
-        gone_ns += at->is_muted ? INFINITY : at->after ? 0 : (double)-at->self_change_ns;
-        new_ns += at->is_muted ? INFINITY : at->before ? 0 : (double)at->self_change_ns;
-    }
-    measure_drift(comparison);
-    for (struct difference *at = differences; at < differences + comparison->count; at++) {
-        at->changes = at->is_muted ? 0 : judge(comparison, at, gone_ns, new_ns);
-        comparison->changed_count += at->changes != 0;
-        id_map_keep(&comparison->by_symbol, at->symbol->id, at);
-    }
+    list_functions(comparison, before, false);
+    list_functions(comparison, after, true);
+    match_renamed(comparison);
+    comparison->differences = allocated(calloc(comparison->by_symbol.count + 1, sizeof(void *)));
+    for (size_t at = 0;
+         (comparison->differences[comparison->count] = id_map_next(&comparison->by_symbol, &at));)
+        comparison->count++;
+    comparison->scatter = scatter_of(comparison);
+    judge_whole(comparison, before, after);
+    judge_functions(comparison, before, after);
+    qsort(comparison->differences, comparison->count, sizeof(void *), compare_differences);
 }
 
 void comparison_release(struct comparison *comparison)
 {
     free(comparison->differences);
-    id_map_release(&comparison->by_symbol, NULL);
+    id_map_release(&comparison->by_symbol, free);
 }
 
 const struct difference *comparison_find(const struct comparison *comparison,
                                          const struct symbol *symbol)
 {
     return id_map_get(&comparison->by_symbol, symbol->id);
-}
-
-double comparison_regression(const struct comparison *comparison,
-                             const struct difference *difference)
-{
-    struct summary before = summarise(difference->before), after = summarise(difference->after);
-    double before_ns = before.count * before.net_self_ns;
-    double rise_ns = after.count * after.net_self_ns - before_ns, share = 0;
-    if (difference->changes & 1 << CHANGE_NEW)
-        share = rise_ns / fmax((double)comparison->before_self_ns, 1);
-    if (difference->changes & 1 << CHANGE_MORE_CALLS && rise_ns > comparison->floor_ns)
-        share = rise_ns / fmax(before_ns, 1);
-    return fmax(share, difference->slowdown);
 }

@@ -1,10 +1,11 @@
 /*
- * What has changed from one model to another, and what is only noise. docs/diff.md gives the
- * rules. Functions are matched by their symbols' ids, so each model may have its own name table.
+ * What has changed from some runs to others, and what may be noise. docs/diff.md gives the rules.
+ * Functions are matched by their symbols' ids, so each run may have its own name table.
  */
 #pragma once
 
 #include "xrayctl/model/model.h"
+#include "xrayctl/model/sample.h"
 
 enum change {
     CHANGE_SLOWER,
@@ -16,42 +17,49 @@ enum change {
     CHANGE_COUNT
 };
 
+/* One side of a comparison. The models are borrowed, and their rows are by function alone. */
+struct runs {
+    const struct model *models[SAMPLE_RUNS_MAX];
+    size_t count;
+};
+
+struct verdict {
+    unsigned changes; /* A bit for each enum change. None, if all is within the noise. */
+    double p_value;   /* Of the change. NAN if there is none, or the runs are too few for a test. */
+    /* The share by which it has got worse, as measured, and beyond the noise. Or 0. */
+    double regression, sure_regression;
+};
+
 struct difference {
     const struct symbol *symbol;
-    const struct model_row *before, *after; /* One of them may be NULL. */
+    /* Each is from the run with the function's median time. One of them may be NULL. */
+    const struct model_row *before, *after;
     int64_t self_change_ns;
-    double slowdown;  /* Of each call, as a share. It is 0 without CHANGE_SLOWER. */
-    unsigned changes; /* A bit for each enum change. None, if all is within the noise. */
-    bool is_muted;    /* On either side, so it is not compared. */
+    struct verdict verdict;
+    bool is_muted; /* In some run, so it is not compared. */
 };
 
 struct comparison {
     /* The largest change of self time first, and the muted last. */
-    struct difference *differences;
+    struct difference **differences;
     size_t count, changed_count, muted_count, shared_count;
-    uint64_t before_self_ns, after_self_ns;
+    size_t before_runs, after_runs;
+    double before_ns, after_ns;         /* The time of all functions, in the median run. */
+    size_t before_median, after_median; /* Which runs those are. */
+    struct verdict whole;               /* On that time. */
     bool ticks;
-    bool has_gaps;    /* Then counts are not compared. */
-    bool knows_drift; /* Enough functions are busy to tell how the machine's speed has moved. */
-    double shift;     /* By what factor the median call of most functions has grown. */
-    double margin;    /* The share by which a call's time must change. */
-    double floor_ns;  /* The least change of self time that matters. */
+    bool has_gaps;   /* Then counts are not compared, nor is the whole. */
+    double margin;   /* The share by which a time or a count must change. */
+    double scatter;  /* With too few runs for a test: by what share functions differ by chance. */
+    double floor_ns; /* The least change of a function's time that matters. */
     struct id_map by_symbol;
 };
 
 #define COMPARISON_MARGIN 0.1
 
-/* Borrows the models, whose rows are by function alone. `least_margin` is a share. */
-void comparison_init(struct comparison *comparison, const struct model *before,
-                     const struct model *after, double least_margin);
+void comparison_init(struct comparison *comparison, const struct runs *before,
+                     const struct runs *after, double margin);
 void comparison_release(struct comparison *comparison);
 /* NULL if the function has no row on either side. */
 const struct difference *comparison_find(const struct comparison *comparison,
                                          const struct symbol *symbol);
-
-/*
- * The share by which a change has raised the function's self time, in all or for each call. For a
- * new function it is a share of the whole run before. It is 0 unless the change is for the worse.
- */
-double comparison_regression(const struct comparison *comparison,
-                             const struct difference *difference);

@@ -123,6 +123,29 @@ static struct symbol *symbol_enter(struct names *names, struct identity identity
     return symbol ? symbol : symbol_add(names, identity, id);
 }
 
+/* Compilers number lambdas in order: gcc's {lambda()#2}, clang's $_1 and Rust's {closure#1}. */
+static void drop_lambda_numbers(char *name)
+{
+    char *to = name;
+    for (const char *at = name; *at;) {
+        size_t digits = strspn(at + 1, "0123456789");
+        if (*at == '#' && at[1 + digits] == '}') {
+            at += 1 + digits;
+        } else {
+            bool is_clangs = *at == '_' && to > name && to[-1] == '$';
+            *to++ = *at;
+            at += 1 + (is_clangs ? digits : 0);
+        }
+    }
+    *to = '\0';
+}
+
+bool symbol_is_lambda(const struct symbol *symbol)
+{
+    return strstr(symbol->name, "{lambda") || strstr(symbol->name, "{closure") ||
+           strstr(symbol->name, "$_");
+}
+
 struct symbol *names_symbol_called(struct names *names, const char *name)
 {
     /* A function calls its own `.part`, so adding the two up would count its calls twice. */
@@ -132,7 +155,9 @@ struct symbol *names_symbol_called(struct names *names, const char *name)
     struct text text = {name, strlen(name)};
     text.size = name_split(text).end;
     name_untag(&plain, text);
-    struct symbol *symbol = symbol_enter(names, (struct identity){text_finish(&plain), "", ""});
+    char *stable = text_finish(&plain);
+    drop_lambda_numbers(stable);
+    struct symbol *symbol = symbol_enter(names, (struct identity){stable, "", ""});
     buffer_release(&plain);
     return symbol;
 }

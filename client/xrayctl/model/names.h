@@ -62,7 +62,7 @@ struct known_process {
 struct names {
     /* Set it to add up all functions of one name, as JSON does unless it is asked not to. */
     bool by_name_alone;
-    /* Set it to do so for `#7` too, and to drop hashes and suffixes such as .isra.0. */
+    /* Set it to do so for `#7` too, and to drop hashes, lambdas' numbers and suffixes. */
     bool across_builds;
     struct id_map symbols;
     struct id_map namesakes; /* By name: one symbol of each ring. */
@@ -73,6 +73,9 @@ struct names {
 struct symbol *names_symbol(struct names *names, struct process *process, uint32_t func_id);
 /* The same for a function of no known program. */
 struct symbol *names_symbol_called(struct names *names, const char *name);
+
+/* Whether it is named after a lambda or closure, and so may stand for several `across_builds`. */
+bool symbol_is_lambda(const struct symbol *symbol);
 
 /*
  * The entry for one run of a process, remembered in `process->user`. A process that comes back

@@ -23,11 +23,11 @@ enum { CHANGES_FOR_THE_WORSE = 1 << CHANGE_SLOWER | 1 << CHANGE_MORE_CALLS | 1 <
 
 void diff_put_verdict(struct buffer *out, const struct difference *difference)
 {
-    if (difference->changes == 0)
+    if (difference->verdict.changes == 0)
         text_put(out, difference->is_muted ? "muted, so not compared" : "within the noise");
     const char *separator = "";
     for (enum change change = 0; change < CHANGE_COUNT; change++) {
-        if (difference->changes >> change & 1) {
+        if (difference->verdict.changes >> change & 1) {
             text_printf(out, "%s%s", separator, change_names[change].words);
             separator = ", ";
         }
@@ -87,6 +87,13 @@ static struct short_text ratio_text(double before, double after)
     return result;
 }
 
+static void end_verdict(struct buffer *out, const struct verdict *verdict)
+{
+    if (!isnan(verdict->p_value))
+        text_printf(out, " (p=%.2g)", verdict->p_value);
+    text_char(out, '\n');
+}
+
 static void put_function(struct output *output, const struct comparison *comparison,
                          const struct difference *difference, const char *name)
 {
@@ -95,16 +102,16 @@ static void put_function(struct output *output, const struct comparison *compari
     text_name(out, name);
     output_style(output, STYLE_PLAIN);
     text_put(out, ": ");
-    output_style(output, difference->changes & CHANGES_FOR_THE_WORSE ? STYLE_RED
-                         : difference->changes                       ? STYLE_CYAN
-                                                                     : STYLE_DIM);
+    output_style(output, difference->verdict.changes & CHANGES_FOR_THE_WORSE ? STYLE_RED
+                         : difference->verdict.changes                       ? STYLE_CYAN
+                                                                             : STYLE_DIM);
     diff_put_verdict(out, difference);
     output_style(output, STYLE_PLAIN);
-    if (difference->changes != 0) {
+    if (difference->verdict.changes != 0) {
         text_put(out, ", self time ");
         put_signed(out, difference->self_change_ns, comparison->ticks);
     }
-    text_char(out, '\n');
+    end_verdict(out, &difference->verdict);
     put_side(out, comparison, "before", difference->before);
     put_side(out, comparison, "after", difference->after);
     if (!difference->before || !difference->after || difference->is_muted)
@@ -117,12 +124,17 @@ static void put_function(struct output *output, const struct comparison *compari
     text_char(out, '\n');
 }
 
-static bool has_changed_speed(const struct comparison *comparison)
+static void put_whole(struct buffer *out, const struct comparison *comparison)
 {
-    for (size_t i = 0; i < comparison->count; i++)
-        if (comparison->differences[i].changes & (1 << CHANGE_SLOWER | 1 << CHANGE_FASTER))
-            return true;
-    return false;
+    unsigned changes = comparison->whole.changes;
+    text_printf(out, "The whole run: %s, from %s to %s (%s)",
+                !changes                       ? "within the noise"
+                : changes & 1 << CHANGE_SLOWER ? "slower"
+                                               : "faster",
+                text_duration((uint64_t)comparison->before_ns, comparison->ticks).text,
+                text_duration((uint64_t)comparison->after_ns, comparison->ticks).text,
+                ratio_text(comparison->before_ns, comparison->after_ns).text);
+    end_verdict(out, &comparison->whole);
 }
 
 static void put_summary(struct buffer *out, const struct comparison *comparison)
@@ -133,18 +145,20 @@ static void put_summary(struct buffer *out, const struct comparison *comparison)
     else
         text_printf(out, "Changed beyond the noise: %s of %s",
                     text_count(comparison->changed_count).text, text_count(compared).text);
-    text_printf(out,
-                " function%s.\nSlower or faster means by %.0f%% for each call, and by %s in all.\n",
-                compared == 1 ? "" : "s", 100 * comparison->margin,
+    text_printf(out, " function%s.\n", compared == 1 ? "" : "s");
+    if (!comparison->has_gaps)
+        put_whole(out, comparison);
+    text_printf(out, "A change is by %g%%, and by %s in all. Waiting for a CPU does not count.\n",
+                100 * comparison->margin,
                 text_duration((uint64_t)comparison->floor_ns, comparison->ticks).text);
-    if (fabs(comparison->shift - 1) > COMPARISON_MARGIN)
-        text_printf(out,
-                    "The median call of most functions moved alike (%s). That comes from the "
-                    "machine's load, or from the whole build.\n",
-                    ratio_text(1, comparison->shift).text);
-    if (!comparison->knows_drift && has_changed_speed(comparison))
-        text_put(out, "Too few functions are busy to show whether the machine's own speed moved. "
-                      "Repeat both runs to be sure.\n");
+    if (comparison->scatter > 0)
+        text_printf(out, "The busiest functions scatter by %.0f%%, which counts as noise.\n",
+                    100 * comparison->scatter);
+    text_printf(out, "Runs: %zu before, %zu after. %s\n", comparison->before_runs,
+                comparison->after_runs,
+                sample_can_test(comparison->before_runs, comparison->after_runs)
+                    ? "Changes are significant by the Mann-Whitney U test."
+                    : "To tell a slower machine from a slower program, give 4 or more of each.");
     if (comparison->muted_count > 0)
         text_printf(out, "Muted by the budget, and not compared: %s function%s.\n",
                     text_count(comparison->muted_count).text,
@@ -168,8 +182,8 @@ void diff_report_text(struct output *output, const struct comparison *comparison
     }
     uint64_t shown = 0;
     for (size_t i = 0; i < comparison->count && shown < top; i++) {
-        const struct difference *difference = &comparison->differences[i];
-        if (!all && difference->changes == 0)
+        const struct difference *difference = comparison->differences[i];
+        if (!all && difference->verdict.changes == 0)
             continue;
         put_function(output, comparison, difference,
                      short_names_get(&names, difference->symbol->label));
@@ -194,18 +208,25 @@ static void put_json_side(struct buffer *out, const char *key, const struct mode
     json_object_end(out);
 }
 
+static void put_json_verdict(struct buffer *out, const struct verdict *verdict)
+{
+    json_array_begin(out, "changes");
+    for (enum change change = 0; change < CHANGE_COUNT; change++)
+        if (verdict->changes >> change & 1)
+            json_key_string(out, NULL, change_names[change].key);
+    json_array_end(out);
+    if (!isnan(verdict->p_value))
+        json_key_printf(out, "p", "%.3g", verdict->p_value);
+}
+
 void diff_report_json(struct output *output, const struct comparison *comparison, uint64_t top)
 {
     struct buffer *out = &output->text;
     for (size_t i = 0; i < comparison->count && i < top; i++) {
-        const struct difference *difference = &comparison->differences[i];
+        const struct difference *difference = comparison->differences[i];
         json_row_begin(out, "difference", NULL);
         json_key_string(out, "function", difference->symbol->name);
-        json_array_begin(out, "changes");
-        for (enum change change = 0; change < CHANGE_COUNT; change++)
-            if (difference->changes >> change & 1)
-                json_key_string(out, NULL, change_names[change].key);
-        json_array_end(out);
+        put_json_verdict(out, &difference->verdict);
         if (difference->is_muted)
             json_key_bool(out, "muted", true);
         else
@@ -215,6 +236,13 @@ void diff_report_json(struct output *output, const struct comparison *comparison
         json_row_end(out);
         output_pace(output);
     }
+    if (comparison->has_gaps)
+        return;
+    json_row_begin(out, "whole", NULL);
+    put_json_verdict(out, &comparison->whole);
+    json_key_u64(out, "before_ns", (uint64_t)comparison->before_ns);
+    json_key_u64(out, "after_ns", (uint64_t)comparison->after_ns);
+    json_row_end(out);
 }
 
 struct painting {
@@ -252,8 +280,8 @@ static uint32_t paint_node(void *context, const struct tree_node *node, struct b
     double old_ns = old ? (double)old->self_ns : 0, change_ns = (double)node->self_ns - old_ns;
     bool agrees = (change_ns > 0) == (difference->self_change_ns > 0) &&
                   fabs(change_ns) > COMPARISON_MARGIN * old_ns;
-    return difference->changes && agrees ? change_colour(change_ns / painting->largest_ns)
-                                         : FLAME_GREY;
+    return difference->verdict.changes && agrees ? change_colour(change_ns / painting->largest_ns)
+                                                 : FLAME_GREY;
 }
 
 void diff_report_svg(struct output *output, const struct comparison *comparison,
@@ -262,19 +290,19 @@ void diff_report_svg(struct output *output, const struct comparison *comparison,
     struct painting painting = {comparison, &before->model.tree, 1};
     uint64_t gone_ns = 0;
     for (size_t i = 0; i < comparison->count; i++) {
-        const struct difference *difference = &comparison->differences[i];
-        if (difference->changes)
+        const struct difference *difference = comparison->differences[i];
+        if (difference->verdict.changes)
             painting.largest_ns =
                 fmax(painting.largest_ns, fabs((double)difference->self_change_ns));
-        if (difference->changes & 1 << CHANGE_GONE)
+        if (difference->verdict.changes & 1 << CHANGE_GONE)
             gone_ns += difference->before->figures.self_ns;
     }
     struct buffer legend = {0};
     text_printf(&legend,
                 "Widths are those after: %s, from %s. Red frames gained self time, blue ones lost "
                 "it, and grey is noise.",
-                text_duration(comparison->after_self_ns, comparison->ticks).text,
-                text_duration(comparison->before_self_ns, comparison->ticks).text);
+                text_duration(after->width_ns, comparison->ticks).text,
+                text_duration(before->width_ns, comparison->ticks).text);
     if (gone_ns > 0)
         text_printf(&legend, " Functions that are gone took %s.",
                     text_duration(gone_ns, comparison->ticks).text);
