@@ -323,6 +323,7 @@ static const struct {
     {"a absent", 1, "No such file"},
     {"a b", 1, "no function in common"},
     {"a cut", 1, "cut, row 1: it is not JSON"},
+    {"a noted", 1, "noted, row 1: it is not JSON"},
     {"a partial", 1, "partial, row 1: `count`"},
     {"idle a", 1, "idle has no calls"},
 };
@@ -333,6 +334,7 @@ TEST_EACH(what_cannot_be_compared_never_passes, mistakes)
     file_write_text("b", row("g", 1, 1, ""));
     file_write_text("cut", "{\"type\":\"fun");
     file_write_text("partial", "{\"type\":\"function\",\"function\":\"f\"}");
+    file_write_text("noted", test_format("# main\n%s", row("f", 1, 1, "")));
     file_write_text("idle", "{\"type\":\"subscribed\"}\n");
     struct process *diff = spawn("sh", "-c", test_format("xrayctl diff %s", mistakes[_i].words));
     assert_contains(process_errors(process_expect_exit(diff, mistakes[_i].status)),

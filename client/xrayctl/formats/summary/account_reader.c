@@ -20,7 +20,9 @@ bool account_file_is_json(FILE *file)
     int first = peek(file);
     bool has_key = fread(start, 1, sizeof start - 1, file) > 0 && strchr(start, '"');
     rewind(file);
-    return (first == '{' || first == '[') && has_key && !strstr(start, "\"header\"");
+    /* Rows after a stray line are JSON too, so that the error names that line. */
+    bool has_row = first == '{' || first == '[' || strstr(start, "\n{\"type\"");
+    return has_row && has_key && !strstr(start, "\"header\"");
 }
 
 struct reading {
