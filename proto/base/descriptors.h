@@ -8,8 +8,10 @@
 #include <sys/socket.h>
 
 /* Declares `name`, the control data of a message with up to `count` descriptors. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a declared name cannot have them. */
 #define DESCRIPTORS_ROOM(name, count)                                                              \
     _Alignas(struct cmsghdr) char name[CMSG_SPACE((count) * sizeof(int))]
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* Makes `message` carry the descriptors, which it keeps in `room`. */
 static inline void descriptors_put(struct msghdr *message, void *room, const int *fds, size_t count)

@@ -163,6 +163,48 @@ TEST(a_slower_tail_is_a_change_but_preemption_is_not)
     assert_row(differences("before", "sleepy"), "[{'changes':['slower']}]");
 }
 
+static void write_waits(const char *path, unsigned cpu_ms, unsigned off_ms, bool is_split)
+{
+    const char *split = test_format(",\"blocked_ns\":%ue6,\"preempted_ns\":0", off_ms);
+    file_write_text(path, row("f", cpu_ms + off_ms, cpu_ms + off_ms,
+                              test_format(",\"cpu_ns\":%ue6,\"off_cpu_ns\":%ue6%s", cpu_ms, off_ms,
+                                          is_split ? split : "")));
+}
+
+TEST(time_off_the_cpu_counts_only_where_it_is_known_to_be_blocked)
+{
+    write_waits("before", 100, 200, false);
+    write_waits("crowded", 100, 900, false);
+    write_waits("known", 100, 200, true);
+    write_waits("working", 170, 10, false);
+    write_waits("sleepy", 100, 400, true);
+    assert_row(differences("before", "crowded"), "[{'changes':[]}]");
+    assert_row(differences("before", "known"), "[{'changes':[]}]");
+    assert_row(differences("known", "before"), "[{'changes':[]}]");
+    assert_row(differences("before", "working"), "[{'changes':['slower']}]");
+    assert_row(differences("before", "sleepy"), "[{'changes':['slower']}]");
+}
+
+/* An event loop that ran for `cpu_ms` with its callees, and was off the CPU for 750 ms. */
+static void write_loop(const char *path, unsigned count, unsigned self_ms, unsigned cpu_ms)
+{
+    file_write_text(path, test_format("{\"type\":\"function\",\"function\":\"loop\",\"count\":%u,"
+                                      "\"self_ns\":%ue6,\"total_ns\":%ue6,\"min_ns\":1e5,"
+                                      "\"p50_ns\":2e6,\"p90_ns\":2e7,\"p99_ns\":4e7,\"max_ns\":5e7,"
+                                      "\"cpu_ns\":%ue6,\"off_cpu_ns\":750e6}",
+                                      count, self_ms, cpu_ms + 750, cpu_ms));
+}
+
+TEST(the_same_work_in_fewer_calls_on_a_crowded_machine_is_no_change)
+{
+    write_loop("a", 300, 200, 250);
+    write_loop("batched", 100, 400, 250);
+    write_loop("slower", 100, 400, 450);
+    assert_row(differences("a", "batched"), "[{'changes':[]}]");
+    assert_row(differences("batched", "a"), "[{'changes':[]}]");
+    assert_row(differences("a", "slower"), "[{'changes':['slower']}]");
+}
+
 TEST(one_stalled_call_and_changes_under_the_floor_are_no_change)
 {
     RUN("a", {"work", 1000, 1000000, 0}, {"tick", 100, 50, 0}, {"start", 1, 300000, 0});

@@ -1,8 +1,9 @@
 /*
  * Each run gives three numbers for a function: its calls, its time, and its time for each call.
- * Its *time* is its self time less the time that it waited for a CPU, which says more about the
- * machine than about the program. sample.c decides whether such a number has risen beyond the
- * noise. This file decides whether a rise is large enough to matter, and what to call it.
+ * Its *time* is the part of its self time in which it ran or was known to be blocked. The rest says
+ * more about the machine than about the program. sample.c decides whether such a number has risen
+ * beyond the noise. This file decides whether a rise is large enough to matter, and what to call
+ * it.
  */
 #include "xrayctl/model/comparison.h"
 
@@ -23,7 +24,9 @@ enum { SCATTER_FUNCTIONS = 20 };
 /* One function in the runs of one side. */
 struct tally {
     struct sample calls, time, each;
-    struct sample callees; /* Their time, for each call. */
+    struct sample total, each_total; /* With its callees. */
+    /* How far `time` may be off, since waits are known only for it and its callees together. */
+    struct sample doubt;
     const struct model_row *median;
 };
 
@@ -40,30 +43,37 @@ static double stalls_ns(const struct figures *figures)
                 (double)figures->total_ns - (double)figures->count * usual);
 }
 
-/* The share of a function's waits that is its own, if they fell evenly on it and its callees. */
-static double own_share(const struct figures *figures)
+static struct measurement scaled(struct measurement time, double factor)
 {
-    return fmin((double)figures->self_ns / fmax((double)figures_value(figures, FIGURE_TOTAL), 1),
-                1);
+    return (struct measurement){time.value * factor, time.blocked * factor, time.unsplit * factor,
+                                time.stalls * factor};
 }
 
-/* Waits are known for a function and its callees together. The bounds allow for any division. */
-static struct measurement time_of(const struct figures *figures)
+/* With its callees. Like the JSON of `account`, it knows all of the blocked time or none. */
+static struct measurement total_of(const struct figures *figures)
 {
     struct waits waits = figures_waits(figures);
-    double self = (double)figures->self_ns, preempted = (double)waits.preempted_ns;
-    double callees = fmax((double)figures_value(figures, FIGURE_TOTAL) - self, 0);
+    double off_cpu = (double)waits_off_cpu_ns(waits);
+    double blocked = waits.unsplit_ns > 0 ? 0 : (double)waits.blocked_ns;
     return (struct measurement){
-        .value = self - own_share(figures) * preempted,
-        .least =
-            self - fmax(preempted + (double)waits.unsplit_ns, fmax(stalls_ns(figures), STALL_NS)),
-        .most = self - fmax(preempted - callees, 0),
+        .value = (double)figures_value(figures, FIGURE_TOTAL) - (off_cpu - blocked),
+        .blocked = blocked,
+        .unsplit = waits.unsplit_ns > 0 ? off_cpu : 0,
+        .stalls = fmax(stalls_ns(figures) - (off_cpu - blocked), 0),
     };
 }
 
-static struct measurement exactly(double value)
+/* Waits are known for a function and its callees together, so its own share is an estimate. */
+static struct measurement time_of(const struct figures *figures)
 {
-    return (struct measurement){value, value, value};
+    double total = (double)figures_value(figures, FIGURE_TOTAL);
+    return scaled(total_of(figures), fmin((double)figures->self_ns / fmax(total, 1), 1));
+}
+
+static struct measurement with_least_stall(struct measurement time)
+{
+    time.stalls = fmax(time.stalls, STALL_NS);
+    return time;
 }
 
 static const struct model_row *row_in(const struct model *model, const struct symbol *wanted)
@@ -77,16 +87,23 @@ static void tally_init(struct tally *tally, const struct runs *runs, const struc
     *tally = (struct tally){0};
     for (size_t i = 0; i < runs->count; i++) {
         const struct model_row *row = row_in(runs->models[i], symbol);
-        double calls = row ? (double)row->figures.count : 0;
-        struct measurement time = calls > 0 ? time_of(&row->figures) : exactly(0);
-        sample_add(&tally->calls, exactly(calls));
-        sample_add(&tally->time, time);
-        if (calls == 0)
+        if (!row || row->figures.count == 0) {
+            sample_add(&tally->calls, (struct measurement){0});
+            sample_add(&tally->time, (struct measurement){0});
+            sample_add(&tally->total, (struct measurement){0});
             continue;
-        double total = (double)figures_value(&row->figures, FIGURE_TOTAL);
-        sample_add(&tally->callees, exactly((total - (double)row->figures.self_ns) / calls));
-        sample_add(&tally->each,
-                   (struct measurement){time.value / calls, time.least / calls, time.most / calls});
+        }
+        double calls = (double)row->figures.count;
+        struct measurement time = with_least_stall(time_of(&row->figures));
+        sample_add(&tally->calls, (struct measurement){.value = calls});
+        sample_add(&tally->time, time);
+        sample_add(&tally->each, scaled(time, 1 / calls));
+        struct measurement total = with_least_stall(total_of(&row->figures));
+        sample_add(&tally->total, total);
+        sample_add(&tally->each_total, scaled(total, 1 / calls));
+        double elapsed = (double)figures_value(&row->figures, FIGURE_TOTAL);
+        double doubt = elapsed - fmax(total.value, (double)row->figures.self_ns);
+        sample_add(&tally->doubt, (struct measurement){.value = fmax(doubt, 0)});
     }
     for (size_t i = 0; i < runs->count; i++) {
         const struct model_row *row = row_in(runs->models[i], symbol);
@@ -105,7 +122,7 @@ static void verdict_add(struct verdict *verdict, enum change change, const struc
 
 static void verdict_regress(struct verdict *verdict, double rise, double sure_rise, double base)
 {
-    verdict->regression = fmax(verdict->regression, rise / fmax(base, 1));
+    verdict->regression = fmax(verdict->regression, fmax(rise, sure_rise) / fmax(base, 1));
     verdict->sure_regression = fmax(verdict->sure_regression, sure_rise / fmax(base, 1));
 }
 
@@ -114,13 +131,26 @@ static double median_rise(const struct sample *from, const struct sample *to)
     return sample_median(to) - sample_median(from);
 }
 
+/* The rise of a sum over many functions, in which their scatter partly averages out. */
+static double sum_rise(const struct comparison *comparison, const struct sample *from,
+                       const struct sample *to)
+{
+    double noise = comparison->scatter / sqrt(SCATTER_FUNCTIONS);
+    return sample_rise(from, to) - noise * sample_median(from);
+}
+
 /* The judging of one function in one direction: whether `to` takes more than `from`. */
 struct trial {
     const struct tally *from, *to;
-    /* The time of the functions that `from` traces and `to` does not, as when they are inlined. */
-    double moved_ns;
     enum change slower, more_calls, appeared; /* What each kind of rise is called. */
 };
+
+/* The part of a rise in time that is beyond doubt, or that the function's total bears out. */
+static double confirmed(const struct comparison *comparison, struct trial trial, double rise_ns)
+{
+    return fmin(rise_ns, fmax(rise_ns - sample_median(&trial.to->doubt),
+                              sum_rise(comparison, &trial.from->total, &trial.to->total)));
+}
 
 static void judge_speed(const struct comparison *comparison, struct trial trial, bool is_lambda,
                         struct verdict *verdict)
@@ -129,11 +159,14 @@ static void judge_speed(const struct comparison *comparison, struct trial trial,
     double calls = fmin(sample_median(&from->calls), sample_median(&to->calls));
     if (calls == 0)
         return;
-    /* The time of a callee that is no longer traced shows as its caller's, but is no slowdown. */
-    double absorbed =
-        fmin(fmax(median_rise(&to->callees, &from->callees), 0), trial.moved_ns / calls);
+    /*
+     * Self time also rises when a callee is inlined or muted, or when a wait of its callees is
+     * taken for its own. So the total must have risen too.
+     */
     double base = sample_median(&from->each);
-    double sure = sample_rise(&from->each, &to->each) - absorbed - comparison->scatter * base;
+    double sure = fmin(sample_rise(&from->each, &to->each) - comparison->scatter * base,
+                       sum_rise(comparison, &from->each_total, &to->each_total));
+    sure = confirmed(comparison, trial, sure * calls) / calls;
     /* Several lambdas share a row, whose mean rises when a quick one is taken away. */
     if (is_lambda)
         sure = fmin(sure, sample_rise(&from->time, &to->time) / sample_median(&from->calls));
@@ -141,14 +174,18 @@ static void judge_speed(const struct comparison *comparison, struct trial trial,
         return;
     verdict_add(verdict, trial.slower, &from->each, &to->each);
     if (trial.slower == CHANGE_SLOWER)
-        verdict_regress(verdict, median_rise(&from->each, &to->each) - absorbed, sure, base);
+        verdict_regress(verdict,
+                        fmin(median_rise(&from->each, &to->each),
+                             median_rise(&from->each_total, &to->each_total)),
+                        sure, base);
 }
 
 static void judge_calls(const struct comparison *comparison, struct trial trial,
                         struct verdict *verdict)
 {
     const struct tally *from = trial.from, *to = trial.to;
-    double more = sample_rise(&from->calls, &to->calls), sure = sample_rise(&from->time, &to->time);
+    double more = sample_rise(&from->calls, &to->calls);
+    double sure = confirmed(comparison, trial, sample_rise(&from->time, &to->time));
     if (comparison->has_gaps || more <= COMPARISON_MARGIN * sample_median(&from->calls) ||
         fmin(sure, more * sample_median(&to->each)) <= comparison->floor_ns)
         return;
@@ -164,33 +201,27 @@ static void judge_calls(const struct comparison *comparison, struct trial trial,
                         fmin(sure, comparison->whole.sure_regression * base), base);
 }
 
-/* The time of all the functions of a run. Sets `running_ns` to the part of it spent on a CPU. */
-static struct measurement whole_of(const struct model *model, double *running_ns)
+static struct measurement whole_of(const struct model *model)
 {
-    double time = 0, unsplit = 0, stall = 0;
-    *running_ns = 0;
+    struct measurement sum = {0};
     for (size_t i = 0; i < model->row_count; i++) {
-        const struct figures *figures = &model->rows[i]->figures;
-        struct waits waits = figures_waits(figures);
-        double own = time_of(figures).value;
-        time += own;
-        unsplit += own_share(figures) * (double)waits.unsplit_ns;
-        stall += own_share(figures) * fmax(stalls_ns(figures) - (double)waits.preempted_ns, 0);
-        *running_ns +=
-            waits.is_known ? fmin(own, (double)figures_value(figures, FIGURE_RUNNING)) : own;
+        struct measurement time = time_of(&model->rows[i]->figures);
+        sum = (struct measurement){sum.value + time.value, sum.blocked + time.blocked,
+                                   sum.unsplit + time.unsplit, sum.stalls + time.stalls};
     }
-    return (struct measurement){time, time - fmax(unsplit, fmax(stall, STALL_NS)), time};
+    return with_least_stall(sum);
 }
 
 /* Fills `whole`, takes the side's gaps and floor into account, and returns its median run. */
 static size_t survey(struct comparison *comparison, const struct runs *runs, struct sample *whole)
 {
-    double times[SAMPLE_RUNS_MAX] = {0}, running_ns;
+    double times[SAMPLE_RUNS_MAX] = {0};
     for (size_t i = 0; i < runs->count; i++) {
-        struct measurement time = whole_of(runs->models[i], &running_ns);
+        struct measurement time = whole_of(runs->models[i]);
         struct losses losses = model_totals(runs->models[i], NULL).losses;
         comparison->has_gaps |= losses_sum(&losses).gaps > 0;
-        comparison->floor_ns = fmin(comparison->floor_ns, FLOOR_SHARE * running_ns);
+        comparison->floor_ns =
+            fmin(comparison->floor_ns, FLOOR_SHARE * (time.value - time.blocked));
         sample_add(whole, time);
         times[i] = time.value;
     }
@@ -211,13 +242,11 @@ static void judge_whole(struct comparison *comparison, const struct runs *before
     comparison->after_ns = sample_median(&new);
     if (comparison->has_gaps)
         return;
-    /* The functions' scatter partly averages out in their sum. */
-    double noise = comparison->scatter / sqrt(SCATTER_FUNCTIONS);
-    double sure = sample_rise(&old, &new) - noise * comparison->before_ns;
+    double sure = sum_rise(comparison, &old, &new);
     if (sure > comparison->margin * comparison->before_ns) {
         verdict_add(&comparison->whole, CHANGE_SLOWER, &old, &new);
         verdict_regress(&comparison->whole, median_rise(&old, &new), sure, comparison->before_ns);
-    } else if (sample_rise(&new, &old) > (comparison->margin + noise) * comparison->after_ns) {
+    } else if (sum_rise(comparison, &new, &old) > comparison->margin * comparison->after_ns) {
         verdict_add(&comparison->whole, CHANGE_FASTER, &old, &new);
     }
 }
@@ -322,8 +351,9 @@ static double scatter_of(struct comparison *comparison)
     for (size_t i = 0; i < SCATTER_FUNCTIONS; i++) {
         const struct figures *old = &busiest[i]->before->figures,
                              *new = &busiest[i]->after->figures;
-        sample_add(&logs, exactly(log(time_of(new).value / (double)new->count) -
-                                  log(time_of(old).value / (double)old->count)));
+        double ratio =
+            time_of(new).value / (double)new->count / (time_of(old).value / (double)old->count);
+        sample_add(&logs, (struct measurement){.value = log(ratio)});
     }
     double range = logs.runs[3 * logs.count / 4].value - logs.runs[logs.count / 4].value;
     return expm1(range / 2 + 1.5 * range);
@@ -333,13 +363,8 @@ static void judge_functions(struct comparison *comparison, const struct runs *be
                             const struct runs *after)
 {
     struct tally old, new;
-    struct trial worse = {&old, &new, 0, CHANGE_SLOWER, CHANGE_MORE_CALLS, CHANGE_NEW};
-    struct trial better = {&new, &old, 0, CHANGE_FASTER, CHANGE_FEWER_CALLS, CHANGE_GONE};
-    for (size_t i = 0; i < comparison->count; i++) {
-        const struct difference *at = comparison->differences[i];
-        worse.moved_ns += at->is_muted ? INFINITY : at->after ? 0 : (double)self_ns(at->before);
-        better.moved_ns += at->is_muted ? INFINITY : at->before ? 0 : (double)self_ns(at->after);
-    }
+    struct trial worse = {&old, &new, CHANGE_SLOWER, CHANGE_MORE_CALLS, CHANGE_NEW};
+    struct trial better = {&new, &old, CHANGE_FASTER, CHANGE_FEWER_CALLS, CHANGE_GONE};
     for (size_t i = 0; i < comparison->count; i++) {
         struct difference *at = comparison->differences[i];
         tally_init(&old, before, at->before ? at->before->key.symbol : at->symbol);

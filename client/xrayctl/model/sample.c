@@ -17,6 +17,13 @@ double sample_median(const struct sample *sample)
     return sample->runs[sample->count / 2].value;
 }
 
+/* Blocked time counts only as far as it has moved for certain, whatever the unsplit time was. */
+static double rise_of(struct measurement from, struct measurement to)
+{
+    double more = to.blocked - from.blocked;
+    return to.value - from.value - fmin(fmax(more, -to.unsplit), from.unsplit);
+}
+
 /*
  * Take m runs of one side and n of the other, and let U count the pairs of runs that the first side
  * wins. If the sides do not differ, all orders of the m + n runs are equally likely. This returns
@@ -54,8 +61,8 @@ double sample_p_value(const struct sample *a, const struct sample *b)
     size_t wins = 0, losses = 0;
     for (size_t i = 0; i < a->count; i++) {
         for (size_t k = 0; k < b->count; k++) {
-            wins += a->runs[i].value > b->runs[k].value;
-            losses += a->runs[i].value < b->runs[k].value;
+            wins += rise_of(a->runs[i], b->runs[k]) < 0;
+            losses += rise_of(a->runs[i], b->runs[k]) > 0;
         }
     }
     size_t ties = a->count * b->count - wins - losses;
@@ -75,7 +82,7 @@ static double least_shift(const struct sample *from, const struct sample *to)
     double shifts[SAMPLE_RUNS_MAX * SAMPLE_RUNS_MAX];
     size_t count = from->count * to->count;
     for (size_t i = 0; i < count; i++)
-        shifts[i] = to->runs[i % to->count].value - from->runs[i / to->count].value;
+        shifts[i] = rise_of(from->runs[i / to->count], to->runs[i % to->count]);
     qsort(shifts, count, sizeof *shifts, compare_doubles);
     size_t losses = 0; /* The most pairs that a side may lose in a significant result. */
     for (size_t too_many = count / 2; losses + 1 < too_many;) {
@@ -89,10 +96,9 @@ double sample_rise(const struct sample *from, const struct sample *to)
 {
     if (sample_can_test(from->count, to->count))
         return fmax(least_shift(from, to), 0);
-    double most = from->runs[0].most, least = to->runs[0].least;
-    for (size_t i = 1; i < from->count; i++)
-        most = fmax(most, from->runs[i].most);
-    for (size_t i = 1; i < to->count; i++)
-        least = fmin(least, to->runs[i].least);
-    return fmax(least - most, 0);
+    double least = from->count > 0 && to->count > 0 ? INFINITY : 0;
+    for (size_t i = 0; i < from->count; i++)
+        for (size_t k = 0; k < to->count; k++)
+            least = fmin(least, rise_of(from->runs[i], to->runs[k]) - to->runs[k].stalls);
+    return fmax(least, 0);
 }

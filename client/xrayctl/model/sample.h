@@ -9,9 +9,12 @@ enum { SAMPLE_RUNS_MAX = 64 };
 /* A rise is significant if chance alone would give so clear a difference less often than this. */
 #define SAMPLE_ALPHA 0.05
 
-/* The best estimate of a value, and the bounds that its own run gives it. */
+/* A count, or a time. Only a time has more than a value. */
 struct measurement {
-    double value, least, most;
+    double value;   /* Running, or known to be blocked. */
+    double blocked; /* That part of the value. */
+    double unsplit; /* Beside the value: off the CPU, either blocked or waiting for one. */
+    double stalls;  /* How much of the value may come from stalls of the machine. */
 };
 
 /* A zeroed struct is empty. */
@@ -31,6 +34,6 @@ double sample_p_value(const struct sample *a, const struct sample *b);
 
 /*
  * How far `to` is above `from` beyond the noise, or 0. With enough runs it is the low end of the
- * U test's confidence interval. With fewer it is the gap between the bounds of all their runs.
+ * U test's confidence interval. With fewer it is the least rise of any pair, less its stalls.
  */
 double sample_rise(const struct sample *from, const struct sample *to);

@@ -148,7 +148,8 @@ static void put_summary(struct buffer *out, const struct comparison *comparison)
     text_printf(out, " function%s.\n", compared == 1 ? "" : "s");
     if (!comparison->has_gaps)
         put_whole(out, comparison);
-    text_printf(out, "A change is by %g%%, and by %s in all. Waiting for a CPU does not count.\n",
+    text_printf(out,
+                "A change is by %g%%, and by %s in all. Only running and blocked time count.\n",
                 100 * comparison->margin,
                 text_duration((uint64_t)comparison->floor_ns, comparison->ticks).text);
     if (comparison->scatter > 0)
