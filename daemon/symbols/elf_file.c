@@ -1,7 +1,7 @@
 #include "daemon/symbols/elf_file.h"
 
+#include "daemon/symbols/arch/jumps.h"
 #include "daemon/symbols/instr_map.h"
-#include "proto/base/byte_stream.h"
 #include "proto/base/id_map.h"
 
 #include <elfutils/libdwelf.h>
@@ -50,9 +50,6 @@ static bool map_explain_absence(Elf *elf, const GElf_Ehdr *file, struct listing 
     return listing_fail(listing, "its section headers cannot be read: it is cut short or damaged");
 }
 
-enum { JUMP_MAX_BYTES = 6 };
-enum jump { JUMP_UNKNOWN, JUMP_DIRECT, JUMP_IMPORTED };
-
 static bool code_read(Elf *elf, int fd, uint64_t address, uint8_t code[JUMP_MAX_BYTES])
 {
     GElf_Phdr segment;
@@ -61,20 +58,6 @@ static bool code_read(Elf *elf, int fd, uint64_t address, uint8_t code[JUMP_MAX_
             return pread(fd, code, JUMP_MAX_BYTES,
                          (off_t)(segment.p_offset + address - segment.p_vaddr)) > 0;
     return false;
-}
-
-/* `address` is the jump's, and becomes its target's. clang 14 makes conditional tail calls too. */
-static enum jump jump_decode(const uint8_t code[JUMP_MAX_BYTES], uint64_t *address)
-{
-    if (code[0] == 0xeb || (code[0] & 0xf0) == 0x70)
-        *address += 2 + (uint64_t)(int8_t)code[1];
-    else if (code[0] == 0xe9)
-        *address += 5 + (uint64_t)(int32_t)load_u32(code + 1, false);
-    else if (code[0] == 0x0f && (code[1] & 0xf0) == 0x80)
-        *address += 6 + (uint64_t)(int32_t)load_u32(code + 2, false);
-    else
-        return code[0] == 0xff && code[1] == 0x25 ? JUMP_IMPORTED : JUMP_UNKNOWN;
-    return JUMP_DIRECT;
 }
 
 /* Returns false if there is no room. */
@@ -89,13 +72,10 @@ static bool target_add(struct tail_jumps *jumps, uint32_t id)
     return false;
 }
 
-/* Where each function's tail calls go: a jump follows each tail-exit sled. Only for x86-64. */
-static void tail_jumps_list(Elf *elf, int fd, const struct sled *sleds, size_t count,
-                            struct listing *listing)
+/* Where each function's tail calls go: a jump follows each tail-exit sled. */
+static void tail_jumps_list(Elf *elf, int fd, unsigned machine, const struct sled *sleds,
+                            size_t count, struct listing *listing)
 {
-    GElf_Ehdr file;
-    if (!gelf_getehdr(elf, &file) || file.e_machine != EM_X86_64)
-        return;
     struct row *rows = listing_rows(listing);
     struct id_map by_address = {0};
     for (uint32_t i = 0; i < listing_count(listing); i++)
@@ -110,7 +90,7 @@ static void tail_jumps_list(Elf *elf, int fd, const struct sled *sleds, size_t c
         uint8_t code[JUMP_MAX_BYTES] = {0};
         uint64_t address = sled->address + SLED_BYTES;
         enum jump jump =
-            code_read(elf, fd, address, code) ? jump_decode(code, &address) : JUMP_UNKNOWN;
+            code_read(elf, fd, address, code) ? jump_decode(machine, code, &address) : JUMP_UNKNOWN;
         const struct row *target = jump == JUMP_DIRECT ? id_map_get(&by_address, address) : NULL;
         jumps->leave_table |= !target;
         if (jump == JUMP_UNKNOWN || (target && ((target->flags & ROW_FOLDED) ||
@@ -152,7 +132,7 @@ bool elf_file_list(Elf *elf, int fd, struct listing *listing)
     map_relocate(&map, elf);
     bool is_listed = instr_map_list(&map, listing);
     if (is_listed)
-        tail_jumps_list(elf, fd, map.sleds, map.sled_count, listing);
+        tail_jumps_list(elf, fd, file.e_machine, map.sleds, map.sled_count, listing);
     free(map.sleds);
     return is_listed;
 }
