@@ -14,6 +14,7 @@ import live_speed
 import program_cost
 import redis_cost
 import slow_paths
+import store_speed
 from measure import Failure
 from report import Report
 from workloads import BUILD
@@ -23,7 +24,7 @@ BENCHMARKS = {benchmark.__name__.replace("_", "-"): benchmark for benchmark in (
     redis_cost.redis, redis_cost.redis_recorder, redis_cost.redis_peers, slow_paths.slow_paths,
     file_speed.account, file_speed.stream, file_speed.text,
     file_speed.scale, file_speed.file_memory, live_speed.latency, live_speed.same_request,
-    live_speed.narrow_filters, live_speed.stalled, fleet_traffic.fleet)}
+    live_speed.narrow_filters, live_speed.stalled, fleet_traffic.fleet, store_speed.history)}
 
 EXIT_WRONG, EXIT_USAGE, EXIT_MISSED = 1, 2, 3
 

@@ -116,9 +116,16 @@ static void statistics_deliver(struct replay *replay, struct entry *entry)
         .blocked_ns = call->waits.blocked_ns,
         .preempted_ns = call->waits.preempted_ns,
     };
+    struct event_count_row events = {FRAME_NONE, call->event_count};
     bool has_ended = call->end != CALL_RUNNING && call->end != CALL_OPEN;
     if (has_ended)
-        deliver(replay, entry, (struct frame){.type = FRAME_STATS, .count = 1, .stats = &row});
+        deliver(
+            replay, entry,
+            (struct frame){.type = FRAME_STATS, .count = 1, .stats = &row, .events = {&events, 1}});
+    if (has_ended && replay->request->events > 0)
+        deliver(replay, entry,
+                (struct frame){
+                    .type = FRAME_RECORDS, .count = call->event_count, .records = call->events});
     if (has_ended && replay->request->paths)
         paths_deliver(replay, entry, call);
     if (has_ended ? replay->request->slowest : replay->request->running)
