@@ -1,6 +1,7 @@
 add_subdirectory(producer)
 add_subdirectory(subscriber)
 add_subdirectory(gcc)
+add_subdirectory(clang)
 add_subdirectory(building)
 add_subdirectory(web)
 add_subdirectory(xrayctl)

@@ -41,6 +41,8 @@ install(TARGETS xrayd-producer EXPORT xrayd DESTINATION ${libdir}/xrayd
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS xrayd-preload DESTINATION ${libdir}/xrayd)
 install(FILES clang.flags ${lib}/xrayd/wanted.o DESTINATION ${libdir}/xrayd)
+install(TARGETS xrayd-ld DESTINATION ${libdir}/xrayd/clang)
+install(DIRECTORY ${lib}/xrayd/clang DESTINATION ${libdir}/xrayd FILES_MATCHING PATTERN "ld*")
 install(TARGETS xrayd-sleds DESTINATION ${libdir}/xrayd/gcc)
 install(FILES ../gcc/sleds.specs ../gcc/lto_check.h DESTINATION ${libdir}/xrayd/gcc)
 

@@ -31,16 +31,17 @@ function(add_producer_object name start)
   list(TRANSFORM parts PREPEND part_producer_)
   list(TRANSFORM parts REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE archives)
   add_custom_command(OUTPUT ${name}.o
-    COMMAND ${CMAKE_LINKER} -m elf_x86_64 -r -o ${name}.o
+    COMMAND ${CMAKE_LINKER} -m elf_x86_64 -r -o ${name}.o ${ARGN}
             -u ${start} -u attached_start -u xrayd_describe_event
             --start-group ${archives} --end-group
     COMMAND ${CMAKE_OBJCOPY} --wildcard -G xrayd_* -G unshare -G setns -G syscall -G __gmon_start__
+            --set-section-flags xrayd_code=alloc,load,contents,data
             --rename-section .bss=.data.xrayd,alloc,load,contents,data ${name}.o
-    DEPENDS ${parts}
+    DEPENDS ${parts} start/own_code.ld
     COMMAND_EXPAND_LISTS VERBATIM)
 endfunction()
 
-add_producer_object(linked xrayd_linked_start)
+add_producer_object(linked xrayd_linked_start -T ${CMAKE_CURRENT_SOURCE_DIR}/start/own_code.ld)
 add_producer_object(preloaded preloaded_start)
 
 add_library(xrayd-producer STATIC ${CMAKE_CURRENT_BINARY_DIR}/linked.o)

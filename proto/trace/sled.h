@@ -24,6 +24,16 @@ enum {
     SLED_VERSION_RELATIVE = 2 /* From this version on, an address is relative to its own field. */
 };
 
+/* An entry of the map, in a 64-bit file. */
+struct sled_entry {
+    int64_t address;
+    int64_t function;
+    uint8_t kind; /* enum sled_kind */
+    uint8_t always_instrument;
+    uint8_t version;
+    uint8_t padding[13];
+} __attribute__((packed));
+
 static inline bool sled_kind_enters(enum sled_kind kind)
 {
     return kind == SLED_ENTER || kind == SLED_ENTER_ARG;

@@ -46,6 +46,37 @@ static void expect_to_connect(const char *program)
     process_wait_row(viewer, "{'type':'call','function':'greet'}");
 }
 
+static void expect_no_ops(const char *program)
+{
+    assert_contains(output_of("objdump", "--disassemble=greet", "--insn-width=11", program),
+                    "66 66 66 0f 1f 84 a9 00 00 00 00");
+}
+
+static const char *const CLANG_LINKS[] = {"clang-19", "clang-14 -fuse-ld=lld -flto",
+                                          "clang-22 -fuse-ld=gold -no-pie",
+                                          /* So long that clang passes it in a file. */
+                                          "clang-19 $(seq -f -L/no/such/folder/%g 9000)"};
+
+TEST_EACH(clangs_idle_sleds_are_made_no_ops, CLANG_LINKS)
+{
+    install();
+    must("clang-19 -Werror -c app.c $(pkg-config --cflags xrayd-clang)");
+    must(test_format("%s -Werror app.c -o 'an \"app' $(pkg-config --cflags --libs xrayd-clang)",
+                     CLANG_LINKS[_i]));
+    expect_no_ops("an \"app");
+    expect_to_connect("./an \"app");
+}
+
+TEST(a_cpp_module_compiles_with_lto)
+{
+    install();
+    file_write_text("sums.cc", "export module sums;\nexport int next(int n) { return n + 1; }\n");
+    file_write_text("app.cc", "import sums;\nint main() { return next(-1); }\n");
+    must(
+        "g++ -std=c++20 -fmodules-ts -flto sums.cc app.cc $(pkg-config --cflags --libs xrayd-gcc)");
+    assert_contains(output_of("xrayctl", "account", "--", "./a.out"), "next");
+}
+
 TEST(make)
 {
     install();
@@ -89,6 +120,7 @@ TEST_EACH(cmake, COMPILERS)
                                                 "target_precompile_headers(app PRIVATE <stdio.h>)\n"
                                                 "target_compile_options(app PRIVATE -Werror)\n%s",
                                                 recipe("CMake", 0)));
+    expect_no_ops("b/app");
     expect_to_connect("b/app");
 }
 
@@ -142,6 +174,7 @@ TEST_WITH(fetch_content_builds_the_producer_alone_and_leaves_the_project_as_it_i
     assert_lacks(must("nm $(find b -name libxrayd-producer.a)"), "__cyg_profile");
     ck_assert_str_eq(must("cmake --install b --prefix i >/dev/null && find i -type f"),
                      "i/bin/app\n");
+    expect_no_ops("b/app");
     expect_to_connect("b/app");
 }
 

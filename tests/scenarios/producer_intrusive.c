@@ -68,6 +68,20 @@ TEST(a_program_may_patch_itself_while_views_come_and_go)
     process_expect_exit(program, 0);
 }
 
+static const char *const LINKS[][3] = {
+    {"-fuse-ld=bfd"}, {"-fuse-ld=gold"}, {"-fuse-ld=lld", "-no-pie"}};
+
+TEST_EACH(a_program_may_move_its_code_while_it_is_traced, LINKS)
+{
+    output_of("cp",
+              program_build("producer/mover.c", .without_xray = true, .without_producer = true,
+                            .flags = ARGS("-shared", "-fPIC")),
+              ".");
+    struct process *account = spawn("xrayctl", "account", "--format", "json", "--",
+                                    program_build(PROGRAM, .flags = LINKS[_i]), "moves_its_code");
+    rows_only(process_rows(process_expect_exit(account, 0)), "{'function':'tick','count':2}");
+}
+
 static void assert_only_the_parent_counts(const json_t *rows)
 {
     ck_assert_str_eq(rows_column(rows, "{'function':'tick'}", "count"), "20000");

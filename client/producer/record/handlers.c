@@ -1,4 +1,5 @@
 #include "producer/record/handlers.h"
+#include "producer/base/own_code.h"
 
 #include "producer/arch/trampolines.h"
 #include "producer/record/threads.h"
@@ -91,13 +92,13 @@ void handler_typed_event(size_t type, const void *data, size_t size_bytes)
     event_record(OWN_PLACE(), SLED_TYPED_EVENT, (uint16_t)type, data, size_bytes);
 }
 
-void xrayd_event(const void *data, size_t size)
+ALWAYS_RUNNABLE void xrayd_event(const void *data, size_t size)
 {
     if (atomic_load_explicit(&tracing.recording, memory_order_relaxed))
         event_record(OWN_PLACE(), SLED_CUSTOM_EVENT, 0, data, size);
 }
 
-void xrayd_typed_event(uint16_t type, const void *data, size_t size)
+ALWAYS_RUNNABLE void xrayd_typed_event(uint16_t type, const void *data, size_t size)
 {
     if (atomic_load_explicit(&tracing.recording, memory_order_relaxed))
         event_record(OWN_PLACE(), SLED_TYPED_EVENT, type, data, size);

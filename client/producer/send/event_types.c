@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "producer/base/lock.h"
+#include "producer/base/own_code.h"
 #include "xrayd/producer.h"
 
 enum { EVENT_TYPES_MAX = 1024 };
@@ -36,7 +37,8 @@ static int event_types_add(struct ingest_event_type body, const char *name, size
     return 0;
 }
 
-int xrayd_describe_event(uint16_t type, const char *name, enum xrayd_encoding encoding)
+static __attribute__((noinline)) int event_describe(uint16_t type, const char *name,
+                                                    enum xrayd_encoding encoding)
 {
     size_t name_bytes = name ? strlen(name) : 0;
     if (name_bytes == 0 || name_bytes > XRAYD_EVENT_NAME_MAX_BYTES ||
@@ -47,6 +49,12 @@ int xrayd_describe_event(uint16_t type, const char *name, enum xrayd_encoding en
     int error = event_types_add(body, name, name_bytes);
     lock_release(&lock);
     return error;
+}
+
+ALWAYS_RUNNABLE int xrayd_describe_event(uint16_t type, const char *name,
+                                         enum xrayd_encoding encoding)
+{
+    return own_code_enable() ? event_describe(type, name, encoding) : 0;
 }
 
 void event_types_send(struct link *link, uint32_t *sent)

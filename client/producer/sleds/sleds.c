@@ -31,7 +31,7 @@ struct cursor {
     struct sled_numbering numbering;
 };
 
-static uintptr_t sled_field(const struct sled *sled, size_t offset, int64_t value)
+static uintptr_t sled_field(const struct sled_entry *sled, size_t offset, int64_t value)
 {
     return (uintptr_t)value +
            (sled->version >= SLED_VERSION_RELATIVE ? (uintptr_t)sled + offset : 0);
@@ -40,9 +40,10 @@ static uintptr_t sled_field(const struct sled *sled, size_t offset, int64_t valu
 static bool cursor_next(struct cursor *cursor)
 {
     while (cursor->next < cursor->map->count) {
-        const struct sled *sled = &cursor->map->sleds[cursor->next++];
-        uintptr_t function = sled_field(sled, offsetof(struct sled, function), sled->function);
-        uintptr_t code = sled_field(sled, offsetof(struct sled, address), sled->address);
+        const struct sled_entry *sled = &cursor->map->sleds[cursor->next++];
+        uintptr_t function =
+            sled_field(sled, offsetof(struct sled_entry, function), sled->function);
+        uintptr_t code = sled_field(sled, offsetof(struct sled_entry, address), sled->address);
         sled_numbering_next(&cursor->numbering, function - cursor->map->bias);
         if (sled->kind >= SLED_KINDS || code < cursor->map->code.low ||
             code + SLED_BYTES > cursor->map->code.high)
@@ -57,10 +58,10 @@ static bool cursor_next(struct cursor *cursor)
 void sleds_find(struct sled_map *map, const Elf64_Shdr *section, const uint8_t *entries,
                 struct segment code)
 {
-    map->sleds = (const struct sled *)(map->bias + section->sh_addr);
-    map->count = section->sh_size / sizeof(struct sled);
+    map->sleds = (const struct sled_entry *)(map->bias + section->sh_addr);
+    map->count = section->sh_size / sizeof(struct sled_entry);
     map->code = code;
-    struct sled_map in_file = {(const struct sled *)entries, map->count,
+    struct sled_map in_file = {(const struct sled_entry *)entries, map->count,
                                .bias = (uintptr_t)entries - section->sh_addr};
     struct cursor at = {.map = &in_file};
     while (cursor_next(&at))

@@ -7,18 +7,8 @@
 #include "producer/sleds/code.h"
 #include "proto/ingest/ingest.h"
 
-/* An entry of the section. */
-struct sled {
-    int64_t address;
-    int64_t function;
-    uint8_t kind; /* enum sled_kind */
-    uint8_t always_instrument;
-    uint8_t version;
-    uint8_t padding[13];
-} __attribute__((packed));
-
 struct sled_map {
-    const struct sled *sleds;
+    const struct sled_entry *sleds;
     size_t count;
     uintptr_t bias;      /* An address in memory, less the same address in the file. */
     struct segment code; /* A sled outside it is left alone. */

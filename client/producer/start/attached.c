@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
+#include "producer/base/own_code.h"
 #include "producer/base/text.h"
 #include "producer/send/invitation.h"
 #include "producer/send/sender.h"
@@ -96,7 +97,8 @@ static enum invitation_answer answer(struct invitation *invitation, int daemon_f
     return INVITATION_ACCEPTED;
 }
 
-enum invitation_answer attached_start(struct invitation *invitation)
+static __attribute__((noinline)) enum invitation_answer
+invitation_accept(struct invitation *invitation)
 {
     int daemon_fd = descriptor_receive(invitation->sockets[0]);
     KERNEL(close, invitation->sockets[0]);
@@ -109,4 +111,13 @@ enum invitation_answer attached_start(struct invitation *invitation)
     }
     kernel_close(&daemon_fd);
     return result;
+}
+
+ALWAYS_RUNNABLE enum invitation_answer attached_start(struct invitation *invitation)
+{
+    if (own_code_enable())
+        return invitation_accept(invitation);
+    KERNEL(close, invitation->sockets[0]);
+    KERNEL(close, invitation->sockets[1]);
+    return INVITATION_NO_THREAD;
 }

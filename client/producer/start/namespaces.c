@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "producer/base/own_code.h"
 #include "producer/base/wakeup.h"
 #include "producer/start/process.h"
 
@@ -28,7 +29,7 @@ void namespaces_find_next(void)
     next.syscall = (long (*)(long, ...))dlsym(RTLD_NEXT, "syscall");
 }
 
-static inline __attribute__((always_inline)) long result_for_program(long result)
+ALWAYS_RUNNABLE static long result_for_program(long result)
 {
     enum { ERRNO_MAX = 4095 };
     if (result >= 0 || result < -ERRNO_MAX)
@@ -38,15 +39,14 @@ static inline __attribute__((always_inline)) long result_for_program(long result
 }
 
 /* `result` is that of the first try. */
-static inline __attribute__((always_inline)) long namespace_retry(long result, long number, long a,
-                                                                  long b)
+ALWAYS_RUNNABLE static long namespace_retry(long result, long number, long a, long b)
 {
-    if (result == 0 || !process_may_be_in_the_way(errno) || !sender_is_ours())
+    if (result == 0 || atomic_load(&wakeup.pid) == 0 || !process_may_be_in_the_way(errno))
         return result;
     return result_for_program(process_enter_namespace(number, a, b));
 }
 
-int own_unshare(int flags)
+ALWAYS_RUNNABLE int own_unshare(int flags)
 {
     long result = next.unshare
                       ? next.unshare(flags)
@@ -54,7 +54,7 @@ int own_unshare(int flags)
     return (int)namespace_retry(result, SYS_unshare, flags, 0);
 }
 
-int own_setns(int fd, int kind)
+ALWAYS_RUNNABLE int own_setns(int fd, int kind)
 {
     long result = next.setns
                       ? next.setns(fd, kind)
@@ -62,7 +62,7 @@ int own_setns(int fd, int kind)
     return (int)namespace_retry(result, SYS_setns, fd, kind);
 }
 
-long own_syscall(long number, long a, long b, long c, long d, long e, long f)
+ALWAYS_RUNNABLE long own_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
     long result = next.syscall ? next.syscall(number, a, b, c, d, e, f)
                                : result_for_program(machine_system_call(number, a, b, c, d, e, f));

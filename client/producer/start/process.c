@@ -4,6 +4,7 @@
 #include <sys/auxv.h>
 #include <ucontext.h>
 
+#include "producer/base/own_code.h"
 #include "producer/record/family.h"
 #include "producer/record/threads.h"
 #include "producer/send/sender.h"
@@ -191,7 +192,7 @@ void process_prepare(const char *program, char *const *environment)
     threads_watch_ends();
 }
 
-void process_finish(void)
+static __attribute__((noinline)) void records_finish(void)
 {
     if (!sender_is_ours())
         return;
@@ -204,4 +205,10 @@ void process_finish(void)
                                         : !has_file && atomic_load(&sender.is_connected))
         requests_await(&wakeup.sending, requests_ask(&wakeup.sending),
                        lossless ? EXIT_WAIT_LOSSLESS_MS : EXIT_WAIT_MS);
+}
+
+ALWAYS_RUNNABLE void process_finish(void)
+{
+    if (atomic_load(&wakeup.pid) != 0)
+        records_finish();
 }

@@ -1,5 +1,6 @@
 /* Programs that handle their own code, threads and namespaces, and expect to be alone in that. */
 #include <dirent.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <link.h>
@@ -11,6 +12,7 @@
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -89,6 +91,29 @@ static void patches_itself(void)
     pthread_t thread;
     REQUIRE(pthread_create(&thread, NULL, mock_again_and_again, NULL) == 0);
     say_and_wait("ready");
+}
+
+static int code_find(struct dl_phdr_info *object, size_t unused, void *range)
+{
+    (void)unused;
+    for (const Elf64_Phdr *at = object->dlpi_phdr; at < object->dlpi_phdr + object->dlpi_phnum;
+         at++) {
+        uintptr_t start = object->dlpi_addr + at->p_vaddr, low = start & -PAGE_BYTES;
+        if (at->p_type == PT_LOAD && at->p_flags & PF_X)
+            *(struct iovec *)range = (struct iovec){(void *)low, start + at->p_memsz - low};
+    }
+    return 1;
+}
+
+/* As for huge pages. The function that does it lies in a library, and takes its time. */
+static void moves_its_code(void)
+{
+    struct iovec code;
+    dl_iterate_phdr(code_find, &code);
+    void (*move)(void *, size_t) = dlsym(dlopen("./mover", RTLD_NOW), "code_move");
+    tick();
+    move(code.iov_base, code.iov_len);
+    tick();
 }
 
 static void child_await(pid_t child)
@@ -222,7 +247,7 @@ static void broadcasts_sigsys(void)
 }
 
 MAIN_WITH_MODES(MODE(checks_its_code), MODE(checks_its_writable_code), MODE(patches_itself),
-                MODE(has_helper), MODE(has_helper_on_its_stack), MODE(waits_for_helper),
-                MODE(has_old_helper), MODE(unshares), MODE(unshares_by_number),
-                MODE(unshares_in_child), MODE(joins_namespace), MODE(unshares_pids),
-                MODE(broadcasts), MODE(broadcasts_sigsys))
+                MODE(moves_its_code), MODE(has_helper), MODE(has_helper_on_its_stack),
+                MODE(waits_for_helper), MODE(has_old_helper), MODE(unshares),
+                MODE(unshares_by_number), MODE(unshares_in_child), MODE(joins_namespace),
+                MODE(unshares_pids), MODE(broadcasts), MODE(broadcasts_sigsys))

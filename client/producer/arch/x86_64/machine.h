@@ -7,7 +7,8 @@
 
 enum { PAGE_BYTES = 4096, CACHE_LINE_BYTES = 64 };
 
-static inline long machine_system_call(long number, long a, long b, long c, long d, long e, long f)
+static inline __attribute__((always_inline)) long
+machine_system_call(long number, long a, long b, long c, long d, long e, long f)
 {
     register long r10 __asm__("r10") = d;
     register long r8 __asm__("r8") = e;
