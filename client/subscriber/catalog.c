@@ -74,13 +74,15 @@ static void facts_release(struct process_facts *facts)
 {
     free((char *)facts->name);
     free((char *)facts->state);
+    free((char *)facts->cgroup);
 }
 
 static bool take_facts(struct process *process, struct process_facts facts)
 {
     facts.name = strdup(facts.name);
     facts.state = strdup(facts.state);
-    if (!facts.name || !facts.state) {
+    facts.cgroup = strdup(facts.cgroup ? facts.cgroup : "");
+    if (!facts.name || !facts.state || !facts.cgroup) {
         facts_release(&facts);
         return false;
     }

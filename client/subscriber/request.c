@@ -49,6 +49,9 @@ void request_encode(const struct request *request, struct buffer *out)
     put_text(&map, "filter", request->filter);
     if (request->pid > 0)
         pack_uint32(key(&map, "pid"), request->pid);
+    put_flag(&map, "children", request->children);
+    put_text(&map, "unit", request->unit);
+    put_text(&map, "cgroup", request->cgroup);
     put_list(&map, "functions", request->functions);
     put_list(&map, "skip", request->skip);
     put_list(&map, "capture", request->capture);

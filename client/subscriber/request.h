@@ -14,6 +14,9 @@ struct request {
     const char *view;
     const char *filter;
     uint32_t pid;
+    bool children;
+    const char *unit;
+    const char *cgroup;
     struct string_list functions;
     struct string_list skip;
     struct string_list capture;

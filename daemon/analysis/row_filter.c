@@ -14,12 +14,15 @@ enum {
 
 struct filter_subject process_subject(struct filter *filter, const struct catalog *catalog)
 {
-    return (struct filter_subject){
+    struct filter_subject subject = {
         .known = FILTER_UID | FILTER_PROCESS | (catalog->is_replay ? 0 : FILTER_PID),
         .pid = catalog->origin.pid,
         .uid = catalog->uid,
         .name_bits = filter_match_name(filter, FILTER_PROCESS, catalog->name),
     };
+    filter_subject_add_lineage(&subject, filter, catalog->lineage.ancestors[0],
+                               catalog->lineage.cgroups);
+    return subject;
 }
 
 void row_filter_start(struct row_filter *rows)
@@ -64,12 +67,13 @@ static void subject_add_key(struct filter_subject *subject, const struct row_fil
                             uint32_t key)
 {
     unsigned kind = key % KEYS_PER_ORDINAL;
+    subject->absent &= FILTER_LINEAGE;
     if (key < KEYS_PER_ORDINAL) {
-        subject->absent = FILTER_FUNCTION | FILTER_FUNC_ID | FILTER_ARG0 | FILTER_CAPTURED;
+        subject->absent |= FILTER_FUNCTION | FILTER_FUNC_ID | FILTER_ARG0 | FILTER_CAPTURED;
         subject->kind = RECORD_CUSTOM_EVENT + kind;
     } else {
         subject_add_function(subject, rows, key / KEYS_PER_ORDINAL);
-        subject->absent =
+        subject->absent |=
             FILTER_DATA | FILTER_EVENT_TYPE | (kind == RECORD_ENTER_ARG ? 0 : FILTER_ARG0);
         subject->kind = kind;
     }
@@ -265,7 +269,7 @@ static bool call_passes(struct row_filter *rows, struct filter_subject subject,
     const struct call_start *start = &batch->starts[call->start];
     unsigned fields = filter_fields(rows->filter);
     subject.known = FILTER_ALL_FIELDS;
-    subject.absent = start->has_arg0 ? 0 : FILTER_ARG0;
+    subject.absent |= start->has_arg0 ? 0 : FILTER_ARG0;
     subject.arg0 = start->has_arg0 ? start->arg0 : 0;
     subject.duration_ns = call->duration_ns;
     subject.self_ns = call->self_ns;

@@ -18,8 +18,7 @@ enum {
     /* Each relapse doubles a trial and the least pause, since work in bursts fools a short one. */
     RELAPSES_MAX = 4,
     RELAPSES_FORGOTTEN_MS = 60000,
-    /* What a change costs the process for each function that it has, muted or not. */
-    PATCH_NS_PER_FUNCTION = 150,
+    ACCOUNTS_MAX = 1 << 18,
     UNBUDGETED_WARNING_PERCENT = 10,
 };
 
@@ -40,32 +39,44 @@ static const double UNTRACED_MIN_SHARE = 0.05;
 /* A process counts as using this much of a core, so that one which is nearly idle shows it all. */
 static const double LOAD_MIN = 0.05;
 
-/* Without a budget only the sum matters, and only until it has been found too high. */
-static bool counts_by_ordinal(const struct budget *budget)
+struct budget *budget_new(struct quota *quota, double percent)
 {
-    return budget->percent > 0 || (!budget->has_warned && !budget->set->selects_all);
+    struct budget *budget = quota_alloc(quota, sizeof *budget);
+    *budget = (struct budget){.quota = quota, .references = 1, .percent = percent};
+    return budget;
 }
 
-void budget_count(struct budget *budget, const struct numbered_batch *batch)
+void budget_release(struct budget *budget)
 {
-    budget->record_count += batch->records->count;
-    if (!counts_by_ordinal(budget))
+    if (--budget->references > 0)
         return;
-    budget->ordinal_count = budget->set->ordinal_count;
-    budget->records = quota_grow(budget->set->functions->quota, budget->records, &budget->capacity,
-                                 budget->ordinal_count, sizeof *budget->records);
-    uint64_t *records = budget->records;
-    for (size_t i = 0, count = batch->records->count; i < count; i++)
-        records[batch->ordinals[i]]++;
+    quota_map_forget(budget->quota, &budget->places);
+    quota_free(budget->quota, budget->accounts);
+    quota_free(budget->quota, budget);
 }
 
-enum group { GROUP_OTHER, GROUP_NAMED, GROUP_TRACED, GROUP_ON_TRIAL, GROUP_COUNT };
-
-static enum group group_of(const struct function_set *set, uint32_t ordinal)
+struct account *budget_find(struct budget *budget, const struct symbols *symbols, uint32_t index,
+                            bool may_add)
 {
-    if (set->selected[ordinal])
-        return set->mutes[ordinal].is_forbidden ? GROUP_NAMED : GROUP_TRACED;
-    return set->mutes[ordinal].is_on_trial ? GROUP_ON_TRIAL : GROUP_OTHER;
+    uint64_t key = symbols ? (uintptr_t)&symbols->functions[index] : index;
+    size_t place = (size_t)id_map_get(&budget->places, key);
+    if (place == 0 && may_add && budget->account_count < ACCOUNTS_MAX) {
+        place = ++budget->account_count;
+        budget->accounts = quota_grow(budget->quota, budget->accounts, &budget->account_capacity,
+                                      place, sizeof *budget->accounts);
+        budget->accounts[place - 1] = (struct account){.symbols = symbols, .index = index};
+        quota_map_put(budget->quota, &budget->places, key, (void *)place);
+    }
+    return place > 0 ? &budget->accounts[place - 1] : NULL;
+}
+
+enum group { GROUP_MUTED, GROUP_NAMED, GROUP_TRACED, GROUP_ON_TRIAL, GROUP_COUNT };
+
+static enum group group_of(const struct account *account)
+{
+    if (account->is_muted)
+        return account->is_on_trial ? GROUP_ON_TRIAL : GROUP_MUTED;
+    return account->is_named ? GROUP_NAMED : GROUP_TRACED;
 }
 
 /* A window so far. */
@@ -78,16 +89,13 @@ struct bill {
     double allowed_ns; /* For the functions that are not named. */
 };
 
-static struct bill bill_begin(const struct budget *budget, const struct usage *usage)
+static struct bill bill_begin(const struct budget *budget, uint64_t now_ms)
 {
-    double arrived = (double)budget->record_count;
-    double produced = arrived + (double)(usage->records_lost - budget->at_start.records_lost);
-    double tracing_ns = produced * usage->record_cost_ps / 1000;
-    double cpu_ns = (double)(usage->cpu_ns - budget->at_start.cpu_ns);
-    uint64_t wall_ms = usage->now_ms - budget->at_start.now_ms;
+    double tracing_ns = budget->spent.tracing_ns, cpu_ns = (double)budget->spent.cpu_ns;
+    uint64_t wall_ms = now_ms - budget->window_start_ms;
     double wall_ns = (double)(wall_ms + 1) * NS_PER_MS;
     return (struct bill){
-        .record_ns = tracing_ns / fmax(arrived, 1),
+        .record_ns = tracing_ns / fmax((double)budget->spent.records, 1),
         .untraced_ns =
             fmax(cpu_ns - tracing_ns, fmax(UNTRACED_MIN_SHARE * cpu_ns, LOAD_MIN * wall_ns)),
         .load = fmax(cpu_ns / wall_ns, LOAD_MIN),
@@ -98,43 +106,37 @@ static struct bill bill_begin(const struct budget *budget, const struct usage *u
 
 static void bill_itemize(struct bill *bill, const struct budget *budget)
 {
-    for (uint32_t ordinal = 0; ordinal < budget->ordinal_count; ordinal++)
-        bill->group_ns[group_of(budget->set, ordinal)] +=
-            (double)budget->records[ordinal] * bill->record_ns;
+    for (size_t i = 0; i < budget->account_count; i++)
+        bill->group_ns[group_of(&budget->accounts[i])] +=
+            (double)budget->accounts[i].records * bill->record_ns;
     double all_ns = bill->untraced_ns * budget->percent / 100;
     bill->allowed_ns = fmax(all_ns - bill->group_ns[GROUP_NAMED], UNNAMED_MIN_SHARE * all_ns);
 }
 
-static void window_start(struct budget *budget, const struct usage *usage)
+/* After a change, the next window begins when the first process has obeyed. */
+static void window_end(struct budget *budget, uint64_t now_ms, bool has_changed)
 {
-    for (size_t ordinal = 0; ordinal < budget->ordinal_count; ordinal++)
-        budget->records[ordinal] = 0;
-    budget->record_count = 0;
-    budget->has_window = true;
-    budget->at_start = *usage;
+    for (size_t i = 0; i < budget->account_count; i++)
+        budget->accounts[i].records = 0;
+    budget->spent = (struct spending){0};
+    budget->window_start_ms = now_ms;
+    budget->has_window = !has_changed;
+    budget->version += has_changed;
 }
 
-static int hotter_first(const void *left, const void *right, void *context)
+static int hotter_first(const void *left, const void *right)
 {
-    const uint64_t *records = context;
-    uint64_t a = records[*(const uint32_t *)left];
-    uint64_t b = records[*(const uint32_t *)right];
+    uint64_t a = (*(struct account *const *)left)->records;
+    uint64_t b = (*(struct account *const *)right)->records;
     return (a < b) - (a > b);
-}
-
-static void id_add(struct buffer *ids, const struct function_set *set, uint32_t ordinal)
-{
-    buffer_append(ids, &set->functions->seen[ordinal].id, sizeof(uint32_t));
-    memory_require(!ids->failed);
 }
 
 /* One review, while it is under way. */
 struct judging {
     struct budget *budget;
     struct bill bill;
-    uint64_t now_ns;
     bool has_relapse;
-    struct review review;
+    bool has_stopped; /* Some function. */
 };
 
 /* Stops the hottest functions of a group, until the rest cost no more than `aim_ns`. */
@@ -144,28 +146,26 @@ static void group_cut(struct judging *judging, enum group group, double aim_ns)
     double *cost_ns = &judging->bill.group_ns[group];
     if (!judging->bill.is_full)
         aim_ns = fmax(aim_ns, SHORT_WINDOW_SPARED * *cost_ns);
-    uint32_t *ordinals = quota_alloc(NULL, budget->ordinal_count * sizeof *ordinals);
+    struct account **hottest = quota_alloc(NULL, budget->account_count * sizeof(struct account *));
     size_t count = 0;
-    for (uint32_t ordinal = 0; ordinal < budget->ordinal_count; ordinal++)
-        if (budget->records[ordinal] > 0 && group_of(budget->set, ordinal) == group)
-            ordinals[count++] = ordinal;
-    qsort_r(ordinals, count, sizeof *ordinals, hotter_first, budget->records);
+    for (size_t i = 0; i < budget->account_count; i++)
+        if (budget->accounts[i].records > 0 && group_of(&budget->accounts[i]) == group)
+            hottest[count++] = &budget->accounts[i];
+    qsort(hottest, count, sizeof(struct account *), hotter_first);
 
     for (size_t i = 0; aim_ns < *cost_ns && i < count; i++) {
-        double saved_ns = (double)budget->records[ordinals[i]] * judging->bill.record_ns;
+        struct account *account = hottest[i];
+        double saved_ns = (double)account->records * judging->bill.record_ns;
         *cost_ns -= saved_ns;
         budget->overspent_ns += saved_ns;
-        judging->review.needs_patching = true;
-        if (group == GROUP_ON_TRIAL) {
-            function_set_try(budget->set, ordinals[i], false);
-            continue;
-        }
+        judging->has_stopped = true;
         judging->has_relapse |=
-            budget->set->mutes[ordinals[i]].from_ns > 0 && !judging->bill.is_full;
-        function_set_mute(budget->set, ordinals[i], judging->now_ns);
-        id_add(&judging->review.muted, budget->set, ordinals[i]);
+            group == GROUP_TRACED && account->was_muted && !judging->bill.is_full;
+        budget->muted_count += !account->is_muted;
+        account->is_muted = account->was_muted = true;
+        account->is_on_trial = false;
     }
-    quota_free(NULL, ordinals);
+    quota_free(NULL, hottest);
 }
 
 static void trial_judge(struct judging *judging)
@@ -179,11 +179,13 @@ static void trial_judge(struct judging *judging)
     if (!bill->is_full)
         return;
     budget->is_in_trial = false;
-    for (uint32_t ordinal = 0; ordinal < budget->set->ordinal_count; ordinal++) {
-        if (group_of(budget->set, ordinal) != GROUP_ON_TRIAL)
+    budget->version++;
+    for (struct account *account = budget->accounts;
+         account < budget->accounts + budget->account_count; account++) {
+        if (group_of(account) != GROUP_ON_TRIAL)
             continue;
-        function_set_unmute(budget->set, ordinal, judging->now_ns);
-        id_add(&judging->review.unmuted, budget->set, ordinal);
+        account->is_muted = account->is_on_trial = false;
+        budget->muted_count--;
     }
 }
 
@@ -223,10 +225,8 @@ static bool window_judge(struct judging *judging)
 /* The cost of what is never muted, if that is too high and has not been said. Or 0. */
 static double excess_find(struct budget *budget, const struct bill *bill)
 {
-    double cost_ns = bill->group_ns[GROUP_NAMED];
-    if (budget->percent == 0)
-        cost_ns = budget->set->selects_all ? (double)budget->record_count * bill->record_ns
-                                           : cost_ns + bill->group_ns[GROUP_TRACED];
+    double cost_ns = budget->percent > 0 ? bill->group_ns[GROUP_NAMED]
+                                         : (double)budget->spent.chosen_records * bill->record_ns;
     double percent = 100 * cost_ns / bill->untraced_ns;
     if (!bill->is_full || budget->has_warned ||
         percent <= (budget->percent > 0 ? budget->percent : UNBUDGETED_WARNING_PERCENT))
@@ -235,63 +235,40 @@ static double excess_find(struct budget *budget, const struct bill *bill)
     return percent;
 }
 
-/* The functions that were just stopped went on until the process obeyed. */
-static void delay_charge(struct budget *budget, const struct usage *usage)
-{
-    for (uint32_t ordinal = 0; ordinal < budget->ordinal_count; ordinal++)
-        if (budget->set->chosen[ordinal] && group_of(budget->set, ordinal) == GROUP_OTHER)
-            budget->overspent_ns += (double)budget->records[ordinal] * usage->record_cost_ps / 1000;
-    budget->overspent_ns += (double)functions_count(budget->set->functions) * PATCH_NS_PER_FUNCTION;
-}
-
-struct review budget_review(struct budget *budget, const struct usage *usage, uint64_t now_ns)
+double budget_review(struct budget *budget, uint64_t now_ms)
 {
     if (!budget->has_window) {
-        delay_charge(budget, usage);
-        window_start(budget, usage);
-        return (struct review){0};
+        budget->has_window = true;
+        budget->window_start_ms = now_ms;
     }
-    struct judging judging = {budget, bill_begin(budget, usage), now_ns, .has_relapse = false};
-    const struct bill *bill = &judging.bill;
+    struct judging judging = {budget, bill_begin(budget, now_ms), .has_relapse = false};
     bool could_be_over =
-        budget->percent > 0 && (double)budget->record_count * bill->record_ns >
-                                   (budget->is_in_trial ? TRIAL_BURST_NS : BURST_NS);
-    if (!bill->is_full && !could_be_over)
-        return judging.review;
-
+        budget->percent > 0 &&
+        budget->spent.tracing_ns > (budget->is_in_trial ? TRIAL_BURST_NS : BURST_NS);
     bool was_in_trial = budget->is_in_trial;
-    if (budget->percent == 0)
-        bill_itemize(&judging.bill, budget);
-    else if (!window_judge(&judging))
-        return judging.review;
-    judging.review.excessive_percent = excess_find(budget, bill);
-    if (judging.review.needs_patching || was_in_trial)
-        trial_postpone(&judging, usage->now_ms);
-    window_start(budget, usage);
-    budget->has_window = !judging.review.needs_patching;
-    return judging.review;
+    if ((!judging.bill.is_full && !could_be_over) ||
+        (budget->percent > 0 && !window_judge(&judging)))
+        return 0;
+    double excessive_percent = excess_find(budget, &judging.bill);
+    if (judging.has_stopped || was_in_trial)
+        trial_postpone(&judging, now_ms);
+    window_end(budget, now_ms, judging.has_stopped);
+    return excessive_percent;
 }
 
 bool budget_wants_trial(const struct budget *budget, uint64_t now_ms)
 {
-    return budget->set->muted_count > 0 && !budget->is_in_trial && now_ms >= budget->trial_due_ms;
+    return budget->muted_count > 0 && !budget->is_in_trial && now_ms >= budget->trial_due_ms;
 }
 
 bool budget_begin_trial(struct budget *budget)
 {
-    struct function_set *set = budget->set;
-    if (set->muted_count == 0 || budget->is_in_trial)
+    if (budget->muted_count == 0 || budget->is_in_trial)
         return false;
-    for (uint32_t ordinal = 0; ordinal < set->ordinal_count; ordinal++)
-        if (set->chosen[ordinal] && !set->selected[ordinal])
-            function_set_try(set, ordinal, true);
+    for (size_t i = 0; i < budget->account_count; i++)
+        budget->accounts[i].is_on_trial = budget->accounts[i].is_muted;
     budget->is_in_trial = true;
-    budget->has_window = false;
     budget->overspent_ns = 0;
+    window_end(budget, 0, true);
     return true;
-}
-
-void budget_release(struct budget *budget)
-{
-    quota_free(budget->set->functions->quota, budget->records);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "daemon/functions/functions.h"
+#include "proto/base/service.h"
 #include "proto/frames/frames.h"
 
 enum { NAME_BYTES = 256 };
@@ -16,6 +17,7 @@ struct catalog {
     struct frame_origin origin;
     uint32_t uid;
     char name[NAME_BYTES];
+    struct lineage lineage; /* Of a live process. */
     bool is_replay;
     bool has_header;
     struct trace_header header;

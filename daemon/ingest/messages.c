@@ -1,6 +1,7 @@
 #include "daemon/ingest/messages.h"
 
 #include "daemon/ingest/budgeting.h"
+#include "daemon/ingest/kinship.h"
 #include "daemon/ingest/patching.h"
 #include "daemon/ingest/replay.h"
 #include "daemon/symbols/descriptor.h"
@@ -31,10 +32,12 @@ static void hello_take(struct producer *producer)
             process->catalog.uid = 0;
         utf8_copy(process->catalog.name, sizeof process->catalog.name, producer->parser.rest.bytes,
                   producer->parser.rest.size);
-        if (hello->source == INGEST_REPLAY)
+        if (hello->source == INGEST_REPLAY) {
             replay_begin(producer);
-        else
+        } else {
             process->clock = &process->registry->clocks[hello->source];
+            kinship_learn(process);
+        }
     }
 }
 
@@ -45,6 +48,7 @@ static const char *namespaces_take(struct producer *producer)
         return "it came after READY";
     process->clock = namespaces_learn(&process->namespaces, &producer->parser.body.namespaces,
                                       process->peer->identity.pid, process->clock);
+    kinship_believe(process, producer->parser.body.namespaces.parent_pid);
     return NULL;
 }
 

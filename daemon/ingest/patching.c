@@ -73,7 +73,7 @@ static uint32_t pace_flags(const struct process *process)
 {
     uint32_t flags = 0;
     LIST_FOR_EACH (selection, selection, &process->selections, link) {
-        if (selection->budget.percent == 0)
+        if (selection->share.budget->percent == 0)
             return 0;
         flags |= INGEST_PATCH_THRIFTY;
         flags |= selection->explained.match_count > 0 ? INGEST_PATCH_EXPLAINS : 0;
@@ -143,6 +143,9 @@ void patching_update(struct process *process)
 
 bool patching_answer_early(struct process *process, bool urgent)
 {
+    /* A forked child's names are at hand, and patching all would undo its parent's mutes. */
+    if ((process->hello_flags & INGEST_HELLO_INHERITS) || (!urgent && process_parent(process)))
+        return false;
     enum interest most = INTEREST_NONE;
     LIST_FOR_EACH (watcher, watcher, &process->registry->watchers, link) {
         enum interest interest =

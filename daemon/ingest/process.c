@@ -33,6 +33,56 @@ void process_release(struct process *process)
     consents_release(&process->consents);
 }
 
+struct process *process_find(const struct registry *registry, uint32_t pid)
+{
+    LIST_FOR_EACH (process, process, &registry->processes, link)
+        if (process->clock && process->catalog.origin.pid == pid)
+            return process;
+    return NULL;
+}
+
+/* If the process is a copy of its parent: the parent's selection for the same observer. Or NULL. */
+static struct selection *parents_find(const struct process *process,
+                                      const struct observer *observer)
+{
+    const struct process *parent = process->clock ? process_parent(process) : NULL;
+    const struct functions *own = &process->catalog.functions;
+    if (!parent || own->object_count == 0 || parent->catalog.functions.object_count == 0)
+        return NULL;
+    /* Tables come in the order in which they were read, and one that they share is enough. */
+    bool is_copy = false;
+    for (unsigned i = 0; i < own->object_count; i++)
+        is_copy |= own->objects[i].symbols == parent->catalog.functions.objects[0].symbols;
+    LIST_FOR_EACH (observer, other, &parent->observers, process_link)
+        if (is_copy && other->terms == observer->terms)
+            return other->selection;
+    return NULL;
+}
+
+/* Gives a new selection a budget: that of `parents`, with its mutes, unless that is NULL. */
+static void budget_begin(struct process *process, struct selection *selection,
+                         const struct trace_terms *terms, struct selection *parents)
+{
+    struct budget_share *share = &selection->share;
+    share->set = &selection->set;
+    if (!parents) {
+        share->budget = budget_new(&process->peer->daemon->quota, terms->budget_percent);
+        return;
+    }
+    share->budget = parents->share.budget;
+    share->budget->references++;
+    parents->share.has_children = true;
+    if (share->budget->muted_count > 0) {
+        struct changes changes = selection_follow_budget(selection, &process->catalog.functions,
+                                                         process_now_ns(process));
+        buffer_release(&changes.muted);
+    }
+    /* A child that was patched when it was forked has been recording since its CPU time was 0. */
+    share->is_counting = !process->announced && (process->hello_flags & INGEST_HELLO_INHERITS);
+    if (process->usage.record_cost_ps == 0)
+        process->usage.record_cost_ps = process_parent(process)->usage.record_cost_ps;
+}
+
 void process_add_observer(struct process *process, struct observer *observer)
 {
     observer->context =
@@ -41,8 +91,10 @@ void process_add_observer(struct process *process, struct observer *observer)
     list_append(&process->observers, &observer->process_link);
     if (!observer->terms)
         return;
+    struct selection *parents = parents_find(process, observer);
     LIST_FOR_EACH (selection, selection, &process->selections, link) {
-        if (selection_fits(selection, observer->terms)) {
+        if (parents ? selection->share.budget == parents->share.budget
+                    : selection_fits(selection, observer->terms)) {
             selection_join(selection, observer);
             return;
         }
@@ -52,6 +104,7 @@ void process_add_observer(struct process *process, struct observer *observer)
     patching_request(process, false);
     selection->serial = process->announced ? process->patch.requested_serial : 0;
     planning_begin(selection, process, observer->terms);
+    budget_begin(process, selection, observer->terms, parents);
 }
 
 void process_remove_observer(struct process *process, struct observer *observer)

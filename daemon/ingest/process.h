@@ -58,6 +58,20 @@ void process_init(struct process *process, struct peer *peer, struct registry *r
 /* It must have ended, if it was announced. */
 void process_release(struct process *process);
 
+/* The live process with that pid, or NULL. */
+struct process *process_find(const struct registry *registry, uint32_t pid);
+
+/* The connected process that has forked this one, or NULL. */
+static inline struct process *process_parent(const struct process *process)
+{
+    return process_find(process->registry, process->catalog.lineage.ancestors[0]);
+}
+
+static inline uint64_t process_now_ns(const struct process *process)
+{
+    return timebase_time_ns(&process->catalog.timebase, live_clock_ticks(process->clock));
+}
+
 /* For observers. Either may change what the process has to patch. */
 void process_add_observer(struct process *process, struct observer *observer);
 void process_remove_observer(struct process *process, struct observer *observer);

@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "daemon/ingest/budgeting.h"
 #include "daemon/ingest/last_word.h"
 #include "daemon/ingest/messages.h"
 #include "daemon/ingest/patching.h"
@@ -34,6 +35,7 @@ void producer_end(struct producer *producer, const char *state)
 {
     struct process *process = &producer->process;
     if (process->announced && process->clock) {
+        budgeting_end(process);
         process->last_tsc = last_word_alive_tsc(process);
         process->lasted_ns = timebase_time_ns(&process->catalog.timebase, process->last_tsc);
     }

@@ -37,7 +37,7 @@ static void calls_announce(void *context, const struct call_batch *batch)
 {
     struct selection *selection = context;
     workspace_begin_calls(selection->workspace);
-    if (selection->threads.tracker.trees.roots && selection->budget.percent > 0)
+    if (selection->threads.tracker.trees.roots && selection->share.budget->percent > 0)
         muted_callees_learn(&selection->muted_callees, batch);
     LIST_FOR_EACH (observer, observer, &selection->observers, selection_link) {
         if (!observer->wants_calls)
@@ -70,8 +70,6 @@ struct selection *selection_new(struct observer *first)
     selection->workspace = first->context.workspace;
     list_init(&selection->link);
     list_init(&selection->observers);
-    selection->budget =
-        (struct budget){.set = &selection->set, .percent = first->terms->budget_percent};
     selection->threads.tracker = (struct call_tracker){
         .quota = catalog->quota,
         .batch = &selection->workspace->calls,
@@ -89,8 +87,8 @@ struct selection *selection_new(struct observer *first)
 
 bool selection_fits(const struct selection *selection, const struct trace_terms *terms)
 {
-    return !selection->is_refused && selection->set.muted_count == 0 &&
-           trace_terms_equal(payer_of(selection)->terms, terms);
+    return !selection->is_refused && selection->share.budget->muted_count == 0 &&
+           selection->set.muted_count == 0 && trace_terms_equal(payer_of(selection)->terms, terms);
 }
 
 void selection_join(struct selection *selection, struct observer *observer)
@@ -119,7 +117,7 @@ bool selection_leave(struct observer *observer)
     list_remove(&selection->link);
     buffer_release(&selection->warnings);
     planning_release(selection);
-    budget_release(&selection->budget);
+    budget_share_release(&selection->share);
     muted_callees_release(&selection->muted_callees);
     function_set_release(&selection->set);
     function_set_release(&selection->explained);
@@ -134,11 +132,14 @@ void selection_add_object(struct selection *selection, unsigned object)
     function_set_add_object(&selection->explained, object, &payer->terms->explained,
                             payer->throttle);
     refusal_check(selection, payer);
+    selection->share.version = 0; /* Other processes may have had its functions muted. */
     planning_advance(selection);
 }
 
 static void ordinals_add(struct selection *selection)
 {
+    if (selection->set.ordinal_count == selection->catalog->functions.ordinal_count)
+        return;
     struct observer *payer = payer_of(selection);
     planning_add_ordinals(selection, selection->set.ordinal_count, payer->throttle);
     function_set_add_ordinals(&selection->set, &payer->terms->globs, &payer->terms->named,
@@ -152,6 +153,14 @@ static void ordinals_add(struct selection *selection)
     if (selection->threads.tracker.follows_tail_calls)
         tail_callees_spare(&selection->tail_callees, &selection->explained, &selection->set);
     refusal_check(selection, payer);
+}
+
+struct changes selection_follow_budget(struct selection *selection, struct functions *functions,
+                                       uint64_t now_ns)
+{
+    budget_share_number_muted(&selection->share, functions);
+    ordinals_add(selection);
+    return budget_share_follow(&selection->share, now_ns);
 }
 
 /* If all who want calls are shed, none are paired, and so they miss the records instead. */
@@ -172,11 +181,10 @@ static bool pairing_shed(struct selection *selection, const struct numbered_batc
 
 void selection_take_records(struct selection *selection, const struct numbered_batch *batch)
 {
-    if (selection->set.ordinal_count < selection->catalog->functions.ordinal_count)
-        ordinals_add(selection);
+    ordinals_add(selection);
     planning_note_records(selection, batch->records);
     if (!selection->catalog->is_replay)
-        budget_count(&selection->budget, batch);
+        budget_share_count(&selection->share, batch);
     LIST_FOR_EACH (observer, observer, &selection->observers, selection_link)
         observer->events->records(observer, batch);
     if (selection->call_observer_count == 0 || pairing_shed(selection, batch))
@@ -233,8 +241,7 @@ void selection_announce_muting(struct selection *selection, const struct muting 
 void selection_replay_muting(struct selection *selection, const struct muting *muting)
 {
     struct function_set *set = &selection->set;
-    if (set->ordinal_count < selection->catalog->functions.ordinal_count)
-        ordinals_add(selection);
+    ordinals_add(selection);
     uint32_t *ids = quota_alloc(NULL, muting->count * sizeof *ids);
     struct muting own = {muting->time_ns, muting->is_over, ids, 0};
     for (size_t i = 0; i < muting->count; i++) {

@@ -8,7 +8,7 @@
 #include "daemon/calls/muted_callees.h"
 #include "daemon/calls/tail_calls.h"
 #include "daemon/calls/thread_stacks.h"
-#include "daemon/functions/budget.h"
+#include "daemon/functions/budget_share.h"
 #include "daemon/ingest/observer.h"
 #include "daemon/ingest/planning.h"
 
@@ -28,13 +28,13 @@ struct selection {
     struct thread_stacks threads;
     struct muted_callees muted_callees;
     struct tail_callees tail_callees; /* Of the explained. */
-    struct budget budget;
+    struct budget_share share;
     struct planning planning;
     uint64_t budget_serial; /* The request to patch that has the budget's last change. */
     struct buffer warnings; /* Each code and text, terminated, for observers that come later. */
 };
 
-/* `first` must have its context's catalog and workspace. */
+/* `first` must have its context's catalog and workspace. The caller gives it a budget. */
 struct selection *selection_new(struct observer *first);
 /* One with muted functions fits nobody: a newcomer may find that they are no longer hot. */
 bool selection_fits(const struct selection *selection, const struct trace_terms *terms);
@@ -44,6 +44,9 @@ void selection_join(struct selection *selection, struct observer *observer);
 bool selection_leave(struct observer *observer);
 
 void selection_add_object(struct selection *selection, unsigned object);
+/* Mutes and unmutes as its budget has decided, and tells nobody. `functions` are its own. */
+struct changes selection_follow_budget(struct selection *selection, struct functions *functions,
+                                       uint64_t now_ns);
 void selection_take_records(struct selection *selection, const struct numbered_batch *batch);
 void selection_report_gap(struct selection *selection, const struct gap *gap);
 /* Tells its observers once, and keeps the warning for later ones. */

@@ -64,7 +64,8 @@ static struct entry *entry_add(struct function_list *list, const struct process 
     struct filter_subject subject = process_subject(list->filter, &process->catalog);
     subject.known |= FILTER_PID;
     if (!peer_may_see(&peer->identity, process->catalog.uid) ||
-        !request_covers(&list->request, process->catalog.origin.pid) ||
+        !service_has(&list->request.service, process->catalog.origin.pid,
+                     &process->catalog.lineage) ||
         filter_evaluate(list->filter, &subject) == VERDICT_NO)
         return NULL;
     if (list->entry_count == ENTRIES_MAX) {

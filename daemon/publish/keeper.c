@@ -106,6 +106,7 @@ void keeper_open(struct observation *observation)
     recorded->keeper = keeper;
     recorded->observation = observation;
     recorded->pid = catalog->origin.pid;
+    recorded->lineage = catalog->lineage;
     recorded->uid = catalog->uid;
     recorded->is_replay = catalog->is_replay;
     recorded->is_seen_from_start = !observation->process->announced;

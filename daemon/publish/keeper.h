@@ -16,6 +16,7 @@ struct recorded_process {
     uint32_t pid;
     uint32_t uid;
     char name[NAME_BYTES];
+    struct lineage lineage;
     bool is_replay;
     bool is_seen_from_start;
 

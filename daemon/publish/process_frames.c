@@ -11,6 +11,8 @@ void process_write_state(const struct process *process, uint32_t proc, const cha
                                  .uid = catalog->uid,
                                  .name = catalog->name,
                                  .state = state,
+                                 .ppid = catalog->lineage.ancestors[0],
+                                 .cgroup = catalog->lineage.cgroups,
                                  .replayed = catalog->is_replay,
                                  .cut_off = process->is_cut_off,
                                  .functions = functions_count(&catalog->functions),

@@ -35,7 +35,7 @@ static const char *const key_names[] = {
     "states",    "interval_ms", "events",        "by_thread",       "paths",
     "slowest",   "trees",       "running",       "matching_events", "trace_intervals",
     "explain",   "over_ns",     "slowest_calls", "last_ms",         "after_ms",
-    "consent",   "usual",
+    "children",  "unit",        "cgroup",        "consent",         "usual",
 };
 
 enum { KEY_COUNT = sizeof key_names / sizeof *key_names, KEY_WARNINGS_MAX = 8 };
@@ -161,6 +161,26 @@ static void capture_read(struct fields *fields, struct buffer *specs)
     }
 }
 
+static void field_name(struct fields *fields, const char *key, char *name, size_t room)
+{
+    const msgpack_object *value = field_text(fields, key);
+    if (value && (value->via.str.size == 0 || value->via.str.size >= room ||
+                  memchr(value->via.str.ptr, '\0', value->via.str.size)))
+        refuse(fields, "\"%s\" must be a name of 1 to %zu bytes", key, room - 1);
+    else if (value)
+        utf8_copy(name, room, value->via.str.ptr, value->via.str.size);
+}
+
+static void service_read(struct service *service, struct fields *fields)
+{
+    service->pid = (uint32_t)field_number(fields, "pid", 0, UINT32_MAX);
+    service->has_children = field_flag(fields, "children");
+    if (service->has_children && service->pid == 0)
+        refuse(fields, "\"children\" needs \"pid\"");
+    field_name(fields, "unit", service->unit, sizeof service->unit);
+    field_name(fields, "cgroup", service->cgroup, sizeof service->cgroup);
+}
+
 static void stats_options_read(struct request *request, struct fields *fields)
 {
     request->interval_ms =
@@ -243,7 +263,7 @@ static void request_read(struct request *request, struct fields *fields)
     if (filter)
         buffer_append(&request->filter, filter->via.str.ptr, filter->via.str.size);
     memory_require(!request->filter.failed);
-    request->pid = (uint32_t)field_number(fields, "pid", 0, UINT32_MAX);
+    service_read(&request->service, fields);
     field_globs(fields, "functions", &request->terms.globs.functions);
     field_globs(fields, "skip", &request->terms.globs.skip);
     capture_read(fields, &request->terms.capture);
@@ -353,10 +373,10 @@ bool request_equal(const struct request *a, const struct request *b)
 {
     if (a->omits_decoded != b->omits_decoded)
         return false;
-    return a->view == b->view && a->pid == b->pid && buffer_equal(&a->filter, &b->filter) &&
-           trace_terms_equal(&a->terms, &b->terms) && a->interval_ms == b->interval_ms &&
-           a->events == b->events && a->matching_events == b->matching_events &&
-           a->trace_intervals == b->trace_intervals && a->by_thread == b->by_thread &&
-           a->paths == b->paths && a->states == b->states && a->running == b->running &&
-           a->slowest == b->slowest;
+    return a->view == b->view && service_equal(&a->service, &b->service) &&
+           buffer_equal(&a->filter, &b->filter) && trace_terms_equal(&a->terms, &b->terms) &&
+           a->interval_ms == b->interval_ms && a->events == b->events &&
+           a->matching_events == b->matching_events && a->trace_intervals == b->trace_intervals &&
+           a->by_thread == b->by_thread && a->paths == b->paths && a->states == b->states &&
+           a->running == b->running && a->slowest == b->slowest;
 }

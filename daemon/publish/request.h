@@ -39,7 +39,7 @@ struct request {
     enum request_view view;
     struct buffer filter;
     struct buffer warnings; /* Frames, about keys that were ignored. */
-    uint32_t pid;           /* 0 for all processes. */
+    struct service service;
     struct trace_terms terms;
     uint64_t interval_ms;
     uint64_t events;
@@ -66,10 +66,5 @@ enum request_status request_parse(struct request *request, struct buffer *input,
 /* Adds the functions that the request names in full to those that its budget may not mute. */
 void request_find_named(struct request *request, const struct filter *filter);
 void request_release(struct request *request);
-
-static inline bool request_covers(const struct request *request, uint32_t pid)
-{
-    return request->pid == 0 || request->pid == pid;
-}
 
 bool request_equal(const struct request *a, const struct request *b);

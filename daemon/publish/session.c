@@ -1,5 +1,6 @@
 #include "daemon/publish/session.h"
 
+#include "daemon/ingest/kinship.h"
 #include "daemon/ingest/patching.h"
 #include "daemon/ingest/producer.h"
 #include "daemon/publish/explain_view.h"
@@ -89,6 +90,24 @@ static bool wait_is_over(const struct session *session)
     return true;
 }
 
+static void lineage_warn(struct subscriber *subscriber, const struct registry *registry,
+                         const struct service *service)
+{
+    if (!service->has_children && !service_goes_by_cgroup(service))
+        return;
+    LIST_FOR_EACH (process, process, &registry->processes, link) {
+        if (!process->clock || process->catalog.lineage.cgroups[0] || process->peer->input_ended ||
+            !peer_may_see(&subscriber->peer.identity, process->catalog.uid))
+            continue;
+        struct buffer out = {0};
+        frame_write_notice(&out, "left-out",
+                           "the daemon cannot see some processes in /proc, so it leaves them out "
+                           "of the service. Check for hidepid= and ProtectProc=");
+        subscriber_send_buffer(subscriber, &out);
+        return;
+    }
+}
+
 static void subscribe(struct session *session, struct request *request)
 {
     struct subscriber *subscriber = &session->subscriber;
@@ -111,9 +130,12 @@ static void subscribe(struct session *session, struct request *request)
         return;
     }
     request_find_named(request, filter);
+    request->service.uid = request->service.unit[0] ? subscriber->peer.identity.uid : 0;
+    kinship_refresh(publisher->registry, &request->service, filter_fields(filter) & FILTER_CGROUP);
     if (request->terms.grant.id != 0)
         request->terms.grant.uid = subscriber->peer.identity.uid;
     phase_set(session, PHASE_STARTING);
+    lineage_warn(subscriber, publisher->registry, &request->service);
     if (view)
         subscription_join(publisher, subscriber, view, request, filter);
     else
@@ -150,7 +172,7 @@ static void first_request_take(struct session *session, struct request *request)
         subscriber_fail(&session->subscriber, "request", "there is no subscription to finish", 0);
         return;
     }
-    session->pid = request->pid;
+    session->pid = request->service.pid;
     if (session->op != OP_PS && session->op != OP_STATUS && session->op != OP_STACKS)
         subscribe(session, request);
     if (session->op == OP_SNAPSHOT) {

@@ -13,7 +13,8 @@ static const unsigned CHOOSING_FIELDS =
 const char *flight_recorder_obstacle(const struct publisher *publisher, const struct filter *filter)
 {
     if (publisher->flight_recorder && (filter_fields(filter) & ~(unsigned)FILTER_PROCESS_FIELDS))
-        return "the filter of a snapshot chooses processes, by pid, uid and process; to wait for "
+        return "the filter of a snapshot chooses processes, by pid, ppid, uid, cgroup and process; "
+               "to wait for "
                "a call, use --when";
     return publisher->flight_recorder
                ? NULL
@@ -191,8 +192,10 @@ static bool recorded_is_chosen(const struct recorded_process *recorded,
         .uid = recorded->uid,
         .name_bits = filter_match_name(subscription->filter, FILTER_PROCESS, recorded->name),
     };
+    filter_subject_add_lineage(&subject, subscription->filter, recorded->lineage.ancestors[0],
+                               recorded->lineage.cgroups);
     return peer_may_see(&subscription->viewer, recorded->uid) &&
-           request_covers(&subscription->request, recorded->pid) &&
+           service_has(&subscription->request.service, recorded->pid, &recorded->lineage) &&
            filter_evaluate(subscription->filter, &subject) == VERDICT_YES;
 }
 

@@ -1,8 +1,10 @@
 #include "daemon/publish/subscription.h"
 
+#include "daemon/ingest/kinship.h"
 #include "daemon/publish/observation.h"
 
 enum { MISSED_REPORT_TICKS = 500 / ENGINE_TICK_MS, LAUNCH_TICKS = 2000 / ENGINE_TICK_MS };
+enum { MOVES_TICKS = 1000 / ENGINE_TICK_MS };
 
 static struct subscription *subscription_of(struct watcher *watcher)
 {
@@ -13,7 +15,8 @@ static bool subscription_covers(const struct subscription *subscription,
                                 const struct process *process)
 {
     return peer_may_see(&subscription->viewer, process->catalog.uid) &&
-           request_covers(&subscription->request, process->catalog.origin.pid);
+           service_has(&subscription->request.service, process->catalog.origin.pid,
+                       &process->catalog.lineage);
 }
 
 static void on_object_added(struct watcher *watcher, struct process *process, unsigned object)
@@ -241,6 +244,32 @@ static void newcomers_adopt(struct subscription *subscription)
     }
 }
 
+/* A process may be moved into a control group while it runs. */
+static void moved_processes_add(struct subscription *subscription)
+{
+    struct id_map observed = {0};
+    LIST_FOR_EACH (observation, observation, &subscription->observations, link)
+        quota_map_put(NULL, &observed, observation_origin(observation).proc, observation);
+    LIST_FOR_EACH (process, process, &subscription->publisher->registry->processes, link)
+        if (!id_map_get(&observed, process->catalog.origin.proc))
+            on_started(&subscription->watcher, process);
+    quota_map_forget(NULL, &observed);
+}
+
+static void moves_follow(struct publisher *publisher)
+{
+    bool is_fresh = false;
+    LIST_FOR_EACH (subscription, subscription, &publisher->subscriptions, link) {
+        if (!service_goes_by_cgroup(&subscription->request.service) ||
+            list_is_empty(&subscription->watcher.link))
+            continue;
+        if (!is_fresh)
+            kinship_refresh(publisher->registry, &(struct service){0}, true);
+        is_fresh = true;
+        moved_processes_add(subscription);
+    }
+}
+
 static void subscription_tick(struct subscription *subscription, uint64_t now_ms)
 {
     if (subscription->publisher->daemon->ticks % MISSED_REPORT_TICKS == 0)
@@ -261,6 +290,8 @@ static void subscription_tick(struct subscription *subscription, uint64_t now_ms
 void publisher_tick(struct publisher *publisher)
 {
     uint64_t now_ms = daemon_now_ms(publisher->daemon);
+    if (publisher->daemon->ticks % MOVES_TICKS == 0)
+        moves_follow(publisher);
     /* Not LIST_FOR_EACH, since one subscription's tick may free the next. */
     const struct list *head = &publisher->subscriptions;
     for (struct list *link = head->next; link != head; link = link->next)

@@ -195,10 +195,11 @@ static bool apply_filter(struct parser *parser, const struct setting *setting, c
     unsigned fields = filter_fields(filter);
     filter_free(filter);
     if (fields & ~(unsigned)FILTER_PROCESS_FIELDS)
-        return fail(parser,
-                    "%s chooses processes, by pid, uid and process; to choose functions, "
-                    "set functions or skip",
-                    setting->name);
+        return fail(
+            parser,
+            "%s chooses processes, by pid, ppid, uid, cgroup and process; to choose functions, "
+            "set functions or skip",
+            setting->name);
     snprintf(parser->settings.limits.recorder.filter, RECORDER_FILTER_BYTES, "%s", value);
     return true;
 }

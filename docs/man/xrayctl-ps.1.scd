@@ -10,8 +10,8 @@ xrayctl-ps - list the processes that are connected to the daemon
 
 # DESCRIPTION
 
-Lists the connected processes that you may see: pid, user, how many functions
-are instrumented and how many are patched now, the records received and lost,
+Lists the connected processes that you may see: pid, parent, user, how many
+functions are instrumented and how many are patched now, the records received and lost,
 and the name. It patches nothing.
 
 # OPTIONS

@@ -25,6 +25,9 @@ and stack are copied, and its system call then goes on.
 	This process, which need not be instrumented. No daemon is needed. Without
 	it, all the processes that are connected to the daemon.
 
+*--children*, *--unit* _NAME_, *--cgroup* _PATH_
+	Each process of that service: see *xrayctl*(1).
+
 *--format* *text* | *json*
 	*json* is a *stack* row for each thread.
 

@@ -76,6 +76,13 @@ subscribes again when it is back.
 	it cannot work, nothing is changed and the message says what to do. See
 	_/usr/share/doc/xrayd/attach.md_.
 
+*--children*
+	With *--pid*: its descendants too, present and future, until the last ends.
+
+*--unit* _NAME_, *--cgroup* _PATH_
+	Every process of a systemd unit or a control group, present and future,
+	through restarts. _NAME_ may be a glob.
+
 *--file* _TRACE_
 	Reads an XRay trace, binary or in YAML, or standard input for *-*.
 	Several traces, as in

@@ -4,7 +4,7 @@
 static inline bool passes(const struct term *term, const struct filter_subject *subject)
 {
     uint64_t value;
-    if (term->field & (FILTER_PROCESS | FILTER_FUNCTION | FILTER_STACK))
+    if (term->field & (FILTER_PROCESS | FILTER_CGROUP | FILTER_FUNCTION | FILTER_STACK))
         return subject->name_bits & term->bits;
     switch (term->field) {
     case FILTER_KIND:
@@ -13,6 +13,9 @@ static inline bool passes(const struct term *term, const struct filter_subject *
         return term->bits >> subject->end & 1;
     case FILTER_PID:
         value = subject->pid;
+        break;
+    case FILTER_PPID:
+        value = subject->ppid;
         break;
     case FILTER_UID:
         value = subject->uid;
@@ -125,10 +128,20 @@ uint64_t filter_match_name(struct filter *filter, enum filter_field field, const
         struct trial trial = {pattern, &filter->matcher};
         struct name_pattern rule = {pattern->source, pattern->kind == PATTERN_REGEX, try_spelling,
                                     &trial};
-        if (field == FILTER_PROCESS ? try_spelling(&trial, whole) : name_matches(&rule, name))
+        if (field & (FILTER_PROCESS | FILTER_CGROUP) ? try_spelling(&trial, whole)
+                                                     : name_matches(&rule, name))
             bits |= term->bits;
     }
     return bits;
+}
+
+void filter_subject_add_lineage(struct filter_subject *subject, struct filter *filter,
+                                uint32_t ppid, const char *cgroup)
+{
+    subject->ppid = ppid;
+    subject->name_bits |= cgroup[0] ? filter_match_name(filter, FILTER_CGROUP, cgroup) : 0;
+    subject->known |= FILTER_LINEAGE;
+    subject->absent |= (ppid ? 0 : FILTER_PPID) | (cgroup[0] ? 0 : FILTER_CGROUP);
 }
 
 /* The shortest duration with which a term gives that answer. */

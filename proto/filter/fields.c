@@ -14,10 +14,12 @@ enum {
 
 static const struct field fields[] = {
     {"pid", FILTER_PID, FIELD_INTEGER, IN_ALL, "== 1234", NULL, 0},
+    {"ppid", FILTER_PPID, FIELD_INTEGER, IN_ALL, "== 1234", NULL, 0},
     {"tid", FILTER_TID, FIELD_INTEGER, IN_VIEWS, "== 1234", NULL, 0},
     {"cpu", FILTER_CPU, FIELD_INTEGER, IN_VIEWS, "== 0", NULL, 0},
     {"uid", FILTER_UID, FIELD_INTEGER, IN_ALL, "== 1000", NULL, 0},
     {"process", FILTER_PROCESS, FIELD_NAME, IN_ALL, "== \"server\"", NULL, 0},
+    {"cgroup", FILTER_CGROUP, FIELD_NAME, IN_ALL, "~ \"*/nginx.service\"", NULL, 0},
     {"function", FILTER_FUNCTION, FIELD_NAME, IN_ALL, "~ \"handle*\"", NULL, 0},
     {"func_id", FILTER_FUNC_ID, FIELD_INTEGER, IN_ALL, "== 7", NULL, 0},
     {"kind", FILTER_KIND, FIELD_CHOICE, IN_RECORDS, "== \"custom-event\"", record_kind_names,
@@ -48,7 +50,7 @@ static const char *const synonyms[][2] = {
     {"payload", "data"},    {"message", "data"},      {"caller", "stack"},
     {"parent", "stack"},    {"type", "event_type"},   {"event", "event_type"},
     {"argument", "arg0"},   {"id", "func_id"},        {"running", "cpu_time"},
-    {"cpu_ns", "cpu_time"}, {"waiting", "preempted"},
+    {"cpu_ns", "cpu_time"}, {"waiting", "preempted"}, {"unit", "cgroup"},
 };
 
 const char *field_nearest_choice(const struct field *field, struct text word)

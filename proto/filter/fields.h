@@ -29,7 +29,7 @@ const struct field *field_find(struct lexer *lexer, enum filter_scope scope);
 const char *field_nearest_choice(const struct field *field, struct text word);
 
 struct word_list {
-    char text[200];
+    char text[256];
 };
 
 struct word_list field_list_choices(const struct field *field);

@@ -38,9 +38,12 @@ enum filter_field {
     FILTER_BLOCKED = 1 << 18,
     FILTER_PREEMPTED = 1 << 19,
     FILTER_OFF_CPU = 1 << 20,
-    FILTER_ALL_FIELDS = (1 << 21) - 1,
+    FILTER_PPID = 1 << 21,
+    FILTER_CGROUP = 1 << 22,
+    FILTER_ALL_FIELDS = (1 << 23) - 1,
+    FILTER_LINEAGE = FILTER_PPID | FILTER_CGROUP,
     FILTER_WAITS = FILTER_CPU_TIME | FILTER_OFF_CPU | FILTER_BLOCKED | FILTER_PREEMPTED,
-    FILTER_PROCESS_FIELDS = FILTER_PID | FILTER_UID | FILTER_PROCESS,
+    FILTER_PROCESS_FIELDS = FILTER_PID | FILTER_UID | FILTER_PROCESS | FILTER_LINEAGE,
 };
 
 /* What the filter is applied to, which decides the fields that it may use. */
@@ -62,7 +65,7 @@ struct filter_subject {
     unsigned absent; /* Fields that it lacks, such as an event's function or an exit's arg0. */
     /* The union of filter_match_name() over its process, its function and each of its callers. */
     uint64_t name_bits;
-    uint32_t pid, uid, tid, cpu, func_id, depth;
+    uint32_t pid, ppid, uid, tid, cpu, func_id, depth;
     enum record_kind kind;
     enum call_end end;
     uint64_t arg0, duration_ns, self_ns, blocked_ns, preempted_ns;
@@ -123,9 +126,13 @@ uint64_t filter_min_duration_ns(const struct filter *filter);
 
 /*
  * One bit for each of the filter's terms on `field` that `name` satisfies. `field` is
- * FILTER_PROCESS, FILTER_FUNCTION or FILTER_STACK. Callers keep the result.
+ * FILTER_PROCESS, FILTER_CGROUP, FILTER_FUNCTION or FILTER_STACK. Callers keep the result.
  */
 uint64_t filter_match_name(struct filter *filter, enum filter_field field, const char *name);
+
+/* Gives a subject its process's parent and control group. 0 and "" stand for unknown ones. */
+void filter_subject_add_lineage(struct filter_subject *subject, struct filter *filter,
+                                uint32_t ppid, const char *cgroup);
 
 /* VERDICT_MAYBE only if the answer may depend on a field that is not known. */
 enum verdict filter_evaluate(struct filter *filter, const struct filter_subject *subject);

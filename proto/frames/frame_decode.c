@@ -389,6 +389,8 @@ static void decode_process(struct field map, struct frame *frame)
     frame->process = (struct process_facts){
         .name = as_string(key(map, "name")),
         .state = state,
+        .cgroup = as_string_or(key(map, "cgroup"), ""),
+        .ppid = as_u32_or(key(map, "ppid"), 0),
         .ended = strcmp(state, "exited") == 0 || strcmp(state, "died") == 0,
         .uid = as_u32_or(key(map, "uid"), FRAME_NONE),
         .cut_off = as_flag(key(map, "cut_off")),

@@ -154,13 +154,15 @@ struct notice {
 struct process_facts {
     const char *name;
     const char *state;
+    const char *cgroup; /* Empty if it is not known. */
+    uint32_t ppid;      /* 0 if it is not known. */
     uint32_t uid;
     bool ended;   /* The state is `exited` or `died`. */
     bool cut_off; /* It was the connection that ended, and not the process. */
     bool replayed;
     uint32_t functions, patched;
     uint64_t records, lost;
-    uint64_t lasted_ns; /* How far a replayed snapshot reaches, or 0. */
+    uint64_t lasted_ns; /* Once it has ended: how far its trace reaches, or 0. */
     bool has_header;
     struct trace_header header; /* Only what the frame carries is known. */
 };

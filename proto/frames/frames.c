@@ -57,8 +57,10 @@ void frame_write_notice(struct buffer *out, const char *code, const char *messag
 
 void frame_write_process(struct buffer *out, const struct frame_process *process)
 {
+    bool has_cgroup = process->cgroup && process->cgroup[0];
     begin_about(out, "process", process->origin,
-                8 + process->cut_off + (process->header != NULL) + (process->lasted_ns > 0));
+                8 + (process->ppid > 0) + has_cgroup + process->cut_off +
+                    (process->header != NULL) + (process->lasted_ns > 0));
     pack_key_number(out, "uid", process->uid);
     pack_key_text(out, "name", process->name);
     pack_key_text(out, "state", process->state);
@@ -67,6 +69,10 @@ void frame_write_process(struct buffer *out, const struct frame_process *process
     pack_key_number(out, "patched", process->patched);
     pack_key_number(out, "records", process->records);
     pack_key_number(out, "lost", process->lost);
+    if (process->ppid > 0)
+        pack_key_number(out, "ppid", process->ppid);
+    if (has_cgroup)
+        pack_key_text(out, "cgroup", process->cgroup);
     if (process->lasted_ns > 0)
         pack_key_number(out, "lasted_ns", process->lasted_ns);
     if (process->cut_off)

@@ -21,6 +21,8 @@ struct frame_process {
     uint32_t uid;
     const char *name;
     const char *state;
+    uint32_t ppid;      /* Or 0. */
+    const char *cgroup; /* Or NULL, or empty. */
     bool replayed;
     bool cut_off; /* The connection has ended, and the process had not. */
     uint32_t functions;

@@ -63,6 +63,7 @@ enum {
     INGEST_HELLO_PRIVATE = 1 << 0, /* It has changed its user, and the new one may not see it. */
     INGEST_HELLO_CONSENTS_TO_ALL = 1 << 5, /* It was started with XRAYD_CAPTURE=1. */
     INGEST_HELLO_TAKES_GRANTS = 1 << 6,    /* It was attached to, so a grant allows CAPTURE. */
+    INGEST_HELLO_INHERITS = 1 << 7,        /* It was forked with patches, and records already. */
 };
 
 struct ingest_hello {
@@ -74,8 +75,8 @@ struct ingest_hello {
 /* What the process takes for its pid and the time, which namespaces may make differ. */
 struct ingest_namespaces {
     uint32_t pid;
-    uint32_t zero;
-    uint64_t boot_ns; /* CLOCK_REALTIME less CLOCK_MONOTONIC, modulo 2^64. */
+    uint32_t parent_pid; /* Of the traced process that has forked it, or 0. */
+    uint64_t boot_ns;    /* CLOCK_REALTIME less CLOCK_MONOTONIC, modulo 2^64. */
 };
 
 struct ingest_object {

@@ -3,7 +3,8 @@
 add_part(rig rig)
 target_link_libraries(part_rig PUBLIC part_daemon_engine)
 # rig.c replaces these.
-foreach(replaced sandbox_read file_set_settle clock_unix_ns live_clock_ticks live_clock_update)
+foreach(replaced sandbox_read file_set_settle clock_unix_ns live_clock_ticks live_clock_update
+                 lineage_read_parent lineage_read_cgroups)
   target_link_options(part_rig INTERFACE LINKER:--wrap=${replaced},--undefined=__wrap_${replaced})
 endforeach()
 

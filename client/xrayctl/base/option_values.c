@@ -1,5 +1,9 @@
 #include "xrayctl/base/options.h"
 
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
 #include <errno.h>
 #include <stdlib.h>
 
@@ -60,4 +64,42 @@ const char *option_size(const struct option_spec *spec, const char *text)
 const char *option_budget(const struct option_spec *spec, const char *text)
 {
     return request_parse_budget(text, spec->target) ? NULL : "a percentage, such as 2%, or off";
+}
+
+/* As for systemctl, a name with no type is a service's. */
+const char *option_unit(const struct option_spec *spec, const char *text)
+{
+    static const char *const types[] = {".service", ".scope", ".slice", ".socket", ".mount"};
+    struct service *service = spec->target;
+    const char *dot = strrchr(text, '.'), *type = types[0];
+    for (size_t i = 0; dot && i < sizeof types / sizeof *types; i++)
+        type = strcmp(dot, types[i]) == 0 ? "" : type;
+    service->uid = geteuid();
+    bool fits = snprintf(service->unit, UNIT_BYTES, "%s%s", text, type) < UNIT_BYTES;
+    return fits && *text && !strchr(text, '/') ? NULL : "the name of a systemd unit, such as nginx";
+}
+
+/* Takes off a hierarchy's mount point, which is the first folder that has a cgroup.procs. */
+static const char *mount_point_skip(const char *text)
+{
+    for (const char *end = text; *text == '/' && *end;) {
+        end = strchrnul(end + 1, '/');
+        char path[PATH_MAX];
+        snprintf(path, sizeof path, "%.*s/cgroup.procs", (int)(end - text), text);
+        if (access(path, F_OK) == 0)
+            return end;
+    }
+    return text;
+}
+
+const char *option_cgroup(const struct option_spec *spec, const char *text)
+{
+    char *path = ((struct service *)spec->target)->cgroup;
+    size_t size = 0;
+    if (strlen(text) >= CGROUPS_BYTES - 2)
+        return "a shorter path";
+    for (text = mount_point_skip(text); *(text += strspn(text, "/")); text += strcspn(text, "/"))
+        size += (size_t)snprintf(path + size, CGROUPS_BYTES - size, "/%.*s",
+                                 (int)strcspn(text, "/"), text);
+    return size > 0 ? NULL : "a control group below the root, such as /system.slice/nginx.service";
 }

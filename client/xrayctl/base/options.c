@@ -107,6 +107,16 @@ static void add_selection(struct parser *parser, struct request *request)
         &request->filter);
 }
 
+static void add_service(struct parser *parser, struct service *service)
+{
+    add(parser, "children", NULL, "With --pid: its descendants too, present and future",
+        option_flag, &service->has_children);
+    add(parser, "unit", "NAME", "Every process of this systemd unit, through its restarts",
+        option_unit, service);
+    add(parser, "cgroup", "PATH", "Every process of this control group, present and future",
+        option_cgroup, service);
+}
+
 static void add_source(struct parser *parser, struct options *options)
 {
     add(parser, "duration", "T", "Stop after this long, such as 500ms, 10s or 5m", option_duration,
@@ -141,6 +151,8 @@ static void add_shared(struct parser *parser, struct options *options, unsigned 
                                  : "This process alone, even if it is not connected",
             option_pid, &options->pid)
             ->letter = 'p';
+    if (takes & (TAKES_PID | TAKES_SOURCE))
+        add_service(parser, &options->service);
     if (takes & TAKES_SELECTION)
         add_selection(parser, &options->request);
     if (takes & TAKES_INTERVAL)
@@ -190,6 +202,8 @@ static void take_option(struct parser *parser, const struct option_spec *spec, c
         options_refuse(command, "--filter is given twice: join the two with &&");
     if (*seen && spec->parse == option_pid)
         options_refuse(command, "--pid is given twice, and takes one process");
+    if (*seen && (spec->parse == option_unit || spec->parse == option_cgroup))
+        options_refuse(command, "--%s is given twice, and takes one service", spec->name);
     *seen = true;
 
     const char *expected = spec->parse(spec, value);
@@ -377,6 +391,20 @@ static void check_capture(const struct options *options)
     filter_free(filter);
 }
 
+static void check_service(const struct options *options)
+{
+    const struct service *service = &options->service;
+    if (service->has_children && !options->pid)
+        options_refuse(options->command,
+                       "--children goes with --pid. Other sources have them already");
+    if ((options->pid != 0) + (service->unit[0] != 0) + (service->cgroup[0] != 0) > 1)
+        options_refuse(options->command, "choose processes in one way: --pid, --unit or --cgroup");
+    if (service_goes_by_cgroup(service) && (options_are_private(options) || options->nats))
+        options_refuse(options->command,
+                       "--unit and --cgroup are for processes that run here. With --nats, use "
+                       "--filter 'cgroup ~ \"*/nginx.service\"'");
+}
+
 static void check(const struct options *options)
 {
     const struct command *command = options->command;
@@ -392,6 +420,7 @@ static void check(const struct options *options)
             (options->nats != NULL) >
         1)
         options_refuse(command, "there can be only one source: --file, --nats or -- CMD");
+    check_service(options);
     if (options->pid && (options_are_private(options) || options->nats))
         options_refuse(command,
                        "--pid is for a process that runs here. With --file, --nats or "
@@ -408,7 +437,12 @@ static void check(const struct options *options)
 static void settle_request(struct options *options)
 {
     struct request *request = &options->request;
-    request->pid = (uint32_t)options->pid;
+    struct service *service = &options->service;
+    request->pid = service->pid = (uint32_t)options->pid;
+    request->children = service->has_children;
+    request->unit = service->unit[0] ? service->unit : NULL;
+    request->cgroup = service->cgroup[0] ? service->cgroup : NULL;
+    options->follows_service = service->has_children || service_goes_by_cgroup(service);
     request->interval_ms = options->file ? 0 : INTERVAL_DEFAULT_MS;
     if (options->interval_ns > 0)
         request->interval_ms = (options->interval_ns + NS_PER_MS - 1) / NS_PER_MS;

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "proto/base/service.h"
 #include "proto/filter/capture_spec.h"
 #include "subscriber/request.h"
 #include "xrayctl/base/command.h"
@@ -30,6 +31,9 @@ const char *option_count(const struct option_spec *spec, const char *text);    /
 const char *option_duration(const struct option_spec *spec, const char *text); /* uint64_t ns > 0 */
 const char *option_size(const struct option_spec *spec, const char *text);     /* uint64_t bytes */
 const char *option_budget(const struct option_spec *spec, const char *text);   /* double */
+
+const char *option_unit(const struct option_spec *spec, const char *text);   /* struct service */
+const char *option_cgroup(const struct option_spec *spec, const char *text); /* struct service */
 
 /* Specs for those parsers. A target of another type does not compile. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot have them. */
@@ -65,8 +69,10 @@ struct options {
     struct string_list files; /* Traces and folders, for trace_list_of(). */
     const char *instr_map;
     const char *nats;
-    pid_t pid;     /* 0 if not given. */
-    char **launch; /* CMD ARGS, with NULL last. */
+    pid_t pid;            /* 0 if not given. */
+    char **launch;        /* CMD ARGS, with NULL last. */
+    bool follows_service; /* By --children, --unit or --cgroup. */
+    struct service service;
     uint64_t duration_ns;
     uint64_t interval_ns; /* 0 if not given. */
     /*
@@ -86,6 +92,12 @@ struct options {
 static inline bool options_are_private(const struct options *options)
 {
     return options->launch || options->file || options->instr_map;
+}
+
+/* Whether processes that run here are chosen, and attached to if need be. */
+static inline bool options_attach(const struct options *options)
+{
+    return options->pid || options->follows_service;
 }
 
 /* `own` may be NULL. Exits after --help, or with STATUS_USAGE after saying what is wrong. */

@@ -54,7 +54,7 @@ static void write_losses(const struct exporter *exporter, struct buffer *out)
 static void write_metrics(struct exporter *exporter, struct buffer *out)
 {
     const struct options *options = exporter->options;
-    bool is_private = options->file || options->launch || options->pid;
+    bool is_private = options->file || options->launch || options_attach(options);
     health_refresh(&exporter->health, is_private ? source_dir(exporter->source) : options->dir);
     series_write(&exporter->series, out);
     exposition_single(out, "processes", "Running processes that these metrics cover.",

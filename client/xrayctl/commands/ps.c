@@ -19,13 +19,18 @@ static void print_process(void *context, struct process *process, const struct f
     struct answer *answer = context;
     struct buffer *out = &answer->output.text;
     const struct process_facts *facts = &frame->process;
-    answer_begin_row(answer,
-                     "    pid  user        functions  patched         records        lost  name");
+    answer_begin_row(
+        answer,
+        "    pid     ppid  user        functions  patched         records        lost  name");
     if (answer->json) {
         json_row_notice(out, process, frame);
         return;
     }
     text_printf(out, "%7" PRIu32 "  ", frame->pid);
+    if (facts->ppid > 0)
+        text_printf(out, "%7" PRIu32 "  ", facts->ppid);
+    else
+        text_put(out, "      -  ");
     put_user(out, facts->uid);
     text_printf(out, "%9s  %7s  %14s  %10s  ", text_count(facts->functions).text,
                 text_count(facts->patched).text, text_count(facts->records).text,

@@ -51,7 +51,9 @@ static int save_recent_past(const struct snapshot *snapshot, struct options *opt
                        "the past is saved at once, so --duration, --budget and --capture "
                        "go only with --when or -- CMD");
     options->request.op = "snapshot";
-    options->pid = 0; /* The request has it. Attaching would bring no past. */
+    /* The request still chooses them. Attaching would bring no past. */
+    options->pid = 0;
+    options->follows_service = false;
     return recording_run(options, &options->request, snapshot->dir,
                          "the flight recorder holds nothing from that time; for a process that "
                          "ended earlier, give a longer --last");

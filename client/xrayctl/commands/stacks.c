@@ -1,6 +1,7 @@
 #include "xrayctl/base/signals.h"
 #include "xrayctl/commands/commands.h"
 #include "xrayctl/formats/rows/answer.h"
+#include "xrayctl/source/process/members.h"
 #include "xrayctl/views/stacks/stack_report.h"
 
 static void note_process(void *pids, struct process *process, const struct frame *frame)
@@ -21,6 +22,17 @@ static int list_connected(const struct options *options, struct buffer *pids)
     return status;
 }
 
+static int list_members(const struct options *options, struct buffer *pids)
+{
+    struct members members = {.service = &options->service};
+    size_t count = members_scan(&members);
+    buffer_append(pids, members.pids.data, members.pids.size);
+    members_release(&members);
+    if (count == 0)
+        message("that service has no process");
+    return count > 0 ? STATUS_OK : STATUS_FAILURE;
+}
+
 static int run(int argc, char **argv)
 {
     struct options options;
@@ -31,7 +43,9 @@ static int run(int argc, char **argv)
 
     struct buffer pids = {0};
     int status = STATUS_OK;
-    if (options.pid)
+    if (options.follows_service)
+        status = list_members(&options, &pids);
+    else if (options.pid)
         buffer_append(&pids, &options.pid, sizeof options.pid);
     else
         status = list_connected(&options, &pids);

@@ -199,7 +199,8 @@ static uint32_t callee_put(struct printer *printer, uint32_t index, size_t level
     if (callee->row.count > 1)
         text_printf(&label, "  x%s", text_count(callee->row.count).text);
     if (levels > 1)
-        text_printf(&label, "  (%s levels)", text_count(levels).text);
+        text_printf(&label, "  (%s levels%s)", text_count(levels).text,
+                    printer->call->is_partial && !node->has_callees ? " or more" : "");
     text_put(&label, callee->is_muted ? "  (muted)" : "");
     if (!line_begin(printer, level, &label, callee->row.total_ns))
         return index;
@@ -258,6 +259,12 @@ void explanation_put_tree(struct output *output, const struct slow_call *call,
     printer.is_measuring = false;
     tree_put(&printer);
     free(printer.nodes);
+    if (call->is_partial) {
+        text_spaces(&output->text, indent);
+        text_put(
+            &output->text,
+            "(partial tree: some callees are left out, and count only in their callers' totals)\n");
+    }
     if (call->events_omitted > 0) {
         text_spaces(&output->text, indent);
         text_printf(&output->text, "and %s more events\n", text_count(call->events_omitted).text);

@@ -8,6 +8,7 @@
 #include "daemon/base/live_clock.h"
 #include "daemon/symbols/file_set.h"
 #include "daemon/symbols/sandbox.h"
+#include "proto/base/lineage.h"
 #include "proto/filter/payload.h"
 #include "proto/ingest/ingest.h"
 
@@ -18,8 +19,22 @@ __typeof__(file_set_settle) __wrap_file_set_settle;
 __typeof__(clock_unix_ns) __wrap_clock_unix_ns;
 __typeof__(live_clock_ticks) __wrap_live_clock_ticks;
 __typeof__(live_clock_update) __wrap_live_clock_update;
+__typeof__(lineage_read_parent) __wrap_lineage_read_parent;
+__typeof__(lineage_read_cgroups) __wrap_lineage_read_cgroups;
 
 static const struct rig *current;
+
+uint32_t __wrap_lineage_read_parent(uint32_t pid)
+{
+    return pid - RIG_FIRST_PID < RIG_PEERS ? current->parents[pid - RIG_FIRST_PID] : 0;
+}
+
+bool __wrap_lineage_read_cgroups(uint32_t pid, struct lineage *lineage)
+{
+    (void)pid;
+    memcpy(lineage->cgroups, "/", 2);
+    return true;
+}
 
 uint64_t __wrap_live_clock_ticks(const struct live_clock *clock)
 {
@@ -190,7 +205,7 @@ struct rig_peer *rig_peer(struct rig *rig, size_t place, enum peer_role role, ui
     if (peer->peer)
         return peer;
     struct peer_identity identity = {
-        .pid = 100 + (uint32_t)place, .uid = uid, .sees_all = uid == 0};
+        .pid = RIG_FIRST_PID + (uint32_t)place, .uid = uid, .sees_all = uid == 0};
     *peer = (struct rig_peer){.role = role, .reader = frame_reader_new()};
     peer->peer = engine_accept(rig->engine, role, &identity, peer);
     serve_peer(peer);
@@ -271,6 +286,7 @@ static bool end_producers(struct rig *rig)
 
 void rig_finish(struct rig *rig)
 {
+    current = rig;
     engine_stop(rig->engine);
     for (unsigned ticks = 0; end_producers(rig); ticks++) {
         REQUIRE(ticks < PATIENCE_TICKS);

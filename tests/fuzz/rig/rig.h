@@ -8,7 +8,7 @@
 #include "proto/base/buffer.h"
 #include "proto/frames/frame_reader.h"
 
-enum { RIG_PEERS = 16, RIG_JOBS = 64, RIG_PROCESSES = 256 };
+enum { RIG_PEERS = 16, RIG_JOBS = 64, RIG_PROCESSES = 256, RIG_FIRST_PID = 100 };
 
 struct rig_peer {
     struct peer *peer; /* NULL until it is opened, and once it is closed. */
@@ -35,6 +35,8 @@ struct rig {
     uint64_t now_ms;
     /* What the daemon makes of the processes' clock, which counts `now_ms` in nanoseconds. */
     struct timebase timebase;
+    uint32_t parents[RIG_PEERS]; /* By place, as /proc would say. A pid is RIG_FIRST_PID + place. */
+    int map_fd;                  /* For the test's own use. */
     int lowest_free_fd;
 };
 

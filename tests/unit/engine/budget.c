@@ -144,6 +144,59 @@ TEST(a_later_equal_request_does_not_inherit_a_mute)
     assert_row(rows_only(finish(rig, late), "{'type':'end'}"), "{'delivered':50}");
 }
 
+/* The next peer that connects is a child of the parent. */
+static struct program child_start(struct rig *rig, const struct program *parent)
+{
+    for (size_t place = 0; place < RIG_PEERS; place++)
+        if (!rig->peers[place].received)
+            rig->parents[place] =
+                parent ? RIG_FIRST_PID + (uint32_t)(parent->peer - rig->peers) : 0;
+    return program_watched(rig);
+}
+
+TEST(a_worker_teaches_its_server_and_later_workers_but_no_other_copy)
+{
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    struct rig_peer *viewer = subscribe_as(rig, USER, THRIFTY);
+    struct program server = program_watched(rig), first = child_start(rig, &server);
+    program_work(&first, 10, "Bb", 3000);
+    rig_end_input(rig, first.peer);
+    ck_assert_uint_eq(server.peer->patch_ids & (A | B), A);
+
+    ck_assert_uint_eq(child_start(rig, &server).peer->patch_ids & (A | B), A);
+    ck_assert_uint_eq(child_start(rig, NULL).peer->patch_ids & (A | B), A | B);
+    ck_assert_uint_eq(frames_count(viewer, "{'type':'muted','functions':[2]}"), 3);
+}
+
+TEST(workers_that_are_too_short_to_be_judged_alone_are_judged_together)
+{
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    subscribe_as(rig, USER, THRIFTY);
+    struct program server = program_watched(rig);
+    char script[601] = "";
+    for (size_t i = 0; i < 600; i++)
+        script[i] = i % 2 ? 'b' : 'B';
+    for (int i = 0; i < 4; i++) {
+        ck_assert(i > 2 || server.peer->patch_ids & B);
+        struct program worker = child_start(rig, &server);
+        program_run(&worker, script);
+        rig_end_input(rig, worker.peer);
+    }
+    ck_assert(!(server.peer->patch_ids & B));
+}
+
+TEST(an_idle_worker_is_patched_only_once_it_is_busy)
+{
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    subscribe_as(rig, USER, THRIFTY);
+    struct program server = program_watched(rig);
+    struct program busy = child_start(rig, &server), idle = child_start(rig, &server);
+    program_work(&busy, 10, "Bb", 3000);
+    ck_assert(idle.peer->patch_ids & B);
+    program_work(&idle, 10, "Bb", 1);
+    ck_assert(!(idle.peer->patch_ids & B));
+}
+
 TEST(a_process_that_is_nearly_idle_has_nothing_muted)
 {
     struct rig *rig = engine_start(LIMITS_DEFAULT);

@@ -16,6 +16,7 @@ static const char MAP[] =
 
 static void engine_finish(void *rig)
 {
+    close(((struct rig *)rig)->map_fd);
     rig_finish(rig);
 }
 
@@ -31,6 +32,7 @@ struct rig *engine_start(struct limits limits)
     for (size_t place = 0; place < RIG_PEERS; place++)
         test_defer(buffer_free, &received[place]);
     rig_start(rig, &limits);
+    rig->map_fd = rig_file(MAP, strlen(MAP));
     test_defer(engine_finish, rig);
     return rig;
 }
@@ -99,7 +101,7 @@ struct program program_start(struct rig *rig, uint32_t uid)
     rig_send(rig, peer, INGEST_MAGIC, INGEST_MAGIC_BYTES, -1);
     rig_send_message(rig, peer, INGEST_HELLO, &hello, sizeof hello, -1);
     rig_send_message(rig, peer, INGEST_OBJECT, &(struct ingest_object){0},
-                     sizeof(struct ingest_object), rig_file(MAP, strlen(MAP)));
+                     sizeof(struct ingest_object), dup(rig->map_fd));
     rig_send_message(rig, peer, INGEST_READY, "", 0, -1);
     rig_tick(rig, 1);
     rig_answer_patch(rig, peer);

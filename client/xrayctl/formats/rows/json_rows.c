@@ -284,6 +284,10 @@ static void put_process(struct buffer *out, const struct process *process,
     json_key_string(out, "name", facts->name);
     json_key_string(out, "state", facts->state);
     json_key_optional(out, "uid", facts->uid != FRAME_NONE, facts->uid);
+    if (facts->ppid > 0)
+        json_key_u64(out, "ppid", facts->ppid);
+    if (facts->cgroup[0])
+        json_key_string(out, "cgroup", facts->cgroup);
     json_key_bool(out, "replayed", facts->replayed);
     json_key_u64(out, "functions", facts->functions);
     json_key_u64(out, "patched", facts->patched);

@@ -314,7 +314,7 @@ static void print_process(void *context, struct process *process, const struct f
     struct printing *printing = context;
     const struct options *options = printing->options;
     bool picks = (options->request.filter || options->request.functions.count > 0) &&
-                 !options->pid && !options_are_private(options);
+                 (!options->pid || options->follows_service) && !options_are_private(options);
     if (!frame->process.ended && !picks)
         introduce(printing, process);
     else if (frame->process.ended && (shown_of(process)->is_introduced || !picks))

@@ -71,25 +71,42 @@ static bool await_listing(struct attachment *attachment, struct target *target)
     return true;
 }
 
+static enum attach_outcome invite_once(struct attachment *attachment, struct target *target)
+{
+    struct invite_result result = {0};
+    if (!target_open(target, attachment->pid))
+        return ATTACH_FORBIDDEN;
+    bool is_accepted = invite(target, attachment->dir, &result);
+    target_close(target);
+    if (result.has_loaded && !attachment->has_member)
+        source_say(attachment->source, "loaded the producer library into %s[%d]", target->name,
+                   target->pid);
+    if (is_accepted)
+        return await_listing(attachment, target) ? ATTACH_DONE : ATTACH_FAILED;
+    if (presence_ask(attachment, attachment->dir) == CONNECTED ||
+        (result.other_dir[0] && !attachment->has_member &&
+         join_other_daemon(attachment, result.other_dir)))
+        return ATTACH_DONE;
+    return result.is_passing ? ATTACH_NOT_NOW : ATTACH_FAILED;
+}
+
 static bool invite_patiently(struct attachment *attachment, struct target *target)
 {
     uint64_t deadline_ms = clock_now_ms() + PATIENCE_MS;
     for (uint64_t pause_ms = FIRST_PAUSE_MS;;) {
-        struct invite_result result = {0};
-        bool is_accepted =
-            target_open(target, attachment->pid) && invite(target, attachment->dir, &result);
-        target_close(target);
-        if (result.has_loaded)
-            source_say(attachment->source, "loaded the producer library into %s[%d]", target->name,
-                       target->pid);
-        if (is_accepted)
-            return await_listing(attachment, target);
-        if (presence_ask(attachment, attachment->dir) == CONNECTED ||
-            (result.other_dir[0] && join_other_daemon(attachment, result.other_dir)))
-            return true;
-        if (!result.is_passing || clock_left_ms(deadline_ms) == 0 || !pause_for(&pause_ms))
-            return false;
+        enum attach_outcome outcome = invite_once(attachment, target);
+        if (outcome != ATTACH_NOT_NOW || clock_left_ms(deadline_ms) == 0 || !pause_for(&pause_ms))
+            return outcome == ATTACH_DONE;
     }
+}
+
+enum attach_outcome attachment_try(struct attachment *attachment, pid_t pid, struct target *target)
+{
+    attachment->pid = pid;
+    enum attach_outcome outcome = invite_once(attachment, target);
+    attachment->pid = 0;
+    attachment->has_member |= outcome == ATTACH_DONE;
+    return outcome;
 }
 
 static bool connect_process(struct attachment *attachment, enum presence presence)
@@ -101,7 +118,7 @@ static bool connect_process(struct attachment *attachment, enum presence presenc
         snprintf(attachment->dir, sizeof attachment->dir, "%s", attachment->daemon.dir);
     }
     struct target target;
-    if (presence == CONNECTED || invite_patiently(attachment, &target))
+    if (attachment->pid == 0 || presence == CONNECTED || invite_patiently(attachment, &target))
         return true;
     if (signals_interrupted())
         return false;
@@ -113,9 +130,9 @@ static bool connect_process(struct attachment *attachment, enum presence presenc
 bool attachment_open(struct attachment *attachment, struct source *source,
                      const struct options *options)
 {
-    *attachment = (struct attachment){.source = source,
-                                      .pid = options->pid,
-                                      .pid_fd = (int)syscall(SYS_pidfd_open, options->pid, 0)};
+    pid_t pid = options->follows_service ? 0 : options->pid;
+    *attachment = (struct attachment){
+        .source = source, .pid = pid, .pid_fd = pid ? (int)syscall(SYS_pidfd_open, pid, 0) : -1};
     enum presence presence = presence_ask(attachment, options->dir);
     attachment->is_running_daemon = presence != NO_DAEMON;
     if (connect_process(attachment, presence))

@@ -1,6 +1,7 @@
 /*
  * The process of --pid, and a daemon that it is connected to: the running one, one that another
- * xrayctl of this user has started for it, or else a private one.
+ * xrayctl of this user has started for it, or else a private one. For a whole service it is only
+ * the daemon, and following.h brings the processes.
  */
 #pragma once
 
@@ -10,11 +11,12 @@
 
 struct attachment {
     struct source *source;
-    pid_t pid;
+    pid_t pid;  /* 0 for a service. */
     int pid_fd; /* Readable once the process has ended. */
     struct private_daemon daemon;
     char dir[sizeof(struct invite_result){0}.other_dir];
     bool is_running_daemon; /* It can be expected back if it goes. */
+    bool has_member;        /* Of the service, so that it is too late to change daemons. */
 };
 
 /* Attaches to the process unless it is connected. Returns false after saying why. */
@@ -22,6 +24,12 @@ bool attachment_open(struct attachment *attachment, struct source *source,
                      const struct options *options);
 /* The same again, for after the process has lost its daemon or called exec. `dir` may change. */
 bool attachment_renew(struct attachment *attachment);
+
+enum attach_outcome { ATTACH_DONE, ATTACH_NOT_NOW, ATTACH_FAILED, ATTACH_FORBIDDEN };
+
+/* One attempt to connect a member of the service. Says nothing: `target` has a failure's cause. */
+enum attach_outcome attachment_try(struct attachment *attachment, pid_t pid, struct target *target);
+
 /* Takes a zeroed struct too. */
 void attachment_close(struct attachment *attachment);
 

@@ -53,6 +53,8 @@ __attribute__((format(printf, 2, 3))) void source_say(struct source *source, con
                                                       ...);
 /* The subscription has failed. Returns whether the view has taken the reason, and goes on. */
 bool source_refuse(struct source *source, const char *code, const char *why);
+/* What has been said accounts for an empty result, so no other reason is given at the end. */
+void source_note_explained(struct source *source);
 void source_set_down(struct source *source, bool is_down);
 /* No more frames will come. */
 void source_drained(struct source *source);

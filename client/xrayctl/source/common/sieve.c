@@ -166,11 +166,11 @@ static bool record_passes(const struct sifting *sifting, const struct record_row
     subject.known = FILTER_ALL_FIELDS;
     subject.kind = row->kind;
     if (row->kind >= RECORD_CUSTOM_EVENT) {
-        subject.absent = FILTER_FUNCTION | FILTER_FUNC_ID | FILTER_ARG0;
+        subject.absent |= FILTER_FUNCTION | FILTER_FUNC_ID | FILTER_ARG0;
         subject_add_events(sifting, &subject, row, 1);
         return may_pass(sifting, &subject);
     }
-    subject.absent = FILTER_DATA | FILTER_EVENT_TYPE;
+    subject.absent |= FILTER_DATA | FILTER_EVENT_TYPE;
     subject_add_arguments(&subject, row->args, row->size);
     subject_add_captured(sifting, &subject, row->captured);
     return subject_add_function(sifting, &subject, row->id) && may_pass(sifting, &subject);
@@ -309,5 +309,8 @@ bool sieve_apply(struct sieve *sieve, struct process *process, bool filtered, st
         .tid = frame->tid,
         .cpu = frame->cpu,
     };
+    if (sifting.filter)
+        filter_subject_add_lineage(&sifting.subject, sifting.filter, process->facts.ppid,
+                                   process->facts.cgroup);
     return sift(&sifting, frame);
 }

@@ -87,6 +87,11 @@ bool source_refuse(struct source *source, const char *code, const char *why)
     return true;
 }
 
+void source_note_explained(struct source *source)
+{
+    source->delivery.explained = true;
+}
+
 void source_set_down(struct source *source, bool is_down)
 {
     source->is_down = is_down;

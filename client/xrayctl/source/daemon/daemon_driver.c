@@ -5,12 +5,14 @@
 #include "subscriber/connection.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/signals.h"
-#include "xrayctl/source/attach/attachment.h"
+#include "xrayctl/source/attach/following.h"
 #include "xrayctl/source/common/delivery.h"
 #include "xrayctl/source/daemon/consent.h"
 #include "xrayctl/source/daemon/feeder.h"
+#include "xrayctl/source/process/busy_children.h"
 
 enum { RETRY_MS = 200, PATIENCE_MS = 10000, SIGNAL_CHECK_MS = 100, RENEW_MS = 500 };
+enum { FIRST_LOOK_MS = 500, LOOK_MAX_MS = 8000 };
 
 struct daemon_source {
     struct source *source;
@@ -19,6 +21,11 @@ struct daemon_source {
     bool is_private;
     struct feeder feeder;
     struct attachment attachment;
+    struct following following;
+    struct busy_children children;
+    uint64_t look_at_ms; /* When to look at the children of --pid next. Or 0. */
+    uint64_t look_pause_ms;
+    bool has_busy_children;
     uint64_t renew_at_ms; /* 0 while the process of --pid is connected. */
     const char *dir;      /* Of a daemon that is not the feeder's. */
     uint64_t consent;     /* The id of its grants, or 0 if it has needed none. */
@@ -30,6 +37,35 @@ struct daemon_source {
     uint64_t heard_ms;
 };
 
+static bool processes_connect(struct daemon_source *daemon)
+{
+    const struct options *options = daemon->options;
+    if (!attachment_open(&daemon->attachment, daemon->source, options))
+        return false;
+    if (options->follows_service) {
+        if (following_open(&daemon->following, &daemon->attachment, &options->service))
+            return true;
+        following_close(&daemon->following);
+        attachment_close(&daemon->attachment);
+        return false;
+    }
+    if (daemon->attachment.pid_fd >= 0)
+        source_watch(daemon->source, daemon->attachment.pid_fd);
+    busy_children_open(&daemon->children, options->pid);
+    daemon->look_pause_ms = FIRST_LOOK_MS;
+    daemon->look_at_ms = clock_now_ms() + FIRST_LOOK_MS;
+    return true;
+}
+
+/* Each of the processes that were chosen, as far as they are known. */
+static void consent_change(const struct daemon_source *daemon, void (*change)(pid_t, uint64_t))
+{
+    if (!daemon->options->follows_service)
+        change(daemon->options->pid, daemon->consent);
+    for (size_t i = 0; i < daemon->following.member_count; i++)
+        change(members_at(&daemon->following.members, i), daemon->consent);
+}
+
 static void *daemon_source_create(struct source *source, const struct options *options)
 {
     struct daemon_source *daemon = allocated(malloc(sizeof *daemon));
@@ -37,17 +73,14 @@ static void *daemon_source_create(struct source *source, const struct options *o
         .source = source,
         .options = options,
         .is_private = options_are_private(options),
-        .dir = options->pid ? daemon->attachment.dir : options->dir,
+        .dir = options_attach(options) ? daemon->attachment.dir : options->dir,
         .connection = CONNECTION_CLOSED,
     };
-    if (daemon->is_private
-            ? !feeder_open(&daemon->feeder, source, options)
-            : options->pid && !attachment_open(&daemon->attachment, source, options)) {
+    if (daemon->is_private ? !feeder_open(&daemon->feeder, source, options)
+                           : options_attach(options) && !processes_connect(daemon)) {
         free(daemon);
         return NULL;
     }
-    if (options->pid && daemon->attachment.pid_fd >= 0)
-        source_watch(source, daemon->attachment.pid_fd);
     return daemon;
 }
 
@@ -65,7 +98,9 @@ static int daemon_source_destroy(void *self)
     struct daemon_source *daemon = self;
     hang_up(daemon);
     if (daemon->consent)
-        consent_withdraw(daemon->options->pid, daemon->consent);
+        consent_change(daemon, consent_withdraw);
+    following_close(&daemon->following);
+    busy_children_close(&daemon->children);
     attachment_close(&daemon->attachment);
     int status = feeder_close(&daemon->feeder);
     free(daemon);
@@ -81,7 +116,7 @@ static const char *daemon_source_obstacle(const void *self)
 static const char *daemon_source_dir(const void *self)
 {
     const struct daemon_source *daemon = self;
-    if (daemon->options->pid)
+    if (options_attach(daemon->options))
         return daemon->dir;
     return daemon->is_private ? daemon->feeder.daemon.dir : daemon->connection.dir;
 }
@@ -116,9 +151,9 @@ static bool request_open(struct daemon_source *daemon, struct connection *connec
                          const char *dir, const struct request *request)
 {
     struct request granted = *request;
-    if (daemon->options->pid && request->capture.count > 0) {
+    if (options_attach(daemon->options) && request->capture.count > 0) {
         granted.consent = daemon->consent = daemon->consent ? daemon->consent : consent_new();
-        consent_grant(daemon->options->pid, daemon->consent);
+        consent_change(daemon, consent_grant);
     }
     return connection_open(connection, dir, &granted);
 }
@@ -231,7 +266,8 @@ static void take_subscribed(struct daemon_source *daemon, const struct frame *fr
     else if (frame->subscribed.processes == 0 && frame->subscribed.hidden)
         source_say(daemon->source, "no process of yours%s is connected yet. " DELIVERY_HIDDEN,
                    daemon->request->filter ? " that the filter can match" : "");
-    else if (frame->subscribed.processes == 0 && !daemon->is_private && !daemon->request->pid)
+    else if (frame->subscribed.processes == 0 && !daemon->is_private && !daemon->request->pid &&
+             !options_attach(daemon->options))
         source_say(daemon->source,
                    "no process%s is connected yet. Waiting for a program that is built with "
                    "$(pkg-config --cflags --libs xrayd-gcc), or xrayd-clang, or that has sleds and "
@@ -247,11 +283,14 @@ static bool take_frame(struct daemon_source *daemon, const struct frame *frame)
         take_error(daemon, &frame->notice);
         return false;
     }
-    if (frame->type == FRAME_PROCESS && daemon->request->pid &&
-        frame->pid != daemon->request->pid) {
-        fail(daemon, "the daemon is too old for --pid. Restart it, or use --filter", "");
+    if (frame->type == FRAME_WARNING && daemon->options->follows_service &&
+        strcmp(frame->notice.code, "request") == 0) {
+        fail(daemon, "the daemon is too old to choose a service. Restart it", "");
         return false;
     }
+    if (frame->type == FRAME_WARNING && daemon->has_busy_children &&
+        strcmp(frame->notice.code, "silent") == 0)
+        return true;
     if (!source_deliver(daemon->source, &daemon->catalog, daemon->connection.reader, frame))
         return false;
 
@@ -307,9 +346,25 @@ static bool receive(struct daemon_source *daemon)
     return going;
 }
 
+static void children_look(struct daemon_source *daemon)
+{
+    daemon->has_busy_children = busy_children_look(&daemon->children);
+    daemon->look_pause_ms *= daemon->look_pause_ms < LOOK_MAX_MS ? 2 : 1;
+    daemon->look_at_ms = daemon->has_busy_children ? 0 : clock_now_ms() + daemon->look_pause_ms;
+    if (!daemon->has_busy_children)
+        return;
+    source_say(
+        daemon->source,
+        "process %d has busy children, which this view leaves out. Add --children to see them",
+        daemon->options->pid);
+    source_note_explained(daemon->source);
+}
+
 static void daemon_source_finish(void *self)
 {
     struct daemon_source *daemon = self;
+    if (daemon->look_at_ms > 0)
+        children_look(daemon);
     if (daemon->is_private)
         feeder_cut_short(&daemon->feeder);
     if (daemon->request->op || source_is_down(daemon->source) || daemon->connection.fd < 0) {
@@ -354,13 +409,33 @@ static void mind_attachment(struct daemon_source *daemon)
     }
 }
 
+static void mind_children(struct daemon_source *daemon)
+{
+    if (daemon->look_at_ms > 0 && clock_left_ms(daemon->look_at_ms) == 0)
+        children_look(daemon);
+    if (daemon->look_at_ms > 0)
+        source_wake(daemon->source, clock_left_ms(daemon->look_at_ms));
+}
+
+/* A view of a family ends with the last of it. A unit or control group may be started again. */
+static void mind_service(struct daemon_source *daemon)
+{
+    bool has_lost_own_daemon =
+        source_is_down(daemon->source) && !daemon->attachment.is_running_daemon;
+    if (!following_step(&daemon->following, &daemon->catalog) ||
+        (has_lost_own_daemon && !attachment_renew(&daemon->attachment)))
+        daemon_source_finish(daemon);
+}
+
 static void daemon_source_step(void *self)
 {
     struct daemon_source *daemon = self;
     bool going = daemon->connection.fd >= 0 && receive(daemon);
-    if (daemon->options->pid && !daemon->finishing && !daemon->request->op &&
-        (going || source_is_down(daemon->source)))
-        mind_attachment(daemon);
+    if (options_attach(daemon->options) && !daemon->finishing && !daemon->request->op &&
+        (going || source_is_down(daemon->source))) {
+        mind_children(daemon);
+        (daemon->options->follows_service ? mind_service : mind_attachment)(daemon);
+    }
     if (!going && source_is_down(daemon->source) && !daemon->finishing && daemon->connection.fd < 0)
         reconnect(daemon);
     if (!going)

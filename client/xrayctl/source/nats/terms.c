@@ -7,7 +7,7 @@
 enum { SHOWN_BYTES = 200, SHOWN_ITEMS = 4, INTERVAL_MAX_MS = 3600 * 1000, GLOB_WORK = 1000000 };
 
 /* What a row of statistics still tells about each of its calls. */
-enum { STATS_FIELDS = FILTER_PID | FILTER_UID | FILTER_PROCESS | FILTER_FUNCTION | FILTER_FUNC_ID };
+enum { STATS_FIELDS = FILTER_PROCESS_FIELDS | FILTER_FUNCTION | FILTER_FUNC_ID };
 
 static size_t length_of(const msgpack_object *list)
 {

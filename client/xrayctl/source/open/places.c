@@ -44,6 +44,9 @@ static void places_open(struct places *places, const struct options *options, co
         .context = places, .on[FRAME_FUNCTIONS] = take_functions, .quiet = true, .anonymous = true};
     struct request request = {.view = "functions",
                               .pid = options->request.pid,
+                              .children = options->request.children,
+                              .unit = options->request.unit,
+                              .cgroup = options->request.cgroup,
                               .functions = options->request.functions,
                               .skip = options->request.skip};
     int status = STATUS_OK;

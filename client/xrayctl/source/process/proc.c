@@ -10,7 +10,7 @@
 #include "proto/base/timebase.h"
 #include "xrayctl/base/files.h"
 
-enum { STAT_START_FIELD = 22, STAT_CPU_FIELD = 39 };
+enum { STAT_CHILD_FAULTS_FIELD = 11, STAT_START_FIELD = 22, STAT_CPU_FIELD = 39 };
 
 struct proc_path proc_path(pid_t tid, const char *file)
 {
@@ -143,6 +143,14 @@ static long stat_field(struct buffer *file, pid_t tid, int field_number)
     for (int i = 2; at && i < field_number; i++)
         at = strchr(at + 1, ' ');
     return at ? strtol(at, NULL, 10) : -1;
+}
+
+uint64_t thread_reaped_faults(pid_t tid)
+{
+    struct buffer file = {0};
+    long faults = stat_field(&file, tid, STAT_CHILD_FAULTS_FIELD);
+    buffer_release(&file);
+    return faults > 0 ? (uint64_t)faults : 0;
 }
 
 uint64_t thread_age_ms(pid_t tid)

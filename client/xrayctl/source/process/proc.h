@@ -58,6 +58,9 @@ int thread_descriptor_flags(pid_t tid, int fd);
 /* Whether it leads to the same file as one of ours. */
 bool thread_descriptor_is(pid_t tid, int fd, int our_fd);
 
+/* The page faults of the children that its process has waited for. */
+uint64_t thread_reaped_faults(pid_t tid);
+
 uint64_t thread_age_ms(pid_t tid);
 
 /* At least how long ago a sleeping thread last ran. 0 if the kernel does not say. */

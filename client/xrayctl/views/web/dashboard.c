@@ -174,11 +174,12 @@ static void subscribe(struct dashboard *dashboard, struct collector *collector)
     char *nats_url = options->nats ? allocated(strdup(dashboard->nats_url)) : NULL;
     options->nats = nats_url;
     options->duration_ns = 0;
-    if (options->launch || options->pid) {
+    if (options->launch || options_attach(options)) {
         options->dir = source_dir(dashboard->collectors[0]->source);
         options->launch = NULL;
         options->instr_map = NULL;
         options->pid = 0;
+        options->follows_service = false;
     }
     collector_open(collector);
     options->nats = dashboard->options->nats;

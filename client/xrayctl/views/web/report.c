@@ -23,8 +23,10 @@ static const char *source_label(const struct options *options, struct buffer *sc
         return trace_list_title(scratch, options->files);
     if (options->launch)
         return base_name(options->launch[0]);
+    if (service_goes_by_cgroup(&options->service))
+        return options->service.unit[0] ? options->service.unit : options->service.cgroup;
     if (options->pid)
-        return "One process";
+        return options->follows_service ? "One process and its children" : "One process";
     return options->nats ? "Hosts on NATS" : "The running daemon";
 }
 

@@ -1,0 +1,63 @@
+#include "daemon/ingest/kinship.h"
+
+#include "proto/base/lineage.h"
+
+static void ancestors_find(struct process *process, uint32_t pid)
+{
+    uint32_t *ancestors = process->catalog.lineage.ancestors;
+    for (size_t count = 0; pid != 0 && count < ANCESTORS_MAX; pid = lineage_read_parent(pid)) {
+        ancestors[count++] = pid;
+        const struct process *known = process_find(process->registry, pid);
+        if (known) {
+            memcpy(ancestors + count, known->catalog.lineage.ancestors,
+                   (ANCESTORS_MAX - count) * sizeof *ancestors);
+            return;
+        }
+    }
+}
+
+void kinship_learn(struct process *process)
+{
+    uint32_t pid = process->peer->identity.pid;
+    ancestors_find(process, lineage_read_parent(pid));
+    lineage_read_cgroups(pid, &process->catalog.lineage);
+}
+
+void kinship_believe(struct process *process, uint32_t parent_pid)
+{
+    struct lineage *lineage = &process->catalog.lineage;
+    const struct process *parent = process_find(process->registry, parent_pid);
+    if (!parent || parent->peer->identity.uid != process->peer->identity.uid ||
+        process->namespaces.is_nested)
+        return;
+    if (lineage->ancestors[0] == 0)
+        ancestors_find(process, parent_pid);
+    if (!lineage->cgroups[0])
+        memcpy(lineage->cgroups, parent->catalog.lineage.cgroups, sizeof lineage->cgroups);
+}
+
+/* The ancestor may have ended long ago, and its pid be another process's now. */
+static void ancestor_confirm(struct process *process, uint32_t ancestor)
+{
+    uint32_t *ancestors = process->catalog.lineage.ancestors;
+    size_t at = 0;
+    while (at < ANCESTORS_MAX && ancestors[at] != ancestor)
+        at++;
+    if (at == ANCESTORS_MAX)
+        return;
+    uint32_t pid = process->catalog.origin.pid;
+    for (size_t steps = 0; steps <= at && pid != 0 && pid != ancestor; steps++)
+        pid = lineage_read_parent(pid);
+    if (pid != ancestor && !process->peer->input_ended)
+        ancestors[at] = at == 0 ? lineage_read_parent(process->catalog.origin.pid) : 0;
+}
+
+void kinship_refresh(struct registry *registry, const struct service *service, bool needs_cgroups)
+{
+    LIST_FOR_EACH (process, process, &registry->processes, link) {
+        if (process->clock && service->has_children)
+            ancestor_confirm(process, service->pid);
+        if (process->clock && (needs_cgroups || service_goes_by_cgroup(service)))
+            lineage_read_cgroups(process->peer->identity.pid, &process->catalog.lineage);
+    }
+}
