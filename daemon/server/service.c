@@ -12,6 +12,7 @@
 #include "daemon/server/config.h"
 #include "daemon/server/listeners.h"
 #include "daemon/server/log.h"
+#include "proto/elf/debug_file.h"
 
 /* Time to exit in, beyond the drain's deadline. */
 enum { STOP_MARGIN_MS = 10000, PINGS_PER_WATCHDOG_PERIOD = 2 };
@@ -49,6 +50,11 @@ static bool settings_read(const struct service_options *options, struct server_s
         return false;
     }
     settings->limits.lossless = options->is_private;
+    /* There xrayctl puts what it downloads. */
+    char cache[PATH_MAX];
+    if (options->is_private && settings->debug_root_count < SERVER_DEBUG_ROOTS_MAX &&
+        debug_cache_path(cache) && strlen(cache) < SERVER_PATH_BYTES)
+        memcpy(settings->debug_roots[settings->debug_root_count++], cache, strlen(cache) + 1);
     return true;
 }
 

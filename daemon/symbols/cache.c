@@ -90,7 +90,7 @@ static struct entry *cache_find(struct symbols_cache *cache, const struct table 
 /* A stripped binary is read each time, since its debug file may have been installed meanwhile. */
 static bool table_answers(const struct table *table, const struct table *wanted)
 {
-    return table->is_settled && !table->wants_debug_file &&
+    return table->is_settled && !table->symbols.wants_debug_file &&
            table->content_bytes <= wanted->memory_max_bytes;
 }
 

@@ -129,12 +129,13 @@ static void naming_explain(const struct naming *naming)
     uint32_t unnamed = listing_name_by_address(listing);
     uint32_t count = listing_count(listing);
     listing->wants_debug_file = unnamed > 0 && !naming->has_all_symbols;
+    char advice[DEBUG_ADVICE_BYTES];
+    debug_file_advise(&listing->build, advice);
     if (listing->wants_debug_file)
         listing_warn(listing,
                      "it is stripped and no debug file of this build was found, so addresses "
-                     "stand in for %u of %u names: put its debug file beside it or under a debug "
-                     "root, or use the unstripped binary",
-                     unnamed, count);
+                     "stand in for %u of %u names. To get them, %s",
+                     unnamed, count, advice);
     else if (naming->folded > 0)
         listing_warn(listing, "the linker folded identical functions, so those marked [folded] "
                               "share their calls: link without --icf to tell them apart");

@@ -64,6 +64,14 @@ void file_set_move(struct file_set *from, struct file_set *to)
     }
 }
 
+struct file_identity file_identity_of(int fd)
+{
+    struct statx status = {0};
+    statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_INO, &status);
+    return (struct file_identity){(uint64_t)status.stx_dev_major << 32 | status.stx_dev_minor,
+                                  status.stx_ino};
+}
+
 static bool time_equal(struct timespec a, struct timespec b)
 {
     return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;

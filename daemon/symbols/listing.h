@@ -7,6 +7,7 @@
 
 #include "daemon/symbols/symbols.h"
 #include "proto/base/buffer.h"
+#include "proto/elf/debug_file.h"
 
 enum {
     LISTING_ROWS_MAX = (1 << 24) - 1, /* The ids that one object has room for. */
@@ -23,6 +24,7 @@ enum row_flag {
     ROW_TAIL_CALLS = 64,
     ROW_PLANNED = 128,    /* Its sleds lie in stubs, outside its code. */
     ROW_LATE_ENTRY = 256, /* Its arguments may be gone by its entry sled. */
+    ROW_INLINED = 512,
 };
 
 struct row {
@@ -41,7 +43,8 @@ struct listing {
     struct buffer rows;
     struct buffer texts;
     struct buffer plans;
-    uint32_t checksum;       /* Of the build id and the map, so it differs between builds. */
+    uint32_t checksum; /* Of the build id and the map, so it differs between builds. */
+    struct build_id build;
     size_t memory_max_bytes; /* For the table that it will become. */
     bool failed;
     bool wants_debug_file;               /* A debug file that turns up later would add names. */

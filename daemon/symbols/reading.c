@@ -1,8 +1,9 @@
 #include "daemon/symbols/reading.h"
 
 #include "daemon/symbols/debug_info.h"
+#include "daemon/symbols/dwarf/elf_inlines.h"
+#include "daemon/symbols/dwarf/elf_lines.h"
 #include "daemon/symbols/elf_file.h"
-#include "daemon/symbols/elf_lines.h"
 #include "daemon/symbols/elf_names.h"
 #include "daemon/symbols/elf_plans.h"
 #include "daemon/symbols/instr_map.h"
@@ -65,6 +66,8 @@ static void read_dwarf(struct reading_task task, const struct symbols_request *r
             elf_plans_fill(
                 &(struct plan_sources){binary, debug.elf, info.is_partial ? NULL : info.dwarf},
                 task.wishes, task.wish_count, listing);
+        else if (info.dwarf && task.kind == READING_INLINES)
+            elf_inlines_fill(info.dwarf, listing);
         else if (info.dwarf)
             elf_lines_fill(info.dwarf, listing);
         debug_info_close(&info);
@@ -124,6 +127,7 @@ void reading_run(struct reading_task task, const struct symbols_request *request
     if (task.kind == READING_NAMES_WITH_LLVM)
         demangler_load_llvm(&demangler);
     Elf *binary = elf_file_open(request->fds[0]);
+    listing->build = build_id_of(binary);
     bool has_functions =
         binary &&
         (request->planned.size > 0 ? planned_list_read(&request->planned, listing)

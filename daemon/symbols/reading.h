@@ -11,6 +11,7 @@ enum reading_kind {
     READING_NAMES_WITH_LLVM, /* Slower to start, and reads more of C++20. */
     READING_LINES,
     READING_PLANS,
+    READING_INLINES,
 };
 
 struct reading_task {

@@ -151,6 +151,8 @@ static bool child_collect(struct child *child, size_t memory_max_bytes, struct l
         return false;
     listing->failed = reply.failed != 0;
     listing->checksum = reply.checksum;
+    reply.build.hex[sizeof reply.build.hex - 1] = '\0';
+    memcpy(listing->build.hex, reply.build.hex, strspn(reply.build.hex, "0123456789abcdef"));
     listing->has_mangled_names = reply.has_mangled_names != 0;
     listing->wants_debug_file = reply.wants_debug_file != 0;
     utf8_copy(listing->message, sizeof listing->message, reply.message,

@@ -68,6 +68,7 @@ static bool child_reply(const struct listing *listing)
         .plan_bytes = listing->failed ? 0 : (uint32_t)listing->plans.size,
         .checksum = listing->checksum,
         .has_mangled_names = listing->has_mangled_names,
+        .build = listing->build,
         .failed = listing->failed,
         .wants_debug_file = listing->wants_debug_file,
     };

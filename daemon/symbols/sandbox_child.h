@@ -27,5 +27,6 @@ struct sandbox_reply {
     uint32_t failed;
     uint32_t has_mangled_names;
     uint32_t wants_debug_file;
+    struct build_id build;
     char message[SYMBOLS_MESSAGE_BYTES];
 };

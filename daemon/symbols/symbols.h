@@ -36,11 +36,27 @@ struct symbol {
     bool tail_calls;
 };
 
+struct file_identity {
+    uint64_t device;
+    uint64_t inode;
+};
+
+/* It never waits for the file's file system. */
+struct file_identity file_identity_of(int fd);
+
+static inline bool file_identity_equal(struct file_identity a, struct file_identity b)
+{
+    return a.inode != 0 && a.inode == b.inode && a.device == b.device;
+}
+
 struct symbols {
     const struct symbol *functions; /* Function `id` is at index `id - 1`. */
     uint32_t count;
     size_t memory_bytes;
     const char *warning; /* Why names are absent and what to do, or NULL. */
+    const char *build;   /* The binary's build id in hexadecimal, or NULL. */
+    struct file_identity binary;
+    bool wants_debug_file; /* A debug file that turns up later would add names. */
 };
 
 struct symbols_request {
@@ -86,6 +102,12 @@ struct source_line {
  */
 struct source_line *symbols_find_lines(const struct symbols *symbols,
                                        char warning[SYMBOLS_MESSAGE_BYTES]);
+
+/*
+ * Whether each function is also inlined somewhere, in the order of `functions`. The first call
+ * blocks like symbols_load(). The result belongs to the table, and is NULL if it cannot be read.
+ */
+const bool *symbols_find_inlined(const struct symbols *symbols);
 
 enum { SYMBOLS_WISHES_MAX = 4096 };
 

@@ -1,5 +1,6 @@
 #include "daemon/symbols/table.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -36,6 +37,7 @@ void table_release(struct table *table)
     for (size_t i = 0; i < table->root_count; i++)
         free(table->roots[i]);
     free(table->roots);
+    free(table->inlined);
     buffer_release(&table->planned);
     free((void *)table->symbols.functions);
 }
@@ -100,13 +102,16 @@ static void table_fill(struct table *table, struct listing *listing)
     }
     memcpy(table->warning, listing->message, sizeof table->warning);
     table->checksum = listing->checksum;
-    table->wants_debug_file = listing->wants_debug_file;
+    table->build = listing->build;
     table->content_bytes = count * sizeof *functions + listing->texts.size;
     table->symbols = (struct symbols){
         .functions = functions,
         .count = count,
         .memory_bytes = sizeof *table + table->content_bytes + table->planned.size,
         .warning = table->warning[0] ? table->warning : NULL,
+        .build = table->build.hex[0] ? table->build.hex : NULL,
+        .binary = file_identity_of(table->files.fds[0]),
+        .wants_debug_file = listing->wants_debug_file,
     };
 }
 
@@ -197,6 +202,24 @@ struct source_line *symbols_find_lines(const struct symbols *symbols,
     }
     listing_release(&listing);
     return lines;
+}
+
+const bool *symbols_find_inlined(const struct symbols *symbols)
+{
+    struct table *table = (struct table *)symbols;
+    if (table->inlined)
+        return table->inlined;
+    struct listing listing = {0};
+    table_list(table, (struct reading_task){.kind = READING_INLINES}, &listing);
+    bool *inlined = !listing.failed && listing_count(&listing) == symbols->count
+                        ? malloc(symbols->count + 1)
+                        : NULL;
+    for (uint32_t i = 0; inlined && i < symbols->count; i++)
+        inlined[i] = listing_rows(&listing)[i].flags & ROW_INLINED;
+    listing_release(&listing);
+    if (!atomic_compare_exchange_strong(&table->inlined, &(bool *){NULL}, inlined))
+        free(inlined);
+    return table->inlined;
 }
 
 static bool plans_are_sound(const struct listing *listing, uint32_t function_count)

@@ -13,7 +13,8 @@ struct table {
     size_t content_bytes; /* The functions, then their names, in one block. */
     uint32_t checksum;
     bool is_settled; /* Equal files are sure to give an equal table. */
-    bool wants_debug_file;
+    struct build_id build;
+    bool *_Atomic inlined; /* NULL until somebody has asked. */
     char warning[SYMBOLS_MESSAGE_BYTES];
 };
 

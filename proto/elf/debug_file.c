@@ -13,18 +13,55 @@
 #include "proto/base/regular_file.h"
 #include "proto/elf/sections.h"
 
-enum { BUILD_ID_MAX_BYTES = 64, UNPACKED_MAX_BYTES = 128 << 20 };
+enum { UNPACKED_MAX_BYTES = 128 << 20 };
 
 struct search {
-    const uint8_t *build_id;
-    size_t build_id_bytes; /* 0 if the binary has none. */
-    const char *link;      /* A path below a root, as the debug link's file name. Or NULL. */
+    struct build_id id;
+    const char *link; /* A path below a root, as the debug link's file name. Or NULL. */
     GElf_Word link_crc;
     char folder[PATH_MAX]; /* Where the binary is, or empty. */
     bool wants_any;        /* Or else one that meets `need`. */
     enum debug_need need;
     struct debug_file found;
 };
+
+static struct build_id build_id_spell(const uint8_t *bytes, ssize_t size)
+{
+    struct build_id id = {0};
+    for (ssize_t i = 0; size > 1 && size <= BUILD_ID_MAX_BYTES && i < size; i++)
+        snprintf(id.hex + 2 * i, sizeof "00", "%02x", bytes[i]);
+    return id;
+}
+
+struct build_id build_id_of(Elf *elf)
+{
+    const void *bytes = NULL;
+    ssize_t size = dwelf_elf_gnu_build_id(elf, &bytes);
+    return build_id_spell(bytes, size);
+}
+
+/* The section holds a path, and then the id. */
+struct build_id build_id_of_shared(Elf *debug)
+{
+    const Elf_Data *link = elf_file_contents(debug, ".gnu_debugaltlink");
+    size_t path_bytes = link ? strnlen(link->d_buf, link->d_size) + 1 : 0;
+    return link && path_bytes < link->d_size ? build_id_spell((uint8_t *)link->d_buf + path_bytes,
+                                                              (ssize_t)(link->d_size - path_bytes))
+                                             : (struct build_id){0};
+}
+
+void debug_file_advise(const struct build_id *id, char advice[DEBUG_ADVICE_BYTES])
+{
+    if (id->hex[0])
+        snprintf(advice, DEBUG_ADVICE_BYTES,
+                 "run `DEBUGINFOD_URLS=https://debuginfod.elfutils.org xrayctl ...` if it is from "
+                 "a distribution, or put its debug file at " DEBUG_ROOT_USUAL
+                 "/.build-id/%.2s/%s.debug",
+                 id->hex, id->hex + 2);
+    else
+        snprintf(advice, DEBUG_ADVICE_BYTES,
+                 "put the file of its debug link beside it, or use the unstripped binary");
+}
 
 bool debug_cache_path(char path[PATH_MAX])
 {
@@ -65,11 +102,9 @@ static bool file_has_crc(int fd, GElf_Word expected)
 
 static bool search_matches(const struct search *search, const struct debug_file *candidate)
 {
-    const void *id;
-    ssize_t size = dwelf_elf_gnu_build_id(candidate->elf, &id);
-    if (search->build_id_bytes > 0 && size > 0)
-        return (size_t)size == search->build_id_bytes &&
-               memcmp(id, search->build_id, search->build_id_bytes) == 0;
+    struct build_id id = build_id_of(candidate->elf);
+    if (search->id.hex[0] && id.hex[0])
+        return strcmp(id.hex, search->id.hex) == 0;
     return search->link && file_has_crc(candidate->fd, search->link_crc);
 }
 
@@ -97,11 +132,9 @@ static void search_try_path(struct search *search, const char *top, const char *
 
 static void search_try_root(struct search *search, const char *top, const char *root)
 {
-    if (search->build_id_bytes > 1) {
-        char id[2 * (size_t)BUILD_ID_MAX_BYTES + 1];
-        for (size_t i = 0; i < search->build_id_bytes; i++)
-            snprintf(id + 2 * i, sizeof "00", "%02x", search->build_id[i]);
-        char name[sizeof id + sizeof "/debuginfo"];
+    const char *id = search->id.hex;
+    if (*id) {
+        char name[sizeof search->id + sizeof "/debuginfo"];
         snprintf(name, sizeof name, "%.2s/%s.debug", id, id + 2);
         search_try_path(search, top, root, "/.build-id", name);
         snprintf(name, sizeof name, "%s/debuginfo", id);
@@ -154,13 +187,7 @@ static void search_locate(struct search *search, int fd)
 struct debug_file debug_file_find(Elf *binary, int binary_fd, const struct debug_places *places,
                                   enum debug_need need)
 {
-    struct search search = {.need = need, .found.fd = -1};
-    const void *id;
-    ssize_t size = dwelf_elf_gnu_build_id(binary, &id);
-    if (size > 0 && size <= BUILD_ID_MAX_BYTES) {
-        search.build_id = id;
-        search.build_id_bytes = (size_t)size;
-    }
+    struct search search = {.id = build_id_of(binary), .need = need, .found.fd = -1};
     search.link = dwelf_elf_gnu_debuglink(binary, &search.link_crc);
     /* A link with a slash could lead out of a root. */
     if (search.link && strchr(search.link, '/'))
@@ -171,14 +198,10 @@ struct debug_file debug_file_find(Elf *binary, int binary_fd, const struct debug
 
 struct debug_file debug_file_find_shared(Elf *debug, const struct debug_places *places)
 {
-    struct search search = {.wants_any = true, .found.fd = -1};
-    const Elf_Data *link = elf_file_contents(debug, ".gnu_debugaltlink");
-    const char *path = link ? link->d_buf : "";
-    size_t path_bytes = link ? strnlen(path, link->d_size) + 1 : 0;
-    if (!link || path_bytes >= link->d_size || link->d_size - path_bytes > BUILD_ID_MAX_BYTES)
+    struct search search = {.id = build_id_of_shared(debug), .wants_any = true, .found.fd = -1};
+    if (!search.id.hex[0])
         return search.found;
-    search.build_id = (const uint8_t *)path + path_bytes;
-    search.build_id_bytes = link->d_size - path_bytes;
+    const char *path = elf_file_contents(debug, ".gnu_debugaltlink")->d_buf;
     /* Packages keep it in the folder .dwz of the root. */
     const char *below = strstr(path, "/.dwz/");
     if (below && !strstr(below, "/.."))

@@ -11,6 +11,19 @@
 
 #define DEBUG_ROOT_USUAL "/usr/lib/debug"
 
+enum { BUILD_ID_MAX_BYTES = 64, DEBUG_ADVICE_BYTES = 320 };
+
+struct build_id {
+    char hex[2 * BUILD_ID_MAX_BYTES + 1]; /* Empty if there is none. */
+};
+
+struct build_id build_id_of(Elf *elf);
+/* That of the file in which dwz put what `debug` shares with others. */
+struct build_id build_id_of_shared(Elf *debug);
+
+/* What a user can do for the names of a stripped binary, to follow "To get them, ". */
+void debug_file_advise(const struct build_id *id, char advice[DEBUG_ADVICE_BYTES]);
+
 /* Where to look, in this order. */
 struct debug_places {
     const int *fds; /* Candidates that somebody else has opened. They stay the caller's. */
@@ -40,7 +53,6 @@ bool debug_need_is_met(Elf *elf, enum debug_need need);
 /* A debug file that meets the need. `binary_fd` tells where the binary lies, and may be -1. */
 struct debug_file debug_file_find(Elf *binary, int binary_fd, const struct debug_places *places,
                                   enum debug_need need);
-/* The file in which dwz put what `debug` shares with others. */
 struct debug_file debug_file_find_shared(Elf *debug, const struct debug_places *places);
 /* The symbols that a stripped binary keeps in .gnu_debugdata. None if that is absent or damaged. */
 struct debug_file debug_file_unpack(Elf *binary);

@@ -15,8 +15,8 @@ set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # xrayctl loads libmicrohttpd when it needs it, so dpkg-shlibdeps does not see that.
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "init-system-helpers (>= 1.54~), libmicrohttpd12 (>= 0.9.74)")
-# For the C++20 names that libiberty cannot read.
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libllvm19 | libllvm22")
+# For the C++20 names that libiberty cannot read, and to download debug files.
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libllvm19 | libllvm22, libdebuginfod1")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "gcc | clang, pkgconf")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
 foreach(file conffiles postinst prerm postrm shlibs triggers)

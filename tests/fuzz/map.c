@@ -29,8 +29,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     int fd = rig_file(bytes, size);
     struct symbols_request request = {.fds = &fd, .fd_count = 1, .memory_max_bytes = 4 << 20};
     static const struct capture_wish wishes[] = {{1, ""}, {1, "arg0->next[1]:string"}};
-    static const struct reading_task tasks[] = {
-        {.kind = READING_NAMES}, {.kind = READING_LINES}, {READING_PLANS, wishes, 2}};
+    static const struct reading_task tasks[] = {{.kind = READING_NAMES},
+                                                {.kind = READING_LINES},
+                                                {.kind = READING_INLINES},
+                                                {READING_PLANS, wishes, 2}};
     for (size_t i = 0; i < sizeof tasks / sizeof *tasks; i++) {
         struct listing listing = {0};
         reading_run(tasks[i], &request, NULL, &listing);

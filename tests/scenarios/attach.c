@@ -150,6 +150,26 @@ TEST(a_file_that_patchelf_has_changed_is_attached_to)
     expect_exact_count(program, program->pid, 0);
 }
 
+/* The loader waits to open a dependency, which is a FIFO. The only thread is then borrowed there.
+ */
+TEST(a_thread_that_is_in_the_loader_can_bring_an_invitation)
+{
+    file_write_text("empty.c", "");
+    output_of("sh", "-c",
+              "gcc -shared empty.c -o needed && gcc -shared empty.c -Wl,--no-as-needed ./needed "
+              "-o plugin && rm needed && mkfifo needed");
+    struct process *program = start(unlinked("attach/untidy.c"), "dlopen", "./plugin");
+    process_stop(viewer_start(program->pid, 0));
+    process_write_text(program, "1\n");
+    process_wait_call(program, SYS_openat);
+    daemon_start(NULL);
+    struct process *viewer = spawn("xrayctl", "functions", "-p", id_text(program->pid));
+    WAIT_UNTIL(daemon_counter("producers") > 0 &&
+               !strcmp(thread_status(program->pid, "Threads"), "2"));
+    file_write_text("needed", "");
+    assert_contains(process_output(process_expect_exit(viewer, 0)), "work");
+}
+
 TEST(a_connected_process_is_only_singled_out)
 {
     daemon_start(NULL);

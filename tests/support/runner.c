@@ -78,6 +78,8 @@ static void enter_scratch(void)
     setvbuf(stdout, NULL, _IOLBF, 0);
     ck_assert_int_eq(chdir(scratch), 0);
     setenv("XRAYD_DIR", scratch, 1);
+    unsetenv("DEBUGINFOD_URLS");
+    setenv("DEBUGINFOD_CACHE_PATH", scratch_path("debuginfod"), 1);
     setenv("XDG_RUNTIME_DIR", scratch, 1);
     setenv("PATH", test_format("%s:%s", build_path("bin"), getenv("PATH")), 1);
     const char *options = test_format("log_path=%s:print_stacktrace=1", runner_path("sanitizer"));

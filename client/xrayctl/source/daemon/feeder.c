@@ -16,6 +16,7 @@
 #include "xrayctl/base/trace_list.h"
 #include "xrayctl/source/file/map_files.h"
 #include "xrayctl/source/file/replay.h"
+#include "xrayctl/source/process/debug_fetch.h"
 
 enum {
     ADVICE_AFTER_MS = 2000,
@@ -43,6 +44,9 @@ bool feeder_open(struct feeder *feeder, struct source *source, const struct opti
         /* Orphans become xrayctl's children, which is how it learns of them. */
         prctl(PR_SET_CHILD_SUBREAPER, 1);
     }
+    const char *binary = options->launch ? feeder->advice.path : options->instr_map;
+    if (binary)
+        debug_fetch_path(binary);
     return private_daemon_start(&feeder->daemon);
 }
 

@@ -109,12 +109,11 @@ static int refuse(const char *command, int error)
 
 int launch_inspect(const char *command, struct launch_advice *advice)
 {
-    char path[PATH_MAX];
-    int error = find_command(command, path);
+    int error = find_command(command, advice->path);
     if (error != 0)
         return refuse(command, error);
     advice->certain = false;
-    const char *verdict = judge_file(path, &advice->certain);
+    const char *verdict = judge_file(advice->path, &advice->certain);
     snprintf(advice->text, sizeof advice->text, "%.512s %s", command, verdict);
     return STATUS_OK;
 }

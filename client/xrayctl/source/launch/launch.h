@@ -14,8 +14,9 @@ bool launch_find_preload(char path[PATH_MAX]);
 enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNALLED = 128 };
 
 struct launch_advice {
-    char text[1024]; /* What to say if nothing gets traced. */
-    bool certain;    /* The program itself is instrumented, and out of reach. */
+    char path[PATH_MAX]; /* Of the command. */
+    char text[1024];     /* What to say if nothing gets traced. */
+    bool certain;        /* The program itself is instrumented, and out of reach. */
 };
 
 /* Returns 0, or an exit status after saying why the command cannot be run. */

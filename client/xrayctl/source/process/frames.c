@@ -24,20 +24,64 @@ static char *readable_name(struct frame_namer *namer, const char *symbol)
     return name;
 }
 
-static char *symbol_name(struct frame_namer *namer, Dwfl_Module *module, uint64_t address)
+/* The index of the unwind tables has the start of each function, even in a stripped binary. */
+static uint64_t start_by_unwind_index(Elf *elf, uint64_t address)
+{
+    static const uint8_t usual_form[] = {1, DW_EH_PE_pcrel | DW_EH_PE_sdata4, DW_EH_PE_udata4,
+                                         DW_EH_PE_datarel | DW_EH_PE_sdata4};
+    enum { HEAD_WORDS = 3 };
+    GElf_Phdr segment = {0};
+    for (int i = 0; segment.p_type != PT_GNU_EH_FRAME; i++)
+        if (!gelf_getphdr(elf, i, &segment))
+            return address;
+    const Elf_Data *index =
+        elf_getdata_rawchunk(elf, (int64_t)segment.p_offset, segment.p_filesz, ELF_T_SWORD);
+    if (!index || index->d_size < sizeof usual_form ||
+        memcmp(index->d_buf, usual_form, sizeof usual_form) != 0)
+        return address;
+    /* Pairs of a start and a table entry, in order. */
+    const int32_t *words = index->d_buf;
+    uint64_t start = address;
+    for (size_t i = HEAD_WORDS; i < index->d_size / sizeof *words; i += 2) {
+        if (segment.p_vaddr + (uint64_t)(int64_t)words[i] > address)
+            break;
+        start = segment.p_vaddr + (uint64_t)(int64_t)words[i];
+    }
+    return start;
+}
+
+static bool has_unwind_rules(Dwfl_Module *module, uint64_t address)
+{
+    Dwarf_Addr bias = 0;
+    Dwarf_CFI *tables = dwfl_module_eh_cfi(module, &bias);
+    Dwarf_Frame *rules = NULL;
+    bool has_rules = tables && dwarf_cfi_addrframe(tables, address - bias, &rules) == 0;
+    free(rules);
+    return has_rules;
+}
+
+static void frame_name(struct frame_namer *namer, Dwfl_Module *module, uint64_t address,
+                       struct stack_frame *frame)
 {
     GElf_Off offset = 0;
     GElf_Sym symbol;
     const char *name =
         module ? dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL) : NULL;
-    if (name && *name && (offset < symbol.st_size || GELF_ST_TYPE(symbol.st_info) == STT_FUNC))
-        return readable_name(namer, name);
+    frame->is_named =
+        name && *name && (offset < symbol.st_size || GELF_ST_TYPE(symbol.st_info) == STT_FUNC);
+    if (frame->is_named) {
+        frame->function = readable_name(namer, name);
+        frame->start = address - offset;
+        return;
+    }
     Dwarf_Addr bias = 0;
-    if (module)
-        dwfl_module_getelf(module, &bias);
+    Elf *elf = module ? dwfl_module_getelf(module, &bias) : NULL;
+    frame->start = elf && has_unwind_rules(module, address)
+                       ? bias + start_by_unwind_index(elf, address - bias)
+                       : address;
     struct buffer text = {0};
-    text_printf(&text, "@(%" PRIx64 ")", address - bias);
-    return text_finish(&text);
+    text_printf(&text, "@(%" PRIx64 ")", frame->start - bias);
+    frame->function = text_finish(&text);
 }
 
 static const char *inlined_name(Dwarf_Die *call)
@@ -73,8 +117,11 @@ static void add_inlined(struct frame_namer *namer, Dwarf_Die *call, struct buffe
         caller->file = dwarf_filesrc(files, file, NULL, NULL);
         caller->line = (unsigned)line;
     }
-    struct stack_frame callee = {
-        .function = readable_name(namer, name), .object = caller->object, .is_inlined = true};
+    struct stack_frame callee = {.function = readable_name(namer, name),
+                                 .object = caller->object,
+                                 .start = caller->start,
+                                 .is_inlined = true,
+                                 .is_named = true};
     buffer_append(frames, &callee, sizeof callee);
 }
 
@@ -110,9 +157,15 @@ static void add_debug_information(struct frame_namer *namer, Dwfl_Module *module
     while ((unit = dwfl_module_nextcu(module, unit, &bias)) &&
            dwarf_haspc(unit, address - bias) <= 0) {
     }
+    innermost(frames)->lacks_dwarf = !unit && !dwfl_module_getdwarf(module, &bias);
     if (!unit)
         return;
-    descend(namer, unit, address - bias, 0, frames);
+    /* With -gsplit-dwarf the unit is a skeleton, and libdw looks for the rest where that says. */
+    uint8_t kind = 0;
+    Dwarf_Die split = {0};
+    dwarf_cu_info(unit->cu, NULL, &kind, NULL, &split, NULL, NULL, NULL);
+    innermost(frames)->lacks_split_unit = kind == DW_UT_skeleton && !split.addr;
+    descend(namer, kind == DW_UT_skeleton && split.addr ? &split : unit, address - bias, 0, frames);
     Dwarf_Line *row = dwarf_getsrc_die(unit, address - bias);
     int line = 0;
     if (row && dwarf_lineno(row, &line) == 0) {
@@ -129,8 +182,8 @@ static struct buffer *look_up(struct frame_namer *namer, uint64_t address)
     const char *object = dwfl_module_info(module, NULL, NULL, &end, NULL, NULL, NULL, NULL);
     if (address >= end)
         module = NULL;
-    struct stack_frame frame = {.function = symbol_name(namer, module, address),
-                                .object = module ? object : NULL};
+    struct stack_frame frame = {.object = module ? object : NULL};
+    frame_name(namer, module, address, &frame);
     buffer_append(frames, &frame, sizeof frame);
     if (module)
         add_debug_information(namer, module, address, frames);

@@ -6,12 +6,16 @@
 #include "xrayctl/source/process/objects.h"
 
 struct stack_frame {
-    char *function;     /* "@(ADDRESS)", within its object, if it has no name. */
+    char *function;     /* "@(ADDRESS)", of its start within its object, if it has no name. */
     const char *object; /* NULL in code that has no file. */
     const char *file;   /* NULL without debug information. */
     unsigned line;
+    uint64_t start; /* Of the function that holds it, in the process. Or else its own address. */
     bool is_inlined;
-    uint64_t age_ns; /* 0 if unknown. */
+    bool is_named;
+    bool lacks_dwarf;      /* Its object has no debug information at all. */
+    bool lacks_split_unit; /* Inlined calls are unknown, for want of a .dwo or .dwp file. */
+    uint64_t age_ns;       /* 0 if unknown. */
 };
 
 /* Set `objects`, and leave the rest zero. */

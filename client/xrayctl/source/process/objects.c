@@ -2,9 +2,12 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
+#include "proto/elf/sections.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/source/process/arch/machine.h"
+#include "xrayctl/source/process/debug_places.h"
 
 /* So many mappings may come before an object's code. */
 enum { OBJECT_LEAD_MAX = 4 };
@@ -72,12 +75,17 @@ bool objects_find(const struct target *target, uint64_t address, struct object_c
     return false;
 }
 
+int objects_open_file(const struct target *target, uint64_t address)
+{
+    struct object_cursor object;
+    return objects_find(target, address, &object) ? target_open_file(target, object.file) : -1;
+}
+
 static int find_elf(Dwfl_Module *module, void **user, const char *name, Dwarf_Addr start,
                     char **path, Elf **elf)
 {
     const struct target *target = *user;
-    struct object_cursor object;
-    int fd = objects_find(target, start, &object) ? target_open_file(target, object.file) : -1;
+    int fd = objects_open_file(target, start);
     if (fd >= 0) {
         *path = strdup(name);
         return fd;
@@ -96,18 +104,45 @@ static int find_nothing(Dwfl_Module *module, void **user, const char *name, Dwar
     return -1;
 }
 
+/* libdwfl asks first for the debug file, unless the binary will do, and then for that of dwz. */
+static int find_debug_file(Dwfl_Module *module, void **user, const char *name, Dwarf_Addr start,
+                           const char *path, const char *link, GElf_Word checksum, char **found)
+{
+    const struct target *target = *user;
+    Dwarf_Addr bias = 0;
+    Elf *binary = dwfl_module_getelf(module, &bias);
+    if (!binary)
+        return find_nothing(module, user, name, start, path, link, checksum, found);
+    struct process_places places;
+    process_places_init(&places, target->tid);
+    int binary_fd = objects_open_file(target, start);
+    struct debug_file file = {.fd = -1};
+    if (!debug_need_is_met(binary, DEBUG_NEED_DWARF))
+        file = debug_file_find(binary, binary_fd, &places.places, DEBUG_NEED_DWARF);
+    if (!file.elf && !debug_need_is_met(binary, DEBUG_NEED_SYMBOLS))
+        file = debug_file_find(binary, binary_fd, &places.places, DEBUG_NEED_SYMBOLS);
+    if (binary_fd >= 0)
+        close(binary_fd);
+
+    Elf *described = file.elf ? file.elf : binary;
+    const Elf_Data *shared_link = elf_file_contents(described, ".gnu_debugaltlink");
+    if (link && shared_link && strncmp(link, shared_link->d_buf, shared_link->d_size) == 0) {
+        struct debug_file shared = debug_file_find_shared(described, &places.places);
+        debug_file_close(&file);
+        file = shared;
+    }
+    *found = NULL;
+    elf_end(file.elf);
+    return file.fd;
+}
+
 Dwfl *objects_open(const struct target *target, bool with_debug_files)
 {
-    static char places[128];
-    static char *debug_path = places;
-    static Dwfl_Callbacks callbacks = {.find_elf = find_elf, .debuginfo_path = &debug_path};
-    callbacks.find_debuginfo = with_debug_files ? dwfl_standard_find_debuginfo : find_nothing;
-    snprintf(places, sizeof places, ":.debug:/usr/lib/debug:/proc/%d/root/usr/lib/debug",
-             target->tid);
-    /* An answer about a hang must not wait for downloads. */
-    unsetenv("DEBUGINFOD_URLS");
-
-    Dwfl *objects = allocated(dwfl_begin(&callbacks));
+    static const Dwfl_Callbacks callbacks[] = {
+        {.find_elf = find_elf, .find_debuginfo = find_nothing},
+        {.find_elf = find_elf, .find_debuginfo = find_debug_file},
+    };
+    Dwfl *objects = allocated(dwfl_begin(&callbacks[with_debug_files]));
     for (struct object_cursor cursor = {0}; objects_next(target, &cursor);) {
         Dwfl_Module *module = allocated(
             dwfl_report_module(objects, cursor.file->path, cursor.first->start, cursor.end));

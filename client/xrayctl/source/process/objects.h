@@ -30,6 +30,8 @@ static inline bool object_holds(const struct object_cursor *object, uint64_t add
 
 /* Sets the cursor to the object that holds the address. False if there is none. */
 bool objects_find(const struct target *target, uint64_t address, struct object_cursor *cursor);
+/* The file of that object, or -1. */
+int objects_open_file(const struct target *target, uint64_t address);
 
 /*
  * The objects as modules of libdwfl. Files are read when first needed, or else memory is. It

@@ -8,6 +8,7 @@
 #include "xrayctl/source/process/helper.h"
 #include "xrayctl/source/process/stacks.h"
 #include "xrayctl/views/stacks/ages.h"
+#include "xrayctl/views/stacks/missing.h"
 
 enum { NAME_COLUMNS = 44, LISTED_THREADS_MAX = 8, REPEATS_SHOWN = 3 };
 
@@ -163,6 +164,7 @@ static void put_text(struct report *report, const struct target *target)
     text_char(out, '\n');
 }
 
+/* A job whose result is the size of a list of struct missing, that list, and the text. */
 static bool report_job(struct target *target, void *context, struct buffer *out)
 {
     struct report *report = context;
@@ -178,26 +180,58 @@ static bool report_job(struct target *target, void *context, struct buffer *out)
     ages_fill(report->dir, target->pid, report->stacks, report->count);
 
     const char *problem = NULL;
+    struct buffer missing = {0};
     for (size_t i = 0; i < report->count; i++) {
         problem = report->stacks[i].problem ? report->stacks[i].problem : problem;
+        missing_add(&missing, reader.namer.objects, &report->stacks[i]);
         if (report->json)
             put_json(&report->output.text, target->pid, &report->stacks[i]);
     }
     if (!report->json)
         put_text(report, target);
-    *out = report->output.text;
+    buffer_append(out, &missing.size, sizeof missing.size);
+    buffer_append(out, missing.data, missing.size);
+    buffer_append(out, report->output.text.data, report->output.text.size);
     return !problem || target_fail(target, "%s", problem);
+}
+
+/* Replaces `missing` and `text`, unless nothing could be read. */
+static bool report_run(struct target *target, struct report *report, struct buffer *missing,
+                       struct buffer *text)
+{
+    struct buffer reply = {0};
+    bool is_read = helper_run(target, report_job, report, &reply);
+    size_t size = SIZE_MAX;
+    if (reply.size >= sizeof size) {
+        memcpy(&size, reply.data, sizeof size);
+        buffer_consume(&reply, sizeof size);
+    }
+    if (size <= reply.size && size % sizeof(struct missing) == 0) {
+        buffer_clear(missing);
+        buffer_clear(text);
+        buffer_append(missing, reply.data, size);
+        buffer_append(text, reply.data + size, reply.size - size);
+    }
+    buffer_release(&reply);
+    return is_read;
 }
 
 bool stack_report_write(struct output *output, const char *dir, pid_t pid, bool json)
 {
     struct report report = {.dir = dir, .json = json, .output.colour = output->colour};
     struct target target;
-    size_t before = output->text.size;
-    bool is_read =
-        target_open(&target, pid) && helper_run(&target, report_job, &report, &output->text);
-    bool has_some = output->text.size > before;
+    struct buffer missing = {0};
+    struct buffer text = {0};
+    bool is_read = target_open(&target, pid) && report_run(&target, &report, &missing, &text);
+    /* If the process has ended during the download, the first answer stands. */
+    if (missing_fetch(&missing, &target) && target_read_mappings(&target))
+        is_read = report_run(&target, &report, &missing, &text);
+    bool has_some = text.size > 0;
+    buffer_append(&output->text, text.data, text.size);
     output_flush(output);
+    missing_explain(&missing, &target);
+    buffer_release(&missing);
+    buffer_release(&text);
     if (!is_read)
         message("cannot read %s stacks of %s[%d]: %s", has_some ? "all" : "the", target.name, pid,
                 target.error);

@@ -1,4 +1,4 @@
-#include "daemon/symbols/elf_lines.h"
+#include "daemon/symbols/dwarf/elf_lines.h"
 
 #include "daemon/symbols/address_index.h"
 

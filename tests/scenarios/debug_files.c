@@ -1,0 +1,124 @@
+/* Names from debug files that are elsewhere: in a container, in .dwo files, or on a debuginfod. */
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "support/proc.h"
+#include "support/scenario.h"
+
+static const char *pid_of(const struct process *process)
+{
+    return test_format("%d", process->pid);
+}
+
+/* Makes ./app, and its debug file in ./served. Returns the build id. */
+static const char *strip_build(void)
+{
+    const char *built = program_build("attach/counted.c", .gcc = true, .without_producer = true);
+    output_of("mkdir", "served");
+    output_of("objcopy", "--only-keep-debug", built, "served/app.debug");
+    output_of("objcopy", "--strip-all", built, "app");
+    return output_of("sh", "-c", "readelf -n app | awk '/Build ID/ { printf $3 }'");
+}
+
+static struct process *app_start(void)
+{
+    struct process *app = spawn("./app");
+    process_wait_line(app, "ready");
+    process_wait_call(app, SYS_read);
+    return app;
+}
+
+/* debuginfod listens on every address, so it gets a network of its own, with only loopback. */
+static void debuginfod_start(const char *id)
+{
+    test_require_root();
+    if (unshare(CLONE_NEWNET) != 0)
+        test_skip("a network namespace is not possible here");
+    output_of("ip", "link", "set", "lo", "up");
+    spawn("debuginfod", "-d", ":memory:", "-c", "1", "-C2", "-p", "8002", "-F", "served");
+    const char *url = "http://127.0.0.1:8002";
+    WAIT_UNTIL(run("curl", "--noproxy", "*", "-fso", "/dev/null",
+                   test_format("%s/buildid/%s/debuginfo", url, id))
+                   ->status == 0);
+    setenv("DEBUGINFOD_URLS", url, 1);
+    setenv("no_proxy", "*", 1);
+}
+
+TEST(stacks_says_how_to_get_missing_names_and_then_downloads_them)
+{
+    const char *id = strip_build();
+    struct process *app = app_start();
+    struct process *look = run("xrayctl", "stacks", "-p", pid_of(app));
+    assert_lacks(process_output(look), " main ");
+    assert_contains(process_errors(look), "app is stripped, so addresses stand in for 2 frames");
+    assert_contains(process_errors(look), "DEBUGINFOD_URLS=");
+    assert_contains(process_errors(look), id + 2);
+    const char *main_start =
+        output_of("sh", "-c", "nm served/app.debug | sed -n 's/^0*\\(.*\\) T main$/@(\\1)/p'");
+    assert_contains(process_output(look),
+                    test_format("%.*s", (int)strlen(main_start) - 1, main_start));
+
+    debuginfod_start(id);
+    look = run("xrayctl", "stacks", "-p", pid_of(app));
+    assert_contains(process_output(look), "counted.c:");
+    assert_lacks(process_errors(look), "app is stripped");
+    unsetenv("DEBUGINFOD_URLS");
+    assert_contains(output_of("xrayctl", "stacks", "-p", pid_of(app)), "counted.c:");
+}
+
+TEST(a_launched_command_gets_its_names_from_debuginfod)
+{
+    const char *id = strip_build();
+    struct process *view = run("xrayctl", "functions", "--", "./app");
+    assert_contains(process_errors(view),
+                    "stand in for 2 of 2 names. To get them, run `DEBUGINFOD_URLS=");
+    debuginfod_start(id);
+    view = run("xrayctl", "functions", "--format=json", "--", "./app");
+    assert_contains(process_output(view), "\"work\"");
+    assert_lacks(process_errors(view), "stripped");
+}
+
+TEST(a_server_that_cannot_be_reached_is_named_as_the_cause)
+{
+    debuginfod_start(strip_build());
+    setenv("DEBUGINFOD_URLS", "http://127.0.0.1:8003", 1);
+    struct process *look =
+        process_expect_exit(spawn("xrayctl", "stacks", "-p", pid_of(app_start())), 0);
+    assert_contains(process_errors(look),
+                    "debug file of app from DEBUGINFOD_URLS: Connection refused");
+}
+
+TEST(a_container_has_its_own_debug_files)
+{
+    test_require_root();
+    const char *id = strip_build();
+    /* The link is absolute, and so means nothing outside. */
+    const char *script = test_format(
+        "mount -t tmpfs none /usr/lib/debug && cp served/app.debug /usr/lib/debug && "
+        "mkdir -p /usr/lib/debug/.build-id/%.2s && "
+        "ln -s /usr/lib/debug/app.debug /usr/lib/debug/.build-id/%.2s/%s.debug && exec ./app",
+        id, id, id + 2);
+    struct process *app = spawn("unshare", "--mount", "sh", "-c", script);
+    process_wait_line(app, "ready");
+    assert_contains(output_of("xrayctl", "stacks", "-p", pid_of(app)), "counted.c:");
+    assert_contains(output_of("xrayctl", "functions", "-p", pid_of(app)), "counted.c:");
+}
+
+static const char *const SPLIT_BUILDS[] = {"gcc -gdwarf-5", "gcc -gdwarf-4", "clang-19 -g"};
+
+TEST_EACH(inlined_calls_come_from_dwo_files_or_are_said_to_be_missing, SPLIT_BUILDS)
+{
+    output_of("sh", "-c",
+              test_format("%s -O2 -gsplit-dwarf -c %s && gcc waiting.o -o app", SPLIT_BUILDS[_i],
+                          source_path("tests/programs/attach/waiting.c")));
+    struct process *app = spawn("./app", "read");
+    process_wait_call(app, SYS_read);
+    const char *text = output_of("xrayctl", "stacks", "-p", pid_of(app));
+    assert_contains(text, "call_kernel");
+    assert_contains(strstr(text, "wait_once"), "waiting.c:68\n");
+    unlink("waiting.dwo");
+    assert_contains(process_errors(run("xrayctl", "stacks", "-p", pid_of(app))), "its .dwo files");
+}
