@@ -135,3 +135,10 @@ const char *elf_view_debug_link(const struct elf_view *view)
         return NULL;
     return name;
 }
+
+bool elf_view_is_go(const struct elf_view *view)
+{
+    return elf_view_section(view, ".go.buildinfo", NULL) ||
+           elf_view_section(view, ".gopclntab", NULL) ||
+           elf_view_section(view, ".note.go.buildid", NULL);
+}

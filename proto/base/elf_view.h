@@ -41,5 +41,9 @@ bool elf_view_segment(const struct elf_view *view, unsigned index, Elf64_Phdr *s
 /* Whether the file runs with no dynamic loader, so that nothing can be preloaded into it. */
 bool elf_view_is_static(const struct elf_view *view);
 
+/* Whether Go's runtime is in it. */
+bool elf_view_is_go(const struct elf_view *view);
+#define ELF_GO_REFUSAL "it is written in Go, whose runtime must know all the code that it runs"
+
 /* The file name in .gnu_debuglink. NULL if there is none, or if it is not a plain file name. */
 const char *elf_view_debug_link(const struct elf_view *view);

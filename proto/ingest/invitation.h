@@ -18,6 +18,7 @@ struct invitation {
     /*
      * A socket pair of the program's, which the function closes. The first has a message with an
      * O_PATH descriptor of the daemon's socket, whose path the process may not be able to see.
+     * A second descriptor, if there is one, is a memfd of plans: see plan.h.
      */
     int32_t sockets[2];
     /* The daemon's directory, as xrayctl sees it. With INVITATION_TAKEN, the other daemon's. */

@@ -49,6 +49,8 @@ enum {
  */
 #define PLAN_SOCKET_VARIABLE "XRAYD_PLANS"
 
+#define PLANS_FILE_NAME "xrayd-plans"
+
 /* Why a function cannot be traced. plan_refusal_text() has the words. */
 enum plan_refusal {
     PLAN_TRACEABLE,

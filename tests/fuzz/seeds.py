@@ -136,6 +136,18 @@ def map_inputs(folder: Path) -> list[bytes]:
             section.read_bytes()]
 
 
+def plan_inputs(folder: Path) -> list[bytes]:
+    programs = ROOT / "tests/programs/unmodified"
+    small = ["-s", "-Wl,-z,noseparate-code,-z,norelro", "-o", str(folder / "plan.out")]
+    inputs = []
+    for command in (["gcc", "-O2", programs / "hostile.c"],
+                    ["g++", "-O2", programs / "restless.cc"],
+                    ["clang++-19", "-Os", "-no-pie", "-fno-pic", programs / "restless.cc"]):
+        subprocess.run([*map(str, command), *small], check=True)
+        inputs.append((folder / "plan.out").read_bytes())
+    return inputs
+
+
 def write_dictionary(path: Path) -> None:
     """The words that the manual quotes are those that the parsers look for."""
     manual = "".join((ROOT / "docs" / page).read_text() for page in ("protocol.md", "filters.md"))
@@ -154,6 +166,7 @@ def main(folder: Path) -> None:
         "ingest": ingest_inputs(),
         "map": map_inputs(folder),
         "payload": payloads,
+        "plan": plan_inputs(folder),
         "request": [pack(request) + SEPARATOR + pack({"op": "finish"}) for request in REQUESTS],
         "trace": TRACES,
         "yaml_trace": [path.read_bytes()[:2000]

@@ -36,10 +36,10 @@ CHECK_OFFSET(OFFSET_FRAME_TAG, frame, tag);
 _Static_assert(FRAME_BYTES == sizeof(struct frame) && 1 << SLOT_SHIFT == sizeof(struct slot),
                "sizes in offsets.h");
 
-static __attribute__((noinline)) void function_capture(struct request *request)
+static __attribute__((noinline)) void function_capture(struct request *request, uintptr_t top)
 {
     struct capture_registers registers;
-    trampoline_saved_registers(request->place, &registers);
+    trampoline_saved_registers(top, &registers, request->place);
     request->tag = sled_tag_unmarked(request->tag);
     request->registers = &registers;
     thread_record(request, request->place);
@@ -47,7 +47,7 @@ static __attribute__((noinline)) void function_capture(struct request *request)
 }
 
 void handler_function(const uint8_t *sled, uintptr_t place, uint64_t argument, enum sled_kind kind,
-                      uint64_t fingerprint)
+                      uint64_t fingerprint, uintptr_t top)
 {
     struct request request = {kind,
                               sled ? sled_tag(sled, kind) : 0,
@@ -58,7 +58,7 @@ void handler_function(const uint8_t *sled, uintptr_t place, uint64_t argument, e
     if (sled_tag_is_plain(request.tag))
         thread_record(sled ? &request : NULL, place);
     else if (sled_tag_is_marked(request.tag))
-        function_capture(&request);
+        function_capture(&request, top);
 }
 
 /* Where the function that uses this has its return address. */

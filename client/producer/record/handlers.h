@@ -5,6 +5,6 @@
 
 /* With no sled, it only writes what signal handlers have deferred. */
 void handler_function(const uint8_t *sled, uintptr_t place, uint64_t argument, enum sled_kind kind,
-                      uint64_t fingerprint);
+                      uint64_t fingerprint, uintptr_t top);
 void handler_custom_event(const void *data, size_t size_bytes);
 void handler_typed_event(size_t type, const void *data, size_t size_bytes);

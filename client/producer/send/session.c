@@ -10,6 +10,7 @@
 #include "producer/record/threads.h"
 #include "producer/send/announce.h"
 #include "producer/send/cost.h"
+#include "producer/send/plan_desk.h"
 #include "proto/base/sockets.h"
 
 enum {
@@ -31,6 +32,7 @@ enum {
     /* Beyond this, looking into each long wait at once would cost too much. */
     LOOKUP_CHEAP_NS = 200000,
     RETRY_US = 200,
+    ASKED_MAX = 256,
     USAGE_MS = 100,
     /* It comes sooner after this much, so that a budget stops a hot function at once. */
     USAGE_BYTES = 128 << 10,
@@ -272,20 +274,40 @@ bool session_open(struct session *session, struct guard *guard, const struct soc
     return true;
 }
 
+/* Catches up with the loader, and takes the plans that xrayctl offers. False if that must wait. */
+static bool objects_update(struct session *session, bool *has_plans)
+{
+    uint64_t biases[ASKED_MAX];
+    size_t count;
+    do {
+        if (!objects_acquire(session->objects))
+            return false;
+        *has_plans = plans_are_offered();
+        if (*has_plans)
+            objects_take_plans(session->objects, session->state.has_greeted);
+        count = *has_plans ? 0 : objects_list_unasked(session->objects, biases, ASKED_MAX);
+        objects_release(session->objects);
+    } while (count > 0 && confinement_is_unchanged() &&
+             plan_desk_ask(session->settings, biases, count, session->link.guard));
+    return true;
+}
+
 /* If there are new objects, tells the daemon of them and asks it what to patch. */
 static bool objects_send(struct session *session)
 {
     struct session_state *state = &session->state;
     struct objects *objects = session->objects;
-    if (!objects_acquire(objects))
+    bool has_plans;
+    if (!objects_update(session, &has_plans))
         return false;
-    objects_release(objects);
     atomic_store(&tracing.kernel_copies,
                  !objects->may_add_filter && !objects->problem && confinement_status()[0] &&
                      text_field_number(confinement_status(), "Seccomp:", 10) == 0);
     if (!state->has_greeted)
         recordings_greet(&session->recordings, &session->link);
     bool has_news = announce_objects(objects, &session->link, !state->has_greeted);
+    if (has_plans)
+        plans_end_offer();
     if (objects->problem != state->problem_told)
         warning_send(session, state->problem_told = objects->problem);
     if (has_news || !state->has_greeted) {

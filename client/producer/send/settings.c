@@ -6,6 +6,7 @@
 #include "producer/base/kernel.h"
 #include "producer/base/text.h"
 #include "proto/base/sockets.h"
+#include "proto/ingest/plan.h"
 
 enum { MEMORY_DEFAULT_MIB = 64, MEMORY_MAX_MIB = 1024 };
 
@@ -63,6 +64,10 @@ void settings_read(struct settings *settings, const char *program, char *const *
     if (!*chosen && *runtime)
         address_add(settings, runtime, SOCKET_DIR_USER);
 
+    struct sockaddr_un desk = {.sun_family = AF_UNIX};
+    if (text_format(desk.sun_path, sizeof desk.sun_path, "%s",
+                    variable(environment, PLAN_SOCKET_VARIABLE)))
+        settings->plan_desk = desk;
     settings->wait = strcmp(variable(environment, SOCKET_WAIT_VARIABLE), "1") == 0;
     settings->allows_capture = strcmp(variable(environment, SOCKET_CAPTURE_VARIABLE), "1") == 0;
     const char *launcher = variable(environment, SOCKET_LAUNCHER_VARIABLE);

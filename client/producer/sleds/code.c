@@ -117,22 +117,26 @@ bool code_reaches(const struct segment *code, uintptr_t target)
     return target + REACH_BYTES > code->high && target < code->low + REACH_BYTES;
 }
 
-static uint8_t *map_if_near(const struct segment *code, uintptr_t hint, size_t size_bytes)
+static uint8_t *map_if_near(const struct segment *code, uintptr_t hint, size_t size_bytes,
+                            int flags)
 {
     uint8_t *pages = kernel_map((void *)hint, size_bytes, PROT_READ | PROT_WRITE,
-                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+                                MAP_PRIVATE | MAP_ANONYMOUS | flags, -1, 0);
     if (code_reaches(code, (uintptr_t)pages) && code_reaches(code, (uintptr_t)pages + size_bytes))
         return pages;
     memory_give(pages, size_bytes);
     return NULL;
 }
 
-/* It looks only below the code: above it, pages would be in the way of the heap or the stack. */
+/*
+ * It looks below the code: just above it, pages would be in the way of the heap or the stack. A
+ * program at a fixed address may have too little room there, and then gets the kernel's low area.
+ */
 uint8_t *code_map_near(const struct segment *code, size_t size_bytes)
 {
-    uint8_t *pages = map_if_near(code, 0, size_bytes);
+    uint8_t *pages = map_if_near(code, 0, size_bytes, 0);
     for (uintptr_t distance = 1 << 20; !pages && distance < code->low && distance < REACH_BYTES;
          distance *= 2)
-        pages = map_if_near(code, code->low - distance, size_bytes);
-    return pages;
+        pages = map_if_near(code, code->low - distance, size_bytes, 0);
+    return pages ? pages : map_if_near(code, 0, size_bytes, MAP_32BIT);
 }

@@ -23,6 +23,13 @@ enum {
 static const char UNOPENED[] = "one of its binaries could not be opened, and is left out: it was "
                                "replaced or is unreadable, or the process is confined";
 
+static const char TOO_MANY[] = "it has more libraries or functions than can be traced";
+
+static bool object_is_restored(const struct object *object)
+{
+    return sleds_are_restored(&object->map) && !object->plan.has_changes;
+}
+
 static bool segment_contains(const struct segment *segment, uintptr_t address)
 {
     return address >= segment->low && address < segment->high;
@@ -119,17 +126,18 @@ static bool object_number(struct objects *objects, struct object *object)
     return true;
 }
 
-/* The place of an earlier load of the same file, or else of any library that had no sleds. */
+/* The place of an earlier load of the same file, or else of any library that had no ids. */
 static struct object *objects_find_place(struct objects *objects, const struct object *object)
 {
+    struct object *spare = NULL;
     for (uint32_t i = 1; i < objects->count; i++) {
         struct object *old = objects_at(objects, i);
-        if (!old->is_loaded && old->map.count == object->map.count &&
-            (old->map.count == 0 ||
-             memcmp(&old->identity, &object->identity, sizeof old->identity) == 0))
+        if (!old->is_loaded && memcmp(&old->identity, &object->identity, sizeof old->identity) == 0)
             return old;
+        if (!old->is_loaded && old->map.function_count == 0 && object->map.count == 0)
+            spare = old;
     }
-    return NULL;
+    return spare;
 }
 
 static void objects_add(struct objects *objects, struct object object)
@@ -137,12 +145,14 @@ static void objects_add(struct objects *objects, struct object object)
     bool is_executable = objects->count == 0;
     object.is_loaded = true;
     object.is_new = is_executable || object.map.count > 0;
+    object.needs_asking = objects->has_scanned;
     if (!object.is_new)
         kernel_close(&object.fd);
 
     struct object *place = objects_find_place(objects, &object);
     if (place) {
         object.map.id_base = place->map.id_base;
+        object.map.function_count = place->map.function_count;
         object.is_announced = place->is_announced;
         *place = object;
     } else if (objects->count < INGEST_OBJECTS_MAX &&
@@ -150,7 +160,7 @@ static void objects_add(struct objects *objects, struct object object)
                (!object.is_new || object_number(objects, &object))) {
         *objects_at(objects, objects->count++) = object;
     } else {
-        objects->problem = "it has more libraries or functions than can be traced";
+        objects->problem = TOO_MANY;
         kernel_close(&object.fd);
     }
 }
@@ -232,9 +242,14 @@ static void library_update(const struct objects *objects, struct object *object)
         object->is_loaded = false;
         kernel_close(&object->fd);
         sleds_forget(&object->map);
-    } else if (object->map.count > 0) {
+        /* Code that is still there may be the library's, moved, and still jump to the stubs. */
+        object->plan.stubs = code_is_executable(object->code.low) ? NULL : object->plan.stubs;
+        plan_forget(&object->plan);
+    } else if (object->map.count > 0 || object->plan.stubs) {
         object->fd = object->fd < 0 ? mapping_open(mapping) : object->fd;
-        object->is_new |= objects->may_have_reloaded && sleds_notice_reload(&object->map);
+        object->is_new |=
+            objects->may_have_reloaded &&
+            (sleds_notice_reload(&object->map) || plan_notice_reload(&object->plan, &object->map));
     }
 }
 
@@ -258,6 +273,7 @@ static void objects_scan(struct objects *objects)
         if (mapping_starts_library(&mappings.all[i]) && !objects_find(objects, mappings.all[i].low))
             objects_add_library(objects, &mappings.all[i]);
     }
+    objects->has_scanned = true;
 }
 
 static bool loader_is_at_work(const struct objects *objects)
@@ -290,6 +306,58 @@ void objects_release(struct objects *objects)
     lock_release(&objects->lock);
 }
 
+/* Returns whether the object keeps the plan. */
+static bool object_take_plan(struct objects *objects, struct object *object,
+                             const struct plan_header *header, bool is_greeted)
+{
+    /* The executable has the first ids, but the daemon may have been told that it has no use for
+     * them. */
+    bool has_ids = object->map.function_count == header->function_count ||
+                   (object == objects_at(objects, 0) && !is_greeted);
+    object->map.function_count = header->function_count;
+    if (!has_ids && !object_number(objects, object)) {
+        object->map.function_count = 0;
+        objects->problem = TOO_MANY;
+        return false;
+    }
+    object->is_announced &= has_ids;
+    const char *problem = plan_adopt(&object->plan, header, &object->map);
+    if (problem) {
+        objects->problem = problem;
+        plan_forget(&object->plan);
+    }
+    object->is_new = !problem;
+    return true;
+}
+
+void objects_take_plans(struct objects *objects, bool is_greeted)
+{
+    objects_scan(objects);
+    for (const struct plan_header *header; (header = plans_next());) {
+        struct object *object = (struct object *)objects_find(objects, header->bias + header->low);
+        bool fits = object && object->map.bias == header->bias &&
+                    object->identity.inode == header->inode && object->map.count == 0;
+        if (fits && object->plan.stubs)
+            plan_add_choice(&object->plan, header);
+        if (!fits || object->plan.stubs || !object_take_plan(objects, object, header, is_greeted))
+            memory_give(header, header->size_bytes);
+    }
+    /* It opens the files of the libraries that are now traced. */
+    objects_scan(objects);
+}
+
+size_t objects_list_unasked(struct objects *objects, uint64_t *biases, size_t count_max)
+{
+    size_t count = 0;
+    for (uint32_t i = 0; i < objects->count && count < count_max; i++) {
+        struct object *object = objects_at(objects, i);
+        if (object->needs_asking && object->is_loaded)
+            biases[count++] = object->map.bias;
+        object->needs_asking = false;
+    }
+    return count;
+}
+
 void objects_watch(struct objects *objects)
 {
     const struct object *libc = objects_find(objects, objects->executable.libc);
@@ -308,7 +376,7 @@ static bool objects_may_patch(const struct objects *objects, uint32_t index)
 {
     const struct object *object = objects_at(objects, index);
     return objects_is_traced(objects, index) && (index == 0 || !objects->is_blind) &&
-           (!object->is_new || !sleds_are_restored(&object->map));
+           (!object->is_new || !object_is_restored(object));
 }
 
 static void objects_unwatch(struct objects *objects)
@@ -330,7 +398,8 @@ struct patch_result objects_patch(struct objects *objects, const struct patch_se
         if (!objects_may_patch(objects, i))
             continue;
         sleds_patch(&object->map, set, &result);
-        is_restored &= sleds_are_restored(&object->map);
+        plan_patch(&object->plan, &object->map, set, &result);
+        is_restored &= object_is_restored(object);
         if (object->fd < 0 && !result.problem)
             result.problem = "one of its binaries could not be opened, so names are missing";
     }
@@ -350,8 +419,11 @@ void objects_restore(struct objects *objects)
     if (is_safe) {
         code_open();
         for (uint32_t i = 0; i < objects->count; i++) {
-            if (objects_may_patch(objects, i))
-                sleds_restore(&objects_at(objects, i)->map);
+            struct object *object = objects_at(objects, i);
+            if (!objects_may_patch(objects, i))
+                continue;
+            sleds_restore(&object->map);
+            plan_restore(&object->plan, &object->map);
         }
         code_close();
     }

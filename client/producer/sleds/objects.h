@@ -11,7 +11,7 @@
 #include "producer/base/lock.h"
 #include "producer/base/memory.h"
 #include "producer/sleds/loader.h"
-#include "producer/sleds/sleds.h"
+#include "producer/sleds/plans.h"
 
 /* A file that has the same of these has not been written to. */
 struct file_identity {
@@ -27,9 +27,11 @@ struct object {
     bool is_loaded;
     bool is_announced; /* The daemon has its file. */
     bool is_new;       /* Loaded since the daemon was last asked what to patch. */
+    bool needs_asking; /* Loaded since xrayctl was last asked for plans. */
     int fd;            /* Held open, so that names stay right when the file is replaced. */
     struct file_identity identity;
-    struct sled_map map; /* If it has no sleds, only `bias` is set. */
+    struct sled_map map; /* If it has no sleds, only `bias` is set, and the ids of its plan. */
+    struct plan plan;
 };
 
 /* All zeroes, with `executable` filled in, is a valid start. */
@@ -42,6 +44,7 @@ struct objects {
     uint32_t next_id_base;
     uint64_t library_kib; /* The kernel's count of the libraries' code, before the last scan. */
     bool is_current;      /* No scan is needed. */
+    bool has_scanned;
     bool is_watched;
     bool is_blind;          /* The loader's hook is taken, so libraries are left alone. */
     int loader_state;       /* When it last called its hook. */
@@ -62,7 +65,8 @@ static inline struct object *objects_at(const struct objects *objects, uint32_t 
 static inline bool objects_is_traced(const struct objects *objects, uint32_t index)
 {
     return objects_at(objects, index)->is_loaded &&
-           (index == 0 || objects_at(objects, index)->map.count > 0);
+           (index == 0 || objects_at(objects, index)->map.count > 0 ||
+            objects_at(objects, index)->plan.stubs);
 }
 
 /*
@@ -79,6 +83,12 @@ void objects_release(struct objects *objects);
 bool objects_note_loader(struct objects *objects, atomic_bool *has_unloaded);
 
 /* The rest need the lock. */
+
+/* Gives the plans on offer to their objects. `is_greeted` says that the daemon knows of some. */
+void objects_take_plans(struct objects *objects, bool is_greeted);
+
+/* Gives the biases of those that have `needs_asking`, up to `count_max`, and clears that. */
+size_t objects_list_unasked(struct objects *objects, uint64_t *biases, size_t count_max);
 
 /* Installs the hooks. Acquire the objects again before patching, since the loader may be at work.
  */

@@ -120,7 +120,7 @@ static const char *annex_build(struct sled_map *map)
     return CODE_UNWRITABLE;
 }
 
-static bool set_contains(const struct patch_set *set, uint32_t id)
+bool patch_set_has(const struct patch_set *set, uint32_t id)
 {
     if (set->mode != INGEST_PATCH_LISTED)
         return set->mode == INGEST_PATCH_EVERYTHING;
@@ -179,7 +179,7 @@ static enum form form_wanted(struct planner *planner, const struct memo *memo)
     if (!planner->set)
         return FORM_ORIGINAL;
     if (planner->function != at->numbering.function)
-        planner->is_chosen = set_contains(planner->set, id);
+        planner->is_chosen = patch_set_has(planner->set, id);
     planner->function = at->numbering.function;
     if (!planner->is_chosen)
         return memo->form == FORM_ORIGINAL || memo->original[0] == 0 ||
@@ -296,7 +296,7 @@ void sleds_patch(struct sled_map *map, const struct patch_set *set, struct patch
     uint32_t last = 0;
     for (struct cursor at = {.map = map}; set->mode != INGEST_PATCH_NOTHING && cursor_next(&at);) {
         chosen += at.numbering.function != last &&
-                  set_contains(set, map->id_base + at.numbering.function);
+                  patch_set_has(set, map->id_base + at.numbering.function);
         last = at.numbering.function;
     }
     if (chosen == 0 && sleds_are_restored(map))

@@ -28,6 +28,8 @@ struct patch_set {
     bool (*is_captured)(uint32_t id, bool at_exit); /* May be NULL if nothing is patched. */
 };
 
+bool patch_set_has(const struct patch_set *set, uint32_t id);
+
 struct patch_result {
     uint32_t functions;  /* How many are now patched. */
     const char *problem; /* Or NULL. */

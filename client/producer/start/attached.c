@@ -12,7 +12,7 @@
 #include "producer/start/process.h"
 #include "proto/base/descriptors.h"
 
-enum { VARIABLES_MAX = 32 };
+enum { VARIABLES_MAX = 32, PLANS_WAIT_MS = 200, PLANS_POLL_US = 200 };
 
 #define TEXT_OF(macro) TEXT_OF_WORD(macro)
 #define TEXT_OF_WORD(word) #word
@@ -32,14 +32,32 @@ static struct {
     char dir[sizeof((struct invitation *)NULL)->dir];
 } attached;
 
-static int descriptor_receive(int socket)
+/* Each is -1 if it has not come. */
+struct passed {
+    int daemon_fd;
+    int plans_fd;
+};
+
+static struct passed descriptors_receive(int socket)
 {
-    int fd = -1;
-    DESCRIPTORS_ROOM(room, 1);
-    struct msghdr message = {.msg_control = room, .msg_controllen = CMSG_LEN(sizeof fd)};
+    int fds[] = {-1, -1};
+    DESCRIPTORS_ROOM(room, 2);
+    struct msghdr message = {.msg_control = room, .msg_controllen = CMSG_LEN(sizeof fds)};
     if (KERNEL(recvmsg, socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) >= 0)
-        descriptors_take(&message, &fd);
-    return fd;
+        descriptors_take(&message, fds);
+    return (struct passed){fds[0], fds[1]};
+}
+
+/* Once the sender has told the daemon of the plans, xrayctl's request cannot overtake them. */
+static bool plans_await_taking(void)
+{
+    for (uint64_t start_ms = clock_monotonic_ms(); plans_are_offered();
+         kernel_sleep(PLANS_POLL_US)) {
+        if (clock_monotonic_ms() - start_ms >= PLANS_WAIT_MS)
+            return false;
+        requests_ask(&wakeup.check);
+    }
+    return true;
 }
 
 static void prepare(struct invitation *invitation)
@@ -50,6 +68,7 @@ static void prepare(struct invitation *invitation)
         variables[i++] = variable;
     process_prepare(invitation->program, variables);
     sender.settings.address_count = 0;
+    sender.settings.plan_desk.sun_path[0] = '\0';
     sender.settings.wait = false;
     attached.is_prepared = true;
 }
@@ -75,14 +94,17 @@ static enum invitation_answer sender_ensure(struct invitation *invitation)
     return sender_start() ? INVITATION_ACCEPTED : INVITATION_NO_THREAD;
 }
 
-static enum invitation_answer answer(struct invitation *invitation, int daemon_fd)
+static enum invitation_answer answer(struct invitation *invitation, struct passed passed)
 {
-    if (!invitation_is_reachable(daemon_fd))
+    if (!invitation_is_reachable(passed.daemon_fd))
         return INVITATION_UNREACHABLE;
     enum invitation_answer readiness = sender_ensure(invitation);
     if (readiness != INVITATION_ACCEPTED)
         return readiness;
+    bool has_offered = passed.plans_fd < 0 || plans_offer(passed.plans_fd);
     if (atomic_load(&sender.is_connected)) {
+        if (!has_offered || !plans_await_taking())
+            return INVITATION_NOT_NOW;
         const struct link *link = &sender.session.link;
         text_format(invitation->dir, sizeof invitation->dir, "%s",
                     link->address ? link->address->sun_path : attached.dir);
@@ -91,25 +113,26 @@ static enum invitation_answer answer(struct invitation *invitation, int daemon_f
             *socket_name = '\0';
         return INVITATION_TAKEN;
     }
-    if (!invitation_offer(daemon_fd))
+    if (!invitation_offer(passed.daemon_fd))
         return INVITATION_NOT_NOW;
     memcpy(attached.dir, invitation->dir, sizeof attached.dir);
-    return INVITATION_ACCEPTED;
+    return has_offered ? INVITATION_ACCEPTED : INVITATION_NOT_NOW;
 }
 
 static __attribute__((noinline)) enum invitation_answer
 invitation_accept(struct invitation *invitation)
 {
-    int daemon_fd = descriptor_receive(invitation->sockets[0]);
+    struct passed passed = descriptors_receive(invitation->sockets[0]);
     KERNEL(close, invitation->sockets[0]);
     KERNEL(close, invitation->sockets[1]);
 
     enum invitation_answer result = INVITATION_NOT_NOW;
     if (atomic_exchange(&attached.busy_pid, kernel_pid()) != kernel_pid()) {
-        result = answer(invitation, daemon_fd);
+        result = answer(invitation, passed);
         atomic_store(&attached.busy_pid, 0);
     }
-    kernel_close(&daemon_fd);
+    kernel_close(&passed.daemon_fd);
+    kernel_close(&passed.plans_fd);
     return result;
 }
 

@@ -20,6 +20,7 @@ ALWAYS_RUNNABLE void xrayd_linked_start(int count, char **arguments, char **envi
         return;
     process_prepare(count > 0 ? arguments[0] : NULL, environment);
     process_follow();
+    process_ask_for_plans();
     process_start();
 }
 

@@ -12,7 +12,7 @@ void preloaded_start(int count, char **arguments, char **environment)
         return;
     process_prepare(count > 0 ? arguments[0] : NULL, environment);
     process_follow();
-    if (image_has_section(path, ELF_SECTION_XRAY_MAP))
+    if (process_ask_for_plans() || image_has_section(path, ELF_SECTION_XRAY_MAP))
         process_start();
     else
         process_start_when_needed();

@@ -7,6 +7,7 @@
 #include "producer/base/own_code.h"
 #include "producer/record/family.h"
 #include "producer/record/threads.h"
+#include "producer/send/plan_desk.h"
 #include "producer/send/sender.h"
 #include "producer/sleds/image.h"
 #include "producer/start/namespaces.h"
@@ -50,6 +51,11 @@ void process_start(void)
     process.is_dormant = false;
     sender_start_patched(true);
     process.has_started = true;
+}
+
+bool process_ask_for_plans(void)
+{
+    return plan_desk_ask(&sender.settings, NULL, 0, NULL);
 }
 
 void process_start_when_needed(void)

@@ -15,6 +15,8 @@ void process_follow(void);
 
 /* Starts the sender, and if there is a daemon waits briefly to be patched. */
 void process_start(void);
+/* Under `xrayctl -- CMD`, before that: returns whether it has been given plans. */
+bool process_ask_for_plans(void);
 
 /* Starts it once a library with sleds has been loaded, which may be now. */
 void process_start_when_needed(void);

@@ -15,6 +15,17 @@
 #define SLED_RETURN 48
 #define PLACE 56
 
+/*
+ * The place is the address of the function's return address. A sled in a stub is *displaced*: it is
+ * called further down the stack, and has there the distance to the place instead.
+ */
+.macro load_place register
+    lea PLACE(%rsp), \register
+    .if is_displaced
+        add (\register), \register
+    .endif
+.endm
+
 /* As slots_find and slot_try_enter. Leaves the slot in rsi, and the place in rdi. */
 .macro enter_slot name
     mov %fs:0, %rdx
@@ -29,7 +40,7 @@
 .Lfound_\name:
     cmpq $0, OFFSET_SLOT_BUSY(%rsi)
     jne .Lslow_\name
-    lea PLACE(%rsp), %rdi
+    load_place %rdi
     mov %rdi, OFFSET_SLOT_BUSY(%rsi)
     cmp %rdx, OFFSET_SLOT_KEY(%rsi)
     jne .Lleave_\name
@@ -69,8 +80,9 @@
  * dynamic loader changes when a jump goes through the PLT for the first time.
  */
 .macro take_fingerprint
-    lea PLACE(%rsp), %rdx
-    .irp word, PLACE(%rsp), ARGUMENT(%rsp), SAVED_RSI(%rsp), SAVED_RDX(%rsp), SAVED_RCX(%rsp), \
+    load_place %rdx
+    add (%rdx), %rdx
+    .irp word, ARGUMENT(%rsp), SAVED_RSI(%rsp), SAVED_RDX(%rsp), SAVED_RCX(%rsp), \
                SAVED_RAX(%rsp), %r8, %r9, %rbx, %rbp, %r12, %r13, %r14, %r15
         imul $0x61c88647, %rdx
         add \word, %rdx
@@ -98,7 +110,12 @@
         jne \otherwise
     .endr
 1:  add $FRAME_BYTES, %rdx
-    mov PLACE(%rsp), %rdi
+    .if is_displaced
+        load_place %rdi
+        mov (%rdi), %rdi
+    .else
+        mov PLACE(%rsp), %rdi
+    .endif
     mov %rdi, OFFSET_FRAME_RETURN_ADDRESS(%rdx)
     mov SLED_RETURN(%rsp), %rdi
     sub $11, %rdi
@@ -149,7 +166,8 @@
 .endm
 
 /* `kind` is an enum sled_kind. The sled's call ends `call_end` bytes into it. */
-.macro function_trampoline name, kind, call_end, tag_offset
+.macro function_trampoline name, kind, call_end, tag_offset, displaced=0
+    .set is_displaced, \displaced
     begin trampoline_\name
     save_flags
     save rcx, rdx, rsi, rdi
@@ -200,10 +218,11 @@
 .Lslow_\name:
     mov SLED_RETURN(%rsp), %rdi
     sub $\call_end, %rdi
-1:  lea PLACE(%rsp), %rsi
+1:  load_place %rsi
     take_fingerprint
     save r8, r9, r10, r11
     mov %rdx, %r8
+    lea 32 + PLACE(%rsp), %r9
     mov 32 + ARGUMENT(%rsp), %rdx
     mov $\kind, %ecx
     call handler_function
@@ -217,5 +236,7 @@
     function_trampoline exit, 1, 5, 6
     function_trampoline tail_exit, 2, 11, 2
     function_trampoline enter_arg, 3, 11, 2
+    function_trampoline stub_enter, 0, 11, 2, 1
+    function_trampoline stub_tail_exit, 2, 11, 2, 1
 
     .section .note.GNU-stack, "", @progbits

@@ -42,6 +42,8 @@ struct sled_code {
 };
 
 #define SLED_TAG_MARK (UINT32_C(1) << 31)
+/* With no generation, the mark makes a tag that records nothing. */
+#define SLED_TAG_VOID SLED_TAG_MARK
 
 static inline uint16_t sled_opening(const uint8_t *sled)
 {
@@ -75,10 +77,15 @@ static inline uint32_t sled_tag_unmarked(uint32_t tag)
     return tag & ~SLED_TAG_MARK;
 }
 
-/* It changes one byte that is never run, so the sled stays open. */
+/* Gives it the mark and generation of `tag`. That byte is never run, so the sled stays open. */
+static inline void sled_set_tag_top(uint8_t *sled, enum sled_kind kind, uint32_t tag)
+{
+    ((volatile uint8_t *)sled)[sled_tag_offset(kind) + 3] = (uint8_t)(tag >> 24);
+}
+
 static inline void sled_toggle_mark(uint8_t *sled, enum sled_kind kind)
 {
-    ((volatile uint8_t *)sled)[sled_tag_offset(kind) + 3] ^= SLED_TAG_MARK >> 24;
+    sled_set_tag_top(sled, kind, sled_tag(sled, kind) ^ SLED_TAG_MARK);
 }
 
 static inline uint32_t sled_tag_id(uint32_t tag)

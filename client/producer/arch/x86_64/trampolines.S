@@ -51,7 +51,7 @@
     copy_saved 5, 5 /* rdi */
     copy_saved 6, 8 /* r8 */
     copy_saved 7, 9 /* r9 */
-    mov %rdi, 8 * 7(%rsi)
+    mov %rdx, 8 * 7(%rsi)
     .irp number, 0, 1, 2, 3, 4, 5, 6, 7
         movups %xmm\number, 128 + 16 * \number(%rsi)
     .endr

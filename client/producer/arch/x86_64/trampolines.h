@@ -12,6 +12,8 @@ void trampoline_enter(void);
 void trampoline_exit(void);
 void trampoline_tail_exit(void);
 void trampoline_enter_arg(void);
+void trampoline_stub_enter(void);
+void trampoline_stub_tail_exit(void);
 void trampoline_custom_event(void);
 void trampoline_typed_event(void);
 
@@ -23,6 +25,8 @@ void trampoline_sample(void);
 
 /*
  * For the handler of an entry or exit: the registers that can hold its arguments or its result.
- * `place` is the address of the function's return address.
+ * `top` is the stack pointer before the sled's call, and `place` the address of the function's
+ * return address. They differ for a sled in a stub.
  */
-void trampoline_saved_registers(uintptr_t place, struct capture_registers *registers);
+void trampoline_saved_registers(uintptr_t top, struct capture_registers *registers,
+                                uintptr_t place);

@@ -84,6 +84,7 @@ static const struct call calls[] = {
     TRIED(getegid),
     TRIED(geteuid),
     TRIED(getgid),
+    TRIED(getsockopt),
     TRIED(getuid),
     TRIED(ioctl),
     TRIED(madvise),

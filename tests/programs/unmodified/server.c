@@ -1,0 +1,64 @@
+/* Serves a request for each line of its input. A line that starts with 'f' is served by a child. */
+#include <dlfcn.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define APART __attribute__((noinline))
+
+struct request {
+    int id;
+    const char *text;
+};
+
+volatile long sink;
+
+APART void hot(long turn)
+{
+    sink += turn * 1234567;
+}
+
+APART int wait_for_reply(int ms)
+{
+    return poll(NULL, 0, ms);
+}
+
+APART int handle(const struct request *request, int ms)
+{
+    sink += strcoll(request->text, "m") + (long)strlen(request->text);
+    for (long turn = 0; turn < (request->text[0] == 'h' ? 3000000 : 3); turn++)
+        hot(turn);
+    return wait_for_reply(ms) + request->id * 2;
+}
+
+APART static void compress_something(void)
+{
+    void *library = dlopen("libz.so.1", RTLD_NOW);
+    unsigned long (*bound)(unsigned long) = dlsym(library, "compressBound");
+    sink += (long)bound(1000);
+    dlclose(library);
+}
+
+int main(int count, char **arguments)
+{
+    char line[64];
+    puts("ready");
+    fflush(stdout);
+    for (int id = 1; fgets(line, sizeof line, stdin); id++) {
+        if (line[0] == 'z')
+            compress_something();
+        pid_t child = line[0] == 'f' ? fork() : 0;
+        if (child == 0)
+            sink += handle(&(struct request){id, line}, count > 1 ? atoi(arguments[1]) : 0);
+        if (child == 0 && line[0] == 'f')
+            exit(0);
+        if (child > 0)
+            waitpid(child, NULL, 0);
+        printf("served %d\n", id);
+        fflush(stdout);
+    }
+    return 0;
+}
