@@ -160,6 +160,7 @@ TEST(a_thread_that_is_in_the_loader_can_bring_an_invitation)
               "-o plugin && rm needed && mkfifo needed");
     struct process *program = start(unlinked("attach/untidy.c"), "dlopen", "./plugin");
     process_stop(viewer_start(program->pid, 0));
+    WAIT_UNTIL(strcmp(thread_status(program->pid, "Threads"), "1") == 0);
     process_write_text(program, "1\n");
     process_wait_call(program, SYS_openat);
     daemon_start(NULL);
