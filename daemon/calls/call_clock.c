@@ -16,6 +16,18 @@ uint64_t call_clock_pause(const struct call_tracker *tracker, const struct call_
     return timebase_span_ns(tracker->timebase, ticks);
 }
 
+void call_clock_skip_stall(struct call_stack *stack, const struct record_batch *records)
+{
+    /* A fiber's last batch may have had another thread's total. */
+    if (stack->depth == 0 || (stack->is_suspended && records->state.stack != 0) ||
+        records->state.stalled_ticks <= stack->state.stalled_ticks)
+        return;
+    uint64_t stall_ticks = records->state.stalled_ticks - stack->state.stalled_ticks;
+    int64_t step_ticks = (int64_t)(records->records[0].tsc + stack->skew_ticks - stack->now_ticks);
+    if (step_ticks > 0)
+        stack->skew_ticks -= stall_ticks < (uint64_t)step_ticks ? stall_ticks : (uint64_t)step_ticks;
+}
+
 /* Rounds up, so that a caller still lasts as long as its callees. */
 static uint64_t ticks_convert(uint64_t ticks, const struct timebase *from,
                               const struct timebase *to)

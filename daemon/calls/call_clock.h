@@ -2,7 +2,8 @@
  * Time on one stack.
  *
  * Durations are differences on a clock of the stack's own, `now_ticks`. It is the TSC plus
- * `skew_ticks`, which grows whenever the TSC steps back, so that the clock never does.
+ * `skew_ticks`, which grows whenever the TSC steps back, so that the clock never does. It shrinks
+ * by the time for which the thread has waited for room to record in, which is no call's time.
  */
 #pragma once
 
@@ -14,6 +15,9 @@ void call_clock_advance(struct call_stack *stack, uint64_t *now_ticks, uint64_t 
 /* Moves `now_ticks` on to `tsc`, unless that is earlier. Returns by how many nanoseconds. */
 uint64_t call_clock_pause(const struct call_tracker *tracker, const struct call_stack *stack,
                           uint64_t *now_ticks, uint64_t tsc);
+
+/* Before a batch: stops the clock for as long as xrayd has stalled the thread since the last. */
+void call_clock_skip_stall(struct call_stack *stack, const struct record_batch *records);
 
 /*
  * The daemon corrects its clock by changing the rate. If it has done so since the stack's last

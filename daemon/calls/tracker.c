@@ -172,6 +172,7 @@ size_t call_tracker_feed(const struct call_tracker *tracker, struct call_stack *
     tail_calls_settle_before(tracker, stack, &records->records[0], ordinals[0]);
     stack->cpu = records->cpu;
     call_clock_follow_rate(stack, tracker->timebase, records->records[0].tsc);
+    call_clock_skip_stall(stack, records);
     call_waits_follow(tracker, stack, records);
     stack->pairing.infers_unwinding = tracker->infers_unwinding;
     pairing_count_records(&stack->pairing, records->count);

@@ -503,7 +503,7 @@ static void decode_state(struct field map, struct frame *frame)
                                          as_u64(item(state, 2, "blocked_ns")),
                                          as_u64(item(state, 3, "preempted_ns")),
                                          as_u64_or(item(state, 4, "unsplit_ns"), 0),
-                                         as_u64_or(item(state, 5, "doubt_ns"), 0)};
+                                         as_u64_or(item(state, 5, "doubt_ns"), 0), as_u64_or(item(state, 6, "stalled_ticks"), 0)};
 }
 
 static void decode_muted(struct field map, struct frame *frame)

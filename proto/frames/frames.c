@@ -120,18 +120,19 @@ void frame_write_event_type(struct buffer *out, uint32_t proc, uint16_t type, co
 
 void frame_write_state(struct buffer *out, uint32_t proc, const struct thread_state *state)
 {
-    if (state->stack == 0 && state->period == 0)
+    if (state->stack == 0 && state->period == 0 && state->stalled_ticks == 0)
         return;
     begin(out, "state", 2);
     pack_key_number(out, "proc", proc);
     pack_text(out, "row");
-    pack_array(out, 6);
+    pack_array(out, 7);
     pack_uint64(out, state->stack);
     pack_uint64(out, state->period);
     pack_uint64(out, state->blocked_ns);
     pack_uint64(out, state->preempted_ns);
     pack_uint64(out, state->unsplit_ns);
     pack_uint64(out, state->doubt_ns);
+    pack_uint64(out, state->stalled_ticks);
 }
 
 void frame_write_gap(struct buffer *out, uint32_t proc, const struct gap *gap)

@@ -190,7 +190,7 @@ static void take_value(struct expansion *expansion, const struct note *note)
 static void take_period(struct expansion *expansion, uint64_t period)
 {
     struct thread_state *state = batcher_change_state(&expansion->batcher);
-    *state = (struct thread_state){.stack = state->stack, .period = period};
+    *state = (struct thread_state){.stack = state->stack, .period = period, .stalled_ticks = state->stalled_ticks};
 }
 
 /* The note has the low bits of the thread's total. */
@@ -258,6 +258,9 @@ static void take_note(struct expansion *expansion, const struct note *note)
         break;
     case FDR_NOTE_DOUBT:
         batcher_change_state(&expansion->batcher)->doubt_ns = value;
+        break;
+    case FDR_NOTE_STALLED:
+        batcher_change_state(&expansion->batcher)->stalled_ticks = value;
         break;
     case FDR_NOTE_OFF_CPU:
         take_off_cpu(expansion, value);

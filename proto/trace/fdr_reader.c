@@ -59,7 +59,7 @@ static void follow_buffer(struct fdr_reader *reader, const struct fdr_record *re
         buffer_clear(&reader->expansion->values.list);
         batcher_switch(batcher, reader->header->version == 2 ? record->id : batcher->pid,
                        record->id, batcher->cpu);
-        if (batcher->state.stack || batcher->state.period)
+        if (batcher->state.stack || batcher->state.period || batcher->state.stalled_ticks)
             *batcher_change_state(batcher) = (struct thread_state){0};
         break;
     case FDR_PID:

@@ -120,6 +120,8 @@ void fdr_write_state(struct buffer *out, struct fdr_writer *writer, struct threa
     struct thread_state known = writer->state;
     if (state.stack != known.stack)
         write_note(out, writer, FDR_NOTE_STACK, state.stack);
+    if (state.stalled_ticks != known.stalled_ticks)
+        write_note(out, writer, FDR_NOTE_STALLED, state.stalled_ticks & NOTE_NUMBER_MAX);
     /* Totals fall where a new thread has taken the id of an old one. */
     if (state.period != known.period || state.blocked_ns < known.blocked_ns ||
         state.preempted_ns < known.preempted_ns || state.unsplit_ns < known.unsplit_ns) {

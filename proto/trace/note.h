@@ -45,6 +45,7 @@ enum fdr_note {
     FDR_NOTE_OFF_CPU,
     FDR_NOTE_UNSPLIT,
     FDR_NOTE_DOUBT,
+    FDR_NOTE_STALLED,
 };
 
 struct note {

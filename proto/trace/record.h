@@ -105,6 +105,8 @@ struct thread_state {
     /* Of `blocked_ns`, what may be either: for good, and for now. See wait_split.h. */
     uint64_t unsplit_ns;
     uint64_t doubt_ns;
+    /* The time for which xrayd has held the thread up, in all periods. It is no call's time. */
+    uint64_t stalled_ticks;
 };
 
 /*

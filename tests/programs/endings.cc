@@ -12,7 +12,7 @@
 #include "modes.h"
 #endif
 
-enum { NAP_MS = 30, IDLE_MS = 300, SHORT_THREADS = 4000 };
+enum { NAP_MS = 30, IDLE_MS = 300, SHORT_THREADS = 4000, COUNTED = 300000 };
 
 extern "C" {
 
@@ -107,6 +107,30 @@ UNTRACED static void fails_then_idles(void)
     recover(0, true, IDLE_MS);
 }
 
+TRACED void count(long *sum)
+{
+    ++*sum;
+}
+
+TRACED void count_all(void)
+{
+    for (long sum = 0; sum < COUNTED;)
+        count(&sum);
+    WORK();
+}
+
+UNTRACED static void floods(void)
+{
+    timespec start, end;
+    say_and_wait("ready");
+    puts("counting");
+    fflush(stdout);
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    count_all();
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    printf("%ld ns\n", (end.tv_sec - start.tv_sec) * 1000000000 + end.tv_nsec - start.tv_nsec);
+}
+
 TRACED void *task(void *done)
 {
     sem_post(static_cast<sem_t *>(done));
@@ -131,4 +155,4 @@ UNTRACED static void short_threads(void)
 }
 }
 
-MAIN_WITH_MODES(MODE(tails), MODE(fails_then_idles), MODE(short_threads))
+MAIN_WITH_MODES(MODE(tails), MODE(fails_then_idles), MODE(floods), MODE(short_threads))

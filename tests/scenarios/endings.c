@@ -1,6 +1,10 @@
 /* A duration is the call's own, also where no sled sees the call end. */
 #include "support/scenario.h"
 
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "support/proc.h"
 #include "support/watch.h"
 
 TESTS_MOSTLY_WAIT;
@@ -60,4 +64,57 @@ TEST(an_unwound_call_is_not_given_the_idling_of_its_catcher)
         int64_t end_ns = row_int(call, "start_ns") + row_int(call, "duration_ns");
         ck_assert_int_ge(row_int(json_array_get(next, i), "start_ns") - end_ns, IDLE_NS * 0.99);
     }
+}
+
+/* The process that xrayctl has started under that name. */
+static pid_t child_named(const struct process *parent, const char *name)
+{
+    char *next = file_read(test_format("/proc/%d/task/%d/children", parent->pid, parent->pid), NULL);
+    for (pid_t pid; (pid = (pid_t)strtol(next, &next, 10)) > 0;)
+        if (strcmp(thread_status(pid, "Name"), name) == 0)
+            return pid;
+    test_fail("xrayctl has no child named %s", name);
+}
+
+/* Stops the private daemon, so that the program must wait for room. Returns the call's wall time. */
+static int64_t stall(const char *const *view)
+{
+    const char *argv[16] = {"xrayctl"};
+    size_t count = 1;
+    while (*view)
+        argv[count++] = *view++;
+    const char *command[] = {"--", "env", "XRAYD_MEMORY_MIB=1", program(0), "floods"};
+    memcpy(argv + count, command, sizeof command);
+    struct process *viewer = process_start((struct process_options){.argv = argv});
+    process_wait_line(viewer, "ready");
+    pid_t daemon = child_named(viewer, "xrayd"), flooder = child_named(viewer, "endings");
+    kill(daemon, SIGSTOP);
+    process_write_text(viewer, "\n");
+    process_wait_line(viewer, "counting");
+    WAIT_UNTIL(thread_status(flooder, "State")[0] == 'S');
+    usleep(IDLE_NS / 1000);
+    kill(daemon, SIGCONT);
+    int64_t took_ns = strtol(process_wait_line(viewer, " ns"), NULL, 10);
+    process_expect_exit(viewer, 0);
+    return took_ns;
+}
+
+static void assert_stall_left_out(const json_t *rows, int64_t took_ns)
+{
+    json_t *call = rows_only(rows, "{'type':'call','end':'return'}");
+    assert_row(call, "{'children':[{'function':'count','count':300000}]}");
+    ck_assert_int_le(row_int(call, "duration_ns"), took_ns - IDLE_NS * 0.9);
+    ck_assert_int_gt(row_int(call, "cpu_ns"), 0);
+}
+
+TEST(waiting_for_room_is_not_the_time_of_the_call_or_its_callers)
+{
+    int64_t took_ns = stall(ARGS("explain", "count_all", JSON, "-o", "rows"));
+    assert_stall_left_out(process_rows(run("cat", "rows")), took_ns);
+}
+
+TEST(a_recording_leaves_that_wait_out_too)
+{
+    int64_t took_ns = stall(ARGS("record", "-o", "saved"));
+    assert_stall_left_out(rows_from("explain", "count_all", JSON, "--file", "saved"), took_ns);
 }

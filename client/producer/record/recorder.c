@@ -5,8 +5,8 @@
 
 enum {
     CALL_MAX_BYTES = FDR_FUNCTION_BYTES + FDR_METADATA_BYTES,
-    /* The notes that may come before a record: drops, CPU, stack, unwound, time, and a wait. */
-    NOTES_MAX_BYTES = 5 * FDR_METADATA_BYTES + WAITING_NOTES_BYTES,
+    /* The notes that may come before a record: drops, CPU, stack, stall, unwound, time, wait. */
+    NOTES_MAX_BYTES = 6 * FDR_METADATA_BYTES + WAITING_NOTES_BYTES,
     /* Linux maps nothing lower, and an optimised __xray_typedevent can pass its type for it. */
     LOWEST_ADDRESS = 1 << 16,
 };
@@ -172,6 +172,10 @@ static bool draft_begin(struct draft *draft, struct recorder *recorder, size_t s
         recorder->stack_id = recorder->frames.now.id;
         draft_note(draft, FDR_NOTE_STACK, recorder->stack_id);
     }
+    if (recorder->stall.total_ticks != recorder->stall.noted_ticks) {
+        recorder->stall.noted_ticks = recorder->stall.total_ticks;
+        draft_note(draft, FDR_NOTE_STALLED, recorder->stall.noted_ticks & NOTE_NUMBER_MAX);
+    }
     return true;
 }
 
@@ -204,6 +208,7 @@ bool recorder_create(struct slot *slot)
     recorder->deferred = (struct deferred){0};
     recorder->dropped_noted = recorder->ring.dropped_at_start;
     recorder->stack_id = 0;
+    recorder->stall = (struct stall){0};
     atomic_store(&recorder->explained, 0);
     recorder_close_fast_path(recorder);
 
@@ -410,12 +415,23 @@ static bool recorder_may_wait(const struct recorder *recorder)
             handovers_are_filling(&ring->recording->handovers) || atomic_load(&wakeup.backlogged));
 }
 
-bool recorder_write(struct recorder *recorder, const struct request *request)
+/* Accounts for the time since the thread was last here. A stall is not a wait of the program's. */
+static void recorder_end_step(struct recorder *recorder)
 {
-    uint64_t now = clock_ticks();
-    recorder_close_fast_path(recorder);
+    uint64_t now = clock_ticks(), earlier_ns = recorder->waiting.unwritten_ns;
     waiting_measure(&recorder->waiting, now, recorder_step_ticks(recorder, now));
     recorder->seen_ticks = now;
+    if (recorder->stall.since_ticks != 0) {
+        recorder->stall.total_ticks += clock_ticks() - recorder->stall.since_ticks;
+        recorder->stall.since_ticks = 0;
+        recorder->waiting.unwritten_ns = earlier_ns;
+    }
+}
+
+bool recorder_write(struct recorder *recorder, const struct request *request)
+{
+    recorder_close_fast_path(recorder);
+    recorder_end_step(recorder);
 
     /* Asked first, since the sender may give everything back between a failure and the question. */
     bool may_wait = recorder_may_wait(recorder);
@@ -423,8 +439,10 @@ bool recorder_write(struct recorder *recorder, const struct request *request)
     if (deferred_write(recorder) && is_valid &&
         (!request || request_write_with_values(recorder, request)))
         return true;
-    if (is_valid && (may_wait || recorder_may_wait(recorder)))
+    if (is_valid && (may_wait || recorder_may_wait(recorder))) {
+        recorder->stall.since_ticks = clock_ticks();
         return false;
+    }
     deferred_drop(recorder);
     if (request)
         request_drop(recorder, request);

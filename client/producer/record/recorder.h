@@ -49,6 +49,13 @@ struct request {
     const struct capture_registers *registers; /* NULL unless the sled is marked for capture. */
 };
 
+/* The time that a thread waits for room, under a daemon that must lose nothing. */
+struct stall {
+    uint64_t since_ticks; /* 0 unless it is waiting now. */
+    uint64_t total_ticks;
+    uint64_t noted_ticks; /* The total that the stream has. */
+};
+
 struct recorder {
     _Atomic uint64_t limit; /* The fast path may start a record before this position. */
     uintptr_t base;         /* Up to `limit`, a position's address is `base` plus the position. */
@@ -67,6 +74,7 @@ struct recorder {
     struct slot *_Atomic slot;  /* Set once the sender may read the ring. */
     _Atomic uint64_t explained; /* Up to here, the sender needs the thread no longer. */
     struct ring ring;
+    struct stall stall;
 };
 
 _Static_assert(sizeof(struct recorder) <= RECORDER_BYTES, "a recorder fills one unit of its pool");
