@@ -12,7 +12,7 @@
 #include "modes.h"
 #endif
 
-enum { NAP_MS = 30, IDLE_MS = 300, SHORT_THREADS = 4000, COUNTED = 300000 };
+enum { NAP_MS = 30, IDLE_MS = 300, SHORT_THREADS = 500, COUNTED = 300000 };
 
 extern "C" {
 

@@ -118,3 +118,11 @@ TEST(a_recording_leaves_that_wait_out_too)
     int64_t took_ns = stall(ARGS("record", "-o", "saved"));
     assert_stall_left_out(rows_from("explain", "count_all", JSON, "--file", "saved"), took_ns);
 }
+
+/* One MiB has recorders for 32 threads. */
+TEST(a_launched_command_loses_no_call_of_many_short_threads)
+{
+    json_t *rows =
+        rows_from("account", JSON, "--", "env", "XRAYD_MEMORY_MIB=1", program(0), "short_threads");
+    rows_only(rows, "{'function':'task','count':500}");
+}

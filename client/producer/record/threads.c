@@ -191,7 +191,6 @@ static bool thread_take_recorder(uintptr_t key, uintptr_t here)
         return false;
     bool has_recorder = recorder_create(slot);
     if (!has_recorder) {
-        atomic_store(&tracing.is_full, true);
         slot_retire(slot);
     } else {
         slot->stack_low = slot->recorder->frames.stack.low;
@@ -219,9 +218,11 @@ static enum outcome thread_start(uintptr_t key, uintptr_t here)
         kernel_block_signals(mask);
         if (has_recorder || !atomic_load(&tracing.recording))
             return AGAIN;
+        atomic_store(&tracing.is_full, true);
     }
-    /* While the sender is held up, ended threads keep their recorders. */
-    if (atomic_load(&tracing.lossless) && atomic_load(&wakeup.backlogged))
+    /* A thread that has ended keeps its recorder until the sender finds that out. */
+    if (atomic_load(&tracing.lossless) &&
+        (atomic_load(&wakeup.backlogged) || !atomic_load(&tracing.is_crowded)))
         return AFTER_WAITING;
     thread_drop();
     return DONE;

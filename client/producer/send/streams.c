@@ -252,13 +252,30 @@ static void stream_check_life(const struct visit *visit)
                                          visit->now_ms - stream->ended_ms > ABANDONED_MS)) {
         *stream = (struct stream){0};
         recorder_destroy(visit->recorder);
+        atomic_store(&tracing.is_crowded, false);
         room_announce();
     }
+}
+
+/* For a new thread that waits for a recorder: looks at every thread now, to see if one will come. */
+static void streams_seek_ended(struct visit visit)
+{
+    bool has_ended = false;
+    for (; visit_find(&visit); visit.index++) {
+        if (visit.stream->ended_ms == 0) {
+            visit.stream->life_check = (struct backoff){0};
+            stream_check_life(&visit);
+        }
+        has_ended |= visit.stream->ended_ms != 0;
+    }
+    slots_sweep(NULL);
+    atomic_store(&tracing.is_crowded, !has_ended);
 }
 
 bool streams_begin(struct streams *streams, struct recording *recording)
 {
     streams->recording = recording;
+    atomic_store(&tracing.is_crowded, false);
     streams->end_position = recording->first_position;
     return region_reserve(&streams->list, recording->recorders.unit_count * sizeof(struct stream));
 }
@@ -278,6 +295,9 @@ bool streams_drain(struct streams *streams, struct link *link)
     event_types_send(link, &streams->event_types_sent);
     bool sent = handovers_unsent(&streams->recording->handovers) > 0;
     handovers_send(&visit);
+    if (atomic_load(&tracing.is_full) && atomic_load(&tracing.lossless) &&
+        !atomic_load(&tracing.is_crowded))
+        streams_seek_ended(visit);
     for (; link_is_up(link) && visit_find(&visit); visit.index++) {
         if (visit.stream->ended_ms == 0 && stream_drain(&visit)) {
             visit.stream->life_check = (struct backoff){0};
