@@ -98,7 +98,7 @@ static void nodes_write(const struct function *functions, const struct call_tree
         if (node->ordinal != 0)
             row_write_path(out, &(struct row_path){rows[node->parent], functions[node->ordinal].id,
                                                    node->count, node->total_ns, node->self_ns,
-                                                   node->waits});
+                                                   node->waits, node->at_least});
     }
 }
 
@@ -149,7 +149,7 @@ static void tree_write(const struct row_context *context, const struct call_batc
     const struct function *functions = context->catalog->functions.seen;
     struct call_tree tree = call_tree_of(batch, call);
     uint32_t *rows = quota_alloc(NULL, tree.count * sizeof *rows);
-    pack_array(out, 5);
+    pack_array(out, 6);
     pack_array(out, rows_number(&tree, rows));
     nodes_write(functions, &tree, rows, out);
     event_places_write(&batch->events[batch->starts[call->start].first_event],
@@ -168,6 +168,7 @@ static void tree_write(const struct row_context *context, const struct call_batc
         is_partial |= tree.nodes[i].is_partial;
     pack_bool(out, is_partial);
     muted_write(context, &tree, rows, out);
+    pack_bool(out, tree.nodes[TREE_ROOT].at_least);
     quota_free(NULL, rows);
     call_tree_release(&tree, NULL);
 }

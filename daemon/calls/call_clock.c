@@ -25,7 +25,8 @@ void call_clock_skip_stall(struct call_stack *stack, const struct record_batch *
     uint64_t stall_ticks = records->state.stalled_ticks - stack->state.stalled_ticks;
     int64_t step_ticks = (int64_t)(records->records[0].tsc + stack->skew_ticks - stack->now_ticks);
     if (step_ticks > 0)
-        stack->skew_ticks -= stall_ticks < (uint64_t)step_ticks ? stall_ticks : (uint64_t)step_ticks;
+        stack->skew_ticks -=
+            stall_ticks < (uint64_t)step_ticks ? stall_ticks : (uint64_t)step_ticks;
 }
 
 /* Rounds up, so that a caller still lasts as long as its callees. */

@@ -1,5 +1,7 @@
 #include "daemon/calls/call_trees.h"
 
+#include "daemon/calls/tail_calls.h"
+
 /* A log is merged once it has doubled, and grown by this many nodes more. */
 enum { LOG_SLACK = 256 };
 
@@ -49,6 +51,7 @@ static void batch_log(struct call_batch *batch, uint32_t lowest)
         node->total_ns = call->duration_ns;
         node->self_ns = call->self_ns;
         node->waits = call_waits(batch, call);
+        node->at_least = call_is_at_least(batch, call);
     }
 }
 
@@ -65,6 +68,7 @@ static uint32_t path_add(struct call_tree *tree, struct quota *quota, struct id_
     sum->count += node->count;
     sum->total_ns += node->total_ns;
     sum->self_ns += node->self_ns;
+    sum->at_least |= node->at_least;
     sum->is_partial |= node->is_partial;
     waits_add(&sum->waits, node->waits);
     return place;

@@ -18,6 +18,7 @@ struct tree_node {
     uint64_t self_ns;
     struct waits waits;
     bool is_open;    /* Set only while merging, which leaves such a node by itself. */
+    bool at_least;   /* One of its calls may have lasted longer than could be seen. */
     bool is_partial; /* Some of its callees were left out, for lack of room. */
 };
 

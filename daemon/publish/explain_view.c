@@ -31,6 +31,9 @@ struct explaining {
     bool has_sent;
     uint64_t call_count;
     uint64_t longest_ns;
+    /* Why a slow call may not have been sent. */
+    uint64_t at_least_count;
+    bool has_lost_calls;
     struct usual_calls usual;
     uint64_t slowest_ns[]; /* The request's `slowest_calls`, the slowest first. */
 };
@@ -176,6 +179,22 @@ static void call_send(struct observation *observation, const struct call_batch *
     recipients_send_rows(recipients, &call.frame, call.rows);
 }
 
+static void at_least_count(struct subscription *subscription, const struct call *call)
+{
+    struct explaining *explaining = subscription->view_state;
+    if (call->duration_ns > threshold_ns(subscription) || explaining->at_least_count++ > 0)
+        return;
+    char text[MESSAGE_BYTES];
+    snprintf(text, sizeof text,
+             "some calls of '%.100s' may be slow and not be shown, since they %s",
+             first_glob(subscription),
+             call->end == CALL_UNWOUND
+                 ? "are left by an exception or longjmp, and are timed only as far as they are seen"
+                 : "end by a tail call into untraced code, and are timed only up to it. Build with "
+                   "-fno-optimize-sibling-calls");
+    notice_send(subscription, "may-be-slow", text);
+}
+
 /* All that most batches cost. Returns how long the slowest call to explain took. */
 static uint64_t calls_scan(const struct observation *observation, const struct call_batch *batch)
 {
@@ -186,6 +205,8 @@ static uint64_t calls_scan(const struct observation *observation, const struct c
         uint64_t duration_ns = chosen[call->ordinal] ? call->duration_ns : 0;
         longest_ns = duration_ns > longest_ns ? duration_ns : longest_ns;
         count += chosen[call->ordinal];
+        if (call->end != CALL_RETURN && chosen[call->ordinal] && call_is_at_least(batch, call))
+            at_least_count(observation->subscription, call);
     }
     explaining->call_count += count;
     if (longest_ns > explaining->longest_ns)
@@ -265,11 +286,20 @@ static void held_send_all(struct observation *observation)
         held_calls_send_older(&explained->held, UINT64_MAX);
 }
 
-/* The calls around the held ones may be lost. */
 static void explain_take_gap(struct observation *observation, const struct gap *gap)
 {
+    struct subscription *subscription = observation->subscription;
+    struct explaining *explaining = subscription->view_state;
     (void)gap;
+    /* The calls around the held ones may be lost. */
     held_send_all(observation);
+    if (explaining->has_lost_calls || observation->observer.selection->explained.match_count == 0)
+        return;
+    explaining->has_lost_calls = true;
+    char text[MESSAGE_BYTES];
+    snprintf(text, sizeof text, "slow calls of '%.100s' may be missing, since records were lost",
+             first_glob(subscription));
+    notice_send(subscription, "may-be-slow", text);
 }
 
 static void explain_end_process(struct observation *observation, const char *state)
@@ -359,6 +389,13 @@ static void emptiness_explain(struct subscription *subscription)
                  "other functions ran, but no call of '%.100s' began and ended. If it did run, the "
                  "compiler has inlined it there: explain its caller",
                  first_glob(subscription));
+    else if (explaining->at_least_count > 0)
+        snprintf(text, sizeof text,
+                 "the end of %" PRIu64 " of the %" PRIu64
+                 " calls of '%.100s' was not seen, so they "
+                 "may have been slow. The longest that was seen took %.3f ms",
+                 explaining->at_least_count, explaining->call_count, first_glob(subscription),
+                 (double)explaining->longest_ns / NS_PER_MS);
     else
         snprintf(text, sizeof text,
                  "no call of '%.100s' %s. Of %" PRIu64 ", the slowest took %.3f ms",
@@ -367,7 +404,7 @@ static void emptiness_explain(struct subscription *subscription)
                      ? "was both slow and passed the filter"
                      : "was that slow",
                  explaining->call_count, (double)explaining->longest_ns / NS_PER_MS);
-    notice_send(subscription, "none-slow", text);
+    notice_send(subscription, explaining->at_least_count > 0 ? "may-be-slow" : "none-slow", text);
 }
 
 /* Sends what is slow and still running, without waiting out its second. */
@@ -381,7 +418,8 @@ static void explain_finish(struct subscription *subscription, struct subscriber 
         held_send_all(observation);
     }
     usual_calls_finish(&explaining->usual, &subscription->recipients);
-    if (!explaining->has_sent && (explaining->has_records || explaining->call_count > 0))
+    if (!explaining->has_sent && !explaining->has_lost_calls &&
+        (explaining->has_records || explaining->call_count > 0))
         emptiness_explain(subscription);
 }
 

@@ -219,6 +219,7 @@ static void decode_path_row(struct field fields, size_t index, void *rows)
         .total_ns = as_u64(item(fields, 3, "total_ns")),
         .self_ns = as_u64(item(fields, 4, "self_ns")),
         .waits = as_waits(item(fields, 5, "waits")),
+        .at_least = as_flag(item(fields, 6, "at_least")),
     };
     if (row->parent != FRAME_NONE && row->parent >= index)
         frame_decoder_fail(fields.decoder, "a path's parent", "is not an earlier row");
@@ -280,6 +281,8 @@ static void decode_call_row(struct field fields, size_t index, void *rows)
         .waits = as_waits(item(fields, 11, "waits")),
         .tree = as_tree(item(fields, 12, "tree")),
     };
+    row->at_least = row->tree ? as_flag(item(item(fields, 12, "tree"), 5, "at_least"))
+                              : row->end == CALL_TAIL_CALL || row->end == CALL_UNWOUND;
     row->args = as_u64_array(item(fields, 6, "args"), &row->arg_count);
     row->stack = as_u32_array(item(fields, 7, "stack"), &row->depth);
     row->events =
@@ -503,7 +506,8 @@ static void decode_state(struct field map, struct frame *frame)
                                          as_u64(item(state, 2, "blocked_ns")),
                                          as_u64(item(state, 3, "preempted_ns")),
                                          as_u64_or(item(state, 4, "unsplit_ns"), 0),
-                                         as_u64_or(item(state, 5, "doubt_ns"), 0), as_u64_or(item(state, 6, "stalled_ticks"), 0)};
+                                         as_u64_or(item(state, 5, "doubt_ns"), 0),
+                                         as_u64_or(item(state, 6, "stalled_ticks"), 0)};
 }
 
 static void decode_muted(struct field map, struct frame *frame)

@@ -62,6 +62,7 @@ struct path_row {
     uint32_t func_id;
     uint64_t count, total_ns, self_ns;
     struct waits waits;
+    bool at_least; /* One of the calls may have lasted longer than could be seen. */
 };
 
 /* Where in a tree an event was logged. */
@@ -109,6 +110,7 @@ struct call_row {
     const msgpack_object *captured; /* A map whose keys are strings, or NULL. */
     struct waits waits;
     const struct tree_row *tree; /* Or NULL. */
+    bool at_least;               /* It may have lasted longer than could be seen. */
 };
 
 struct stats_row {

@@ -89,6 +89,7 @@ struct row_path {
     uint64_t total_ns;
     uint64_t self_ns;
     struct waits waits;
+    bool at_least;
 };
 
 void row_write_path(struct buffer *out, const struct row_path *row);

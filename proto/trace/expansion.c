@@ -190,7 +190,8 @@ static void take_value(struct expansion *expansion, const struct note *note)
 static void take_period(struct expansion *expansion, uint64_t period)
 {
     struct thread_state *state = batcher_change_state(&expansion->batcher);
-    *state = (struct thread_state){.stack = state->stack, .period = period, .stalled_ticks = state->stalled_ticks};
+    *state = (struct thread_state){
+        .stack = state->stack, .period = period, .stalled_ticks = state->stalled_ticks};
 }
 
 /* The note has the low bits of the thread's total. */

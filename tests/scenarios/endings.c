@@ -26,10 +26,10 @@ static void assert_tails(const json_t *rows)
 {
     assert_row(rows_only(rows, "{'type':'call','end':'return'}"),
                "{'children':["
-               "{'function':'to_untraced','children':[]},"
+               "{'function':'to_untraced','at_least':true,'children':[]},"
                "{'function':'nap','count':1},"
                "{'function':'to_traced','children':[{'function':'nap'}]},"
-               "{'function':'to_sleep','children':[]},"
+               "{'function':'to_sleep','at_least':true,'children':[]},"
                "{'function':'dispatch','children':[{'function':'to_untraced','children':[]},"
                "{'function':'nap','count':2},{'function':'to_nothing','children':[]}]},"
                "{'function':'repeat','children':["
@@ -53,10 +53,30 @@ TEST(a_recording_keeps_what_is_known_of_tail_calls)
     assert_tails(rows_from("explain", "tails", JSON, "--file", "saved"));
 }
 
+TEST(a_call_is_a_lower_bound_only_if_its_end_was_not_seen)
+{
+    json_t *rows = rows_from("explain", "to_*", "--over", "1ns", JSON, "--", program(0), "tails");
+    json_t *followed = rows_only(rows, "{'function':'to_traced','end':'tail-call'}");
+    ck_assert_ptr_null(json_object_get(followed, "at_least"));
+    ck_assert_int_ge(row_int(followed, "duration_ns"), NAP_NS * 0.99);
+    rows_only(rows, "{'function':'to_sleep','at_least':true}");
+    assert_contains(output_of("xrayctl", "explain", "to_sleep", "--", program(0), "tails"),
+                    "to_sleep  at least ");
+    assert_contains(output_of("xrayctl", "explain", "to_traced", "--", program(0), "tails"), "nap");
+}
+
+TEST(it_never_says_that_none_was_slow_if_it_cannot_know)
+{
+    const char *errors = process_errors(
+        run("xrayctl", "explain", "to_sleep", "--over", "1h", "--", program(0), "tails"));
+    assert_contains(errors, "the end of 1 of the 1 calls of 'to_sleep' was not seen");
+    assert_lacks(errors, "was that slow");
+}
+
 TEST(an_unwound_call_is_not_given_the_idling_of_its_catcher)
 {
     json_t *rows = watch_command(ARGS("--view", "calls"), ARGS(program(0), "fails_then_idles"));
-    json_t *calls = rows_matching(rows, "{'function':'fail','end':'unwound'}");
+    json_t *calls = rows_matching(rows, "{'function':'fail','end':'unwound','at_least':true}");
     json_t *next = rows_matching(rows, "{'function':'to_nothing'}");
     ck_assert_uint_eq(json_array_size(calls), 2);
     for (size_t i = 0; i < json_array_size(calls); i++) {
@@ -69,14 +89,16 @@ TEST(an_unwound_call_is_not_given_the_idling_of_its_catcher)
 /* The process that xrayctl has started under that name. */
 static pid_t child_named(const struct process *parent, const char *name)
 {
-    char *next = file_read(test_format("/proc/%d/task/%d/children", parent->pid, parent->pid), NULL);
+    char *next =
+        file_read(test_format("/proc/%d/task/%d/children", parent->pid, parent->pid), NULL);
     for (pid_t pid; (pid = (pid_t)strtol(next, &next, 10)) > 0;)
         if (strcmp(thread_status(pid, "Name"), name) == 0)
             return pid;
     test_fail("xrayctl has no child named %s", name);
 }
 
-/* Stops the private daemon, so that the program must wait for room. Returns the call's wall time. */
+/* Stops the private daemon, so that the program must wait for room. Returns the call's wall time.
+ */
 static int64_t stall(const char *const *view)
 {
     const char *argv[16] = {"xrayctl"};

@@ -192,7 +192,7 @@ TEST(a_call_graph_has_one_edge_for_each_caller_and_callee)
     struct model *model = model_with((struct model_rules){.paths = KEEP_CALL_GRAPH});
     struct path_row recursion[100] = {{FRAME_NONE, 1, 1, 0, 0, {0}}};
     for (uint32_t i = 1; i < COUNT_OF(recursion); i++)
-        recursion[i] = (struct path_row){i - 1, 1, 1, 0, 0, {0}};
+        recursion[i] = (struct path_row){i - 1, 1, .count = 1};
     add_paths(model, process_with(NULL, "step", "main"), recursion, COUNT_OF(recursion));
     ck_assert(model->tree.count == 2 && model->tree.nodes[1].count == 99);
 }

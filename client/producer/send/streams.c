@@ -257,7 +257,8 @@ static void stream_check_life(const struct visit *visit)
     }
 }
 
-/* For a new thread that waits for a recorder: looks at every thread now, to see if one will come. */
+/* For a new thread that waits for a recorder: looks at every thread now, to see if one will come.
+ */
 static void streams_seek_ended(struct visit visit)
 {
     bool has_ended = false;

@@ -202,6 +202,7 @@ static uint32_t callee_put(struct printer *printer, uint32_t index, size_t level
         text_printf(&label, "  (%s levels%s)", text_count(levels).text,
                     printer->call->is_partial && !node->has_callees ? " or more" : "");
     text_put(&label, callee->is_muted ? "  (muted)" : "");
+    text_put(&label, callee->row.at_least ? "  (at least)" : "");
     if (!line_begin(printer, level, &label, callee->row.total_ns))
         return index;
     if (node->first_shown != FRAME_NONE || node->folded_ns >= printer->least_ns)

@@ -100,6 +100,7 @@ struct slow_call *slow_call_make(struct names *names, struct process *process, u
         .start_ns = row->start_ns,
         .duration_ns = row->duration_ns,
         .self_ns = row->self_ns,
+        .at_least = row->at_least,
         .waits = row->waits,
         .events_omitted = row->events_omitted + row->event_count - events,
         .process = names_process(names, process),

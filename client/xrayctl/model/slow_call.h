@@ -43,7 +43,8 @@ struct slow_call {
     size_t inside_count; /* After the tree: the calls that an open one is in, with their ages. */
     struct muted_callee *muted;
     size_t muted_count;
-    bool is_partial; /* The tree lacks the paths with the least time. */
+    bool is_partial; /* The tree lacks some paths. */
+    bool at_least;   /* It may have lasted longer than could be seen. */
     struct known_process *process;
     const char *thread; /* Its name, or NULL. */
     const uint64_t *args;

@@ -39,10 +39,11 @@ static void heading_put(struct explain_text *text, struct output *output,
     output_style(output, STYLE_BOLD);
     text_put(out, "  ");
     text_name(out, short_names_get(&text->labels, slow_call_function(call)->label));
-    text_printf(out, "  %s",
+    text_printf(out, call->at_least ? "  at least %s" : "  %s",
                 text_duration(call->duration_ns, call->time_form == TIME_IN_TICKS).text);
     output_style(output, STYLE_YELLOW);
     text_put(out, ends[call->end] ? ends[call->end] : "");
+    text_put(out, call->at_least && call->end == CALL_TAIL_CALL ? ", then a tail call" : "");
     output_style(output, STYLE_PLAIN);
     text_put(out, call->waits.is_known ? "   " : "");
     explanation_put_waits(out, call);

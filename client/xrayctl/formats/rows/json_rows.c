@@ -197,6 +197,7 @@ static void put_node(struct buffer *out, struct process *process, const struct c
     json_key_u64(out, "count", node->count);
     json_key_u64(out, "total_ns", node->total_ns);
     json_key_u64(out, "self_ns", node->self_ns);
+    json_key_flag(out, "at_least", node->at_least);
     json_keys_waits(out, node->waits, node->total_ns);
     json_key_flag(
         out, "muted",
@@ -264,6 +265,7 @@ void json_row_call(struct buffer *out, struct process *process, const struct fra
     json_key_u64(out, "start_ns", call->start_ns);
     json_key_u64(out, "duration_ns", call->duration_ns);
     json_key_u64(out, "self_ns", call->self_ns);
+    json_key_flag(out, "at_least", call->at_least);
     json_keys_waits(out, call->waits, call->duration_ns);
     if (process->clock.ticks_per_second == 0)
         json_key_string(out, "time_unit", "ticks");

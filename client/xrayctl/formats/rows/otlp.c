@@ -233,6 +233,7 @@ static void nodes_put(const struct exporter *exporter, const struct tree_row *tr
         *start_ns += node->total_ns;
         span_begin(exporter, i, node, next_ns[i]);
         attribute_number(out, "xrayd.count", (int64_t)node->count);
+        attribute_flag(out, "xrayd.at_least", node->at_least);
         attribute_flag(out, "xrayd.start_is_estimated", true);
         span_end(out);
     }
@@ -279,6 +280,7 @@ void otlp_put_call(struct buffer *out, struct process *process, const struct fra
     attribute_number(out, "thread.id", frame->tid);
     attribute_text(out, "thread.name", process_thread_name(process, frame->tid));
     attribute_text(out, "xrayd.end", call->end < CALL_END_COUNT ? call_end_names[call->end] : NULL);
+    attribute_flag(out, "xrayd.at_least", call->at_least);
     attribute_flag(out, "xrayd.partial", call->tree && call->tree->is_partial);
     captured_put(out, call->captured);
     span_end(out);

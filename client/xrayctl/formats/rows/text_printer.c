@@ -244,6 +244,7 @@ static void put_call(struct printing *printing, struct process *process,
         text_put(&output->text, "  ");
         put_styled(output, call->end == CALL_TAIL_CALL ? STYLE_DIM : STYLE_YELLOW,
                    call_end_names[call->end]);
+        text_put(&output->text, call->at_least ? " (at least)" : "");
     }
     text_char(&output->text, '\n');
 }

@@ -192,7 +192,8 @@ static void sheet_add_call(struct sheet *sheet, const struct slow_call *call,
         text_printf(text, call->args[i] > UINT32_MAX ? "  arg%zu 0x%" PRIx64 : "  arg%zu %" PRIu64,
                     i, call->args[i]);
     if (call->end != CALL_RETURN && call->end < CALL_END_COUNT)
-        text_printf(text, "  (%s)", call_end_names[call->end]);
+        text_printf(text, "  (%s%s)", call_end_names[call->end],
+                    call->at_least ? ": at least" : "");
     sheet_add_lines(sheet, call->captured);
     sheet_add_callers(sheet, call, labels);
     if (call->start_ns == sheet->opened_call_ns)
