@@ -2,6 +2,7 @@
 
 #include "daemon/ingest/budgeting.h"
 #include "daemon/ingest/kinship.h"
+#include "daemon/ingest/offers.h"
 #include "daemon/ingest/patching.h"
 #include "daemon/ingest/replay.h"
 #include "daemon/symbols/descriptor.h"
@@ -167,9 +168,27 @@ static const char *replay_message_take(struct producer *producer)
     }
 }
 
+/* A table of names never changes, so a process that lacks some must bring its binary again. */
+static const char *debug_files_take(struct producer *producer, struct passed *passed)
+{
+    struct registry *registry = producer->process.registry;
+    if (passed->count < 2)
+        return "it needs the descriptors of a binary and of its debug file";
+    offers_add(registry, &producer->peer, passed->fds, passed->count);
+    passed->count = 0;
+    LIST_FOR_EACH (process, process, &registry->processes, link)
+        if (process->catalog.origin.pid == producer->parser.body.debug_files.pid &&
+            !process->catalog.is_replay && offers_latest_would_name(process))
+            producer_fail(producer_of(process->peer),
+                          "it is to connect again, now that its debug file has been downloaded");
+    return NULL;
+}
+
 static const char *message_take(struct producer *producer, struct passed *passed)
 {
     uint16_t type = producer->parser.header.type;
+    if (type == INGEST_DEBUG_FILES && !producer->greeted)
+        return debug_files_take(producer, passed);
     if (type != INGEST_HELLO && !producer->greeted)
         return "it came before HELLO";
     if ((type == INGEST_DATA || type == INGEST_TRACE) && !producer->ready)

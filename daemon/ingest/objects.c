@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "daemon/base/tasks.h"
+#include "daemon/ingest/offers.h"
 #include "daemon/symbols/descriptor.h"
 #include "proto/base/utf8.h"
 
@@ -191,6 +192,7 @@ const char *objects_load(struct objects *objects, const struct ingest_object *bo
     task->cache = objects->process->registry->symbols_cache;
     task->id_base = id_base_of(body);
     memcpy(task->fds, fds, fd_count * sizeof *fds);
+    offers_apply(objects->process, task->fds, &fd_count);
     task->fd_count = task->passed_count = fd_count;
     task->user = user_retain(peer->daemon, peer->user->uid);
     task->user->descriptor_count += fd_count;

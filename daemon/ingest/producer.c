@@ -6,6 +6,7 @@
 #include "daemon/ingest/budgeting.h"
 #include "daemon/ingest/last_word.h"
 #include "daemon/ingest/messages.h"
+#include "daemon/ingest/offers.h"
 #include "daemon/ingest/patching.h"
 #include "daemon/ingest/replay.h"
 #include "daemon/symbols/descriptor.h"
@@ -63,6 +64,7 @@ void producer_free(struct producer *producer)
     streams_release(&producer->streams);
     quota_free(&producer->process.quota, producer->slots_heard_tsc);
     objects_release(&producer->objects);
+    offers_withdraw(producer->process.registry, &producer->peer);
     ingest_parser_release(&producer->parser);
     buffer_release(&producer->unread);
     quota_set(&producer->process.quota, &producer->charged_bytes, 0);

@@ -10,6 +10,7 @@ void registry_init(struct registry *registry)
     memory_require(registry->symbols_cache);
     list_init(&registry->processes);
     list_init(&registry->watchers);
+    list_init(&registry->offers);
     list_init(&registry->plan_cache.entries);
 }
 

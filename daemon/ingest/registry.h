@@ -9,6 +9,7 @@
 struct registry {
     struct list processes; /* Those that have been announced, and have not ended. */
     struct list watchers;
+    struct list offers; /* See offers.h. */
     uint32_t last_proc;
     /* Rises whenever someone needs to know that processes have caught up: see patching.h. */
     uint64_t serial;

@@ -44,6 +44,7 @@ enum ingest_type {
     INGEST_PLANNED, /* An OBJECT with no sleds. A plan_function of plan.h follows for each function.
                      */
     INGEST_CHOICE,
+    INGEST_DEBUG_FILES, /* From xrayctl, on a connection that says no HELLO. */
 
     INGEST_PATCH = 64,
     INGEST_ERROR,
@@ -64,6 +65,11 @@ enum {
     INGEST_HELLO_CONSENTS_TO_ALL = 1 << 5, /* It was started with XRAYD_CAPTURE=1. */
     INGEST_HELLO_TAKES_GRANTS = 1 << 6,    /* It was attached to, so a grant allows CAPTURE. */
     INGEST_HELLO_INHERITS = 1 << 7,        /* It was forked with patches, and records already. */
+};
+
+struct ingest_debug_files {
+    uint32_t pid;
+    uint32_t zero;
 };
 
 struct ingest_hello {

@@ -29,6 +29,7 @@ static const struct shape {
     [INGEST_WAITS] = {"WAITS", sizeof(struct ingest_waits), false},
     [INGEST_PLANNED] = {"PLANNED", sizeof(struct ingest_object), false},
     [INGEST_CHOICE] = {"CHOICE", sizeof(struct ingest_choice), false},
+    [INGEST_DEBUG_FILES] = {"DEBUG_FILES", sizeof(struct ingest_debug_files), false},
 };
 
 static const struct shape *shape_of(uint16_t type)

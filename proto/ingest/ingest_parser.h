@@ -24,6 +24,7 @@ struct ingest_parser {
     struct ingest_header header;
     union {
         struct ingest_hello hello;
+        struct ingest_debug_files debug_files;
         struct ingest_namespaces namespaces;
         struct ingest_object object;
         struct ingest_choice choice;

@@ -1,16 +1,24 @@
 /* Names from debug files that are elsewhere: in a container, in .dwo files, or on a debuginfod. */
+#include <fcntl.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "proto/ingest/ingest.h"
 #include "support/proc.h"
 #include "support/scenario.h"
 
 static const char *pid_of(const struct process *process)
 {
     return test_format("%d", process->pid);
+}
+
+static const char *build_id(const char *path)
+{
+    return output_of("sh", "-c",
+                     test_format("readelf -n %s | awk '/Build ID/ { printf $3 }'", path));
 }
 
 /* Makes ./app, and its debug file in ./served. Returns the build id. */
@@ -20,7 +28,7 @@ static const char *strip_build(void)
     output_of("mkdir", "served");
     output_of("objcopy", "--only-keep-debug", built, "served/app.debug");
     output_of("objcopy", "--strip-all", built, "app");
-    return output_of("sh", "-c", "readelf -n app | awk '/Build ID/ { printf $3 }'");
+    return build_id("app");
 }
 
 static struct process *app_start(void)
@@ -31,6 +39,14 @@ static struct process *app_start(void)
     return app;
 }
 
+#define SERVER_URL "http://127.0.0.1:8002"
+
+static void await_served(const char *id)
+{
+    const char *url = test_format(SERVER_URL "/buildid/%s/debuginfo", id);
+    WAIT_UNTIL(run("curl", "--noproxy", "*", "-fso", "/dev/null", url)->status == 0);
+}
+
 /* debuginfod listens on every address, so it gets a network of its own, with only loopback. */
 static void debuginfod_start(const char *id)
 {
@@ -39,11 +55,8 @@ static void debuginfod_start(const char *id)
         test_skip("a network namespace is not possible here");
     output_of("ip", "link", "set", "lo", "up");
     spawn("debuginfod", "-d", ":memory:", "-c", "1", "-C2", "-p", "8002", "-F", "served");
-    const char *url = "http://127.0.0.1:8002";
-    WAIT_UNTIL(run("curl", "--noproxy", "*", "-fso", "/dev/null",
-                   test_format("%s/buildid/%s/debuginfo", url, id))
-                   ->status == 0);
-    setenv("DEBUGINFOD_URLS", url, 1);
+    await_served(id);
+    setenv("DEBUGINFOD_URLS", SERVER_URL, 1);
     setenv("no_proxy", "*", 1);
 }
 
@@ -79,6 +92,71 @@ TEST(a_launched_command_gets_its_names_from_debuginfod)
     view = run("xrayctl", "functions", "--format=json", "--", "./app");
     assert_contains(process_output(view), "\"work\"");
     assert_lacks(process_errors(view), "stripped");
+}
+
+/* The daemon's own search does not include the cache, as the system's cannot. */
+TEST(a_process_that_is_connected_without_names_gets_them_when_the_advice_is_followed)
+{
+    const char *id = strip_build();
+    daemon_start(NULL);
+    struct process *app = app_start();
+    struct process *view = run("xrayctl", "functions", "-p", pid_of(app));
+    assert_contains(process_errors(view), "stand in for 2 of 2 names");
+
+    debuginfod_start(id);
+    view = spawn("xrayctl", "subscribe", "-p", pid_of(app), "--view=calls", "--format=json",
+                 "--capture=work(amount)");
+    process_wait_row(view, "{'type':'subscribed'}");
+    process_write_text(app, "42\n");
+    process_wait_row(view, "{'function':'work','captured':{'amount':42}}");
+    assert_lacks(process_errors(view), "stripped");
+}
+
+/* Offers ./app's debug file as that user, with no more rights than to connect. */
+static struct peer *offer_as(uid_t uid, const struct process *app, size_t fd_count)
+{
+    int fds[] = {open("app", O_RDONLY), open("served/app.debug", O_RDONLY)};
+    ck_assert_int_eq(seteuid(uid), 0);
+    struct peer *peer = peer_connect("ingest.sock");
+    ck_assert_int_eq(seteuid(0), 0);
+    uint32_t message[] = {sizeof(struct ingest_debug_files),
+                          INGEST_DEBUG_FILES | (uint32_t)fd_count << 16, (uint32_t)app->pid, 0};
+    peer_write(peer, INGEST_MAGIC, INGEST_MAGIC_BYTES);
+    peer_write_fds(peer, message, sizeof message, fds, fd_count);
+    return peer;
+}
+
+TEST(only_root_and_its_own_user_can_name_the_functions_of_a_process)
+{
+    test_require_root();
+    strip_build();
+    daemon_start(NULL);
+    struct process *app = app_start();
+    assert_contains(peer_read_all(offer_as(0, app, 1), NULL) + sizeof(struct ingest_header),
+                    "needs the descriptors");
+    offer_as(65534, app, 2);
+    assert_lacks(output_of("xrayctl", "functions", "-p", pid_of(app)), "work");
+    offer_as(0, app, 2);
+    WAIT_UNTIL(strstr(process_output(run("xrayctl", "functions", "-p", pid_of(app))), "work"));
+}
+
+TEST(what_dwz_moved_is_downloaded_too)
+{
+    const char *built = program_build("attach/counted.c", .gcc = true, .without_producer = true);
+    output_of("sh", "-c",
+              test_format("mkdir served && cp %s app && cp app twin && "
+                          "dwz -m served/common.debug -M /nowhere/.dwz/common.debug app twin && "
+                          "objcopy --only-keep-debug app served/app.debug && strip app",
+                          built));
+    debuginfod_start(build_id("app"));
+    await_served(build_id("served/common.debug"));
+    daemon_start(NULL);
+    struct process *app = app_start();
+    struct process *view = spawn("xrayctl", "subscribe", "-p", pid_of(app), "--view=calls",
+                                 "--format=json", "--capture=work(amount)");
+    process_wait_row(view, "{'type':'subscribed'}");
+    process_write_text(app, "42\n");
+    process_wait_row(view, "{'function':'work','captured':{'amount':42}}");
 }
 
 TEST(a_server_that_cannot_be_reached_is_named_as_the_cause)

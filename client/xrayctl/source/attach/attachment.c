@@ -103,6 +103,7 @@ static bool invite_patiently(struct attachment *attachment, struct target *targe
 enum attach_outcome attachment_try(struct attachment *attachment, pid_t pid, struct target *target)
 {
     attachment->pid = pid;
+    debug_offer_make(&attachment->offer, attachment->dir, pid);
     enum attach_outcome outcome = invite_once(attachment, target);
     attachment->pid = 0;
     attachment->has_member |= outcome == ATTACH_DONE;
@@ -117,6 +118,8 @@ static bool connect_process(struct attachment *attachment, enum presence presenc
             return false;
         snprintf(attachment->dir, sizeof attachment->dir, "%s", attachment->daemon.dir);
     }
+    if (attachment->pid && debug_offer_make(&attachment->offer, attachment->dir, attachment->pid))
+        presence = presence_ask(attachment, attachment->dir);
     struct target target;
     if (attachment->pid == 0 || presence == CONNECTED || invite_patiently(attachment, &target))
         return true;
@@ -152,6 +155,7 @@ void attachment_close(struct attachment *attachment)
 {
     if (attachment->source && attachment->pid_fd >= 0)
         close(attachment->pid_fd);
+    debug_offer_close(&attachment->offer);
     private_daemon_stop(&attachment->daemon);
     *attachment = (struct attachment){0};
 }

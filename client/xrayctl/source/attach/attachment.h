@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "xrayctl/source/attach/debug_offer.h"
 #include "xrayctl/source/attach/invite.h"
 #include "xrayctl/source/common/driver.h"
 #include "xrayctl/source/launch/private_daemon.h"
@@ -14,6 +15,7 @@ struct attachment {
     pid_t pid;  /* 0 for a service. */
     int pid_fd; /* Readable once the process has ended. */
     struct private_daemon daemon;
+    struct debug_offer offer;
     char dir[sizeof(struct invite_result){0}.other_dir];
     bool is_running_daemon; /* It can be expected back if it goes. */
     bool has_member;        /* Of the service, so that it is too late to change daemons. */

@@ -68,14 +68,19 @@ bool missing_fetch(const struct buffer *list, const struct target *target)
 
 void missing_explain(const struct buffer *list, const struct target *target)
 {
+    bool has_advised = false;
     const struct missing *missing = NULL;
     for (size_t i = 0; (missing = missing_at(list, i)); i++) {
         const char *name = object_name(target, missing->address);
-        char advice[DEBUG_ADVICE_BYTES];
-        debug_file_advise(&missing->id, advice);
-        if (name && missing->unnamed_frames > 0)
-            message("%s is stripped, so addresses stand in for %zu frame%s. To get their names, %s",
-                    name, missing->unnamed_frames, missing->unnamed_frames == 1 ? "" : "s", advice);
+        if (name && missing->unnamed_frames > 0) {
+            char advice[DEBUG_ADVICE_BYTES] = "";
+            if (!has_advised)
+                debug_file_advise(&missing->id, advice);
+            message("%s is stripped, so addresses stand in for %zu frame%s%s%s", name,
+                    missing->unnamed_frames, missing->unnamed_frames == 1 ? "" : "s",
+                    has_advised ? "" : ". To get its names, ", advice);
+            has_advised = true;
+        }
         if (name && missing->lacks_split_units)
             message("inlined calls in %s are not shown, since its .dwo files are not where it was "
                     "built. A .dwp file beside it will do with elfutils 0.191 or later",
