@@ -53,8 +53,8 @@ static void value_adopt(struct selection *selection, const struct object *object
     int name_bytes =
         (int)(parts.parameters - parts.path < NAME_BYTES ? parts.parameters - parts.path
                                                          : NAME_BYTES);
-    if (!captures_add(&planning->captures, id, key, plan->at_exit))
-        return;
+    /* A key that comes again is the same plan, which is sent once, or one for another shape. */
+    (void)captures_add(&planning->captures, id, key, plan->at_exit);
     if (value->is_untyped)
         selection_warn(
             selection, "capture",
@@ -270,7 +270,7 @@ void planning_forget(struct registry *registry, const struct buffer *specs)
     plan_cache_forget(&registry->plan_cache, specs);
 }
 
-/* Keeps `out` in the order of the functions. Equal keys of one function have equal plans. */
+/* Keeps `out` in the order of the functions. */
 static bool plan_insert(struct buffer *out, const struct capture_plan *plan)
 {
     size_t at = 0, count = 0;

@@ -2,16 +2,31 @@
 #pragma once
 
 #include "daemon/planner/cursor.h"
-#include "proto/base/buffer.h"
+#include "daemon/planner/signature.h"
 
-/*
- * Sets the plan's form, bits and paths, and appends an enum's labels. False if the type cannot be
- * shown as one value. A path that has no place is left with a count of 0.
- */
-bool form_choose(struct cursor value, bool as_string, struct capture_plan *plan,
-                 struct buffer *labels);
-/*
- * If `holder` is a pointer with its length, and `pointer` is the name of that pointer, has a plan
- * for text stop at that length.
- */
-void form_bound_text(struct cursor holder, const char *pointer, struct capture_plan *plan);
+enum form_fault {
+    FORM_SOUND,
+    FORM_BAD_TYPE,   /* It cannot be shown as one value. */
+    FORM_NO_PLACE,   /* Some of its bytes have none. */
+    FORM_TOO_DEEP,   /* Its path is too long. */
+    FORM_NOT_STORED, /* See pointees.h. */
+};
+
+/* The plans for one expression. There are several if they have conditions. */
+struct forms {
+    const struct signature *signature; /* NULL without debug information. */
+    uint32_t function;
+    const char *key;
+    bool at_exit;
+    bool as_string;
+    /* If the value is a member: the struct that it is in, and its name. */
+    struct cursor holder;
+    const char *member;
+
+    struct buffer plans;
+};
+
+/* After a fault there are no plans. */
+enum form_fault forms_choose(struct forms *forms, struct cursor value);
+/* Adds a plan as it is, with the function, key and moment of `forms`. */
+void forms_add_plain(struct forms *forms, struct capture_plan plan);

@@ -1,33 +1,26 @@
-/* What a parameter's DW_AT_location says about the moment at which the entry sled runs. */
+/* Where a parameter is at the entry sled, going by its DW_AT_location and the function's code. */
 #pragma once
 
-#include "daemon/planner/place.h"
-#include "daemon/planner/types.h"
-
-/* What the binary says of one function. */
-struct subject {
-    Dwarf_Die die;       /* Zeroed if there is no debug information for it. */
-    Dwarf_Addr start;    /* The function's address. */
-    Dwarf_Addr body;     /* Just after its entry sled. */
-    const uint8_t *code; /* From `body` on. */
-    size_t code_bytes;
-    bool is_global; /* Other files may call it, so it follows the ABI. */
-    bool is_clone;  /* Its symbol says that gcc changed its signature. */
-};
+#include "daemon/planner/flow.h"
 
 enum location_kind {
-    LOCATION_NONE,     /* The argument is unused, and callers may not even pass it. */
-    LOCATION_KNOWN,    /* It is at `place`. */
-    LOCATION_IN_FRAME, /* The function will store it at `frame_offset`, or finds it there. */
-    LOCATION_OTHER,    /* It was passed, but DWARF does not plainly say where. */
+    LOCATION_NONE,     /* The argument is unused or a constant, and callers may not pass it. */
+    LOCATION_TRACKED,  /* An optimiser has said where the parameter is at first. */
+    LOCATION_IN_FRAME, /* It has one slot on the stack, as in unoptimised code. */
+    LOCATION_CHANGED,  /* The first statement has changed it. `place` is what it is made from. */
 };
 
 struct location {
     enum location_kind kind;
-    struct place place;
-    unsigned frame_register;
-    int64_t frame_offset;
-    bool is_indirect; /* The frame holds its address. */
+    struct place place; /* Of those of its bytes that could be traced back to the entry. */
+    bool is_stored;     /* The function has copied it into its own frame. */
 };
 
-struct location location_read(const struct subject *subject, Dwarf_Die *parameter);
+/* `whole` has been run over the function, with no goal. `parameter` may be zeroed. */
+struct location location_read(struct flow *whole, Dwarf_Die *parameter);
+/*
+ * LLVM may describe a struct's members one by one, as it takes them out of their register. This
+ * adds to `place` those that, at any time, are seen to have come from where they were `expected`.
+ */
+void location_confirm(struct flow *whole, Dwarf_Die *parameter, const struct place *expected,
+                      struct place *place);

@@ -2,36 +2,31 @@
 
 #include <string.h>
 
-enum { XMM_COUNT = 8, XMM_BYTES = 16, GENERAL_BYTES = 8 };
+#include "daemon/planner/abi.h"
 
-static struct capture_path path_at(size_t offset)
-{
-    return (struct capture_path){1, {(int32_t)offset}};
-}
-
-struct capture_path path_of_register(unsigned number)
-{
-    const unsigned usable = 1 << CAPTURE_RAX | 1 << CAPTURE_RDX | 1 << CAPTURE_RCX |
-                            1 << CAPTURE_RSI | 1 << CAPTURE_RDI | 1 << CAPTURE_R8 | 1 << CAPTURE_R9;
-    if (number >= DWARF_XMM0 && number < DWARF_XMM0 + XMM_COUNT)
-        return path_at(offsetof(struct capture_registers, xmm) +
-                       (size_t)(number - DWARF_XMM0) * XMM_BYTES);
-    if (number <= CAPTURE_R9 && (usable >> number & 1))
-        return path_at((size_t)number * GENERAL_BYTES);
-    return (struct capture_path){0};
-}
-
-struct capture_path path_on_stack(int64_t offset)
-{
-    return path_follow(path_at((size_t)CAPTURE_RSP * GENERAL_BYTES), offset);
-}
+enum { VECTOR_BYTES = 16, GENERAL_BYTES = 8 };
 
 struct capture_path path_follow(struct capture_path path, int64_t offset)
 {
-    if (path.count == 0 || path.count == CAPTURE_PATH_MAX || offset != (int32_t)offset)
+    if (path.count == 0 || path.count == CAPTURE_PATH_MAX || offset != (int32_t)offset ||
+        offset == CAPTURE_STEP_VIRTUAL_BASE)
         return (struct capture_path){0};
     path.offsets[path.count++] = (int32_t)offset;
     return path;
+}
+
+struct capture_path path_to_virtual_base(struct capture_path path, int32_t vtable_offset)
+{
+    if (path.count < 2 || path.count == CAPTURE_PATH_MAX)
+        return (struct capture_path){0};
+    path.offsets[path.count++] = CAPTURE_STEP_VIRTUAL_BASE;
+    return path_follow(path_follow(path, vtable_offset), 0);
+}
+
+unsigned path_depth(const struct capture_path *path)
+{
+    struct capture_path stack = abi_register(REGISTER_STACK);
+    return path->count < 2 ? 0 : path->count - 1 - (path->offsets[0] == stack.offsets[0]);
 }
 
 bool path_equal(const struct capture_path *a, const struct capture_path *b)
@@ -43,7 +38,7 @@ bool path_equal(const struct capture_path *a, const struct capture_path *b)
 struct place place_at(struct capture_path path)
 {
     struct place place = {0};
-    place_add(&place, 0, path.count == 1 ? XMM_BYTES : INT32_MAX, path);
+    place_add(&place, 0, path.count == 1 ? VECTOR_BYTES : INT32_MAX, path);
     return place;
 }
 
@@ -71,21 +66,16 @@ struct capture_path place_find(const struct place *place, uint64_t offset, uint6
     return (struct capture_path){0};
 }
 
-bool place_within(const struct place *part, const struct place *whole)
+bool piece_is_within(const struct piece *piece, const struct place *whole)
 {
-    for (size_t i = 0; i < part->count; i++) {
-        struct capture_path path = place_find(whole, part->pieces[i].offset, 1);
-        if (!path_equal(&path, &part->pieces[i].path))
-            return false;
-    }
-    return true;
+    struct capture_path path = place_find(whole, piece->offset, 1);
+    return path_equal(&path, &piece->path);
 }
 
-bool places_collide(const struct place *a, const struct place *b)
+bool place_within(const struct place *part, const struct place *whole)
 {
-    for (size_t i = 0; i < a->count; i++)
-        for (size_t j = 0; j < b->count; j++)
-            if (path_equal(&a->pieces[i].path, &b->pieces[j].path))
-                return true;
-    return false;
+    for (size_t i = 0; i < part->count; i++)
+        if (!piece_is_within(&part->pieces[i], whole))
+            return false;
+    return true;
 }

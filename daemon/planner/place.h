@@ -3,7 +3,7 @@
 
 #include "proto/ingest/capture.h"
 
-enum { PLACE_PIECES_MAX = 8, DWARF_XMM0 = 17 };
+enum { PLACE_PIECES_MAX = 16 };
 
 struct piece {
     uint64_t offset; /* Within the value. */
@@ -17,12 +17,12 @@ struct place {
     struct piece pieces[PLACE_PIECES_MAX];
 };
 
-/* By DWARF's number. The count is 0 unless the register can hold an argument or a result. */
-struct capture_path path_of_register(unsigned number);
-/* `offset` bytes above the return address. */
-struct capture_path path_on_stack(int64_t offset);
 /* To `offset` bytes past where the pointer at `path` points. The count is 0 if that is too far. */
 struct capture_path path_follow(struct capture_path path, int64_t offset);
+/* From an object in memory to a virtual base, whose distance is that far into the vtable. */
+struct capture_path path_to_virtual_base(struct capture_path path, int32_t vtable_offset);
+/* How many pointers it follows, not counting the stack pointer. */
+unsigned path_depth(const struct capture_path *path);
 bool path_equal(const struct capture_path *a, const struct capture_path *b);
 
 /* All of a value, however large, at one path. */
@@ -30,7 +30,6 @@ struct place place_at(struct capture_path path);
 void place_add(struct place *place, uint64_t offset, uint64_t size, struct capture_path path);
 /* The path to those bytes of the value. Its count is 0 unless one piece has them all. */
 struct capture_path place_find(const struct place *place, uint64_t offset, uint64_t size);
-/* Whether each piece of `part` is where `whole` has those bytes. */
+/* Whether a piece, or each one of `part`, is where `whole` has those bytes. */
+bool piece_is_within(const struct piece *piece, const struct place *whole);
 bool place_within(const struct place *part, const struct place *whole);
-/* Whether some piece of each starts at the same path. */
-bool places_collide(const struct place *a, const struct place *b);

@@ -2,9 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 
-#include "daemon/planner/abi.h"
 #include "daemon/planner/forms.h"
 #include "proto/filter/capture_spec.h"
 
@@ -12,11 +10,8 @@ enum { PROBLEM_BYTES = 400, NAMES_BYTES = 240 };
 
 /* The planning of one expression. */
 struct draft {
-    struct signature *signature; /* NULL without debug information. */
-    const char *key;
+    struct forms forms;
     struct capture_expression expression;
-    struct capture_plan plan;
-    struct buffer labels;
     char problem[PROBLEM_BYTES];
 };
 
@@ -63,15 +58,17 @@ static const char *member_names(Dwarf_Die *type, char names[NAMES_BYTES], int de
         if (!member.name[0])
             member_names(&member.type, names, depth + 1);
     }
+    for (struct variant variant = {0}; variant_next(type, &variant);)
+        names_add(names, variant.data.name);
     return names[0] ? names : "none";
 }
 
 static const struct variable *find_root(struct draft *draft)
 {
-    const struct signature *signature = draft->signature;
+    const struct signature *signature = draft->forms.signature;
     struct text root = draft->expression.root;
     char names[NAMES_BYTES] = "";
-    if (draft->plan.at_exit && signature->result.type.addr)
+    if (draft->forms.at_exit && signature->result.type.addr)
         return &signature->result;
     for (size_t i = 0; i < signature->count; i++) {
         if (text_is(root, signature->parameters[i].name))
@@ -80,7 +77,7 @@ static const struct variable *find_root(struct draft *draft)
     }
     if (argument_number(root) < signature->count)
         return &signature->parameters[argument_number(root)];
-    if (draft->plan.at_exit)
+    if (draft->forms.at_exit)
         refuse(draft, "the function returns nothing");
     else
         refuse(draft, "there is no parameter %.*s (there %s%s)", (int)root.size, root.data,
@@ -90,27 +87,26 @@ static const struct variable *find_root(struct draft *draft)
 
 /* `.` and `->` are alike: either follows pointers until it finds a struct. */
 static bool take_member(struct draft *draft, const struct capture_step *step, const char *name,
-                        struct cursor *value, struct cursor *holder)
+                        struct cursor *value)
 {
     int so_far = (int)step->start;
-    struct member member;
-    for (int depth = 0; !member_find(&value->type, name, &member); depth++) {
+    for (int depth = 0;; depth++) {
+        draft->forms.holder = *value;
+        if (cursor_enter_named(value, name))
+            return true;
         if (depth < CAPTURE_PATH_MAX && cursor_follow(value))
             continue;
         char names[NAMES_BYTES] = "";
         if (type_kind(&value->type) != DW_TAG_structure_type)
-            return refuse(draft, "%.*s has no members", so_far, draft->key);
+            return refuse(draft, "%.*s has no members", so_far, draft->forms.key);
         if (!type_complete(&value->type))
             return refuse(draft,
                           "the debug information does not define %s: with clang, build with "
                           "-fstandalone-debug",
                           die_name(&value->type));
-        return refuse(draft, "%.*s has no member %s (it has: %s)", so_far, draft->key, name,
+        return refuse(draft, "%.*s has no member %s (it has: %s)", so_far, draft->forms.key, name,
                       member_names(&value->type, names, 0));
     }
-    *holder = *value;
-    cursor_enter(value, &member);
-    return true;
 }
 
 static bool refuse_type(struct draft *draft, Dwarf_Die *type)
@@ -120,7 +116,7 @@ static bool refuse_type(struct draft *draft, Dwarf_Die *type)
     if (draft->expression.as_string)
         return refuse(draft, ":string needs a pointer or an array of bytes");
     if (type_kind(type) == DW_TAG_array_type)
-        return refuse(draft, "it is an array: name an element, as in %s[0]", draft->key);
+        return refuse(draft, "it is an array: name an element, as in %s[0]", draft->forms.key);
     if (type_complete(type) && member_next(type, &first))
         return refuse(draft, "it is a struct: name one of its members (%s)",
                       member_names(type, names, 0));
@@ -133,7 +129,7 @@ static bool plan_typed(struct draft *draft)
     const struct variable *root = find_root(draft);
     if (!root)
         return false;
-    struct cursor value = {.type = root->type, .place = root->place}, holder = {0};
+    struct cursor value = {.type = root->type, .place = root->place};
     char name[CAPTURED_KEY_MAX_BYTES + 1] = "";
     for (size_t i = 0; i < draft->expression.step_count; i++) {
         const struct capture_step *step = &draft->expression.steps[i];
@@ -141,67 +137,66 @@ static bool plan_typed(struct draft *draft)
                        step->member.size ? step->member.data : "");
         const char *fault = name[0] ? NULL : cursor_index(&value, step->index);
         if (fault)
-            return refuse(draft, "%.*s %s", (int)step->start, draft->key, fault);
-        if (name[0] && !take_member(draft, step, name, &value, &holder))
+            return refuse(draft, "%.*s %s", (int)step->start, draft->forms.key, fault);
+        if (name[0] && !take_member(draft, step, name, &value))
             return false;
     }
-    if (!form_choose(value, draft->expression.as_string, &draft->plan, &draft->labels))
-        return refuse_type(draft, &value.type);
-    form_bound_text(holder, name, &draft->plan);
-    if (capture_form_valid(&draft->plan))
+    draft->forms.member = name;
+    switch (forms_choose(&draft->forms, value)) {
+    case FORM_SOUND:
         return true;
-    if (value.is_too_deep || cursor_path(&value, 1).count == CAPTURE_PATH_MAX)
-        return refuse(draft, "it goes through more than %d pointers", CAPTURE_PATH_MAX - 1);
-    return refuse(draft, "the compiler %s, or does not say where it is",
-                  draft->plan.at_exit ? "may have dropped the result" : "optimised it away");
+    case FORM_BAD_TYPE:
+        return refuse_type(draft, &value.type);
+    case FORM_TOO_DEEP:
+        return refuse(draft, "it goes through more than %d pointers or %d enums",
+                      CAPTURE_PATH_MAX - 1, CAPTURE_CONDITIONS_MAX);
+    case FORM_NOT_STORED:
+        return refuse(draft, "the function is not seen to read it, so an optimised caller need not "
+                             "have stored it. Capture it in a function that uses it");
+    default:
+        return refuse(draft, "%s", root->doubt);
+    }
 }
 
 static bool plan_untyped(struct draft *draft)
 {
     size_t number = argument_number(draft->expression.root);
-    struct capture_plan *plan = &draft->plan;
-    if ((!plan->at_exit && number >= ABI_GENERALS) || draft->expression.step_count > 0)
+    bool at_exit = draft->forms.at_exit;
+    if ((!at_exit && number >= ABI_GENERALS) || draft->expression.step_count > 0)
         return refuse(draft, "without debug information only arg0 to arg5 and return can be read");
-    plan->value = plan->at_exit ? path_of_register(CAPTURE_RAX) : abi_general((unsigned)number);
-    plan->form = CAPTURE_SIGNED;
-    plan->bit_count = 64;
+    struct capture_plan plan = {
+        .form = CAPTURE_SIGNED,
+        .bit_count = 64,
+        .value = abi_register(at_exit ? abi_result(0, false) : abi_general((unsigned)number))};
     if (draft->expression.as_string) {
-        plan->form = CAPTURE_TEXT;
-        plan->value = path_follow(plan->value, 0);
-        plan->fixed_length = UINT64_MAX;
+        plan.form = CAPTURE_TEXT;
+        plan.value = path_follow(plan.value, 0);
+        plan.fixed_length = UINT64_MAX;
     }
+    forms_add_plain(&draft->forms, plan);
     return true;
 }
 
-static void plan_one(struct signature *signature, uint32_t function, const char *key,
+static void plan_one(const struct signature *signature, uint32_t function, const char *key,
                      const struct plan_sink *sink)
 {
-    struct draft draft = {.signature = signature, .key = key};
-    size_t key_bytes = strnlen(key, CAPTURED_KEY_MAX_BYTES);
+    struct draft draft = {.forms = {.signature = signature, .function = function, .key = key}};
     const char *fault =
         capture_expression_parse((struct text){key, strlen(key)}, &draft.expression);
-    bool at_exit = draft.expression.is_result;
-    draft.plan.at_exit = at_exit;
-    if (fault       ? refuse(&draft, "%s", fault)
-        : signature ? plan_typed(&draft)
-                    : plan_untyped(&draft)) {
-        draft.plan.function = function;
-    } else {
-        draft.plan = (struct capture_plan){.function = function, .at_exit = at_exit};
-        draft.labels.size = 0;
+    draft.forms.at_exit = draft.expression.is_result;
+    draft.forms.as_string = draft.expression.as_string;
+    bool is_planned = fault       ? refuse(&draft, "%s", fault)
+                      : signature ? plan_typed(&draft)
+                                  : plan_untyped(&draft);
+    if (!is_planned)
+        forms_add_plain(&draft.forms, (struct capture_plan){.form = CAPTURE_ABSENT});
+    const struct buffer *plans = &draft.forms.plans;
+    for (size_t at = 0; at < plans->size;) {
+        const struct capture_plan *plan = (const void *)(plans->data + at);
+        sink->plan(sink->context, plan, is_planned ? NULL : draft.problem);
+        at += plan->size_bytes;
     }
-    draft.plan.key_bytes = (uint16_t)key_bytes;
-    draft.plan.size_bytes = (uint32_t)(sizeof draft.plan + key_bytes + draft.labels.size + 7) & ~7U;
-
-    uint8_t *bytes = calloc(1, draft.plan.size_bytes);
-    if (!bytes || draft.labels.failed)
-        abort();
-    uint8_t *end = mempcpy(mempcpy(bytes, &draft.plan, sizeof draft.plan), key, key_bytes);
-    if (draft.labels.size > 0)
-        memcpy(end, draft.labels.data, draft.labels.size);
-    sink->plan(sink->context, (const void *)bytes, draft.problem[0] ? draft.problem : NULL);
-    free(bytes);
-    buffer_release(&draft.labels);
+    buffer_release(&draft.forms.plans);
 }
 
 /* One with no name of its own, as in a parameter pack, is called by its position. */

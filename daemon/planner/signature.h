@@ -1,6 +1,6 @@
 /*
  * A function's parameters and result: their names, their types, and their places at its sleds.
- * A value has a place only where that is certain, whatever an optimiser did.
+ * A value has a place only where that is proved, whatever an optimiser did: see planner.h.
  */
 #pragma once
 
@@ -12,9 +12,12 @@ struct variable {
     const char *name; /* Empty if it has none. */
     Dwarf_Die type;
     struct place place;
+    const char *doubt; /* Why those of its bytes that have no place have none. */
 };
 
 struct signature {
+    const struct subject *subject;
+    bool is_optimised;
     size_t count;
     struct variable parameters[SIGNATURE_PARAMETERS_MAX];
     struct variable result;

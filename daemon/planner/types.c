@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/planner/classes.h"
+
 enum { POINTER_BYTES = 8 };
 
 uint64_t die_number(Dwarf_Die *die, unsigned attribute, uint64_t otherwise)
@@ -68,8 +70,8 @@ uint64_t type_size(Dwarf_Die *type)
     case DW_TAG_ptr_to_member_type:
         return type_kind(&target) == DW_TAG_subroutine_type ? 2 * POINTER_BYTES : POINTER_BYTES;
     default:
-        if (type_is_std_string(type))
-            return 4 * (uint64_t)POINTER_BYTES;
+        if (string_class_of(type).layout != STRING_NONE)
+            return string_class_of(type).size;
         return type_complete(type) && dwarf_aggregate_size(type, &size) == 0 ? size : 0;
     }
 }
@@ -88,19 +90,9 @@ bool type_is_byte(Dwarf_Die *type)
            type_encoding(type) != DW_ATE_boolean;
 }
 
-bool type_is_std_string(Dwarf_Die *type)
+bool type_is_long_double(Dwarf_Die *type)
 {
-    if (strcmp(die_name(type),
-               "basic_string<char, std::char_traits<char>, std::allocator<char> >") != 0)
-        return false;
-    /* One with DW_AT_specification lies outside of its namespace. */
-    Dwarf_Attribute attribute;
-    Dwarf_Die declared = *type, *scopes = NULL;
-    (void)dwarf_formref_die(dwarf_attr(type, DW_AT_specification, &attribute), &declared);
-    bool is_known =
-        dwarf_getscopes_die(&declared, &scopes) > 1 && strcmp(die_name(&scopes[1]), "__cxx11") == 0;
-    free(scopes);
-    return is_known;
+    return strcmp(die_name(type), "long double") == 0 && type_size(type) > sizeof(double);
 }
 
 struct definitions {
@@ -151,7 +143,17 @@ bool type_complete(Dwarf_Die *type)
     return true;
 }
 
-/* Fails for a virtual base, whose offset only the running program knows. */
+/* Both compilers find a virtual base so: dup, deref, N, minus, deref, plus. */
+static bool member_read_virtual(struct member *member, const Dwarf_Op *ops, size_t count)
+{
+    if (count != 6 || ops[1].atom != DW_OP_deref || ops[3].atom != DW_OP_minus)
+        return false;
+    bool is_literal = ops[2].atom >= DW_OP_lit0 && ops[2].atom <= DW_OP_lit31;
+    uint64_t distance = is_literal ? (uint64_t)ops[2].atom - DW_OP_lit0 : ops[2].number;
+    member->vtable_offset = -(int32_t)(distance & INT32_MAX);
+    return distance > 0 && distance <= INT32_MAX;
+}
+
 static bool member_read_offset(struct member *member)
 {
     Dwarf_Die *die = &member->die;
@@ -160,9 +162,10 @@ static bool member_read_offset(struct member *member)
     size_t count;
     uint64_t bits = die_number(die, DW_AT_data_bit_offset, 0);
     if (dwarf_attr(die, DW_AT_data_member_location, &attribute)) {
-        if (dwarf_getlocation(&attribute, &ops, &count) != 0 || count != 1 ||
-            ops->atom != DW_OP_plus_uconst)
+        if (dwarf_getlocation(&attribute, &ops, &count) != 0)
             return false;
+        if (count != 1 || ops->atom != DW_OP_plus_uconst)
+            return member_read_virtual(member, ops, count);
         bits += 8 * ops->number;
     }
     member->bit_count = (uint8_t)die_number(die, DW_AT_bit_size, 0);
@@ -182,8 +185,8 @@ bool member_next(Dwarf_Die *type, struct member *member)
         if ((tag != DW_TAG_member && tag != DW_TAG_inheritance) ||
             dwarf_hasattr(&member->die, DW_AT_declaration))
             continue;
-        member->name = die_name(&member->die);
-        member->type = type_of(&member->die);
+        *member = (struct member){
+            .die = member->die, .type = type_of(&member->die), .name = die_name(&member->die)};
         if (member_read_offset(member))
             return true;
     }
@@ -199,7 +202,8 @@ static bool member_search(Dwarf_Die *type, const char *name, struct member *foun
         if (name ? strcmp(found->name, name) == 0 : type_kind(&found->type) == DW_TAG_pointer_type)
             return true;
     for (struct member outer = {0}; member_next(type, &outer);) {
-        if ((!name || !outer.name[0]) && member_search(&outer.type, name, found, depth + 1)) {
+        if ((!name || !outer.name[0]) && !outer.vtable_offset &&
+            member_search(&outer.type, name, found, depth + 1)) {
             found->offset += outer.offset;
             return true;
         }

@@ -29,8 +29,7 @@ uint64_t type_size(Dwarf_Die *type);
 /* DW_ATE_signed and so on, for a number or an enum. Else 0. */
 uint64_t type_encoding(Dwarf_Die *type);
 bool type_is_byte(Dwarf_Die *type);
-/* libstdc++'s std::string, of which clang gives only a declaration. */
-bool type_is_std_string(Dwarf_Die *type);
+bool type_is_long_double(Dwarf_Die *type);
 /* Replaces a struct's declaration by its definition, from any unit. False if there is none. */
 bool type_complete(Dwarf_Die *type);
 
@@ -39,13 +38,14 @@ struct member {
     Dwarf_Die type;
     const char *name; /* Empty for a base class or an anonymous struct. */
     uint64_t offset;
-    uint8_t bit_offset; /* Below 8. */
-    uint8_t bit_count;  /* 0 unless it is a bit field. */
+    uint8_t bit_offset;    /* Below 8. */
+    uint8_t bit_count;     /* 0 unless it is a bit field. */
+    int32_t vtable_offset; /* For a virtual base, where the vtable has its offset. Else 0. */
 };
 
 /* Moves a zeroed `member` to the first that lies in the struct, and any other to the next. */
 bool member_next(Dwarf_Die *type, struct member *member);
-/* Looks in base classes and anonymous members too. */
+/* Looks in anonymous members too, and in base classes that are not virtual. */
 bool member_find(Dwarf_Die *type, const char *name, struct member *found);
 /* The first pointer in a struct, at any depth. */
 bool member_find_pointer(Dwarf_Die *type, struct member *found);

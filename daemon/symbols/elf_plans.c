@@ -70,10 +70,9 @@ static void find_symbols(const struct planning *planning, Elf *elf, GElf_Word ta
         if (!name || GELF_ST_TYPE(symbol.st_info) != STT_FUNC)
             continue;
         /* The linker makes a hidden symbol local, but the compiler took it to be global. */
-        subject->is_global |= GELF_ST_BIND(symbol.st_info) != STB_LOCAL ||
-                              GELF_ST_VISIBILITY(symbol.st_other) != STV_DEFAULT;
-        subject->is_clone |= strstr(name, ".isra") || strstr(name, ".constprop") ||
-                             strstr(name, ".part") || strstr(name, ".specialized");
+        subject_note_symbol(subject, name,
+                            GELF_ST_BIND(symbol.st_info) != STB_LOCAL ||
+                                GELF_ST_VISIBILITY(symbol.st_other) != STV_DEFAULT);
     }
 }
 
@@ -86,8 +85,9 @@ static void find_code(struct subject *subject, Elf *binary)
         uint64_t offset = subject->body - header.sh_addr;
         const Elf_Data *data = offset < header.sh_size ? elf_rawdata(section, NULL) : NULL;
         if (data && data->d_buf && offset < data->d_size) {
-            subject->code = (const uint8_t *)data->d_buf + offset;
-            subject->code_bytes = data->d_size - offset;
+            subject->code = data->d_buf;
+            subject->code_address = header.sh_addr;
+            subject->code_bytes = data->d_size;
         }
     }
 }

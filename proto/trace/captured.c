@@ -42,6 +42,18 @@ static bool parse_real(const char *bytes, size_t size, double *real)
     return true;
 }
 
+static bool parse_variant(struct captured *value, uint8_t *type)
+{
+    if (value->text_bytes < 2 || (uint8_t)value->text[0] > value->text_bytes - 2)
+        return false;
+    value->variant = value->text + 1;
+    value->variant_bytes = (uint8_t)value->text[0];
+    *type = (uint8_t)value->variant[value->variant_bytes];
+    value->text += value->variant_bytes + 2;
+    value->text_bytes -= value->variant_bytes + 2;
+    return true;
+}
+
 bool captured_parse(const void *bytes, size_t size, struct captured *value)
 {
     const uint8_t *head = bytes;
@@ -50,12 +62,17 @@ bool captured_parse(const void *bytes, size_t size, struct captured *value)
         return false;
     const char *key = (const char *)head + CAPTURED_HEAD_BYTES;
     *value = (struct captured){
-        .type = head[0] <= CAPTURED_CUT_TEXT ? head[0] : CAPTURED_NULL,
         .key = key,
         .key_bytes = head[1],
         .text = key + head[1],
         .text_bytes = size - CAPTURED_HEAD_BYTES - head[1],
     };
+    uint8_t type = head[0];
+    if (type == CAPTURED_IN_VARIANT && !parse_variant(value, &type))
+        return false;
+    value->type = type <= CAPTURED_CUT_TEXT || (type == CAPTURED_LABEL && value->variant_bytes > 0)
+                      ? type
+                      : CAPTURED_NULL;
     if (value->type == CAPTURED_FLOAT)
         return parse_real(value->text, value->text_bytes, &value->real);
     if (value->type == CAPTURED_NULL || value->type >= CAPTURED_TEXT)
@@ -108,9 +125,54 @@ void captured_pack_key(struct buffer *out, const struct captured *value)
     pack_escaped(out, value->key, value->key_bytes, "");
 }
 
+static void spell(FILE *text, const struct captured *value)
+{
+    if (value->type == CAPTURED_UNSIGNED)
+        fprintf(text, "%" PRIu64, value->number);
+    else if (value->type == CAPTURED_SIGNED)
+        fprintf(text, "%" PRId64, (int64_t)value->number);
+    else if (value->type == CAPTURED_BOOLEAN)
+        fputs(value->number ? "true" : "false", text);
+    else if (value->type == CAPTURED_POINTER)
+        fprintf(text, "0x%" PRIx64, value->number);
+    else if (value->type == CAPTURED_FLOAT)
+        fprintf(text, "%.*g", DBL_DIG, value->real);
+    else if (value->type == CAPTURED_NULL && value->variant[value->variant_bytes - 1] == '(')
+        fputs(CUT_MARK, text);
+    else if (value->type == CAPTURED_LABEL)
+        fwrite(value->text, 1, value->text_bytes, text);
+    if (value->type != CAPTURED_TEXT && value->type != CAPTURED_CUT_TEXT)
+        return;
+    fputc('"', text);
+    fwrite(value->text, 1, value->text_bytes, text);
+    fputs(value->type == CAPTURED_CUT_TEXT ? CUT_MARK "\"" : "\"", text);
+}
+
+static void pack_in_variant(struct buffer *out, const struct captured *value)
+{
+    char bytes[CAPTURED_MAX_BYTES];
+    FILE *text = fmemopen(bytes, sizeof bytes, "w");
+    if (!text) {
+        out->failed = true;
+        return;
+    }
+    fwrite(value->variant, 1, value->variant_bytes, text);
+    spell(text, value);
+    for (size_t i = 0; i < value->variant_bytes; i++)
+        if (value->variant[i] == '(')
+            fputc(')', text);
+    fflush(text);
+    pack_escaped(out, bytes, (size_t)ftell(text), "");
+    fclose(text);
+}
+
 void captured_pack_value(struct buffer *out, const struct captured *value)
 {
     char address[sizeof "0xffffffffffffffff"];
+    if (value->variant_bytes > 0) {
+        pack_in_variant(out, value);
+        return;
+    }
     switch (value->type) {
     case CAPTURED_NULL:
         pack_nil(out);

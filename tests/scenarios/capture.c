@@ -147,20 +147,113 @@ TEST_EACH(cxx_strings_references_and_classes_are_read, BUILDS)
                                     .flags = ARGS("-std=c++17", flags[0], flags[1])));
 }
 
+static const struct build CORNERS[] = {
+    {0, {"-O0"}},
+    {0, {"-O2", "-D_GLIBCXX_USE_CXX11_ABI=0"}},
+    {19, {"-O0", "-D_GLIBCXX_USE_CXX11_ABI=0"}},
+    {19, {"-O2"}},
+    {14, {"-O0", "-stdlib=libc++"}},
+    {14, {"-O2", "-stdlib=libc++"}},
+};
+
+TEST_EACH(every_string_virtual_bases_and_the_corners_of_the_abi_are_read, CORNERS)
+{
+    const struct build *build = &CORNERS[_i];
+    json_t *rows = process_rows(
+        capture(program_build("capture/corners.cc", .clang = build->clang, .gcc = !build->clang,
+                              .flags = ARGS("-std=c++20", build->flags[0], build->flags[1])),
+                ARGS("t_*(a, b)", "t_union(return.whole)", "t_unnamed_bits(return.f)",
+                     "t_de*(return.v)", "flush(writer->fd, writer->path, stream.fd, stream.put)",
+                     "route", "pool", "serve(fd, return.id)")));
+    assert_right_or_null(rows, "t_union", "{'a':11,'b':22,'return.whole':33}");
+    assert_right_or_null(rows, "t_unnamed_bits", "{'a':11,'b':22,'return.f':34.5}");
+    assert_right_or_null(rows, "t_default_argument", "{'a':11,'b':22,'return.v':33}");
+    assert_right_or_null(rows, "t_windows", "{'a':11,'b':22}");
+    assert_captured(rows, "t_deleted_copy", "{'a':11,'b':22,'return.v':33}");
+    assert_captured(rows, "flush",
+                    "{'writer->fd':9,'writer->path':'/log','stream.fd':9,'stream.put':2}");
+    assert_captured(rows, "route",
+                    "{'brief':'/a','lengthy':'/a/path/that/is/too/long/to/be/inline','utf8':'é',"
+                    "'view':'view','return':'/a!'}");
+    assert_captured(rows, "pool(", "{'text':'pooled'}");
+
+    /* The pieces of a coroutine have its name, and neither its arguments nor its result. */
+    ck_assert_uint_eq(rows_count(rows, "{'captured':{'fd':11,'return.id':77}}"), 1);
+    for (size_t i = 0; i < json_array_size(rows); i++) {
+        json_t *fd = json_object_get(json_object_get(json_array_get(rows, i), "captured"), "fd");
+        ck_assert(!json_is_integer(fd) || json_integer_value(fd) == 11);
+    }
+}
+
+#define ORDER "(order->items, order->price, order->customer->id)"
+
+static const struct build OPTIMISERS[] = {
+    {0, {"-O2"}}, {0, {"-O2", "-fipa-modref", "-fipa-pure-const"}}, {19, {"-O2"}}, {22, {"-O2"}}};
+
+TEST_EACH(what_the_caller_did_not_store_or_pass_is_null, OPTIMISERS)
+{
+    const struct build *build = &OPTIMISERS[_i];
+    struct process *viewer =
+        capture(program_build("capture/unstored.c", .clang = build->clang, .gcc = !build->clang,
+                              .flags = ARGS("-w", "-std=gnu11", build->flags[1], build->flags[2])),
+                ARGS("slow" ORDER, "leaf" ORDER, "fills" ORDER, "shows" ORDER,
+                     "last(range.from, range.to)", "scale(count, factor)"));
+    json_t *rows = process_rows(viewer);
+    const char *order = "{'order->items':1,'order->price':99,'order->customer->id':4711}";
+    bool has_our_flags = _i == 0;
+    for (const char *const *name = ARGS("slow", "leaf", "fills"); *name; name++)
+        (has_our_flags ? assert_captured : assert_right_or_null)(rows, *name, order);
+    if (!has_our_flags)
+        assert_contains(process_errors(viewer), "need not have stored it");
+    assert_row(captured_in(rows, "leaf"), "{'order->items':1}");
+    assert_captured(rows, "shows", order);
+    assert_right_or_null(rows, "last", "{'range.from':100,'range.to':200}");
+    assert_right_or_null(rows, "scale", "{'count':4,'factor':1.5}");
+}
+
+static const char FORTRAN[] = "subroutine step(count, factor, list)\n"
+                              "  integer :: count, list(3)\n"
+                              "  real(8) :: factor\n"
+                              "  if (count * factor * list(1) < 0) print *, list\n"
+                              "end\n";
+static const char *const LEVELS[] = {"-O0", "-O2"};
+
+TEST_EACH(fortran_passes_by_reference, LEVELS)
+{
+    file_write_text("step.f90", FORTRAN);
+    file_write_text("main.c",
+                    "void step_(int *, double *, int *);\n"
+                    "int main(void) { step_(&(int){4}, &(double){1.5}, (int[]){7, 8, 9}); }");
+    output_of("gfortran", "-c", "-g", LEVELS[_i], "-B", build_path("lib/xrayd/gcc"), "-specs",
+              build_path("lib/xrayd/gcc/sleds.specs"), "step.f90");
+    json_t *rows = process_rows(capture(
+        program_build(scratch_path("main.c"), .gcc = true, .flags = ARGS("step.o", "-lgfortran")),
+        ARGS("step*(count, factor, list[1])")));
+    assert_captured(rows, "step", "{'count':4,'factor':1.5,'list[1]':null}");
+}
+
 static const char *const RUST_LEVELS[] = {"-Copt-level=0", "-Copt-level=2"};
 
 TEST_EACH(rust_strings_and_references_are_read, RUST_LEVELS)
 {
     const char *program = program_build("capture/app.rs", .flags = ARGS(RUST_LEVELS[_i]));
-    json_t *rows = process_rows(
-        capture(program, ARGS("app::handle(name, delta, method, ready, share, last, return)",
-                              "app::handle(request.id, request.path, request.host)",
-                              "app::skips(second)", "app::owns")));
+    json_t *rows = process_rows(capture(
+        program,
+        ARGS("app::handle(name, delta, method, ready, share, last, return)",
+             "app::handle(request.id, request.path, request.host)", "app::skips(second)",
+             "app::owns",
+             "app::page(limit, limit.Some, user.Some.id, shape, shape.Circle.radius, return)",
+             "app::page(return.Ok, return.Err)")));
     assert_captured(rows, "::handle",
                     "{'name':'abc','delta':-4,'method':'Post','ready':true,'share':0.5,'last':99,"
                     "'return':23,'request.id':7,'request.path':'/index','request.host':'example'}");
     assert_captured(rows, "::skips", "{'second':2}");
     assert_captured(rows, "::owns", "{'text':'mine','count':200,'return':'done'}");
+    assert_captured(
+        rows, "::page",
+        "{'limit':'Some(4711)','limit.Some':4711,'user.Some.id':7,'shape':'Circle(2.5)',"
+        "'shape.Circle.radius':2.5,'return':'Err(Post)','return.Ok':null,"
+        "'return.Err':'Post'}");
 }
 
 TEST(a_bad_pointer_gives_null_and_odd_text_stays_text)

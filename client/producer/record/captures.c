@@ -56,8 +56,9 @@ uint64_t captures_write(const struct slot *slot, const struct capture_point *poi
             continue;
         uint8_t value[READER_VALUE_MAX_BYTES];
         size_t size = reader_take(plan, &reader, value);
-        position = ring_write_note(ring, position,
-                                   note_of_value(ticks, id, position == start, value, size));
+        if (size > 0)
+            position = ring_write_note(ring, position,
+                                       note_of_value(ticks, id, position == start, value, size));
     }
     return position;
 }
@@ -66,6 +67,7 @@ static uint32_t notes_bytes(const struct capture_plan *plan)
 {
     bool is_text = plan->form >= CAPTURE_BYTES || plan->label_count > 0;
     uint32_t size = CAPTURED_HEAD_BYTES + plan->key_bytes +
+                    (plan->is_extended ? READER_VARIANT_MAX_BYTES : 0) +
                     (is_text ? CAPTURE_TEXT_MAX_BYTES : 2 * sizeof(uint64_t));
     return NOTE_ENCODED_BYTES(size);
 }

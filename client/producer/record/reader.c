@@ -25,20 +25,34 @@ static bool memory_read(const struct reader *reader, void *to, uint64_t address,
     return true;
 }
 
+/* Moves from an object to one of its virtual bases. */
+static bool base_find(const struct reader *reader, int32_t vtable_offset, uint64_t *address)
+{
+    uint64_t vtable, distance;
+    if (!memory_read(reader, &vtable, *address, sizeof vtable) ||
+        !memory_read(reader, &distance, vtable + (uint64_t)(int64_t)vtable_offset, sizeof distance))
+        return false;
+    *address += distance;
+    return true;
+}
+
 /* Follows all of a path's pointers. A null one leads nowhere, whatever the offset. */
 static bool path_resolve(const struct capture_path *path, const struct reader *reader,
                          uint64_t *address)
 {
-    uint64_t pointer;
-    bytes_copy(&pointer, (const uint8_t *)reader->registers + path->offsets[0], sizeof pointer);
-    for (uint32_t i = 1; pointer != 0; i++) {
-        *address = pointer + (uint64_t)(int64_t)path->offsets[i];
-        if (i + 1 == path->count)
-            return true;
-        if (!memory_read(reader, &pointer, *address, sizeof pointer))
-            break;
+    bytes_copy(address, (const uint8_t *)reader->registers + path->offsets[0], sizeof *address);
+    for (uint32_t i = 1; i < path->count; i++) {
+        if (path->offsets[i] == CAPTURE_STEP_VIRTUAL_BASE && i + 2 < path->count) {
+            if (!base_find(reader, path->offsets[i + 1], address))
+                return false;
+            i += 2;
+        } else if ((i > 1 && !memory_read(reader, address, *address, sizeof *address)) ||
+                   *address == 0) {
+            return false;
+        }
+        *address += (uint64_t)(int64_t)path->offsets[i];
     }
-    return false;
+    return true;
 }
 
 static bool path_read(const struct capture_path *path, const struct reader *reader, void *to,
@@ -72,7 +86,7 @@ static enum captured_type integer_read(const struct capture_plan *plan, const st
     for (unsigned i = 0; i < plan->label_count; i++, label = capture_label_next(label)) {
         if (label->value == bits) {
             bytes_copy(out, label + 1, *size = label->text_bytes);
-            return CAPTURED_TEXT;
+            return CAPTURED_LABEL;
         }
     }
     unsigned unused = 64 - plan->bit_count;
@@ -116,6 +130,7 @@ static enum captured_type value_read(const struct capture_plan *plan, const stru
 {
     switch (plan->form) {
     case CAPTURE_ABSENT:
+    case CAPTURE_NAME:
         return CAPTURED_NULL;
     case CAPTURE_FLOAT:
         *size = plan->bit_count / 8;
@@ -128,11 +143,36 @@ static enum captured_type value_read(const struct capture_plan *plan, const stru
     }
 }
 
+static bool conditions_hold(const struct capture_extension *extension, const struct reader *reader)
+{
+    for (unsigned i = 0; i < extension->condition_count; i++) {
+        const struct capture_condition *condition = &extension->conditions[i];
+        uint64_t bits = 0, mask = UINT64_MAX >> (64 - condition->bit_count);
+        if (!path_read(&condition->path, reader, &bits, (condition->bit_count + 7) / 8) ||
+            ((bits - condition->low) & mask) > ((condition->high - condition->low) & mask))
+            return false;
+    }
+    return true;
+}
+
 size_t reader_take(const struct capture_plan *plan, const struct reader *reader, uint8_t *out)
 {
-    size_t head_bytes = CAPTURED_HEAD_BYTES + plan->key_bytes, size = 0;
-    out[0] = (uint8_t)value_read(plan, reader, out + head_bytes, &size);
+    const struct capture_extension *extension = capture_plan_extension(plan);
+    if (extension && !conditions_hold(extension, reader))
+        return 0;
+    uint8_t *type = out, *value = out + CAPTURED_HEAD_BYTES + plan->key_bytes;
     out[1] = (uint8_t)plan->key_bytes;
     bytes_copy(out + CAPTURED_HEAD_BYTES, capture_plan_key(plan), plan->key_bytes);
-    return head_bytes + (out[0] == CAPTURED_NULL ? 0 : size);
+    if (extension && extension->variant_bytes > 0) {
+        *type = CAPTURED_IN_VARIANT;
+        *value++ = extension->variant_bytes;
+        bytes_copy(value, extension->variant, extension->variant_bytes);
+        type = value + extension->variant_bytes;
+        value = type + 1;
+    }
+    size_t size = 0;
+    *type = (uint8_t)value_read(plan, reader, value, &size);
+    if (*type == CAPTURED_LABEL && type == out)
+        *type = CAPTURED_TEXT;
+    return (size_t)(value - out) + (*type == CAPTURED_NULL ? 0 : size);
 }

@@ -4,8 +4,9 @@
 #include "proto/ingest/capture.h"
 
 enum {
-    READER_VALUE_MAX_BYTES =
-        CAPTURED_HEAD_BYTES + CAPTURED_KEY_MAX_BYTES + CAPTURE_TEXT_MAX_BYTES + 1
+    READER_VARIANT_MAX_BYTES = CAPTURED_VARIANT_MAX_BYTES + 2,
+    READER_VALUE_MAX_BYTES = READER_VARIANT_MAX_BYTES + CAPTURED_HEAD_BYTES +
+                             CAPTURED_KEY_MAX_BYTES + CAPTURE_TEXT_MAX_BYTES + 1
 };
 
 struct reader {
@@ -14,6 +15,8 @@ struct reader {
     bool kernel_copies; /* No seccomp filter can be in the way of process_vm_readv. */
 };
 
-/* `plan` must be valid. Puts the value at `out`, as captured.h lays it out, and returns its size.
+/*
+ * `plan` must be valid. Puts the value at `out`, as captured.h lays it out, and returns its size.
+ * That is 0 if the plan's conditions do not hold.
  */
 size_t reader_take(const struct capture_plan *plan, const struct reader *reader, uint8_t *out);

@@ -31,10 +31,23 @@ fn owns(text: String, count: u8) -> &'static str {
     black_box("done")
 }
 
+enum Shape {
+    Circle { radius: f64 },
+    Line(u32, u32),
+}
+
+#[inline(never)]
+fn page(limit: Option<u32>, user: Option<&Request>, shape: &Shape) -> Result<u8, Method> {
+    black_box((limit, user, shape));
+    black_box(Err(Method::Post))
+}
+
 fn main() {
     let request = Request { id: 7, path: "/index".into(), host: "example" };
     black_box(Method::Get);
     black_box(handle(black_box(&"abcdef"[..3]), black_box(-4), black_box(&request), black_box(Method::Post), black_box(true), black_box(0.5), black_box(99)));
+    black_box(Shape::Line(1, 2));
+    let _ = black_box(page(black_box(Some(4711)), black_box(Some(&request)), black_box(&Shape::Circle { radius: 2.5 })));
     black_box(skips(black_box(1), black_box(2)));
     black_box(owns(black_box("mine".into()), black_box(200)));
 }
