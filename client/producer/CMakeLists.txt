@@ -6,7 +6,7 @@ endif()
 enable_language(ASM)
 
 # This code runs inside other people's programs, between any two of their instructions. So it uses no
-# vector register, no sanitizer and next to nothing of libc. Of proto/ it takes headers, and one source file.
+# vector register, no sanitizer and next to nothing of libc. Of proto/ it takes headers, and two source files.
 set_directory_properties(PROPERTIES LINK_OPTIONS "")
 set(CMAKE_INTERPROCEDURAL_OPTIMIZATION OFF)
 add_compile_options(-O2 -mgeneral-regs-only -ffreestanding -fno-stack-protector -fno-plt
@@ -21,7 +21,8 @@ add_part(producer/send send USES producer/sleds producer/record)
 add_part(producer/start start USES producer/send)
 target_sources(part_producer_arch PRIVATE arch/x86_64/clone.S arch/x86_64/fast_path.S
                arch/x86_64/hook_stub.S arch/x86_64/trampolines.S)
-target_sources(part_producer_base PRIVATE ${PROJECT_SOURCE_DIR}/proto/base/elf_view.c)
+target_sources(part_producer_base PRIVATE ${PROJECT_SOURCE_DIR}/proto/base/elf_view.c
+               ${PROJECT_SOURCE_DIR}/proto/base/seccomp_filter.c)
 
 # NAME.o is start/NAME.c with all that it needs. Only the names after -G are global there, so no
 # other can clash with the program's, and asking for one symbol brings in all of it. Its variables
@@ -34,7 +35,7 @@ function(add_producer_object name start)
     COMMAND ${CMAKE_LINKER} -m elf_x86_64 -r -o ${name}.o ${ARGN}
             -u ${start} -u attached_start -u xrayd_describe_event
             --start-group ${archives} --end-group
-    COMMAND ${CMAKE_OBJCOPY} --wildcard -G xrayd_* -G unshare -G setns -G syscall -G __gmon_start__
+    COMMAND ${CMAKE_OBJCOPY} --wildcard -G xrayd_* -G unshare -G setns -G prctl -G syscall -G __gmon_start__
             --set-section-flags xrayd_code=alloc,load,contents,data
             --rename-section .bss=.data.xrayd,alloc,load,contents,data ${name}.o
     DEPENDS ${parts} start/own_code.ld

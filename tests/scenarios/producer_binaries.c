@@ -67,6 +67,26 @@ TEST(a_library_loaded_before_the_subscriber_and_since_replaced_keeps_its_names)
                      "plugin_helper plugin_work visit main");
 }
 
+TEST(a_library_is_traced_whatever_its_name_and_namespace)
+{
+    const char *plugin = program_build("producer/plugin.c", .gcc = true, .without_producer = true,
+                                       .flags = ARGS("-shared", "-fPIC"));
+    output_of("cp", plugin, "a b");
+    json_t *rows =
+        watch_command(NULL, ARGS("env", "HOST_ISOLATES=1", host_program(false), "./a b", "./a b"));
+    ck_assert_uint_eq(rows_count(rows, "{'function':'plugin_start','kind':'function-exit'}"), 2);
+}
+
+TEST(the_libraries_of_a_program_that_patchelf_has_changed_are_traced)
+{
+    output_of("cp", host_program(false), "host");
+    output_of("sh", "-c",
+              "patchelf --set-interpreter \"$(readlink -f /lib64/ld-linux-x86-64.so.2)\" host");
+    output_of("patchelf", "--set-rpath", "/a/path/that/needs/a/new/segment", plugin_copy("a.so"));
+    ck_assert_str_eq(rows_column(watch_command(NULL, ARGS("./host", "./a.so")), EXITS, "function"),
+                     "plugin_start plugin_helper plugin_work visit main");
+}
+
 enum { LOADS = 20 };
 
 TEST(a_library_can_be_loaded_more_often_than_there_are_object_numbers)

@@ -91,6 +91,26 @@ TEST(under_such_a_filter_a_privileged_sender_ends)
     process_expect_exit(program, 0);
 }
 
+static const char *const TIGHT[] = {"filters_tightly", "filters_all_threads_tightly",
+                                    "enters_strict_mode"};
+
+TEST_EACH(a_filter_that_forbids_the_librarys_calls_ends_tracing_and_not_the_program, TIGHT)
+{
+    if (!strstr(file_read("/proc/self/status", NULL), "Seccomp:\t0") && _i == 2)
+        test_skip("strict mode is refused under a filter");
+    struct process *unobserved = confined_start(TIGHT[_i], NOBODY);
+    process_write_text(unobserved, "\n\n");
+    process_expect_exit(unobserved, 0);
+
+    daemon_start(NULL);
+    struct peer *peer = peer_subscribe("{'op':'subscribe'}");
+    struct process *program = confined_start(TIGHT[_i], NOBODY);
+    process_write_text(program, "\n\n");
+    assert_contains(row_text(peer_wait_frame(peer, "{'type':'warning'}"), "message"),
+                    "no longer traced: it has added a seccomp filter");
+    process_expect_exit(program, 0);
+}
+
 static const char *const FORKS[][2] = {{"forks_under_filter", "under a seccomp filter"},
                                        {"forks_in_chroot", "as after a chroot"}};
 

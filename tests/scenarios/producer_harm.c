@@ -210,6 +210,36 @@ TEST(a_stopped_daemon_holds_up_no_child_and_is_sent_no_descriptor)
     peer_close(peer);
 }
 
+static struct process *forker_start(bool is_linked)
+{
+    const char *path = program_build("producer/harm.c", .without_producer = !is_linked,
+                                     .flags = ARGS("-I", source_path("client/producer/include")));
+    struct process *program = spawn(path, "forks_for_each_line");
+    process_wait_line(program, "ready");
+    return program;
+}
+
+static const bool LINKED[] = {true, false};
+
+TEST_EACH(a_child_is_traced_from_its_first_call_without_waiting_for_the_daemon, LINKED)
+{
+    enum { CHILDREN = 3 };
+    struct process *daemon = daemon_start(NULL);
+    struct process *program = forker_start(LINKED[_i]);
+    struct process *viewer = watch_start(
+        ARGS("--view", "calls", "--pid", test_format("%d", program->pid), "--children"));
+    process_signal(daemon, SIGSTOP);
+    for (int i = 0; i < CHILDREN; i++) {
+        process_write_text(program, "\n");
+        process_wait_line(program, "ready");
+    }
+    process_signal(daemon, SIGCONT);
+    for (int i = 0; i < CHILDREN; i++)
+        ck_assert_int_ne(row_int(process_wait_row(viewer, "{'function':'tick'}"), "pid"),
+                         program->pid);
+    process_expect_exit(program, 0);
+}
+
 TEST(both_sides_of_an_exec_are_traced)
 {
     json_t *rows = watch_command(NULL, ARGS(harm_program(), "execs"));
@@ -358,7 +388,7 @@ TEST(threads_share_the_producer_without_a_data_race)
         "clang-19 code.o -gline-tables-only -w -fsanitize=thread -D_GNU_SOURCE "
         "-DXRAYD_VERSION='\"\"' -I.. -I\"$0\" -I\"$0\"/client/producer/include -o \"$1\" "
         "$(ls */*.[cS] | grep -v -e preloaded -e attached -e strings -e /code.c -e clone.S) "
-        "\"$0\"/proto/base/elf_view.c "
+        "\"$0\"/proto/base/elf_view.c \"$0\"/proto/base/seccomp_filter.c "
         "\"$0\"/tests/programs/producer/races.c";
     output_of("sh", "-c", script, source_path("."), scratch_path("races"));
     daemon_start(NULL);

@@ -354,10 +354,10 @@ TEST(the_libraries_define_only_their_api_and_what_the_manual_lists)
     /* The link asks for xrayd_linked_start, and no program exports it. */
     ck_assert_str_eq(
         output_of("sh", "-c", script, "-", "-g", build_path("lib/xrayd/libxrayd-producer.a")),
-        "setns syscall unshare xrayd_describe_event xrayd_event xrayd_linked_start "
+        "prctl setns syscall unshare xrayd_describe_event xrayd_event xrayd_linked_start "
         "xrayd_typed_event\n");
     ck_assert_str_eq(
         output_of("sh", "-c", script, "-", "-D", build_path("lib/xrayd/libxrayd-preload.so")),
-        "__gmon_start__ setns syscall unshare xrayd_describe_event xrayd_event "
+        "__gmon_start__ prctl setns syscall unshare xrayd_describe_event xrayd_event "
         "xrayd_typed_event\n");
 }

@@ -6,6 +6,9 @@
 
 #include "producer/base/confinement.h"
 
+/* A sender that ends wakes nobody who has asked since its last answer. */
+enum { END_CHECK_MS = 50 };
+
 struct wakeup wakeup;
 
 uint32_t requests_ask(struct requests *requests)
@@ -14,7 +17,7 @@ uint32_t requests_ask(struct requests *requests)
     sender_wake(SENDER_NAPPING);
     sender_wake(SENDER_DOZING);
     uint32_t listening = SENDER_LISTENING;
-    if (requests == &wakeup.check &&
+    if (requests == &wakeup.check && !atomic_load(&wakeup.may_not_signal) &&
         atomic_compare_exchange_strong(&wakeup.sleep, &listening, SENDER_AWAKE))
         KERNEL(tgkill, atomic_load(&wakeup.pid), atomic_load(&wakeup.sender_tid), SIGNAL_CHECK);
     return ticket;
@@ -29,7 +32,9 @@ bool requests_await(struct requests *requests, uint32_t ticket, uint32_t timeout
         uint64_t waited_ms = clock_monotonic_ms() - start_ms;
         if (waited_ms >= timeout_ms || atomic_load(&wakeup.pid) == 0)
             return false;
-        kernel_wait(&requests->answered, answered, (timeout_ms - waited_ms) * 1000);
+        uint64_t left_ms = timeout_ms - waited_ms;
+        kernel_wait(&requests->answered, answered,
+                    (left_ms < END_CHECK_MS ? left_ms : END_CHECK_MS) * 1000);
     }
 }
 

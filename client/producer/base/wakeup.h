@@ -35,8 +35,10 @@ struct requests {
 
 struct wakeup {
     alignas(CACHE_LINE_BYTES) _Atomic uint32_t sleep; /* enum sender_sleep, and a futex. */
-    _Atomic int pid;                                  /* 0 while there is no sender. */
+    _Atomic int pid; /* The kernel clears it when the sender ends. */
     _Atomic int sender_tid;
+    /* A filter forbids what waking it and following a fork need. It then hears within a second. */
+    atomic_bool may_not_signal;
     int signal_fd;
     bool was_signalled;     /* By the program, and not to wake it. */
     atomic_bool backlogged; /* The daemon is not taking what is sent. */
@@ -52,7 +54,9 @@ extern struct wakeup wakeup;
 /* False in a child that shares or has copied the memory of a process with a sender. */
 static inline bool sender_is_ours(void)
 {
-    return atomic_load(&wakeup.pid) == kernel_pid();
+    /* With no sender it makes no system call, which a seccomp filter might forbid. */
+    int pid = atomic_load(&wakeup.pid);
+    return pid != 0 && pid == kernel_pid();
 }
 
 /* For the program's threads. False if the sender has ended, as a seccomp filter can make it do. */

@@ -2,10 +2,11 @@
 
 #include "producer/base/wakeup.h"
 
-enum { LEFT_OUT_KEPT = 256, PID_BITS = 24 };
+enum { LEFT_OUT_KEPT = 256, PID_BITS = 24, UNREAD_DESCRIPTORS_MAX = 24 };
 
 struct family {
     atomic_bool daemon_is_silent;
+    _Atomic uint32_t unread_descriptors;
     _Atomic uint32_t left_out_count;
     _Atomic uint64_t left_out[LEFT_OUT_KEPT]; /* The reason, the parent and the child. */
 };
@@ -47,6 +48,11 @@ bool family_next_left_out(uint32_t *next, int *pid, enum left_out_reason *reason
     return false;
 }
 
+bool family_spend_descriptors(unsigned count)
+{
+    return atomic_fetch_add(&family->unread_descriptors, count) + count <= UNREAD_DESCRIPTORS_MAX;
+}
+
 bool family_daemon_is_silent(void)
 {
     return atomic_load(&family->daemon_is_silent);
@@ -55,4 +61,6 @@ bool family_daemon_is_silent(void)
 void family_note_daemon(bool is_silent)
 {
     atomic_store(&family->daemon_is_silent, is_silent);
+    if (!is_silent)
+        atomic_store(&family->unread_descriptors, 0);
 }

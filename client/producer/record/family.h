@@ -26,6 +26,12 @@ void family_leave_out(int parent, enum left_out_reason reason);
 /* Gives the next child of this process that has, from number `*next` on. False if there is none. */
 bool family_next_left_out(uint32_t *next, int *pid, enum left_out_reason *reason);
 
+/*
+ * Descriptors in flight count against a limit for the whole user. So between them they send only a
+ * few before one of them has seen the daemon read. False if those are used up.
+ */
+bool family_spend_descriptors(unsigned count);
+
 /* Whether one of them has waited for the daemon in vain, and none has heard from it since. */
 bool family_daemon_is_silent(void);
 void family_note_daemon(bool is_silent);

@@ -7,6 +7,9 @@
 #include "producer/base/wakeup.h"
 #include "producer/send/credentials.h"
 
+/* The sender answers at once, unless it is starved or cannot be woken. */
+enum { ANSWER_WAIT_MS = 2 * GUARD_PERIOD_MS };
+
 static const char CANNOT_FOLLOW[] = "the library's thread has ended, because it could not give up "
                                     "privileges together with the program";
 
@@ -35,7 +38,7 @@ static void user_note(struct guard_user *user)
 void guard_open(struct guard *guard)
 {
     guard->verdict = NULL;
-    atomic_store(&guard->has_given_way, false);
+    atomic_store(&guard->is_ending, false);
     user_note(&guard->user);
     guard_watch(guard, kernel_pid());
 }
@@ -106,27 +109,58 @@ static bool thread_is_confined(struct guard *guard, int tid)
     return !status || confinement_is_tighter(status);
 }
 
-/* With more threads than the asker and the sender, the program's call would fail anyway. */
-static bool guard_give_way(struct guard *guard)
+struct guard_answer guard_ask(struct guard *guard, enum guard_wish wish)
+{
+    atomic_store(&guard->asking_tid, kernel_tid());
+    if (wish != GUARD_WISH_NONE)
+        atomic_store(&guard->wish, wish);
+    bool is_answered = requests_await(&wakeup.check, requests_ask(&wakeup.check), ANSWER_WAIT_MS);
+    return (struct guard_answer){is_answered && !atomic_load(&guard->asker_is_confined),
+                                 atomic_load(&guard->is_ending)};
+}
+
+void guard_resume(struct guard *guard)
+{
+    if (atomic_compare_exchange_strong(&guard->wish, &(uint32_t){GUARD_WISH_PAUSE},
+                                       GUARD_WISH_NONE))
+        kernel_wake(&guard->wish);
+}
+
+static uint64_t threads_count(void)
 {
     confinement_doubt();
     confinement_is_unchanged();
-    if (text_field_number(confinement_status(), "Threads:", 10) > 2)
-        return false;
-    guard->verdict = "it is entering a namespace, which needs a process with one thread, so the "
-                     "library's thread has ended. It is not traced until it connects again";
-    return true;
+    return text_field_number(confinement_status(), "Threads:", 10);
+}
+
+static void guard_answer(struct guard *guard)
+{
+    int tid = atomic_load(&guard->asking_tid);
+    atomic_store(&guard->asker_is_confined, tid != 0 && thread_is_confined(guard, tid));
+    uint32_t wish = atomic_load(&guard->wish);
+    if (wish == GUARD_WISH_ALONE && threads_count() <= 2)
+        guard->verdict =
+            "it is entering a namespace, which needs a process with one thread, so the "
+            "library's thread has ended. It is not traced until it connects again";
+    if (wish == GUARD_WISH_END)
+        guard->verdict = "it is no longer traced: it has added a seccomp filter that forbids calls "
+                         "which tracing needs";
+    if (wish != GUARD_WISH_PAUSE)
+        atomic_compare_exchange_strong(&guard->wish, &wish, GUARD_WISH_NONE);
+    atomic_store(&guard->is_ending, guard->verdict != NULL);
+    requests_answer(&wakeup.check);
+    for (uint64_t start_ms = clock_monotonic_ms();
+         wish == GUARD_WISH_PAUSE && atomic_load(&guard->wish) == wish &&
+         clock_monotonic_ms() - start_ms < ANSWER_WAIT_MS;)
+        kernel_wait(&guard->wish, wish, ANSWER_WAIT_MS * UINT64_C(1000));
+    if (wish == GUARD_WISH_PAUSE)
+        confinement_doubt();
 }
 
 bool guard_attend(struct guard *guard, bool at_once)
 {
-    if (requests_take(&wakeup.check)) {
-        int tid = atomic_load(&guard->asking_tid);
-        atomic_store(&guard->asker_is_confined, tid != 0 && thread_is_confined(guard, tid));
-        if (atomic_exchange(&guard->is_in_the_way, false))
-            atomic_store(&guard->has_given_way, guard_give_way(guard));
-        requests_answer(&wakeup.check);
-    }
+    if (requests_take(&wakeup.check))
+        guard_answer(guard);
     if (wakeup.was_signalled)
         guard->verdict = SIGNALLED;
     uint64_t now_ms = clock_monotonic_ms();

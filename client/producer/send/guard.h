@@ -28,12 +28,30 @@ struct guard {
 
     /* A thread sets these before it asks for a check. */
     _Atomic int asking_tid;
-    atomic_bool is_in_the_way; /* It needs to be the only thread. */
+    _Atomic uint32_t wish; /* enum guard_wish, and a futex. */
     /* The answers. */
     atomic_bool asker_is_confined;
-    atomic_bool has_given_way; /* The sender is about to end. */
+    atomic_bool is_ending;
 };
 
+/* What one of the program's threads can ask of the sender. */
+enum guard_wish {
+    GUARD_WISH_NONE,
+    GUARD_WISH_ALONE, /* End, if that leaves the asker as the only thread. */
+    GUARD_WISH_END,
+    GUARD_WISH_PAUSE, /* Do nothing until guard_resume, and then look for a new filter. */
+};
+
+struct guard_answer {
+    bool may_start_sender; /* The asker has no filter that might kill it for that. */
+    bool is_ending;
+};
+
+/* For the program's threads. */
+struct guard_answer guard_ask(struct guard *guard, enum guard_wish wish);
+void guard_resume(struct guard *guard);
+
+/* The rest is for the sender. */
 void guard_open(struct guard *guard);
 
 /* Does what is due or asked for, or with `at_once` all of it. False once there is a verdict. */

@@ -1,5 +1,6 @@
 #include "producer/send/invitation.h"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 
 #include "producer/base/text.h"
@@ -13,7 +14,10 @@ static struct {
     int fd;
 } offer;
 
-static struct sockaddr_un address_of(int fd)
+/* The sender's own descriptor of the socket file, or -1. */
+static _Atomic int kept_fd = -1;
+
+struct sockaddr_un invitation_address(int fd)
 {
     struct sockaddr_un address = {.sun_family = AF_UNIX};
     text_format(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d", fd);
@@ -22,7 +26,7 @@ static struct sockaddr_un address_of(int fd)
 
 bool invitation_is_reachable(int fd)
 {
-    struct sockaddr_un address = address_of(fd);
+    struct sockaddr_un address = invitation_address(fd);
     int probe = (int)KERNEL(socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     long result = KERNEL(connect, probe, &address, sizeof address);
     kernel_close(&probe);
@@ -51,7 +55,7 @@ bool invitation_take(struct sockaddr_un *address)
 {
     if (!atomic_compare_exchange_strong(&offer.state, &(uint32_t){OFFERED}, TAKEN))
         return false;
-    *address = address_of(offer.fd);
+    *address = invitation_address(offer.fd);
     return true;
 }
 
@@ -59,4 +63,27 @@ void invitation_settle(bool is_connected)
 {
     atomic_store(&offer.state, is_connected ? CONNECTED : FAILED);
     kernel_wake(&offer.state);
+}
+
+struct sockaddr_un invitation_keep(const struct sockaddr_un *address)
+{
+    int fd = (int)KERNEL(openat, AT_FDCWD, address->sun_path, O_PATH | O_CLOEXEC);
+    kernel_close(&(int){atomic_exchange(&kept_fd, fd)});
+    struct sockaddr_un kept = {.sun_family = AF_UNIX};
+    text_format(kept.sun_path, sizeof kept.sun_path, "/proc/thread-self/fd/%d", fd);
+    return kept;
+}
+
+int invitation_lend(void)
+{
+    char path[64];
+    text_format(path, sizeof path, "/proc/self/task/%d/fd/%d", atomic_load(&wakeup.sender_tid),
+                atomic_load(&kept_fd));
+    return (int)KERNEL(openat, AT_FDCWD, path, O_PATH | O_CLOEXEC);
+}
+
+void invitation_forget(void)
+{
+    atomic_store(&kept_fd, -1);
+    atomic_store(&offer.state, NONE);
 }

@@ -8,6 +8,7 @@
 
 #include "producer/base/confinement.h"
 #include "producer/base/wakeup.h"
+#include "producer/record/family.h"
 #include "proto/base/descriptors.h"
 
 enum { SOCKET_BUFFER_BYTES = 1 << 20, DESCRIPTORS_IN_FLIGHT_MAX = 8, FIRST_PAUSE_US = 50 };
@@ -23,6 +24,8 @@ static bool process_may_connect(const struct settings *settings)
 
 static void link_connect(struct link *link, const struct sockaddr_un *address)
 {
+    if (!confinement_is_unchanged())
+        return;
     link->fd = (int)KERNEL(socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     if (KERNEL(connect, link->fd, address, sizeof *address) != 0)
         kernel_close(&link->fd);
@@ -49,6 +52,7 @@ static void link_write(struct link *link, struct msghdr *header)
         if (sent >= 0) {
             parts_advance(header, (size_t)sent);
         } else if (sent == -EAGAIN && guard_attend(link->guard, false)) {
+            link_release_fork(link);
             atomic_store(&wakeup.backlogged, true);
             sleep_on_socket(link->fd, POLLOUT, GUARD_PERIOD_MS);
         } else {
@@ -104,6 +108,25 @@ static void link_await_reader(struct link *link)
             sleep_on_socket(link->fd, 0, (int)(pause_us / 1000));
     }
     link->descriptors_allowed = DESCRIPTORS_IN_FLIGHT_MAX;
+    if (link_is_up(link))
+        family_note_daemon(false);
+}
+
+static void link_allow_descriptors(struct link *link, unsigned count)
+{
+    if (link->holds_fork && family_spend_descriptors(count))
+        return;
+    link_release_fork(link);
+    if (link->descriptors_allowed < count)
+        link_await_reader(link);
+    link->descriptors_allowed -= count;
+}
+
+void link_release_fork(struct link *link)
+{
+    if (link->holds_fork)
+        requests_answer(&wakeup.patching);
+    link->holds_fork = false;
 }
 
 void link_send(struct link *link, const struct message *message)
@@ -119,9 +142,7 @@ void link_send(struct link *link, const struct message *message)
 
     DESCRIPTORS_ROOM(room, INGEST_DESCRIPTORS_MAX);
     if (message->fd_count > 0) {
-        if (link->descriptors_allowed < message->fd_count)
-            link_await_reader(link);
-        link->descriptors_allowed -= message->fd_count;
+        link_allow_descriptors(link, message->fd_count);
         descriptors_put(&header, room, message->fds, message->fd_count);
     }
     link_write(link, &header);

@@ -72,10 +72,8 @@ static void *file_map(int fd, void *address, size_t size_bytes)
     return bytes;
 }
 
-/* Makes it the file whose first page the threads write to, hands it to the daemon, and closes it.
- */
-static bool file_publish(struct recordings *recordings, struct link *link, int fd,
-                         struct ring_file_header fields)
+/* Makes it the file whose first page the threads write to, and keeps it for recordings_send. */
+static bool file_publish(struct recordings *recordings, int fd, struct ring_file_header fields)
 {
     volatile struct ring_file_header *header = file_map(fd, (void *)tracing.header, PAGE_BYTES);
     if (header) {
@@ -84,19 +82,28 @@ static bool file_publish(struct recordings *recordings, struct link *link, int f
         atomic_store(&tracing.header, header);
         if (atomic_load(&has_exited))
             header->exited = 1;
+    } else {
+        kernel_close(&fd);
     }
-    recordings->has_file = header && fd >= 0;
-    if (recordings->has_file)
-        link_send(link, &(struct message){.type = INGEST_RINGS, .fds = {fd}, .fd_count = 1});
-    kernel_close(&fd);
+    recordings->unsent_fd = fd;
+    recordings->has_file = fd >= 0;
     return header != NULL;
+}
+
+void recordings_send(struct recordings *recordings, struct link *link)
+{
+    if (recordings->unsent_fd >= 0)
+        link_send(link, &(struct message){
+                            .type = INGEST_RINGS, .fds = {recordings->unsent_fd}, .fd_count = 1});
+    kernel_close(&recordings->unsent_fd);
 }
 
 void recordings_greet(struct recordings *recordings, struct link *link)
 {
     atomic_store(&tracing.dropped, 0);
-    file_publish(recordings, link, file_create(PAGE_BYTES),
+    file_publish(recordings, file_create(PAGE_BYTES),
                  (struct ring_file_header){.ring_size_bytes = 1});
+    recordings_send(recordings, link);
 }
 
 /* A quarter of the cap is private: half of that for recorders, and half for the heap. */
@@ -125,7 +132,7 @@ static struct recording *private_map(size_t cap_bytes, uint32_t chunk_count, uin
     return recording;
 }
 
-static bool recording_map(struct recordings *recordings, struct link *link, size_t cap_bytes)
+static bool recording_map(struct recordings *recordings, size_t cap_bytes)
 {
     /* A little is left for the sender's own tables. */
     size_t file_bytes = page_floor(cap_bytes / 64 * 47);
@@ -156,14 +163,13 @@ static bool recording_map(struct recordings *recordings, struct link *link, size
     recording->handovers.entries = (_Atomic uint64_t *)(file + header.handovers_offset);
     recording->fibers.heap = &recording->heap;
     recordings->current = recording;
-    if (file_publish(recordings, link, fd, header))
+    if (file_publish(recordings, fd, header))
         return true;
     recordings_end(recordings, recordings->next_position);
     return false;
 }
 
-bool recordings_create(struct recordings *recordings, struct link *link, size_t cap_bytes,
-                       bool may_lock_memory)
+bool recordings_create(struct recordings *recordings, size_t cap_bytes, bool may_lock_memory)
 {
     size_t slot_count = SLOT_PROBES;
     while (slot_count * BYTES_PER_THREAD < cap_bytes)
@@ -174,7 +180,7 @@ bool recordings_create(struct recordings *recordings, struct link *link, size_t 
     if (limit_of(RLIMIT_FSIZE) >= MEMORY_MIN_BYTES)
         cap_bytes = smaller(cap_bytes, limit_of(RLIMIT_FSIZE));
     for (; cap_bytes >= MEMORY_MIN_BYTES; cap_bytes /= 2) {
-        if (recording_map(recordings, link, cap_bytes))
+        if (recording_map(recordings, cap_bytes))
             return true;
     }
     return false;
@@ -239,6 +245,7 @@ void recordings_forget(struct recordings *recordings)
     atomic_store(&tracing.recording, NULL);
     atomic_store(&tracing.header, NULL);
     atomic_store(&tracing.lossless, false);
+    atomic_store(&tracing.dropped, 0);
     atomic_store(&has_exited, false);
     slots_forget();
 }

@@ -16,15 +16,16 @@ struct recordings {
     struct recording *ended; /* Those that a thread was still inside. */
     uint64_t serial;
     uint64_t next_position;
+    int unsent_fd;
     bool has_file; /* Without one, a crash loses records, and an exit needs a GOODBYE. */
 };
 
 /* For a new connection: sends a ring file with no rings. */
 void recordings_greet(struct recordings *recordings, struct link *link);
 
-/* Maps `current` and sends its ring file, but does not yet show it to the threads. */
-bool recordings_create(struct recordings *recordings, struct link *link, size_t cap_bytes,
-                       bool may_lock_memory);
+/* Maps `current`, but does not yet show it to the threads. If that works, send its ring file. */
+bool recordings_create(struct recordings *recordings, size_t cap_bytes, bool may_lock_memory);
+void recordings_send(struct recordings *recordings, struct link *link);
 
 /* After the threads' last records have been sent, up to `end_position` in any ring. */
 void recordings_end(struct recordings *recordings, uint64_t end_position);

@@ -68,18 +68,20 @@ static void chores_do(void)
     }
 }
 
+/* `invited` is the path of a descriptor that one of the program's threads holds, or NULL. */
 static void sender_connect(const struct sockaddr_un *invited)
 {
+    struct sockaddr_un kept = invited ? invitation_keep(invited) : (struct sockaddr_un){0};
     bool is_connected = !atomic_load(&sender.session.is_exiting) &&
                         guard_attend(&sender.guard, true) &&
-                        session_open(&sender.session, &sender.guard, invited);
+                        session_open(&sender.session, &sender.guard, invited ? &kept : NULL);
     atomic_store(&sender.is_connected, is_connected);
-    sender.was_invited |= invited != NULL;
-    if (invited)
-        invitation_settle(is_connected);
-    if (!is_connected && sender.parent_pid != 0)
-        family_leave_out(sender.parent_pid, LEFT_OUT_UNREACHABLE);
-    sender.parent_pid = 0;
+    sender.was_invited |= invited != NULL || sender.session.parent.pid != 0;
+    if (!is_connected && sender.session.parent.pid != 0)
+        family_leave_out(sender.session.parent.pid, LEFT_OUT_UNREACHABLE);
+    if (!is_connected)
+        captures_replace(NULL, 0);
+    sender.session.parent = (struct session_parent){0};
 }
 
 static void sender_wait_for_daemon(void)
@@ -101,7 +103,8 @@ static bool sender_is_useless(void)
 static void sender_serve(void)
 {
     struct session *session = &sender.session;
-    sender_connect(NULL);
+    struct sockaddr_un lent = invitation_address(sender.lent_fd);
+    sender_connect(sender.lent_fd >= 0 ? &lent : NULL);
     for (uint64_t chores_ms = clock_monotonic_ms(); guard_attend(&sender.guard, false);) {
         bool is_due = clock_monotonic_ms() - chores_ms >= GUARD_PERIOD_MS;
         if (is_due) {
@@ -116,10 +119,12 @@ static void sender_serve(void)
             break;
         } else {
             struct sockaddr_un invited;
-            if (invitation_take(&invited))
+            if (invitation_take(&invited)) {
                 sender_connect(&invited);
-            else if (is_due)
+                invitation_settle(atomic_load(&sender.is_connected));
+            } else if (is_due) {
                 sender_connect(NULL);
+            }
             if (!link_is_up(&session->link))
                 sender_wait_for_daemon();
         }
@@ -144,7 +149,6 @@ static void sender_run(void)
         family_create();
         sender_serve();
     }
-    atomic_store(&wakeup.pid, 0);
     struct requests *all[] = {&wakeup.check, &wakeup.patching, &wakeup.sending};
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
         requests_take(all[i]);
@@ -152,8 +156,10 @@ static void sender_run(void)
     }
 }
 
-bool sender_start(void)
+bool sender_start(int lent_fd)
 {
+    sender.lent_fd = lent_fd;
+    invitation_forget();
     sender.session.settings = &sender.settings;
     sender.session.objects = &sender.objects;
     sender.session.link.fd = -1;
@@ -181,7 +187,9 @@ bool sender_start(void)
 bool sender_await_end(void)
 {
     uint64_t start_ms = clock_monotonic_ms();
-    while (!kernel_thread_has_ended(atomic_load(&wakeup.sender_tid))) {
+    while (atomic_load(&wakeup.pid) != 0 ||
+           (!atomic_load(&wakeup.may_not_signal) &&
+            !kernel_thread_has_ended(atomic_load(&wakeup.sender_tid)))) {
         if (clock_monotonic_ms() - start_ms >= END_WAIT_MS)
             return false;
         kernel_sleep(END_POLL_US);
@@ -192,12 +200,17 @@ bool sender_await_end(void)
 void sender_forget(void)
 {
     struct session *session = &sender.session;
+    struct session_parent parent = {
+        .pid = atomic_load(&sender.is_connected) ? atomic_load(&wakeup.pid) : 0,
+        .was_recording = atomic_load(&tracing.recording) != NULL,
+        .patch_flags = session->state.patch_flags,
+    };
     recordings_forget(&session->recordings);
-    captures_forget();
-    /* The parent's sender may have been replacing one of its buffers, so they stay where they are.
-     */
+    /* The parent's sender may have been replacing one of its buffers, so none is unmapped. */
     *session = (struct session){.record_cost_ps = session->record_cost_ps,
-                                .generation = session->generation};
+                                .generation = session->generation,
+                                .plans_digest = session->plans_digest,
+                                .parent = parent};
     sender.guard = (struct guard){.user = sender.guard.user};
     wakeup = (struct wakeup){0};
     atomic_store(&sender.is_connected, false);

@@ -116,30 +116,33 @@ static void records_send(struct session *session, bool thorough)
     bool has_losses = atomic_load(&tracing.dropped) != state->dropped_reported;
     bool is_due = clock_monotonic_ms() - state->usage_ms >= USAGE_MS ||
                   session->streams.sent_bytes >= USAGE_BYTES;
-    if ((has_losses && thorough) || (is_due && (has_losses || state->usage_is_stale)))
+    bool is_last = thorough && atomic_load(&session->is_exiting);
+    if (is_last || (has_losses && thorough) || (is_due && (has_losses || state->usage_is_stale)))
         usage_send(session);
 }
 
 static bool recording_start(struct session *session)
 {
     struct recordings *recordings = &session->recordings;
-    if (!recordings_create(recordings, &session->link, session->settings->memory_bytes,
+    if (!recordings_create(recordings, session->settings->memory_bytes,
                            session->objects->may_lock_memory))
         return false;
     if (!streams_begin(&session->streams, recordings->current)) {
         recordings_end(recordings, recordings->next_position);
+        recordings_send(recordings, &session->link);
         return false;
     }
     atomic_store(&tracing.is_full, false);
     atomic_store(&tracing.recording, recordings->current);
     if (session->record_cost_ps == 0)
         session->record_cost_ps = cost_measure_ps();
+    recordings_send(recordings, &session->link);
     return true;
 }
 
-static void recording_stop(struct session *session)
+static void recording_stop(struct session *session, bool was_lossless)
 {
-    bool was_lossless = atomic_exchange(&tracing.lossless, false);
+    atomic_store(&tracing.lossless, false);
     if (!session_is_recording(session))
         return;
     atomic_store(&tracing.recording, NULL);
@@ -184,6 +187,32 @@ static void patch_answer(struct session *session, uint64_t serial, struct patch_
         state->awaits_patch = false;
 }
 
+/* FNV-1a, by words. It only tells whether a message says the same as the last one. */
+static uint64_t digest_of(uint64_t digest, const void *bytes, size_t size_bytes)
+{
+    digest ^= UINT64_C(0xcbf29ce484222325);
+    for (size_t i = 0; i < size_bytes / sizeof(uint32_t); i++)
+        digest = (digest ^ ((const uint32_t *)bytes)[i]) * UINT64_C(0x100000001b3);
+    return digest;
+}
+
+/* False if they are malformed, or there is no memory. */
+static bool plans_replace(struct session *session, const void *plans, size_t size_bytes)
+{
+    bool is_replaced = captures_replace(plans, size_bytes);
+    session->plans_digest = is_replaced && size_bytes > 0 ? digest_of(0, plans, size_bytes) : 0;
+    session->state.has_parents_plans = false;
+    return is_replaced;
+}
+
+static void flags_obey(struct session *session, uint32_t flags, bool is_wanted)
+{
+    session->state.patch_flags = flags;
+    session->streams.passes_threads = flags & INGEST_PATCH_PASS_THREADS;
+    atomic_store(&tracing.lossless,
+                 is_wanted && flags & INGEST_PATCH_WAIT && !link_is_invited(&session->link));
+}
+
 static void patch_obey(struct session *session)
 {
     struct link *link = &session->link;
@@ -192,22 +221,26 @@ static void patch_obey(struct session *session)
         link_close(link);
         return;
     }
-    session->state.patch_flags = patch->flags;
-    session->streams.passes_threads = patch->flags & INGEST_PATCH_PASS_THREADS;
-    struct patch_set set = {patch->mode, (const uint32_t *)(patch + 1),
+    if (session->state.has_parents_plans)
+        plans_replace(session, NULL, 0);
+    struct patch_set set = {patch->mode,
+                            (const uint32_t *)(patch + 1),
                             (link->header.size_bytes - sizeof *patch) / sizeof *set.ids,
-                            session->generation++, captures_cover};
+                            session->generation++,
+                            captures_cover,
+                            0};
+    set.digest = digest_of(session->plans_digest + set.mode, set.ids, set.count * sizeof *set.ids);
     bool is_wanted = set.mode != INGEST_PATCH_NOTHING;
     bool starts = is_wanted && !session_is_recording(session);
     if (is_wanted && !session->objects->is_watched) {
         objects_begin_watching(session->objects);
         return;
     }
-    atomic_store(&tracing.lossless,
-                 is_wanted && patch->flags & INGEST_PATCH_WAIT && !link_is_invited(link));
+    bool was_lossless = atomic_load(&tracing.lossless);
+    flags_obey(session, patch->flags, is_wanted);
     struct patch_result result = {.problem = "the process has no memory to record in"};
     if (!is_wanted)
-        recording_stop(session);
+        recording_stop(session, was_lossless);
     if (starts && !recording_start(session)) {
         patch_answer(session, patch->serial, result);
         return;
@@ -236,7 +269,7 @@ static void patch_obey(struct session *session)
 static void consent_follow(struct session *session)
 {
     if (consent_report(&session->consent, &session->link) && !consent_is_given(&session->consent))
-        captures_replace(NULL, 0);
+        plans_replace(session, NULL, 0);
 }
 
 static void capture_obey(struct session *session)
@@ -245,7 +278,7 @@ static void capture_obey(struct session *session)
     if (!consent_is_given(&session->consent) && link->header.size_bytes > 0)
         warning_send(session, "it refuses to have its memory read, since no view has its consent, "
                               "and it was not started with " SOCKET_CAPTURE_VARIABLE "=1");
-    else if (!captures_replace(link->body.bytes, link->header.size_bytes))
+    else if (!plans_replace(session, link->body.bytes, link->header.size_bytes))
         warning_send(session,
                      "it captures nothing: the plans are malformed, or it has no memory for them");
 }
@@ -261,16 +294,24 @@ bool session_open(struct session *session, struct guard *guard, const struct soc
         .version = INGEST_VERSION,
         .source = clock_source.monotonic ? INGEST_LIVE_MONOTONIC : INGEST_LIVE_TSC,
         .flags = (is_private ? INGEST_HELLO_PRIVATE : 0) |
+                 (session->parent.was_recording ? INGEST_HELLO_INHERITS : 0) |
                  (session->consent.is_for_all ? INGEST_HELLO_CONSENTS_TO_ALL : 0) |
                  (session->consent.takes_grants ? INGEST_HELLO_TAKES_GRANTS : 0),
     };
     link_send_body(&session->link, INGEST_HELLO, &hello, sizeof hello,
                    session->settings->process_name);
     struct ingest_namespaces own = {.pid = (uint32_t)kernel_pid(),
+                                    .parent_pid = (uint32_t)session->parent.pid,
                                     .boot_ns = clock_source.monotonic ? clock_boot_ns() : 0};
     link_send_body(&session->link, INGEST_NAMESPACES, &own, sizeof own, NULL);
-    session->state = (struct session_state){0};
+    session->state = (struct session_state){.has_parents_plans = true};
     session->streams.event_types_sent = 0;
+    if (session->parent.was_recording) {
+        requests_take(&wakeup.patching);
+        session->link.holds_fork = !session->settings->wait;
+        flags_obey(session, session->parent.patch_flags, true);
+        recording_start(session);
+    }
     return true;
 }
 
@@ -303,7 +344,7 @@ static bool objects_send(struct session *session)
     atomic_store(&tracing.kernel_copies,
                  !objects->may_add_filter && !objects->problem && confinement_status()[0] &&
                      text_field_number(confinement_status(), "Seccomp:", 10) == 0);
-    if (!state->has_greeted)
+    if (!state->has_greeted && !session_is_recording(session))
         recordings_greet(&session->recordings, &session->link);
     bool has_news = announce_objects(objects, &session->link, !state->has_greeted);
     if (has_plans)
@@ -351,6 +392,7 @@ void session_step(struct session *session)
 
     consent_follow(session);
     bool is_current = objects_send(session);
+    link_release_fork(link);
     while (is_current && (state->owes_patch || link_receive(link))) {
         family_note_daemon(false);
         state->owes_patch = link->header.type == INGEST_PATCH;
@@ -367,13 +409,13 @@ void session_step(struct session *session)
     }
     if (is_current && !state->awaits_patch)
         requests_answer(&wakeup.patching);
-    if (session_is_recording(session)) {
+    if (session_is_recording(session) && state->has_greeted) {
         troubles_send(session, must_send && atomic_load(&session->is_exiting));
         records_send(session, must_send);
     }
     /* With a ring file the connection stays, and the daemon reads the last moments from there. */
     if (atomic_load(&session->is_exiting) && !session->recordings.has_file) {
-        recording_stop(session);
+        recording_stop(session, atomic_load(&tracing.lossless));
         link_send(link, &(struct message){.type = INGEST_GOODBYE});
         link_close(link);
     }
@@ -384,8 +426,8 @@ void session_step(struct session *session)
 
 void session_close(struct session *session, const char *reason)
 {
-    recording_stop(session);
-    captures_replace(NULL, 0);
+    recording_stop(session, atomic_load(&tracing.lossless));
+    plans_replace(session, NULL, 0);
     if (reason) {
         warning_send(session, reason);
         link_send_body(&session->link, INGEST_GOODBYE, &(uint32_t){INGEST_GOODBYE_RUNS_ON},

@@ -17,13 +17,21 @@ struct session {
     atomic_bool is_exiting;
     uint32_t record_cost_ps;
     uint32_t generation;
+    uint64_t plans_digest; /* Of the latest CAPTURE, or 0. */
+    /* For the first connection of a forked child. */
+    struct session_parent {
+        int pid; /* 0 unless the parent had a daemon. */
+        bool was_recording;
+        uint32_t patch_flags;
+    } parent;
 
     /* These begin anew with each connection. */
     struct session_state {
         bool has_greeted;
-        bool awaits_patch;    /* READY has been sent and not answered. */
-        bool owes_patch;      /* The link holds a PATCH that has not been obeyed yet. */
-        uint32_t patch_flags; /* Of the latest PATCH. */
+        bool awaits_patch;      /* READY has been sent and not answered. */
+        bool owes_patch;        /* The link holds a PATCH that has not been obeyed yet. */
+        uint32_t patch_flags;   /* Of the latest PATCH. */
+        bool has_parents_plans; /* It has inherited them, and this daemon has yet to send any. */
         bool has_warned_of_filter;
         bool has_warned_of_fibers;
         const char *problem_told;

@@ -256,6 +256,7 @@ static void library_update(const struct objects *objects, struct object *object)
 static void objects_scan(struct objects *objects)
 {
     bool has_mappings = mappings_read();
+    objects->patched_digest = 0;
     if (objects->count == 0)
         objects_add_executable(objects);
     else if (objects_at(objects, 0)->fd < 0)
@@ -274,6 +275,25 @@ static void objects_scan(struct objects *objects)
             objects_add_library(objects, &mappings.all[i]);
     }
     objects->has_scanned = true;
+}
+
+/* A child's mappings are its parent's, so it need not read them. A path may be another file's now.
+ */
+static void objects_reopen(struct objects *objects)
+{
+    objects->lacks_files = false;
+    for (uint32_t i = 0; i < objects->count; i++) {
+        struct object *object = objects_at(objects, i);
+        if (!objects_is_traced(objects, i) || object->fd >= 0)
+            continue;
+        const struct mapping *mapping = i == 0 ? NULL : library_mapping(object);
+        object->fd = mapping  ? mapping_open(mapping)
+                     : i == 0 ? executable_open(&objects->executable)
+                              : -1;
+        struct stat status = {0};
+        if (KERNEL(fstat, object->fd, &status) != 0 || status.st_ino != object->identity.inode)
+            kernel_close(&object->fd);
+    }
 }
 
 static bool loader_is_at_work(const struct objects *objects)
@@ -296,6 +316,8 @@ bool objects_acquire(struct objects *objects)
         is_told ? objects->library_kib : text_field_number(confinement_status(), "VmLib:", 10);
     if (!objects->is_current || library_kib != objects->library_kib)
         objects_scan(objects);
+    if (objects->lacks_files)
+        objects_reopen(objects);
     objects->library_kib = library_kib;
     objects->is_current = true;
     return true;
@@ -391,6 +413,8 @@ struct patch_result objects_patch(struct objects *objects, const struct patch_se
     struct patch_result result = {0};
     if (!objects->is_watched)
         return result;
+    if (set->digest != 0 && set->digest == objects->patched_digest)
+        return (struct patch_result){objects->patched_functions, NULL};
     bool is_restored = true;
     code_open();
     for (uint32_t i = 0; i < objects->count; i++) {
@@ -405,6 +429,8 @@ struct patch_result objects_patch(struct objects *objects, const struct patch_se
     }
     const char *problem = code_close();
     result.problem = problem ? problem : result.problem;
+    objects->patched_digest = result.problem || set->mode == INGEST_PATCH_NOTHING ? 0 : set->digest;
+    objects->patched_functions = result.functions;
     objects->restores_left = set->mode == INGEST_PATCH_NOTHING ? RESTORE_TRIES : 0;
     if (set->mode == INGEST_PATCH_NOTHING && is_restored)
         objects_unwatch(objects);
@@ -435,5 +461,7 @@ void objects_forget_files(struct objects *objects)
 {
     for (uint32_t i = 0; i < objects->count; i++)
         objects_at(objects, i)->fd = -1;
-    objects->is_current = false;
+    objects->lacks_files = true;
+    /* If another thread was inside the loader at the fork, it will never finish here. */
+    objects->is_blind |= objects->is_watched && loader_is_at_work(objects);
 }

@@ -45,15 +45,19 @@ struct objects {
     uint64_t library_kib; /* The kernel's count of the libraries' code, before the last scan. */
     bool is_current;      /* No scan is needed. */
     bool has_scanned;
+    bool lacks_files; /* Their descriptors were an earlier sender's. */
     bool is_watched;
     bool is_blind;          /* The loader's hook is taken, so libraries are left alone. */
     int loader_state;       /* When it last called its hook. */
     uint64_t unseen_ms;     /* When it began a change that its state does not show, or 0. */
     bool may_have_reloaded; /* A library may have gone and come back, at the same address. */
     unsigned restores_left; /* Tries to put back the last bytes of unpatched sleds. */
-    bool may_add_filter;    /* One of them calls what could install a seccomp filter. */
-    bool may_lock_memory;   /* The executable calls mlockall. */
-    const char *problem;    /* Why some object cannot be traced, or NULL. */
+    /* The last set, if nothing has changed since. A child is mostly asked for its parent's. */
+    uint64_t patched_digest;
+    uint32_t patched_functions;
+    bool may_add_filter;  /* One of them calls what could install a seccomp filter. */
+    bool may_lock_memory; /* The executable calls mlockall. */
+    const char *problem;  /* Why some object cannot be traced, or NULL. */
 };
 
 static inline struct object *objects_at(const struct objects *objects, uint32_t index)

@@ -26,6 +26,7 @@ struct patch_set {
     size_t count;
     uint32_t generation;                            /* Another number for each set. */
     bool (*is_captured)(uint32_t id, bool at_exit); /* May be NULL if nothing is patched. */
+    uint64_t digest; /* The same for two sets that ask for the same, or 0. */
 };
 
 bool patch_set_has(const struct patch_set *set, uint32_t id);

@@ -91,7 +91,8 @@ static enum invitation_answer sender_ensure(struct invitation *invitation)
         sender_forget();
     else if (!kernel_thread_has_ended(atomic_load(&wakeup.sender_tid)))
         return INVITATION_NOT_NOW;
-    return sender_start() ? INVITATION_ACCEPTED : INVITATION_NO_THREAD;
+    sender.session.parent = (struct session_parent){0};
+    return sender_start(-1) ? INVITATION_ACCEPTED : INVITATION_NO_THREAD;
 }
 
 static enum invitation_answer answer(struct invitation *invitation, struct passed passed)

@@ -1,6 +1,5 @@
 #include "producer/start/process.h"
 
-#include <pthread.h>
 #include <sys/auxv.h>
 #include <ucontext.h>
 
@@ -10,7 +9,8 @@
 #include "producer/send/plan_desk.h"
 #include "producer/send/sender.h"
 #include "producer/sleds/image.h"
-#include "producer/start/namespaces.h"
+#include "producer/start/forks.h"
+#include "producer/start/interposed.h"
 
 enum {
     /* The promise is 100 ms, and starting the thread and being woken are part of it. */
@@ -18,13 +18,11 @@ enum {
     EXIT_WAIT_MS = 100,
     EXIT_WAIT_LOSSLESS_MS = 1000,
     /* The sender answers at once, unless it is starved. */
-    ANSWER_WAIT_MS = 1000,
+    RING_WAIT_MS = 1000,
 };
 
 static struct {
-    bool is_dormant;          /* No sender yet, since nothing has sleds. */
-    _Atomic uintptr_t forker; /* The thread that has taken the objects' lock to fork. */
-    bool child_may_start;
+    bool is_dormant; /* No sender yet, since nothing has sleds. */
     bool has_started;
 } process;
 
@@ -37,19 +35,30 @@ static void patch_await(uint32_t ticket)
 }
 
 /* It asks first, since a sender that has been patched already would not wake to say so. */
-static bool sender_start_patched(bool awaits_patch)
+void process_start_sender(bool awaits_patch)
 {
     uint32_t ticket = requests_ask(&wakeup.patching);
-    bool has_started = sender_start();
-    if (has_started && awaits_patch)
+    if (sender_start(-1) && (awaits_patch || sender.settings.wait))
         patch_await(ticket);
-    return has_started;
+}
+
+/* A child of a traced process has its patches, and waits only for a ring to record in. */
+bool process_start_child(int lent_fd)
+{
+    bool inherits = sender.session.parent.was_recording;
+    uint32_t ticket = requests_ask(&wakeup.patching);
+    if (!sender_start(lent_fd))
+        return false;
+    if (inherits || sender.settings.wait)
+        requests_await(&wakeup.patching, ticket,
+                       sender.settings.wait ? WAIT_FOREVER_MS : RING_WAIT_MS);
+    return true;
 }
 
 void process_start(void)
 {
     process.is_dormant = false;
-    sender_start_patched(true);
+    process_start_sender(true);
     process.has_started = true;
 }
 
@@ -94,80 +103,11 @@ void handler_loader(void)
         patch_await(requests_ask(&wakeup.patching));
 }
 
-/* Asks the sender whether the calling thread may start one. A filter might kill it for that. */
-static bool thread_may_start_sender(void)
-{
-    atomic_store(&sender.guard.asking_tid, kernel_tid());
-    return requests_await(&wakeup.check, requests_ask(&wakeup.check), ANSWER_WAIT_MS) &&
-           !atomic_load(&sender.guard.asker_is_confined);
-}
-
-long process_enter_namespace(long number, long a, long b)
-{
-    long result = machine_system_call(number, a, b, 0, 0, 0, 0);
-    if (!process_may_be_in_the_way((int)-result) || !sender_is_ours())
-        return result;
-    uint64_t mask = kernel_block_signals(UINT64_MAX);
-    bool was_recording = atomic_load(&tracing.recording) != NULL;
-    atomic_store(&sender.guard.is_in_the_way, true);
-    bool may_return = thread_may_start_sender() && sender.settings.address_count > 0;
-    if (atomic_load(&sender.guard.has_given_way) && sender_await_end()) {
-        result = machine_system_call(number, a, b, 0, 0, 0, 0);
-        if (may_return)
-            sender_start_patched(was_recording || sender.settings.wait);
-    }
-    kernel_block_signals(mask);
-    return result;
-}
-
-/* The child gets the objects in one piece, and knows whether it is safe to start a thread. */
-static void fork_prepare(void)
-{
-    if (!sender_is_ours() || !lock_take(&sender.objects.lock, ANSWER_WAIT_MS))
-        return;
-    atomic_store(&process.forker, machine_thread_pointer());
-    process.child_may_start = thread_may_start_sender() && sender_is_ours();
-}
-
-bool process_is_forking(void)
-{
-    return atomic_load(&process.forker) == machine_thread_pointer();
-}
-
-static bool fork_finish(void)
-{
-    if (!process_is_forking())
-        return false;
-    atomic_store(&process.forker, 0);
-    lock_release(&sender.objects.lock);
-    return true;
-}
-
-static void fork_resume_parent(void)
-{
-    fork_finish();
-}
-
-static void fork_start_child(void)
-{
-    int parent = atomic_load(&wakeup.pid);
-    if (parent == 0)
-        return;
-    bool is_whole = fork_finish();
-    bool was_recording = atomic_load(&tracing.recording) != NULL;
-    sender.parent_pid = atomic_load(&sender.is_connected) ? parent : 0;
-    sender_forget();
-    if (is_whole && !process.child_may_start)
-        family_leave_out(parent, LEFT_OUT_FILTER);
-    else if (!is_whole || !sender_start_patched(was_recording || sender.settings.wait))
-        family_leave_out(parent, LEFT_OUT_NO_THREAD);
-}
-
 void process_follow(void)
 {
-    pthread_atfork(fork_prepare, fork_resume_parent, fork_start_child);
+    forks_follow();
     if (loader_list())
-        namespaces_find_next();
+        interposed_find_next();
 }
 
 static void fiber_never_run(void)
@@ -207,10 +147,13 @@ static __attribute__((noinline)) void records_finish(void)
     bool lossless = atomic_load(&tracing.lossless);
     /* With a ring file, a daemon that lags will read the rest from there. */
     bool has_file = sender.session.recordings.has_file;
-    if (atomic_load(&tracing.recording) ? lossless || !has_file || !atomic_load(&wakeup.backlogged)
-                                        : !has_file && atomic_load(&sender.is_connected))
-        requests_await(&wakeup.sending, requests_ask(&wakeup.sending),
-                       lossless ? EXIT_WAIT_LOSSLESS_MS : EXIT_WAIT_MS);
+    bool lags = atomic_load(&wakeup.backlogged) || family_daemon_is_silent();
+    bool must_send = atomic_load(&tracing.recording)
+                         ? lossless || !has_file || !lags
+                         : !has_file && atomic_load(&sender.is_connected);
+    if (must_send && !requests_await(&wakeup.sending, requests_ask(&wakeup.sending),
+                                     lossless ? EXIT_WAIT_LOSSLESS_MS : EXIT_WAIT_MS))
+        family_note_daemon(true);
 }
 
 ALWAYS_RUNNABLE void process_finish(void)

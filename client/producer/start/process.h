@@ -1,7 +1,6 @@
 /* Ties the sender to the life of the process: start-up, dlopen, fork and exit. */
 #pragma once
 
-#include <errno.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -10,7 +9,7 @@
 /* Learns about the process. It takes no lock and allocates nothing. */
 void process_prepare(const char *program, char *const *environment);
 
-/* Follows the program into its children and namespaces. This takes locks of libc's. */
+/* Follows the program into its children and sandboxes. This takes locks of libc's. */
 void process_follow(void);
 
 /* Starts the sender, and if there is a daemon waits briefly to be patched. */
@@ -27,20 +26,9 @@ bool process_has_started(void);
 /* For a dormant library: code at that address has been loaded. */
 void process_note_library(uintptr_t address);
 
-/* Whether the calling thread is between the fork handlers. */
-bool process_is_forking(void);
-
-/* Whether that is how unshare and setns refuse a process that has several threads. */
-static inline bool process_may_be_in_the_way(int error)
-{
-    return error == EINVAL || error == EUSERS;
-}
-
-/*
- * Calls unshare or setns. If it fails only because of the sender, the sender ends, the call is made
- * again, and a new sender starts where one can. Returns what the kernel does.
- */
-long process_enter_namespace(long number, long a, long b);
+/* Starts another sender, after one has stepped aside, or in a child. False if there can be none. */
+void process_start_sender(bool awaits_patch);
+bool process_start_child(int lent_fd);
 
 void process_finish(void);
 

@@ -3,10 +3,11 @@
 
 #include "producer/record/threads.h"
 #include "producer/sleds/hooks.h"
-#include "producer/start/process.h"
+#include "producer/start/forks.h"
+#include "producer/start/sandboxes.h"
 
-static const long HOOKED[] = {SYS_mprotect, SYS_unshare, SYS_setns, SYS_fork,
-                              SYS_vfork,    SYS_clone,   SYS_clone3};
+static const long HOOKED[] = {SYS_mprotect, SYS_unshare, SYS_setns, SYS_prctl, SYS_seccomp,
+                              SYS_fork,     SYS_vfork,   SYS_clone, SYS_clone3};
 
 bool system_call_is_hooked(long number)
 {
@@ -19,7 +20,7 @@ bool system_call_is_hooked(long number)
 
 static enum system_call_outcome clone_prepare(uint64_t flags, uintptr_t stack_top)
 {
-    if (flags & CLONE_SETTLS || !sender_is_ours() || process_is_forking())
+    if (flags & CLONE_SETTLS || !sender_is_ours() || forks_is_forking())
         return SYSTEM_CALL_GO_ON;
     if ((flags & (CLONE_VM | CLONE_VFORK)) == CLONE_VM) {
         thread_share_pointer(stack_top - 1);
@@ -45,20 +46,23 @@ void handler_cloned(void)
 enum system_call_outcome handler_system_call(struct system_call *call)
 {
     const long *arguments = call->arguments;
+    if (sandbox_is_concerned(call->value, arguments[0])) {
+        call->value = sandbox_call(call->value, arguments);
+        return SYSTEM_CALL_MADE;
+    }
     switch (call->value) {
     case SYS_mprotect:
         call->value = code_protect_for_program(arguments[0], arguments[1], arguments[2]);
-        return SYSTEM_CALL_MADE;
-    case SYS_unshare:
-    case SYS_setns:
-        call->value = process_enter_namespace(call->value, arguments[0], arguments[1]);
         return SYSTEM_CALL_MADE;
     case SYS_fork:
         return clone_prepare(0, 0);
     case SYS_vfork:
         return clone_prepare(CLONE_VM | CLONE_VFORK, 0);
     case SYS_clone:
-        return clone_prepare((uint64_t)arguments[0], (uintptr_t)arguments[1]);
+        if (!forks_is_unfollowed(arguments))
+            return clone_prepare((uint64_t)arguments[0], (uintptr_t)arguments[1]);
+        call->value = forks_make(arguments);
+        return SYSTEM_CALL_MADE;
     case SYS_clone3:
         return clone3_prepare((const struct clone_args *)arguments[0]);
     default:

@@ -170,6 +170,29 @@ UNTRACED static void filters_all_threads(void)
         exercise();
 }
 
+/* What a program would write for itself, with no thought of the library. */
+UNTRACED static void filters_tightly(void)
+{
+    say_and_wait("unfiltered");
+    FILTER(0, OWN_CALLS);
+    serve_on_request();
+}
+
+UNTRACED static void filters_all_threads_tightly(void)
+{
+    say_and_wait("unfiltered");
+    FILTER(SECCOMP_FILTER_FLAG_TSYNC, THREADS_CALLS, OWN_CALLS);
+    serve_on_request();
+}
+
+UNTRACED static void enters_strict_mode(void)
+{
+    say_and_wait("unfiltered");
+    REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT) == 0);
+    serve_on_request();
+    syscall(SYS_exit, 0);
+}
+
 UNTRACED static void child_serve(void)
 {
     pid_t child = fork();
@@ -195,4 +218,5 @@ UNTRACED static void forks_in_chroot(void)
 
 MAIN_WITH_MODES(MODE(drops_capabilities), MODE(keeps_capabilities), MODE(drops_root),
                 MODE(drops_root_in_chroot), MODE(drops_root_after_main_ends), MODE(filters_itself),
-                MODE(filters_all_threads), MODE(forks_under_filter), MODE(forks_in_chroot))
+                MODE(filters_all_threads), MODE(filters_tightly), MODE(filters_all_threads_tightly),
+                MODE(enters_strict_mode), MODE(forks_under_filter), MODE(forks_in_chroot))

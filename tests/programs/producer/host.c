@@ -7,7 +7,8 @@ void plugin_work(void) __attribute__((weak));
 
 TRACED static void visit(const char *path)
 {
-    void *library = dlopen(path, RTLD_NOW);
+    void *library =
+        getenv("HOST_ISOLATES") ? dlmopen(LM_ID_NEWLM, path, RTLD_NOW) : dlopen(path, RTLD_NOW);
     REQUIRE(library);
     void (*work)(void) = (void (*)(void))dlsym(library, "plugin_work");
     do

@@ -1,9 +1,12 @@
 /* The instructions that C has no word for. */
 #pragma once
 
+#include <linux/audit.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+
+#define MACHINE_AUDIT AUDIT_ARCH_X86_64
 
 enum { PAGE_BYTES = 4096, CACHE_LINE_BYTES = 64 };
 

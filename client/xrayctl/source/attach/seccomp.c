@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -13,32 +11,28 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "proto/base/seccomp_filter.h"
 #include "xrayctl/source/process/tracee.h"
-
-/* From best to worst. */
-enum verdict { ALLOWED, REFUSED, FATAL };
 
 struct call {
     const char *name;
-    uint32_t number;
-    enum verdict borne; /* The worst that it can do without. */
+    enum seccomp_verdict borne; /* The worst that it can do without. */
     bool is_for_privileged;
-    uint8_t known;         /* A bit for each argument that is always the same, */
-    uint32_t arguments[4]; /* as here, */
-    uint32_t varying[4];   /* but for these of its bits. */
+    struct seccomp_question question;
 };
 
+#define QUESTION(name, ...) .question = {MACHINE_AUDIT, SYS_##name, __VA_ARGS__}
 #define NEEDED(name, ...)                                                                          \
     {                                                                                              \
-#name, SYS_##name, ALLOWED, __VA_ARGS__                                                    \
+#name, CALL_ALLOWED, QUESTION(name, __VA_ARGS__)                                           \
     }
 #define TRIED(name)                                                                                \
     {                                                                                              \
-#name, SYS_##name, REFUSED                                                                 \
+#name, CALL_REFUSED, QUESTION(name, )                                                      \
     }
 #define TO_DROP_PRIVILEGES(name)                                                                   \
     {                                                                                              \
-#name, SYS_##name, REFUSED, .is_for_privileged = true                                      \
+#name, CALL_REFUSED, true, QUESTION(name, )                                                \
     }
 #define THREAD_FLAGS                                                                               \
     (CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SIGHAND | CLONE_THREAD | CLONE_SYSVSEM |            \
@@ -104,96 +98,6 @@ static const struct call calls[] = {
     TO_DROP_PRIVILEGES(setresuid),
 };
 
-enum { STEPS_MAX = 1 << 20 };
-
-/* A filter's accumulator: the bits that are set, and those that may or may not be. */
-struct word {
-    uint32_t set;
-    uint32_t unsure;
-};
-#define UNKNOWN ((struct word){0, UINT32_MAX})
-
-struct trial {
-    const struct sock_filter *code;
-    size_t length;
-    const struct call *call;
-    size_t steps;
-};
-
-/* A word of struct seccomp_data. */
-static struct word data_load(const struct call *call, uint32_t offset)
-{
-    if (offset == offsetof(struct seccomp_data, nr))
-        return (struct word){call->number};
-    if (offset == offsetof(struct seccomp_data, arch))
-        return (struct word){MACHINE_AUDIT};
-    uint32_t index = (offset - (uint32_t)offsetof(struct seccomp_data, args)) / sizeof(uint64_t);
-    if (index >= 4 || !(call->known & (1U << index)))
-        return UNKNOWN;
-    return offset % sizeof(uint64_t) == 0
-               ? (struct word){call->arguments[index], call->varying[index]}
-               : (struct word){0};
-}
-
-static enum verdict action_verdict(uint32_t result)
-{
-    uint32_t action = result & SECCOMP_RET_ACTION_FULL;
-    if (action == SECCOMP_RET_ALLOW || action == SECCOMP_RET_LOG)
-        return ALLOWED;
-    return action == SECCOMP_RET_ERRNO ? REFUSED : FATAL;
-}
-
-/* Whether the jump's condition can come out as `outcome`. */
-static bool jump_may_be(bool outcome, const struct sock_filter *jump, struct word value)
-{
-    if (BPF_SRC(jump->code) != BPF_K)
-        return true;
-    /* For all but equality, the greatest value is the likeliest to make it true. */
-    uint32_t extreme = outcome ? value.set | value.unsure : value.set;
-    switch (BPF_OP(jump->code)) {
-    case BPF_JEQ:
-        return outcome ? (jump->k & ~value.unsure) == value.set
-                       : value.unsure != 0 || value.set != jump->k;
-    case BPF_JGT:
-        return (extreme > jump->k) == outcome;
-    case BPF_JGE:
-        return (extreme >= jump->k) == outcome;
-    default:
-        return ((extreme & jump->k) != 0) == outcome;
-    }
-}
-
-/*
- * The worst that the filter can answer. It follows only the accumulator, as filters from libseccomp
- * need no more, and takes both ways wherever both are possible.
- */
-static enum verdict filter_run(struct trial *trial, size_t at, struct word value)
-{
-    for (; at < trial->length && trial->steps++ < STEPS_MAX; at++) {
-        const struct sock_filter *step = &trial->code[at];
-        if (BPF_CLASS(step->code) == BPF_RET)
-            return BPF_RVAL(step->code) == BPF_K ? action_verdict(step->k) : FATAL;
-        if (step->code == (BPF_LD | BPF_W | BPF_ABS)) {
-            value = data_load(trial->call, step->k);
-        } else if (step->code == (BPF_ALU | BPF_AND | BPF_K)) {
-            value = (struct word){value.set & step->k, value.unsure & step->k};
-        } else if (BPF_CLASS(step->code) != BPF_JMP) {
-            value = UNKNOWN;
-        } else if (BPF_OP(step->code) == BPF_JA) {
-            at += step->k;
-        } else if (!jump_may_be(true, step, value)) {
-            at += step->jf;
-        } else if (!jump_may_be(false, step, value)) {
-            at += step->jt;
-        } else {
-            enum verdict taken = filter_run(trial, at + 1 + step->jt, value);
-            enum verdict other = filter_run(trial, at + 1 + step->jf, value);
-            return taken > other ? taken : other;
-        }
-    }
-    return FATAL;
-}
-
 static int do_nothing(void *unused)
 {
     (void)unused;
@@ -201,7 +105,7 @@ static int do_nothing(void *unused)
 }
 
 /* Makes the call in a child, with arguments that achieve nothing. A refusal is not told apart. */
-static enum verdict call_try(const struct call *call)
+static enum seccomp_verdict call_try(const struct seccomp_question *call)
 {
     static char stack[4096];
     pid_t child = fork();
@@ -217,7 +121,8 @@ static enum verdict call_try(const struct call *call)
         _exit(0);
     }
     int status = 0;
-    return child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status) ? ALLOWED : FATAL;
+    return child > 0 && waitpid(child, &status, 0) == child && WIFEXITED(status) ? CALL_ALLOWED
+                                                                                 : CALL_FATAL;
 }
 
 /* As many filters, in the same control group: both have them from what started the container. */
@@ -239,13 +144,13 @@ static bool filter_judge(struct target *target, const struct thread_status *stat
                          const struct sock_filter *code, size_t length)
 {
     for (const struct call *call = calls; call < calls + sizeof calls / sizeof *calls; call++) {
-        struct trial trial = {code, length, call, 0};
         if ((status->is_privileged || !call->is_for_privileged) &&
-            (code ? filter_run(&trial, 0, UNKNOWN) : call_try(call)) > call->borne)
+            (code ? seccomp_filter_judge(code, length, &call->question)
+                  : call_try(&call->question)) > call->borne)
             return target_fail(target,
                                "its seccomp filter forbids %s, which tracing needs. Allow that%s",
                                call->name,
-                               call->number == SYS_mprotect
+                               call->question.number == SYS_mprotect
                                    ? ", as with MemoryDenyWriteExecute=no"
                                    : ", as in its SystemCallFilter= or its container's profile");
     }
