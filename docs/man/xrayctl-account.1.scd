@@ -28,9 +28,11 @@ not counted. A row marked *muted* lacks the calls that *--budget* left out.
 *--top* _N_
 	Prints only the first rows.
 
-*--by* *function* | *process* | *thread* | *host* | *program*
+*--by* *function* | *process* | *thread* | *host* | *program* | *captured.*_EXPR_ | *data.*_KEY_
 	Keeps a function's rows apart by these. Text always tells programs apart,
 	and static functions of one name by their files. JSON does so with *program*.
+	The last two count only the calls that captured or logged such a value, once
+	under each. JSON and CSV have the value as *group*.
 
 *--watch*
 	Prints a table for each *--interval*, of that interval alone.

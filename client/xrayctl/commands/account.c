@@ -1,13 +1,16 @@
+#include "subscriber/clock.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/commands/commands.h"
 #include "xrayctl/formats/rows/json_rows.h"
 #include "xrayctl/formats/summary/account_report.h"
+#include "xrayctl/model/grouping.h"
 #include "xrayctl/source/open/places.h"
 
 enum { FORMAT_TEXT, FORMAT_CSV, FORMAT_JSON };
 static const char *const formats[] = {"text", "csv", "json", NULL};
 
-static const char *const groupings[] = {"function", "process", "thread", "host", "program", NULL};
+static const char *const groupings[] = {"function", "process",       "thread",   "host",
+                                        "program",  "captured.EXPR", "data.KEY", NULL};
 static const unsigned grouping_flags[] = {0, BY_PID, BY_PID | BY_THREAD, BY_HOST, 0};
 enum { GROUPING_PROGRAM = 4 };
 
@@ -16,6 +19,9 @@ struct account {
     struct names names;
     struct model model;
     struct places places;
+    int by; /* An index into `groupings`, unless `grouping` has a name. */
+    struct grouping grouping;
+    uint64_t interval_ns, interval_start_ns; /* For --watch with a grouping. */
     int format;
     int sort;
     uint64_t top;
@@ -31,6 +37,11 @@ static void report(struct account *account)
     if (model->overflowed)
         message("too many hosts, processes or threads to keep apart: later ones add up "
                 "under " NAME_OTHER ". Use --watch, or choose fewer with --functions or --filter");
+    if (account->grouping.is_full)
+        message(
+            "too many values of %s to keep apart, or too long a one: those add up under " NAME_OTHER
+            ". Use --watch, or choose fewer with --filter",
+            account->grouping.name);
     bool shows_sum = account->format != FORMAT_TEXT && account->sort == FIGURE_TOTAL;
     model_sort(model, shows_sum ? FIGURE_SUM : (enum figure)account->sort);
     size_t count = model->row_count < account->top ? model->row_count : account->top;
@@ -44,6 +55,7 @@ static void report(struct account *account)
     buffer_release(&account->farewells);
     model_release(model);
     names_release(&account->names);
+    grouping_clear(&account->grouping);
 }
 
 static void take_frame(void *context, struct process *process, const struct frame *frame)
@@ -57,6 +69,12 @@ static void take_frame(void *context, struct process *process, const struct fram
     if (frame->type == FRAME_MUTED && !id_map_get(&account->muting, (uintptr_t)process))
         id_map_keep(&account->muting, (uintptr_t)process, process);
     model_add_frame(&account->model, process, frame);
+}
+
+static void take_calls(void *context, struct process *process, const struct frame *frame)
+{
+    struct account *account = context;
+    grouping_add_calls(&account->grouping, &account->model, process, frame);
 }
 
 static void forget(void *context, struct process *process)
@@ -92,6 +110,36 @@ static void report_interval(void *context, struct process *process, const struct
     }
 }
 
+/* Calls come one by one, so the daemon marks no intervals. */
+static uint64_t keep_time(void *context)
+{
+    struct account *account = context;
+    uint64_t now_ns = clock_unix_ns();
+    if (account->interval_start_ns == 0)
+        account->interval_start_ns = now_ns;
+    if (now_ns - account->interval_start_ns >= account->interval_ns) {
+        report_interval(account, NULL,
+                        &(struct frame){.interval = {account->interval_start_ns, now_ns, false}});
+        account->interval_start_ns = now_ns;
+    }
+    return (account->interval_start_ns + account->interval_ns - now_ns) / NS_PER_MS + 1;
+}
+
+/* Statistics have no values, so this asks for the calls that have one. */
+static void ask_for_calls(struct account *account, struct request *request, struct buffer *filter,
+                          struct handlers *handlers)
+{
+    if (request->filter && request->filter[strspn(request->filter, " \t\n")])
+        text_printf(filter, "(%s) && ", request->filter);
+    grouping_put_filter(&account->grouping, filter);
+    request->view = "calls";
+    request->filter = text_finish(filter);
+    handlers->on[FRAME_CALLS] = take_calls;
+    account->interval_ns = request->interval_ms * NS_PER_MS;
+    if (account->watch && account->interval_ns > 0)
+        handlers->stepped = keep_time;
+}
+
 static int gather(struct account *account, const struct options *options)
 {
     struct request request = options->request;
@@ -105,6 +153,9 @@ static int gather(struct account *account, const struct options *options)
             handlers.on[FRAME_MUTED] = print_json_notice;
     if (account->watch)
         handlers.on[FRAME_INTERVAL] = report_interval;
+    struct buffer filter = {0};
+    if (account->grouping.name)
+        ask_for_calls(account, &request, &filter, &handlers);
 
     int status = account->format == FORMAT_CSV
                      ? places_run_beside(&account->places, options, &request, &handlers)
@@ -114,18 +165,33 @@ static int gather(struct account *account, const struct options *options)
         report(account);
     id_map_release(&account->muting, NULL);
     places_release(&account->places);
+    grouping_release(&account->grouping);
+    buffer_release(&filter);
     return status;
+}
+
+static const char *option_by(const struct option_spec *spec, const char *text)
+{
+    struct account *account = spec->target;
+    grouping_release(&account->grouping);
+    if (grouping_init(&account->grouping, text))
+        return NULL;
+    account->grouping.name = NULL;
+    return option_choice(&(struct option_spec){.choices = groupings, .target = &account->by}, text);
 }
 
 static int run(int argc, char **argv)
 {
-    int grouping = 0;
     struct account account = {.sort = FIGURE_TOTAL, .top = UINT64_MAX};
     const struct option_spec own[] = {
         OPTION_CHOICE("sort", figure_names, &account.sort,
                       "The column to sort by, largest first (total)"),
         OPTION_COUNT("top", "N", &account.top, "Print only the first N rows"),
-        OPTION_CHOICE("by", groupings, &grouping, "Keep a function's rows apart by these"),
+        {.name = "by",
+         .choices = groupings,
+         .parse = option_by,
+         .target = &account,
+         .help = "Keep a function's rows apart by these"},
         OPTION_FLAG("watch", &account.watch,
                     "Print each interval by itself, in place of one total"),
         {0},
@@ -134,11 +200,17 @@ static int run(int argc, char **argv)
     options_parse(&options, &account_command, own, argc, argv);
     if (account.watch && options.format == FORMAT_CSV)
         options_refuse(&account_command, "CSV has no place for intervals: use --watch with json");
+    const char *expression = (const char *)account.grouping.keys.data;
+    if (account.grouping.name && account.grouping.is_captured && !options.file && !options.nats &&
+        options.request.capture.count == 0)
+        options_refuse(&account_command, "that value is not captured: add --capture 'FUNCTION(%s)'",
+                       expression);
 
     account.format = options.format;
-    account.names.by_name_alone = options.format != FORMAT_TEXT && grouping != GROUPING_PROGRAM;
-    account.model.rules =
-        (struct model_rules){.names = &account.names, .by = grouping_flags[grouping] | BY_UNIT};
+    account.names.by_name_alone = options.format != FORMAT_TEXT && account.by != GROUPING_PROGRAM;
+    account.model.rules = (struct model_rules){
+        .names = &account.names,
+        .by = (account.grouping.name ? BY_GROUP : grouping_flags[account.by]) | BY_UNIT};
     /* Its rows have an id and a place, which functions of one name do not share. */
     if (options.format == FORMAT_CSV && !options.nats)
         account.model.rules.by |= BY_ID;
@@ -152,6 +224,7 @@ const struct command account_command = {
     .summary = "Count and time each function's calls, and print a table at the end",
     .examples = "xrayctl account -- ./app\n"
                 "xrayctl account --duration 10s --sort p99 --top 20\n"
+                "xrayctl account --pid 1837 --capture 'query(tenant)' --by captured.tenant\n"
                 "xrayctl account --file trace.xray --instr-map ./app --format csv\n",
     .formats = formats,
     .takes = TAKES_VIEW | TAKES_INTERVAL | TAKES_NATS,

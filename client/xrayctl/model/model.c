@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "proto/base/histogram.h"
 #include "xrayctl/base/message.h"
 
 static struct row_key key_within(const struct model_rules *rules, struct row_key key)
@@ -12,13 +13,14 @@ static struct row_key key_within(const struct model_rules *rules, struct row_key
         .tid = rules->by & BY_THREAD ? key.tid : 0,
         .func_id = rules->by & BY_ID ? key.func_id : 0,
         .ticks = (rules->by & BY_UNIT) && key.ticks,
+        .group = rules->by & BY_GROUP ? key.group : NULL,
     };
 }
 
 static bool keys_are_equal(const struct row_key *a, const struct row_key *b)
 {
     return a->symbol == b->symbol && a->process == b->process && a->tid == b->tid &&
-           a->func_id == b->func_id && a->ticks == b->ticks;
+           a->func_id == b->func_id && a->ticks == b->ticks && a->group == b->group;
 }
 
 /* If there is none, `id` is left at the one that it would get. */
@@ -26,7 +28,7 @@ static struct model_row *row_find(const struct model *model, const struct row_ke
                                   uint64_t *id)
 {
     struct model_row *row;
-    *id = id_join(id_join(key->symbol->id, key->process ? key->process->id : 0),
+    *id = id_join(id_join(key->symbol->id, key->process ? key->process->id : (uintptr_t)key->group),
                   ((uint64_t)key->tid << 32 | key->func_id) * 2 + key->ticks);
     while ((row = id_map_get(&model->index, *id)) && !keys_are_equal(&row->key, key))
         *id = id_join(*id, 1);
@@ -102,8 +104,11 @@ static struct row_key key_for(struct model *model, struct process *process, uint
                               uint32_t tid)
 {
     struct row_key key = {names_symbol(model->rules.names, process, func_id),
-                          run_of(model, process), tid, func_id,
-                          process->clock.ticks_per_second == 0};
+                          run_of(model, process),
+                          tid,
+                          func_id,
+                          process->clock.ticks_per_second == 0,
+                          NULL};
     if (model->rules.by & (BY_HOST | BY_PID))
         key_set_group(model, &key, process);
     return key;
@@ -138,6 +143,35 @@ static void add_stats(struct model *model, struct process *process, const struct
     }
     for (size_t i = 0; i < frame->events.count; i++)
         totals->events += frame->events.rows[i].count;
+}
+
+void model_add_call(struct model *model, struct process *process, const struct call_row *call,
+                    const char *group, uint64_t nested_ns)
+{
+    uint64_t ns = call->duration_ns, histogram[] = {histogram_bucket(ns), 1};
+    /* Of a call around others, the waits that they have counted are not known apart. */
+    struct waits waits = nested_ns == 0 ? call->waits : (struct waits){0};
+    struct stats_row stats = {
+        .count = 1,
+        .total_ns = ns,
+        .self_ns = call->self_ns,
+        .min_ns = ns,
+        .max_ns = ns,
+        .histogram = histogram,
+        .bucket_count = 1,
+        .nested_ns = nested_ns,
+        .measured_ns = waits.is_known ? ns : 0,
+        .blocked_ns = waits.blocked_ns,
+        .preempted_ns = waits.preempted_ns,
+        .unsplit_ns = waits.unsplit_ns,
+    };
+    struct row_key key = key_for(model, process, call->func_id, FRAME_NONE);
+    key.group = group;
+    struct model_row *row = row_enter(model, key);
+    model->entries_bytes -= row_extra_bytes(model, row);
+    figures_add_row(&row->figures, &stats);
+    figures_mute(&row->figures, process_function(process, call->func_id)->muted_ns);
+    model->entries_bytes += row_extra_bytes(model, row);
 }
 
 static void add_paths(struct model *model, struct process *process, const struct frame *frame)
@@ -196,19 +230,19 @@ static void add_calls(struct model *model, struct process *process, const struct
     }
 }
 
-/* A muting is of no one thread, so it marks the rows that the process's threads have. */
+/* A muting is of no one thread or group, so it marks the rows that those have. */
 static void add_muting(struct model *model, struct process *process, uint32_t func_id)
 {
     struct row_key key = key_for(model, process, func_id, FRAME_NONE);
     uint64_t muted_ns = process_function(process, func_id)->muted_ns;
-    if (!(model->rules.by & BY_THREAD)) {
+    if (!(model->rules.by & (BY_THREAD | BY_GROUP))) {
         figures_mute(&row_enter(model, key)->figures, muted_ns);
         return;
     }
     for (size_t i = 0; i < model->row_count; i++) {
         struct model_row *row = model->rows[i];
-        if (row->key.symbol == key.symbol && row->key.process &&
-            row->key.process->pid == process->pid)
+        if (row->key.symbol == key.symbol &&
+            (!row->key.process || row->key.process->pid == process->pid))
             figures_mute(&row->figures, muted_ns);
     }
 }
@@ -331,6 +365,8 @@ static int compare_rows(const void *left, const void *right)
     int order = compare_numbers(second->value, first->value);
     if (order == 0)
         order = strcmp(a->symbol->name, b->symbol->name);
+    if (order == 0 && a->group)
+        order = strcmp(a->group, b->group);
     if (order == 0 && a->process && a->process->host && b->process->host)
         order = strcmp(a->process->host, b->process->host);
     if (order == 0 && a->process)

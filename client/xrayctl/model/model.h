@@ -20,6 +20,7 @@ enum {
     BY_THREAD = 1 << 3, /* Goes with BY_PID. */
     BY_ID = 1 << 4,     /* The function's id in its program. */
     BY_UNIT = 1 << 5,   /* Ticks, or nanoseconds. */
+    BY_GROUP = 1 << 6,  /* See grouping.h. */
 };
 
 enum { MODEL_LIMIT_BYTES = 192 << 20 };
@@ -41,6 +42,7 @@ struct row_key {
     struct known_process *process;
     uint32_t tid, func_id;
     bool ticks;
+    const char *group; /* Borrowed, and compared by its address. */
 };
 
 struct model_row {
@@ -72,6 +74,9 @@ struct model {
 
 /* Takes `stats`, `paths`, `calls`, `muted` and `gap` frames, and ignores the others. */
 void model_add_frame(struct model *model, struct process *process, const struct frame *frame);
+/* Counts one call. `nested_ns` is what its row has counted already, for calls within it. */
+void model_add_call(struct model *model, struct process *process, const struct call_row *call,
+                    const char *group, uint64_t nested_ns);
 /* Adds what `from` has of the process `only`, or all of it if that is NULL. */
 void model_add(struct model *into, const struct model *from, const struct known_process *only);
 /* The same, but only the totals. */

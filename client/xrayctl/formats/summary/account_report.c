@@ -15,6 +15,11 @@ static bool shows_thread(const struct model *model)
     return model->rules.by & BY_THREAD;
 }
 
+static bool shows_group(const struct model *model)
+{
+    return model->rules.by & BY_GROUP;
+}
+
 static bool shows_process(const struct model *model)
 {
     return model->rules.by & BY_PID;
@@ -72,7 +77,7 @@ static void put_heading(struct output *output, const struct model *model, struct
         text_printf(out, "%-*s  %7s  ", widths.process, "process", "pid");
     if (shows_thread(model))
         text_printf(out, "%7s  ", "tid");
-    text_put(out, "function");
+    text_put(out, shows_group(model) ? "function, and value" : "function");
     output_style(output, STYLE_PLAIN);
     text_char(out, '\n');
 }
@@ -112,6 +117,8 @@ void account_report_text(struct output *output, const struct model *model, size_
         const struct model_row *row = model->rows[i];
         put_cells(&output->text, model, row, widths);
         text_name(&output->text, short_names_get(&names, row->key.symbol->label));
+        if (row->key.group)
+            text_printf(&output->text, "  %s", row->key.group);
         if (row->figures.muted_ns > 0) {
             output_style(output, STYLE_YELLOW);
             text_put(&output->text, "  (muted)");
@@ -141,9 +148,9 @@ void account_report_csv(struct output *output, const struct model *model, size_t
                         struct places *places)
 {
     struct buffer *out = &output->text;
-    text_printf(out, "funcid,count,min,median,90%%ile,99%%ile,max,sum,debug,function%s%s%s\n",
+    text_printf(out, "funcid,count,min,median,90%%ile,99%%ile,max,sum,debug,function%s%s%s%s\n",
                 shows_host(model) ? ",host" : "", shows_process(model) ? ",pid" : "",
-                shows_thread(model) ? ",tid" : "");
+                shows_thread(model) ? ",tid" : "", shows_group(model) ? ",group" : "");
     for (size_t i = 0; i < count; i++) {
         const struct model_row *row = model->rows[i];
         text_printf(out, "%" PRIu32 ",%" PRIu64, row->key.func_id, row->figures.count);
@@ -160,6 +167,10 @@ void account_report_csv(struct output *output, const struct model *model, size_t
             text_printf(out, ",%" PRIu32, row->key.process->pid);
         if (shows_thread(model))
             text_printf(out, ",%" PRIu32, row->key.tid);
+        if (row->key.group) {
+            text_char(out, ',');
+            text_csv(out, row->key.group);
+        }
         text_char(out, '\n');
         output_pace(output);
     }
@@ -198,6 +209,8 @@ static void put_json_row(struct buffer *out, const struct model *model, const st
     }
     if (shows_thread(model))
         json_key_u64(out, "tid", row->key.tid);
+    if (row->key.group)
+        json_key_printf(out, "group", "%s", row->key.group);
     account_report_figures(out, row);
     json_row_end(out);
 }
