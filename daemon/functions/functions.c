@@ -1,6 +1,7 @@
 #include "daemon/functions/functions.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { LOW_ID_END = 1 << 20, CHECKED_MAX = 1 << 16 };
 
@@ -181,4 +182,17 @@ uint32_t functions_count(const struct functions *functions)
     for (unsigned i = 0; i < functions->object_count; i++)
         count += functions->objects[i].symbols->count;
     return count;
+}
+
+void functions_spell_text(const struct functions *functions, const char *text, struct buffer *out)
+{
+    const char *mark = strchr(text, '#');
+    char *rest = NULL;
+    struct function function = {.id = mark ? (uint32_t)strtoul(mark + 1, &rest, 10) : 0};
+    if (mark && symbol_find(functions, &function) && function.symbol) {
+        buffer_append(out, text, (size_t)(mark - text));
+        buffer_append(out, function.symbol->name, strlen(function.symbol->name));
+        text = rest;
+    }
+    buffer_append(out, text, strlen(text));
 }

@@ -53,6 +53,9 @@ void functions_add_object(struct functions *functions, struct object object);
 /* What tells the function from others of its name in the process, or NULL. */
 const char *functions_origin(const struct functions *functions, const struct function *function);
 
+/* Appends a producer's text, with the function's name in place of its first "#ID". */
+void functions_spell_text(const struct functions *functions, const char *text, struct buffer *out);
+
 /* A batch of records, with the ordinal of each. */
 struct numbered_batch {
     const struct record_batch *records;

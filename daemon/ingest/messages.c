@@ -100,6 +100,17 @@ static void event_type_take(struct producer *producer)
                            parser->rest.bytes, parser->rest.size);
 }
 
+static void patched_take(struct producer *producer)
+{
+    const struct ingest_parser *parser = &producer->parser;
+    char cause[MESSAGE_BYTES];
+    utf8_copy(cause, sizeof cause, parser->rest.bytes, parser->rest.size);
+    struct buffer text = {0};
+    functions_spell_text(&producer->process.catalog.functions, cause, &text);
+    patching_take_answer(&producer->process, &parser->body.patched, text.data, text.size);
+    buffer_release(&text);
+}
+
 static void usage_take(struct producer *producer)
 {
     const struct ingest_usage *usage = &producer->parser.body.usage;
@@ -132,8 +143,7 @@ static const char *live_message_take(struct producer *producer, struct passed *p
     case INGEST_THREAD_END:
         return streams_end(streams, parser->body.slot.slot);
     case INGEST_PATCHED:
-        patching_take_answer(&producer->process, &parser->body.patched, parser->rest.bytes,
-                             parser->rest.size);
+        patched_take(producer);
         return NULL;
     case INGEST_WARNING:
         process_warn(&producer->process, "left-out", "%.*s", (int)parser->rest.size,

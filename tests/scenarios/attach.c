@@ -120,6 +120,19 @@ TEST_EACH(an_untidy_process_is_attached_to, UNTIDY)
     assert_contains(output_of("xrayctl", "stacks", "-p", id_text(program->pid)), "untidy.c:");
 }
 
+TEST(a_function_under_a_breakpoint_is_named_and_the_others_are_traced)
+{
+    struct process *program = start(unlinked("attach/untidy.c", .gcc = true), "breakpoint");
+    struct process *viewer =
+        spawn("xrayctl", "subscribe", "-p", id_text(program->pid), "--view=calls", "--format=json");
+    process_wait_row(viewer, "{'type':'subscribed'}");
+    have_work_done(program, 3);
+    process_stop(viewer);
+    ck_assert_uint_eq(calls_seen(viewer, program->pid), 3);
+    assert_contains(process_errors(viewer),
+                    "changed the code of inspected, whose calls are not seen");
+}
+
 TEST(neither_the_name_of_a_program_nor_how_it_was_started_brings_a_second_producer)
 {
     output_of("cp", program_build("attach/counted.c"), "net.socketd");

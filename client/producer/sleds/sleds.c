@@ -4,6 +4,7 @@
 
 #include "producer/arch/trampolines.h"
 #include "producer/base/barrier.h"
+#include "producer/base/text.h"
 
 enum { CODE_XRAY_PATCH = 0x41, CONTEST_SAMPLE = 256 };
 
@@ -158,6 +159,12 @@ struct change {
     uint8_t kind;
 };
 
+/* The chosen functions that cannot be patched, since their sleds hold something else. */
+struct blocked {
+    uint32_t count;
+    uint32_t first_id;
+};
+
 /* Goes through the sleds, and plans those that are not what a set wants. */
 struct planner {
     struct cursor at;
@@ -165,11 +172,36 @@ struct planner {
     const struct patch_set *set; /* NULL to restore. */
     uint32_t function;           /* The last that was looked up in the set. */
     bool is_chosen;
+    struct blocked *blocked;
 };
 
 static struct memo *memo_at(const struct sled_map *map, size_t index)
 {
     return (struct memo *)map->memos.bytes + index;
+}
+
+/* Looks at the rest of the cursor's function. With only some of its sleds, its times would be
+ * wrong. */
+static bool function_is_blocked(struct cursor at)
+{
+    uint32_t function = at.numbering.function;
+    do {
+        if (at.kind < SLED_FUNCTION_KINDS && code_is_mapped(at.code, SLED_BYTES) &&
+            sled_state(at.code, at.kind) == SLED_FOREIGN)
+            return true;
+    } while (cursor_next(&at) && at.numbering.function == function);
+    return false;
+}
+
+static bool function_is_chosen(struct planner *planner, const struct memo *memo, uint32_t id)
+{
+    if (!patch_set_has(planner->set, id))
+        return false;
+    if (memo->form == FORM_ON || memo->form == FORM_MARKED || !function_is_blocked(planner->at))
+        return true;
+    if (planner->blocked->count++ == 0)
+        planner->blocked->first_id = id;
+    return false;
 }
 
 static enum form form_wanted(struct planner *planner, const struct memo *memo)
@@ -179,7 +211,7 @@ static enum form form_wanted(struct planner *planner, const struct memo *memo)
     if (!planner->set)
         return FORM_ORIGINAL;
     if (planner->function != at->numbering.function)
-        planner->is_chosen = patch_set_has(planner->set, id);
+        planner->is_chosen = function_is_chosen(planner, memo, id);
     planner->function = at->numbering.function;
     if (!planner->is_chosen)
         return memo->form == FORM_ORIGINAL || memo->original[0] == 0 ||
@@ -261,7 +293,7 @@ static void change_step(struct change *change, enum step step)
 }
 
 /* False if there is no memory. */
-static bool sleds_apply(struct sled_map *map, const struct patch_set *set)
+static bool sleds_apply(struct sled_map *map, const struct patch_set *set, struct blocked *blocked)
 {
     struct region plan = {0};
     if (!region_reserve(&map->memos, map->count * sizeof(struct memo)) ||
@@ -270,7 +302,7 @@ static bool sleds_apply(struct sled_map *map, const struct patch_set *set)
     struct change *changes = (struct change *)plan.bytes;
     size_t count = 0;
     bool is_original = true;
-    struct planner planner = {.at.map = map, .detours.at.map = map, .set = set};
+    struct planner planner = {.at.map = map, .detours.at.map = map, .set = set, .blocked = blocked};
     for (struct sled_code code; cursor_next(&planner.at);) {
         uint8_t *sled = planner.at.code;
         if (sled_plan(&planner, &code))
@@ -290,6 +322,20 @@ static bool sleds_apply(struct sled_map *map, const struct patch_set *set)
     return true;
 }
 
+/* The daemon puts the function's name in place of its id. The text lasts until the next call. */
+static const char *blocked_explain(struct blocked blocked)
+{
+    static char text[160];
+    char others[32] = "";
+    if (blocked.count > 1)
+        text_format(others, sizeof others, " and %d more", (int)blocked.count - 1);
+    text_format(text, sizeof text,
+                "a debugger's breakpoint, a uprobe or the program itself has changed the code of "
+                "#%d%s, whose calls are not seen",
+                (int)blocked.first_id, others);
+    return text;
+}
+
 void sleds_patch(struct sled_map *map, const struct patch_set *set, struct patch_result *result)
 {
     uint32_t chosen = 0;
@@ -302,21 +348,24 @@ void sleds_patch(struct sled_map *map, const struct patch_set *set, struct patch
     if (chosen == 0 && sleds_are_restored(map))
         return;
     const char *problem = NULL;
+    struct blocked blocked = {0};
     if (!map->annex)
         problem = code_is_executable(map->code.low) ? annex_build(map)
                                                     : "it is moving its code: try again";
-    if (!problem && !sleds_apply(map, set))
+    if (!problem && !sleds_apply(map, set, &blocked))
         problem = NO_MEMORY;
     if (problem)
         result->problem = problem;
     else
-        result->functions += chosen;
+        result->functions += chosen - blocked.count;
+    if (blocked.count > 0 && !result->problem)
+        result->problem = blocked_explain(blocked);
 }
 
 void sleds_restore(struct sled_map *map)
 {
     if (!sleds_are_restored(map))
-        sleds_apply(map, NULL);
+        sleds_apply(map, NULL, NULL);
 }
 
 bool sleds_notice_reload(struct sled_map *map)

@@ -31,6 +31,17 @@ __attribute__((noinline)) void work(long amount)
     total += amount;
 }
 
+__attribute__((noinline)) void inspected(void)
+{
+    total++;
+}
+
+/* As a debugger does. */
+static int set_breakpoint(void)
+{
+    return pwrite(open("/proc/self/mem", O_WRONLY), "\xcc", 1, (off_t)inspected) == 1;
+}
+
 static int move_to_anonymous_memory(char *start)
 {
     start -= (size_t)start % 4096;
@@ -64,7 +75,7 @@ int main(int argc, char **argv)
 {
     setvbuf(stdin, NULL, _IONBF, 0);
     setvbuf(stdout, NULL, _IONBF, 0);
-    int is_done = IS("plain") || IS("dlopen") ||
+    int is_done = (IS("breakpoint") && set_breakpoint()) || IS("dlopen") ||
                   (IS("anonymous-code") && move_to_anonymous_memory(code_start)) ||
                   (IS("anonymous-header") && move_to_anonymous_memory(header)) ||
                   (IS("dlmopen") && dlmopen(LM_ID_NEWLM, "libc.so.6", RTLD_NOW)) ||
