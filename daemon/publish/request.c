@@ -11,6 +11,7 @@
 #include "proto/filter/capture_spec.h"
 #include "proto/filter/guess.h"
 #include "proto/frames/frames.h"
+#include "proto/ingest/plan.h"
 
 enum { INTERVAL_DEFAULT_MS = 1000, INTERVAL_MAX_MS = 24 * 3600 * 1000 };
 enum { LAST_DEFAULT_MS = 10000, AFTER_DEFAULT_MS = 1000, LAST_MAX_MS = 2000000000 };
@@ -35,7 +36,8 @@ static const char *const key_names[] = {
     "states",    "interval_ms", "events",        "by_thread",       "paths",
     "slowest",   "trees",       "running",       "matching_events", "trace_intervals",
     "explain",   "over_ns",     "slowest_calls", "last_ms",         "after_ms",
-    "children",  "unit",        "cgroup",        "consent",         "usual",
+    "children",  "unit",        "cgroup",        "consent",         "choice",
+    "usual",
 };
 
 enum { KEY_COUNT = sizeof key_names / sizeof *key_names, KEY_WARNINGS_MAX = 8 };
@@ -268,6 +270,8 @@ static void request_read(struct request *request, struct fields *fields)
     field_globs(fields, "skip", &request->terms.globs.skip);
     capture_read(fields, &request->terms.capture);
     request->terms.grant.id = (uint64_t)field_number(fields, "consent", 0, CONSENT_ID_MAX);
+    request->terms.globs.choice_token = request->terms.explained.choice_token =
+        (uint64_t)field_number(fields, "choice", 0, PLAN_TOKEN_MAX);
     request->terms.budget_percent = field_number(fields, "budget", 0, 100);
     request->omits_decoded = field_find(fields, "decode") && !field_flag(fields, "decode");
     for (size_t i = 0, unknown = 0; i < fields->map->size && unknown < KEY_WARNINGS_MAX; i++)

@@ -10,9 +10,10 @@ xrayctl-functions - list the functions that can be traced
 
 # DESCRIPTION
 
-Lists each process's instrumented functions: id, whether it is patched now,
-name, and source file and line where the binary has debug information. It
-patches nothing.
+Lists each process's functions: id, whether it is patched now,
+name, and source file and line where the binary has debug information. In a
+binary with no sleds, one that cannot be traced has the reason, which JSON calls
+*untraceable*. It patches nothing.
 
 *--functions* and *--skip* show what they would choose in a view, and *--filter*
 chooses processes. Given *--instr-map* alone, it lists a binary or a map without

@@ -78,6 +78,7 @@ subscribes again when it is back.
 
 *--children*
 	With *--pid*: its descendants too, present and future, until the last ends.
+	With *--* _CMD_: also the programs that it starts, if they have no sleds.
 
 *--unit* _NAME_, *--cgroup* _PATH_
 	Every process of a systemd unit or a control group, present and future,
@@ -103,6 +104,10 @@ subscribes again when it is back.
 *--functions* _GLOB_, *--skip* _GLOB_
 	Traces only these functions, or leaves these out. Both may be repeated. The
 	rest stay unpatched, and cost nothing. Events arrive whatever the set.
+
+*--library* _GLOB_
+	Also traces the loaded libraries whose file name or soname matches. May be
+	repeated. A function that is named with no wildcard is looked for in all of them.
 
 *--filter* _EXPR_
 	Keeps the rows that match, as in *'function ~ "db::\*" && duration > 5ms'*.

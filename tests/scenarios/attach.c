@@ -342,8 +342,9 @@ TEST(the_calls_that_a_filter_is_tried_on_are_those_in_the_source)
 
 TEST(where_it_cannot_work_nothing_changes)
 {
-    expect_refusal(start(unlinked("attach/counted.c", .without_xray = true)), 0,
-                   "nothing in it is instrumented");
+    expect_refusal(start(unlinked("attach/counted.c", .without_xray = true,
+                                  .flags = ARGS("-fsplit-stack", "-Wl,-u,__morestack"))),
+                   0, "it has split stacks");
     expect_refusal(start(unlinked("attach/counted.c", .gcc = true, .flags = ARGS("-static"))), 0,
                    "statically linked");
 

@@ -79,7 +79,8 @@ static void expect_advice(const char *program, const char *cause, const char *re
 TEST(what_cannot_be_traced_still_runs_and_is_explained)
 {
     expect_advice(UNLINKED(.flags = ARGS("-static")), "statically linked", "xrayd-producer");
-    expect_advice(UNLINKED(.without_xray = true), "not instrumented", "xrayd-gcc");
+    expect_advice(UNLINKED(.without_xray = true, .flags = ARGS("-static")), "statically linked",
+                  "dynamically");
     expect_advice(program_build("hello.c", .flags = ARGS("-fxray-instruction-threshold=200")),
                   "instrumented", "xrayd-clang");
 }

@@ -109,7 +109,7 @@ static void add_selection(struct parser *parser, struct request *request)
 
 static void add_service(struct parser *parser, struct service *service)
 {
-    add(parser, "children", NULL, "With --pid: its descendants too, present and future",
+    add(parser, "children", NULL, "With --pid or -- CMD: its descendants too, present and future",
         option_flag, &service->has_children);
     add(parser, "unit", "NAME", "Every process of this systemd unit, through its restarts",
         option_unit, service);
@@ -129,6 +129,9 @@ static void add_source(struct parser *parser, struct options *options)
     add(parser, "capture", "SPEC",
         "Read values, such as 'handle(request->path, return)' (repeatable)", option_capture,
         options);
+    add(parser, "library", "GLOB",
+        "Also trace these loaded libraries, such as 'libssl*' (repeatable)", option_glob,
+        &options->libraries);
     add(parser, "file", "TRACE", "Read traces, a recording's folder, or - for standard input",
         option_file, options);
     add(parser, "instr-map", "FILE", "The binary or YAML map that names the trace's functions",
@@ -394,9 +397,12 @@ static void check_capture(const struct options *options)
 static void check_service(const struct options *options)
 {
     const struct service *service = &options->service;
-    if (service->has_children && !options->pid)
+    if (service->has_children && !options->pid && !options->launch)
         options_refuse(options->command,
-                       "--children goes with --pid. Other sources have them already");
+                       "--children goes with --pid or -- CMD. Other sources have them already");
+    if (options->libraries.count > 0 && !options->pid && !options->launch &&
+        !service_goes_by_cgroup(service))
+        options_refuse(options->command, "--library needs --pid, --unit, --cgroup or -- CMD");
     if ((options->pid != 0) + (service->unit[0] != 0) + (service->cgroup[0] != 0) > 1)
         options_refuse(options->command, "choose processes in one way: --pid, --unit or --cgroup");
     if (service_goes_by_cgroup(service) && (options_are_private(options) || options->nats))
@@ -439,10 +445,10 @@ static void settle_request(struct options *options)
     struct request *request = &options->request;
     struct service *service = &options->service;
     request->pid = service->pid = (uint32_t)options->pid;
-    request->children = service->has_children;
+    request->children = service->has_children && options->pid;
     request->unit = service->unit[0] ? service->unit : NULL;
     request->cgroup = service->cgroup[0] ? service->cgroup : NULL;
-    options->follows_service = service->has_children || service_goes_by_cgroup(service);
+    options->follows_service = request->children || service_goes_by_cgroup(service);
     request->interval_ms = options->file ? 0 : INTERVAL_DEFAULT_MS;
     if (options->interval_ns > 0)
         request->interval_ms = (options->interval_ns + NS_PER_MS - 1) / NS_PER_MS;
@@ -457,8 +463,10 @@ static void settle_request(struct options *options)
 void options_parse(struct options *options, const struct command *command,
                    const struct option_spec *own, int argc, char **argv)
 {
-    *options =
-        (struct options){.command = command, .files.items = options->file_items, .format = -1};
+    *options = (struct options){.command = command,
+                                .files.items = options->file_items,
+                                .libraries.items = options->library_items,
+                                .format = -1};
     options->request = (struct request){.functions.items = options->functions,
                                         .skip.items = options->skip,
                                         .capture.items = options->capture,

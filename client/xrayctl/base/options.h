@@ -69,9 +69,10 @@ struct options {
     struct string_list files; /* Traces and folders, for trace_list_of(). */
     const char *instr_map;
     const char *nats;
-    pid_t pid;            /* 0 if not given. */
-    char **launch;        /* CMD ARGS, with NULL last. */
-    bool follows_service; /* By --children, --unit or --cgroup. */
+    pid_t pid;                    /* 0 if not given. */
+    struct string_list libraries; /* The globs of --library. */
+    char **launch;                /* CMD ARGS, with NULL last. */
+    bool follows_service;         /* By --children, --unit or --cgroup. */
     struct service service;
     uint64_t duration_ns;
     uint64_t interval_ns; /* 0 if not given. */
@@ -83,6 +84,7 @@ struct options {
 
     const char *file_items[OPTIONS_FILES_MAX];
     const char *functions[OPTIONS_GLOBS_MAX];
+    const char *library_items[OPTIONS_GLOBS_MAX];
     const char *skip[OPTIONS_GLOBS_MAX];
     const char *capture[CAPTURE_SPECS_MAX];
     struct progress_board *progress_board; /* Set by a view that shows a file's progress. */

@@ -71,19 +71,35 @@ static bool await_listing(struct attachment *attachment, struct target *target)
     return true;
 }
 
+static bool plans_prepare(struct attachment *attachment, struct target *target)
+{
+    struct plan_keeper *keeper = &attachment->keeper;
+    if (!plan_keeper_prepare(keeper, target))
+        return false;
+    plans_say(&keeper->plans, attachment->source, &keeper->said);
+    return !keeper->plans.outcome.is_hopeless ||
+           target_fail(target, "there would be nothing to show");
+}
+
 static enum attach_outcome invite_once(struct attachment *attachment, struct target *target)
 {
     struct invite_result result = {0};
     if (!target_open(target, attachment->pid))
         return ATTACH_FORBIDDEN;
-    bool is_accepted = invite(target, attachment->dir, &result);
+    if (!plans_prepare(attachment, target)) {
+        target_close(target);
+        return ATTACH_FAILED;
+    }
+    int plans_fd = attachment->keeper.plans.fd;
+    bool is_accepted = invite(target, attachment->dir, plans_fd, &result);
     target_close(target);
     if (result.has_loaded && !attachment->has_member)
         source_say(attachment->source, "loaded the producer library into %s[%d]", target->name,
                    target->pid);
     if (is_accepted)
         return await_listing(attachment, target) ? ATTACH_DONE : ATTACH_FAILED;
-    if (presence_ask(attachment, attachment->dir) == CONNECTED ||
+    bool has_plans = plans_fd < 0 || result.other_dir[0];
+    if ((has_plans && presence_ask(attachment, attachment->dir) == CONNECTED) ||
         (result.other_dir[0] && !attachment->has_member &&
          join_other_daemon(attachment, result.other_dir)))
         return ATTACH_DONE;
@@ -110,6 +126,29 @@ enum attach_outcome attachment_try(struct attachment *attachment, pid_t pid, str
     return outcome;
 }
 
+bool attachment_add_plans(struct attachment *attachment, pid_t pid)
+{
+    const struct plan_outcome *outcome = &attachment->keeper.plans.outcome;
+    struct target target;
+    bool is_open = target_open(&target, pid);
+    bool is_done = is_open && plans_prepare(attachment, &target);
+    target_close(&target);
+    if (is_open && outcome->is_hopeless)
+        return false;
+    /* Its executable has had its plan since it was attached to. */
+    if (is_done && outcome->has_choices) {
+        pid_t own = attachment->pid;
+        attachment->pid = pid;
+        is_done = outcome->has_named ? invite_patiently(attachment, &target)
+                                     : invite_once(attachment, &target) == ATTACH_DONE;
+        attachment->pid = own;
+    }
+    if (!is_done && (is_open ? outcome->has_named : attachment->keeper.wishes.libraries.count > 0))
+        source_say(attachment->source, "what has no sleds in %s[%d] is left out: %s", target.name,
+                   pid, target.error);
+    return true;
+}
+
 static bool connect_process(struct attachment *attachment, enum presence presence)
 {
     if (presence == NO_DAEMON) {
@@ -121,7 +160,9 @@ static bool connect_process(struct attachment *attachment, enum presence presenc
     if (attachment->pid && debug_offer_make(&attachment->offer, attachment->dir, attachment->pid))
         presence = presence_ask(attachment, attachment->dir);
     struct target target;
-    if (attachment->pid == 0 || presence == CONNECTED || invite_patiently(attachment, &target))
+    if (attachment->pid != 0 && presence == CONNECTED)
+        return attachment_add_plans(attachment, attachment->pid);
+    if (attachment->pid == 0 || invite_patiently(attachment, &target))
         return true;
     if (signals_interrupted())
         return false;
@@ -136,6 +177,7 @@ bool attachment_open(struct attachment *attachment, struct source *source,
     pid_t pid = options->follows_service ? 0 : options->pid;
     *attachment = (struct attachment){
         .source = source, .pid = pid, .pid_fd = pid ? (int)syscall(SYS_pidfd_open, pid, 0) : -1};
+    plan_keeper_open(&attachment->keeper, options, pid ? ROLE_NAMED : ROLE_MEMBER);
     enum presence presence = presence_ask(attachment, options->dir);
     attachment->is_running_daemon = presence != NO_DAEMON;
     if (connect_process(attachment, presence))
@@ -157,6 +199,7 @@ void attachment_close(struct attachment *attachment)
         close(attachment->pid_fd);
     debug_offer_close(&attachment->offer);
     private_daemon_stop(&attachment->daemon);
+    plan_keeper_close(&attachment->keeper);
     *attachment = (struct attachment){0};
 }
 

@@ -9,6 +9,7 @@
 #include "xrayctl/source/attach/invite.h"
 #include "xrayctl/source/common/driver.h"
 #include "xrayctl/source/launch/private_daemon.h"
+#include "xrayctl/source/plans/keeper.h"
 
 struct attachment {
     struct source *source;
@@ -17,6 +18,7 @@ struct attachment {
     struct private_daemon daemon;
     struct debug_offer offer;
     char dir[sizeof(struct invite_result){0}.other_dir];
+    struct plan_keeper keeper;
     bool is_running_daemon; /* It can be expected back if it goes. */
     bool has_member;        /* Of the service, so that it is too late to change daemons. */
 };
@@ -31,6 +33,12 @@ enum attach_outcome { ATTACH_DONE, ATTACH_NOT_NOW, ATTACH_FAILED, ATTACH_FORBIDD
 
 /* One attempt to connect a member of the service. Says nothing: `target` has a failure's cause. */
 enum attach_outcome attachment_try(struct attachment *attachment, pid_t pid, struct target *target);
+
+/*
+ * For a process that is connected already: gives it the plans that the view needs, where the user's
+ * rights allow. Returns false, after saying why, if the view could show nothing of it.
+ */
+bool attachment_add_plans(struct attachment *attachment, pid_t pid);
 
 /* Takes a zeroed struct too. */
 void attachment_close(struct attachment *attachment);

@@ -82,8 +82,11 @@ bool following_open(struct following *following, struct attachment *attachment,
     for (size_t i = 0; i < count && !signals_interrupted(); i++) {
         pid_t pid = members_at(&following->members, i);
         attachment->has_member |= id_map_get(&connected, (uint64_t)pid) != NULL;
-        if (id_map_get(&connected, (uint64_t)pid))
+        if (id_map_get(&connected, (uint64_t)pid)) {
+            if (attachment->keeper.wishes.token)
+                attachment_add_plans(attachment, pid);
             continue;
+        }
         struct attempt *attempt =
             id_map_enter(&following->attempts, (uint64_t)pid, sizeof *attempt);
         attempt->program = program_of(pid);

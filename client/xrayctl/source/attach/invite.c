@@ -11,6 +11,7 @@
  *    xrayctl, while the others run on.
  * 4. The thread makes a socket pair, through which it gets a descriptor of the daemon's socket
  *    file. So it needs no path, and yet the daemon learns who connects from the kernel.
+ *    The plans for its binaries that have no sleds come the same way.
  * 5. library.h has the thread map the library from a memfd, with its imports bound beforehand.
  * 6. The thread calls the library with an invitation (proto/ingest/invitation.h). The library
  *    starts a thread of its own, which connects. The borrowed thread goes back to its work.
@@ -25,12 +26,14 @@
 #include <limits.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "proto/base/descriptors.h"
 #include "proto/base/sockets.h"
+#include "proto/ingest/plan.h"
 #include "xrayctl/source/attach/library.h"
 #include "xrayctl/source/attach/seccomp.h"
 #include "xrayctl/source/attach/survey.h"
@@ -42,6 +45,7 @@ struct visit {
     const char *dir;
     char path[PATH_MAX]; /* Of the daemon's socket. */
     int daemon_fd;
+    int plans_fd;
     struct survey survey;
     struct library library;
     uint64_t library_start; /* If this visit has mapped it. */
@@ -55,18 +59,38 @@ static bool fail_for_now(struct visit *visit, const char *why)
     return target_fail(visit->target, "%s", why);
 }
 
-/* What sendmsg needs to pass a descriptor. */
+/* What sendmsg needs to pass the descriptors. */
 struct envelope {
     struct msghdr message;
-    DESCRIPTORS_ROOM(control, 1);
+    DESCRIPTORS_ROOM(control, 2);
 };
 
 /* `address` is where the envelope will be in the sender's memory. */
-static void envelope_fill(struct envelope *envelope, uint64_t address, int fd)
+static void envelope_fill(struct envelope *envelope, uint64_t address, int fd, int plans_fd)
 {
     *envelope = (struct envelope){0};
-    descriptors_put(&envelope->message, envelope->control, &fd, 1);
+    descriptors_put(&envelope->message, envelope->control, (int[]){fd, plans_fd},
+                    plans_fd < 0 ? 1 : 2);
     envelope->message.msg_control = (void *)(address + offsetof(struct envelope, control));
+}
+
+/* Has the process make a memfd, and fills that. Returns its number there, or -1. */
+static int plans_copy_inside(struct visit *visit)
+{
+    struct borrowed *thread = &visit->thread;
+    uint64_t name = borrow_place(thread, PLANS_FILE_NAME, sizeof PLANS_FILE_NAME);
+    int remote_fd = (int)BORROW_CALL(thread, memfd_create, name, MFD_CLOEXEC);
+    char path[32];
+    snprintf(path, sizeof path, "fd/%d", remote_fd);
+    int fd = open(proc_path(thread->tracee.tid, path).text, O_WRONLY | O_CLOEXEC);
+    off_t size_bytes = lseek(visit->plans_fd, 0, SEEK_END);
+    bool is_copied =
+        fd >= 0 && sendfile(fd, visit->plans_fd, &(off_t){0}, (size_t)size_bytes) == size_bytes;
+    if (fd >= 0)
+        close(fd);
+    if (!is_copied && remote_fd >= 0)
+        BORROW_CALL(thread, close, (uint64_t)remote_fd);
+    return is_copied ? remote_fd : -1;
 }
 
 /* For a container whose profile forbids pidfd_getfd. The process must see the daemon's socket. */
@@ -77,12 +101,16 @@ static bool socket_feed_from_inside(struct visit *visit, int remote_fd)
     int fd = (int)BORROW_CALL(thread, openat, (uint64_t)AT_FDCWD, place, O_PATH | O_CLOEXEC);
     if (fd < 0)
         return false;
+    int plans_fd = visit->plans_fd < 0 ? -1 : plans_copy_inside(visit);
     struct envelope envelope;
-    envelope_fill(&envelope, place, fd);
-    bool is_fed = thread_descriptor_is(thread->tracee.tid, fd, visit->daemon_fd) &&
+    envelope_fill(&envelope, place, fd, plans_fd);
+    bool is_fed = (plans_fd < 0) == (visit->plans_fd < 0) &&
+                  thread_descriptor_is(thread->tracee.tid, fd, visit->daemon_fd) &&
                   borrow_place(thread, &envelope, sizeof envelope) &&
                   BORROW_CALL(thread, sendmsg, (uint64_t)remote_fd, place, MSG_DONTWAIT) == 0;
     BORROW_CALL(thread, close, (uint64_t)fd);
+    if (plans_fd >= 0)
+        BORROW_CALL(thread, close, (uint64_t)plans_fd);
     return is_fed;
 }
 
@@ -91,7 +119,7 @@ static bool socket_feed(struct visit *visit, int remote_fd)
     int fd = target_copy_descriptor(visit->target, visit->thread.tracee.tid, remote_fd);
     int error = errno;
     struct envelope envelope;
-    envelope_fill(&envelope, (uintptr_t)&envelope, visit->daemon_fd);
+    envelope_fill(&envelope, (uintptr_t)&envelope, visit->daemon_fd, visit->plans_fd);
     bool is_fed = fd >= 0 && sendmsg(fd, &envelope.message, MSG_DONTWAIT) == 0;
     if (fd >= 0)
         close(fd);
@@ -247,7 +275,7 @@ static bool visit_make(struct visit *visit)
         return target_fail(target, "cannot find %s: %s", visit->path, strerror(errno));
 
     Dwfl *objects = objects_open(target, false);
-    if (!survey_take(&visit->survey, target, objects)) {
+    if (!survey_take(&visit->survey, target, objects, visit->plans_fd >= 0)) {
         visit->result.is_passing = visit->survey.is_passing;
         return false;
     }
@@ -267,9 +295,9 @@ static bool visit_job(struct target *target, void *context, struct buffer *out)
     return is_accepted;
 }
 
-bool invite(struct target *target, const char *dir, struct invite_result *result)
+bool invite(struct target *target, const char *dir, int plans_fd, struct invite_result *result)
 {
-    struct visit visit = {.target = target, .dir = dir};
+    struct visit visit = {.target = target, .dir = dir, .plans_fd = plans_fd};
     struct buffer reply = {0};
     bool is_accepted = helper_run(target, visit_job, &visit, &reply);
     *result = (struct invite_result){0};

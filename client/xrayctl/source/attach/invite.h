@@ -11,5 +11,8 @@ struct invite_result {
         other_dir[sizeof((struct invitation){0}).dir]; /* Of a daemon that it has already, or "". */
 };
 
-/* One attempt. True if the process has connected to the daemon in `dir`, else see target->error. */
-bool invite(struct target *target, const char *dir, struct invite_result *result);
+/*
+ * One attempt. `plans_fd` goes along unless it is -1, and is taken even by a process that has a
+ * daemon. True if the process has connected to the daemon in `dir`, else see target->error.
+ */
+bool invite(struct target *target, const char *dir, int plans_fd, struct invite_result *result);

@@ -11,7 +11,7 @@
 
 #define LINK_IT "Link it with $(pkg-config --libs xrayd-producer), and start xrayd"
 
-enum { NOTES_MAX_BYTES = 1024, LIBRARIES_MAX = 4096, STARTING_MS = 500 };
+enum { NOTES_MAX_BYTES = 1024, LIBRARIES_MAX = 4096 };
 
 uint64_t survey_find_entry(const struct target *target, const struct object_cursor *object)
 {
@@ -149,7 +149,7 @@ static bool judge_loading(struct survey *survey, const struct findings *findings
                                "Build it on a system with glibc 2.34 or later");
 }
 
-bool survey_take(struct survey *survey, struct target *target, Dwfl *objects)
+bool survey_take(struct survey *survey, struct target *target, Dwfl *objects, bool has_plans)
 {
     *survey = (struct survey){0};
     struct findings findings = {0};
@@ -159,17 +159,14 @@ bool survey_take(struct survey *survey, struct target *target, Dwfl *objects)
     describe_program(&survey->invitation, target);
 
     /* In `./server & xrayctl -p $!` it may still be the shell, or lack its libraries. */
-    survey->is_passing = thread_age_ms(target->pid) < STARTING_MS;
+    survey->is_passing = thread_age_ms(target->pid) < THREAD_STARTING_MS;
     struct stat link;
-    if (!findings.has_sleds && findings.has_unread_file)
+    if (!findings.has_sleds && !has_plans && findings.has_unread_file)
+        return target_fail(target, "one of its binaries has been replaced or is unreadable, and "
+                                   "only root can look into those");
+    if (!findings.has_sleds && !has_plans)
         return target_fail(target,
-                           "nothing in it is instrumented, unless in a library that has been "
-                           "replaced or is unreadable. Only root can look into those");
-    if (!findings.has_sleds)
-        return target_fail(target,
-                           "nothing in it is instrumented. Build it with $(pkg-config --cflags "
-                           "xrayd-gcc) or xrayd-clang, or with rustc -Z instrument-xray=always. "
-                           "`xrayctl stacks -p %d` works as it is",
+                           "nothing in it can be traced. `xrayctl stacks -p %d` works as it is",
                            target->pid);
     if (lstat(proc_path(target->tid, "root/proc/self").text, &link) != 0)
         return target_fail(target, "it has no /proc, which the producer library needs. Mount "

@@ -13,7 +13,7 @@ struct survey {
 };
 
 /* Returns target_fail() if it cannot. */
-bool survey_take(struct survey *survey, struct target *target, Dwfl *objects);
+bool survey_take(struct survey *survey, struct target *target, Dwfl *objects, bool has_plans);
 
 /* The function that takes invitations, in that object. Or 0. */
 uint64_t survey_find_entry(const struct target *target, const struct object_cursor *object);

@@ -151,6 +151,8 @@ static bool request_open(struct daemon_source *daemon, struct connection *connec
                          const char *dir, const struct request *request)
 {
     struct request granted = *request;
+    granted.choice = daemon->is_private ? daemon->feeder.desk.wishes.token
+                                        : daemon->attachment.keeper.wishes.token;
     if (options_attach(daemon->options) && request->capture.count > 0) {
         granted.consent = daemon->consent = daemon->consent ? daemon->consent : consent_new();
         consent_change(daemon, consent_grant);

@@ -47,7 +47,12 @@ bool feeder_open(struct feeder *feeder, struct source *source, const struct opti
     const char *binary = options->launch ? feeder->advice.path : options->instr_map;
     if (binary)
         debug_fetch_path(binary);
-    return private_daemon_start(&feeder->daemon);
+    if (!private_daemon_start(&feeder->daemon))
+        return false;
+    if (!options->launch || desk_open(&feeder->desk, source, options, feeder->daemon.dir))
+        return true;
+    feeder_close(feeder);
+    return false;
 }
 
 static uint64_t file_stamp(const char *path)
@@ -227,6 +232,8 @@ static bool children_are_done(struct feeder *feeder, size_t connected)
 
 bool feeder_is_done(struct feeder *feeder, size_t connected)
 {
+    desk_serve(&feeder->desk, feeder->pid, feeder->options->service.has_children);
+    feeder->advised |= feeder->desk.has_refused;
     reap(feeder);
     if (feeder->ended_ms > 0) {
         feeder->done = !feeder->options->launch || children_are_done(feeder, connected);
@@ -242,6 +249,7 @@ bool feeder_is_done(struct feeder *feeder, size_t connected)
 
 void feeder_cut_short(struct feeder *feeder)
 {
+    desk_close(&feeder->desk);
     if (feeder->options->launch)
         return;
     reap(feeder);
@@ -279,6 +287,7 @@ int feeder_close(struct feeder *feeder)
 {
     if (!feeder->source)
         return STATUS_OK;
+    desk_close(&feeder->desk);
     reap(feeder);
     int status = signals_interrupted() ? STATUS_OK : feeder->status;
     if (feeder->options->launch)

@@ -7,12 +7,14 @@
 #include "xrayctl/source/common/driver.h"
 #include "xrayctl/source/launch/launch.h"
 #include "xrayctl/source/launch/private_daemon.h"
+#include "xrayctl/source/plans/desk.h"
 
 struct feeder {
     struct source *source;
     const struct options *options;
     struct private_daemon daemon;
-    pid_t pid; /* 0 unless it is running. */
+    struct desk desk; /* For a command. */
+    pid_t pid;        /* 0 unless it is running. */
     int status;
     uint64_t files_stamp; /* Of the trace and its map, when the sender started. */
     uint64_t started_ms;  /* 0 until then. */
@@ -37,7 +39,7 @@ void feeder_start(struct feeder *feeder);
 
 /* Whether all has been fed. `connected` is how many traced processes there are now. */
 bool feeder_is_done(struct feeder *feeder, size_t connected);
-/* Stops sending a file, whose end the daemon would otherwise wait for. */
+/* Stops sending a file, whose end the daemon would otherwise wait for, or making plans. */
 void feeder_cut_short(struct feeder *feeder);
 /* For after the last frame: says why nothing was traced, unless `advised`. */
 void feeder_advise(struct feeder *feeder);

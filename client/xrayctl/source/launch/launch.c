@@ -10,17 +10,14 @@
 
 #include "proto/base/elf_view.h"
 #include "proto/base/sockets.h"
+#include "proto/ingest/plan.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/source/launch/private_daemon.h"
 
 #define LINK_IT "link it with $(pkg-config --libs xrayd-producer)"
-#define BUILD_IT                                                                                   \
-    "Build the program with $(pkg-config --cflags xrayd-gcc), the same with xrayd-clang, or "      \
-    "rustc's "                                                                                     \
-    "-Z instrument-xray=always"
 #define STARTED_NONE                                                                               \
-    "has started no program that can be traced. " BUILD_IT ". What starts it must keep the user "  \
-    "and the environment"
+    "has started no program that can be traced. Add --children to trace all that it starts, "      \
+    "which must keep the user and the environment"
 
 /* Once installed, or else in the build tree. */
 bool launch_find_preload(char path[PATH_MAX])
@@ -51,7 +48,14 @@ static int find_command(const char *command, char path[PATH_MAX])
     return ENOENT;
 }
 
-/* An executable with no sleds may still load a library, or start a program, that has some. */
+bool launch_is_command(const char *command)
+{
+    char path[PATH_MAX];
+    struct stat file;
+    return find_command(command, path) == 0 && stat(path, &file) == 0 && S_ISREG(file.st_mode);
+}
+
+/* One that cannot be traced may still start a program that can. */
 static const char *judge(const struct elf_view *elf, const struct stat *file, bool *certain)
 {
     char preload[PATH_MAX];
@@ -65,7 +69,12 @@ static const char *judge(const struct elf_view *elf, const struct stat *file, bo
         *certain = false;
         return "has not connected to the daemon";
     }
-    if (has_sleds && elf_view_is_static(elf))
+    if (elf_view_is_go(elf))
+        return "cannot be traced: " ELF_GO_REFUSAL;
+    if (!has_sleds && elf_view_is_static(elf))
+        return "is statically linked, so nothing can be preloaded into it. To trace it, link it "
+               "dynamically, or build it with sleds";
+    if (elf_view_is_static(elf))
         return "is statically linked, so nothing can be preloaded into it. To trace it, " LINK_IT;
     if (!launch_find_preload(preload))
         return "needs " PRELOAD_NAME
@@ -75,7 +84,7 @@ static const char *judge(const struct elf_view *elf, const struct stat *file, bo
     *certain = false;
     if (has_sleds)
         return "has not connected to the daemon with the preloaded library. To trace it, " LINK_IT;
-    return "is not instrumented, nor is any library that it has loaded, and it " STARTED_NONE;
+    return STARTED_NONE;
 }
 
 static const char *judge_file(const char *path, bool *certain)
@@ -144,6 +153,9 @@ static void add_preload(const char *dir)
 
 int launch_become_command(const struct options *options, const char *dir)
 {
+    char plans[PATH_MAX];
+    snprintf(plans, sizeof plans, "%s/" LAUNCH_PLANS_SOCKET, dir);
+    setenv(PLAN_SOCKET_VARIABLE, plans, 1);
     setenv(SOCKET_DIR_VARIABLE, dir, 1);
     setenv(SOCKET_WAIT_VARIABLE, "1", 1);
     if (options->request.capture.count > 0) {

@@ -8,7 +8,13 @@
 /* The producer library as a shared object. */
 #define PRELOAD_NAME "libxrayd-preload.so"
 
+/* In the private daemon's directory: where the command's programs ask xrayctl for plans. */
+#define LAUNCH_PLANS_SOCKET "plans.sock"
+
 bool launch_find_preload(char path[PATH_MAX]);
+
+/* Whether execvp() would find a file to run. */
+bool launch_is_command(const char *command);
 
 /* As a shell has them. */
 enum { STATUS_CANNOT_RUN = 126, STATUS_NOT_FOUND = 127, STATUS_SIGNALLED = 128 };

@@ -61,6 +61,9 @@ bool thread_descriptor_is(pid_t tid, int fd, int our_fd);
 /* The page faults of the children that its process has waited for. */
 uint64_t thread_reaped_faults(pid_t tid);
 
+/* Until it is this old, a process may still be about to call exec. */
+enum { THREAD_STARTING_MS = 500 };
+
 uint64_t thread_age_ms(pid_t tid);
 
 /* At least how long ago a sleeping thread last ran. 0 if the kernel does not say. */
