@@ -1,6 +1,7 @@
 #include "daemon/symbols/reading.h"
 
 #include "daemon/symbols/debug_info.h"
+#include "daemon/symbols/dwarf/elf_async.h"
 #include "daemon/symbols/dwarf/elf_inlines.h"
 #include "daemon/symbols/dwarf/elf_lines.h"
 #include "daemon/symbols/elf_file.h"
@@ -47,6 +48,7 @@ static void read_names(const struct demangler *demangler, const struct symbols_r
             listing_warn(listing, "its .gnu_debugdata is damaged or too large, so addresses stand "
                                   "in for the names that it holds");
         elf_names_fill(binary, debug.elf, demangler, listing);
+        elf_async_mark(debug.elf ? debug.elf : binary, listing);
     }
     debug_file_close(&debug);
 }

@@ -91,6 +91,22 @@ static bool try_spellings(const struct name_pattern *pattern, struct text name)
     return matches;
 }
 
+/* The body of an `async fn` goes by its own name, and by that of the function. */
+static bool try_async(const struct name_pattern *pattern, struct text name)
+{
+    struct text closure = {name.data, name.size - strlen(NAME_ASYNC_MARK)}, function = closure;
+    for (size_t at = 0; at + strlen("::{") <= closure.size; at++)
+        if (memcmp(name.data + at, "::{", strlen("::{")) == 0)
+            function.size = at;
+    return try_spellings(pattern, closure) || try_spellings(pattern, function) ||
+           pattern->matches(pattern->context, name);
+}
+
+static bool has_ending(struct text name, const char *mark)
+{
+    return name.size > strlen(mark) && strcmp(name.data + name.size - strlen(mark), mark) == 0;
+}
+
 static bool is_plain(const char *name)
 {
     return name[0] == '@' || name[strcspn(name, ":(<[.@ ")] == '\0';
@@ -122,7 +138,9 @@ bool name_matches(const struct name_pattern *pattern, const char *name)
         is_pasted_short(source, name))
         return true;
     size_t mark = strlen(FOLDED_MARK);
-    if (rest.size <= mark || strcmp(name + rest.size - mark, FOLDED_MARK) != 0)
+    if (has_ending(rest, NAME_ASYNC_MARK))
+        return try_async(pattern, rest);
+    if (!has_ending(rest, FOLDED_MARK))
         return try_spellings(pattern, rest);
     for (const char *part = name, *end = name + rest.size - mark; part < end;) {
         const char *next = strstr(part, FOLDED_SEPARATOR);

@@ -6,6 +6,9 @@
 
 #include "proto/filter/glob.h"
 
+/* Ends the name of the closure that is the body of a Rust `async fn`. */
+#define NAME_ASYNC_MARK " [async]"
+
 struct name_pattern {
     struct text source; /* As the user wrote it. */
     bool is_regex;

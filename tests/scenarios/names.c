@@ -87,3 +87,20 @@ TEST_EACH(a_template_is_chosen_by_its_own_namespace_and_not_by_its_return_type, 
     assert_row(rows_only(rows, "{'type':'function'}"),
                "{'function':'std::pair<int, int> db::fetch<int>(int)'}");
 }
+
+static const char *const RUST_BUILDS[] = {"-Copt-level=0", "-Copt-level=2"};
+
+TEST_EACH(the_name_of_an_async_function_finds_its_polls_and_no_other_closure, RUST_BUILDS)
+{
+    const char *app = program_build("capture/polls.rs", .flags = ARGS(RUST_BUILDS[_i]));
+    for (const char *const *name = ARGS("polls::handle", "polls::generic"); *name; name++) {
+        json_t *rows = process_rows(
+            run("xrayctl", "explain", *name, "--over", "29ms", "--format", "json", "--", app));
+        json_t *calls = rows_matching(rows, "{'type':'call'}");
+        ck_assert_uint_gt(json_array_size(calls), 0);
+        assert_contains(row_dump(calls), " [async]");
+    }
+    rows_only(
+        process_rows(run(ACCOUNT, "--format", "json", "--functions", "polls::plain", "--", app)),
+        "{'type':'function'}");
+}
