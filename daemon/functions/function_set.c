@@ -17,11 +17,13 @@ void function_set_release(struct function_set *set)
     struct quota *quota = set->functions->quota;
     for (unsigned object = 0; object < set->functions->object_count; object++) {
         glob_matches_release(set->matches[object]);
+        glob_matches_release(set->named[object]);
         quota_free(quota, set->unpatched[object]);
         quota_free(quota, set->choices[object].bits);
     }
     quota_set(quota, &set->charged_bytes, 0);
     quota_free(quota, set->matches);
+    quota_free(quota, set->named);
     quota_free(quota, set->unpatched);
     quota_free(quota, set->choices);
     quota_free(quota, set->chosen);
@@ -36,6 +38,7 @@ void function_set_add_object(struct function_set *set, unsigned object, struct g
     const struct symbols *symbols = set->functions->objects[object].symbols;
     set->matches =
         quota_grow(quota, set->matches, &set->matches_capacity, object + 1, sizeof(void *));
+    set->named = quota_grow(quota, set->named, &set->named_capacity, object + 1, sizeof(void *));
     set->unpatched =
         quota_grow(quota, set->unpatched, &set->unpatched_capacity, object + 1, sizeof(void *));
     set->choices =
@@ -61,8 +64,20 @@ static bool function_is_chosen(const struct function_set *set, const struct func
     return function_set_chooses(set, function->object, function_index(set->functions, function));
 }
 
+static bool function_is_named(struct function_set *set, const struct function *function,
+                              struct globs *named, struct throttle *throttle)
+{
+    if (!function->symbol)
+        return globs_choose_throttled(named, function_name(function), throttle);
+    struct glob_matches **matches = &set->named[function->object];
+    if (!*matches)
+        *matches =
+            globs_match_table(named, set->functions->objects[function->object].symbols, throttle);
+    return (*matches)->chosen[function_index(set->functions, function)];
+}
+
 void function_set_add_ordinals(struct function_set *set, const struct globs *globs,
-                               const struct globs *named, struct throttle *throttle)
+                               struct globs *named, struct throttle *throttle)
 {
     const struct functions *functions = set->functions;
     struct quota *quota = functions->quota;
@@ -74,9 +89,8 @@ void function_set_add_ordinals(struct function_set *set, const struct globs *glo
         const struct function *function = &functions->seen[ordinal];
         set->selected[ordinal] = set->chosen[ordinal] =
             ordinal > 0 && function_is_chosen(set, function, globs, throttle);
-        set->mutes[ordinal].is_forbidden =
-            set->chosen[ordinal] && !globs_are_empty(named) &&
-            globs_choose_throttled(named, function_name(function), throttle);
+        set->mutes[ordinal].is_forbidden = set->chosen[ordinal] && !globs_are_empty(named) &&
+                                           function_is_named(set, function, named, throttle);
     }
     set->ordinal_count = count;
 }

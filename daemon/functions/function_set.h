@@ -25,10 +25,12 @@ struct function_set {
 
     /* One for each of the process's objects. */
     struct glob_matches **matches; /* NULL where all are chosen. */
+    struct glob_matches **named;   /* NULL until one of its functions is seen. */
     bool **unpatched;              /* NULL where none is. */
     struct choice *choices;        /* Where the object needs one. */
     size_t choices_capacity;
     size_t matches_capacity;
+    size_t named_capacity;
     size_t unpatched_capacity;
     size_t match_count;
     size_t charged_bytes;
@@ -52,7 +54,7 @@ void function_set_add_object(struct function_set *set, unsigned object, struct g
                              struct throttle *throttle);
 /* Takes in the ordinals that were given out since the last call. Its arrays may move. */
 void function_set_add_ordinals(struct function_set *set, const struct globs *globs,
-                               const struct globs *named, struct throttle *throttle);
+                               struct globs *named, struct throttle *throttle);
 
 /* How many of the records are of selected functions. */
 size_t function_set_count_selected(const struct function_set *set,

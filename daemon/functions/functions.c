@@ -41,12 +41,12 @@ static uint32_t ordinal_add(struct functions *functions, const struct record *re
                                  functions->ordinal_count + 1, sizeof *functions->seen);
     struct function *function = &functions->seen[functions->ordinal_count];
     function->id = record->id;
-    snprintf(function->stand_in, sizeof function->stand_in, "#%u", record->id);
-
     if (symbol_find(functions, function) && !functions->misfit) {
         functions->misfit = misfit_of(function->symbol, record->kind);
         functions->misfit_id = record->id;
     }
+    if (!function->symbol)
+        snprintf(function->stand_in, sizeof function->stand_in, "#%u", record->id);
     return (uint32_t)functions->ordinal_count++;
 }
 

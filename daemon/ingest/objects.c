@@ -26,6 +26,7 @@ struct object_task {
     struct user *user;    /* Pays for `passed_count` descriptors until the task is freed. */
     size_t passed_count;
     size_t memory_max_bytes;
+    bool is_for_child;
     const struct symbols *symbols;
     char error[SYMBOLS_MESSAGE_BYTES];
     size_t debug_roots_bytes;
@@ -74,8 +75,9 @@ static void load_run(struct job *job)
 {
     struct object_task *task = CONTAINER_OF(job, struct object_task, task.job);
     const char *roots[DEBUG_ROOTS_MAX];
-    struct symbols_request request = {task->fds, task->fd_count,         roots,
-                                      0,         task->memory_max_bytes, task->planned};
+    struct symbols_request request = {
+        task->fds,     task->fd_count,    roots, 0, task->memory_max_bytes,
+        task->planned, task->is_for_child};
     for (size_t at = 0; at < task->debug_roots_bytes && request.debug_root_count < DEBUG_ROOTS_MAX;
          at += strlen(task->debug_roots + at) + 1)
         roots[request.debug_root_count++] = task->debug_roots + at;
@@ -200,6 +202,7 @@ const char *objects_load(struct objects *objects, const struct ingest_object *bo
     memory_require(!task->planned.failed);
     quota_set(&task->user->quota, &task->planned_bytes, planned.size);
     task->memory_max_bytes = peer->daemon->limits.peer_memory_bytes;
+    task->is_for_child = !objects->process->announced && process_parent(objects->process);
     task->debug_roots_bytes = roots->size;
     if (roots->size > 0)
         memcpy(task->debug_roots, roots->data, roots->size);

@@ -87,10 +87,15 @@ static struct entry *cache_find(struct symbols_cache *cache, const struct table 
     return NULL;
 }
 
-/* A stripped binary is read each time, since its debug file may have been installed meanwhile. */
-static bool table_answers(const struct table *table, const struct table *wanted)
+/*
+ * A stripped binary is read again, since its debug file may have been installed meanwhile. But not
+ * for each worker that a server forks.
+ */
+static bool entry_answers(const struct entry *entry, const struct table *wanted, bool is_for_child)
 {
-    return table->is_settled && !table->symbols.wants_debug_file &&
+    const struct table *table = &entry->table;
+    return table->is_settled &&
+           (!table->symbols.wants_debug_file || (is_for_child && entry->references > 0)) &&
            table->content_bytes <= wanted->memory_max_bytes;
 }
 
@@ -132,13 +137,14 @@ static bool cache_is_reading(struct symbols_cache *cache, const struct table *wa
     return false;
 }
 
-static struct entry *cache_get(struct symbols_cache *cache, struct entry *fresh, char *error)
+static struct entry *cache_get(struct symbols_cache *cache, struct entry *fresh, bool is_for_child,
+                               char *error)
 {
     pthread_mutex_lock(&cache->lock);
     while (cache_is_reading(cache, &fresh->table))
         pthread_cond_wait(&cache->loaded, &cache->lock);
     struct entry *entry = cache_find(cache, &fresh->table);
-    if (entry && table_answers(&entry->table, &fresh->table))
+    if (entry && entry_answers(entry, &fresh->table, is_for_child))
         entry = entry_share(entry, fresh);
     else
         entry = cache_read(cache, fresh, error);
@@ -160,7 +166,7 @@ const struct symbols *symbols_load(struct symbols_cache *cache,
         return NULL;
     }
     *fresh = (struct entry){.table = table, .cache = cache, .references = 1, .is_loading = true};
-    struct entry *entry = cache_get(cache, fresh, error);
+    struct entry *entry = cache_get(cache, fresh, request->is_for_child, error);
     if (entry != fresh)
         entry_free(fresh);
     return entry ? &entry->table.symbols : NULL;

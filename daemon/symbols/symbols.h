@@ -66,6 +66,7 @@ struct symbols_request {
     size_t debug_root_count;
     size_t memory_max_bytes; /* A table that needs more is refused. */
     struct buffer planned;   /* For a binary with no sleds, a struct plan_function for each. */
+    bool is_for_child;       /* Of a traced process. A table that is in use is then good enough. */
 };
 
 struct symbols_cache;

@@ -13,6 +13,7 @@ import fleet_traffic
 import live_speed
 import program_cost
 import redis_cost
+import service_cost
 import slow_paths
 import store_speed
 from measure import Failure
@@ -22,6 +23,7 @@ from workloads import BUILD
 BENCHMARKS = {benchmark.__name__.replace("_", "-"): benchmark for benchmark in (
     program_cost.lua_counts, program_cost.cost, program_cost.unobserved, program_cost.budget,
     redis_cost.redis, redis_cost.redis_recorder, redis_cost.redis_peers, slow_paths.slow_paths,
+    service_cost.postgres_new, service_cost.postgres_long, service_cost.nginx,
     file_speed.account, file_speed.stream, file_speed.text,
     file_speed.scale, file_speed.file_memory, live_speed.latency, live_speed.same_request,
     live_speed.narrow_filters, live_speed.stalled, fleet_traffic.fleet, store_speed.history)}

@@ -1,17 +1,19 @@
 """Runs commands and measures them."""
 
 import os
+import statistics
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Iterator, Sequence
+from typing import IO, Callable, Iterator, Sequence
 
 Command = Sequence[str | int | Path]
 Process = subprocess.Popen[str]
 
 MIB = 1 << 20
 TIMEOUT_S = 180
+TURNS_PER_GROUP = 5
 
 
 class Failure(Exception):
@@ -90,6 +92,38 @@ def peak_bytes(pid: int) -> int:
 def cpu_s(pid: int) -> float:
     """The CPU time of all of a process's threads."""
     return time.clock_gettime(~pid << 3 | 2)
+
+
+def family_cpu_s(pid: int) -> float:
+    """The same with that of its children, both those that live and those that it has reaped."""
+    def reaped_s() -> float:
+        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+    children = Path(f"/proc/{pid}/task/{pid}/children")
+    while True:
+        listed = children.read_text()
+        with suppress(OSError):
+            total_s = reaped_s() + sum(cpu_s(int(each)) for each in (pid, *listed.split()))
+            if children.read_text() == listed:
+                return total_s
+
+
+def take_turns(base: Callable[[], float], other: Callable[[], float], helper_pid: int,
+               groups: int) -> tuple[float, float]:
+    """The CPU time of `other`, and of a process that helps it, beside that of `base`.
+
+    They take short turns, so that a change in the machine's speed meets both. A group of turns
+    lasts about as long as the pause between a budget's trials, so the median counts those too.
+    """
+    other()
+    ratios, base_total_s, helper_s = [], 0.0, cpu_s(helper_pid) if helper_pid else 0
+    for _ in range(groups):
+        base_s, other_s = map(sum, zip(*[(base(), other()) for _ in range(TURNS_PER_GROUP)]))
+        ratios.append(other_s / base_s)
+        base_total_s += base_s
+    helper_s = cpu_s(helper_pid) - helper_s if helper_pid else 0
+    return statistics.median(ratios), helper_s / base_total_s
 
 
 def wake_ups(pid: int, skip_main_thread: bool = False) -> int:

@@ -15,12 +15,13 @@ from pathlib import Path
 from typing import Iterator
 
 from clients import counters, daemon
-from measure import Command, Failure, Process, cpu_s, expect, finish, output_of, started, words
+from measure import (Command, Failure, Process, cpu_s, expect, finish, output_of, started,
+                     take_turns, words)
 from report import Report
 from workloads import CACHE, CLANG, INSTRUMENTATION, XRAY, producer_libraries, source_package
 
 PIPELINED, SINGLE = 16, 1
-GROUPS, TURNS_PER_GROUP, STARTS = 21, 5, 15
+GROUPS, STARTS = 21, 15
 WINDOW_S, STEP_S = 0.25, 0.05
 
 EXPLAIN = ("xrayctl", "explain", "call", "--over", "20ms")
@@ -119,21 +120,8 @@ def watching(command: Command) -> Iterator[Process]:
 
 def compare(base: Server, other: Server, helper_pid: int = 0, pipeline: int = PIPELINED,
             commands: int = 32_000, groups: int = GROUPS) -> tuple[float, float]:
-    """The CPU time of `other`, and of a process that helps it, beside that of `base`.
-
-    They take short turns, so that a change in the machine's speed meets both. A group of turns
-    lasts about as long as the pause between a budget's trials, so the median counts those too.
-    """
-    other.turn_s(pipeline, commands)
-    ratios, base_total_s, helper_s = [], 0.0, cpu_s(helper_pid) if helper_pid else 0
-    for _ in range(groups):
-        turns = [(base.turn_s(pipeline, commands), other.turn_s(pipeline, commands))
-                 for _ in range(TURNS_PER_GROUP)]
-        base_s, other_s = map(sum, zip(*turns))
-        ratios.append(other_s / base_s)
-        base_total_s += base_s
-    helper_s = cpu_s(helper_pid) - helper_s if helper_pid else 0
-    return statistics.median(ratios), helper_s / base_total_s
+    return take_turns(lambda: base.turn_s(pipeline, commands),
+                      lambda: other.turn_s(pipeline, commands), helper_pid, groups)
 
 
 def show(report: Report, label: str, ratios: tuple[float, float], limit: float = 0,

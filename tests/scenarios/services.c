@@ -10,11 +10,12 @@ TESTS_MOSTLY_WAIT;
 
 #define CALLS "subscribe", "--view=calls", "--functions=work", "--format=json"
 
-enum { LINKED, ATTACHED, ATTACHED_WITH_NO_DAEMON, WAY_COUNT };
+enum { LINKED, ATTACHED, ATTACHED_WITH_NO_DAEMON, WITH_NO_SLEDS, WAY_COUNT };
 
 static const char *server_path(int way)
 {
-    return program_build("family.c", .without_producer = way != LINKED);
+    return program_build("family.c", .without_producer = way != LINKED,
+                         .without_xray = way == WITH_NO_SLEDS);
 }
 
 static struct process *server_start(int way)
@@ -68,10 +69,9 @@ TEST_WITH(children_are_those_present_and_future_and_the_view_ends_with_them, WAY
 
     const char *maps = file_read(test_format("/proc/%ld/maps", others.child), NULL);
     ck_assert(_i == LINKED || !strstr(maps, "xrayd"));
-    if (_i == LINKED)
-        assert_row(rows_only(process_rows(run("xrayctl", "ps", "--format=json")),
-                             test_format("{'pid':%d}", copy->pid)),
-                   test_format("{'patched':0,'ppid':%d}", getpid()));
+    const char *untouched = test_format("{'pid':%d,'patched':0,'ppid':%d}", copy->pid, getpid());
+    WAIT_UNTIL(_i != LINKED ||
+               rows_count(process_rows(run("xrayctl", "ps", "--format=json")), untouched) == 1);
     process_expect_exit(server, 0);
     process_expect_exit(viewer, 0);
     ck_assert_uint_eq(calls_of(viewer, others.child), 0);
@@ -81,6 +81,7 @@ TEST(a_view_of_a_parent_alone_points_to_its_busy_children)
 {
     daemon_start(NULL);
     struct process *server = server_start(LINKED);
+    WAIT_UNTIL(daemon_counter("producers") == 1);
     struct process *viewer = spawn("xrayctl", "account", "--pid", id_text(server->pid));
     WAIT_UNTIL(rows_count(process_rows(run("xrayctl", "ps", "--format=json")), "{'patched':0}") ==
                0);
@@ -89,6 +90,16 @@ TEST(a_view_of_a_parent_alone_points_to_its_busy_children)
     ck_assert_int_eq(process_stop(viewer), 0);
     assert_lacks(process_errors(viewer), "idle or stuck");
     assert_lacks(strstr(process_errors(viewer), "--children") + 1, "--children");
+}
+
+TEST(a_view_that_could_attach_to_nothing_fails)
+{
+    struct process *server = server_start(ATTACHED);
+    process_signal(server, SIGSTOP);
+    struct process *viewer =
+        run("xrayctl", "account", "--duration=10ms", "--children", "--pid", id_text(server->pid));
+    assert_contains(process_errors(process_expect_exit(viewer, 1)),
+                    "so it is left out: it is stopped");
 }
 
 TEST(a_filter_and_ps_know_each_parent)

@@ -30,6 +30,7 @@ static void failure_say(struct following *following, const struct target *target
     if (!thread_is_alive(&status) || signals_interrupted() ||
         key_map_find(&following->said, key, (size_t)size))
         return;
+    following->has_failed = true;
     key_map_enter(&following->said, key, (size_t)size)->value = following;
     source_say(following->attachment->source, "cannot attach to %s[%d], so it is left out: %s",
                target->name, target->pid, target->error);
@@ -125,6 +126,7 @@ static void members_attach(struct following *following, const struct id_map *con
 
 bool following_step(struct following *following, const struct catalog *catalog)
 {
+    following->has_traced |= catalog->processes.count > 0;
     if (clock_left_ms(following->scan_at_ms) == 0) {
         following->member_count = members_scan(&following->members);
         struct id_map connected = {0};
@@ -140,9 +142,11 @@ bool following_step(struct following *following, const struct catalog *catalog)
     return following->member_count > 0 || following->members.service->pid == 0;
 }
 
-void following_close(struct following *following)
+bool following_close(struct following *following)
 {
+    bool is_fruitless = following->has_failed && !following->has_traced;
     members_release(&following->members);
     id_map_release(&following->attempts, free);
     key_map_release(&following->said, NULL);
+    return !is_fruitless;
 }

@@ -15,6 +15,8 @@ struct following {
     struct id_map attempts; /* By pid: the members that are not connected. */
     struct key_map said;    /* The failures that have been reported. */
     uint64_t scan_at_ms;
+    bool has_failed;
+    bool has_traced; /* Some member has been in the view. */
 };
 
 /* Attaches to those that run now. Returns false, after saying why, if there is no hope. */
@@ -22,5 +24,5 @@ bool following_open(struct following *following, struct attachment *attachment,
                     const struct service *service);
 /* `catalog` has those that are connected. Returns false once a family has ended. */
 bool following_step(struct following *following, const struct catalog *catalog);
-/* Takes a zeroed struct too. */
-void following_close(struct following *following);
+/* Takes a zeroed struct too. Returns false if every member has had to be left out. */
+bool following_close(struct following *following);

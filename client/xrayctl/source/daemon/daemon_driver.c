@@ -99,12 +99,12 @@ static int daemon_source_destroy(void *self)
     hang_up(daemon);
     if (daemon->consent)
         consent_change(daemon, consent_withdraw);
-    following_close(&daemon->following);
+    bool is_served = following_close(&daemon->following);
     busy_children_close(&daemon->children);
     attachment_close(&daemon->attachment);
     int status = feeder_close(&daemon->feeder);
     free(daemon);
-    return status;
+    return is_served ? status : STATUS_FAILURE;
 }
 
 static const char *daemon_source_obstacle(const void *self)
