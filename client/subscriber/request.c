@@ -59,6 +59,12 @@ void request_encode(const struct request *request, struct buffer *out)
         pack_uint64(key(&map, "consent"), request->consent);
     if (request->choice > 0)
         pack_uint64(key(&map, "choice"), request->choice);
+    if (request->token > 0)
+        pack_uint64(key(&map, "token"), request->token);
+    if (request->tid > 0) {
+        pack_uint32(key(&map, "tid"), request->tid);
+        pack_uint64(key(&map, "time_ns"), request->time_ns);
+    }
     if (request->budget_percent != 0)
         pack_double(key(&map, "budget"), request->budget_percent);
     if (request->view && strcmp(request->view, "stats") == 0)

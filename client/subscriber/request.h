@@ -21,6 +21,9 @@ struct request {
     struct string_list skip;
     struct string_list capture;
     uint64_t consent;
+    uint64_t token;
+    uint32_t tid; /* With `time_ns`, for the op `recall`. */
+    uint64_t time_ns;
     uint64_t choice;
     double budget_percent;
     uint64_t interval_ms; /* Always sent with the `stats` view, where 0 means at the end. */

@@ -292,7 +292,7 @@ static bool call_passes(struct row_filter *rows, struct filter_subject subject,
         for (size_t i = 0; i < subject.event_count; i++)
             workspace->events[i] = event_describe(rows, &events[i].record, &events[i].payload);
     }
-    return filter_evaluate(rows->filter, &subject) == VERDICT_YES;
+    return filter_evaluate(rows->filter, &subject) != VERDICT_NO;
 }
 
 static void call_group_mark(struct row_filter *rows, struct filter_subject subject,

@@ -96,6 +96,9 @@ static void on_records(struct observer *observer, const struct numbered_batch *b
 static void on_calls(struct observer *observer, const struct call_batch *batch)
 {
     struct observation *observation = observation_of(observer);
+    const struct request *request = &observation->subscription->request;
+    if (request->token != 0 && request->terms.capture.size > 0 && !observer->is_shed)
+        recall_keep(observation, batch);
     if (observer->is_shed && view_of(observation)->unit == GAP_CALLS)
         observation->missed[GAP_CALLS] += batch->count;
     else if (!observer->throttle->is_refused)

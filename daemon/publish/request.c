@@ -17,6 +17,7 @@ enum { INTERVAL_DEFAULT_MS = 1000, INTERVAL_MAX_MS = 24 * 3600 * 1000 };
 enum { LAST_DEFAULT_MS = 10000, AFTER_DEFAULT_MS = 1000, LAST_MAX_MS = 2000000000 };
 
 #define OVER_MAX_NS 1e18
+#define TIME_MAX_NS 1e19
 
 const char *const request_view_names[VIEW_COUNT] = {
     [VIEW_RECORDS] = "records",     [VIEW_CALLS] = "calls",       [VIEW_STATS] = "stats",
@@ -26,7 +27,7 @@ const char *const request_view_names[VIEW_COUNT] = {
 static const char *const op_names[OP_COUNT] = {
     [OP_SUBSCRIBE] = "subscribe", [OP_FINISH] = "finish", [OP_PS] = "ps",
     [OP_FUNCTIONS] = "functions", [OP_STATUS] = "status", [OP_SNAPSHOT] = "snapshot",
-    [OP_STACKS] = "stacks",
+    [OP_STACKS] = "stacks",       [OP_RECALL] = "recall",
 };
 
 /* Of all ops and views. */
@@ -37,7 +38,7 @@ static const char *const key_names[] = {
     "slowest",   "trees",       "running",       "matching_events", "trace_intervals",
     "explain",   "over_ns",     "slowest_calls", "last_ms",         "after_ms",
     "children",  "unit",        "cgroup",        "consent",         "choice",
-    "usual",
+    "usual",     "token",       "tid",           "time_ns",
 };
 
 enum { KEY_COUNT = sizeof key_names / sizeof *key_names, KEY_WARNINGS_MAX = 8 };
@@ -266,6 +267,9 @@ static void request_read(struct request *request, struct fields *fields)
         buffer_append(&request->filter, filter->via.str.ptr, filter->via.str.size);
     memory_require(!request->filter.failed);
     service_read(&request->service, fields);
+    request->token = (uint64_t)field_number(fields, "token", 0, CONSENT_ID_MAX);
+    request->tid = (uint32_t)field_number(fields, "tid", 0, UINT32_MAX);
+    request->time_ns = (uint64_t)field_number(fields, "time_ns", 0, TIME_MAX_NS);
     field_globs(fields, "functions", &request->terms.globs.functions);
     field_globs(fields, "skip", &request->terms.globs.skip);
     capture_read(fields, &request->terms.capture);
@@ -375,7 +379,7 @@ void request_release(struct request *request)
 
 bool request_equal(const struct request *a, const struct request *b)
 {
-    if (a->omits_decoded != b->omits_decoded)
+    if (a->omits_decoded != b->omits_decoded || a->token != b->token)
         return false;
     return a->view == b->view && service_equal(&a->service, &b->service) &&
            buffer_equal(&a->filter, &b->filter) && trace_terms_equal(&a->terms, &b->terms) &&

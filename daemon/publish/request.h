@@ -20,6 +20,7 @@ enum request_op {
     OP_STATUS,
     OP_SNAPSHOT,
     OP_STACKS,
+    OP_RECALL,
     OP_COUNT
 };
 enum request_view {
@@ -40,6 +41,9 @@ struct request {
     struct buffer filter;
     struct buffer warnings; /* Frames, about keys that were ignored. */
     struct service service;
+    uint64_t token; /* See recall.h. Or 0. */
+    uint32_t tid;
+    uint64_t time_ns;
     struct trace_terms terms;
     uint64_t interval_ms;
     uint64_t events;

@@ -122,6 +122,14 @@ static void subscribe(struct session *session, struct request *request)
         subscriber_fail(subscriber, "filter", error.message, error.column);
         return;
     }
+    if ((filter_fields(filter) & FILTER_CAUSES) && request->token == 0) {
+        subscriber_fail(subscriber, "filter",
+                        "'syscall' and 'on' are known only to `xrayctl explain` and `xrayctl "
+                        "subscribe --view calls`",
+                        0);
+        filter_free(filter);
+        return;
+    }
     const char *obstacle = is_snapshot ? flight_recorder_obstacle(publisher, filter) : NULL;
     if (obstacle) {
         subscriber_fail(subscriber, publisher->flight_recorder ? "filter" : "unavailable", obstacle,
@@ -173,6 +181,13 @@ static void first_request_take(struct session *session, struct request *request)
         return;
     }
     session->pid = request->service.pid;
+    if (session->op == OP_RECALL) {
+        recall_answer(session->publisher, &session->subscriber, request);
+        struct buffer end = {0};
+        frame_write_end(&end, NULL, false);
+        subscriber_end(&session->subscriber, &end);
+        return;
+    }
     if (session->op != OP_PS && session->op != OP_STATUS && session->op != OP_STACKS)
         subscribe(session, request);
     if (session->op == OP_SNAPSHOT) {

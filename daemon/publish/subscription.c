@@ -123,6 +123,7 @@ void subscription_free(struct subscription *subscription)
     filter_free(subscription->filter);
     planning_forget(subscription->publisher->registry, &subscription->request.terms.capture);
     request_release(&subscription->request);
+    recall_log_release(&subscription->recall_log);
     quota_free(NULL, subscription);
 }
 

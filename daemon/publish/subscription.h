@@ -7,6 +7,7 @@
 
 #include "daemon/ingest/process.h"
 #include "daemon/publish/name_check.h"
+#include "daemon/publish/recall.h"
 #include "daemon/publish/request.h"
 #include "daemon/publish/view.h"
 
@@ -34,6 +35,7 @@ struct subscription {
     struct list observations;
     const struct view *view;
     void *view_state;
+    struct recall_log recall_log;
     uint64_t report_due_ms;
     uint64_t report_start_ns;
     bool has_reported;

@@ -4,7 +4,8 @@
 static inline bool passes(const struct term *term, const struct filter_subject *subject)
 {
     uint64_t value;
-    if (term->field & (FILTER_PROCESS | FILTER_CGROUP | FILTER_FUNCTION | FILTER_STACK))
+    if (term->field &
+        (FILTER_PROCESS | FILTER_CGROUP | FILTER_FUNCTION | FILTER_STACK | FILTER_CAUSES))
         return subject->name_bits & term->bits;
     switch (term->field) {
     case FILTER_KIND:
@@ -128,8 +129,8 @@ uint64_t filter_match_name(struct filter *filter, enum filter_field field, const
         struct trial trial = {pattern, &filter->matcher};
         struct name_pattern rule = {pattern->source, pattern->kind == PATTERN_REGEX, try_spelling,
                                     &trial};
-        if (field & (FILTER_PROCESS | FILTER_CGROUP) ? try_spelling(&trial, whole)
-                                                     : name_matches(&rule, name))
+        if (field & (FILTER_PROCESS | FILTER_CGROUP | FILTER_CAUSES) ? try_spelling(&trial, whole)
+                                                                     : name_matches(&rule, name))
             bits |= term->bits;
     }
     return bits;
@@ -147,6 +148,8 @@ void filter_subject_add_lineage(struct filter_subject *subject, struct filter *f
 /* The shortest duration with which a term gives that answer. */
 static uint64_t shortest_ns(const struct term *term, bool answer)
 {
+    if (term->field & FILTER_CAUSES)
+        return answer != term->negated ? NAMED_WAIT_MIN_NS : 0;
     /* A call lasts at least as long as its self time, and as its waits, which may be absent. */
     if (term->field & FILTER_WAITS)
         return answer && !term->negated ? term->low : 0;

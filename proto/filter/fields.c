@@ -34,6 +34,8 @@ static const struct field fields[] = {
     {"off_cpu", FILTER_OFF_CPU, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},
     {"blocked", FILTER_BLOCKED, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},
     {"preempted", FILTER_PREEMPTED, FIELD_DURATION, IN_CALLS, "> 5ms", NULL, 0},
+    {"syscall", FILTER_SYSCALL, FIELD_NAME, IN_CALLS, "== \"fsync\"", NULL, 0},
+    {"on", FILTER_ON, FIELD_NAME, IN_CALLS, "~ \"*:5432\"", NULL, 0},
     {"depth", FILTER_DEPTH, FIELD_INTEGER, IN_CALLS, "< 3", NULL, 0},
     {"stack", FILTER_STACK, FIELD_NAME, IN_CALLS, "~ \"handle*\"", NULL, 0},
     {"end", FILTER_END, FIELD_CHOICE, IN_CALLS, "== \"unwound\"", call_end_names, CALL_END_COUNT},

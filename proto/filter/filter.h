@@ -42,6 +42,10 @@ enum filter_field {
     FILTER_CGROUP = 1 << 22,
     FILTER_ALL_FIELDS = (1 << 23) - 1,
     FILTER_LINEAGE = FILTER_PPID | FILTER_CGROUP,
+    /* Only xrayctl knows these, so the daemon passes a call that they may let through. */
+    FILTER_SYSCALL = 1 << 23,
+    FILTER_ON = 1 << 24,
+    FILTER_CAUSES = FILTER_SYSCALL | FILTER_ON,
     FILTER_WAITS = FILTER_CPU_TIME | FILTER_OFF_CPU | FILTER_BLOCKED | FILTER_PREEMPTED,
     FILTER_PROCESS_FIELDS = FILTER_PID | FILTER_UID | FILTER_PROCESS | FILTER_LINEAGE,
 };
@@ -126,7 +130,8 @@ uint64_t filter_min_duration_ns(const struct filter *filter);
 
 /*
  * One bit for each of the filter's terms on `field` that `name` satisfies. `field` is
- * FILTER_PROCESS, FILTER_CGROUP, FILTER_FUNCTION or FILTER_STACK. Callers keep the result.
+ * FILTER_PROCESS, FILTER_CGROUP, FILTER_FUNCTION, FILTER_STACK or one of FILTER_CAUSES. Callers
+ * keep the result.
  */
 uint64_t filter_match_name(struct filter *filter, enum filter_field field, const char *name);
 

@@ -266,6 +266,74 @@ static const struct tree_row *as_tree(struct field fields)
     return tree;
 }
 
+static const char *const *as_strings(struct field array, size_t *count)
+{
+    *count = length(array);
+    const char **strings = allocate(array.decoder, count, sizeof *strings);
+    for (size_t i = 0; i < *count; i++)
+        strings[i] = as_string(item(array, i, array.name));
+    return strings;
+}
+
+static const struct other_thread_row *as_other_thread(struct field fields)
+{
+    struct other_thread_row *row =
+        is_nil(fields) ? NULL : allocate(fields.decoder, &(size_t){1}, sizeof *row);
+    if (!row)
+        return NULL;
+    *row = (struct other_thread_row){
+        .pid = as_u32(item(fields, 0, "pid")),
+        .tid = as_u32(item(fields, 1, "tid")),
+        .name = as_string(item(fields, 2, "thread")),
+        .captured = as_captured(item(fields, 4, "captured")),
+    };
+    row->stack = as_strings(item(fields, 3, "stack"), &row->depth);
+    return row;
+}
+
+static void decode_wait_row(struct field fields, size_t index, void *rows)
+{
+    struct wait_row *row = (struct wait_row *)rows + index;
+    *row = (struct wait_row){
+        .node = as_u32_or(item(fields, 0, "node"), FRAME_NONE),
+        .syscall = as_string(item(fields, 1, "syscall")),
+        .count = as_u64(item(fields, 3, "count")),
+        .off_cpu_ns = as_u64(item(fields, 4, "off_cpu_ns")),
+        .holder = as_other_thread(item(fields, 5, "holder")),
+        .woken_by = as_other_thread(item(fields, 6, "woken_by")),
+    };
+    row->on = as_strings(item(fields, 2, "on"), &row->on_count);
+}
+
+static void decode_sampled_row(struct field fields, size_t index, void *rows)
+{
+    struct sampled_row *row = (struct sampled_row *)rows + index;
+    *row = (struct sampled_row){
+        .node = as_u32_or(item(fields, 0, "node"), FRAME_NONE),
+        .parent = as_u32_or(item(fields, 1, "parent"), FRAME_NONE),
+        .function = as_string(item(fields, 2, "function")),
+        .library = as_string_or(item(fields, 3, "library"), NULL),
+        .total_ns = as_u64(item(fields, 4, "total_ns")),
+        .self_ns = as_u64(item(fields, 5, "self_ns")),
+    };
+    if (row->parent != FRAME_NONE && row->parent >= index)
+        frame_decoder_fail(fields.decoder, "a sampled row's parent", "is not an earlier row");
+    if (index >= SAMPLED_ROWS_MAX)
+        frame_decoder_fail(fields.decoder, "a call", "has too many sampled rows");
+}
+
+static struct cause_rows as_causes(struct field fields)
+{
+    struct cause_rows causes = {0};
+    if (is_nil(fields))
+        return causes;
+    causes.waits = decode_rows(item(fields, 0, "waits"), &causes.wait_count, sizeof *causes.waits,
+                               decode_wait_row);
+    causes.sampled = decode_rows(item(fields, 1, "sampled"), &causes.sampled_count,
+                                 sizeof *causes.sampled, decode_sampled_row);
+    return causes;
+}
+
 static void decode_call_row(struct field fields, size_t index, void *rows)
 {
     struct call_row *row = (struct call_row *)rows + index;
@@ -280,6 +348,7 @@ static void decode_call_row(struct field fields, size_t index, void *rows)
         .captured = as_captured(item(fields, 10, "captured")),
         .waits = as_waits(item(fields, 11, "waits")),
         .tree = as_tree(item(fields, 12, "tree")),
+        .causes = as_causes(item(fields, CALL_ROW_CAUSES, "causes")),
     };
     row->at_least = row->tree ? as_flag(item(item(fields, 12, "tree"), 5, "at_least"))
                               : row->end == CALL_TAIL_CALL || row->end == CALL_UNWOUND;

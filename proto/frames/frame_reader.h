@@ -9,6 +9,7 @@
 
 #include <msgpack.h>
 
+#include "proto/frames/cause_rows.h"
 #include "proto/trace/record.h"
 
 enum frame_type {
@@ -111,6 +112,7 @@ struct call_row {
     struct waits waits;
     const struct tree_row *tree; /* Or NULL. */
     bool at_least;               /* It may have lasted longer than could be seen. */
+    struct cause_rows causes;
 };
 
 struct stats_row {

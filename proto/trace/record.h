@@ -52,6 +52,9 @@ struct waits {
     uint64_t unsplit_ns; /* So much of `blocked_ns` may in truth be either. */
 };
 
+/* xrayctl finds out what a call waited for only if it waited this long. */
+enum { NAMED_WAIT_MIN_NS = 2000000 };
+
 static inline uint64_t waits_off_cpu_ns(struct waits waits)
 {
     return waits.blocked_ns + waits.preempted_ns;

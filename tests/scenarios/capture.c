@@ -307,7 +307,7 @@ TEST(an_explained_call_has_its_values)
     json_t *rows = process_rows(run("xrayctl", "explain", "factorial", "--over", "1ns", "--capture",
                                     "factorial", "--filter", "captured.n == 3", "--format", "json",
                                     "--", program_build(VALUES)));
-    assert_row(rows_only(rows, "{'type':'call'}"),
+    assert_row(row_without_samples(rows_only(rows, "{'type':'call'}")),
                "{'captured':{'n':3,'return':6},'children':[{'function':'factorial'}]}");
 }
 

@@ -24,7 +24,7 @@ static const char *program(int compiler)
 
 static void assert_tails(const json_t *rows)
 {
-    assert_row(rows_only(rows, "{'type':'call','end':'return'}"),
+    assert_row(row_without_samples(rows_only(rows, "{'type':'call','end':'return'}")),
                "{'children':["
                "{'function':'to_untraced','at_least':true,'children':[]},"
                "{'function':'nap','count':1},"
@@ -124,7 +124,7 @@ static int64_t stall(const char *const *view)
 static void assert_stall_left_out(const json_t *rows, int64_t took_ns)
 {
     json_t *call = rows_only(rows, "{'type':'call','end':'return'}");
-    assert_row(call, "{'children':[{'function':'count','count':300000}]}");
+    assert_row(row_without_samples(call), "{'children':[{'function':'count','count':300000}]}");
     ck_assert_int_le(row_int(call, "duration_ns"), took_ns - IDLE_NS * 0.9);
     ck_assert_int_gt(row_int(call, "cpu_ns"), 0);
 }

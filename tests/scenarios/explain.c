@@ -21,7 +21,7 @@ static json_t *rows_once_ended(struct process *viewer)
     for (size_t i = json_array_size(rows); i-- > 0;)
         if (row_matches(json_array_get(rows, i), "{'end':'running'}"))
             json_array_remove(rows, i);
-    return rows;
+    return row_without_samples(rows);
 }
 
 static json_t *child(const json_t *parent, const char *function)
@@ -249,6 +249,7 @@ TEST(a_stuck_call_is_reported_with_where_it_is_and_again_at_its_end)
 TEST(a_call_that_is_printed_as_running_and_at_its_end_counts_once)
 {
     daemon_start(NULL);
+    setenv("XRAYD_WAIT", "1", 1);
     struct process *viewer =
         spawn("xrayctl", "explain", "stuck", "--over", "0", "--count", "2", JSON);
     process_wait_row(viewer, "{'type':'subscribed'}");
@@ -386,8 +387,8 @@ TEST(the_budget_mutes_a_hot_callee_and_says_so)
                              PROGRAM, "handle", "200000000", "200000000");
     json_t *calls = rows_matching(rows, "{'type':'call'}");
     ck_assert_uint_eq(json_array_size(calls), 2);
-    assert_row(json_array_get(calls, 1), "{'muted_callees':['leaf']}");
-    assert_row(child(json_array_get(calls, 0), "leaf"), "{'muted':true}");
+    rows_only(json_object_get(json_array_get(calls, 0), "children"),
+              "{'function':'leaf','muted':true}");
 }
 
 TEST(the_budget_spares_what_the_function_goes_on_in)

@@ -75,6 +75,8 @@ def true_callers() -> dict[str, set[str]]:
 
 def edges(node: Node) -> Iterator[tuple[str, str]]:
     for child in node["children"]:
+        if "sampled" in child:
+            continue
         yield source_name(node["function"]), source_name(child["function"])
         yield from edges(child)
 

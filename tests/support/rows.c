@@ -106,3 +106,13 @@ void row_check(const json_t *row, const char *pattern, const char *file, int lin
     if (!row_matches(row, pattern))
         test_fail("%s:%d: expected %s, got %s", file, line, pattern, row_dump(row));
 }
+
+/* NOLINTNEXTLINE(misc-no-recursion): as deep as the tree is. */
+json_t *row_without_samples(json_t *value)
+{
+    json_t *nodes = json_is_array(value) ? value : json_object_get(value, "children");
+    for (size_t i = json_array_size(nodes); i-- > 0;)
+        if (json_object_get(row_without_samples(json_array_get(nodes, i)), "sampled"))
+            json_array_remove(nodes, i);
+    return value;
+}

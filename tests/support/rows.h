@@ -24,6 +24,9 @@ size_t rows_count(const json_t *rows, const char *pattern);
 /* The one that matches. Fails the test if there are none or several. */
 json_t *rows_only(const json_t *rows, const char *pattern);
 
+/* Takes the sampled nodes, which may fall anywhere, out of a call or some rows, and returns it. */
+json_t *row_without_samples(json_t *value);
+
 /* Both fail the test if the key is absent or of another type. */
 int64_t row_int(const json_t *row, const char *key);
 const char *row_text(const json_t *row, const char *key);

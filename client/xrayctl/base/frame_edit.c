@@ -87,3 +87,43 @@ bool frame_write_rows(struct buffer *out, const struct frame *frame, const bool 
     buffer_check(out);
     return sound;
 }
+
+static void row_write_with_causes(struct buffer *out, const msgpack_object_array *row,
+                                  const struct buffer *causes)
+{
+    uint32_t size =
+        causes->size > 0 && row->size <= CALL_ROW_CAUSES ? CALL_ROW_CAUSES + 1 : row->size;
+    pack_array(out, size);
+    for (uint32_t i = 0; i < size; i++) {
+        if (i == CALL_ROW_CAUSES && causes->size > 0)
+            buffer_append(out, causes->data, causes->size);
+        else if (i < row->size)
+            msgpack_pack_object(&(msgpack_packer){out, append}, row->ptr[i]);
+        else
+            pack_nil(out);
+    }
+}
+
+void frame_write_with_causes(struct buffer *out, const struct frame *frame,
+                             const struct buffer *causes)
+{
+    msgpack_unpacked map;
+    msgpack_unpacked_init(&map);
+    if (msgpack_unpack_next(&map, (const char *)frame->bytes, frame->size_bytes, NULL) <= 0)
+        message_out_of_memory(); /* The reader has unpacked the same bytes. */
+    const msgpack_object *rows = object_find(&map.data, "rows");
+    pack_map(out, map.data.via.map.size);
+    for (uint32_t i = 0; i < map.data.via.map.size; i++) {
+        const msgpack_object_kv *member = &map.data.via.map.ptr[i];
+        msgpack_pack_object(&(msgpack_packer){out, append}, member->key);
+        if (&member->val != rows) {
+            msgpack_pack_object(&(msgpack_packer){out, append}, member->val);
+            continue;
+        }
+        pack_array(out, frame->count);
+        for (size_t row = 0; row < frame->count; row++)
+            row_write_with_causes(out, &member->val.via.array.ptr[row].via.array, &causes[row]);
+    }
+    msgpack_unpacked_destroy(&map);
+    buffer_check(out);
+}

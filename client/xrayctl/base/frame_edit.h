@@ -16,3 +16,7 @@ void frame_write_source_gap(struct buffer *out, enum gap_cause cause, uint64_t l
  * that `keep` marks, or all of these if it is NULL. Returns false if the frame is malformed.
  */
 bool frame_write_rows(struct buffer *out, const struct frame *frame, const bool *keep);
+
+/* Appends a `calls` frame again, with `causes[i]`, where that is not empty, packed into row `i`. */
+void frame_write_with_causes(struct buffer *out, const struct frame *frame,
+                             const struct buffer *causes);

@@ -154,6 +154,7 @@ static int explain(struct explaining *explaining, const struct options *options)
         .forget = forget,
         .output = &writer->output,
         .done = &explaining->done,
+        .wants_causes = true,
     };
     int status = source_run(options, &options->request, &handlers);
     for (size_t i = 0; explaining->slowest && i < explaining->calls_left; i++) {

@@ -61,6 +61,7 @@ static int print_stream(struct subscription *subscription, const struct request 
         .output = &printing->output,
         .done = &subscription->done,
         .anonymous = !printing->symbolize,
+        .wants_causes = request->view && strcmp(request->view, "calls") == 0,
     };
     memcpy(handlers.on, printer->on, sizeof handlers.on);
     handlers.on[FRAME_RECORDS] = printer->on[FRAME_RECORDS] ? take_rows : NULL;

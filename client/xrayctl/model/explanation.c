@@ -5,13 +5,14 @@
 #include "xrayctl/base/message.h"
 
 enum { SHOWN_SHARE = 100, LABEL_COLUMNS_MIN = 24, LABEL_COLUMNS_MAX = 64, LEVELS_MAX = 40 };
-enum { WAIT_SHOWN_SHARE = 1000, MUTED_SHOWN = 3 };
+enum { WAIT_SHOWN_SHARE = 1000 };
 
 /* What is worked out for a callee, or for the call itself, which is the last. */
 struct node {
     uint32_t first_shown, next_shown; /* Its first callee that is shown, and its next sibling. */
     bool is_shown;
     bool has_events;
+    bool has_causes; /* That are long enough to be shown. */
     bool has_callees;
     uint32_t folded_count; /* Of its callees that are not shown. */
     uint64_t folded_ns;
@@ -54,7 +55,7 @@ void explanation_put_waits(struct buffer *out, const struct slow_call *call)
 
 static uint32_t index_of(const struct slow_call *call, uint32_t node)
 {
-    return node == FRAME_NONE ? (uint32_t)call->callee_count : node;
+    return node < call->callee_count ? node : (uint32_t)call->callee_count;
 }
 
 /* Callees come after their callers, so going backwards finishes each before its caller. */
@@ -67,6 +68,13 @@ static struct node *nodes_make(const struct slow_call *call, uint64_t least_ns)
         struct node *node = &nodes[index_of(call, call->events[i].place.node)];
         node->is_shown = node->has_events = true;
     }
+    const struct saved_causes *causes = &call->causes;
+    for (size_t i = 0; i < causes->wait_count; i++)
+        nodes[index_of(call, causes->waits[i].node)].has_causes |=
+            causes->waits[i].off_cpu_ns >= least_ns;
+    for (size_t i = 0; i < causes->sample_count; i++)
+        nodes[index_of(call, causes->samples[i].node)].has_causes |=
+            causes->samples[i].total_ns >= least_ns;
     for (uint32_t i = (uint32_t)call->callee_count; i-- > 0;) {
         const struct path_row *row = &call->callees[i].row;
         struct node *parent = &nodes[index_of(call, row->parent)];
@@ -90,7 +98,8 @@ static size_t columns_before(const struct printer *printer, size_t level)
 }
 
 /* Starts a line with `label`, which it releases, and a time. False while measuring. */
-static bool line_begin(struct printer *printer, size_t level, struct buffer *label, uint64_t ns)
+static bool line_begin(struct printer *printer, size_t level, struct buffer *label, uint64_t ns,
+                       bool is_estimate)
 {
     struct buffer *out = &printer->output->text;
     size_t columns = columns_before(printer, level) + label->size;
@@ -100,7 +109,9 @@ static bool line_begin(struct printer *printer, size_t level, struct buffer *lab
         text_spaces(out, columns_before(printer, level));
         buffer_append(out, label->data, label->size);
         text_spaces(out, columns < printer->width ? printer->width - columns : 0);
-        text_printf(out, "  %8s", DURATION(printer->call, ns));
+        const char *time = DURATION(printer->call, ns);
+        text_printf(out, " %*s%s", 9 - (int)(strlen(time) < 8 ? strlen(time) : 8),
+                    is_estimate ? "~" : "", time);
     }
     buffer_release(label);
     return !printer->is_measuring;
@@ -121,39 +132,108 @@ static uint64_t excess(uint64_t whole, uint64_t part)
     return whole > part ? whole - part : 0;
 }
 
-/* A wait is told once: on the deepest line that has it. */
-static void waits_put(const struct printer *printer, struct waits waits, const struct node *node)
+static bool wait_is_shown(const struct printer *printer, const struct saved_wait *wait,
+                          uint32_t index)
 {
-    if (!waits.is_known)
-        return;
-    struct waits below = node->shown_waits;
-    uint64_t own_ns = excess(waits_off_cpu_ns(waits), waits_off_cpu_ns(below));
+    return index_of(printer->call, wait->node) == index && wait->off_cpu_ns >= printer->least_ns;
+}
+
+/* "blocked 20 ms in fsync /data/log". The time goes without saying if it is nearly all the line's.
+ */
+static void cause_put(const struct printer *printer, const struct saved_wait *wait,
+                      uint64_t total_ns)
+{
+    struct buffer *out = &printer->output->text;
+    output_style(printer->output, STYLE_YELLOW);
+    text_put(out, "   blocked ");
+    if (wait->off_cpu_ns < total_ns - total_ns / 10)
+        text_printf(out, "%s ", DURATION(printer->call, wait->off_cpu_ns));
+    text_put(out, wait->cause);
+    output_style(printer->output, STYLE_PLAIN);
+}
+
+/* Ends the line, and adds one for each of the node's waits but the first, and for who ended them.
+ */
+static void more_waits_put(const struct printer *printer, uint32_t index, size_t level,
+                           const struct saved_wait *first)
+{
+    const struct saved_causes *causes = &printer->call->causes;
+    struct buffer *out = &printer->output->text;
+    for (const struct saved_wait *wait = first; wait && wait < causes->waits + causes->wait_count;
+         wait++) {
+        if (!wait_is_shown(printer, wait, index))
+            continue;
+        if (wait != first) {
+            text_char(out, '\n');
+            text_spaces(out, columns_before(printer, level) + 1);
+            cause_put(printer, wait, UINT64_MAX);
+        }
+        for (const char *line = wait->others, *end; (end = strchr(line, '\n')); line = end + 1) {
+            text_char(out, '\n');
+            text_spaces(out, columns_before(printer, level) + 6);
+            buffer_append(out, line, (size_t)(end - line));
+        }
+    }
+    text_char(out, '\n');
+}
+
+/* A wait is told once: on the deepest line that has it. */
+static void waits_put(const struct printer *printer, uint32_t index, size_t level,
+                      struct waits waits, uint64_t total_ns)
+{
+    const struct saved_causes *causes = &printer->call->causes;
+    const struct saved_wait *first = NULL;
+    uint64_t named_ns = 0;
+    for (size_t i = causes->wait_count; i-- > 0;) {
+        if (wait_is_shown(printer, &causes->waits[i], index)) {
+            first = &causes->waits[i];
+            named_ns += first->off_cpu_ns;
+        }
+    }
+    waits = waits.is_known ? waits_within(waits, total_ns) : (struct waits){0};
+    struct waits below = printer->nodes[index].shown_waits;
+    uint64_t own_ns = excess(waits_off_cpu_ns(waits), waits_off_cpu_ns(below) + named_ns);
     /* What is unsplit in a callee, and certain in its caller, may still be the callee's. */
-    uint64_t blocked_ns = excess(waits.blocked_ns - waits.unsplit_ns, below.blocked_ns);
+    uint64_t blocked_ns = excess(waits.blocked_ns - waits.unsplit_ns, below.blocked_ns + named_ns);
     uint64_t preempted_ns = excess(waits.preempted_ns, below.preempted_ns + below.unsplit_ns);
-    remark_put(printer, STYLE_YELLOW, "blocked", blocked_ns < own_ns ? blocked_ns : own_ns);
     remark_put(printer, STYLE_RED, "waiting for a CPU",
                preempted_ns < own_ns ? preempted_ns : own_ns);
     remark_put(printer, STYLE_YELLOW, "off CPU", excess(own_ns, blocked_ns + preempted_ns));
+    remark_put(printer, STYLE_YELLOW, first ? "other waits" : "blocked",
+               blocked_ns < own_ns ? blocked_ns : own_ns);
+    if (first)
+        cause_put(printer, first, total_ns);
+    more_waits_put(printer, index, level, first);
 }
 
-/* Ends the line of a node with the muted functions that it is known to call. */
-static void line_end(const struct printer *printer, uint32_t index)
+/* NOLINTNEXTLINE(misc-no-recursion): a call has SAMPLED_ROWS_MAX at most. */
+static void samples_put(struct printer *printer, uint32_t index, uint32_t parent, size_t level)
 {
-    const struct slow_call *call = printer->call;
+    const struct saved_causes *causes = &printer->call->causes;
     struct buffer *out = &printer->output->text;
-    size_t count = 0;
-    for (size_t i = 0; i < call->muted_count; i++) {
-        if (index_of(call, call->muted[i].node) != index || ++count > MUTED_SHOWN)
+    for (uint32_t i = 0; printer->nodes[index].has_causes && i < causes->sample_count; i++) {
+        const struct saved_sample *sample = &causes->samples[i];
+        if (index_of(printer->call, sample->node) != index || sample->parent != parent ||
+            sample->total_ns < printer->least_ns)
             continue;
-        output_style(printer->output, STYLE_DIM);
-        text_put(out, count > 1 ? ", " : "   may include muted ");
-        text_name(out, short_names_get(printer->labels, call->muted[i].symbol->label));
+        const char *outer = parent == FRAME_NONE ? "" : causes->samples[parent].library;
+        bool is_elsewhere = sample->library[0] && strcmp(sample->library, outer) != 0;
+        /* A library's inner functions are of interest only where the time was spent. */
+        if (sample->library[0] && !is_elsewhere && sample->self_ns < printer->least_ns) {
+            samples_put(printer, index, i, level);
+            continue;
+        }
+        struct buffer label = {0};
+        text_printf(&label, "~ %s", short_names_get(printer->labels, sample->function));
+        if (line_begin(printer, level, &label, sample->total_ns, true)) {
+            output_style(printer->output, STYLE_DIM);
+            if (parent == FRAME_NONE || is_elsewhere)
+                text_printf(out, "   sampled%s%s", is_elsewhere ? ", in " : "", sample->library);
+            output_style(printer->output, STYLE_PLAIN);
+            text_char(out, '\n');
+        }
+        samples_put(printer, index, i, level + 1);
     }
-    if (count > MUTED_SHOWN)
-        text_printf(out, " and %zu more", count - MUTED_SHOWN);
-    output_style(printer->output, STYLE_PLAIN);
-    text_char(out, '\n');
 }
 
 /* Those of one node that were logged after `from` nodes had been called, and before node `to`. */
@@ -184,7 +264,7 @@ static uint32_t callee_put(struct printer *printer, uint32_t index, size_t level
     const struct node *node = &printer->nodes[index];
     size_t levels = 1;
     uint64_t self_ns = callee->row.self_ns;
-    for (; node->first_shown != FRAME_NONE && !node->has_events &&
+    for (; node->first_shown != FRAME_NONE && !node->has_events && !node->has_causes &&
            node->folded_ns < printer->least_ns &&
            callees[node->first_shown].symbol == callee->symbol &&
            printer->nodes[node->first_shown].next_shown == FRAME_NONE;
@@ -203,12 +283,11 @@ static uint32_t callee_put(struct printer *printer, uint32_t index, size_t level
                     printer->call->is_partial && !node->has_callees ? " or more" : "");
     text_put(&label, callee->is_muted ? "  (muted)" : "");
     text_put(&label, callee->row.at_least ? "  (at least)" : "");
-    if (!line_begin(printer, level, &label, callee->row.total_ns))
+    if (!line_begin(printer, level, &label, callee->row.total_ns, false))
         return index;
     if (node->first_shown != FRAME_NONE || node->folded_ns >= printer->least_ns)
         remark_put(printer, STYLE_PLAIN, "self", self_ns);
-    waits_put(printer, waits_within(callee->row.waits, callee->row.total_ns), node);
-    line_end(printer, index);
+    waits_put(printer, index, level, callee->row.waits, callee->row.total_ns);
     return index;
 }
 
@@ -221,7 +300,9 @@ static void callees_put(struct printer *printer, uint32_t index, size_t level)
         if (node->has_events)
             events_put(printer, index, level, from, at);
         from = (size_t)at + 1;
-        callees_put(printer, callee_put(printer, at, level), level + 1);
+        uint32_t innermost = callee_put(printer, at, level);
+        callees_put(printer, innermost, level + 1);
+        samples_put(printer, innermost, FRAME_NONE, level + 1);
     }
     if (node->has_events)
         events_put(printer, index, level, from, SIZE_MAX);
@@ -229,7 +310,7 @@ static void callees_put(struct printer *printer, uint32_t index, size_t level)
         return;
     struct buffer label = {0};
     text_printf(&label, "(%s more, each under 1%%)", text_count(node->folded_count).text);
-    if (line_begin(printer, level, &label, node->folded_ns))
+    if (line_begin(printer, level, &label, node->folded_ns, false))
         text_char(&printer->output->text, '\n');
 }
 
@@ -242,11 +323,11 @@ static void tree_put(struct printer *printer)
         return;
     struct buffer label = {0};
     text_put(&label, root->has_callees ? "(self)" : "(self: it called nothing traced)");
-    if (!line_begin(printer, 0, &label, call->self_ns))
-        return;
-    if (root->first_shown != FRAME_NONE)
-        waits_put(printer, waits_within(call->waits, call->duration_ns), root);
-    line_end(printer, (uint32_t)call->callee_count);
+    bool is_plain = root->first_shown == FRAME_NONE && !root->has_causes;
+    if (line_begin(printer, 0, &label, call->self_ns, false))
+        waits_put(printer, (uint32_t)call->callee_count, 0,
+                  is_plain ? (struct waits){0} : call->waits, call->duration_ns);
+    samples_put(printer, (uint32_t)call->callee_count, FRAME_NONE, 1);
 }
 
 void explanation_put_tree(struct output *output, const struct slow_call *call,

@@ -126,7 +126,8 @@ struct slow_call *slow_call_make(struct names *names, struct process *process, u
     }
     struct buffer text = {0};
     describe_captured(&text, row->captured, "", "\n");
-    call->size_bytes = (uint32_t)(size + text.size);
+    call->causes = saved_causes_make(process, row);
+    call->size_bytes = (uint32_t)(size + text.size + call->causes.size_bytes);
     call->captured = text_take(&text);
     buffer_release(&text);
     if (row->tree)
@@ -141,6 +142,7 @@ void slow_call_release(struct slow_call *call)
     for (size_t i = 0; i < call->event_count; i++)
         saved_event_release(&call->events[i]);
     free(call->captured);
+    saved_causes_release(&call->causes);
     free(call->callees);
     free(call->muted);
     free(call);

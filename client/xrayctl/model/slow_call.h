@@ -3,6 +3,7 @@
 
 #include "xrayctl/base/describe.h"
 #include "xrayctl/model/names.h"
+#include "xrayctl/model/saved_causes.h"
 
 enum { SLOW_CALL_CALLERS_MAX = 64, SLOW_CALL_EVENTS_MAX = 16, SAVED_PAYLOAD_MAX_BYTES = 1024 };
 
@@ -45,6 +46,7 @@ struct slow_call {
     size_t muted_count;
     bool is_partial; /* The tree lacks some paths. */
     bool at_least;   /* It may have lasted longer than could be seen. */
+    struct saved_causes causes;
     struct known_process *process;
     const char *thread; /* Its name, or NULL. */
     const uint64_t *args;

@@ -12,11 +12,14 @@
 #include "xrayctl/formats/recording/map_writer.h"
 #include "xrayctl/formats/recording/trace_file.h"
 #include "xrayctl/formats/rows/printer.h"
+#include "xrayctl/source/witness/stored_testimony.h"
+#include "xrayctl/source/witness/witness.h"
 
 enum {
     FLUSH_INTERVAL_MS = 1000,
     GATHERED_MAX_BYTES = 12 << 20,
     FILE_NAME_MAX_BYTES = 100,
+    SAMPLE_PERIOD_NS = 4000000,
 };
 
 struct recorded_process {
@@ -35,6 +38,7 @@ struct recording {
     const char *dir;
     struct output output;
     struct id_map processes; /* By `proc`. */
+    struct witness *witness; /* Or NULL. */
     size_t gathered_bytes;
     bool failed;
 
@@ -94,6 +98,12 @@ static struct recorded_process *begin_process(struct recording *recording,
 
     struct annotation name = {.kind = ANNOTATION_PROCESS, .name = process->facts.name};
     check_write(recording, recorded, created && map_writer_annotate(&recorded->maps, name));
+    if (created && recording->witness && !process->facts.replayed) {
+        char *path = stored_testimony_path(recorded->path);
+        unlink(path); /* It would be that of an earlier trace of this name. */
+        witness_watch(recording->witness, process, path);
+        free(path);
+    }
     return recorded;
 }
 
@@ -243,6 +253,8 @@ static void on_forget(void *context, struct process *process)
     struct recorded_process *recorded = process->user;
     if (!recorded)
         return;
+    if (recording->witness)
+        witness_forget(recording->witness, process);
     recording->gathered_bytes -= recorded->trace.gathered_bytes;
     if (!recording->failed)
         check_write(recording, recorded, add_end(recorded) && trace_file_flush(&recorded->trace));
@@ -332,11 +344,14 @@ int recording_run(const struct options *options, const struct request *request, 
     int status = STATUS_OK;
     struct request with_states = *request;
     with_states.states = true;
+    if (!recording.is_snapshot && !options->file)
+        recording.witness = witness_start(request->budget_percent, SAMPLE_PERIOD_NS);
     struct source *source = source_open(options, &with_states, &handlers, &status);
     if (source) {
         run_source(&recording, source);
         status = source_close(source);
     }
+    witness_stop(recording.witness);
     if (source && recording.saved_count == 0 && status != STATUS_FAILURE)
         message("%s", if_empty);
     id_map_release(&recording.processes, NULL);

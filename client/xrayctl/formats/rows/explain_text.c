@@ -91,7 +91,8 @@ static void whereabouts_put(struct explain_text *text, struct output *output,
                                   time_form_of(process) == TIME_IN_TICKS)
                         .text);
     output_style(output, STYLE_PLAIN);
-    if (row->end == CALL_RUNNING && !row->waits.is_known)
+    if (row->end == CALL_RUNNING && !row->waits.is_known &&
+        row->causes.wait_count + row->causes.sampled_count == 0)
         text_printf(out, "; `xrayctl stacks --pid %" PRIu32 "` shows what holds it", process->pid);
     text_char(out, '\n');
 }

@@ -4,6 +4,7 @@
 
 #include "proto/base/utf8.h"
 #include "xrayctl/base/message.h"
+#include "xrayctl/formats/rows/json_causes.h"
 
 enum {
     RUN_BYTES = 64 << 10,
@@ -177,16 +178,6 @@ static void put_node_events(struct buffer *out, const struct tree_row *tree, uin
     json_array_end_or_omit(out, start);
 }
 
-static void put_muted_callees(struct buffer *out, struct process *process,
-                              const struct tree_row *tree, uint32_t node)
-{
-    size_t start = json_array_begin(out, "muted_callees");
-    for (size_t i = 0; i < tree->muted_count; i++)
-        if (tree->muted[i].node == node)
-            put_function_name(out, NULL, process, tree->muted[i].func_id);
-    json_array_end_or_omit(out, start);
-}
-
 static void put_node(struct buffer *out, struct process *process, const struct call_row *call,
                      uint32_t index)
 {
@@ -202,7 +193,7 @@ static void put_node(struct buffer *out, struct process *process, const struct c
     json_key_flag(
         out, "muted",
         function_is_muted_since(process_function(process, node->func_id), call->start_ns));
-    put_muted_callees(out, process, tree, index);
+    json_key_named_waits(out, &call->causes, index);
     put_node_events(out, tree, index);
     json_array_begin(out, "children");
 }
@@ -226,12 +217,14 @@ static void put_children(struct buffer *out, struct process *process, const stru
         uint32_t next = links[at].child;
         /* A leaf ends here, and so does each node above it of which it is the last descendant. */
         for (; next == FRAME_NONE && at != FRAME_NONE; at = tree->nodes[at].parent) {
+            json_put_sampled(out, &call->causes, at);
             json_array_end(out);
             json_object_end(out);
             next = links[at].sibling;
         }
         at = next;
     }
+    json_put_sampled(out, &call->causes, FRAME_NONE);
     json_array_end(out);
     free(links);
 }
@@ -239,7 +232,6 @@ static void put_children(struct buffer *out, struct process *process, const stru
 static void put_tree(struct buffer *out, struct process *process, const struct call_row *call)
 {
     const struct tree_row *tree = call->tree;
-    put_muted_callees(out, process, tree, FRAME_NONE);
     put_children(out, process, call);
     json_key_flag(out, "partial", tree->is_partial);
     if (call->end != CALL_RUNNING && call->end != CALL_OPEN)
@@ -267,6 +259,7 @@ void json_row_call(struct buffer *out, struct process *process, const struct fra
     json_key_u64(out, "self_ns", call->self_ns);
     json_key_flag(out, "at_least", call->at_least);
     json_keys_waits(out, call->waits, call->duration_ns);
+    json_key_named_waits(out, &call->causes, FRAME_NONE);
     if (process->clock.ticks_per_second == 0)
         json_key_string(out, "time_unit", "ticks");
     json_key_string(out, "end", call->end < CALL_END_COUNT ? call_end_names[call->end] : NULL);

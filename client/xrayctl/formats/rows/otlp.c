@@ -182,6 +182,29 @@ static void span_id_put(const struct exporter *exporter, const char *key, uint32
     json_key_printf(exporter->out, key, "\"%016" PRIx64 "\"", id_join(exporter->seed, node));
 }
 
+/* The node's longest wait, and the function in which samples found most of its self time. */
+static void causes_put(struct buffer *out, const struct cause_rows *causes, uint32_t node)
+{
+    const struct wait_row *wait = NULL;
+    for (size_t i = causes->wait_count; i-- > 0;)
+        wait = causes->waits[i].node == node ? &causes->waits[i] : wait;
+    if (wait) {
+        const struct other_thread_row *other = wait->holder ? wait->holder : wait->woken_by;
+        attribute_text(out, "xrayd.wait.syscall", wait->syscall);
+        attribute_text(out, "xrayd.wait.on", wait->on_count > 0 ? wait->on[0] : NULL);
+        attribute_number(out, "xrayd.wait.off_cpu_ns", (int64_t)wait->off_cpu_ns);
+        if (other)
+            attribute_number(out, wait->holder ? "xrayd.wait.holder" : "xrayd.wait.woken_by",
+                             other->tid);
+    }
+    const struct sampled_row *most = NULL;
+    for (size_t i = 0; i < causes->sampled_count; i++)
+        if (causes->sampled[i].node == node &&
+            (!most || causes->sampled[i].self_ns > most->self_ns))
+            most = &causes->sampled[i];
+    attribute_text(out, "xrayd.sampled_in", most ? most->function : NULL);
+}
+
 /* Opens the span of a node, or with FRAME_NONE of the call, and leaves its attributes open. */
 static void span_begin(const struct exporter *exporter, uint32_t node, const struct path_row *row,
                        uint64_t start_ns)
@@ -212,6 +235,7 @@ static void span_begin(const struct exporter *exporter, uint32_t node, const str
     attribute_number(out, "xrayd.self_ns", (int64_t)row->self_ns);
     if (row->waits.is_known)
         attribute_number(out, "xrayd.cpu_ns", (int64_t)waits_cpu_ns(row->waits, row->total_ns));
+    causes_put(out, &call->causes, node);
 }
 
 static void span_end(struct buffer *out)

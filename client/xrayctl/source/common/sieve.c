@@ -176,6 +176,18 @@ static bool record_passes(const struct sifting *sifting, const struct record_row
     return subject_add_function(sifting, &subject, row->id) && may_pass(sifting, &subject);
 }
 
+static void subject_add_causes(struct filter *filter, struct filter_subject *subject,
+                               const struct cause_rows *causes)
+{
+    subject->known |= FILTER_CAUSES;
+    for (size_t i = 0; filter && i < causes->wait_count; i++) {
+        const struct wait_row *wait = &causes->waits[i];
+        subject->name_bits |= filter_match_name(filter, FILTER_SYSCALL, wait->syscall);
+        for (size_t j = 0; j < wait->on_count; j++)
+            subject->name_bits |= filter_match_name(filter, FILTER_ON, wait->on[j]);
+    }
+}
+
 static bool call_passes(const struct sifting *sifting, const struct call_row *call)
 {
     struct filter_subject subject = sifting->subject;
@@ -185,6 +197,7 @@ static bool call_passes(const struct sifting *sifting, const struct call_row *ca
     subject.self_ns = call->self_ns;
     subject.end = call->end;
     filter_subject_add_waits(&subject, call->waits);
+    subject_add_causes(sifting->filter, &subject, &call->causes);
     subject.depth = (uint32_t)call->depth;
     subject_add_arguments(&subject, call->args, call->arg_count);
     subject_add_captured(sifting, &subject, call->captured);

@@ -13,6 +13,8 @@
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/signals.h"
 #include "xrayctl/source/common/delivery.h"
+#include "xrayctl/source/common/sieve.h"
+#include "xrayctl/source/witness/causes.h"
 
 #define NEVER UINT64_MAX
 
@@ -34,6 +36,8 @@ struct source {
     bool is_down;
     int status;
     struct delivery delivery;
+    struct causes causes;
+    struct sieve sieve; /* It has a filter only if that tests causes. */
     uint64_t muting_count;
     bool has_said_cost;
 
@@ -199,8 +203,20 @@ static void mind_map(struct source *source, const struct process *process,
                            "For names, add --instr-map with the program that wrote it");
 }
 
-static void forget(const struct source *source, struct process *process)
+static const struct frame *add_causes(struct source *source, struct process *process,
+                                      const struct frame *frame)
 {
+    struct causes *causes = &source->causes;
+    frame = causes_add(causes, process, frame);
+    if (causes->advice.size > 0)
+        source_say(source, "%s", text_finish(&causes->advice));
+    buffer_clear(&causes->advice);
+    return frame;
+}
+
+static void forget(struct source *source, struct process *process)
+{
+    causes_forget(&source->causes, process);
     if (source->handlers->forget)
         source->handlers->forget(source->handlers->context, process);
 }
@@ -220,6 +236,15 @@ bool source_deliver(struct source *source, struct catalog *catalog, struct frame
     struct process *process = NULL;
     if (!catalog_update(catalog, frame, &process))
         message_out_of_memory();
+    if (process)
+        frame = add_causes(source, process, frame);
+    struct frame sifted;
+    if (process && source->sieve.filter && frame->type == FRAME_CALLS) {
+        sifted = *frame;
+        if (!sieve_apply(&source->sieve, process, false, &sifted))
+            return true;
+        frame = &sifted;
+    }
     delivery_add(&source->delivery, frame);
     if (handlers->raw)
         handlers->raw(handlers->context, process, frame);
@@ -295,6 +320,24 @@ enum source_state source_step(struct source *source)
     return source->state;
 }
 
+/* The daemon cannot judge a filter on waits, and so cannot pick the slowest calls that pass it. */
+static struct sieve request_prepare(const struct source *source, struct request *request)
+{
+    struct sieve sieve = {0};
+    if (!source->handlers->wants_causes || !source->driver->dir)
+        return sieve;
+    if (strcmp(request->view, "stats") == 0 || !sieve_init(&sieve, request, &(struct refusal){0}) ||
+        !sieve.filter || !(filter_fields(sieve.filter) & FILTER_CAUSES)) {
+        sieve_release(&sieve);
+        sieve = (struct sieve){0};
+    }
+    if (sieve.filter)
+        request->slowest_calls = 0;
+    if (sieve.filter || request->explain || request->capture.count > 0)
+        request->token = recall_token_new();
+    return sieve;
+}
+
 bool source_resubscribe(struct source *source, const struct request *request,
                         struct refusal *refusal)
 {
@@ -304,10 +347,17 @@ bool source_resubscribe(struct source *source, const struct request *request,
         return false;
     }
     source->requests[!source->current] = *request;
-    if (!source->driver->subscribe(source->self, &source->requests[!source->current], refusal))
+    struct sieve sieve = request_prepare(source, &source->requests[!source->current]);
+    if (!source->driver->subscribe(source->self, &source->requests[!source->current], refusal)) {
+        sieve_release(&sieve);
         return false;
+    }
 
+    sieve_release(&source->sieve);
+    source->sieve = sieve;
     source->current = !source->current;
+    request = &source->requests[source->current];
+    causes_follow(&source->causes, request, source_dir(source));
     source->delivery = (struct delivery){0};
     if (source->state == SOURCE_DRAINED)
         source->state = SOURCE_RUNNING;
@@ -351,6 +401,8 @@ static void start(struct source *source, const struct request *request)
     source->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     source_watch(source, source->timer_fd);
     source_watch(source, signals_catch());
+    if (source->handlers->wants_causes && source->driver->dir)
+        causes_open(&source->causes, source->options, request);
     if (source->state == SOURCE_RUNNING)
         source->self = source->driver->create(source, source->options);
 
@@ -405,6 +457,8 @@ int source_close(struct source *source)
     /* What someone else replays into the running daemon is not this user's trace. */
     if (status == STATUS_OK && source->delivery.damaged && source->options->file)
         status = STATUS_DAMAGED;
+    causes_close(&source->causes);
+    sieve_release(&source->sieve);
     close(source->timer_fd);
     close(source->epoll_fd);
     free(source->filter);

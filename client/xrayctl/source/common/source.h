@@ -64,6 +64,8 @@ struct handlers {
     const bool *done;
     /* Leaves names out of the catalog, so that each function goes by its id. */
     bool anonymous;
+    /* Adds to each slow call what it waited for, and samples of its self time. */
+    bool wants_causes;
 };
 
 /* Ends a command that still runs, frees the source, and returns the exit status. */

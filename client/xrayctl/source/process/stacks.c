@@ -53,20 +53,29 @@ static bool stop_and_copy(struct target *target, void *tid, struct buffer *out)
     return true;
 }
 
+bool thread_copy_by_stopping(struct target *target, pid_t tid, struct thread_copy *copy)
+{
+    if (!helper_run(target, stop_and_copy, &tid, &copy->stack))
+        return false;
+    if (copy->stack.size > 0) {
+        memcpy(copy->registers, copy->stack.data, sizeof copy->registers);
+        buffer_consume(&copy->stack, sizeof copy->registers);
+        copy->known = ~0U;
+        copy->address = copy->registers[REGISTER_SP] - RED_ZONE_BYTES;
+    }
+    return true;
+}
+
 /* Returns false if this is a bad moment. */
 static bool read_stopping(struct stack_reader *reader, struct thread_stack *stack)
 {
-    struct thread_copy copy = {.known = ~0U, .is_still = stack->status.state != 'R'};
-    if (!helper_run(reader->target, stop_and_copy, &stack->tid, &copy.stack)) {
+    struct thread_copy copy = {.is_still = stack->status.state != 'R'};
+    if (!thread_copy_by_stopping(reader->target, stack->tid, &copy))
         stack->problem = allocated(strdup(reader->target->error));
-    } else if (copy.stack.size > 0) {
-        memcpy(copy.registers, copy.stack.data, sizeof copy.registers);
-        buffer_consume(&copy.stack, sizeof copy.registers);
-        copy.address = copy.registers[REGISTER_SP] - RED_ZONE_BYTES;
+    else if (copy.known)
         stack->is_whole = unwinder_run(&reader->unwinder, &copy);
-    }
     buffer_release(&copy.stack);
-    return stack->problem || copy.address;
+    return stack->problem || copy.known;
 }
 
 /* Of a sleeping thread the kernel tells two registers. False if it did not lie still. */

@@ -29,6 +29,12 @@ bool stack_reader_open(struct stack_reader *reader, struct target *target);
 /* This ends the life of the strings in frames. */
 void stack_reader_close(struct stack_reader *reader);
 
+/*
+ * Stops the thread while it is copied. `copy->known` stays 0 if this is a bad moment for that, or
+ * after a failure. The caller releases its stack.
+ */
+bool thread_copy_by_stopping(struct target *target, pid_t tid, struct thread_copy *copy);
+
 /* False if the thread has ended, and then there is nothing to release. */
 bool stack_read(struct stack_reader *reader, pid_t tid, struct thread_stack *stack);
 void stack_release(struct thread_stack *stack);

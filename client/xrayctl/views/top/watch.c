@@ -163,6 +163,7 @@ struct handlers watch_init(struct watch *watch, bool has_intervals)
                [FRAME_INTERVAL] = on_interval},
         .forget = on_forget,
         .message = on_message,
+        .wants_causes = true,
     };
 }
 

@@ -1,0 +1,33 @@
+/* A slow call's causes in words, kept after their frame is gone. The strings are escaped. */
+#pragma once
+
+#include "subscriber/catalog.h"
+
+struct saved_wait {
+    uint32_t node; /* An index into the call's tree, or FRAME_NONE for the call itself. */
+    uint64_t off_cpu_ns;
+    char *cause;  /* "in fsync /var/lib/app/journal", or "on mutex cache_lock, held by ..." */
+    char *others; /* Lines on who ended it, and on what was captured there. Or "". */
+    char *syscall;
+    uint32_t other_pid, other_tid; /* Its holder, or else its waker. Or 0. */
+};
+
+struct saved_sample {
+    uint32_t node;
+    uint32_t parent; /* An earlier one's index, or FRAME_NONE. */
+    uint64_t total_ns, self_ns;
+    char *function;
+    char *library; /* "" in the executable. */
+};
+
+/* A zeroed struct has none. */
+struct saved_causes {
+    struct saved_wait *waits; /* The longest first. */
+    size_t wait_count;
+    struct saved_sample *samples;
+    size_t sample_count;
+    size_t size_bytes;
+};
+
+struct saved_causes saved_causes_make(struct process *process, const struct call_row *call);
+void saved_causes_release(struct saved_causes *causes);

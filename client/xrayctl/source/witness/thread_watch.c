@@ -1,0 +1,268 @@
+#include "xrayctl/source/witness/thread_watch.h"
+
+#include <fcntl.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "xrayctl/base/key_map.h"
+#include "xrayctl/base/message.h"
+
+enum {
+    STACK_COPY_BYTES = (32 << 10) - 8,
+    /* A ring takes locked memory, so it goes when its thread is idle, or among too many. */
+    IDLE_NS = 1000000000,
+    WAKING_THREADS_MAX = 1024,
+    REFRESH_AGAIN_NS = 50000000,
+};
+
+/*
+ * What perf events cost a thread, in a virtual machine: for each of its turns on a CPU, and for
+ * each event. A thread earns credit by running, and its events are off while it is in debt.
+ */
+static const double TURN_COST_NS[] = {[PERF_RUNNING] = 2500, [PERF_WAKING] = 500};
+static const double EVENT_COST_NS[] = {[PERF_RUNNING] = 8000, [PERF_WAKING] = 3000};
+static const double CREDIT_MAX_NS = 300000, DEBT_MAX_NS = 40000;
+/* As in the budget, one that is nearly idle counts as using this much of a core. */
+static const double LOAD_MIN = 0.05;
+
+void watched_process_refresh(struct watch_context *context, struct watched_process *process)
+{
+    struct target *target = &process->target, fresh;
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+    if (now_ns - process->refreshed_ns < REFRESH_AGAIN_NS)
+        return;
+    process->refreshed_ns = now_ns;
+    /* Its memory reads as empty once the pid is another program's. */
+    if ((target->mapping_count > 0 && pread(target->memory_fd, &(char){0}, 1, 0) == 0) ||
+        !target_open(&fresh, process->pid))
+        return;
+    target_close(target);
+    *target = fresh;
+    struct image *image = image_acquire(&context->images, target);
+    if (image) {
+        image_release(&context->images, process->image);
+        process->image = image;
+    }
+}
+
+static int thread_file_open(const struct thread_watch *thread, const char *name)
+{
+    char path[32];
+    snprintf(path, sizeof path, "%d/%s", thread->tid, name);
+    return openat(thread->process->tasks_fd, path, O_RDONLY | O_CLOEXEC);
+}
+
+/* The last number of the line "NSpid:". */
+static pid_t inner_tid_read(pid_t tid)
+{
+    struct buffer file = {0};
+    char *at = strstr(proc_read(&file, proc_path(tid, "status").text), "\nNSpid:");
+    for (at = at ? strchr(at, '\t') : NULL; at && *at == '\t';)
+        tid = (pid_t)strtol(at, &at, 10);
+    buffer_release(&file);
+    return tid;
+}
+
+struct thread_watch *thread_watch_new(struct watch_context *context,
+                                      struct watched_process *process, pid_t tid)
+{
+    struct thread_watch thread = {.process = process, .tid = tid};
+    thread.call_fd = thread_file_open(&thread, "syscall");
+    /* The kernel checks the right to ptrace at each read. */
+    if (thread.call_fd < 0 || read(thread.call_fd, &(char){0}, 1) < 0 ||
+        (thread.counts_fd = thread_file_open(&thread, "schedstat")) < 0) {
+        if (thread.call_fd >= 0)
+            close(thread.call_fd);
+        return NULL;
+    }
+    thread.inner_tid = inner_tid_read(tid);
+    memcpy(thread.name, thread_status_read(tid).name, sizeof thread.name);
+    return id_map_keep(&context->threads, (uint64_t)tid,
+                       memcpy(allocated(malloc(sizeof thread)), &thread, sizeof thread));
+}
+
+static void wait_end(struct watch_context *context, struct thread_watch *thread)
+{
+    if (thread->is_waiting) {
+        sightings_add(&context->sightings, &thread->wait);
+        thread->wait_ended_ns = thread->wait.end_ns;
+    }
+    thread->is_waiting = false;
+}
+
+void thread_watch_free(struct watch_context *context, struct thread_watch *thread)
+{
+    wait_end(context, thread);
+    thread_watch_drain(context, thread);
+    for (enum perf_kind kind = 0; kind < PERF_KIND_COUNT; kind++)
+        perf_stream_close(&thread->streams[kind]);
+    close(thread->counts_fd);
+    close(thread->call_fd);
+    if (id_map_get(&context->threads, (uint64_t)thread->tid) == thread)
+        id_map_remove(&context->threads, (uint64_t)thread->tid);
+    free(thread);
+}
+
+struct sighting thread_watch_sighting(const struct thread_watch *thread, enum sighting_kind kind,
+                                      uint64_t time_ns)
+{
+    struct sighting sighting = {kind,        thread->process->proc, thread->process->pid,
+                                thread->tid, .time_ns = time_ns,    .end_ns = time_ns,
+                                .count = 1};
+    memcpy(sighting.thread, thread->name, sizeof sighting.thread);
+    return sighting;
+}
+
+/* "CPU_NS DELAY_NS TURNS" */
+static bool counts_read(const struct thread_watch *thread, uint64_t *cpu_ns, uint64_t *turn_count)
+{
+    char text[96] = "", *at = text;
+    if (pread(thread->counts_fd, text, sizeof text - 1, 0) <= 0)
+        return false;
+    *cpu_ns = strtoull(at, &at, 10);
+    *turn_count = strtoull(strchrnul(at + 1, ' '), NULL, 10);
+    return true;
+}
+
+static bool is_asleep(const struct thread_watch *thread)
+{
+    char first = 'r'; /* Of "running". */
+    return pread(thread->call_fd, &first, 1, 0) == 1 && first != 'r';
+}
+
+static pid_t outer_tid(const struct watched_process *process, pid_t inner_tid)
+{
+    for (const struct thread_watch *thread = process->threads; thread; thread = thread->next)
+        if (thread->inner_tid == inner_tid)
+            return thread->tid;
+    return 0;
+}
+
+static void mappings_mind(struct watch_context *context, struct watched_process *process,
+                          uint64_t pc)
+{
+    if (process->target.mapping_count == 0 || !target_mapping(&process->target, pc))
+        watched_process_refresh(context, process);
+}
+
+static void wait_begin(struct watch_context *context, struct thread_watch *thread)
+{
+    struct thread_call call;
+    if (!thread_call_read(thread->tid, &call))
+        return;
+    mappings_mind(context, thread->process, call.pc);
+    const struct target *target = &thread->process->target;
+    struct thread_status status = thread_status_read(thread->tid);
+    memcpy(thread->name, status.name, sizeof thread->name);
+
+    struct sighting wait = thread_watch_sighting(thread, SIGHTING_WAITING, thread->pass_ns);
+    wait.ns = thread->off_cpu_ns;
+    wait.began_unseen = thread->off_cpu_ns == 0;
+    wait.cause = wait_cause_read(target, thread->tid, status.state, &call, &context->sockets);
+    wait.other = outer_tid(thread->process, wait.cause.holder);
+    wait.copy =
+        (struct thread_copy){.registers = {[REGISTER_SP] = call.sp, [REGISTER_PC] = call.pc},
+                             .known = 1U << REGISTER_SP | 1U << REGISTER_PC,
+                             .address = call.sp};
+    uint8_t stack[STACK_COPY_BYTES];
+    ssize_t size = pread(target->memory_fd, stack, sizeof stack, (off_t)call.sp);
+    buffer_append(&wait.copy.stack, stack, size > 0 ? (size_t)size : 0);
+
+    /* What was read holds only if the thread has not run meanwhile. */
+    uint64_t cpu_ns = 0, turn_count = 0;
+    thread->is_waiting =
+        counts_read(thread, &cpu_ns, &turn_count) && turn_count == thread->turn_count;
+    if (thread->is_waiting)
+        thread->wait = wait;
+    else
+        sighting_release(&wait);
+}
+
+static void streams_steer(struct watch_context *context, struct thread_watch *thread,
+                          double earned_ns, uint64_t turns)
+{
+    bool is_wanted[] = {[PERF_RUNNING] = context->sample_period_ns > 0 &&
+                                         thread->pass_ns - thread->ran_ns < IDLE_NS,
+                        [PERF_WAKING] = context->threads.count <= WAKING_THREADS_MAX};
+    for (enum perf_kind kind = 0; kind < PERF_KIND_COUNT; kind++) {
+        double credit_ns = thread->credit_ns[kind] + earned_ns - (double)turns * TURN_COST_NS[kind];
+        thread->credit_ns[kind] = fmax(fmin(credit_ns, CREDIT_MAX_NS), -DEBT_MAX_NS);
+        struct perf_stream *stream = &thread->streams[kind];
+        if (!is_wanted[kind] || !context->rights.may[kind] || credit_ns <= -DEBT_MAX_NS) {
+            if (stream->ring)
+                thread_watch_drain(context, thread);
+            perf_stream_close(stream);
+        } else if (!stream->ring && credit_ns >= 0) {
+            perf_stream_open(stream, &context->rights, kind, thread->tid,
+                             context->sample_period_ns);
+            thread->credit_ns[kind] -= stream->ring ? 0 : DEBT_MAX_NS;
+        }
+    }
+}
+
+bool thread_watch_poll(struct watch_context *context, struct thread_watch *thread)
+{
+    uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), cpu_ns = thread->cpu_ns, turn_count = 0;
+    bool is_alive = counts_read(thread, &cpu_ns, &turn_count), is_first = thread->pass_ns == 0;
+    uint64_t passed_ns = is_first ? 0 : now_ns - thread->pass_ns;
+    uint64_t used_ns = is_first ? 0 : cpu_ns - thread->cpu_ns;
+    uint64_t turns = is_first ? 0 : turn_count - thread->turn_count;
+    uint64_t off_cpu_ns = passed_ns > used_ns ? passed_ns - used_ns : 0;
+    thread->off_cpu_ns = off_cpu_ns + (turns == 0 && used_ns == 0 ? thread->off_cpu_ns : 0);
+    thread->pass_ns = now_ns;
+    thread->cpu_ns = cpu_ns;
+    thread->turn_count = turn_count;
+    if (thread->is_waiting) {
+        thread->wait.ns += off_cpu_ns;
+        thread->wait.end_ns = now_ns;
+    }
+    if (!is_alive)
+        return false;
+    if (turns > 0)
+        wait_end(context, thread);
+
+    thread->unsampled_ns = thread->is_waiting ? 0 : thread->unsampled_ns + used_ns;
+    bool is_running = !thread->is_waiting && (thread->is_stopped_by_us || !is_asleep(thread));
+    thread->ran_ns = is_running ? now_ns : thread->ran_ns;
+    if (!is_running || thread->running_since_ns == 0)
+        thread->running_since_ns = is_running ? now_ns : 0;
+    /* One that has had several turns is likely to be in another short wait. */
+    if (!is_running && !thread->is_waiting && turns <= 1)
+        wait_begin(context, thread);
+    streams_steer(context, thread,
+                  fmax((double)used_ns, LOAD_MIN * (double)passed_ns) * context->cost_share, turns);
+    return true;
+}
+
+/* Waking matters only if it ends a wait that was named. Returns how long that was, or 0. */
+static uint64_t ended_wait_ns(const struct watch_context *context, const struct perf_sample *sample)
+{
+    const struct thread_watch *woken = id_map_get(&context->threads, (uint64_t)sample->woken);
+    return woken && (woken->is_waiting || sample->time_ns <= woken->wait_ended_ns)
+               ? woken->wait.ns + 1
+               : 0;
+}
+
+void thread_watch_drain(struct watch_context *context, struct thread_watch *thread)
+{
+    for (enum perf_kind kind = 0; kind < PERF_KIND_COUNT; kind++) {
+        for (struct perf_sample sample;
+             perf_stream_next(&thread->streams[kind], &context->rights, &sample);) {
+            thread->credit_ns[kind] -= (double)sample.count * EVENT_COST_NS[kind];
+            struct sighting sighting = thread_watch_sighting(
+                thread, kind == PERF_RUNNING ? SIGHTING_RUNNING : SIGHTING_WAKING, sample.time_ns);
+            sighting.copy = sample.copy;
+            sighting.other = sample.woken;
+            sighting.ns = kind == PERF_RUNNING ? sample.count * context->sample_period_ns
+                                               : ended_wait_ns(context, &sample);
+            if (sighting.ns == 0) {
+                sighting_release(&sighting);
+                continue;
+            }
+            mappings_mind(context, thread->process, sample.copy.registers[REGISTER_PC]);
+            sightings_add(&context->sightings, &sighting);
+        }
+    }
+}

@@ -1,0 +1,288 @@
+/*
+ * Calls that are slow for a known reason. The first argument names it. Each scene says "ready", and
+ * then calls `handle` again and again until its input ends.
+ */
+#include <arpa/inet.h>
+#include <fcntl.h>
+#include <locale.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <semaphore.h>
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "../modes.h"
+
+enum { DELAY_US = 40000, WORD_COUNT = 3000 };
+
+static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
+static sem_t is_asked, is_held, job_done;
+static int fd, peer_fd, epoll_fd;
+static void (*scene)(void);
+
+TRACED static void handle(void)
+{
+    scene();
+    WORK();
+}
+
+UNTRACED static void serve(void (*work)(void), void *(*other)(void *), const char *truth)
+{
+    pthread_t thread;
+    scene = work;
+    REQUIRE(!other || pthread_create(&thread, NULL, other, NULL) == 0);
+    REQUIRE(!other || pthread_setname_np(thread, "other") == 0);
+    fprintf(stderr, "ready %s\n", truth);
+    do
+        handle();
+    while (poll(&(struct pollfd){0, POLLIN, 0}, 1, 0) == 0);
+}
+
+/* Answers each question late. */
+UNTRACED static void *answer(void *unused)
+{
+    while (sem_wait(&is_asked) == 0 && usleep(DELAY_US) == 0)
+        REQUIRE(write(peer_fd, "", 1) == 1);
+    return unused;
+}
+
+TRACED static void ask(void)
+{
+    sem_post(&is_asked);
+    REQUIRE(read(fd, &(char){0}, 1) == 1);
+}
+
+UNTRACED static void fifo(void)
+{
+    REQUIRE(mkfifo("journal", 0600) == 0 && (fd = peer_fd = open("journal", O_RDWR)) >= 0);
+    serve(ask, answer, realpath("journal", NULL));
+}
+
+UNTRACED static void stuck(void)
+{
+    REQUIRE(mkfifo("journal", 0600) == 0 && (fd = open("journal", O_RDWR)) >= 0);
+    serve(ask, NULL, realpath("journal", NULL));
+}
+
+UNTRACED static void undumpable(void)
+{
+    prctl(PR_SET_DUMPABLE, 0);
+    fifo();
+}
+
+/* Returns the listener. */
+UNTRACED static int connect_to_self(struct sockaddr *address, socklen_t size)
+{
+    int listener = socket(address->sa_family, SOCK_STREAM, 0);
+    REQUIRE(bind(listener, address, size) == 0 && listen(listener, 1) == 0);
+    REQUIRE(getsockname(listener, address, &size) == 0);
+    REQUIRE(connect(fd = socket(address->sa_family, SOCK_STREAM, 0), address, size) == 0);
+    REQUIRE((peer_fd = accept(listener, NULL, NULL)) >= 0);
+    return listener;
+}
+
+UNTRACED static const char *connect_by_tcp(int *listener)
+{
+    static char peer[32];
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    *listener = connect_to_self((struct sockaddr *)&address, sizeof address);
+    snprintf(peer, sizeof peer, "127.0.0.1:%d", ntohs(address.sin_port));
+    return peer;
+}
+
+UNTRACED static void tcp(void)
+{
+    serve(ask, answer, connect_by_tcp(&(int){0}));
+}
+
+UNTRACED static void unix_socket(void)
+{
+    struct sockaddr_un address = {AF_UNIX, "upstream.sock"};
+    connect_to_self((struct sockaddr *)&address, sizeof address);
+    serve(ask, answer, address.sun_path);
+}
+
+TRACED static void await_events(void)
+{
+    sem_post(&is_asked);
+    REQUIRE(epoll_wait(epoll_fd, &(struct epoll_event){0}, 1, -1) == 1);
+    REQUIRE(read(fd, &(char){0}, 1) == 1);
+}
+
+UNTRACED static void event_loop(void)
+{
+    int listener;
+    const char *peer = connect_by_tcp(&listener);
+    epoll_fd = epoll_create1(0);
+    const int watched[] = {listener, peer_fd, fd};
+    for (size_t i = 0; i < 3; i++)
+        epoll_ctl(epoll_fd, EPOLL_CTL_ADD, watched[i], &(struct epoll_event){.events = EPOLLIN});
+    serve(await_events, answer, peer);
+}
+
+TRACED static void nap(void)
+{
+    REQUIRE(poll(NULL, 0, DELAY_US / 1000) == 0);
+}
+
+UNTRACED static void timer(void)
+{
+    serve(nap, NULL, "a timer");
+}
+
+UNTRACED static void *spin(void *unused)
+{
+    for (;;)
+        WORK();
+    return unused;
+}
+
+UNTRACED static void timer_beside_work(void)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+    serve(nap, spin, "a timer");
+}
+
+/* It writes more each time, until the disk takes a while. */
+TRACED static void save(void)
+{
+    static char block[1 << 20] = "data";
+    static int block_count = 1;
+    for (int i = 0; i < block_count; i++)
+        REQUIRE(pwrite(fd, block, sizeof block, (off_t)(i * sizeof block)) > 0);
+    block_count += block_count < 64;
+    REQUIRE(fsync(fd) == 0);
+}
+
+UNTRACED static void disk(void)
+{
+    REQUIRE((fd = open("data", O_WRONLY | O_CREAT, 0600)) >= 0);
+    serve(save, NULL, realpath("data", NULL));
+}
+
+TRACED static void rebuild_cache(void)
+{
+    pthread_mutex_lock(&cache_lock);
+    sem_post(&is_held);
+    usleep(DELAY_US);
+    pthread_mutex_unlock(&cache_lock);
+    WORK();
+}
+
+UNTRACED static void *hold(void *unused)
+{
+    while (sem_wait(&is_asked) == 0)
+        rebuild_cache();
+    return unused;
+}
+
+TRACED static void look_up(void)
+{
+    pthread_mutex_lock(&cache_lock);
+    pthread_mutex_unlock(&cache_lock);
+    WORK();
+}
+
+UNTRACED static void look_up_when_held(void)
+{
+    sem_post(&is_asked);
+    sem_wait(&is_held);
+    look_up();
+    WORK();
+}
+
+UNTRACED static void mutex(void)
+{
+    serve(look_up_when_held, hold, "cache_lock");
+}
+
+TRACED static void finish_job(const char *job)
+{
+    USE(job);
+    usleep(DELAY_US);
+    sem_post(&job_done);
+    WORK();
+}
+
+UNTRACED static void *work_on_jobs(void *unused)
+{
+    static const char *volatile job = "compact";
+    while (sem_wait(&is_asked) == 0)
+        finish_job(job);
+    return unused;
+}
+
+TRACED static void await_job(void)
+{
+    sem_post(&is_asked);
+    sem_wait(&job_done);
+    WORK();
+}
+
+/* A semaphore keeps no holder. */
+UNTRACED static void semaphore(void)
+{
+    serve(await_job, work_on_jobs, "job_done");
+}
+
+UNTRACED static int collate(const void *left, const void *right)
+{
+    int order = strcoll(left, right);
+    WORK();
+    return order;
+}
+
+/* The words share a long start, so that comparing them is most of the work. */
+TRACED static void sort_words(void)
+{
+    static char words[WORD_COUNT][1000];
+    for (unsigned i = 0; i < WORD_COUNT; i++) {
+        memset(words[i], 'a', sizeof words[i] - 12);
+        snprintf(words[i] + sizeof words[i] - 12, 12, "%u", i * 2654435761U);
+    }
+    qsort(words, WORD_COUNT, sizeof *words, collate);
+    WORK();
+}
+
+UNTRACED static void sort(void)
+{
+    REQUIRE(setlocale(LC_COLLATE, "") != NULL);
+    serve(sort_words, NULL, "");
+}
+
+TRACED static void evict(int is_slow)
+{
+    if (is_slow)
+        usleep(DELAY_US);
+    WORK();
+}
+
+TRACED static void update(int is_slow)
+{
+    evict(is_slow);
+    WORK();
+}
+
+/* The budget mutes the hot path long before its end, where it is slow once. */
+UNTRACED static void update_often(void)
+{
+    for (int i = 3000000; i >= 0; i--)
+        update(i == 0);
+}
+
+UNTRACED static void hot_path(void)
+{
+    serve(update_often, NULL, "");
+}
+
+MAIN_WITH_MODES(MODE(fifo), MODE(tcp), MODE(unix_socket), MODE(event_loop), MODE(timer), MODE(disk),
+                MODE(mutex), MODE(stuck), MODE(undumpable), MODE(timer_beside_work),
+                MODE(semaphore), MODE(sort), MODE(hot_path))
