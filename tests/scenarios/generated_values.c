@@ -302,20 +302,24 @@ static const struct build {
     const char *source;
     int clang; /* 0 for gcc. */
     const char *flags[4];
+    bool has_no_sleds;
 } BUILDS[] = {
-    {"a.c", 0, {"-O0"}},
-    {"a.c", 0, {"-O2"}},
-    {"a.c", 0, {"-O2", "-fipa-modref", "-fipa-sra", "-fipa-cp"}},
-    {"a.cc", 0, {"-O0"}},
-    {"a.cc", 0, {"-O2"}},
-    {"a.c", 14, {"-O0"}},
-    {"a.cc", 14, {"-O2"}},
-    {"a.cc", 19, {"-O0"}},
-    {"a.c", 19, {"-O2"}},
-    {"a.c", 22, {"-O0"}},
-    {"a.cc", 22, {"-O2"}},
-    {"a.rs", 0, {"-Copt-level=0"}},
-    {"a.rs", 0, {"-Copt-level=2"}},
+    {"a.c", 0, {"-O0"}, false},
+    {"a.c", 0, {"-O2"}, false},
+    {"a.c", 0, {"-O2", "-fipa-modref", "-fipa-sra", "-fipa-cp"}, false},
+    {"a.cc", 0, {"-O0"}, false},
+    {"a.cc", 0, {"-O2"}, false},
+    {"a.c", 14, {"-O0"}, false},
+    {"a.cc", 14, {"-O2"}, false},
+    {"a.cc", 19, {"-O0"}, false},
+    {"a.c", 19, {"-O2"}, false},
+    {"a.c", 22, {"-O0"}, false},
+    {"a.cc", 22, {"-O2"}, false},
+    {"a.rs", 0, {"-Copt-level=0"}, false},
+    {"a.rs", 0, {"-Copt-level=2"}, false},
+    {"a.c", 0, {"-O2"}, true},
+    {"a.c", 19, {"-O2"}, true},
+    {"a.rs", 0, {"-Copt-level=2"}, true},
 };
 
 TEST_EACH(a_value_is_what_the_caller_passed_or_null, BUILDS)
@@ -328,6 +332,7 @@ TEST_EACH(a_value_is_what_the_caller_passed_or_null, BUILDS)
     const char *const *flags = build->flags;
     const char *program =
         program_build(scratch_path(build->source), .clang = build->clang, .gcc = !build->clang,
+                      .without_xray = build->has_no_sleds, .without_producer = build->has_no_sleds,
                       .flags = ARGS(flags[0], flags[1], flags[2], flags[3]));
     struct tally tally = {0};
     for (unsigned first = 0; first < FUNCTIONS; first += FUNCTIONS_IN_RUN) {

@@ -35,8 +35,8 @@ static int function_note(Dwarf_Die *function, void *context)
     uint32_t id = address_index_find(&search->index, address);
     struct row *row = id ? &listing_rows(search->listing)[id - 1] : NULL;
     const char *old = row ? name_of(search->listing, row) : "";
-    /* A folded name, or one that has the mark already, ends with a bracket. */
-    if (!is_closure(old) || old[strlen(old) - 1] == ']')
+    /* A name gets one mark at most. */
+    if (!is_closure(old) || strstr(old, " [folded]") || strstr(old, NAME_ASYNC_MARK))
         return DWARF_CB_OK;
     struct buffer marked = {0};
     buffer_append(&marked, old, strlen(old));
