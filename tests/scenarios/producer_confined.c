@@ -111,8 +111,10 @@ TEST_EACH(a_filter_that_forbids_the_librarys_calls_ends_tracing_and_not_the_prog
     process_expect_exit(program, 0);
 }
 
-static const char *const FORKS[][2] = {{"forks_under_filter", "under a seccomp filter"},
-                                       {"forks_in_chroot", "as after a chroot"}};
+static const char *const FORKS[][2] = {
+    {"forks_under_filter", "under a seccomp filter"},
+    {"clones_into_filter", "without the C library's fork handlers"},
+    {"forks_in_chroot", "as after a chroot"}};
 
 TEST_EACH(a_child_that_cannot_be_traced_is_unharmed_and_named, FORKS)
 {

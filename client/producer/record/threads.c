@@ -125,11 +125,7 @@ static void thread_drop(void)
     __atomic_fetch_add(&atomic_load(&tracing.header)->dropped, 1, __ATOMIC_RELAXED);
 }
 
-/*
- * A child of vfork shares the recording, and must only keep out of it. One that was forked without
- * the fork handlers has a copy that lacks the ring file, and stops recording for good.
- */
-static bool is_stranger(void)
+bool thread_is_stranger(void)
 {
     if (sender_is_ours())
         return false;
@@ -207,7 +203,7 @@ static enum outcome thread_start(uintptr_t key, uintptr_t here)
 {
     if (!atomic_load(&tracing.recording))
         return DONE;
-    if (is_stranger()) {
+    if (thread_is_stranger()) {
         helper_report(key);
         return DONE;
     }
@@ -231,7 +227,7 @@ static enum outcome thread_start(uintptr_t key, uintptr_t here)
 /* The caller has the slot's thread pointer, but is another task. */
 static enum outcome slot_meet_other(struct slot *slot, uintptr_t pointer, uintptr_t here)
 {
-    if (!is_stranger()) {
+    if (!thread_is_stranger()) {
         /* The slot's thread has ended, unless this one was made with no thread pointer of its own.
          */
         slot_share(slot, pointer, here);

@@ -22,6 +22,13 @@ enum { ROOM_WAIT_US = 10000 };
 /* With NULL, it only writes what signal handlers have deferred. */
 void thread_record(const struct request *request, uintptr_t here);
 
+/*
+ * Whether the caller is in another process than the sender. A child of vfork shares the memory, and
+ * must only keep out of it. One that was forked without the fork handlers has a copy that lacks the
+ * ring file, and from now on neither records nor makes a system call for the library.
+ */
+bool thread_is_stranger(void);
+
 /* Around a system call that gives a child the caller's thread pointer. */
 void thread_clone_begins(void);
 void thread_clone_ends(void);

@@ -71,7 +71,6 @@ static bool sender_has_privileges(void)
 
 static const char *guard_check(struct guard *guard)
 {
-    confinement_doubt();
     bool is_free = confinement_is_unchanged();
     if (!*confinement_status())
         return sender_has_privileges() ? CANNOT_FOLLOW : NULL;

@@ -36,7 +36,6 @@ static uint64_t share_of_limit(uint64_t limit_bytes, uint64_t used_bytes)
 
 static size_t cap_within_limits(size_t cap_bytes, bool may_lock_memory)
 {
-    confinement_doubt();
     uint64_t lockable_bytes = limit_of(RLIMIT_MEMLOCK);
     uint64_t mapped_bytes = text_field_number(confinement_status(), "VmSize:", 10) << 10;
     uint64_t locked_bytes = text_field_number(confinement_status(), "VmLck:", 10) << 10;

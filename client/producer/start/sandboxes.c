@@ -2,6 +2,7 @@
 
 #include <linux/seccomp.h>
 
+#include "producer/record/threads.h"
 #include "producer/send/sender.h"
 #include "producer/start/process.h"
 #include "proto/base/seccomp_filter.h"
@@ -100,7 +101,7 @@ static long filter_add(long number, const long arguments[6])
 
 long sandbox_call(long number, const long arguments[6])
 {
-    if (!sender_is_ours())
+    if (thread_is_stranger())
         return call_make(number, arguments);
     return number == SYS_unshare || number == SYS_setns ? namespace_enter(number, arguments)
                                                         : filter_add(number, arguments);

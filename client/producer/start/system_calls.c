@@ -46,6 +46,10 @@ void handler_cloned(void)
 enum system_call_outcome handler_system_call(struct system_call *call)
 {
     const long *arguments = call->arguments;
+    /* A child that goes untraced keeps the hooks, and may have a filter that allows nothing more.
+     */
+    if (atomic_load(&wakeup.pid) == 0)
+        return SYSTEM_CALL_GO_ON;
     if (sandbox_is_concerned(call->value, arguments[0])) {
         call->value = sandbox_call(call->value, arguments);
         return SYSTEM_CALL_MADE;

@@ -210,6 +210,20 @@ UNTRACED static void forks_under_filter(void)
     child_serve();
 }
 
+/* The child's first traced call comes under the filter. */
+UNTRACED static void clones_into_filter(void)
+{
+    serve();
+    pid_t child = _Fork();
+    if (child == 0)
+        FILTER(0, OWN_CALLS);
+    serve();
+    if (child == 0)
+        exit(0);
+    int status = -1;
+    REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+}
+
 UNTRACED static void forks_in_chroot(void)
 {
     REQUIRE(chroot(".") == 0);
@@ -219,4 +233,5 @@ UNTRACED static void forks_in_chroot(void)
 MAIN_WITH_MODES(MODE(drops_capabilities), MODE(keeps_capabilities), MODE(drops_root),
                 MODE(drops_root_in_chroot), MODE(drops_root_after_main_ends), MODE(filters_itself),
                 MODE(filters_all_threads), MODE(filters_tightly), MODE(filters_all_threads_tightly),
-                MODE(enters_strict_mode), MODE(forks_under_filter), MODE(forks_in_chroot))
+                MODE(enters_strict_mode), MODE(forks_under_filter), MODE(clones_into_filter),
+                MODE(forks_in_chroot))
