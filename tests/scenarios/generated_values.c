@@ -301,25 +301,25 @@ static void call_check(const json_t *call, const struct function *function, bool
 static const struct build {
     const char *source;
     int clang; /* 0 for gcc. */
-    const char *flags[4];
     bool has_no_sleds;
+    const char *flags[4];
 } BUILDS[] = {
-    {"a.c", 0, {"-O0"}, false},
-    {"a.c", 0, {"-O2"}, false},
-    {"a.c", 0, {"-O2", "-fipa-modref", "-fipa-sra", "-fipa-cp"}, false},
-    {"a.cc", 0, {"-O0"}, false},
-    {"a.cc", 0, {"-O2"}, false},
-    {"a.c", 14, {"-O0"}, false},
-    {"a.cc", 14, {"-O2"}, false},
-    {"a.cc", 19, {"-O0"}, false},
-    {"a.c", 19, {"-O2"}, false},
-    {"a.c", 22, {"-O0"}, false},
-    {"a.cc", 22, {"-O2"}, false},
-    {"a.rs", 0, {"-Copt-level=0"}, false},
-    {"a.rs", 0, {"-Copt-level=2"}, false},
-    {"a.c", 0, {"-O2"}, true},
-    {"a.c", 19, {"-O2"}, true},
-    {"a.rs", 0, {"-Copt-level=2"}, true},
+    {"a.c", 0, false, {"-O0"}},
+    {"a.c", 0, false, {"-O2"}},
+    {"a.c", 0, false, {"-O2", "-fipa-modref", "-fipa-sra", "-fipa-cp"}},
+    {"a.cc", 0, false, {"-O0"}},
+    {"a.cc", 0, false, {"-O2"}},
+    {"a.c", 14, false, {"-O0"}},
+    {"a.cc", 14, false, {"-O2"}},
+    {"a.cc", 19, false, {"-O0"}},
+    {"a.c", 19, false, {"-O2"}},
+    {"a.c", 22, false, {"-O0"}},
+    {"a.cc", 22, false, {"-O2"}},
+    {"a.rs", 0, false, {"-Copt-level=0"}},
+    {"a.rs", 0, false, {"-Copt-level=2"}},
+    {"a.c", 0, true, {"-O2"}},
+    {"a.c", 19, true, {"-O2"}},
+    {"a.rs", 0, true, {"-Copt-level=2"}},
 };
 
 TEST_EACH(a_value_is_what_the_caller_passed_or_null, BUILDS)
