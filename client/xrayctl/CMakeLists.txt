@@ -42,6 +42,7 @@ add_xrayctl_part(commands views/calls views/stacks formats/recording formats/sum
 
 target_link_libraries(part_xrayctl_model PUBLIC m)
 target_link_libraries(part_xrayctl_planner PRIVATE Zydis)
+target_link_libraries(part_xrayctl_source_process PRIVATE Zydis)
 target_link_libraries(part_xrayctl_store PUBLIC PkgConfig::STORE)
 target_link_libraries(part_xrayctl_source_file PUBLIC PkgConfig::YAML)
 target_link_libraries(part_xrayctl_source_witness PUBLIC PkgConfig::JANSSON Threads::Threads m)

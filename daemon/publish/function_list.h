@@ -5,7 +5,7 @@
 #pragma once
 
 #include "daemon/ingest/registry.h"
-#include "daemon/publish/name_check.h"
+#include "daemon/publish/checks/name_check.h"
 #include "daemon/publish/request.h"
 #include "daemon/publish/subscriber.h"
 

@@ -71,6 +71,9 @@ static void wait_begin(struct session *session, enum session_phase phase)
     peer_mark_pending(&session->subscriber.peer);
 }
 
+/* A brief view may end before its binary's debug information has been read. */
+enum { INLINES_WAIT_MS = 3000 };
+
 static bool wait_is_over(const struct session *session)
 {
     const struct daemon_state *daemon = session->publisher->daemon;
@@ -83,6 +86,9 @@ static bool wait_is_over(const struct session *session)
     bool is_subscribed = session->subscriber.subscription != NULL;
     uint64_t serial = is_subscribed ? session->awaited_serial : 0;
     bool draining = session->phase == PHASE_FINISHING && is_subscribed;
+    if (draining && inline_check_is_reading(session->subscriber.subscription->inlined) &&
+        daemon_now_ms(daemon) - session->awaited_ms < INLINES_WAIT_MS)
+        return false;
     LIST_FOR_EACH (peer, peer, &daemon->peers[PEER_PRODUCER], link)
         if (peer_may_see(&session->subscriber.peer.identity, peer->identity.uid) &&
             producer_is_awaited(producer_of(peer), serial, draining))

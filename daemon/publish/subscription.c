@@ -22,9 +22,13 @@ static bool subscription_covers(const struct subscription *subscription,
 static void on_object_added(struct watcher *watcher, struct process *process, unsigned object)
 {
     struct subscription *subscription = subscription_of(watcher);
-    if (subscription_may_match(subscription, process))
-        name_check_add_functions(subscription->names,
-                                 process->catalog.functions.objects[object].symbols);
+    const struct symbols *symbols = process->catalog.functions.objects[object].symbols;
+    if (!subscription_may_match(subscription, process))
+        return;
+    name_check_add_functions(subscription->names, symbols);
+    /* The flight recorder has no user, and nobody to warn. */
+    if (subscription->throttle.user)
+        inline_check_add(subscription->inlined, symbols, subscription->throttle.user);
 }
 
 /* A launched command may yet load plugins and start programs, and more traces may follow one. */
@@ -89,6 +93,7 @@ struct subscription *subscription_new(struct publisher *publisher, const struct 
     };
     *request = (struct request){0};
     subscription->names = name_check_new(&subscription->request, view->scope);
+    subscription->inlined = inline_check_new(&subscription->request, &subscription->recipients);
     list_init(&subscription->link);
     list_init(&subscription->watcher.link);
     list_init(&subscription->observations);
@@ -120,6 +125,7 @@ void subscription_free(struct subscription *subscription)
     list_remove(&subscription->link);
     list_remove(&subscription->watcher.link);
     name_check_free(subscription->names);
+    inline_check_free(subscription->inlined);
     filter_free(subscription->filter);
     planning_forget(subscription->publisher->registry, &subscription->request.terms.capture);
     request_release(&subscription->request);
@@ -153,7 +159,8 @@ static bool can_serve(const struct subscription *subscription, const struct requ
     return subscription->view->is_shareable && subscription->viewer.sees_all == viewer->sees_all &&
            peer_may_see(viewer, subscription->viewer.uid) &&
            request_equal(&subscription->request, request) && is_sound(subscription) &&
-           !has_muted(subscription) && !name_check_has_warned(subscription->names);
+           !has_muted(subscription) && !name_check_has_warned(subscription->names) &&
+           !inline_check_has_warned(subscription->inlined);
 }
 
 static struct subscription *equal_find(const struct publisher *publisher,

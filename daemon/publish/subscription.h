@@ -6,7 +6,8 @@
 #pragma once
 
 #include "daemon/ingest/process.h"
-#include "daemon/publish/name_check.h"
+#include "daemon/publish/checks/inline_check.h"
+#include "daemon/publish/checks/name_check.h"
 #include "daemon/publish/recall.h"
 #include "daemon/publish/request.h"
 #include "daemon/publish/view.h"
@@ -41,6 +42,7 @@ struct subscription {
     bool has_reported;
     struct name_check *names;
     uint64_t names_due_tick;
+    struct inline_check *inlined;
 };
 
 /* Both take the request and its filter over. */

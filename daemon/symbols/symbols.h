@@ -56,6 +56,7 @@ struct symbols {
     const char *warning; /* Why names are absent and what to do, or NULL. */
     const char *build;   /* The binary's build id in hexadecimal, or NULL. */
     struct file_identity binary;
+    bool is_elf;           /* Else it is a map, which has no debug information. */
     bool wants_debug_file; /* A debug file that turns up later would add names. */
 };
 

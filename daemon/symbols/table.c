@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 static bool table_copy_roots(struct table *table, const struct symbols_request *request)
 {
@@ -104,6 +105,7 @@ static void table_fill(struct table *table, struct listing *listing)
     table->checksum = listing->checksum;
     table->build = listing->build;
     table->content_bytes = count * sizeof *functions + listing->texts.size;
+    char magic[SELFMAG];
     table->symbols = (struct symbols){
         .functions = functions,
         .count = count,
@@ -111,6 +113,8 @@ static void table_fill(struct table *table, struct listing *listing)
         .warning = table->warning[0] ? table->warning : NULL,
         .build = table->build.hex[0] ? table->build.hex : NULL,
         .binary = file_identity_of(table->files.fds[0]),
+        .is_elf = pread(table->files.fds[0], magic, SELFMAG, 0) == SELFMAG &&
+                  memcmp(magic, ELFMAG, SELFMAG) == 0,
         .wants_debug_file = listing->wants_debug_file,
     };
 }

@@ -104,3 +104,14 @@ TEST_EACH(the_name_of_an_async_function_finds_its_polls_and_no_other_closure, RU
         process_rows(run(ACCOUNT, "--format", "json", "--functions", "polls::plain", "--", app)),
         "{'type':'function'}");
 }
+
+TEST(a_function_that_is_also_inlined_gets_a_warning_if_the_view_names_it)
+{
+    const char *program = program_build("inlined.c");
+    assert_contains(process_errors(run("xrayctl", "account", "--functions=check", "--", program)),
+                    "check is also inlined");
+    assert_contains(process_errors(run("xrayctl", "explain", "check", "--", program)),
+                    "check is also inlined");
+    assert_lacks(process_errors(run("xrayctl", "account", "--functions=main", "--", program)),
+                 "inlined");
+}

@@ -1,4 +1,4 @@
-#include "daemon/publish/name_check.h"
+#include "daemon/publish/checks/name_check.h"
 
 #include <stdio.h>
 
