@@ -86,23 +86,27 @@ void tail_calls_settle_before(const struct call_tracker *tracker, struct call_st
         tail_calls_settle(tracker, stack, UINT64_MAX);
 }
 
+bool tail_callees_include(const struct tail_callees *callees, uint32_t id)
+{
+    for (size_t i = 0; i < callees->count; i++)
+        if (callees->ids[i] == id)
+            return true;
+    return false;
+}
+
 static void targets_add(struct tail_callees *callees, const struct object *object, uint32_t index)
 {
     const uint32_t *targets = object->symbols->functions[index].tail_jumps.targets;
     for (size_t i = 0; i < TAIL_TARGETS_MAX && targets[i] - 1 < object->symbols->count; i++) {
         uint32_t id = function_id(object, targets[i] - 1);
-        size_t at = 0;
-        while (at < callees->count && callees->ids[at] != id)
-            at++;
-        if (at == callees->count && at < TAIL_CALLEES_MAX)
+        if (callees->count < TAIL_CALLEES_MAX && !tail_callees_include(callees, id))
             callees->ids[callees->count++] = id;
     }
 }
 
-void tail_callees_spare(struct tail_callees *callees, const struct function_set *callers,
-                        struct function_set *set)
+void tail_callees_find(struct tail_callees *callees, const struct function_set *callers)
 {
-    const struct functions *functions = set->functions;
+    const struct functions *functions = callers->functions;
     for (; callees->object_count < functions->object_count; callees->object_count++) {
         const struct object *object = &functions->objects[callees->object_count];
         size_t next = callees->count;
@@ -112,6 +116,10 @@ void tail_callees_spare(struct tail_callees *callees, const struct function_set 
         for (; next < callees->count; next++)
             targets_add(callees, object, callees->ids[next] - function_id(object, 0));
     }
+}
+
+void tail_callees_spare(const struct tail_callees *callees, struct function_set *set)
+{
     for (size_t i = 0; i < callees->count; i++)
-        set->mutes[functions_find_ordinal(functions, callees->ids[i])].is_forbidden = true;
+        set->mutes[functions_find_ordinal(set->functions, callees->ids[i])].is_forbidden = true;
 }

@@ -65,9 +65,13 @@ struct tail_callees {
     size_t object_count; /* How many objects have been looked at. */
 };
 
+/* Adds the tail callees of the functions of `callers`, in the objects that are new. */
+void tail_callees_find(struct tail_callees *callees, const struct function_set *callers);
+
+bool tail_callees_include(const struct tail_callees *callees, uint32_t id);
+
 /*
- * Keeps the budget from muting the tail callees of the functions of `callers`, since their calls
- * would then seem to end at the jump. Call it whenever `set` has new ordinals.
+ * Keeps the budget from muting them, since their callers would then seem to end at the jump. Call
+ * it whenever `set` has new ordinals.
  */
-void tail_callees_spare(struct tail_callees *callees, const struct function_set *callers,
-                        struct function_set *set);
+void tail_callees_spare(const struct tail_callees *callees, struct function_set *set);

@@ -1,7 +1,6 @@
 #include "daemon/calls/thread_stacks.h"
 
 #include "daemon/calls/call_stack.h"
-#include "daemon/calls/tail_calls.h"
 
 /* It is kept while it has open calls, on its own stack or on the fiber that it runs. */
 struct thread {
@@ -96,6 +95,39 @@ void thread_stacks_forget(struct thread_stacks *threads, uint32_t pid, uint32_t 
         stacks_drop_all(threads, &threads->threads);
     else
         stack_drop(threads, &threads->threads, thread_key(pid, tid));
+}
+
+/* How many of its calls are open, up to the innermost that is explained or a tail callee of one. */
+static size_t spared_depth(const struct call_tracker *tracker, const struct call_stack *stack,
+                           const struct tail_callees *tail_callees)
+{
+    const struct function *seen = tracker->follows_tail_calls->functions->seen;
+    size_t spared = 0;
+    for (size_t i = 0; i < stack->depth; i++) {
+        uint32_t ordinal = stack->calls[i].open.ordinal;
+        if (tracker->trees.roots[ordinal] ||
+            (spared > 0 && tail_callees_include(tail_callees, seen[ordinal].id)))
+            spared = i + 1;
+    }
+    return spared;
+}
+
+bool thread_stacks_bridge_gap(struct thread_stacks *threads, const struct gap *gap,
+                              const struct tail_callees *tail_callees)
+{
+    bool is_whole = true;
+    const struct call_stack *fiber;
+    for (size_t at = threads->threads.capacity; (fiber = stack_next(threads, &at));)
+        is_whole &= spared_depth(&threads->tracker, fiber, tail_callees) == 0;
+    stacks_drop_all(threads, &threads->fibers);
+
+    struct call_stack *own = id_map_get(&threads->threads, thread_key(gap->pid, gap->tid));
+    size_t depth = own ? spared_depth(&threads->tracker, own, tail_callees) : 0;
+    if (depth > 0)
+        call_tracker_bridge_gap(&threads->tracker, own, depth);
+    else
+        stack_drop(threads, &threads->threads, thread_key(gap->pid, gap->tid));
+    return is_whole;
 }
 
 void thread_stacks_prune(struct thread_stacks *threads)

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "daemon/calls/tail_calls.h"
 #include "daemon/calls/tracker.h"
 #include "daemon/functions/functions.h"
 
@@ -27,6 +28,13 @@ size_t thread_stacks_feed(struct thread_stacks *threads, const struct numbered_b
  * it. `tid` may be GAP_ANY_THREAD, which frees everything.
  */
 void thread_stacks_forget(struct thread_stacks *threads, uint32_t pid, uint32_t tid);
+/*
+ * In place of that, for a gap that has lost no record of the explained functions or of their tail
+ * callees: keeps such calls open, with their callers. False if one was forgotten all the same,
+ * because it was on a fiber.
+ */
+bool thread_stacks_bridge_gap(struct thread_stacks *threads, const struct gap *gap,
+                              const struct tail_callees *tail_callees);
 /* Forgets the open calls of functions that are no longer selected. */
 void thread_stacks_prune(struct thread_stacks *threads);
 /* See tail_calls_settle(). */

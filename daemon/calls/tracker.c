@@ -160,6 +160,9 @@ static void record_pair(const struct call_tracker *tracker, struct call_stack *s
                             (size_t)(progress->top - batch->open)};
     struct exit_match match = pairing_match(&stack->pairing, open, ordinal,
                                             pairing_call_end(record->kind, record->unwound));
+    /* Inside a call that spans a gap, an exit may be of a callee whose entry was lost. */
+    for (size_t above = match.depth + 2; match.found && above <= open.depth; above++)
+        match.found = !batch->starts[batch->open[above].start].spans_gap;
     if (match.found) {
         call_values_take(batch, batch->open[1 + match.depth].start, records, record);
         exit_pair(tracker, progress, match, previous_ticks);
@@ -219,6 +222,21 @@ void call_tracker_show_running(const struct call_tracker *tracker, struct call_s
 {
     open_calls_deliver(tracker, stack, CALL_RUNNING, tsc);
     call_trees_reopen(stack);
+}
+
+void call_tracker_bridge_gap(const struct call_tracker *tracker, struct call_stack *stack,
+                             size_t depth)
+{
+    if (depth < stack->depth) {
+        struct progress progress = call_stack_load(tracker, stack);
+        while (progress.top > &tracker->batch->open[depth])
+            call_close(&progress, tracker->timebase, stack->event_count, CALL_UNWOUND);
+        call_stack_save(tracker, stack, &progress, false);
+    }
+    struct saved_call *innermost = &stack->calls[depth - 1];
+    innermost->start.spans_gap = true;
+    if (innermost->tree_node != 0)
+        stack->tree.nodes[innermost->tree_node].is_partial = true;
 }
 
 void call_tracker_prune(const struct call_tracker *tracker, struct call_stack *stack)

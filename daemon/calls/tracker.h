@@ -40,5 +40,12 @@ void call_tracker_end_all(const struct call_tracker *tracker, struct call_stack 
 void call_tracker_show_running(const struct call_tracker *tracker, struct call_stack *stack,
                                uint64_t tsc);
 
+/*
+ * At a gap that has lost no record of the `depth` outermost open calls. They go on, with partial
+ * trees. Those above them end as they were last seen.
+ */
+void call_tracker_bridge_gap(const struct call_tracker *tracker, struct call_stack *stack,
+                             size_t depth);
+
 /* Forgets the open calls of functions that are no longer selected. */
 void call_tracker_prune(const struct call_tracker *tracker, struct call_stack *stack);

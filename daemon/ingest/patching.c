@@ -23,6 +23,7 @@ void patching_answer_ready(struct process *process)
 void patching_release(struct process *process)
 {
     buffer_release(&process->patch.ids);
+    buffer_release(&process->patch.named);
     buffer_release(&process->patch.plans);
     quota_set(&process->quota, &process->patch.charged_bytes, 0);
 }
@@ -76,7 +77,6 @@ static uint32_t pace_flags(const struct process *process)
         if (selection->share.budget->percent == 0)
             return 0;
         flags |= INGEST_PATCH_THRIFTY;
-        flags |= selection->explained.match_count > 0 ? INGEST_PATCH_EXPLAINS : 0;
     }
     return flags;
 }
@@ -116,6 +116,51 @@ static bool plans_update(struct process *process)
     return changed;
 }
 
+uint32_t patching_named_digest(const struct process *process)
+{
+    uint32_t digest = 0;
+    LIST_FOR_EACH (selection, selection, &process->selections, link)
+        digest += selection->explained_digest;
+    return digest;
+}
+
+static void explained_list(const struct selection *selection, struct buffer *ids)
+{
+    const struct functions *functions = selection->explained.functions;
+    for (unsigned object = 0; object < functions->object_count; object++) {
+        for (uint32_t index = 0; index < functions->objects[object].symbols->count; index++) {
+            uint32_t id = function_id(&functions->objects[object], index);
+            if (function_set_patches(&selection->explained, object, index))
+                buffer_append(ids, &id, sizeof id);
+        }
+    }
+    buffer_append(ids, selection->tail_callees.ids,
+                  selection->tail_callees.count * sizeof(uint32_t));
+}
+
+/* Tells the process whose records to keep room for. Returns whether it has news to answer. */
+static bool named_update(struct process *process)
+{
+    struct buffer named = {0}, out = {0};
+    uint32_t digest = patching_named_digest(process);
+    if (digest != 0)
+        buffer_append(&named, &digest, sizeof digest);
+    LIST_FOR_EACH (selection, selection, &process->selections, link)
+        if (selection->explained_digest != 0)
+            explained_list(selection, &named);
+    memory_require(!named.failed);
+    if (named.size > INGEST_BODY_MAX_BYTES)
+        buffer_release(&named);
+    bool changed = !buffer_equal(&named, &process->patch.named);
+    buffer_release(&process->patch.named);
+    process->patch.named = named;
+    if (changed) {
+        ingest_write(&out, INGEST_NAMED, NULL, 0, named.data, named.size);
+        peer_queue_buffer(process->peer, &out);
+    }
+    return changed && named.size > 0;
+}
+
 void patching_update(struct process *process)
 {
     struct patch_state *patch = &process->patch;
@@ -127,12 +172,14 @@ void patching_update(struct process *process)
     struct buffer ids = {0};
     enum ingest_patch_mode mode = union_list(process, &ids);
     bool changed = mode != patch->mode || !buffer_equal(&ids, &patch->ids);
+    changed |= named_update(process);
     changed |= plans_update(process) || patch->pace_flags != pace_flags(process);
     patch->pace_flags = pace_flags(process);
     buffer_release(&patch->ids);
     patch->ids = ids;
     patch->mode = mode;
-    quota_set(&process->quota, &patch->charged_bytes, ids.capacity + patch->plans.capacity);
+    quota_set(&process->quota, &patch->charged_bytes,
+              ids.capacity + patch->named.capacity + patch->plans.capacity);
 
     if (changed || patch->must_send)
         patch_send(process, patch->requested_serial);

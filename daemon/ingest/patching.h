@@ -29,5 +29,11 @@ static inline bool patching_is_settled(const struct patch_state *patch, uint64_t
     return patch->settled_serial >= serial || patch->settled_serial == patch->requested_serial;
 }
 
+/*
+ * Stands for the functions that are explained in the process, or is 0. It depends only on the
+ * requests, so a forked child's is its parent's.
+ */
+uint32_t patching_named_digest(const struct process *process);
+
 /* Whether the last PATCH covers the function. */
 bool patching_covers(const struct patch_state *patch, uint32_t id);

@@ -282,8 +282,16 @@ void process_report_gap(struct process *process, const struct gap *gap)
 
 void process_take_gap(struct process *process, const struct gap *gap)
 {
-    process_forget_calls(process, gap->pid, gap->tid);
-    process_report_gap(process, gap);
+    struct gap taken = *gap;
+    bool spares_named = gap->spared != 0 && gap->spared == patching_named_digest(process);
+    taken.spared = spares_named ? gap->spared : 0;
+    LIST_FOR_EACH (selection, selection, &process->selections, link) {
+        if (!spares_named || selection->explained_digest == 0)
+            thread_stacks_forget(&selection->threads, gap->pid, gap->tid);
+        else if (!thread_stacks_bridge_gap(&selection->threads, gap, &selection->tail_callees))
+            taken.spared = 0;
+    }
+    process_report_gap(process, &taken);
 }
 
 void process_end_thread(struct process *process, uint32_t tid)

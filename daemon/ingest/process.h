@@ -22,6 +22,7 @@ struct patch_state {
     enum ingest_patch_mode mode;
     uint32_t pace_flags;
     struct buffer ids;
+    struct buffer named; /* The body of the last NAMED. */
     struct buffer plans;
     size_t charged_bytes;
     uint32_t patched_count;

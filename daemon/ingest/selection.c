@@ -5,7 +5,7 @@
 
 #include "proto/base/utf8.h"
 
-enum { WARNINGS_MAX_BYTES = 4096 };
+enum { WARNINGS_MAX_BYTES = 4096, DIGEST_FACTOR = 16777619 };
 
 static const struct tree_rules EXPLAINED_TREES = {.kept_max = 8192, .given_max = 8192};
 static const struct tree_rules SMALL_TREES = {.kept_max = 256, .given_max = 32};
@@ -57,6 +57,11 @@ static void trees_begin(struct selection *selection, struct observer *first)
     if (!globs_are_empty(&first->terms->explained)) {
         tracker->trees = EXPLAINED_TREES;
         tracker->follows_tail_calls = &selection->set;
+        tail_callees_find(&selection->tail_callees, &selection->explained);
+        const struct buffer *globs = &first->terms->explained.functions;
+        for (size_t i = 0; i < globs->size; i++)
+            selection->explained_digest =
+                (selection->explained_digest + globs->data[i] + 1) * DIGEST_FACTOR;
     } else if (first->terms->wants_all_trees) {
         tracker->trees = SMALL_TREES;
     }
@@ -131,6 +136,8 @@ void selection_add_object(struct selection *selection, unsigned object)
     function_set_add_object(&selection->set, object, &payer->terms->globs, payer->throttle);
     function_set_add_object(&selection->explained, object, &payer->terms->explained,
                             payer->throttle);
+    if (selection->explained_digest != 0)
+        tail_callees_find(&selection->tail_callees, &selection->explained);
     refusal_check(selection, payer);
     selection->share.version = 0; /* Other processes may have had its functions muted. */
     planning_advance(selection);
@@ -150,8 +157,7 @@ static void ordinals_add(struct selection *selection)
                                   &payer->terms->named, payer->throttle);
         selection->threads.tracker.trees.roots = selection->explained.chosen;
     }
-    if (selection->threads.tracker.follows_tail_calls)
-        tail_callees_spare(&selection->tail_callees, &selection->explained, &selection->set);
+    tail_callees_spare(&selection->tail_callees, &selection->set);
     refusal_check(selection, payer);
 }
 

@@ -29,6 +29,7 @@ struct selection {
     struct muted_callees muted_callees;
     struct tail_callees tail_callees; /* Of the explained. */
     struct budget_share share;
+    uint32_t explained_digest; /* A hash of the explained globs, or 0 if there are none. */
     struct planning planning;
     uint64_t budget_serial; /* The request to patch that has the budget's last change. */
     struct buffer warnings; /* Each code and text, terminated, for observers that come later. */

@@ -290,7 +290,8 @@ static void explain_take_gap(struct observation *observation, const struct gap *
 {
     struct subscription *subscription = observation->subscription;
     struct explaining *explaining = subscription->view_state;
-    (void)gap;
+    if (gap->spared != 0)
+        return;
     /* The calls around the held ones may be lost. */
     held_send_all(observation);
     if (explaining->has_lost_calls || observation->observer.selection->explained.match_count == 0)

@@ -50,6 +50,7 @@ enum ingest_type {
     INGEST_ERROR,
     INGEST_CAPTURE, /* Its body is in capture.h. */
     INGEST_END_CONSENT,
+    INGEST_NAMED, /* A digest, and then ids, all u32. */
 };
 
 struct ingest_header {
@@ -152,9 +153,8 @@ enum {
     INGEST_PATCH_WAIT = 1 << 0,
     INGEST_PATCH_ALWAYS_SET = 1 << 1,
     INGEST_PATCH_PASS_THREADS = 1 << 2, /* THREAD should bring a descriptor that the thread owns. */
-    INGEST_PATCH_THRIFTY = 1 << 3,  /* All who watch have a budget, so records may wait a little. */
-    INGEST_PATCH_EXPLAINS = 1 << 4, /* But one of them needs even short waits told apart. */
-    INGEST_PATCH_UNASKED = 1 << 5,  /* Unsolicited. Keep waiting for the reply to READY. */
+    INGEST_PATCH_THRIFTY = 1 << 3, /* All who watch have a budget, so records may wait a little. */
+    INGEST_PATCH_UNASKED = 1 << 5, /* Unsolicited. Keep waiting for the reply to READY. */
 };
 
 struct ingest_patch {

@@ -81,6 +81,7 @@ void expander_begin(struct expander *expander, struct expander_thread *thread)
     byte_stream_reset(&expander->stream, 0);
     expansion->base_tsc = thread->base_tsc;
     expansion->dropped = thread->dropped;
+    expansion->spared = thread->spared;
     expansion->unwound = thread->unwound;
     expansion->batcher.holding = false;
     waiting_restore(expander, thread->tid);
@@ -96,6 +97,7 @@ static void save_thread(const struct expander *expander)
     expander->thread->cpu = expansion->batcher.cpu;
     expander->thread->base_tsc = expansion->base_tsc;
     expander->thread->dropped = expansion->dropped;
+    expander->thread->spared = expansion->spared;
     expander->thread->unwound = expansion->unwound;
     expander->thread->state = expansion->batcher.state;
     expander->thread->period_count = expansion->period_count;

@@ -25,6 +25,7 @@ struct expander_thread {
     uint32_t cpu;
     uint64_t base_tsc;
     uint64_t dropped; /* The highest count of dropped records that a gap has reported. */
+    uint32_t spared;  /* What a note has said of the next gaps: see struct gap. */
     bool unwound;     /* A note has said so of the next exit. */
     struct thread_state state;
     uint64_t period_count;

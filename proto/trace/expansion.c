@@ -111,6 +111,7 @@ void expansion_count_dropped(struct expansion *expansion, uint64_t dropped)
         .tid = expansion->batcher.tid,
         .lost = dropped - expansion->dropped,
         .cause = GAP_PRODUCER_OVERFLOW,
+        .spared = expansion->spared,
     };
     expansion->dropped = dropped;
     buffer_clear(&expansion->values.list);
@@ -219,6 +220,10 @@ static void take_note(struct expansion *expansion, const struct note *note)
         break;
     case FDR_NOTE_DROPPED:
         expansion_count_dropped(expansion, value);
+        expansion->spared = 0;
+        break;
+    case FDR_NOTE_SPARING:
+        expansion->spared = expansion->is_live ? (uint32_t)value : 0;
         break;
     case FDR_NOTE_GAP_OFFSET:
         expansion->gap_offset = value;

@@ -17,6 +17,7 @@ struct expansion {
     struct batcher batcher;
     uint64_t base_tsc;
     uint64_t dropped;
+    uint32_t spared;
     uint64_t period_count;
     struct wait_group wait_group;
     bool has_notes;

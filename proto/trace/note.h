@@ -46,6 +46,7 @@ enum fdr_note {
     FDR_NOTE_UNSPLIT,
     FDR_NOTE_DOUBT,
     FDR_NOTE_STALLED,
+    FDR_NOTE_SPARING,
 };
 
 struct note {

@@ -178,6 +178,8 @@ struct gap {
     const char *detail; /* What was wrong at `offset` in the trace, or NULL. */
     uint64_t offset;
     enum gap_unit unit;
+    /* If not 0, no lost record was of the named functions that have this digest. Only when live. */
+    uint32_t spared;
 };
 
 enum trace_type { TRACE_BASIC, TRACE_FDR };

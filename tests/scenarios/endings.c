@@ -55,21 +55,21 @@ TEST(a_recording_keeps_what_is_known_of_tail_calls)
 
 TEST(a_call_is_a_lower_bound_only_if_its_end_was_not_seen)
 {
-    json_t *rows = rows_from("explain", "to_*", "--over", "1ns", JSON, "--", program(0), "tails");
+    json_t *rows = rows_from("explain", "to_*", "--over", "0", JSON, "--", program(0), "tails");
     json_t *followed = rows_only(rows, "{'function':'to_traced','end':'tail-call'}");
     ck_assert_ptr_null(json_object_get(followed, "at_least"));
     ck_assert_int_ge(row_int(followed, "duration_ns"), NAP_NS * 0.99);
-    rows_only(rows, "{'function':'to_sleep','at_least':true}");
-    assert_contains(output_of("xrayctl", "explain", "to_sleep", "--", program(0), "tails"),
-                    "to_sleep  at least ");
+    ck_assert_uint_eq(rows_count(rows, "{'function':'to_untraced','at_least':true}"), 2);
+    assert_contains(output_of("xrayctl", "explain", "to_untraced", "--", program(0), "tails"),
+                    "to_untraced  at least ");
     assert_contains(output_of("xrayctl", "explain", "to_traced", "--", program(0), "tails"), "nap");
 }
 
 TEST(it_never_says_that_none_was_slow_if_it_cannot_know)
 {
     const char *errors = process_errors(
-        run("xrayctl", "explain", "to_sleep", "--over", "1h", "--", program(0), "tails"));
-    assert_contains(errors, "the end of 1 of the 1 calls of 'to_sleep' was not seen");
+        run("xrayctl", "explain", "to_untraced", "--over", "1h", "--", program(0), "tails"));
+    assert_contains(errors, "the end of 2 of the 2 calls of 'to_untraced' was not seen");
     assert_lacks(errors, "was that slow");
 }
 

@@ -5,6 +5,8 @@
 
 #include <xrayd/subscriber.h>
 
+#include "support/watch.h"
+
 TESTS_MOSTLY_WAIT;
 
 enum { NAP_NS = 30000000 };
@@ -232,7 +234,7 @@ TEST(a_stuck_call_is_reported_with_where_it_is_and_again_at_its_end)
     daemon_start(NULL);
     struct process *viewer = spawn("xrayctl", "explain", "stuck", "--over", "10ms", JSON);
     process_wait_row(viewer, "{'type':'subscribed'}");
-    struct process *program = spawn(PROGRAM, "stuck");
+    struct process *program = watch_spawn(PROGRAM, "stuck");
     json_t *running = process_wait_row(viewer, "{'type':'call'}");
     assert_row(running, "{'end':'running','stack':['main'],'inside':[{'function':'await_input'}],"
                         "'children':[{'function':'leaf'},{'function':'await_input','count':1}]}");

@@ -40,10 +40,9 @@ struct wakeup {
     /* A filter forbids what waking it and following a fork need. It then hears within a second. */
     atomic_bool may_not_signal;
     int signal_fd;
-    bool was_signalled;     /* By the program, and not to wake it. */
-    atomic_bool backlogged; /* The daemon is not taking what is sent. */
-    /* If not 0, a wait this long ends a nap: waits are told apart only if it looks soon after. */
-    _Atomic uint32_t long_wait_ns;
+    bool was_signalled;       /* By the program, and not to wake it. */
+    atomic_bool backlogged;   /* The daemon is not taking what is sent. */
+    atomic_bool wants_waits;  /* A long wait of a thread should end the nap. */
     struct requests check;    /* Answered at once, whatever the daemon does. */
     struct requests patching; /* Answered once the daemon has said what to patch. */
     struct requests sending;  /* Answered once all records have been sent. */

@@ -1,14 +1,18 @@
 #include "producer/record/recorder.h"
 
 #include "producer/record/captures.h"
+#include "producer/record/named.h"
 #include "xrayd/producer.h"
 
 enum {
     CALL_MAX_BYTES = FDR_FUNCTION_BYTES + FDR_METADATA_BYTES,
-    /* The notes that may come before a record: drops, CPU, stack, stall, unwound, time, wait. */
-    NOTES_MAX_BYTES = 6 * FDR_METADATA_BYTES + WAITING_NOTES_BYTES,
+    /* Besides a wait, these may come first: two of drops, CPU, stack, stall, unwound, time. */
+    NOTES_MAX_BYTES = 7 * FDR_METADATA_BYTES + WAITING_NOTES_BYTES,
     /* Linux maps nothing lower, and an optimised __xray_typedevent can pass its type for it. */
     LOWEST_ADDRESS = 1 << 16,
+    /* See wait_is_urgent. */
+    LONG_WAIT_NS = 50000000,
+    NAMED_WAIT_NS = 2000000,
 };
 
 /* Records that are written but not yet published. */
@@ -16,7 +20,7 @@ struct draft {
     struct recorder *recorder;
     uint64_t head;
     uint64_t now;
-    uint64_t wait_ns; /* Before its first record. */
+    bool is_urgent; /* The sender should look into the wait before it at once. */
 };
 
 static void draft_bytes(struct draft *draft, const void *data, size_t size_bytes)
@@ -85,7 +89,7 @@ static void recorder_close_fast_path(struct recorder *recorder)
 
 static void recorder_open_fast_path(struct recorder *recorder, uint64_t head)
 {
-    if (clock_source.monotonic || head == recorder->ring.end)
+    if (clock_source.monotonic || head == recorder->ring.end || recorder->ring.is_full)
         return;
     recorder->base = (uintptr_t)ring_address(&recorder->ring, head) - head;
     uint64_t chunk_end = head + ring_span_bytes(head, CHUNK_BYTES);
@@ -140,29 +144,57 @@ static bool recorder_may_backdate(const struct recorder *recorder)
 }
 
 /*
- * False if there is no room for the notes and that many bytes more. A backdated draft has no notes:
- * any wait came after its time, and is left for the next.
+ * The sender can tell why the thread waited only if it looks before other waits follow. Waking it
+ * costs as much as thousands of records, so a short wait is worth it only inside a named call.
  */
-static bool draft_begin(struct draft *draft, struct recorder *recorder, size_t size_bytes,
-                        bool is_backdated)
+static bool wait_is_urgent(const struct recorder *recorder)
 {
-    if (!ring_reserve(&recorder->ring, NOTES_MAX_BYTES + size_bytes) ||
-        (recorder->frames.fiber && !fiber_continue(recorder)))
+    uint64_t wait_ns = recorder->waiting.unwritten_ns;
+    if (wait_ns < NAMED_WAIT_NS || !atomic_load(&wakeup.wants_waits))
+        return false;
+    const struct frame_list *open = &recorder->frames.now;
+    for (size_t i = 0; i < frame_list_depth(open); i++) {
+        if (named_includes(sled_tag_id((open->top - i)->tag)))
+            return true;
+    }
+    return wait_ns >= LONG_WAIT_NS;
+}
+
+static void draft_drops(struct draft *draft)
+{
+    struct recorder *recorder = draft->recorder;
+    uint64_t dropped = atomic_load(&recorder->ring.dropped);
+    /* A signal handler may have dropped a record of any function. */
+    if (recorder->spared != 0 && dropped - recorder->dropped_noted != recorder->spared_drops)
+        draft_note(draft, FDR_NOTE_SPARING, 0);
+    draft_note(draft, FDR_NOTE_DROPPED, dropped);
+    recorder->dropped_noted = dropped;
+    recorder->spared = 0;
+}
+
+/*
+ * Begins a record of the function `id`, or with 0 an event. False if there is no room for the notes
+ * and that many bytes more. A backdated draft has no notes: any wait came after its time.
+ */
+static bool draft_begin(struct draft *draft, struct recorder *recorder, uint32_t id,
+                        size_t size_bytes, bool is_backdated)
+{
+    size_bytes += NOTES_MAX_BYTES;
+    bool has_room = ring_reserve(&recorder->ring, size_bytes) ||
+                    (named_includes(id) && ring_reserve_spare(&recorder->ring, size_bytes));
+    if (!has_room || (recorder->frames.fiber && !fiber_continue(recorder)))
         return false;
     *draft = (struct draft){recorder, atomic_load(&recorder->ring.head), recorder->ticks, 0};
     if (is_backdated)
         return true;
     draft->now = clock_ticks();
     draft->now += draft->now == recorder->ticks;
-    draft->wait_ns = recorder->waiting.unwritten_ns;
+    draft->is_urgent = wait_is_urgent(recorder);
 
     /* The note also sets the time, and the CPU is stated again, in case a record was abandoned. */
     bool has_drops = recorder_has_new_drops(recorder);
-    if (has_drops) {
-        recorder->dropped_noted = atomic_load(&recorder->ring.dropped);
-        draft_note(draft, FDR_NOTE_DROPPED, recorder->dropped_noted);
-        recorder->waiting.unwritten_ns = 0;
-    }
+    if (has_drops)
+        draft_drops(draft);
     /* Before a new CPU moves the time on: these notes say when the wait began. */
     draft->head = waiting_write(&recorder->waiting, &recorder->ring, draft->head, recorder->ticks);
     uint32_t cpu = clock_cpu();
@@ -185,9 +217,7 @@ static void draft_publish(const struct draft *draft)
     /* Either the sender sees the new head before it dozes, or this thread sees that it does. */
     machine_fence();
     sender_wake(SENDER_DOZING);
-    uint32_t long_wait_ns = atomic_load(&wakeup.long_wait_ns);
-    if (ring_is_filling(&draft->recorder->ring) ||
-        (long_wait_ns > 0 && draft->wait_ns >= long_wait_ns))
+    if (draft->is_urgent || ring_is_filling(&draft->recorder->ring))
         sender_wake(SENDER_NAPPING);
 }
 
@@ -208,6 +238,7 @@ bool recorder_create(struct slot *slot)
     recorder->deferred = (struct deferred){0};
     recorder->dropped_noted = recorder->ring.dropped_at_start;
     recorder->stack_id = 0;
+    recorder->spared = 0;
     recorder->stall = (struct stall){0};
     atomic_store(&recorder->explained, 0);
     recorder_close_fast_path(recorder);
@@ -257,11 +288,45 @@ void recorder_drop(struct recorder *recorder)
     sender_wake(SENDER_DOZING);
 }
 
+/*
+ * Drops a record of the function `id`, or with 0 an event. Before the first of a run of drops it
+ * tells the daemon that named functions are spared, and keeps room to take that back.
+ */
+static void recorder_drop_of(struct recorder *recorder, uint32_t id)
+{
+    struct ring *ring = &recorder->ring;
+    uint32_t digest = named_digest();
+    if (named_includes(id))
+        digest = 0;
+    uint32_t spared = digest == recorder->spared ? digest : 0;
+    if (!recorder_has_new_drops(recorder)) {
+        spared = digest != 0 && ring_reserve_spare(ring, 2 * NOTE_ENCODED_BYTES(0)) ? digest : 0;
+        recorder->spared_drops = 0;
+    }
+    if (spared != recorder->spared) {
+        struct note note = {FDR_NOTE_SPARING, recorder->ticks, .number = spared};
+        ring_publish(ring, ring_write_note(ring, atomic_load(&ring->head), note));
+        recorder->spared = spared;
+    }
+    recorder->spared_drops++;
+    if (recorder->frames.fiber) {
+        fiber_part_from_writer(recorder);
+        recorder->frames.fiber->has_drops = true;
+    }
+    recorder_drop(recorder);
+}
+
+static uint32_t function_id(enum sled_kind kind, uint32_t tag)
+{
+    return kind < SLED_FUNCTION_KINDS ? sled_tag_id(tag) : 0;
+}
+
 static void deferred_drop(struct recorder *recorder)
 {
     uint32_t end_bytes = atomic_load(&recorder->deferred.used_bytes);
-    while (deferred_take(&recorder->deferred, end_bytes)) {
-        recorder_drop(recorder);
+    for (const struct deferred_record *record;
+         (record = deferred_take(&recorder->deferred, end_bytes));) {
+        recorder_drop_of(recorder, function_id(record->kind, record->id));
         ring_owe(&recorder->ring, -1);
     }
 }
@@ -310,7 +375,8 @@ static bool unwound_write(void *recorder, const struct frame *frame)
     struct draft draft;
     if (!frame_was_watched(frame))
         return true;
-    if (!draft_begin(&draft, recorder, CALL_MAX_BYTES, recorder_may_backdate(recorder)))
+    if (!draft_begin(&draft, recorder, sled_tag_id(frame->tag), CALL_MAX_BYTES,
+                     recorder_may_backdate(recorder)))
         return false;
     draft_note(&draft, FDR_NOTE_UNWOUND, 0);
     draft_request(&draft, &(struct request){.kind = SLED_EXIT, .tag = frame->tag});
@@ -318,10 +384,10 @@ static bool unwound_write(void *recorder, const struct frame *frame)
     return true;
 }
 
-static bool unwound_drop(void *recorder, const struct frame *frame)
+static bool unwound_write_or_drop(void *recorder, const struct frame *frame)
 {
-    if (frame_was_watched(frame))
-        recorder_drop(recorder);
+    if (!unwound_write(recorder, frame))
+        recorder_drop_of(recorder, sled_tag_id(frame->tag));
     return true;
 }
 
@@ -355,7 +421,8 @@ static bool request_write(struct recorder *recorder, const struct request *reque
     struct draft draft;
     bool is_tail_callee = request_is_tail_callee(recorder, request);
     size_t size_bytes = CALL_MAX_BYTES + request->size_bytes + (point ? point->notes_bytes : 0);
-    if (!draft_begin(&draft, recorder, size_bytes, is_tail_callee))
+    if (!draft_begin(&draft, recorder, function_id(request->kind, request->tag), size_bytes,
+                     is_tail_callee))
         return false;
     frames_follow(&recorder->frames, request);
     if (point)
@@ -376,19 +443,6 @@ static bool request_write(struct recorder *recorder, const struct request *reque
     return true;
 }
 
-/* The frames are still followed, so that the exits of unwound ones count among the lost. */
-static void request_drop(struct recorder *recorder, const struct request *request)
-{
-    frames_settle(&recorder->frames, request->place, request_exiting_id(request), unwound_drop,
-                  recorder);
-    frames_follow(&recorder->frames, request);
-    if (recorder->frames.fiber) {
-        fiber_part_from_writer(recorder);
-        recorder->frames.fiber->has_drops = true;
-    }
-    recorder_drop(recorder);
-}
-
 static bool request_write_with_values(struct recorder *recorder, const struct request *request)
 {
     if (!request->registers)
@@ -404,6 +458,19 @@ static bool request_is_valid(const struct request *request)
 {
     return request->size_bytes <= XRAYD_EVENT_MAX_BYTES &&
            ((uintptr_t)request->data >= LOWEST_ADDRESS || request->size_bytes == 0);
+}
+
+/* The frames are still followed, so that the exits of unwound ones count among the lost. */
+static void request_drop(struct recorder *recorder, const struct request *request)
+{
+    uint32_t id = function_id(request->kind, request->tag);
+    frames_settle(&recorder->frames, request->place, request_exiting_id(request),
+                  unwound_write_or_drop, recorder);
+    /* Only those exits may have stood in its way. */
+    if (named_includes(id) && request_write_with_values(recorder, request))
+        return;
+    frames_follow(&recorder->frames, request);
+    recorder_drop_of(recorder, id);
 }
 
 /* Room will come if there is something to send, from this thread or while the daemon lags. */

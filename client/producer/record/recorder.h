@@ -17,7 +17,7 @@
  *
  * Records are first written past the ring's head, as a *draft*. One store then publishes them, so
  * the sender, or the daemon after a crash, never reads half a record. If there is no room, the
- * record is dropped and counted.
+ * record is dropped and counted, unless it is of a function that a user has named (named.h).
  *
  * Two kinds of record are *backdated* to the time of the record before them:
  *
@@ -75,6 +75,9 @@ struct recorder {
     _Atomic uint64_t explained; /* Up to here, the sender needs the thread no longer. */
     struct ring ring;
     struct stall stall;
+    /* The stream says that the drops since its last note of them spare the set with this digest. */
+    uint32_t spared;
+    uint64_t spared_drops; /* How many of them are known to. */
 };
 
 _Static_assert(sizeof(struct recorder) <= RECORDER_BYTES, "a recorder fills one unit of its pool");

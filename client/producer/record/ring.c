@@ -8,6 +8,7 @@ void ring_begin(struct ring *ring, struct recording *recording, uint32_t slot, i
 {
     ring->recording = recording;
     ring->slot = slot;
+    ring->is_full = false;
     ring->start = ring->end = ring->end ? ring->end : recording->first_position;
     ring->dropped_at_start = atomic_load(&ring->dropped);
     atomic_store(&ring->head, ring->start);
@@ -28,26 +29,38 @@ static uint64_t ring_chunk_count(const struct ring *ring, uint64_t end)
     return (end - atomic_load(&ring->released) + CHUNK_BYTES - 1) / CHUNK_BYTES;
 }
 
-bool ring_reserve(struct ring *ring, size_t size_bytes)
+/* Takes chunks up to `end`, if the ring then has `most` or fewer, and one `share` of the pool. */
+static bool ring_grow(struct ring *ring, uint64_t end, uint64_t most, uint64_t share)
 {
     struct pool *pool = &ring->recording->chunks;
-    uint64_t end = atomic_load(&ring->head) + size_bytes;
-    if (end <= ring->end)
-        return true;
     uint64_t wanted = ring_chunk_count(ring, end);
     uint64_t available = ring_chunk_count(ring, ring->end) + atomic_load(&pool->free_count);
-    if (wanted > RING_CHUNKS_MAX || (wanted > 2 && wanted > available / 3))
+    if (wanted > most || (wanted > 2 && wanted > available / share))
         return false;
     for (uint8_t *bytes; ring->end < end; ring->end += CHUNK_BYTES) {
         if (!(bytes = pool_take(pool, CHUNK_BYTES)))
             return false;
         uint32_t chunk = pool_index(pool, bytes);
-        ring->chunks[ring->end / CHUNK_BYTES % RING_CHUNKS_MAX] = (uint16_t)chunk;
+        ring->chunks[ring->end / CHUNK_BYTES % RING_CHUNKS_WITH_SPARE] = (uint16_t)chunk;
         ring->recording->owners[chunk].slot = UINT64_MAX;
         ring->recording->owners[chunk].position = ring->end;
         ring->recording->owners[chunk].slot = ring->slot;
     }
     return true;
+}
+
+bool ring_reserve(struct ring *ring, size_t size_bytes)
+{
+    uint64_t end = atomic_load(&ring->head) + size_bytes;
+    if (end > ring->end || ring->is_full)
+        ring->is_full = !ring_grow(ring, end, RING_CHUNKS_MAX, 3);
+    return !ring->is_full;
+}
+
+bool ring_reserve_spare(struct ring *ring, size_t size_bytes)
+{
+    uint64_t end = atomic_load(&ring->head) + size_bytes;
+    return end <= ring->end || ring_grow(ring, end, RING_CHUNKS_WITH_SPARE, 2);
 }
 
 bool ring_is_filling(const struct ring *ring)

@@ -7,7 +7,7 @@
 #include "producer/record/recording.h"
 #include "proto/trace/note.h"
 
-enum { RING_CHUNKS_MAX = 512 };
+enum { RING_CHUNKS_MAX = 512, RING_CHUNKS_WITH_SPARE = RING_CHUNKS_MAX + 128 };
 
 struct ring {
     _Atomic uint64_t head; /* The end of the last whole record. */
@@ -19,7 +19,8 @@ struct ring {
     uint64_t start;
     uint64_t dropped_at_start;
     _Atomic uint64_t released; /* The start of the first chunk. */
-    uint16_t chunks[RING_CHUNKS_MAX];
+    bool is_full;              /* What room it has left is spare. */
+    uint16_t chunks[RING_CHUNKS_WITH_SPARE];
 };
 
 /* Starts a stream, after those that earlier threads had in this slot. */
@@ -27,6 +28,9 @@ void ring_begin(struct ring *ring, struct recording *recording, uint32_t slot, i
 
 /* Makes room after the head. One ring never gets more than a third of the pool. */
 bool ring_reserve(struct ring *ring, size_t size_bytes);
+
+/* The same for a record that must not be lost. With its *spare room*, a ring may have half. */
+bool ring_reserve_spare(struct ring *ring, size_t size_bytes);
 
 /* Whether the sender should hurry. */
 bool ring_is_filling(const struct ring *ring);
@@ -51,7 +55,7 @@ void ring_release(struct ring *ring, uint64_t position);
 
 static inline uint8_t *ring_address(const struct ring *ring, uint64_t position)
 {
-    size_t chunk = ring->chunks[position / CHUNK_BYTES % RING_CHUNKS_MAX];
+    size_t chunk = ring->chunks[position / CHUNK_BYTES % RING_CHUNKS_WITH_SPARE];
     return ring->recording->chunks.base + chunk * CHUNK_BYTES + position % CHUNK_BYTES;
 }
 

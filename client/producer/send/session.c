@@ -7,6 +7,7 @@
 #include "producer/base/text.h"
 #include "producer/record/captures.h"
 #include "producer/record/family.h"
+#include "producer/record/named.h"
 #include "producer/record/threads.h"
 #include "producer/send/announce.h"
 #include "producer/send/cost.h"
@@ -23,9 +24,6 @@ enum {
     DOZE_US = 50000,
     /* Under a budget the sender's own wake-ups count: at NAP_US they can take 5% of a core. */
     THRIFTY_TIMES = 24,
-    /* A wait of this length ends such a nap. The second is for `explain`. */
-    LONG_WAIT_NS = 50000000,
-    EXPLAINED_WAIT_NS = 2000000,
     /* So much within this time is a flood. It then stays alert as long, for the PATCH to end it. */
     FLOOD_MS = 6,
     FLOOD_BYTES = 384 << 10,
@@ -373,10 +371,7 @@ static void session_rest(struct session *session, bool must_retry)
     bool naps = must_retry || now_ms - state->active_ms < DOZE_AFTER_MS * times;
     uint64_t nap_us = session->streams.lookup_ns * NAP_PER_LOOKUP / 1000;
     nap_us = must_retry ? RETRY_US : nap_us < NAP_US * times ? NAP_US * times : nap_us;
-    uint32_t wait_ns =
-        state->patch_flags & INGEST_PATCH_EXPLAINS ? EXPLAINED_WAIT_NS : LONG_WAIT_NS;
-    atomic_store(&wakeup.long_wait_ns,
-                 times > 1 && session->streams.lookup_ns < LOOKUP_CHEAP_NS ? wait_ns : 0);
+    atomic_store(&wakeup.wants_waits, times > 1 && session->streams.lookup_ns < LOOKUP_CHEAP_NS);
     enum sender_sleep sleep = naps ? SENDER_NAPPING : SENDER_DOZING;
     sleep_announce(sleep);
     bool is_behind = is_recording && streams_are_behind(&session->streams, naps);
@@ -399,6 +394,9 @@ void session_step(struct session *session)
         if (link->header.type == INGEST_END_CONSENT)
             consent_end(link);
         consent_follow(session);
+        if (link->header.type == INGEST_NAMED)
+            named_replace((const uint32_t *)link->body.bytes,
+                          link->header.size_bytes / sizeof(uint32_t));
         if (link->header.type == INGEST_CAPTURE)
             capture_obey(session);
         bool was_watched = session->objects->is_watched;

@@ -322,7 +322,9 @@ static void tree_put(struct printer *printer)
     if (!call->callees || call->self_ns < printer->least_ns)
         return;
     struct buffer label = {0};
-    text_put(&label, root->has_callees ? "(self)" : "(self: it called nothing traced)");
+    text_put(&label, call->is_partial    ? "(self, and what is left out)"
+                     : root->has_callees ? "(self)"
+                                         : "(self: it called nothing traced)");
     bool is_plain = root->first_shown == FRAME_NONE && !root->has_causes;
     if (line_begin(printer, 0, &label, call->self_ns, false))
         waits_put(printer, (uint32_t)call->callee_count, 0,

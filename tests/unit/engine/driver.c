@@ -104,6 +104,8 @@ struct program program_start(struct rig *rig, uint32_t uid)
                      sizeof(struct ingest_object), dup(rig->map_fd));
     rig_send_message(rig, peer, INGEST_READY, "", 0, -1);
     rig_tick(rig, 1);
+    /* A second PATCH may follow, once the names are known. */
+    rig_answer_patch(rig, peer);
     rig_answer_patch(rig, peer);
     rig_send_message(rig, peer, INGEST_THREAD, &thread, sizeof thread, -1);
     return (struct program){.rig = rig, .peer = peer};

@@ -34,9 +34,9 @@ static void assert_model(const struct collected *all, const struct model *model)
 }
 
 static const struct gap gaps[] = {
-    {MODEL_PID, MODEL_FIRST_TID, 12345, GAP_SUBSCRIBER_OVERFLOW, NULL, 0, GAP_RECORDS},
+    {MODEL_PID, MODEL_FIRST_TID, 12345, GAP_SUBSCRIBER_OVERFLOW, NULL, 0, GAP_RECORDS, 0},
     {MODEL_PID, MODEL_FIRST_TID, GAP_LOST_UNKNOWN, GAP_DAMAGED, "the buffer is cut short", 987,
-     GAP_RECORDS},
+     GAP_RECORDS, 0},
 };
 
 /* One thread's buffers, the first of which end with `gaps`. */
