@@ -107,6 +107,19 @@ UNTRACED static void fails_then_idles(void)
     recover(0, true, IDLE_MS);
 }
 
+UNTRACED static void fails_last(void)
+{
+    say_and_wait("ready");
+    try {
+        fail(NAP_MS, false);
+    } catch (int) {
+        say_and_wait("caught");
+    }
+    if (setjmp(recovery) == 0) /* NOLINT(cert-err52-cpp) */
+        fail(NAP_MS, true);
+    say_and_wait("landed");
+}
+
 TRACED void count(long *sum)
 {
     ++*sum;
@@ -155,4 +168,4 @@ UNTRACED static void short_threads(void)
 }
 }
 
-MAIN_WITH_MODES(MODE(tails), MODE(fails_then_idles), MODE(floods), MODE(short_threads))
+MAIN_WITH_MODES(MODE(tails), MODE(fails_then_idles), MODE(fails_last), MODE(floods), MODE(short_threads))

@@ -1,6 +1,7 @@
 /* A duration is the call's own, also where no sled sees the call end. */
 #include "support/scenario.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -84,6 +85,43 @@ TEST(an_unwound_call_is_not_given_the_idling_of_its_catcher)
         int64_t end_ns = row_int(call, "start_ns") + row_int(call, "duration_ns");
         ck_assert_int_ge(row_int(json_array_get(next, i), "start_ns") - end_ns, IDLE_NS * 0.99);
     }
+}
+
+static const char *const BINDINGS[] = {"-Wl,-z,lazy", "-Wl,-z,now", "-D_FORTIFY_SOURCE=2"};
+
+/* No record follows either call, so only a hook can tell. */
+TEST_EACH(a_call_ends_when_it_is_caught_or_jumped_out_of, BINDINGS)
+{
+    daemon_start(NULL);
+    struct process *viewer = watch_start(ARGS("--view", "calls"));
+    struct process *failing =
+        watch_spawn(program_build("endings.cc", .flags = ARGS(BINDINGS[_i])), "fails_last");
+    for (int i = 0; i < 2; i++) {
+        process_write_text(failing, "\n");
+        json_t *call = process_wait_row(viewer, "{'function':'fail','end':'unwound'}");
+        ck_assert_int_ge(row_int(call, "duration_ns"), NAP_NS * 0.99);
+        ck_assert_int_ge(row_int(call, "off_cpu_ns"), NAP_NS * 0.9);
+    }
+    process_expect_exit(failing, 0);
+}
+
+TEST(the_hooks_go_with_the_view)
+{
+    daemon_start(NULL);
+    const char *path = program_build("endings.cc", .flags = ARGS("-Wl,-z,now", "-no-pie"));
+    const char *entry = output_of(
+        "sh", "-c", "readelf -rW $0 | awk '/JUMP_SLOT.*__cxa_begin_catch/ { print $1 }'", path);
+    struct process *failing = watch_spawn(path, "fails_last");
+    process_wait_line(failing, "ready");
+    int memory = open(test_format("/proc/%d/mem", failing->pid), O_RDONLY);
+    off_t address = strtol(entry, NULL, 16);
+    uint64_t original, now;
+    ck_assert_int_eq(pread(memory, &original, sizeof original, address), sizeof original);
+    struct process *viewer = watch_start(NULL);
+    WAIT_UNTIL(pread(memory, &now, sizeof now, address) > 0 && now != original);
+    process_stop(viewer);
+    WAIT_UNTIL(pread(memory, &now, sizeof now, address) > 0 && now == original);
+    close(memory);
 }
 
 /* The process that xrayctl has started under that name. */

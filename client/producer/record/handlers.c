@@ -61,6 +61,15 @@ void handler_function(const uint8_t *sled, uintptr_t place, uint64_t argument, e
         function_capture(&request, top);
 }
 
+void handler_unwinding(const void *argument, uintptr_t place, enum unwinding kind)
+{
+    struct request request = {.place = place, .sighting = kind == UNWINDING_THROW ? SIGHTING_OPEN : SIGHTING_LEFT};
+    if (kind == UNWINDING_JUMP)
+        request.place = jump_stack_pointer(argument) - sizeof place;
+    if (slots_find(machine_thread_pointer()))
+        thread_record(&request, place);
+}
+
 /* Where the function that uses this has its return address. */
 #define OWN_PLACE() ((uintptr_t)__builtin_dwarf_cfa() - sizeof(uintptr_t))
 

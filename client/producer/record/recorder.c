@@ -370,18 +370,27 @@ static bool frame_was_watched(const struct frame *frame)
            sled_tag_unmarked(sled_tag(sled, SLED_ENTER)) == frame->tag;
 }
 
-static bool unwound_write(void *recorder, const struct frame *frame)
+static bool unwound_draft(struct recorder *recorder, const struct frame *frame, bool is_backdated)
 {
     struct draft draft;
     if (!frame_was_watched(frame))
         return true;
-    if (!draft_begin(&draft, recorder, sled_tag_id(frame->tag), CALL_MAX_BYTES,
-                     recorder_may_backdate(recorder)))
+    if (!draft_begin(&draft, recorder, sled_tag_id(frame->tag), CALL_MAX_BYTES, is_backdated))
         return false;
     draft_note(&draft, FDR_NOTE_UNWOUND, 0);
     draft_request(&draft, &(struct request){.kind = SLED_EXIT, .tag = frame->tag});
     ring_publish(&draft.recorder->ring, draft.head);
     return true;
+}
+
+static bool unwound_write(void *recorder, const struct frame *frame)
+{
+    return unwound_draft(recorder, frame, recorder_may_backdate(recorder));
+}
+
+static bool unwound_write_now(void *recorder, const struct frame *frame)
+{
+    return unwound_draft(recorder, frame, false);
 }
 
 static bool unwound_write_or_drop(void *recorder, const struct frame *frame)
@@ -473,6 +482,22 @@ static void request_drop(struct recorder *recorder, const struct request *reques
     recorder_drop_of(recorder, id);
 }
 
+/* With no room it does less, and the thread's next record finds the calls gone. */
+static void sighting_write(struct recorder *recorder, const struct request *request)
+{
+    struct frames *frames = &recorder->frames;
+    bool has_left = request->sighting == SIGHTING_LEFT;
+    struct draft draft;
+    if (!frames_settle(frames, request->place, 0, has_left ? unwound_write_now : unwound_write, recorder))
+        return;
+    if (!has_left && frame_list_depth(&frames->now) > 0 && draft_begin(&draft, recorder, 0, 0, false)) {
+        draft_note(&draft, FDR_NOTE_NONE, 0);
+        ring_publish(&recorder->ring, draft.head);
+    }
+    machine_fence();
+    sender_wake(SENDER_DOZING);
+}
+
 /* Room will come if there is something to send, from this thread or while the daemon lags. */
 static bool recorder_may_wait(const struct recorder *recorder)
 {
@@ -499,6 +524,11 @@ bool recorder_write(struct recorder *recorder, const struct request *request)
 {
     recorder_close_fast_path(recorder);
     recorder_end_step(recorder);
+    if (request && request->sighting != SIGHTING_NONE) {
+        if (deferred_write(recorder))
+            sighting_write(recorder, request);
+        return true;
+    }
 
     /* Asked first, since the sender may give everything back between a failure and the question. */
     bool may_wait = recorder_may_wait(recorder);
@@ -518,6 +548,8 @@ bool recorder_write(struct recorder *recorder, const struct request *request)
 
 void recorder_defer(struct recorder *recorder, const struct request *request)
 {
+    if (request->sighting != SIGHTING_NONE)
+        return;
     struct deferred_record record = {clock_ticks(), request->argument, request->tag, request->kind,
                                      (uint32_t)request->size_bytes};
     if (request_is_valid(request) &&

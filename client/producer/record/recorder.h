@@ -21,8 +21,8 @@
  *
  * Two kinds of record are *backdated* to the time of the record before them:
  *
- *   - The exit of an unwound call. The call may have ended at any moment since that record, and
- *     what the catcher did afterwards is not its time.
+ *   - The exit of an unwound call, unless a hook has seen the catch. The call may have ended at any
+ *     moment since that record, and what the catcher did afterwards is not its time.
  *   - The entry of a function that a tail call has jumped to. No other entry has the same time as a
  *     tail exit, so readers know from this that the one call goes on in the other. A jump changes
  *     no register, while a return and another call do. So the trampolines hash the registers, the
@@ -36,6 +36,13 @@
 #include "producer/record/slots.h"
 #include "producer/record/waiting.h"
 
+/* What a hook on exceptions and longjmp knows of the calls on the thread's stack. */
+enum sighting {
+    SIGHTING_NONE,
+    SIGHTING_OPEN, /* Those above the place are still open, and about to be unwound. */
+    SIGHTING_LEFT, /* Those from the place down end now. */
+};
+
 /* What a sled or the program asks to have recorded. */
 struct request {
     enum sled_kind kind;
@@ -44,6 +51,7 @@ struct request {
     const uint8_t *sled;
     uint64_t argument;
     uint64_t fingerprint;
+    enum sighting sighting; /* With one, there is no record to write, and only a place. */
     const void *data;
     size_t size_bytes;
     const struct capture_registers *registers; /* NULL unless the sled is marked for capture. */

@@ -68,6 +68,8 @@ static void object_place(struct object *object, const struct elf_view *view, uin
     elf_view_section(view, ELF_SECTION_XRAY_MAP, &section);
     bool is_in_memory = false;
     for (unsigned i = 0; elf_view_segment(view, i, &header); i++) {
+        if (header.p_type == PT_DYNAMIC)
+            object->imports.dynamic = (const Elf64_Dyn *)(bias + header.p_vaddr);
         if (header.p_type != PT_LOAD)
             continue;
         uintptr_t low = bias + header.p_vaddr;
@@ -302,6 +304,22 @@ static bool loader_is_at_work(const struct objects *objects)
            (objects->unseen_ms != 0 && clock_monotonic_ms() - objects->unseen_ms < UNSEEN_MAX_MS);
 }
 
+static void objects_hook_imports(struct objects *objects, bool are_hooked)
+{
+    bool is_open = false;
+    for (uint32_t i = 0; i < objects->count && (i == 0 || !objects->is_blind); i++) {
+        struct object *object = objects_at(objects, i);
+        if (!object->is_loaded || !imports_differ(&object->imports, object->map.bias, are_hooked))
+            continue;
+        if (!is_open)
+            code_open();
+        is_open = true;
+        imports_set(&object->imports, are_hooked);
+    }
+    if (is_open)
+        code_close();
+}
+
 bool objects_acquire(struct objects *objects)
 {
     if (!lock_try(&objects->lock))
@@ -320,6 +338,8 @@ bool objects_acquire(struct objects *objects)
         objects_reopen(objects);
     objects->library_kib = library_kib;
     objects->is_current = true;
+    if (objects->is_watched)
+        objects_hook_imports(objects, true);
     return true;
 }
 
@@ -403,6 +423,7 @@ static bool objects_may_patch(const struct objects *objects, uint32_t index)
 
 static void objects_unwatch(struct objects *objects)
 {
+    objects_hook_imports(objects, false);
     hooks_remove();
     objects->is_watched = false;
     objects->restores_left = 0;

@@ -10,6 +10,7 @@
 
 #include "producer/base/lock.h"
 #include "producer/base/memory.h"
+#include "producer/sleds/imports.h"
 #include "producer/sleds/loader.h"
 #include "producer/sleds/plans.h"
 
@@ -30,6 +31,7 @@ struct object {
     bool needs_asking; /* Loaded since xrayctl was last asked for plans. */
     int fd;            /* Held open, so that names stay right when the file is replaced. */
     struct file_identity identity;
+    struct imports imports;
     struct sled_map map; /* If it has no sleds, only `bias` is set, and the ids of its plan. */
     struct plan plan;
 };

@@ -1,5 +1,6 @@
 /* The trampolines that only call C. See trampolines.h. */
 #include "producer/arch/macros.inc"
+#include "producer/arch/unwinding.h"
 
 .set SAVED_BYTES, 80
 
@@ -57,6 +58,34 @@
     .endr
     ret
     finish trampoline_saved_registers
+
+    /* These stand in for functions of two arguments at most, so other registers are free. */
+    .balign UNWINDING_STUB_BYTES
+    .globl unwinding_stubs, unwinding_hooks
+    .hidden unwinding_stubs, unwinding_hooks
+unwinding_stubs:
+    .cfi_startproc
+    .set .Lindex, 0
+    .rept UNWINDING_STUBS
+        _CET_ENDBR
+        lea unwinding_hooks + 16 * .Lindex(%rip), %r11
+        jmp 1f
+        .balign UNWINDING_STUB_BYTES, 0xcc
+        .set .Lindex, .Lindex + 1
+    .endr
+1:  save rdi, rsi, r11
+    lea 24(%rsp), %rsi
+    mov 8(%r11), %edx
+    call handler_unwinding
+    restore r11, rsi, rdi
+    jmp *(%r11)
+    .cfi_endproc
+
+    .pushsection .data
+    .balign 8
+unwinding_hooks:
+    .zero 16 * UNWINDING_STUBS
+    .popsection
 
     begin trampoline_sample
     jmp 1f

@@ -1,0 +1,33 @@
+/*
+ * No sled runs when an exception or a longjmp ends a call. To see that moment, the library hooks
+ * the functions that throw, catch and jump, in each object's table of imports, the GOT.
+ *
+ * A stub goes on to the same address for good, so a thread may be inside it at any time. Where
+ * nothing can be hooked, as in a static program, such calls end as they were last seen.
+ */
+#pragma once
+
+#include <stdbool.h>
+
+#include "producer/arch/unwinding.h"
+
+enum { IMPORTS_MAX = 6 };
+
+/* Zero it, and set `dynamic` if the object has that segment. */
+struct imports {
+    const Elf64_Dyn *dynamic; /* NULL once it has been searched. */
+    unsigned count;
+    struct import {
+        uintptr_t *entry;
+        enum unwinding kind;
+    } list[IMPORTS_MAX];
+};
+
+/*
+ * For an object that stays loaded meanwhile. Call it often while hooks are wanted: the dynamic
+ * loader overwrites an entry when its function is first called.
+ */
+bool imports_differ(struct imports *imports, uintptr_t bias, bool are_hooked);
+
+/* Between code_open and code_close. */
+void imports_set(struct imports *imports, bool are_hooked);
