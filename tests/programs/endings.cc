@@ -168,4 +168,5 @@ UNTRACED static void short_threads(void)
 }
 }
 
-MAIN_WITH_MODES(MODE(tails), MODE(fails_then_idles), MODE(fails_last), MODE(floods), MODE(short_threads))
+MAIN_WITH_MODES(MODE(tails), MODE(fails_then_idles), MODE(fails_last), MODE(floods),
+                MODE(short_threads))

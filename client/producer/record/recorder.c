@@ -488,9 +488,11 @@ static void sighting_write(struct recorder *recorder, const struct request *requ
     struct frames *frames = &recorder->frames;
     bool has_left = request->sighting == SIGHTING_LEFT;
     struct draft draft;
-    if (!frames_settle(frames, request->place, 0, has_left ? unwound_write_now : unwound_write, recorder))
+    if (!frames_settle(frames, request->place, 0, has_left ? unwound_write_now : unwound_write,
+                       recorder))
         return;
-    if (!has_left && frame_list_depth(&frames->now) > 0 && draft_begin(&draft, recorder, 0, 0, false)) {
+    if (!has_left && frame_list_depth(&frames->now) > 0 &&
+        draft_begin(&draft, recorder, 0, 0, false)) {
         draft_note(&draft, FDR_NOTE_NONE, 0);
         ring_publish(&recorder->ring, draft.head);
     }

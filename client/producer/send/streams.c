@@ -14,6 +14,8 @@ enum {
     BACKOFF_MAX_MS = 512,
     /* A thread that ended inside a record leaves its slot busy. */
     ABANDONED_MS = 5000,
+    /* A new thread waits this long for another to end, before its records are dropped. */
+    CROWDED_MS = 2000,
 };
 
 /* Something that is looked at soon at first, then less and less often. */
@@ -252,6 +254,7 @@ static void stream_check_life(const struct visit *visit)
                                          visit->now_ms - stream->ended_ms > ABANDONED_MS)) {
         *stream = (struct stream){0};
         recorder_destroy(visit->recorder);
+        visit->streams->full_since_ms = 0;
         atomic_store(&tracing.is_crowded, false);
         room_announce();
     }
@@ -270,12 +273,15 @@ static void streams_seek_ended(struct visit visit)
         has_ended |= visit.stream->ended_ms != 0;
     }
     slots_sweep(NULL);
-    atomic_store(&tracing.is_crowded, !has_ended);
+    uint64_t *since_ms = &visit.streams->full_since_ms;
+    *since_ms = has_ended || *since_ms == 0 ? visit.now_ms : *since_ms;
+    atomic_store(&tracing.is_crowded, visit.now_ms - *since_ms >= CROWDED_MS);
 }
 
 bool streams_begin(struct streams *streams, struct recording *recording)
 {
     streams->recording = recording;
+    streams->full_since_ms = 0;
     atomic_store(&tracing.is_crowded, false);
     streams->end_position = recording->first_position;
     return region_reserve(&streams->list, recording->recorders.unit_count * sizeof(struct stream));

@@ -10,10 +10,11 @@ struct streams {
     struct region list; /* A struct stream for each recorder. */
     struct region text;
     uint32_t event_types_sent;
-    bool passes_threads;   /* The daemon is in another pid namespace. */
-    uint64_t end_position; /* Past all that has been sent. */
-    uint64_t sent_bytes;   /* Since its owner last cleared it. */
-    uint64_t lookup_ns;    /* How long the last pass spent reading /proc. */
+    bool passes_threads;    /* The daemon is in another pid namespace. */
+    uint64_t full_since_ms; /* When a thread began to wait for a recorder, or 0. */
+    uint64_t end_position;  /* Past all that has been sent. */
+    uint64_t sent_bytes;    /* Since its owner last cleared it. */
+    uint64_t lookup_ns;     /* How long the last pass spent reading /proc. */
 };
 
 /* False if there is no memory. */

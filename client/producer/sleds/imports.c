@@ -99,7 +99,8 @@ void imports_set(struct imports *imports, bool are_hooked)
         size_t index = stub_index(now);
         if ((index < UNWINDING_STUBS) == are_hooked)
             continue;
-        uintptr_t wanted = are_hooked ? stub_take(now, import->kind) : unwinding_hooks[index].target;
+        uintptr_t wanted =
+            are_hooked ? stub_take(now, import->kind) : unwinding_hooks[index].target;
         if (wanted != 0 && code_unlock((uint8_t *)import->entry, sizeof now))
             code_swap((uint8_t *)import->entry, &now, &wanted, sizeof now);
         else if (are_hooked)
