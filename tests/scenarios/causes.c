@@ -174,6 +174,17 @@ TEST(a_call_that_is_still_running_says_what_it_waits_for)
     ck_assert_int_gt(row_int(wait, "off_cpu_ns"), row_int(call, "duration_ns") / 2);
 }
 
+TEST(stacks_names_the_wait_of_each_thread)
+{
+    struct process *program = spawn(HELD_UP, "deadlock");
+    const char *pid = test_format("%d", program->pid);
+    WAIT_UNTIL(strstr(output_of("xrayctl", "stacks", "--pid", pid),
+                      "on mutex cache_lock, held by thread ") &&
+               rows_count(process_rows(run("xrayctl", "stacks", "--pid", pid, JSON)),
+                          "{'waits':[{'syscall':'futex','on':'cache_lock',"
+                          "'holder':{'thread':'other','stack':['hold_for_good']}}]}") == 1);
+}
+
 TEST(a_filter_tests_the_waits_of_the_whole_tree)
 {
     struct process *viewer =

@@ -10,7 +10,7 @@
 #include "rows.h"
 #include "test.h"
 
-enum { SOME_USER = 60001 };
+enum { NOBODY = 65534 };
 
 const enum rights BEST_AND_LEAST_RIGHTS[2] = {AS_ROOT, AS_USER_WITHOUT_PERF};
 
@@ -25,7 +25,10 @@ struct process *process_start_as(enum rights rights, struct process_options opti
     if (rights == AS_ROOT)
         test_require_root();
     else if (geteuid() == 0)
-        options.uid = SOME_USER;
+        options.uid = NOBODY;
+    /* Another user runs a copy of xrayctl in the scratch folder, and that looks beside itself. */
+    if (options.uid && access("lib", F_OK) != 0)
+        output_of("install", "-D", "-t", "lib/xrayd", build_path("lib/xrayd/libxrayd-preload.so"));
     if (rights == AS_USER_WITHOUT_PERF)
         options.before_exec = perf_refuse;
     ck_assert_int_eq(chmod(scratch_path(""), 01777), 0);

@@ -32,7 +32,8 @@ static void other_put(struct buffer *out, const struct other_thread_row *other, 
     }
 }
 
-static void cause_put(struct buffer *out, const struct wait_row *wait)
+void wait_put_cause(struct buffer *out, const struct wait_row *wait, uint32_t pid,
+                    const char *function)
 {
     bool is_call = wait->syscall[0] != '(';
     text_put(out, wait->holder ? "on mutex" : is_call ? "in " : "");
@@ -43,6 +44,10 @@ static void cause_put(struct buffer *out, const struct wait_row *wait)
     }
     if (wait->count > 1)
         text_printf(out, ", %s times", text_count(wait->count).text);
+    if (wait->holder) {
+        text_put(out, ", held by ");
+        other_put(out, wait->holder, pid, function, 1);
+    }
 }
 
 static char *text_keep(struct saved_causes *causes, struct buffer *text)
@@ -56,15 +61,14 @@ static char *text_keep(struct saved_causes *causes, struct buffer *text)
 static void wait_save(struct saved_causes *causes, const struct wait_row *wait, uint32_t pid,
                       const char *function)
 {
-    struct buffer cause = {0}, others = {0}, syscall = {0};
+    struct buffer cause = {0}, others = {0}, syscall = {0}, stack = {0};
     const struct other_thread_row *other = wait->holder ? wait->holder : wait->woken_by;
+    for (size_t i = other ? other->depth : 0; i-- > 0;)
+        text_printf(&stack, "%s\n", other->stack[i]);
     text_name(&syscall, wait->syscall);
-    cause_put(&cause, wait);
-    if (wait->holder) {
-        text_put(&cause, ", held by ");
-        other_put(&cause, wait->holder, pid, function, 1);
+    wait_put_cause(&cause, wait, pid, function);
+    if (wait->holder)
         describe_captured(&others, wait->holder->captured, "its ", "\n");
-    }
     if (wait->woken_by && !(wait->holder && wait->holder->tid == wait->woken_by->tid)) {
         text_put(&others, "woken by ");
         other_put(&others, wait->woken_by, pid, function, WAKER_FRAMES_SHOWN);
@@ -77,7 +81,8 @@ static void wait_save(struct saved_causes *causes, const struct wait_row *wait, 
                                                               text_keep(causes, &others),
                                                               text_keep(causes, &syscall),
                                                               other ? other->pid : 0,
-                                                              other ? other->tid : 0};
+                                                              other ? other->tid : 0,
+                                                              text_keep(causes, &stack)};
 }
 
 struct saved_causes saved_causes_make(struct process *process, const struct call_row *call)
@@ -114,6 +119,7 @@ void saved_causes_release(struct saved_causes *causes)
         free(causes->waits[i].cause);
         free(causes->waits[i].others);
         free(causes->waits[i].syscall);
+        free(causes->waits[i].other_stack);
     }
     for (size_t i = 0; i < causes->sample_count; i++) {
         free(causes->samples[i].function);

@@ -1,6 +1,7 @@
 /* A slow call's causes in words, kept after their frame is gone. The strings are escaped. */
 #pragma once
 
+#include "proto/base/buffer.h"
 #include "subscriber/catalog.h"
 
 struct saved_wait {
@@ -10,6 +11,7 @@ struct saved_wait {
     char *others; /* Lines on who ended it, and on what was captured there. Or "". */
     char *syscall;
     uint32_t other_pid, other_tid; /* Its holder, or else its waker. Or 0. */
+    char *other_stack; /* That thread's functions, a line each, innermost first. Not escaped. */
 };
 
 struct saved_sample {
@@ -28,6 +30,10 @@ struct saved_causes {
     size_t sample_count;
     size_t size_bytes;
 };
+
+/* Appends a `cause`. The wait is in the process `pid`, and in `function` or "". */
+void wait_put_cause(struct buffer *out, const struct wait_row *wait, uint32_t pid,
+                    const char *function);
 
 struct saved_causes saved_causes_make(struct process *process, const struct call_row *call);
 void saved_causes_release(struct saved_causes *causes);

@@ -204,6 +204,19 @@ UNTRACED static void mutex(void)
     serve(look_up_when_held, hold, "cache_lock");
 }
 
+UNTRACED static void *hold_for_good(void *unused)
+{
+    pthread_mutex_lock(&cache_lock);
+    sem_post(&is_held);
+    pause();
+    return unused;
+}
+
+UNTRACED static void deadlock(void)
+{
+    serve(look_up_when_held, hold_for_good, "cache_lock");
+}
+
 TRACED static void finish_job(const char *job)
 {
     USE(job);
@@ -284,5 +297,5 @@ UNTRACED static void hot_path(void)
 }
 
 MAIN_WITH_MODES(MODE(fifo), MODE(tcp), MODE(unix_socket), MODE(event_loop), MODE(timer), MODE(disk),
-                MODE(mutex), MODE(stuck), MODE(undumpable), MODE(timer_beside_work),
+                MODE(mutex), MODE(deadlock), MODE(stuck), MODE(undumpable), MODE(timer_beside_work),
                 MODE(semaphore), MODE(sort), MODE(hot_path))

@@ -4,7 +4,7 @@
 
 #include "proto/base/utf8.h"
 #include "xrayctl/base/message.h"
-#include "xrayctl/formats/rows/json_causes.h"
+#include "xrayctl/model/json_causes.h"
 
 enum {
     RUN_BYTES = 64 << 10,

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -165,6 +166,8 @@ int launch_become_command(const struct options *options, const char *dir)
         setenv(SOCKET_LAUNCHER_VARIABLE, uid, 1);
     }
     add_preload(dir);
+    /* Under Yama, this lets xrayctl's other child, the witness, see what the command waits for. */
+    prctl(PR_SET_PTRACER, getppid());
     execvp(options->launch[0], options->launch);
     return refuse(options->launch[0], errno);
 }

@@ -86,6 +86,7 @@ static bool copy_sleeping(const struct target *target, struct thread_stack *stac
     stack->status = thread_status_read(stack->tid);
     if (stack->status.state == 'R' || !thread_call_read(stack->tid, &call))
         return false;
+    stack->call = call;
     copy->registers[REGISTER_SP] = call.sp;
     copy->registers[REGISTER_PC] = call.pc;
     copy->known = 1U << REGISTER_SP | 1U << REGISTER_PC;

@@ -11,6 +11,7 @@
 struct thread_stack {
     pid_t tid;
     struct thread_status status;
+    struct thread_call call;    /* Where it slept, if it did. */
     uint64_t read_ms;           /* By clock_now_ms(), just before it was. */
     uint64_t asleep_ns;         /* 0 if it runs, or if that is unknown. */
     bool is_whole;              /* The first frame is the start of the thread. */

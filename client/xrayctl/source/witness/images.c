@@ -1,7 +1,6 @@
 #include "xrayctl/source/witness/images.h"
 
 #include <dwarf.h>
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "xrayctl/base/message.h"
@@ -89,22 +88,4 @@ uint64_t image_function_start(struct image *image, uint64_t address)
         }
     }
     return start;
-}
-
-void image_name_variable(struct image *image, uint64_t address, struct buffer *out)
-{
-    Dwfl_Module *module = image ? dwfl_addrmodule(image->reader.unwinder.objects, address) : NULL;
-    GElf_Off offset = 0;
-    GElf_Sym symbol;
-    const char *name =
-        module ? dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL) : NULL;
-    if (!name || offset >= symbol.st_size) {
-        text_printf(out, "%#" PRIx64, address);
-        return;
-    }
-    char *readable = demangle(&image->reader.namer.demangler, name, &(bool){false});
-    text_put(out, readable ? readable : name);
-    free(readable);
-    if (offset > 0)
-        text_printf(out, "+%" PRIu64, offset);
 }

@@ -26,6 +26,3 @@ bool image_unwind(struct image *image, const struct thread_copy *copy);
 
 /* Where, within its file, the function at `address` starts. 0 if that is unknown. */
 uint64_t image_function_start(struct image *image, uint64_t address);
-
-/* Appends the name of the variable at `address`, or else the address. `image` may be NULL. */
-void image_name_variable(struct image *image, uint64_t address, struct buffer *out);

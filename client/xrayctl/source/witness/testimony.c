@@ -116,7 +116,8 @@ static void cause_put(struct testifying *testifying, const struct sighting *wait
         json_key_string(out, NULL, (char *)cause->on.data + at);
     if (cause->lock != 0) {
         struct buffer name = {0};
-        image_name_variable(image_choose(testifying, wait->proc), cause->lock, &name);
+        struct image *image = image_choose(testifying, wait->proc);
+        wait_cause_name_lock(image ? &image->reader.namer : NULL, cause->lock, &name);
         json_key_string(out, NULL, text_finish(&name));
         buffer_release(&name);
     }

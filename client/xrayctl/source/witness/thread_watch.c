@@ -54,17 +54,6 @@ static int thread_file_open(const struct thread_watch *thread, const char *name)
     return openat(thread->process->tasks_fd, path, O_RDONLY | O_CLOEXEC);
 }
 
-/* The last number of the line "NSpid:". */
-static pid_t inner_tid_read(pid_t tid)
-{
-    struct buffer file = {0};
-    char *at = strstr(proc_read(&file, proc_path(tid, "status").text), "\nNSpid:");
-    for (at = at ? strchr(at, '\t') : NULL; at && *at == '\t';)
-        tid = (pid_t)strtol(at, &at, 10);
-    buffer_release(&file);
-    return tid;
-}
-
 struct thread_watch *thread_watch_new(struct watch_context *context,
                                       struct watched_process *process, pid_t tid)
 {
@@ -77,7 +66,7 @@ struct thread_watch *thread_watch_new(struct watch_context *context,
             close(thread.call_fd);
         return NULL;
     }
-    thread.inner_tid = inner_tid_read(tid);
+    thread.inner_tid = thread_inner_tid(tid);
     memcpy(thread.name, thread_status_read(tid).name, sizeof thread.name);
     return id_map_keep(&context->threads, (uint64_t)tid,
                        memcpy(allocated(malloc(sizeof thread)), &thread, sizeof thread));

@@ -243,3 +243,32 @@ struct wait_cause wait_cause_read(const struct target *target, pid_t tid, char s
     }
     return cause;
 }
+
+void wait_cause_name_lock(struct frame_namer *namer, uint64_t address, struct buffer *out)
+{
+    Dwfl_Module *module = namer ? dwfl_addrmodule(namer->objects, address) : NULL;
+    GElf_Off offset = 0;
+    GElf_Sym symbol;
+    const char *name =
+        module ? dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL) : NULL;
+    if (!name || offset >= symbol.st_size) {
+        text_printf(out, "%#" PRIx64, address);
+        return;
+    }
+    char *readable = demangle(&namer->demangler, name, &(bool){false});
+    text_put(out, readable ? readable : name);
+    free(readable);
+    if (offset > 0)
+        text_printf(out, "+%" PRIu64, offset);
+}
+
+/* The last number of the line "NSpid:". */
+pid_t thread_inner_tid(pid_t tid)
+{
+    struct buffer file = {0};
+    char *at = strstr(proc_read(&file, proc_path(tid, "status").text), "\nNSpid:");
+    for (at = at ? strchr(at, '\t') : NULL; at && *at == '\t';)
+        tid = (pid_t)strtol(at, &at, 10);
+    buffer_release(&file);
+    return tid;
+}

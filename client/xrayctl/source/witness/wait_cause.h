@@ -1,6 +1,7 @@
 /* What a sleeping thread waits for: its system call, and the file, peer, lock or child in that. */
 #pragma once
 
+#include "xrayctl/source/process/frames.h"
 #include "xrayctl/source/process/proc.h"
 #include "xrayctl/source/process/target.h"
 #include "xrayctl/source/witness/sockets.h"
@@ -19,3 +20,9 @@ struct wait_cause {
  */
 struct wait_cause wait_cause_read(const struct target *target, pid_t tid, char state,
                                   const struct thread_call *call, struct sockets *sockets);
+
+/* Appends the name of the variable at `address`, or else the address. `namer` may be NULL. */
+void wait_cause_name_lock(struct frame_namer *namer, uint64_t address, struct buffer *out);
+
+/* The tid that a thread has in its own pid namespace. */
+pid_t thread_inner_tid(pid_t tid);

@@ -5,10 +5,13 @@
 #include "xrayctl/base/json.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/short_names.h"
+#include "xrayctl/model/json_causes.h"
+#include "xrayctl/model/saved_causes.h"
 #include "xrayctl/source/process/helper.h"
 #include "xrayctl/source/process/stacks.h"
 #include "xrayctl/views/stacks/ages.h"
 #include "xrayctl/views/stacks/missing.h"
+#include "xrayctl/views/stacks/sleeps.h"
 
 enum { NAME_COLUMNS = 44, LISTED_THREADS_MAX = 8, REPEATS_SHOWN = 3 };
 
@@ -18,6 +21,8 @@ struct report {
     struct output output;
     struct short_names names;
     struct thread_stack *stacks;
+    struct wait_row *waits; /* One for each stack. */
+    pid_t pid;
     size_t count;
 };
 
@@ -36,7 +41,8 @@ static const char *state_name(char state)
     }
 }
 
-static void put_json(struct buffer *out, pid_t pid, const struct thread_stack *stack)
+static void put_json(struct buffer *out, pid_t pid, const struct thread_stack *stack,
+                     const struct wait_row *wait)
 {
     json_row_begin(out, "stack", NULL);
     json_key_u64(out, "pid", (uint64_t)pid);
@@ -44,6 +50,8 @@ static void put_json(struct buffer *out, pid_t pid, const struct thread_stack *s
     json_key_string(out, "thread", stack->status.name);
     json_key_string(out, "state", state_name(stack->status.state));
     json_key_optional(out, "asleep_ns", stack->asleep_ns > 0, stack->asleep_ns);
+    json_key_named_waits(out, &(struct cause_rows){wait, .wait_count = wait->syscall != NULL},
+                         FRAME_NONE);
     json_key_bool(out, "whole", stack->is_whole);
     json_array_begin(out, "frames");
     for (size_t i = 0; i < stack->depth; i++) {
@@ -108,6 +116,11 @@ static void put_thread(struct report *report, const struct thread_stack *stack)
     text_printf(out, "  %s", state_name(stack->status.state));
     if (stack->asleep_ns > 0)
         text_printf(out, " for %s", text_duration(stack->asleep_ns, false).text);
+    const struct wait_row *wait = &report->waits[stack - report->stacks];
+    if (wait->syscall && wait->syscall[0] != '(') {
+        text_char(out, ' ');
+        wait_put_cause(out, wait, (uint32_t)report->pid, "");
+    }
     text_char(out, '\n');
 }
 
@@ -177,6 +190,8 @@ static bool report_job(struct target *target, void *context, struct buffer *out)
     for (size_t i = 0; i < count; i++)
         report->count +=
             stack_read(&reader, ((pid_t *)tids.data)[i], &report->stacks[report->count]);
+    report->waits = sleeps_read(&reader, report->stacks, report->count);
+    report->pid = target->pid;
     ages_fill(report->dir, target->pid, report->stacks, report->count);
 
     const char *problem = NULL;
@@ -185,7 +200,7 @@ static bool report_job(struct target *target, void *context, struct buffer *out)
         problem = report->stacks[i].problem ? report->stacks[i].problem : problem;
         missing_add(&missing, reader.namer.objects, &report->stacks[i]);
         if (report->json)
-            put_json(&report->output.text, target->pid, &report->stacks[i]);
+            put_json(&report->output.text, target->pid, &report->stacks[i], &report->waits[i]);
     }
     if (!report->json)
         put_text(report, target);

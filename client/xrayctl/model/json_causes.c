@@ -1,4 +1,4 @@
-#include "xrayctl/formats/rows/json_causes.h"
+#include "xrayctl/model/json_causes.h"
 
 static void put_strings(struct buffer *out, const char *const *strings, size_t first, size_t count)
 {
