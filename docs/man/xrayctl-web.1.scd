@@ -14,7 +14,8 @@ Prints a URL on standard output, and serves a dashboard there until it is
 stopped. The page has the processes, a table of functions, the chosen
 function's latency over time and its histogram, a flame graph, the slowest
 calls as trees, the calls that are still running, events, and a filter box. It
-is built into *xrayctl*, and loads nothing from elsewhere.
+announces hangs, compares slow calls with usual ones, and saves a call as a page.
+It is built into *xrayctl*, and loads nothing from elsewhere.
 
 What a tab shows, its filter included, is kept in its URL and changes nothing
 in other tabs.

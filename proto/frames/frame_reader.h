@@ -210,6 +210,7 @@ struct frame {
         struct {
             uint64_t start_ns, end_ns;
             bool is_gap;
+            bool is_unwatched; /* A store's gap in which nobody was watching. */
         } interval;
         struct {
             uint64_t lost;        /* Or GAP_LOST_UNKNOWN. */

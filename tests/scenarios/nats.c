@@ -190,6 +190,11 @@ TEST(a_forwarded_command_gives_its_calls_and_its_exit_status)
     ck_assert_uint_eq(rows_count(process_rows(reader), "{'function':'work'}"), 9);
 }
 
+static json_t *view_at(const char *url)
+{
+    return row_keep(json_loads(output_of("curl", "--silent", "--noproxy", "*", url), 0, NULL));
+}
+
 TEST(the_dashboard_shows_hosts_side_by_side)
 {
     struct bus bus = bus_start(NULL);
@@ -204,12 +209,55 @@ TEST(the_dashboard_shows_hosts_side_by_side)
 
     json_t *view = NULL;
     WAIT_UNTIL(
-        (view = row_keep(json_loads(output_of("curl", "--silent", "--noproxy", "*", url), 0, NULL)),
-         rows_count(json_object_get(json_object_get(view, "table"), "rows"),
-                    "{'name':'work','count':42}") == 1));
+        (view = view_at(url), rows_count(json_object_get(json_object_get(view, "table"), "rows"),
+                                         "{'name':'work','count':42}") == 1));
     json_t *processes = json_object_get(json_object_get(view, "processes"), "rows");
     ck_assert_uint_eq(rows_count(processes, "{'host':'alpha','calls':60}"), 1);
     ck_assert_uint_eq(rows_count(processes, "{'host':'beta','calls':24}"), 1);
+}
+
+static int64_t view_ms(const char *url, const char *key)
+{
+    return row_int(json_object_get(view_at(url), "span"), key);
+}
+
+/* The forwarder's reports are held up by a stopped server, and are not made by a stopped daemon. */
+TEST_WITH(the_dashboards_rates_and_bands_follow_a_hosts_own_reports, 2, 2 * TEST_TIMEOUT_S)
+{
+    enum { OUTAGE_MS = 5000 };
+    struct bus bus = bus_start(NULL);
+    struct host host = host_start(&bus, "alpha", NULL);
+    const char *page = process_wait_line(spawn("xrayctl", "web", "--nats", bus.url), "token=");
+    const char *token = strchr(page, '?');
+    const char *url = test_format("%.*sapi/view%s", (int)(token - page), page, token);
+    WAIT_UNTIL((errands_do(host.errands, "work 1"), view_ms(url, "calls") > 0));
+
+    if (_i == 0)
+        process_signal(bus.server, SIGSTOP);
+    else
+        process_stop(host.daemon);
+    int64_t stopped_ms = view_ms(url, "end_ms");
+    WAIT_UNTIL(view_ms(url, "end_ms") > stopped_ms + OUTAGE_MS);
+    if (_i == 0)
+        process_signal(bus.server, SIGCONT);
+    else
+        host_start_daemon(host.dir);
+    /* All earlier reports have come by the time that this function has. */
+    WAIT_UNTIL((errands_do(host.errands, "nap 1 0"), view_ms(url, "functions") == 3));
+
+    json_t *view = view_at(url), *span = json_object_get(view, "span"), *gap;
+    int64_t longest_ms = 0;
+    size_t index;
+    json_array_foreach (json_object_get(view, "gaps"), index, gap)
+        if (row_int(gap, "end_ms") - row_int(gap, "start_ms") > longest_ms)
+            longest_ms = row_int(gap, "end_ms") - row_int(gap, "start_ms");
+    ck_assert_int_ge(longest_ms, OUTAGE_MS - 1500);
+    int64_t unobserved_ms = row_int(span, "end_ms") - row_int(span, "start_ms") -
+                            row_int(json_object_get(view, "chosen"), "observed_ns") / 1000000;
+    if (_i == 0)
+        ck_assert_int_lt(unobserved_ms, OUTAGE_MS - 1500);
+    else
+        ck_assert_int_ge(unobserved_ms, OUTAGE_MS - 1500);
 }
 
 TEST(top_merges_hosts)

@@ -1,87 +1,12 @@
-#include <arpa/inet.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "support/errands.h"
-#include "support/scenario.h"
 #include "support/watch.h"
+#include "web/site.h"
 #include "web/traces.h"
-
-struct site {
-    struct process *web;
-    const char *url;
-    const char *token;
-    uint16_t port;
-};
-
-static struct site site_of(struct process *web)
-{
-    static const char origin[] = "http://127.0.0.1:";
-    const char *url = process_wait_line(web, origin);
-    const char *token = strstr(url, "/?token=");
-    ck_assert_ptr_nonnull(token);
-    return (struct site){web, url, token + strlen("/?token="),
-                         (uint16_t)strtoul(url + strlen(origin), NULL, 10)};
-}
-
-static struct process *browse(const char *scene, struct site site)
-{
-    struct process *browser = process_start((struct process_options){
-        .argv = ARGS("/usr/bin/python3", "-B", source_path("tests/scenarios/web/browser.py"), scene,
-                     site.url),
-        .env = ARGS(test_format("HOME=%s", scratch_path(".")), "http_proxy", "HTTP_PROXY")});
-    while (row_matches(process_wait_row(browser, "{}"), "{'starting':true}"))
-        continue;
-    return browser;
-}
-
-/* Each step of a scene has a deadline of its own. */
-static void await_success(struct process *browser)
-{
-    while (process_next_row(browser))
-        continue;
-    process_expect_exit(browser, 0);
-}
-
-/* The whole reply, headers included. */
-static const char *ask(struct site site, const char *request)
-{
-    struct sockaddr_in address = {AF_INET, htons(site.port), {htonl(INADDR_LOOPBACK)}, {0}};
-    struct peer peer = {.fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0)};
-    ck_assert_int_eq(connect(peer.fd, (struct sockaddr *)&address, sizeof address), 0);
-    peer_write(&peer, request, strlen(request));
-    const char *reply = peer_read_all(&peer, NULL);
-    close(peer.fd);
-    return reply;
-}
-
-static const char *get(struct site site, const char *host, const char *path, const char *token)
-{
-    return ask(site,
-               test_format("GET %s?token=%s HTTP/1.0\r\nHost: %s\r\n\r\n", path, token, host));
-}
-
-/* `query` is empty, or starts with `&`. */
-static json_t *view_with(struct site site, const char *query)
-{
-    const char *token = test_format("%s%s", site.token, query);
-    const char *body = strstr(get(site, "localhost", "/api/view", token), "\r\n\r\n");
-    json_t *view = json_loads(body, 0, NULL);
-    ck_assert_ptr_nonnull(view);
-    return row_keep(view);
-}
-
-static json_t *view_of(struct site site)
-{
-    return view_with(site, "");
-}
-
-static json_t *rows_of(json_t *view, const char *part)
-{
-    return json_object_get(json_object_get(view, part), "rows");
-}
 
 TEST(a_slow_path_is_found_in_the_browser)
 {
@@ -128,16 +53,49 @@ TEST_WITH(a_link_shows_the_same_and_a_tabs_filter_leaves_the_others_alone, 1, 3 
     ck_assert_int_eq(process_stop(site.web), 0);
 }
 
-TEST(a_call_that_hangs_is_shown_and_then_explained)
+TEST_WITH(a_call_that_hangs_is_announced_and_stays_put_when_it_ends, 1, 3 * TEST_TIMEOUT_S)
 {
     daemon_start(NULL);
     struct site site = site_of(spawn("xrayctl", "web", "--interval", "200ms", "--budget", "off"));
     struct process *stuck = spawn(program_build("stuck.c"));
+    process_write_text(stuck, "request\nreply\n");
     struct process *browser = browse("running_call", site);
+    process_wait_line(browser, "#hang");
     process_write_text(stuck, "request\n");
-    process_wait_line(browser, "#running-card[hidden]");
+    process_wait_line(browser, "'ended'");
     process_write_text(stuck, "reply\n");
     await_success(browser);
+}
+
+TEST_WITH(a_second_user_sees_their_own_service_through_a_forwarded_port, 1, 3 * TEST_TIMEOUT_S)
+{
+    enum { ALICE = 61001 };
+    daemon_start(NULL);
+    errands_start(scratch_path("."));
+    struct process_options web = {.argv = ARGS("xrayctl", "web", "--interval", "200ms"),
+                                  .uid = ALICE};
+    struct site site = site_of(process_start(web));
+    struct process *server = process_start(
+        (struct process_options){.argv = ARGS(program_build("family.c")), .uid = ALICE});
+    process_write_text(server, "fork\n");
+
+    const char *address = test_format("127.0.0.1:%u", site.port);
+    struct process *tunnel = spawn("socat", "-d", "-d", "TCP-LISTEN:0,bind=127.0.0.1,fork",
+                                   test_format("TCP:%s", address));
+    const char *port = strrchr(process_wait_error(tunnel, "listening on"), ':') + 1;
+    site.url = test_format("http://127.0.0.1:%s/?token=%s", port, site.token);
+    struct process *browser = browse("own_service", site);
+    process_wait_line(browser, "Link expired");
+    process_stop(site.web);
+    web.argv = ARGS("xrayctl", "web", "--listen", address);
+    process_start(web);
+    await_success(browser);
+}
+
+TEST(a_store_opens_with_its_whole_span_and_dates)
+{
+    write_week_store();
+    await_success(browse("store", site_of(spawn("xrayctl", "web", "--file", "slow.db"))));
 }
 
 TEST(a_suspended_daemon_or_server_is_announced_in_sight)

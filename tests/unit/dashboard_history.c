@@ -24,7 +24,7 @@ static void add_second(struct history *history, uint64_t second, uint32_t pid, u
     for (uint32_t id = 1; id <= functions; id++) {
         struct stats_row stats = {id,          0, 1, duration_ns, duration_ns, duration_ns,
                                   duration_ns, 0, 0, 0,           histogram,   .bucket_count = 1};
-        struct path_row path = {FRAME_NONE, id, 1, duration_ns, duration_ns, {0}};
+        struct path_row path = {FRAME_NONE, id, 1, duration_ns, duration_ns, .waits = {0}};
         struct call_row call = {.func_id = id, .duration_ns = duration_ns};
         model_add_frame(&history->open.model, process,
                         &(struct frame){.type = FRAME_STATS, .count = 1, .stats = &stats});
@@ -33,9 +33,9 @@ static void add_second(struct history *history, uint64_t second, uint32_t pid, u
         model_add_frame(&history->open.model, process,
                         &(struct frame){.type = FRAME_CALLS, .count = 1, .calls = &call});
     }
-    names_end_process(&history->names, process);
-    catalog_release(&catalog);
     uint64_t start_ns = epoch_ns + second * NS_PER_SECOND;
+    names_end_process(&history->names, process)->ended_ns = start_ns + NS_PER_SECOND;
+    catalog_release(&catalog);
     history_close(history, start_ns, start_ns + NS_PER_SECOND, true);
 }
 
@@ -136,8 +136,10 @@ TEST(a_pause_is_untouched_by_later_merging)
         if (second >= 100)
             ck_assert_uint_eq(calls_within(&history, 10, epoch_ns + 97 * NS_PER_SECOND), 10);
     }
-    history_forget_pauses(&history, UINT64_MAX);
-    ck_assert_uint_ne(calls_within(&history, 10, epoch_ns + 97 * NS_PER_SECOND), 10);
+    ck_assert_uint_ne(calls_within(&history, 10, epoch_ns + 98 * NS_PER_SECOND), 10);
+    history_keep_only_pauses(&history);
+    ck_assert_uint_eq(calls_within(&history, 10, epoch_ns + 97 * NS_PER_SECOND), 10);
+    ck_assert_uint_eq(calls_within(&history, 0, 0), 0);
     history_release(&history);
 }
 
@@ -163,11 +165,6 @@ TEST(a_rate_is_of_the_time_that_the_program_ran)
     history_init(&history, 64 << 20);
     for (uint64_t second = 0; second < 60; second++)
         add_second(&history, second, second < 45 ? 1 : 2, 1, 1000);
-    struct known_process *process;
-    for (size_t at = 0; (process = id_map_next(&history.names.processes, &at));) {
-        process->seen_ns = epoch_ns + (process->pid == 1 ? 0 : 45) * NS_PER_SECOND;
-        process->ended_ns = process->pid == 1 ? epoch_ns + 45 * NS_PER_SECOND : 0;
-    }
     struct range range;
     range_build(&range, &history, &(struct page_query){0});
     ck_assert_uint_eq(range.model.row_count, 2);

@@ -9,6 +9,7 @@ const DEFAULTS = {
   until: 0,
   process: "",
   function: "",
+  fallback: "",
   sort: "self",
   search: "",
   offset: 0,
@@ -16,6 +17,14 @@ const DEFAULTS = {
   calls: "all",
   moment: 0,
   call: "",
+  compare: "",
+  over: 0,
+};
+
+/** @type {Record<string, string[]>} */
+const CHOICES = {
+  sort: ["name", "count", "self", "total", "p50", "p99", "max"],
+  calls: ["all", "chosen"],
 };
 
 /** @returns {Query} */
@@ -23,7 +32,7 @@ export function readAddress() {
   const parameters = new URLSearchParams(location.search);
   const entries = Object.entries(DEFAULTS).map(([key, usual]) => {
     const given = parameters.get(key);
-    if (given === null) return [key, usual];
+    if (given === null || (CHOICES[key] && !CHOICES[key].includes(given))) return [key, usual];
     if (typeof usual !== "number") return [key, given];
     return [key, Number(given) >= 0 && Number(given) < Infinity ? Number(given) : usual];
   });

@@ -7,7 +7,8 @@
  * @property {number} window The seconds to cover, or 0 for all.
  * @property {number} until The moment at which it is paused, or 0.
  * @property {string} process An id, or "" for all.
- * @property {string} function The chosen function's id, or "" to get the table's first.
+ * @property {string} function The id of the function that the reader chose, or "".
+ * @property {string} fallback That of the one which was shown in its place, or "".
  * @property {string} sort
  * @property {string} search
  * @property {number} offset The table's first row.
@@ -15,6 +16,8 @@
  * @property {string} calls Whose slowest calls to show: "all" or "chosen".
  * @property {number} moment If not 0, calls and events are those of the chart's point at this time.
  * @property {string} call The open call's id, "none", or "" for the slowest.
+ * @property {string} compare The id of the function whose calls are compared, or "".
+ * @property {number} over Its calls that take longer are the slow ones.
  *
  * @typedef {(change: Partial<Query>, isStep?: boolean) => void} Navigate Back undoes a step.
  *
@@ -26,7 +29,11 @@
  * @property {string} [progress] How much of a file has been read.
  * @property {string} peer What it is connected to, as the subject of a sentence.
  * @property {boolean} timed Whether its statistics come interval by interval.
+ * @property {boolean} store
+ * @property {boolean} compares Whether it has the usual calls too.
+ * @property {string?} unread The traces that could not be read.
  * @property {string} filter
+ * @property {number} filter_ms When it began to count.
  * @property {string} first_filter That of the command line.
  * @property {string?} filter_fixed Why no new filter can be started.
  * @property {number} budget_percent
@@ -47,6 +54,8 @@
  * @property {string} name
  * @property {string?} host
  * @property {number} pid
+ * @property {number} ppid Or 0.
+ * @property {string?} unit Of systemd.
  * @property {string} state
  * @property {boolean} replayed
  * @property {number} calls
@@ -111,10 +120,24 @@
  * @property {number?} parent An earlier callee's index, or null for the call itself.
  * @property {string} name
  * @property {boolean} muted
+ * @property {boolean} at_least
  * @property {number} count
  * @property {number} total
  * @property {number} self
  * @property {Waits?} waits
+ *
+ * @typedef {object} Cause What a callee, or with null the call itself, waited for.
+ * @property {number?} callee
+ * @property {number} total
+ * @property {string} text
+ * @property {string} others Lines on who ended it, and on what was captured there.
+ *
+ * @typedef {object} Sample A function that samples found within a callee's self time.
+ * @property {number?} callee
+ * @property {number?} parent An earlier sample's index.
+ * @property {string} name
+ * @property {string} library Or "".
+ * @property {number} total An estimate.
  *
  * @typedef {object} Call
  * @property {string} id
@@ -127,16 +150,38 @@
  * @property {Waits?} waits
  * @property {number} self
  * @property {string} end
+ * @property {boolean} at_least It may have lasted longer than could be seen.
  * @property {string[]} args In decimal, since they have 64 bits.
  * @property {string[]} stack
  * @property {number} callers_omitted
  * @property {string[]} captured Each as `name = value`.
  * @property {"whole" | "partial" | "absent"} tree
  * @property {Callee[]} callees
- * @property {{parent: number?, name: string}[]} muted_callees Their time is their parent's.
+ * @property {Cause[]} causes
+ * @property {Sample[]} sampled
  * @property {{name: string, age: number}[]} inside What a running call is in, outermost first.
  * @property {CallEvent[]} events
  * @property {number} events_omitted
+ *
+ * @typedef {{id: string, process: string, program: string, pid: number, name: string,
+ *            age: number}} Hang Its id is that of a running call, and `name` is where that is.
+ *
+ * @typedef {{count: number, sample: number, mean: number}} Side
+ * @typedef {{name: string, slow: number, usual: number}} Means For each call of the two sides.
+ * @typedef {Means & {id: string, parent: string, slow_calls: number, usual_calls: number}} Path
+ *
+ * @typedef {object} Comparison
+ * @property {string} name
+ * @property {string?} refusal
+ * @property {number} since_ms
+ * @property {boolean} finished
+ * @property {boolean} partial
+ * @property {Side} slow
+ * @property {Side} usual
+ * @property {(Means & {state: string?})[]} differences In self time.
+ * @property {boolean} has_values
+ * @property {{text: string, slow: number, usual: number}[]} values With the shares that have each.
+ * @property {Path[]} paths The parent of a root is "0".
  *
  * @typedef {object} View
  * @property {Source} source
@@ -145,6 +190,8 @@
  * @property {{count: number, rows: Process[]}} processes
  * @property {Loss[]} losses
  * @property {Stretch[]} gaps When something was lost.
+ * @property {Stretch[]} unwatched When nobody was filling the store.
+ * @property {(Stretch & {count: number})[]} timeline A store's calls.
  * @property {Stretch[]} moment That of the query, or none.
  * @property {{count: number, names: string[], times_ms: number[]}} muted
  * @property {{count: number, offset: number, page_size: number, self: number, rows: Row[]}} table
@@ -152,13 +199,37 @@
  * @property {{trail: {id: string, name: string}[], zoom?: string, value: number,
  *             frames: Frame[]}} flame
  * @property {Call[]} running
+ * @property {Hang[]} hangs
  * @property {Call[]} calls
+ * @property {{call: Call, was_running: boolean, callers: Array<string?>}?} open
+ * @property {Comparison?} comparison
  * @property {TailEvent[]} events
  *
  * @typedef {{message: string, column: number}} Refusal
  */
 
 const token = new URLSearchParams(location.search).get("token") || "";
+
+/** What answers is another run of xrayctl, or the link has lost its token. */
+export class TokenError extends Error {}
+
+/**
+ * @param {Partial<Query>} query
+ * @returns {URLSearchParams}
+ */
+function encode(query) {
+  const given = Object.entries({ token, ...query }).filter(([, value]) => value !== null);
+  return new URLSearchParams(given.map(([key, value]) => [key, String(value)]));
+}
+
+/**
+ * @param {Query} query
+ * @param {string} call
+ * @returns {string}
+ */
+export function savedCallUrl({ filter, until }, call) {
+  return `api/call?${encode({ filter, until, call })}`;
+}
 
 /**
  * @param {Query} query
@@ -167,13 +238,10 @@ const token = new URLSearchParams(location.search).get("token") || "";
  * @returns {Promise<View>} Rejects with a sentence for the user.
  */
 export async function fetchView(query, wish) {
-  const parameters = new URLSearchParams({ token, ...(wish && { [wish]: "1" }) });
-  for (const [key, value] of Object.entries(query)) {
-    if (value !== null) parameters.set(key, String(value));
-  }
-  const response = await fetch(`api/view?${parameters}`).catch(() => {
+  const response = await fetch(`api/view?${encode(query)}${wish && `&${wish}=1`}`).catch(() => {
     throw new Error("If it was restarted, open its new URL.");
   });
+  if (response.status === 403) throw new TokenError(await response.text());
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }

@@ -38,7 +38,11 @@ function describeLosses(losses) {
  */
 function lossBanners({ gaps, losses, source }) {
   if (losses.length === 0 && gaps.length > 0) {
-    const text = `${source.peer} was away until ${formatClock(gaps[gaps.length - 1].end_ms)}.`;
+    const endMs = Math.max(...gaps.map((gap) => gap.end_ms));
+    const who = source.compares ? source.peer : `${source.peer}, or a host,`;
+    const text = source.timed
+      ? `${who} was away until ${formatClock(endMs)}.`
+      : "Tracing had gaps, in which calls may have been lost. They are marked in red.";
     return [{ id: "away", tone: "bad", title: "Lost", text }];
   }
   return [...new Set(losses.map((loss) => loss.cause))].map((cause) => {
@@ -47,6 +51,15 @@ function lossBanners({ gaps, losses, source }) {
     const text = `${describeLosses(own)}${when}. The figures leave those calls out.`;
     return { id: cause, tone: "bad", title: "Lost", text };
   });
+}
+
+/**
+ * @param {View} view
+ * @returns {Banner[]}
+ */
+function unreadBanners({ source: { unread } }) {
+  const text = `${unread} could not be read, so the figures lack it. xrayctl's terminal says why.`;
+  return unread ? [{ id: "unread", tone: "bad", title: "Unread", text }] : [];
 }
 
 /**
@@ -102,8 +115,8 @@ export function bannersPanel() {
   }
 
   return (view) => {
-    const all = [...lossBanners(view), ...mutingBanners(view), ...noticeBanners(view)];
-    const open = all.filter(({ id }) => !closed.has(id));
+    const kinds = [unreadBanners, lossBanners, mutingBanners, noticeBanners];
+    const open = kinds.flatMap((kind) => kind(view)).filter(({ id }) => !closed.has(id));
     syncList(byId("banners"), open, create, (made, { text }) => fill(made.children[1], text));
   };
 }

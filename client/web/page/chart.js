@@ -10,13 +10,16 @@ import { byId, fill } from "./dom.js";
  * @property {import("./dom.js").Child[]} shapes
  * @property {HTMLElement[]} legend
  * @property {number[]} stops The x of each value, from left to right.
+ * @property {number[]} [heights] If given, the pointer goes to the highest value near it.
  * @property {() => void} [pick] What a click on the value that is pointed at does.
  */
 
 /**
- * @typedef {(view: View, chosen: import("./api.js").Chosen, area: Area, pointerX: number)
- *     => Drawing} Draw `pointerX` is NaN unless something is pointed at.
+ * @typedef {(view: View, area: Area, pointerX: number) => Drawing} Draw `pointerX` is NaN unless
+ *     something is pointed at.
  */
+
+const REACH_PIXELS = 4;
 
 /** @type {Drawing} */
 export const NOTHING = { shapes: [], legend: [], stops: [] };
@@ -29,6 +32,19 @@ export const NOTHING = { shapes: [], legend: [], stops: [] };
 export function nearest(stops, x) {
   const distances = stops.map((stop) => Math.abs(stop - x));
   return distances.indexOf(Math.min(...distances));
+}
+
+/**
+ * Many values may share a pixel, and whoever points beside a spike means the spike.
+ *
+ * @param {Drawing} drawing
+ * @param {number} x
+ * @returns {number}
+ */
+function attract({ stops, heights }, x) {
+  if (!heights) return x;
+  const near = [...stops.keys()].filter((at) => Math.abs(stops[at] - x) <= REACH_PIXELS);
+  return near.length > 0 ? stops[near.sort((a, b) => heights[b] - heights[a])[0]] : x;
 }
 
 /**
@@ -48,16 +64,13 @@ export function chart(id, draw) {
     const { width, height } = svg.getBoundingClientRect();
     const area = { left: 48, right: width - 26, top: 10, bottom: height - 19 };
     pointerX = x;
-    drawn =
-      view && view.chosen && view.chosen.count > 0 && area.right > area.left
-        ? draw(view, view.chosen, area, x)
-        : NOTHING;
+    drawn = view && area.right > area.left ? draw(view, area, x) : NOTHING;
     fill(svg, ...drawn.shapes);
     fill(byId(`${id}-legend`), ...drawn.legend);
   }
 
   /** @param {MouseEvent} event */
-  const follow = ({ clientX }) => point(clientX - svg.getBoundingClientRect().left);
+  const follow = ({ clientX }) => point(attract(drawn, clientX - svg.getBoundingClientRect().left));
   svg.addEventListener("pointermove", follow);
   svg.addEventListener("pointerleave", () => point(NaN));
   svg.addEventListener("click", (event) => {

@@ -1,5 +1,6 @@
 /** The chosen function: its figures, its latency over time, and its histogram. */
 
+import { bottomAxis, incidents, leftAxis, upright } from "./axes.js";
 import { chart, nearest, NOTHING } from "./chart.js";
 import { byId, element, fact, fill, shape, titled } from "./dom.js";
 import {
@@ -7,15 +8,12 @@ import {
   formatCompact,
   formatCounted,
   formatDuration,
-  formatStretch,
   formatTime,
 } from "./format.js";
 import { durationScale, timeScale } from "./scale.js";
 
 /** @typedef {import("./api.js").View} View */
 /** @typedef {import("./api.js").Point} Point */
-/** @typedef {import("./api.js").Stretch} Stretch */
-/** @typedef {import("./chart.js").Area} Area */
 /** @typedef {import("./chart.js").Draw} Draw */
 /** @typedef {import("./scale.js").Scale} Scale */
 /** @typedef {{left: number, low: number, high: number, count: number}} Bin */
@@ -23,71 +21,6 @@ import { durationScale, timeScale } from "./scale.js";
 const LINES = /** @type {const} */ (["p50", "p99", "max"]);
 const FACTS = /** @type {const} */ (["min", "p50", "p90", "p99", "max"]);
 const BIN_PIXELS = 7;
-
-/**
- * @param {string} className
- * @param {number} x
- * @param {Area} area
- * @param {SVGElement?} title
- * @returns {SVGElement}
- */
-function upright(className, x, { top, bottom }, title) {
-  return shape("line", { class: className, x1: x, x2: x, y1: top, y2: bottom }, title);
-}
-
-/**
- * @param {Scale} x
- * @param {Area} area
- * @returns {SVGElement[]}
- */
-function bottomAxis(x, { left, right, bottom }) {
-  return [
-    shape("line", { class: "grid", x1: left, x2: right, y1: bottom, y2: bottom }),
-    ...x.ticks.map((value) =>
-      shape("text", { x: x.at(value), y: bottom + 14, "text-anchor": "middle" }, x.label(value))
-    ),
-  ];
-}
-
-/**
- * @param {Scale} y
- * @param {Area} area
- * @returns {SVGElement[]}
- */
-function leftAxis(y, { left, right }) {
-  return y.ticks.flatMap((value) => [
-    shape("line", { class: "grid", x1: left, x2: right, y1: y.at(value), y2: y.at(value) }),
-    shape("text", { x: left - 6, y: y.at(value) + 3.5, "text-anchor": "end" }, y.label(value)),
-  ]);
-}
-
-/**
- * @param {View} view
- * @param {Scale} x
- * @param {Area} area
- * @returns {SVGElement[]} Bands for losses and the chosen moment, and a line for each muting.
- */
-function incidents({ gaps, moment, muted, span }, x, area) {
-  const { left, top, bottom } = area;
-  /** @type {(className: string, what: string) => (stretch: Stretch) => SVGElement} */
-  const band = (className, what) => (stretch) => {
-    const from = Math.max(x.at(stretch.start_ms), left);
-    const box = { x: from, y: top, width: Math.max(x.at(stretch.end_ms) - from, 2) };
-    const title = shape("title", {}, `${what}: ${formatStretch(stretch, span)}`);
-    return shape("rect", { class: className, ...box, height: bottom - top }, title);
-  };
-  const bands = [
-    ...gaps.map(band("loss", "Calls were lost")),
-    ...moment.filter(({ end_ms: ms }) => ms > span.start_ms).map(band("moment", "Listed below")),
-  ];
-  const lines = muted.times_ms
-    .filter((ms) => ms >= span.start_ms && ms <= span.end_ms)
-    .map((ms) => {
-      const title = shape("title", {}, `Functions were muted at ${formatTime(ms, span)}`);
-      return upright("muting", x.at(ms), area, title);
-    });
-  return [...bands, ...lines];
-}
 
 /**
  * A line breaks where no call ended, and a point that stands alone is a dot.
@@ -114,9 +47,10 @@ function trace(series, name, place) {
  * @returns {Draw}
  */
 function latencyDrawer(pick) {
-  return (view, { series, max }, area, pointerX) => {
-    if (series.length === 0) return NOTHING;
-    const { span } = view;
+  return (view, area, pointerX) => {
+    const { chosen, span } = view;
+    if (!chosen || chosen.series.length === 0) return NOTHING;
+    const { series, max } = chosen;
     const x = timeScale(span, [area.left, area.right]);
     const low = Math.min(...series.map((point) => point.p50));
     const y = durationScale([low, max], [area.bottom, area.top], 22, span.ticks);
@@ -141,6 +75,7 @@ function latencyDrawer(pick) {
       ],
       legend: [element("span", "", time ? `${time} ` : "Click for a moment’s calls"), ...keys],
       stops,
+      heights: series.map((point) => point.max),
       pick: pointed && (() => pick(pointed)),
     };
   };
@@ -166,7 +101,9 @@ function gatherBins(buckets, x) {
 }
 
 /** @type {Draw} */
-function drawHistogram({ span }, { histogram, min, max, p99 }, area, pointerX) {
+function drawHistogram({ chosen, span }, area, pointerX) {
+  if (!chosen || chosen.count === 0) return NOTHING;
+  const { histogram, min, max, p99 } = chosen;
   const x = durationScale([min, max], [area.left, area.right], 56, span.ticks);
   const bins = gatherBins(histogram, x);
   const tallest = Math.max(...bins.map((bin) => bin.count));
@@ -201,12 +138,13 @@ function drawHistogram({ span }, { histogram, min, max, p99 }, area, pointerX) {
  * @param {View} view
  * @returns {string | false} Why there is no latency to draw.
  */
-function explainEmpty({ chosen, span }) {
-  if (!chosen) return "Choose a function in the table.";
+function explainEmpty({ chosen, source, span }) {
+  if (!chosen) return "No call to chart.";
   if (chosen.count === 0 && chosen.muted_ms !== null) {
     return `It has been muted since ${formatTime(chosen.muted_ms, span)}.`;
   }
-  return chosen.count === 0 && "None of its calls ended in this time.";
+  const verb = source.filter ? "matched the filter" : "ended";
+  return chosen.count === 0 && `None of its calls ${verb} in this time.`;
 }
 
 /**

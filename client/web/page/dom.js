@@ -109,6 +109,15 @@ export function syncList(parent, items, create, update) {
 }
 
 /**
+ * @param {HTMLElement} target
+ * @returns {boolean} Whether some of it is on the screen.
+ */
+export function isInSight(target) {
+  const { top, bottom } = target.getBoundingClientRect();
+  return !document.hidden && top < innerHeight && bottom > 0;
+}
+
+/**
  * Brings the first match into sight in a box that scrolls, and leaves the page where it is.
  *
  * @param {HTMLElement} box

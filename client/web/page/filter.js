@@ -1,7 +1,7 @@
 /** The filter box. xrayctl judges the filter, and its error is shown at the column it gives. */
 
 import { readAddress } from "./address.js";
-import { fetchView } from "./api.js";
+import { fetchView, TokenError } from "./api.js";
 import { byId, element, fill } from "./dom.js";
 
 const input = /** @type {HTMLInputElement} */ (byId("filter-text"));
@@ -44,7 +44,10 @@ async function startFilter(query) {
   }
   return fetchView(query, "retry").then(
     (view) => view.source.refusal || null,
-    ({ message }) => ({ message: `xrayctl web does not answer. ${message}`, column: 0 })
+    (error) => {
+      const lead = error instanceof TokenError ? "" : "xrayctl web does not answer. ";
+      return { message: lead + error.message, column: 0 };
+    }
   );
 }
 

@@ -2,6 +2,7 @@
 
 import { byId, element, fill, scrollWithin, syncList } from "./dom.js";
 import { formatCounted, formatDuration, formatPercent } from "./format.js";
+import { nameLabel } from "./name.js";
 
 /** @typedef {import("./api.js").View} View */
 /** @typedef {import("./api.js").Frame} Frame */
@@ -113,12 +114,12 @@ function update(button, box, view) {
   button.style.left = `${100 * left}%`;
   button.style.width = `${100 * width}%`;
   button.style.setProperty("--row", String(row));
-  fill(button, width >= LABEL_MIN_WIDTH && name);
+  fill(button, width >= LABEL_MIN_WIDTH && nameLabel(name, ""));
 }
 
 /**
  * @param {import("./api.js").Navigate} navigate
- * @returns {(view: View, query: import("./api.js").Query) => void}
+ * @returns {(view: View) => void}
  */
 export function flamePanel(navigate) {
   const graph = byId("flame");
@@ -153,13 +154,14 @@ export function flamePanel(navigate) {
     navigate({ zoom: "" });
   });
 
-  return (view, query) => {
+  return (view) => {
     const boxes = view.flame.value > 0 ? layOut(view.flame) : [];
     graph.style.setProperty("--rows", String(Math.max(0, ...boxes.map(({ row }) => row + 1))));
     syncList(graph, boxes, create, (button, box) => update(button, box, view));
     byId("flame-reset").hidden = !view.flame.zoom;
-    if (query.function !== current) scrollWithin(byId("flame-scroll"), "[aria-current=true]");
-    current = query.function;
+    const chosen = view.chosen ? view.chosen.id : "";
+    if (chosen !== current) scrollWithin(byId("flame-scroll"), "[aria-current=true]");
+    current = chosen;
     showValues();
     fill(byId("flame-empty"), boxes.length === 0 && "No call paths in this time.");
   };

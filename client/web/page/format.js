@@ -51,7 +51,9 @@ export function formatDuration(ns, ticks) {
 export function formatSpan(ms) {
   const seconds = Math.round(ms / 1000);
   const minutes = Math.floor(seconds / 60);
-  if (minutes >= 60) return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  const hours = Math.floor(minutes / 60);
+  if (hours >= 48) return `${Math.floor(hours / 24)} days ${hours % 24} h`;
+  if (minutes >= 60) return `${hours} h ${minutes % 60} min`;
   if (minutes > 0) return `${minutes} min ${seconds % 60} s`;
   return ms >= 1000 ? `${seconds} s` : formatDuration(ms * 1e6, false);
 }
@@ -68,6 +70,30 @@ export function formatClock(unixMs, digits = 0) {
 }
 
 /**
+ * @param {number} unixMs
+ * @returns {number} How far the browser's zone is ahead of UTC then.
+ */
+export function zoneMs(unixMs) {
+  return new Date(unixMs).getTimezoneOffset() * -60e3;
+}
+
+/**
+ * @param {number} unixMs
+ * @returns {string} Such as "2026-03-01", in the browser's zone.
+ */
+export function formatDate(unixMs) {
+  return new Date(unixMs + zoneMs(unixMs)).toISOString().slice(0, 10);
+}
+
+/**
+ * @param {import("./api.js").Span} span
+ * @returns {boolean} Whether its times need their dates.
+ */
+export function spansDays({ unix_time: isUnix, start_ms: startMs, end_ms: endMs }) {
+  return isUnix && formatDate(startMs) !== formatDate(endMs);
+}
+
+/**
  * Every time on the page comes from here, so that it has one clock.
  *
  * @param {number} ms
@@ -76,6 +102,7 @@ export function formatClock(unixMs, digits = 0) {
  * @returns {string} The time of day, or in a trace that has none, the time since its start.
  */
 export function formatTime(ms, span, digits = 0) {
+  if (spansDays(span)) return `${formatDate(ms)} ${formatClock(ms, digits)}`;
   if (span.unix_time) return formatClock(ms, digits);
   const ns = (ms - span.start_ms) * 1e6;
   const sign = ns < 0 ? "−" : "+";

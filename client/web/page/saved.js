@@ -1,6 +1,6 @@
 /** A page of explained calls that stands alone. xrayctl puts their data in the page itself. */
 
-import { fillEntry } from "./calls.js";
+import { fillEntry } from "./call.js";
 import { byId, element, fill } from "./dom.js";
 import { formatCounted } from "./format.js";
 
@@ -26,7 +26,7 @@ function savedEntry(call, index) {
     call.time_ms === null
       ? call.time
       : new Date(call.time_ms).toISOString().replace("T", " ").replace("Z", " UTC");
-  const draw = () => fillEntry(entry, call, call.ticks, time);
+  const draw = () => fillEntry(entry, call, { time });
   entry.open = index === 0;
   entry.addEventListener("toggle", draw);
   draw();

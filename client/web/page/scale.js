@@ -1,6 +1,6 @@
 /** Maps values to pixels, and picks round values for an axis. */
 
-import { digitsFor, formatDuration, formatTime } from "./format.js";
+import { digitsFor, formatDuration, formatTime, spansDays, zoneMs } from "./format.js";
 
 /**
  * @typedef {object} Scale
@@ -11,6 +11,7 @@ import { digitsFor, formatDuration, formatTime } from "./format.js";
 
 const TIME_LABEL_PIXELS = 80;
 const DIGIT_PIXELS = 6;
+const DAY_MS = 86400e3;
 const CLOCK_STEPS_S = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 1800, 3600, 10800, 21600, 86400];
 
 /** Ways to mark a logarithmic axis, from fine to coarse: the digits, and the powers of ten. */
@@ -73,7 +74,23 @@ export function durationScale([low, high], [from, to], labelPixels, ticks) {
  */
 function timeStep(leastMs) {
   if (leastMs < 500) return Math.max(...roundValues(leastMs, leastMs, MARKINGS[1]));
-  return 1000 * (CLOCK_STEPS_S.find((step) => step >= leastMs / 1000) || leastMs / 1000);
+  const seconds = CLOCK_STEPS_S.find((step) => step >= leastMs / 1000);
+  return seconds ? 1000 * seconds : Math.ceil(leastMs / DAY_MS) * DAY_MS;
+}
+
+/**
+ * @param {number} ms
+ * @param {import("./api.js").Span} span
+ * @param {number} stepMs
+ * @returns {string} With no more than tells it from its neighbours.
+ */
+function timeLabel(ms, span, stepMs) {
+  const time = formatTime(ms, span, digitsFor(stepMs));
+  if (!spansDays(span)) return time;
+  const [date, clock] = time.split(" ");
+  // Summer time may have moved a midnight to the evening before.
+  if (stepMs >= DAY_MS) return formatTime(ms + DAY_MS / 2, span).split(" ")[0];
+  return stepMs >= 60e3 ? `${date.slice(5)} ${clock.slice(0, 5)}` : clock;
 }
 
 /**
@@ -85,11 +102,12 @@ export function timeScale(span, [from, to]) {
   const perPixel = (span.end_ms - span.start_ms || 1) / (to - from);
   const digits = digitsFor(TIME_LABEL_PIXELS * perPixel);
   const step = timeStep((TIME_LABEL_PIXELS + DIGIT_PIXELS * digits) * perPixel);
-  const first = span.start_ms + (span.unix_time ? (step - (span.start_ms % step)) % step : 0);
+  const past = span.unix_time ? (span.start_ms + zoneMs(span.start_ms)) % step : 0;
+  const first = span.start_ms + ((step - past) % step);
   const length = Math.floor((span.end_ms - first) / step) + 1;
   return {
     at: (ms) => from + (ms - span.start_ms) / perPixel,
-    label: (ms) => formatTime(ms, span, digitsFor(step)),
+    label: (ms) => timeLabel(ms, span, step),
     ticks: Array.from({ length }, (_, index) => first + index * step),
   };
 }

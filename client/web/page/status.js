@@ -1,7 +1,7 @@
 /** Whether the figures are current. If not, the top bar says so, since it is always in sight. */
 
 import { byId, element, fill } from "./dom.js";
-import { formatClock } from "./format.js";
+import { formatClock, formatCounted, formatDuration } from "./format.js";
 
 /** @typedef {import("./api.js").View} View */
 
@@ -15,6 +15,7 @@ function show(status, tone, alarm) {
   byId("status").className = tone;
   fill(byId("alarm"), ...(alarm ? [element("b", "", status), element("span", "", alarm)] : []));
   byId("alarm").className = `banner ${tone}`;
+  if (alarm) byId("hang").hidden = true;
 }
 
 /**
@@ -34,11 +35,20 @@ export function showSilence(sinceMs, reason) {
   show("Not connected", "bad", `${since}, so the figures are old. ${reason}`);
 }
 
+/** @param {number} sinceMs */
+export function showRefusedToken(sinceMs) {
+  const text =
+    "xrayctl web has been restarted, and has a new token. Open the URL that it printed. " +
+    `These figures are from ${formatClock(sinceMs)}.`;
+  show("Link expired", "bad", text);
+}
+
 /**
  * @param {View} view
  * @param {import("./api.js").Query} query
+ * @param {boolean} isHanging
  */
-export function renderStatus(view, { until }) {
+function renderStatus(view, { until }, isHanging) {
   const { state, peer, progress, refusal, since_ms: sinceMs, timed } = view.source;
   const since = `since ${formatClock(sinceMs || 0)}. The figures end there.`;
   if (refusal) {
@@ -53,7 +63,46 @@ export function renderStatus(view, { until }) {
     show("Paused", "warn", `Nothing is kept from ${formatClock(until)} or before. Press Resume.`);
   } else if (until && timed) {
     show(`Paused at ${formatClock(view.span.end_ms)}`, "");
+  } else if (isHanging) {
+    show("Hanging", "bad");
   } else {
     show(state === "finished" ? "Finished" : "Live", state === "finished" ? "" : "good");
   }
+}
+
+/**
+ * @param {import("./api.js").Hang[]} hangs
+ * @returns {string}
+ */
+function describeHangs([{ program, pid, name, age }, ...others]) {
+  const more = others.length > 0 ? ` ${formatCounted(others.length + 1, "thread")} hang.` : "";
+  return `${program}[${pid}] has been in ${name} for ${formatDuration(age, false)}.${more}`;
+}
+
+/**
+ * A thread that waits for work may look like a hang, so the reader can dismiss its function.
+ *
+ * @param {import("./api.js").Navigate} navigate
+ * @returns {(view: View, query: import("./api.js").Query) => void}
+ */
+export function statusPanel(navigate) {
+  const dismissed = new Set();
+  /** @type {import("./api.js").Hang[]} */
+  let hangs = [];
+  byId("hang-show").addEventListener("click", () => {
+    navigate({ process: "", call: hangs[0].id });
+    byId("running-card").hidden = false;
+    byId("running-card").scrollIntoView();
+  });
+  byId("hang-dismiss").addEventListener("click", () => {
+    dismissed.add(hangs[0].name);
+    navigate({}, false);
+  });
+
+  return (view, query) => {
+    hangs = view.hangs.filter(({ name }) => !dismissed.has(name));
+    byId("hang").hidden = hangs.length === 0;
+    fill(byId("hang-text"), hangs.length > 0 && describeHangs(hangs));
+    renderStatus(view, query, hangs.length > 0);
+  };
 }

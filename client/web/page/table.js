@@ -2,12 +2,14 @@
 
 import { byId, element, fill, onChoice, scrollWithin, syncList, titled } from "./dom.js";
 import {
+  formatClock,
   formatCompact,
   formatCount,
   formatDuration,
   formatPercent,
   formatTime,
 } from "./format.js";
+import { nameLabel } from "./name.js";
 
 /** @typedef {import("./api.js").View} View */
 /** @typedef {import("./api.js").Query} Query */
@@ -29,8 +31,7 @@ function nameCell({ name, full_name: fullName, muted_ms: mutedMs }, span) {
       element("span", "badge warn", "muted"),
       `Calls were left out from ${formatTime(mutedMs, span)}`
     );
-  const label = titled(element("span", "code clip", name), fullName);
-  return element("td", "", element("div", "name", label, badge));
+  return element("td", "", element("div", "name", nameLabel(name, fullName), badge));
 }
 
 /**
@@ -64,7 +65,8 @@ function explainEmpty({ source, span, processes }, { search }) {
   if (search && span.functions > 0) return `No function's name contains “${search}”.`;
   if (!source.timed && source.state === "live") return "Reading the trace…";
   if (source.refusal) return "The filter is not running.";
-  if (source.filter) return "No call has matched the filter.";
+  const since = source.timed ? `, which began at ${formatClock(source.filter_ms)}` : "";
+  if (source.filter) return `No call has matched the filter${since}.`;
   if (processes.count > 0 || source.state === "finished") return "No call has ended in this time.";
   return "No process is connected. Start one built with xrayd-gcc or xrayd-clang.";
 }
@@ -81,7 +83,7 @@ function renderPager({ count, offset, rows }) {
 /** @param {string} sort */
 function renderColumns(sort) {
   for (const heading of byId("columns").children) {
-    if (heading.querySelector(`[value="${sort}"]`)) {
+    if ((heading.firstElementChild || heading).getAttribute("value") === sort) {
       heading.setAttribute("aria-sort", sort === "name" ? "ascending" : "descending");
     } else {
       heading.removeAttribute("aria-sort");
@@ -91,25 +93,36 @@ function renderColumns(sort) {
 
 /**
  * @param {import("./api.js").Navigate} navigate
- * @param {Row} row
- * @returns {HTMLElement}
+ * @returns {(row: Row) => HTMLElement}
  */
-function createRow(navigate, { id }) {
-  const row = element("tr");
-  const choose = () => navigate({ function: id, calls: "chosen" });
-  row.tabIndex = 0;
-  // On the press, since a refresh may reorder the rows before the release.
-  row.addEventListener("mousedown", choose);
-  row.addEventListener("click", ({ detail }) => detail === 0 && choose());
-  row.addEventListener("keydown", (event) => {
-    const targets = { ArrowDown: row.nextSibling, ArrowUp: row.previousSibling, Enter: row };
-    const next = targets[/** @type {keyof targets} */ (event.key)];
-    if (!(next instanceof HTMLElement)) return;
-    event.preventDefault();
-    next.focus();
-    next.click();
-  });
-  return row;
+function rowCreator(navigate) {
+  // A run of arrow presses is one step for Back.
+  let isArrowing = false;
+  addEventListener("popstate", () => (isArrowing = false));
+
+  /** @type {(row: HTMLElement, byArrow: boolean) => void} */
+  function choose(row, byArrow) {
+    navigate({ function: row.dataset.id, calls: "chosen" }, !(byArrow && isArrowing));
+    isArrowing = byArrow;
+  }
+
+  return () => {
+    const row = element("tr");
+    // On the press, since a refresh may reorder the rows before the release.
+    row.addEventListener("mousedown", () => choose(row, false));
+    row.addEventListener("click", ({ detail }) => detail === 0 && choose(row, false));
+    row.addEventListener("keydown", (event) => {
+      const targets = { ArrowDown: row.nextSibling, ArrowUp: row.previousSibling, Enter: row };
+      const next = targets[/** @type {keyof targets} */ (event.key)];
+      if (event.key === "Tab") isArrowing = false;
+      if (!(next instanceof HTMLElement)) return;
+      event.preventDefault();
+      [row.tabIndex, next.tabIndex] = [-1, 0];
+      next.focus();
+      choose(next, next !== row);
+    });
+    return row;
+  };
 }
 
 /**
@@ -118,6 +131,7 @@ function createRow(navigate, { id }) {
  */
 export function tablePanel(navigate) {
   const search = /** @type {HTMLInputElement} */ (byId("search"));
+  const create = rowCreator(navigate);
   let page = { offset: 0, page_size: 0 };
   let current = "";
   let isTyping = false;
@@ -146,7 +160,10 @@ export function tablePanel(navigate) {
     const chosen = view.chosen ? view.chosen.id : "";
     page = view.table;
     if (search.value !== query.search) search.value = query.search;
-    syncList(byId("rows"), view.table.rows, createRow.bind(null, navigate), (made, row) => {
+    // The table is one stop for Tab, and the arrow keys move within it.
+    const stop = view.table.rows.find(({ id }) => id === chosen) || view.table.rows[0];
+    syncList(byId("rows"), view.table.rows, create, (made, row) => {
+      made.tabIndex = row === stop ? 0 : -1;
       made.setAttribute("aria-current", String(row.id === chosen));
       fill(made, ...cells(row, view));
     });

@@ -1,4 +1,4 @@
-/** Where one call's time went: a bar for each call path, and its events where they happened. */
+/** Where one call's time went: a bar for each call path, with its waits, samples and events. */
 
 import { element, titled } from "./dom.js";
 import { formatCount, formatCounted, formatDuration } from "./format.js";
@@ -17,6 +17,16 @@ const STATES = {
   preempted: "waiting for a CPU",
   unknown: "off CPU",
 };
+
+/**
+ * @param {string} text
+ * @param {string?} [id]
+ * @returns {HTMLElement | string} A button that opens that call, if there is one.
+ */
+export function callLink(text, id) {
+  if (!id) return text;
+  return Object.assign(element("button", "link", text), { value: id, title: "Open that call" });
+}
 
 /**
  * @param {number} total
@@ -69,9 +79,10 @@ function relate({ callees: all, events }) {
  * @param {Call} call
  * @param {boolean} ticks
  * @param {DrawEvent} drawEvent
+ * @param {Array<string?>} holders For each cause, the id of the other thread's call if it is kept.
  * @returns {HTMLElement}
  */
-export function callTree(call, ticks, drawEvent) {
+export function callTree(call, ticks, drawEvent, holders) {
   const { callees, logs } = relate(call);
 
   /** @type {(made: HTMLElement, level: number) => HTMLElement} */
@@ -80,16 +91,46 @@ export function callTree(call, ticks, drawEvent) {
     return made;
   }
 
-  /** @type {(node: Omit<Callee, "parent">, level: number, index: number?) => HTMLElement} */
-  function row({ name, count, total, self, waits, muted }, level, index) {
-    const hidden = call.muted_callees.filter(({ parent }) => parent === index);
-    const names = hidden.map((callee) => callee.name).join(", ");
-    const states = split(total, waits).filter(([, ns]) => ns > 0);
-    const parts = (states.length ? states : [["unknown", total]]).map(([state, ns]) => {
-      const part = element("i", String(state));
-      part.style.width = `${(100 * Number(ns)) / (call.duration || 1)}%`;
-      return part;
+  /** @type {(className: string, ns: number) => HTMLElement} */
+  function part(className, ns) {
+    const made = element("i", className);
+    made.style.width = `${(100 * ns) / (call.duration || 1)}%`;
+    return made;
+  }
+
+  /** @type {(callee: number?, level: number) => HTMLElement[]} */
+  function causeRows(callee, level) {
+    return call.causes.flatMap((cause, index) => {
+      if (cause.callee !== callee || cause.total < call.duration * SHOWN_SHARE) return [];
+      const lines = `blocked ${cause.text}\n${cause.others}`.trim();
+      const link = holders[index] && element("div", "", callLink("Open its call", holders[index]));
+      const label = element("span", "label", lines, link);
+      const bar = element("span", "meter", part("blocked", cause.total));
+      const time = element("b", "", ` ${formatDuration(cause.total, ticks)}`);
+      return [indented(element("div", "node cause", label, bar, time), level)];
     });
+  }
+
+  /** @type {(callee: number?, parent: number?, level: number) => HTMLElement[]} */
+  function sampledRows(callee, parent, level) {
+    return call.sampled.flatMap((sample, index) => {
+      const { name, library, total } = sample;
+      const isHere = sample.callee === callee && sample.parent === parent;
+      if (!isHere || total < call.duration * SHOWN_SHARE) return [];
+      const note = element("span", "faint", library ? ` sampled, in ${library}` : " sampled");
+      const label = element("span", "label", element("span", "code", `~ ${name}`), note);
+      const bar = element("span", "meter", part("unknown", total));
+      const time = element("b", "", ` ~${formatDuration(total, ticks)}`);
+      const made = indented(element("div", "node sampled", label, bar, time), level);
+      return [made, ...sampledRows(callee, index, level + 1)];
+    });
+  }
+
+  /** @type {(node: Omit<Callee, "parent">, level: number, index: number?) => HTMLElement} */
+  function row({ name, count, total, self, waits, muted, at_least: atLeast }, level, index) {
+    const states = split(total, waits).filter(([, ns]) => ns > 0);
+    const parts = states.map(([state, ns]) => part(state, ns));
+    if (parts.length === 0) parts.push(part("unknown", total));
     const words = states.map(([state, ns]) => `${STATES[state]} ${formatDuration(ns, ticks)}`);
     const bar = titled(element("span", "meter", ...parts), words.join(", "));
     bar.setAttribute("role", "img");
@@ -99,13 +140,11 @@ export function callTree(call, ticks, drawEvent) {
       titled(element("span", "code", name), name),
       count > 1 && element("span", "faint", ` ×${formatCount(count)}`),
       muted && element("span", "badge warn", "muted"),
-      hidden.length > 0 &&
-        titled(element("span", "badge warn", `with ${formatCount(hidden.length)} muted`), names),
       callees.has(index) &&
         self >= call.duration * SHOWN_SHARE &&
         element("span", "faint", ` self ${formatDuration(self, ticks)}`)
     );
-    const time = element("b", "", ` ${formatDuration(total, ticks)}`);
+    const time = element("b", "", `${atLeast ? " ≥" : ""} ${formatDuration(total, ticks)}`);
     return indented(element("div", "node", label, bar, time), level);
   }
 
@@ -137,7 +176,11 @@ export function callTree(call, ticks, drawEvent) {
         .map((event) => ({ at: event.callees_before, rows: [indented(drawEvent(event), level)] })),
       ...own.filter((index) => !small.has(index)).map((at) => ({ at, rows: branch(at, level) })),
     ];
-    const rows = steps.sort((a, b) => a.at - b.at).flatMap((step) => step.rows);
+    const rows = [
+      ...steps.sort((a, b) => a.at - b.at).flatMap((step) => step.rows),
+      ...causeRows(parent, level),
+      ...sampledRows(parent, null, level),
+    ];
     return small.size > 0 ? [...rows, folded([...small], level)] : rows;
   }
 

@@ -113,3 +113,16 @@ bool progress_board_read(const struct progress_board *board, char text[PROGRESS_
         progress_describe(text, activity, board->done_bytes, board->total_bytes);
     return activity != NULL;
 }
+
+void progress_board_post_unread(struct progress_board *board, const char *names)
+{
+    if (!board)
+        return;
+    snprintf(board->unread, sizeof board->unread, "%s", names);
+    board->has_unread = true;
+}
+
+const char *progress_board_unread(const struct progress_board *board)
+{
+    return board->has_unread ? board->unread : NULL;
+}

@@ -10,6 +10,8 @@ enum { PROGRESS_TEXT_BYTES = 64 };
 struct progress_board {
     const char *_Atomic activity; /* NULL until work begins. */
     _Atomic uint64_t done_bytes, total_bytes;
+    char unread[512];        /* The traces that could not be read. */
+    _Atomic bool has_unread; /* That text is complete. */
 };
 
 struct progress {
@@ -42,3 +44,7 @@ struct progress_board *progress_board_new(void);
 void progress_board_free(struct progress_board *board);
 /* "reading: 40% of 900 MiB". Returns false if work has not begun. */
 bool progress_board_read(const struct progress_board *board, char text[PROGRESS_TEXT_BYTES]);
+/* Gives the names of the traces that could not be read. Takes a NULL board. */
+void progress_board_post_unread(struct progress_board *board, const char *names);
+/* Those names, or NULL. */
+const char *progress_board_unread(const struct progress_board *board);

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "proto/base/service.h"
 #include "proto/filter/source_name.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/text.h"
@@ -218,6 +219,11 @@ struct known_process *names_process(struct names *names, struct process *process
     known->muting_count = 0;
     known->state = PROCESS_RUNNING;
     known->replayed = process->facts.replayed;
+    known->ppid = process->facts.ppid;
+    char unit[UNIT_BYTES];
+    service_find_unit(process->facts.cgroup ? process->facts.cgroup : "", process->facts.uid, unit);
+    if (!known->unit && *unit)
+        known->unit = allocated(strdup(unit));
     return process->user = known;
 }
 
@@ -261,6 +267,7 @@ static void process_free(void *value)
 {
     struct known_process *known = value;
     free(known->mutings);
+    free(known->unit);
     free(known->host);
     free(known->name);
     free(known);

@@ -50,8 +50,9 @@ struct known_process {
     bool marked;
     bool replayed;
     enum process_state state;
-    uint32_t pid;
-    char *host; /* NULL for this machine. */
+    uint32_t pid, ppid; /* The parent's is 0 if it is not known. */
+    char *unit;         /* Of systemd, or NULL. */
+    char *host;         /* NULL for this machine. */
     char *name;
     struct muted_function *mutings; /* By rising id. */
     size_t muting_count;

@@ -57,13 +57,20 @@ struct coverage coverage_of(struct store *store, struct period period, uint64_t 
     coverage.kinds = (struct watched *)kinds.data;
 
     query = store_query(store,
-                        "SELECT sum(left_out), sum(gaps) FROM losses"
+                        "SELECT left_out, gaps, minute_ns FROM losses"
                         " WHERE minute_ns + 60000000000 > ? AND minute_ns < ?",
                         ends);
+    struct buffer minutes = {0};
     while (store_next(store, query)) {
-        coverage.left_out = column_number(query, 0);
-        coverage.gaps = column_number(query, 1);
+        uint64_t gaps = column_number(query, 1), minute_ns = column_number(query, 2);
+        coverage.left_out += column_number(query, 0);
+        coverage.gaps += gaps;
+        if (gaps > 0)
+            hole_add(&minutes, minute_ns, minute_ns + NS_PER_MINUTE);
     }
+    buffer_check(&minutes);
+    coverage.gap_minutes = (struct period *)minutes.data;
+    coverage.gap_minute_count = minutes.size / sizeof *coverage.gap_minutes;
     return coverage;
 }
 
@@ -143,4 +150,5 @@ void coverage_release(struct coverage *coverage)
     }
     free(coverage->kinds);
     free(coverage->holes);
+    free(coverage->gap_minutes);
 }

@@ -15,6 +15,8 @@ struct coverage {
         watched;          /* From the first such moment to the last. All zeroes if there is none. */
     struct period *holes; /* In order. The last may last until now. */
     size_t hole_count;
+    struct period *gap_minutes; /* Those in which tracing had a gap. */
+    size_t gap_minute_count;
     struct watched *kinds;
     size_t kind_count;
     /* These two are kept by the minute, so they may include a little beyond the period. */

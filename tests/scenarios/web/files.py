@@ -52,6 +52,13 @@ def many_functions(page: Page) -> None:
     page.expect("#events", MARKUP)
     assert not page.texts("main img")
 
+    page.type("#search", "acme::")
+    page.expect_all("#rows .own", ["own_2", "own_3"])
+    assert page.run("""const name = document.querySelector('#rows .function');
+                       const [whole, own] = [name, name.querySelector('.own')];
+                       return own.scrollWidth === own.clientWidth && own.getBoundingClientRect().right
+                           <= whole.closest('td').getBoundingClientRect().right""")
+
     page.type("#search", "F4242")
     page.expect_all("#rows .code", ["f4242"])
     page.type("#search", "")
@@ -59,6 +66,13 @@ def many_functions(page: Page) -> None:
     page.click("#page-on")
     page.click("#rows .code", "f9850")
     page.expect("#flame [aria-current=true][title^=f9850]")
+    assert len(page.texts("#rows [tabindex='0']")) == 1
+    steps = page.run("return history.length")
+    page.press(Keys.ARROW_DOWN, Keys.ARROW_DOWN, Keys.ARROW_UP, Keys.ARROW_DOWN)
+    page.expect("#chosen-name", "f9848")
+    assert page.run("return history.length") == steps + 1
+    page.driver.back()
+    page.expect("#chosen-name", "f9850")
     page.click("#page-back")
     page.expect("#page", "1–100")
     page.run("document.querySelector('#flame [aria-current=true]').click()")
@@ -80,8 +94,10 @@ def from_a_pipe(page: Page) -> None:
 def recording(page: Page) -> None:
     """The minute from 12:00:00 UTC on, as it looks five and a half hours to the east."""
     page.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "Asia/Kolkata"})
-    page.driver.refresh()
+    page.driver.get(page.driver.current_url + "&sort=%22%5D&calls=%22")
     page.expect("#status", "Finished")
+    page.expect("[aria-sort]", "Self")
+    page.expect("#totals", "Date2023-11-15")
     page.click("#rows .code", "handle")
     page.expect("#chosen-name", "handle")
     page.expect("#latency text", "17:30:")
@@ -108,6 +124,22 @@ def recording(page: Page) -> None:
     page.driver.back()
     page.expect("#calls [open] summary", "17:30:45.000")
 
+    for pixels in [-3, 3]:
+        page.click_beside("#latency .max", pixels)
+        page.expect("#moment:not([hidden])", "17:30:4")
+        page.expect("#calls [open] summary", "99.0 ms")
+        page.click("#moment")
+
+    page.click("#compare")
+    page.expect("#comparison-summary", "22 slow calls took 14.0 ms on average")
+    page.expect("#comparison .pair", "look_up14.0 ms996 µs")
+    page.expect("#comparison .pair", "data.user = 42100.0%0.0%")
+    page.click("#comparison-close")
+
+    page.click("#rows .code", "look_up")
+    page.click("#calls [open] .stack button", "handle")
+    page.expect("#calls [open] summary", "99.0 mshandle")
+    page.expect("#calls [open] a[download='handle.html'][href^='api/call?']")
     page.type("#filter-text", "data.user == 42" + Keys.TAB + Keys.ENTER)
     page.expect_all("#rows .code", ["handle", "tiny"])
     page.expect("#totals", "Covering1 min")
@@ -125,6 +157,21 @@ def recording(page: Page) -> None:
     page.click("#rows .code", "look_up")
     page.expect("#calls [open] .title", "look_up")
     page.expect("#filter-text:disabled[placeholder*='changed or moved']")
+
+
+def store(page: Page) -> None:
+    page.driver.execute_cdp_cmd("Emulation.setTimezoneOverride", {"timezoneId": "UTC"})
+    page.driver.refresh()
+    page.expect("#status", "Finished")
+    page.expect("#timeline text", "03-04")
+    page.expect_all("#timeline .unwatched title",
+                    ["Nobody was watching: 2026-03-03 00:00:00 to 2026-03-05 00:00:00"])
+    page.expect_all("#timeline .loss title",
+                    ["Calls were lost: 2026-03-06 00:00:00 to 2026-03-06 00:01:00"])
+    page.expect("#totals", "Unwatched2 days 0 h")
+    page.focus("#timeline")
+    page.press(Keys.HOME, Keys.ENTER)
+    page.expect_all("#calls summary time", ["2026-03-01 12:00:45.000"])
 
 
 def small_screens_and_keys(page: Page) -> None:

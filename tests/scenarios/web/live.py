@@ -74,6 +74,8 @@ def tabs_and_links(page: Page) -> None:
     driver.close()
 
     driver.switch_to.window(first_tab)
+    panels = panels.replace("#calls, ", "")
+    paused = page.texts(panels)
     page.click("#processes button", "All processes")
     page.expect("#processes [aria-pressed=true]", "All processes")
     page.await_refreshes(2)
@@ -85,19 +87,55 @@ def tabs_and_links(page: Page) -> None:
 
 
 def running_call(page: Page) -> None:
-    page.expect("#processes", "stuck")
-    page.click("#running summary", "in await_reply")
+    page.expect("#calls [open] .title", "serve")
+    page.await_refreshes(2)
+    first = page.texts("#calls [open] > summary")
+    page.expect("#hang:not([hidden])", "has been in await_reply for ")
+    page.expect("#status.bad", "Hanging")
+    page.expect("#processes .badge", "hanging")
+    page.type("#filter-text", "duration > 1h\n")
+    page.expect("#running-hint", "whatever the filter")
+    page.click("#hang-show")
     page.expect("#running [open] .title", "serve")
     page.expect("#running [open] .event", "asking")
-    page.expect("#running-card[hidden]")
+    page.focus("#running summary")
+    page.expect("#running [open] .badge", "ended")
+    page.expect("#running [open] summary:focus")
+    page.expect("#status.good", "Live")
+    page.driver.refresh()
+    page.expect("#running [open] .legend .blocked, #running [open] .legend .unknown", " s")
+    page.driver.back()
+    page.driver.back()
+    page.expect_all("#calls [open] > summary", first)
     page.click("#rows .code", "serve")
-    page.expect("#calls [open] .title", "serve")
     page.expect("#calls [open] .legend .blocked", " s")
     order = page.texts("#calls [open] .tree > * .code")
     assert order == ["serve", "asking", "await_reply", "parse"], order
     share = page.run("""const part = document.querySelector('#calls [open] .meter .blocked');
                         return part.offsetWidth / part.parentNode.offsetWidth""")
     assert share > 0.5, share
+
+
+def own_service(page: Page) -> None:
+    page.expect("#processes .service", "3 processes")
+    page.expect_all("#processes b", ["All processes (3)", "family"])
+    page.click("#processes .service")
+    page.click("#processes .member:last-child")
+    page.expect("#processes .member[aria-pressed=true]")
+    page.expect("#chosen-name", "work")
+
+    # The list goes on below the call that is being read, and says what it holds back.
+    page.run("document.querySelector('#calls-card').scrollIntoView()")
+    page.until("a call in the link", lambda: "call=" in page.driver.current_url)
+    read = page.texts("#calls [open] > summary")
+    page.await_refreshes(2)
+    assert page.texts("#calls > :first-child > summary") == read
+
+    page.driver.get(re.sub("call=[^&]*", "call=1", page.driver.current_url))
+    page.expect("#calls-gone:not([hidden])")
+    page.expect("#alarm", "Link expired")
+    page.driver.get("about:blank")
+    page.driver.get_log("browser")
 
 
 def muted_and_lost(page: Page) -> None:

@@ -49,6 +49,19 @@ class Page:
             return False
         self.until(f"a click on {text!r} in {selector}", attempt)
 
+    def click_beside(self, line: str, pixels: int) -> None:
+        """Clicks so far to the right of the highest point of a line in a chart."""
+        script = """const line = document.querySelector(arguments[0]);
+                    line.closest('svg').scrollIntoView({block: 'center'});
+                    const box = line.closest('svg').getBoundingClientRect();
+                    const points = line.getAttribute('d').split(/[ML]/).slice(1)
+                        .map((point) => point.split(',').map(Number));
+                    return [box.left + points.sort((a, b) => a[1] - b[1])[0][0], box.top + 50]"""
+        x, y = self.run(script, line)
+        for kind in ["mousePressed", "mouseReleased"]:
+            self.driver.execute_cdp_cmd("Input.dispatchMouseEvent", {
+                "type": kind, "x": x + pixels, "y": y, "button": "left", "clickCount": 1})
+
     def type(self, selector: str, text: str) -> None:
         box = self.driver.find_element("css selector", selector)
         box.send_keys(Keys.CONTROL, "a")
@@ -86,5 +99,5 @@ class Page:
         assert not errors, errors
         script = "return performance.getEntriesByType('resource').map((entry) => entry.name)"
         loaded = self.driver.execute_script(script)
-        assert loaded or origin.startswith("file:")
+        assert loaded or not self.driver.current_url.startswith("http")
         assert all(url.startswith(origin) for url in loaded), loaded

@@ -3,12 +3,15 @@
 #include <stdio.h>
 
 #include "proto/trace/fdr_writer.h"
-#include "support/test.h"
+#include "support/tenants.h"
 
 #define MARKUP "<img src=x onerror=alert(1)>"
+#define LONG_SCOPE "acme::storage::replication::consensus::snapshots::Installer::"
 
 enum { FUNCTIONS = 10000 };
 enum { HANDLE = 1, LOOK_UP, TINY, EVENT_REQUEST = 1 };
+
+static uint64_t noon_s = 1700049600; /* When a recording begins, in Unix time. */
 
 static void write_call(struct buffer *out, struct fdr_writer *writer, uint32_t id, uint64_t *tsc)
 {
@@ -34,7 +37,11 @@ void write_wide_trace(void)
     for (uint32_t id = 1; id <= FUNCTIONS; id++) {
         write_call(&out, &writer, id, &tsc);
         fprintf(map, "- { id: %u, address: %u, function: %u, kind: function-enter, ", id, id, id);
-        fprintf(map, id == 1 ? "function-name: \"" MARKUP "\\e\" }\n" : "function-name: f%u }\n",
+        fprintf(map,
+                id == 1   ? "function-name: \"" MARKUP "\\e\" }\n"
+                : id <= 3 ? "function-name: \"" LONG_SCOPE
+                            "own_%u(unsigned long, char const*)\" }\n"
+                          : "function-name: f%u }\n",
                 id);
     }
     write_call(&out, &writer, 1, &tsc);
@@ -70,12 +77,12 @@ static void write_request(struct buffer *out, struct fdr_writer *writer, uint64_
 static void write_thread(struct buffer *out, uint32_t tid)
 {
     struct timebase clock =
-        timebase_from_anchor(NS_PER_SECOND, NS_PER_SECOND, 1700049600 * NS_PER_SECOND);
+        timebase_from_anchor(NS_PER_SECOND, NS_PER_SECOND, noon_s * NS_PER_SECOND);
     struct fdr_writer writer = {.pid = 7, .tid = tid};
     size_t start = out->size;
     fdr_write_preamble(out, &writer);
+    fdr_write_clock(out, &writer, &clock);
     if (tid == 7) {
-        fdr_write_clock(out, &writer, &clock);
         write_step(out, &writer, NS_PER_SECOND, TINY, RECORD_ENTER);
         write_step(out, &writer, NS_PER_SECOND, TINY, RECORD_EXIT);
     }
@@ -91,17 +98,45 @@ static void write_thread(struct buffer *out, uint32_t tid)
     fdr_write_extents(out->data + start, out->size - start);
 }
 
-void write_minute_trace(void)
+static void write_threads(const char *name, uint32_t first_tid)
 {
     struct buffer out = {0};
     fdr_write_header(&out, NS_PER_SECOND, 1 << 20);
-    write_thread(&out, 7);
-    write_thread(&out, 8);
-    file_write("minute.xray", out.data, out.size);
+    for (uint32_t tid = first_tid; tid <= 8; tid++)
+        write_thread(&out, tid);
+    file_write(test_format("%s.xray", name), out.data, out.size);
     buffer_release(&out);
-    file_write_text("minute.map.yaml", "---\n"
-                                       "# xrayd event-type 1 2 request\n"
-                                       "- { id: 1, function-name: handle }\n"
-                                       "- { id: 2, function-name: look_up }\n"
-                                       "- { id: 3, function-name: tiny }\n");
+    file_write_text(test_format("%s.map.yaml", name), "---\n"
+                                                      "# xrayd event-type 1 2 request\n"
+                                                      "- { id: 1, function-name: handle }\n"
+                                                      "- { id: 2, function-name: look_up }\n"
+                                                      "- { id: 3, function-name: tiny }\n");
+}
+
+void write_minute_trace(void)
+{
+    write_threads("minute", 7);
+}
+
+void write_healthy_trace(void)
+{
+    write_threads("healthy", 8);
+}
+
+#define MARCH_NS(day) "unixepoch('2026-03-0" day "') * 1000000000"
+
+void write_week_store(void)
+{
+    for (uint64_t day = 0; day <= 6; day += 6) {
+        noon_s = 1772366400 + day * 86400;
+        write_healthy_trace();
+        output_of("xrayctl", "explain", "handle", "--over", "50ms", "--file", "healthy.xray",
+                  "--store", "slow.db", "--store-age", "36500d");
+    }
+    output_of("sqlite3", "slow.db",
+              "UPDATE watches SET start_ns = " MARCH_NS("1") ", end_ns = " MARCH_NS(
+                  "3") ";"
+                       "UPDATE watches SET start_ns = " MARCH_NS("5") ", end_ns = " MARCH_NS(
+                           "8") " WHERE rowid = (SELECT max(rowid) FROM watches);"
+                                "INSERT INTO losses VALUES (" MARCH_NS("6") ", 0, 1)");
 }

@@ -3,7 +3,7 @@
 
 /*
  * "wide.xray": function N of 10,000 takes N microseconds. The first, whose name and event are
- * markup, is called again at the end, and then the file is cut.
+ * markup, is called again at the end, and then the file is cut. The next two have long C++ names.
  */
 void write_wide_trace(void);
 
@@ -14,3 +14,12 @@ void write_wide_trace(void);
  * between 20 s and 30 s, and tiny() is muted at 10 s.
  */
 void write_minute_trace(void);
+/* "healthy.xray": the second of those threads, as a process of its own. */
+void write_healthy_trace(void);
+
+/*
+ * "slow.db": two calls of handle(), at noon UTC on the 1st and the 7th of March 2026. It was
+ * watched from the 1st to the 3rd and from the 5th to the 8th, at midnight, and lost calls on the
+ * 6th.
+ */
+void write_week_store(void);

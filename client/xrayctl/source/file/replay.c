@@ -6,12 +6,15 @@
 #include <unistd.h>
 
 #include "xrayctl/base/message.h"
+#include "xrayctl/base/text.h"
 #include "xrayctl/base/trace_list.h"
 #include "xrayctl/source/file/annotations.h"
 #include "xrayctl/source/file/damage_check.h"
 #include "xrayctl/source/file/map_files.h"
 #include "xrayctl/source/file/trace_sender.h"
 #include "xrayctl/source/file/yaml_trace.h"
+
+enum { UNREAD_NAMED = 5 };
 
 /* They are in the recording's own map, even if another map gives the names. */
 static struct annotation_reader open_annotations(const struct replay *replay,
@@ -163,13 +166,22 @@ static int run_each(struct replay replay, const struct trace_list *list)
 
     size_t failures = 0;
     bool damaged = false;
+    struct buffer unread = {0};
     for (size_t i = 0; i < list->count; i++) {
         replay.path = list->paths[i];
         int status = replay_run(&replay);
-        failures += status == STATUS_FAILURE;
+        if (status == STATUS_FAILURE && ++failures <= UNREAD_NAMED) {
+            text_put(&unread, failures > 1 ? ", " : "");
+            text_name(&unread, basename(replay.path));
+        }
         damaged |= status != STATUS_OK;
         whole.earlier_bytes += file_size(list->paths[i]);
     }
+    if (failures > UNREAD_NAMED)
+        text_printf(&unread, " and %zu more", failures - UNREAD_NAMED);
+    if (failures > 0)
+        progress_board_post_unread(replay.progress_board, text_finish(&unread));
+    buffer_release(&unread);
     return failures == list->count ? STATUS_FAILURE : damaged ? STATUS_DAMAGED : STATUS_OK;
 }
 

@@ -299,6 +299,9 @@ static const char *take_frames(struct unpacker *unpacker, struct frame_reader *r
     for (const struct frame *frame; (frame = frame_reader_next(reader));) {
         size -= frame->size_bytes;
         result->reports += frame->type == FRAME_INTERVAL;
+        if (frame->type == FRAME_INTERVAL && request->trace_intervals > 0 &&
+            frame->proc == FRAME_NONE && !frame->interval.is_gap)
+            deliver(unpacker->shared, &unpacker->catalog, reader, frame);
         if (!is_wanted(request, frame->type))
             continue;
         const char *fault = take_frame(unpacker, reader, frame, serial);

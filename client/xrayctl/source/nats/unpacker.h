@@ -38,7 +38,7 @@ struct unpacker {
 
 struct unpacked {
     uint64_t rows;    /* As contents_rows() counts them. */
-    uint64_t reports; /* `interval` frames, which are not delivered. */
+    uint64_t reports; /* `interval` frames. They are delivered only with `trace_intervals`. */
     char fault[160];  /* Why the rest was left out, or empty. */
 };
 

@@ -67,12 +67,18 @@ static void deliver(struct replay *replay, struct entry *entry, struct frame fra
     source_deliver(replay->source, &entry->catalog, entry->reader, &frame);
 }
 
-static void interval_deliver(struct replay *replay, struct entry *entry, struct period period,
-                             bool is_gap)
+enum interval_kind { INTERVAL_REPORT, INTERVAL_LOST, INTERVAL_UNWATCHED };
+
+/* It is about no process, since a store's timeline is that of all. */
+static void interval_deliver(struct replay *replay, struct period period, enum interval_kind kind)
 {
-    deliver(replay, entry,
-            (struct frame){.type = FRAME_INTERVAL,
-                           .interval = {period.since_ns, period.until_ns, is_gap}});
+    struct frame frame = {.type = FRAME_INTERVAL,
+                          .proc = FRAME_NONE,
+                          .interval = {period.since_ns, period.until_ns, kind != INTERVAL_REPORT,
+                                       kind == INTERVAL_UNWATCHED}};
+    struct frame_reader *no_rows = allocated(frame_reader_new());
+    source_deliver(replay->source, &(struct catalog){0}, no_rows, &frame);
+    frame_reader_free(no_rows);
 }
 
 /* Its callers, itself, and then its tree. */
@@ -131,19 +137,21 @@ static void statistics_deliver(struct replay *replay, struct entry *entry)
     if (has_ended ? replay->request->slowest : replay->request->running)
         deliver(replay, entry, entry->frame);
     if (replay->request->trace_intervals > 0)
-        interval_deliver(replay, entry, (struct period){call->start_ns + ns, call->start_ns + ns},
-                         false);
+        interval_deliver(replay, (struct period){call->start_ns + ns, call->start_ns + ns},
+                         INTERVAL_REPORT);
 }
 
 /* The timeline spans all that was watched, with the rest as gaps. */
-static void timeline_deliver(struct replay *replay, struct entry *entry)
+static void timeline_deliver(struct replay *replay)
 {
     const struct coverage *coverage = &replay->coverage;
     uint64_t ends_ns[] = {coverage->watched.since_ns, coverage->watched.until_ns};
     for (size_t i = 0; i < 2 && coverage->kind_count > 0; i++)
-        interval_deliver(replay, entry, (struct period){ends_ns[i], ends_ns[i]}, false);
+        interval_deliver(replay, (struct period){ends_ns[i], ends_ns[i]}, INTERVAL_REPORT);
     for (size_t i = 0; i < coverage->hole_count; i++)
-        interval_deliver(replay, entry, coverage->holes[i], true);
+        interval_deliver(replay, coverage->holes[i], INTERVAL_UNWATCHED);
+    for (size_t i = 0; i < coverage->gap_minute_count; i++)
+        interval_deliver(replay, coverage->gap_minutes[i], INTERVAL_LOST);
 }
 
 static void entry_deliver(struct replay *replay, struct entry *entry)
@@ -159,8 +167,6 @@ static void entry_deliver(struct replay *replay, struct entry *entry)
         statistics_deliver(replay, entry);
     else if (entry_is_whole(entry))
         deliver(replay, entry, entry->frame);
-    if (entry_is_whole(entry) && replay->next == 1 && replay->request->trace_intervals > 0)
-        timeline_deliver(replay, entry);
     source_forget(replay->source, &entry->catalog);
 }
 
@@ -185,6 +191,8 @@ static void step(void *self)
     struct entry entry = {0};
     if (replay->next == 0)
         coverage_deliver(replay);
+    if (replay->next == 0 && replay->request->trace_intervals > 0)
+        timeline_deliver(replay);
     for (size_t i = 0; i < CALLS_PER_STEP && replay->next < replay->search.count; i++) {
         entry_open(&entry, &replay->store, replay->search.calls[replay->next++].id);
         entry_deliver(replay, &entry);

@@ -6,6 +6,7 @@
 #include "subscriber/clock.h"
 #include "xrayctl/base/describe.h"
 #include "xrayctl/base/message.h"
+#include "xrayctl/store/store.h"
 #include "xrayctl/views/web/trace_slices.h"
 
 enum {
@@ -14,6 +15,7 @@ enum {
     LATER_SHARE = 4, /* A filter that is typed into the page gets this fraction of those. */
     EVENTS_PER_INTERVAL = 20,
     FILE_SLOW_CALLS = 3,
+    STORE_SLOW_CALLS = 30,
     OVERDUE_MS = 2500,
 };
 
@@ -51,10 +53,8 @@ static void on_process(void *context, struct process *process, const struct fram
     struct collector *collector = context;
     struct known_process *known = names_process(&collector->history.names, process);
     model_totals_for(&collector->history.open.model, known);
-    /* A host's first report covers the interval before it. */
     if (known->seen_ns == 0)
-        known->seen_ns = clock_unix_ns() -
-                         (process->host ? collector->options.request.interval_ms : 0) * NS_PER_MS;
+        known->seen_ns = clock_unix_ns();
     known->ended_ns = 0;
     collector->has_begun = true;
     for (size_t i = 0; i < NOTICES_MAX && !frame->process.ended; i++) {
@@ -82,6 +82,13 @@ static void on_figures(void *context, struct process *process, const struct fram
     model_add_frame(&((struct collector *)context)->history.open.model, process, frame);
 }
 
+static void on_stats(void *context, struct process *process, const struct frame *frame)
+{
+    struct collector *collector = context;
+    on_figures(context, process, frame);
+    usual_times_add(&collector->usual, &collector->history.names, process, frame);
+}
+
 static void add_events(struct history *history, struct process *process, uint32_t tid,
                        const struct record_row *rows, size_t count)
 {
@@ -104,7 +111,10 @@ static void on_calls(void *context, struct process *process, const struct frame 
     if (frame->count > 0 && (frame->calls->end == CALL_RUNNING || frame->calls->end == CALL_OPEN)) {
         struct slow_call *call = slow_call_make(&history->names, process, frame->tid, frame->calls,
                                                 SLOW_CALL_EVENTS_MAX);
-        slowest_offer(history->open.running, RUNNING_CALLS_KEPT, call);
+        const struct slices *slices = &history->slices;
+        running_calls_offer(&history->open.running,
+                            slices->count > 0 ? &slices->items[slices->count - 1].running : NULL,
+                            &collector->usual, call);
         slow_call_release(call);
         return;
     }
@@ -119,7 +129,8 @@ static void on_gap(void *context, struct process *process, const struct frame *f
 {
     struct collector *collector = context;
     on_figures(context, process, frame);
-    collector->history.open.has_gap = true;
+    if (frame->host && frame->gap.cause == GAP_DISCONNECTED)
+        hosts_note_away(&collector->history.hosts, frame->host);
     if (frame->gap.detail || (frame->host && !process))
         on_warning(context, process, frame);
 }
@@ -127,8 +138,11 @@ static void on_gap(void *context, struct process *process, const struct frame *f
 static void on_muted(void *context, struct process *process, const struct frame *frame)
 {
     struct collector *collector = context;
-    names_mute(&collector->history.names, process, frame);
-    on_figures(context, process, frame);
+    struct frame matching = *frame;
+    if (!sieve_apply(&collector->sieve, process, false, &matching))
+        return;
+    names_mute(&collector->history.names, process, &matching);
+    on_figures(context, process, &matching);
 }
 
 /* A muted function has no calls to show, and must not vanish for that. */
@@ -146,11 +160,17 @@ static void on_interval(void *context, struct process *process, const struct fra
     struct history *history = &collector->history;
     uint64_t start_ns = frame->interval.start_ns, end_ns = frame->interval.end_ns;
     collector->heard_ms = clock_now_ms();
-    if (process && frame->interval.is_gap) {
-        trace_slices_mark_gap(history, start_ns, end_ns);
-    } else if (process) {
-        trace_slices_place(history, start_ns, end_ns);
-    } else if (collector_is_timed(collector) && collector->down_since_ns == 0) {
+    if (frame->interval.is_gap) {
+        uint64_t owner = process ? names_process(&history->names, process)->id : 0;
+        trace_slices_mark_gap(
+            history, (struct gap_time){start_ns, end_ns, owner, frame->interval.is_unwatched});
+    } else if (!collector_is_timed(collector)) {
+        if (process || collector->is_store)
+            trace_slices_place(history, start_ns, end_ns);
+    } else if (frame->host) {
+        hosts_add_report(&history->hosts, &history->gaps, frame->host,
+                         end_ns > start_ns ? end_ns - start_ns : 0, clock_unix_ns());
+    } else if (!process && collector->down_since_ns == 0) {
         add_mutings(history, start_ns);
         history_close(history, start_ns, end_ns, true);
     }
@@ -170,7 +190,7 @@ static const struct handlers handlers = {
            [FRAME_CLOCK] = on_clock,
            [FRAME_RECORDS] = on_records,
            [FRAME_CALLS] = on_calls,
-           [FRAME_STATS] = on_figures,
+           [FRAME_STATS] = on_stats,
            [FRAME_PATHS] = on_figures,
            [FRAME_INTERVAL] = on_interval,
            [FRAME_GAP] = on_gap,
@@ -178,35 +198,85 @@ static const struct handlers handlers = {
     .raw = on_any,
     .forget = forget,
     .message = on_message,
+    .wants_causes = true,
 };
 
-struct collector *collector_new(const struct options *options, const char *filter, bool is_first)
+static void on_slow(void *context, struct process *process, const struct frame *frame)
 {
-    struct collector *collector = allocated(calloc(1, sizeof *collector));
-    collector->filter = allocated(strdup(filter));
-    collector->options = *options;
-    collector->options.progress_board = progress_board_new();
-    collector->handlers = handlers;
-    collector->handlers.context = collector;
-    collector->handlers.refusal = is_first ? NULL : &collector->refusal;
-    collector->is_first = is_first;
-    collector->made_ms = collector->asked_ms = clock_now_ms();
-    size_t limit_bytes = options->file ? FILE_LIMIT_BYTES : LIVE_LIMIT_BYTES;
-    history_init(&collector->history, is_first ? limit_bytes : limit_bytes / LATER_SHARE);
+    struct collector *collector = context;
+    for (size_t i = 0; i < frame->count; i++)
+        contrast_add(&collector->contrast, SIDE_SLOW, process, &frame->calls[i], 1);
+}
 
+static void on_usual(void *context, struct process *process, const struct frame *frame)
+{
+    struct collector *collector = context;
+    contrast_add(&collector->contrast, SIDE_USUAL, process,
+                 process && frame->count ? frame->calls : NULL, frame->usual_count);
+}
+
+static void ask_for_comparison(struct collector *collector)
+{
+    struct request *request = &collector->options.request;
+    request->view = "explain";
+    request->explain = collector->function;
+    request->usual = true;
+    collector->handlers =
+        (struct handlers){.on = {[FRAME_CALLS] = on_slow, [FRAME_USUAL] = on_usual}, .quiet = true};
+}
+
+static void ask_for_statistics(struct collector *collector)
+{
     struct request *request = &collector->options.request;
     request->view = "stats";
-    request->filter = *filter ? collector->filter : NULL;
     request->paths = request->slowest = request->trees = true;
     request->running = request->matching_events = true;
     request->events = EVENTS_PER_INTERVAL;
-    if (options->file) {
-        request->interval_ms = 0;
+    /* A file is reported by its own time, and so is each host on NATS. */
+    if (collector->options.file || collector->options.nats)
         request->trace_intervals = TRACE_SLICES;
-        collector->history.open.model.rules.slow_calls = FILE_SLOW_CALLS;
-        collector->time_form = TIME_IN_TICKS;
+    collector->handlers = handlers;
+    if (collector->options.file) {
+        request->interval_ms = 0;
+        collector->history.open.model.rules.slow_calls =
+            collector->is_store ? STORE_SLOW_CALLS : FILE_SLOW_CALLS;
+        collector->time_form = collector->is_store ? TIME_OF_DAY : TIME_IN_TICKS;
     }
+}
+
+struct collector *collector_new(const struct options *options, struct topic topic, bool is_first)
+{
+    struct collector *collector = allocated(calloc(1, sizeof *collector));
+    collector->filter = allocated(strdup(topic.filter));
+    collector->function = allocated(strdup(topic.function));
+    collector->options = *options;
+    collector->options.progress_board = progress_board_new();
+    collector->options.request.filter = *topic.filter ? collector->filter : NULL;
+    collector->options.request.over_ns = topic.over_ns;
+    collector->is_first = is_first;
+    collector->is_store = options->file && store_is_at(options->file);
+    collector->made_ms = collector->asked_ms = clock_now_ms();
+    collector->made_ns = clock_unix_ns();
+    size_t limit_bytes = options->file ? FILE_LIMIT_BYTES : LIVE_LIMIT_BYTES;
+    history_init(&collector->history, is_first ? limit_bytes : limit_bytes / LATER_SHARE);
+
+    if (*topic.function)
+        ask_for_comparison(collector);
+    else
+        ask_for_statistics(collector);
+    collector->handlers.context = collector;
+    collector->handlers.refusal = is_first ? NULL : &collector->refusal;
+    /* The first one's source reports a bad filter itself. */
+    sieve_init(&collector->sieve, &collector->options.request,
+               is_first ? &(struct refusal){0} : &collector->refusal);
     return collector;
+}
+
+bool collector_has_topic(const struct collector *collector, struct topic topic)
+{
+    return strcmp(collector->filter, topic.filter) == 0 &&
+           strcmp(collector->function, topic.function) == 0 &&
+           collector->options.request.over_ns == topic.over_ns;
 }
 
 int collector_open(struct collector *collector)
@@ -231,7 +301,6 @@ static void mind_outage(struct collector *collector)
         return;
     }
     uint64_t since_ns = slices_end_ns(&history->slices);
-    history->open.has_gap = true;
     history_close(history, since_ns > 0 ? since_ns : collector->down_since_ns, now_ns, false);
     collector->down_since_ns = 0;
     collector->heard_ms = clock_now_ms();
@@ -263,6 +332,10 @@ void collector_free(struct collector *collector)
 {
     history_release(&collector->history);
     progress_board_free(collector->options.progress_board);
+    usual_times_release(&collector->usual);
+    sieve_release(&collector->sieve);
+    contrast_release(&collector->contrast);
+    free(collector->function);
     free(collector->filter);
     free(collector);
 }

@@ -6,7 +6,6 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-#include "proto/filter/filter.h"
 #include "subscriber/clock.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/signals.h"
@@ -15,6 +14,7 @@ enum {
     IN_USE_MS = 5000,          /* A tab in sight asks every second, */
     ABANDONED_MS = 600 * 1000, /* and a hidden one about every minute. */
     RETRY_MS = 3000,
+    RETIRED_LIMIT_BYTES = 128 << 20,
     START_POLL_MS = 10,
 };
 
@@ -41,6 +41,44 @@ static int discard(struct dashboard *dashboard, struct collector **place)
     return status;
 }
 
+/* Discards those that were asked for longest ago, until there is room for this one. */
+static struct collector **retired_make_room(struct dashboard *dashboard, size_t size_bytes)
+{
+    for (;;) {
+        struct collector **oldest = NULL, **empty = NULL;
+        size_t total_bytes = size_bytes;
+        for (size_t i = 0; i < DASHBOARD_RETIRED_MAX; i++) {
+            struct collector **at = &dashboard->retired[i];
+            if (!*at) {
+                empty = at;
+                continue;
+            }
+            total_bytes += history_bytes(&(*at)->history) + history_pauses_bytes(&(*at)->history);
+            if (!oldest || (*at)->asked_ms < (*oldest)->asked_ms)
+                oldest = at;
+        }
+        if (!oldest || (empty && total_bytes <= RETIRED_LIMIT_BYTES))
+            return empty;
+        discard(dashboard, oldest);
+    }
+}
+
+/* Empties the place, and keeps what links may lead to. */
+static void retire(struct dashboard *dashboard, struct collector **place)
+{
+    struct collector *collector = *place;
+    size_t size_bytes = collector ? history_pauses_bytes(&collector->history) : 0;
+    if (size_bytes == 0 || !collector->has_begun) {
+        discard(dashboard, place);
+        return;
+    }
+    unsubscribe(dashboard, collector);
+    collector->is_complete = true;
+    history_keep_only_pauses(&collector->history);
+    *retired_make_room(dashboard, size_bytes) = collector;
+    *place = NULL;
+}
+
 /* The sender shows progress once it has opened the trace and its map. */
 static bool await_reading(struct collector *first)
 {
@@ -59,7 +97,8 @@ struct dashboard *dashboard_open(const struct options *options, int *status)
 {
     const char *filter = options->request.filter ? options->request.filter : "";
     struct dashboard *dashboard = allocated(calloc(1, sizeof *dashboard));
-    struct collector *first = dashboard->collectors[0] = collector_new(options, filter, true);
+    struct collector *first = dashboard->collectors[0] =
+        collector_new(options, (struct topic){filter, .function = ""}, true);
     dashboard->options = options;
     dashboard->fd = epoll_create1(EPOLL_CLOEXEC);
     dashboard->nats_url = options->nats ? allocated(strdup(options->nats)) : NULL;
@@ -77,6 +116,8 @@ struct dashboard *dashboard_open(const struct options *options, int *status)
 int dashboard_close(struct dashboard *dashboard)
 {
     discard(dashboard, &dashboard->turned_away);
+    for (size_t i = 0; i < DASHBOARD_RETIRED_MAX; i++)
+        discard(dashboard, &dashboard->retired[i]);
     for (size_t i = 1; i < DASHBOARD_COLLECTORS_MAX; i++)
         discard(dashboard, &dashboard->collectors[i]);
     int status = discard(dashboard, &dashboard->collectors[0]);
@@ -113,15 +154,13 @@ bool dashboard_step(struct dashboard *dashboard)
     bool was_complete = first->is_complete;
     uint64_t now_ms = clock_now_ms();
     uint64_t abandoned_ms = now_ms > ABANDONED_MS ? now_ms - ABANDONED_MS : 0;
-    history_forget_pauses(&first->history, abandoned_ms);
     for (size_t i = 1; i < DASHBOARD_COLLECTORS_MAX; i++) {
         struct collector *collector = dashboard->collectors[i];
         if (!collector)
             continue;
-        history_forget_pauses(&collector->history, abandoned_ms);
         /* A finished one costs only memory, and its figures may not be had again. */
         if (collector->source && collector->asked_ms < abandoned_ms)
-            discard(dashboard, &dashboard->collectors[i]);
+            retire(dashboard, &dashboard->collectors[i]);
         else if (collector->source)
             step_later(dashboard, collector, was_complete && collector_is_timed(first));
     }
@@ -155,19 +194,6 @@ static struct collector **find_place(struct dashboard *dashboard)
     return clock_left_ms((*best)->asked_ms + IN_USE_MS) == 0 ? best : NULL;
 }
 
-static void check_filter(struct collector *collector)
-{
-    struct filter_error error;
-    struct filter *filter =
-        filter_compile(collector->filter, strlen(collector->filter), FILTER_CALLS, &error);
-    if (filter) {
-        filter_free(filter);
-        return;
-    }
-    collector->refusal = (struct refusal){.code = "filter", .column = (unsigned)error.column};
-    refuse(collector, error.message);
-}
-
 static void subscribe(struct dashboard *dashboard, struct collector *collector)
 {
     struct options *options = &collector->options;
@@ -190,12 +216,13 @@ static void subscribe(struct dashboard *dashboard, struct collector *collector)
         refuse(collector, "the source cannot be opened again: xrayctl's terminal says why");
 }
 
-static struct collector *start(struct dashboard *dashboard, const char *filter)
+static struct collector *start(struct dashboard *dashboard, struct topic topic)
 {
-    struct collector *collector = collector_new(dashboard->options, filter, false);
+    struct collector *collector = collector_new(dashboard->options, topic, false);
     struct collector **place = find_place(dashboard);
     enum collector_state state = collector_state(dashboard->collectors[0]);
-    check_filter(collector);
+    if (*topic.function && (dashboard->options->nats || collector->is_store))
+        refuse(collector, "forwarders and stores do not have the usual calls");
     if (dashboard_obstacle(dashboard))
         refuse(collector, dashboard_obstacle(dashboard));
     if (state == COLLECTOR_DISCONNECTED || state == COLLECTOR_STALLED)
@@ -204,33 +231,52 @@ static struct collector *start(struct dashboard *dashboard, const char *filter)
         refuse(collector, "eight other filters are in use. Close a tab that has one");
     if (!place || collector->refusal.message[0])
         place = &dashboard->turned_away;
-    discard(dashboard, place);
+    retire(dashboard, place);
     if (!collector->refusal.message[0])
         subscribe(dashboard, collector);
     return *place = collector;
 }
 
-struct collector *dashboard_collector(struct dashboard *dashboard, const char *filter, bool retry)
+static const char *filter_meant(const struct dashboard *dashboard, const char *filter)
 {
     filter = filter ? filter : dashboard->default_filter;
-    filter = filter[strspn(filter, " \t\r\n")] ? filter : "";
-    if (strcmp(dashboard->collectors[0]->filter, filter) == 0)
+    return filter[strspn(filter, " \t\r\n")] ? filter : "";
+}
+
+struct collector *dashboard_collector(struct dashboard *dashboard, struct topic topic, bool retry)
+{
+    topic.filter = filter_meant(dashboard, topic.filter);
+    if (collector_has_topic(dashboard->collectors[0], topic))
         return dashboard->collectors[0];
     for (size_t i = 1; i < DASHBOARD_COLLECTORS_MAX; i++) {
         struct collector *collector = dashboard->collectors[i];
-        if (!collector || strcmp(collector->filter, filter) != 0)
+        if (!collector || !collector_has_topic(collector, topic))
             continue;
         /* A refusal with no code is not about the filter itself, and may pass. */
         bool may_pass = !collector->refusal.code[0] && !collector->has_begun &&
                         clock_left_ms(collector->made_ms + RETRY_MS) == 0;
         if (collector->refusal.message[0] && (retry || may_pass)) {
-            discard(dashboard, &dashboard->collectors[i]);
+            retire(dashboard, &dashboard->collectors[i]);
             break;
         }
         collector->asked_ms = clock_now_ms();
         return collector;
     }
-    return start(dashboard, filter);
+    return start(dashboard, topic);
+}
+
+struct collector *dashboard_find_retired(struct dashboard *dashboard, const char *filter,
+                                         uint64_t until_ns)
+{
+    for (size_t i = 0; i < DASHBOARD_RETIRED_MAX; i++) {
+        struct collector *collector = dashboard->retired[i];
+        if (collector && strcmp(collector->filter, filter_meant(dashboard, filter)) == 0 &&
+            history_has_pause(&collector->history, until_ns)) {
+            collector->asked_ms = clock_now_ms();
+            return collector;
+        }
+    }
+    return NULL;
 }
 
 void dashboard_set_default_filter(struct dashboard *dashboard, const char *filter)

@@ -23,6 +23,8 @@ static void sweep(struct history *history)
     for (size_t i = 0; i < HISTORY_PAUSES_MAX; i++)
         if (history->pauses[i])
             slices_mark(&history->pauses[i]->slices);
+    for (size_t i = 0; i < HISTORY_OPENED_MAX && history->opened[i].call; i++)
+        slow_call_mark(history->opened[i].call);
     names_sweep(&history->names);
     history->names_swept_bytes = history->names_closed_bytes = history->names.size_bytes;
 }
@@ -71,6 +73,32 @@ static void compact(struct history *history)
     }
 }
 
+static uint64_t time_within(const struct slice *slice, const struct known_process *process)
+{
+    uint64_t from_ns = process->seen_ns > slice->start_ns ? process->seen_ns : slice->start_ns;
+    uint64_t until_ns = process->ended_ns > 0 && process->ended_ns < slice->end_ns
+                            ? process->ended_ns
+                            : slice->end_ns;
+    return slice->observed_ns > 0 && until_ns > from_ns ? until_ns - from_ns : 0;
+}
+
+/* A program's processes add up, but to no more than the time that any of them could have had. */
+static void measure_presence(const struct history *history, struct slice *slice)
+{
+    const struct known_process *process;
+    for (size_t at = 0; (process = id_map_next(&history->names.processes, &at));) {
+        if (process->ended_ns > 0 && process->ended_ns <= slice->start_ns)
+            continue;
+        uint64_t most_ns =
+            process->host ? hosts_reported_ns(&history->hosts, process->host) : slice->observed_ns;
+        uint64_t own_ns = process->host ? most_ns : time_within(slice, process);
+        *slice_presence(slice, process->id) = own_ns;
+        uint64_t *program_ns = slice_presence(slice, slice_program_id(process->name));
+        if (*program_ns < most_ns)
+            *program_ns = *program_ns + own_ns < most_ns ? *program_ns + own_ns : most_ns;
+    }
+}
+
 void history_close(struct history *history, uint64_t start_ns, uint64_t end_ns, bool observed)
 {
     /* Unix time can step back, and slices must not. */
@@ -80,6 +108,8 @@ void history_close(struct history *history, uint64_t start_ns, uint64_t end_ns, 
     slice->start_ns = start_ns > latest_ns ? start_ns : latest_ns;
     slice->end_ns = slice->start_ns + (end_ns > start_ns ? end_ns - start_ns : 0);
     slice->observed_ns = observed ? slice->end_ns - slice->start_ns : 0;
+    measure_presence(history, slice);
+    hosts_end_slice(&history->hosts, &history->gaps, slice->end_ns);
     call_tree_shrink(&slice->model.tree);
     event_sample_settle(&slice->events);
     compact(history);
@@ -150,16 +180,56 @@ const struct slices *history_pause(struct history *history, uint64_t until_ns, u
     return &pause->slices;
 }
 
-void history_forget_pauses(struct history *history, uint64_t asked_before_ms)
+bool history_has_pause(const struct history *history, uint64_t until_ns)
 {
     for (size_t i = 0; i < HISTORY_PAUSES_MAX; i++)
-        if (history->pauses[i] && history->pauses[i]->asked_ms < asked_before_ms)
-            pause_free(&history->pauses[i]);
+        if (history->pauses[i] && history->pauses[i]->until_ns == until_ns)
+            return true;
+    return false;
+}
+
+size_t history_pauses_bytes(const struct history *history)
+{
+    size_t size_bytes = 0;
+    for (size_t i = 0; i < HISTORY_PAUSES_MAX; i++)
+        if (history->pauses[i])
+            size_bytes += sizeof(struct pause) + slices_bytes(&history->pauses[i]->slices);
+    return size_bytes;
+}
+
+void history_keep_only_pauses(struct history *history)
+{
+    slice_release(&history->open);
+    slices_release(&history->slices);
+    sweep(history);
+}
+
+struct opened_call *history_find_opened(struct history *history, uint64_t id)
+{
+    for (size_t i = 0; i < HISTORY_OPENED_MAX && history->opened[i].call; i++)
+        if (history->opened[i].id == id)
+            return &history->opened[i];
+    return NULL;
+}
+
+void history_add_opened(struct history *history, struct opened_call opened)
+{
+    struct opened_call *place = history_find_opened(history, opened.id);
+    if (!place)
+        place = &history->opened[history->opened_total++ % HISTORY_OPENED_MAX];
+    opened.call->holders++;
+    slow_call_release(place->call);
+    *place = opened;
 }
 
 void history_release(struct history *history)
 {
-    history_forget_pauses(history, UINT64_MAX);
+    for (size_t i = 0; i < HISTORY_PAUSES_MAX; i++)
+        if (history->pauses[i])
+            pause_free(&history->pauses[i]);
+    for (size_t i = 0; i < HISTORY_OPENED_MAX; i++)
+        slow_call_release(history->opened[i].call);
+    hosts_release(&history->hosts);
     slice_release(&history->open);
     slices_release(&history->slices);
     names_release(&history->names);

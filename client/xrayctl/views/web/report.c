@@ -16,9 +16,24 @@ static const char *base_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
-/* A NATS URL is not shown, since it may hold a password. */
-static const char *source_label(const struct options *options, struct buffer *scratch)
+/* It may have called exec, so the name is that of its latest program. */
+static const char *attached_label(const struct collector *first, struct buffer *scratch)
 {
+    const struct known_process *process, *latest = NULL;
+    for (size_t at = 0; (process = id_map_next(&first->history.names.processes, &at));)
+        if (process->pid == (uint32_t)first->options.pid &&
+            (!latest || process->seen_ns > latest->seen_ns))
+            latest = process;
+    text_name(scratch, latest ? latest->name : "Process");
+    text_printf(scratch, "[%d]%s", first->options.pid,
+                first->options.follows_service ? " and its children" : "");
+    return text_finish(scratch);
+}
+
+/* A NATS URL is not shown, since it may hold a password. */
+static const char *source_label(const struct collector *first, struct buffer *scratch)
+{
+    const struct options *options = &first->options;
     if (options->file)
         return trace_list_title(scratch, options->files);
     if (options->launch)
@@ -26,7 +41,7 @@ static const char *source_label(const struct options *options, struct buffer *sc
     if (service_goes_by_cgroup(&options->service))
         return options->service.unit[0] ? options->service.unit : options->service.cgroup;
     if (options->pid)
-        return options->follows_service ? "One process and its children" : "One process";
+        return attached_label(first, scratch);
     return options->nats ? "Hosts on NATS" : "The running daemon";
 }
 
@@ -65,12 +80,16 @@ static void put_source(struct report *report, const struct dashboard *dashboard)
     struct buffer *out = report->out;
     json_object_begin(out, "source");
     struct buffer title = {0};
-    json_key_string(out, "label", source_label(dashboard->options, &title));
+    json_key_string(out, "label", source_label(dashboard->collectors[0], &title));
     buffer_release(&title);
     put_state(report);
     json_key_string(out, "peer", dashboard->options->nats ? "The NATS server" : "The daemon");
     json_key_bool(out, "timed", collector_is_timed(collector));
+    json_key_bool(out, "store", collector->is_store);
+    json_key_bool(out, "compares", !collector->is_store && !dashboard->options->nats);
+    json_key_string(out, "unread", progress_board_unread(collector->options.progress_board));
     json_key_string(out, "filter", collector->filter);
+    report_key_ms(report, "filter_ms", collector->made_ns);
     json_key_string(out, "first_filter", dashboard->collectors[0]->filter);
     json_key_string(out, "filter_fixed", dashboard_obstacle(dashboard));
     json_key_printf(out, "budget_percent", "%g", collector->options.request.budget_percent);
@@ -94,11 +113,11 @@ static void put_span(struct report *report)
     json_object_end(out);
 }
 
-static void put_times(struct report *report, const struct slice *slice)
+static void put_stretch(struct report *report, uint64_t start_ns, uint64_t end_ns)
 {
-    report_element(report, slice->start_ns);
-    report_key_ms(report, "start_ms", slice->start_ns);
-    report_key_ms(report, "end_ms", slice->end_ns);
+    json_object_begin(report->out, NULL);
+    report_key_ms(report, "start_ms", start_ns);
+    report_key_ms(report, "end_ms", end_ns);
     json_object_end(report->out);
 }
 
@@ -106,7 +125,7 @@ static void put_moment(struct report *report)
 {
     json_array_begin(report->out, "moment");
     if (report->range.moment)
-        put_times(report, report->range.moment);
+        put_stretch(report, report->range.moment->start_ns, report->range.moment->end_ns);
     json_array_end(report->out);
 }
 
@@ -139,6 +158,8 @@ static void put_process(struct report *report, const struct totals *totals)
     report_key_text(out, "name", process->name);
     report_key_text(out, "host", process->host);
     json_key_u64(out, "pid", process->pid);
+    json_key_u64(out, "ppid", process->ppid);
+    report_key_text(out, "unit", process->unit);
     json_key_string(out, "state", states[range_process_state(&report->range, process)]);
     json_key_bool(out, "replayed", process->replayed);
     json_key_u64(out, "calls", totals->calls);
@@ -217,18 +238,51 @@ static void put_losses(struct report *report)
     json_array_end(report->out);
 }
 
-/* In a file, a gap is counted in one slice and may have lasted through others. */
+static void put_gap_times(struct report *report, bool are_unwatched)
+{
+    const struct range *range = &report->range;
+    const struct gap_times *times = &report->collector->history.gaps;
+    for (const struct gap_time *time = times->items; time < times->items + times->count; time++)
+        if (time->is_unwatched == are_unwatched && gap_time_affects(time, range->process) &&
+            time->end_ns >= range->start_ns && time->start_ns < range->end_ns)
+            put_stretch(report, time->start_ns,
+                        time->end_ns < range->end_ns ? time->end_ns : range->end_ns);
+}
+
+/* A live slice is a gap if it has a loss, or if the source was down in it. */
 static void put_gaps(struct report *report)
 {
     const struct range *range = &report->range;
     json_array_begin(report->out, "gaps");
-    for (const struct slice *slice = range->slices; slice < range->slices + range->slice_count;
-         slice++) {
+    for (size_t i = 0; collector_is_timed(report->collector) && i < range->slice_count; i++) {
+        const struct slice *slice = &range->slices[i];
         struct totals totals = model_totals(&slice->model, range->process);
-        bool is_own = losses_sum(&totals.losses).gaps > 0 ||
-                      slice->observed_ns < slice->end_ns - slice->start_ns;
-        if (slice->has_gap && is_own)
-            put_times(report, slice);
+        if (losses_sum(&totals.losses).gaps > 0 ||
+            slice->observed_ns < slice->end_ns - slice->start_ns)
+            put_stretch(report, slice->start_ns, slice->end_ns);
+    }
+    put_gap_times(report, false);
+    json_array_end(report->out);
+    json_array_begin(report->out, "unwatched");
+    put_gap_times(report, true);
+    json_array_end(report->out);
+}
+
+/* How many calls ended in each slice of a store, whatever their function. */
+static void put_timeline(struct report *report)
+{
+    const struct range *range = &report->range;
+    json_array_begin(report->out, "timeline");
+    for (size_t i = 0; report->collector->is_store && i < range->slice_count; i++) {
+        const struct slice *slice = &range->slices[i];
+        uint64_t calls = model_totals(&slice->model, range->process).calls;
+        if (calls == 0)
+            continue;
+        json_object_begin(report->out, NULL);
+        report_key_ms(report, "start_ms", slice->start_ns);
+        report_key_ms(report, "end_ms", slice->end_ns);
+        json_key_u64(report->out, "count", calls);
+        json_object_end(report->out);
     }
     json_array_end(report->out);
 }
@@ -276,14 +330,15 @@ static void put_muted(struct report *report)
     free(muted);
 }
 
-void report_write(struct buffer *out, const struct dashboard *dashboard,
-                  struct collector *collector, const struct page_query *query)
+void report_write(struct buffer *out, struct dashboard *dashboard, struct collector *collector,
+                  const struct page_query *query)
 {
     struct short_names labels = {0};
     struct report report = {.out = out,
                             .collector = collector,
                             .query = query,
                             .labels = &labels,
+                            .kept = kept_calls_of(dashboard->collectors[0], collector, query),
                             .time_form = collector->time_form};
     range_build(&report.range, &collector->history, query);
     report.totals = model_totals(&report.range.model, NULL);
@@ -295,13 +350,16 @@ void report_write(struct buffer *out, const struct dashboard *dashboard,
     put_processes(&report);
     put_losses(&report);
     put_gaps(&report);
+    put_timeline(&report);
     report_table(&report);
     report_chosen(&report);
     report_calls(&report);
     report_running(&report);
+    report_open(&report);
     report_flame(&report);
     put_muted(&report);
     report_events(&report);
+    report_comparison(&report, dashboard);
     json_row_end(out);
     short_names_release(&labels);
     range_release(&report.range);

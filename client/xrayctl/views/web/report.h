@@ -4,7 +4,7 @@
 #include "xrayctl/views/web/dashboard.h"
 #include "xrayctl/views/web/range.h"
 
-void report_write(struct buffer *out, const struct dashboard *dashboard,
-                  struct collector *collector, const struct page_query *query);
+void report_write(struct buffer *out, struct dashboard *dashboard, struct collector *collector,
+                  const struct page_query *query);
 /* Appends an object. */
 void report_put_refusal(struct buffer *out, const struct refusal *refusal);

@@ -56,6 +56,34 @@ static void put_waits(struct buffer *out, struct waits waits, uint64_t duration_
     json_object_end(out);
 }
 
+static void put_causes(struct report *report, const struct saved_causes *causes)
+{
+    struct buffer *out = report->out;
+    json_array_begin(out, "causes");
+    for (size_t i = 0; i < causes->wait_count; i++) {
+        const struct saved_wait *wait = &causes->waits[i];
+        json_object_begin(out, NULL);
+        put_index(out, "callee", wait->node);
+        json_key_u64(out, "total", wait->off_cpu_ns);
+        json_key_string(out, "text", wait->cause);
+        json_key_string(out, "others", wait->others);
+        json_object_end(out);
+    }
+    json_array_end(out);
+    json_array_begin(out, "sampled");
+    for (size_t i = 0; i < causes->sample_count; i++) {
+        const struct saved_sample *sample = &causes->samples[i];
+        json_object_begin(out, NULL);
+        put_index(out, "callee", sample->node);
+        put_index(out, "parent", sample->parent);
+        json_key_string(out, "name", short_names_get(report->labels, sample->function));
+        json_key_string(out, "library", sample->library);
+        json_key_u64(out, "total", sample->total_ns);
+        json_object_end(out);
+    }
+    json_array_end(out);
+}
+
 static void put_tree(struct report *report, const struct slow_call *call)
 {
     struct buffer *out = report->out;
@@ -70,18 +98,11 @@ static void put_tree(struct report *report, const struct slow_call *call)
         put_index(out, "parent", callee->row.parent);
         report_key_name(report, callee->symbol);
         json_key_bool(out, "muted", callee->is_muted);
+        json_key_bool(out, "at_least", callee->row.at_least);
         json_key_u64(out, "count", callee->row.count);
         json_key_u64(out, "total", callee->row.total_ns);
         json_key_u64(out, "self", callee->row.self_ns);
         put_waits(out, callee->row.waits, callee->row.total_ns);
-        json_object_end(out);
-    }
-    json_array_end(out);
-    json_array_begin(out, "muted_callees");
-    for (size_t i = 0; i < call->muted_count; i++) {
-        report_element(report, i);
-        put_index(out, "parent", call->muted[i].node);
-        report_key_name(report, call->muted[i].symbol);
         json_object_end(out);
     }
     json_array_end(out);
@@ -125,26 +146,22 @@ static void put_values(struct report *report, const struct slow_call *call)
     json_key_u64(out, "events_omitted", call->events_omitted);
 }
 
-static uint64_t place_of(const struct slow_call *call)
-{
-    return id_join(id_join(call->process->id, call->tid), slow_call_function(call)->id);
-}
-
-/* `serial` tells it from other calls of that function on that thread. */
-void report_call(struct report *report, const struct slow_call *call, uint64_t serial)
+void report_call(struct report *report, const struct slow_call *call, uint64_t id)
 {
     struct buffer *out = report->out;
-    report_element(report, id_join(place_of(call), serial));
+    report_element(report, id);
     report_key_name(report, slow_call_function(call));
     put_origin(out, call->process, call->tid, call->thread);
     put_time(report, call->time_form, call->start_ns);
     json_key_bool(out, "ticks", call->time_form == TIME_IN_TICKS);
     json_key_u64(out, "duration", call->duration_ns);
     json_key_u64(out, "self", call->self_ns);
+    json_key_bool(out, "at_least", call->at_least);
     json_key_string(out, "end", call->end < CALL_END_COUNT ? call_end_names[call->end] : "other");
     put_values(report, call);
     put_waits(out, call->waits, call->duration_ns);
     put_tree(report, call);
+    put_causes(report, &call->causes);
     json_key_u64(out, "callers_omitted", call->callers_omitted);
     json_array_begin(out, "stack");
     for (size_t i = 0; i < call->caller_count; i++)
@@ -181,26 +198,10 @@ void report_calls(struct report *report)
 
     json_array_begin(report->out, "calls");
     for (size_t i = 0; i < CALLS_SHOWN && slowest[i]; i++)
-        report_call(report, slowest[i], id_join(slowest[i]->start_ns, slowest[i]->duration_ns));
+        report_call(report, slowest[i], kept_call_id(slowest[i]));
     json_array_end(report->out);
+    report->slowest = slowest[0];
     slowest_release(slowest, CALLS_SHOWN);
-}
-
-/* A running call keeps its id, though its age grows and its start moves with the clock's rate. */
-void report_running(struct report *report)
-{
-    const struct range *range = &report->range;
-    json_array_begin(report->out, "running");
-    for (size_t i = 0; range->slice_count > 0 && i < RUNNING_CALLS_KEPT; i++) {
-        struct slow_call *const *running = range->slices[range->slice_count - 1].running;
-        if (!running[i] || !range_covers(range, running[i]->process))
-            continue;
-        size_t older_fibers = 0;
-        for (size_t older = 0; older < i; older++)
-            older_fibers += place_of(running[older]) == place_of(running[i]);
-        report_call(report, running[i], older_fibers);
-    }
-    json_array_end(report->out);
 }
 
 static int compare_newest_first(const void *left, const void *right)

@@ -41,17 +41,68 @@ static enum figure sort_figure(const char *name)
     return FIGURE_SELF;
 }
 
+struct rated_row {
+    struct model_row *row;
+    double rate;
+    size_t place; /* In the order of counts, which settles ties. */
+};
+
+static int compare_rates(const void *left, const void *right)
+{
+    const struct rated_row *a = left, *b = right;
+    if (a->rate != b->rate)
+        return a->rate > b->rate ? -1 : 1;
+    return (a->place > b->place) - (a->place < b->place);
+}
+
+/* Programs may have run for different times, so the most calls need not be the most a second. */
+static void sort_by_rate(struct range *range)
+{
+    struct model *model = &range->model;
+    struct rated_row *rated = allocated(calloc(model->row_count + 1, sizeof *rated));
+    for (size_t i = 0; i < model->row_count; i++) {
+        struct model_row *row = model->rows[i];
+        uint64_t observed_ns = range_observed_ns(range, row->key.symbol);
+        rated[i] =
+            (struct rated_row){row, (double)row->figures.count / (double)(observed_ns + 1), i};
+    }
+    qsort(rated, model->row_count, sizeof *rated, compare_rates);
+    for (size_t i = 0; i < model->row_count; i++)
+        model->rows[i] = rated[i].row;
+    free(rated);
+}
+
+/*
+ * The reader's function stays as long as the filter and the process have it at any time. Otherwise
+ * it is the one that the page showed last, while that has calls, and then the table's first.
+ */
+static const struct symbol *choose(const struct report *report, const struct model_row **rows)
+{
+    const struct range *range = &report->range;
+    const struct symbol *wanted = id_map_get(&range->names->symbols, report->query->function);
+    if (wanted && (model_find(&range->model, wanted) || range_ever_has(range, wanted)))
+        return wanted;
+    const struct symbol *last = id_map_get(&range->names->symbols, report->query->fallback);
+    const struct model_row *row = last ? model_find(&range->model, last) : NULL;
+    while ((!row || row->figures.count == 0) && *rows)
+        row = *rows++;
+    return row ? row->key.symbol : NULL;
+}
+
 void report_table(struct report *report)
 {
     struct model *model = &report->range.model;
-    model_sort(model, sort_figure(report->query->sort));
+    enum figure figure = sort_figure(report->query->sort);
+    model_sort(model, figure);
+    if (figure == FIGURE_CALLS && collector_is_timed(report->collector))
+        sort_by_rate(&report->range);
     const struct model_row **rows = allocated(calloc(model->row_count + 1, sizeof(void *)));
     size_t count = 0;
     for (size_t i = 0; i < model->row_count; i++)
         if (strcasestr(model->rows[i]->key.symbol->label, report->query->search))
             rows[count++] = model->rows[i];
 
-    report->chosen = id_map_get(&report->range.names->symbols, report->query->function);
+    report->chosen = choose(report, rows);
     size_t offset = report->query->offset;
     for (size_t i = 0; report->query->reveal && i < count; i++)
         if (rows[i]->key.symbol == report->chosen)
@@ -71,9 +122,6 @@ void report_table(struct report *report)
     }
     json_array_end(report->out);
     json_object_end(report->out);
-
-    if (!report->chosen && count > 0)
-        report->chosen = rows[0]->key.symbol;
     free(rows);
 }
 

@@ -3,26 +3,30 @@
 
 #include "xrayctl/base/json.h"
 #include "xrayctl/base/short_names.h"
-#include "xrayctl/views/web/collector.h"
-#include "xrayctl/views/web/range.h"
+#include "xrayctl/views/web/dashboard.h"
+#include "xrayctl/views/web/kept_calls.h"
 
 struct report {
     struct buffer *out;
     const struct collector *collector;
     const struct page_query *query;
     struct range range;
+    struct kept_calls kept;
     struct totals totals; /* Of the range. */
     struct short_names *labels;
-    enum time_form time_form;    /* Of the charts. */
-    const struct symbol *chosen; /* Set by report_table(). NULL if there is no function. */
+    enum time_form time_form;        /* Of the charts. */
+    const struct symbol *chosen;     /* Set by report_table(). NULL if there is no function. */
+    const struct slow_call *slowest; /* Set by report_calls(). NULL if it lists none. */
 };
 
 void report_table(struct report *report);
 void report_chosen(struct report *report);
 void report_calls(struct report *report);
 /* One call. It uses only `out`, `labels` and `time_form`. */
-void report_call(struct report *report, const struct slow_call *call, uint64_t serial);
+void report_call(struct report *report, const struct slow_call *call, uint64_t id);
 void report_running(struct report *report);
+void report_open(struct report *report);
+void report_comparison(struct report *report, struct dashboard *dashboard);
 void report_events(struct report *report);
 void report_flame(struct report *report);
 

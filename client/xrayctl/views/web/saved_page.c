@@ -4,7 +4,8 @@
 #include "xrayctl/views/web/report_parts.h"
 
 /* Each may import only from those before it, since they become one script. */
-static const char *const SCRIPTS[] = {"dom.js", "format.js", "tree.js", "calls.js", "saved.js"};
+static const char *const SCRIPTS[] = {"dom.js",  "format.js", "name.js",
+                                      "tree.js", "call.js",   "saved.js"};
 
 /* Users' text reaches the page only as JSON, in which no `<` can end the element. */
 static void data_put(struct buffer *out, const char *kind, struct buffer *json)
@@ -53,7 +54,7 @@ void saved_page_put_call(struct buffer *out, struct short_names *labels,
 {
     struct buffer json = {0};
     report_call(&(struct report){.out = &json, .labels = labels, .time_form = TIME_OF_DAY}, call,
-                call->start_ns);
+                kept_call_id(call));
     data_put(out, "saved-call", &json);
 }
 

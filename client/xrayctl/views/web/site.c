@@ -11,7 +11,9 @@
 #include "web/assets.h"
 #include "xrayctl/base/json.h"
 #include "xrayctl/base/message.h"
+#include "xrayctl/views/web/kept_calls.h"
 #include "xrayctl/views/web/report.h"
+#include "xrayctl/views/web/saved_page.h"
 
 static const char policy[] =
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -89,28 +91,64 @@ static uint64_t time_argument(const struct http_request *request, const char *na
     return time_ns > 0 && time_ns < UINT64_MAX ? (uint64_t)time_ns : 0;
 }
 
-static void serve_view(struct site *site, const struct http_request *request,
-                       struct http_reply *reply)
+static struct page_query query_read(const struct site *site, const struct http_request *request)
 {
-    struct page_query query = {
+    bool is_timed = collector_is_timed(site->dashboard->collectors[0]);
+    return (struct page_query){
+        .window_ns = is_timed ? number_argument(request, "window", 10) * NS_PER_SECOND : 0,
+        .until_ns = is_timed ? time_argument(request, "until") : 0,
         .moment_ns = time_argument(request, "moment"),
         .process = number_argument(request, "process", 16),
         .function = number_argument(request, "function", 16),
+        .fallback = number_argument(request, "fallback", 16),
         .zoom = number_argument(request, "zoom", 16),
+        .call = number_argument(request, "call", 16),
+        .compare = number_argument(request, "compare", 16),
+        .over_ns = number_argument(request, "over", 10),
         .sort = text_argument(request, "sort"),
         .search = text_argument(request, "search"),
         .offset = number_argument(request, "offset", 10),
         .calls_of_chosen = strcmp(text_argument(request, "calls"), "chosen") == 0,
+        .opens_slowest = !*text_argument(request, "call"),
         .reveal = http_argument(request, "reveal"),
     };
-    struct collector *collector = dashboard_collector(
-        site->dashboard, http_argument(request, "filter"), http_argument(request, "retry"));
-    if (collector_is_timed(collector)) {
-        query.window_ns = number_argument(request, "window", 10) * NS_PER_SECOND;
-        query.until_ns = time_argument(request, "until");
-    }
+}
+
+static struct collector *collector_for(struct site *site, const struct http_request *request,
+                                       const struct page_query *query)
+{
+    struct topic topic = {http_argument(request, "filter"), .function = ""};
+    struct collector *retired =
+        dashboard_find_retired(site->dashboard, topic.filter, query->until_ns);
+    return retired ? retired
+                   : dashboard_collector(site->dashboard, topic, http_argument(request, "retry"));
+}
+
+static void serve_view(struct site *site, const struct http_request *request,
+                       struct http_reply *reply)
+{
+    struct page_query query = query_read(site, request);
     *reply = (struct http_reply){.status = MHD_HTTP_OK, .media_type = "application/json"};
-    report_write(&reply->body, site->dashboard, collector, &query);
+    report_write(&reply->body, site->dashboard, collector_for(site, request, &query), &query);
+}
+
+static void serve_call(struct site *site, const struct http_request *request,
+                       struct http_reply *reply)
+{
+    struct page_query query = query_read(site, request);
+    struct kept_calls kept =
+        kept_calls_of(site->dashboard->collectors[0], collector_for(site, request, &query), &query);
+    const struct slow_call *call = kept_calls_open(&kept, query.call).call;
+    if (!call) {
+        http_reply_text(reply, MHD_HTTP_NOT_FOUND, "That call is no longer kept.");
+        return;
+    }
+    struct short_names labels = {0};
+    *reply = (struct http_reply){.status = MHD_HTTP_OK, .media_type = "text/html; charset=utf-8"};
+    saved_page_begin(&reply->body, short_names_get(&labels, slow_call_function(call)->label));
+    saved_page_put_call(&reply->body, &labels, call);
+    saved_page_end(&reply->body);
+    short_names_release(&labels);
 }
 
 /* Sets the filter of the requests that name none. The page names its own, and does not use this. */
@@ -118,8 +156,9 @@ static void serve_filter(struct site *site, const struct http_request *request,
                          struct http_reply *reply)
 {
     struct refusal refusal = {.message = "a filter cannot hold a NUL: write \\x00 in a string"};
+    struct topic topic = {request->body, .function = ""};
     if (strlen(request->body) == request->body_bytes)
-        refusal = dashboard_collector(site->dashboard, request->body, true)->refusal;
+        refusal = dashboard_collector(site->dashboard, topic, true)->refusal;
     if (!refusal.message[0]) {
         dashboard_set_default_filter(site->dashboard, request->body);
         http_reply_text(reply, MHD_HTTP_OK, "The filter is in force.");
@@ -159,6 +198,8 @@ static void serve(void *context, const struct http_request *request, struct http
         serve_asset(asset, reply);
     else if (strcmp(name, "api/view") == 0 && reads)
         serve_view(site, request, reply);
+    else if (strcmp(name, "api/call") == 0 && reads)
+        serve_call(site, request, reply);
     else if (strcmp(name, "api/filter") == 0 && strcmp(request->method, "POST") == 0)
         serve_filter(site, request, reply);
     else

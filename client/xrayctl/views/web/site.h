@@ -1,5 +1,5 @@
 /*
- * The dashboard over HTTP: the page's files, /api/view and /api/filter.
+ * The dashboard over HTTP: the page's files, /api/view, /api/call and /api/filter.
  *
  * Other users can reach a loopback port, so the page and its data need a secret token. A web site
  * can point a name of its own at that port, so the Host header must name this machine.

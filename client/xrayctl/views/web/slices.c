@@ -1,22 +1,37 @@
 #include "xrayctl/views/web/slices.h"
 
+#include <stdlib.h>
+
+uint64_t slice_program_id(const char *name)
+{
+    return id_join(0, key_map_hash(name, strlen(name)));
+}
+
+uint64_t *slice_presence(struct slice *slice, uint64_t id)
+{
+    return id_map_enter(&slice->presence, id, sizeof(uint64_t));
+}
+
 void slice_add(struct slice *into, const struct slice *from)
 {
     model_add(&into->model, &from->model, NULL);
     call_tree_shrink(&into->model.tree);
     event_sample_add_all(&into->events, &from->events);
     event_sample_settle(&into->events);
-    into->has_gap |= from->has_gap;
-    slowest_release(into->running, RUNNING_CALLS_KEPT);
-    for (size_t i = 0; i < RUNNING_CALLS_KEPT && from->running[i]; i++)
-        slowest_offer(into->running, RUNNING_CALLS_KEPT, from->running[i]);
+    running_calls_copy(&into->running, &from->running);
+    for (size_t i = 0; i < from->presence.capacity; i++) {
+        struct id_slot slot = from->presence.slots[i];
+        if (slot.value)
+            *slice_presence(into, slot.id) += *(const uint64_t *)slot.value;
+    }
 }
 
 size_t slice_bytes(const struct slice *slice)
 {
-    size_t size_bytes = model_bytes(&slice->model) + slice->events.size_bytes;
-    for (size_t i = 0; i < RUNNING_CALLS_KEPT && slice->running[i]; i++)
-        size_bytes += slice->running[i]->size_bytes;
+    size_t size_bytes = model_bytes(&slice->model) + slice->events.size_bytes +
+                        slice->presence.count * ENTRY_OVERHEAD_BYTES;
+    for (size_t i = 0; i < slice->running.count; i++)
+        size_bytes += slice->running.items[i].call->size_bytes;
     return size_bytes;
 }
 
@@ -25,15 +40,16 @@ void slice_mark(const struct slice *slice)
     model_mark(&slice->model);
     for (size_t i = 0; i < slice->events.count; i++)
         slice->events.events[i]->process->marked = true;
-    for (size_t i = 0; i < RUNNING_CALLS_KEPT && slice->running[i]; i++)
-        slow_call_mark(slice->running[i]);
+    for (size_t i = 0; i < slice->running.count; i++)
+        slow_call_mark(slice->running.items[i].call);
 }
 
 void slice_release(struct slice *slice)
 {
     model_release(&slice->model);
     event_sample_release(&slice->events);
-    slowest_release(slice->running, RUNNING_CALLS_KEPT);
+    running_calls_release(&slice->running);
+    id_map_release(&slice->presence, free);
     *slice = (struct slice){.model = slice->model};
 }
 

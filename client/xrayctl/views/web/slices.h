@@ -3,16 +3,18 @@
 
 #include "xrayctl/model/model.h"
 #include "xrayctl/views/web/event_sample.h"
+#include "xrayctl/views/web/running.h"
 
-enum { SLICES_MAX = 360, RUNNING_CALLS_KEPT = 30 };
+enum { SLICES_MAX = 360 };
 
 struct slice {
     uint64_t start_ns, end_ns;
     uint64_t observed_ns; /* Less than its length if the source was down. */
-    bool has_gap;
+    /* For how long each process was observed, and any of each program. By id: a uint64_t. */
+    struct id_map presence;
     struct model model;
     struct event_sample events;
-    struct slow_call *running[RUNNING_CALLS_KEPT]; /* The oldest calls that were open at its end. */
+    struct running_calls running; /* At its end. */
 };
 
 struct slices {
@@ -20,6 +22,11 @@ struct slices {
     size_t count;
     bool trimmed; /* Some were dropped. */
 };
+
+/* The id of the program with this name, in `presence`. */
+uint64_t slice_program_id(const char *name);
+/* Finds the time, or adds one of 0. */
+uint64_t *slice_presence(struct slice *slice, uint64_t id);
 
 /* Adds all but the times. The running calls become those of `from`, which is the later. */
 void slice_add(struct slice *into, const struct slice *from);

@@ -57,11 +57,10 @@ void trace_slices_place(struct history *history, uint64_t start_ns, uint64_t end
     while (length_ns(slices) < end_ns - start_ns && length_ns(slices) < LONGEST_NS)
         slices_double(slices);
     model_add(&slice_enter(history, start_ns)->model, &open->model, NULL);
-    struct slow_call *running[RUNNING_CALLS_KEPT]; /* They wait for the last slice. */
-    memcpy(running, open->running, sizeof running);
-    memset(open->running, 0, sizeof running);
+    struct running_calls running = open->running; /* They wait for the last slice. */
+    open->running.count = 0;
     slice_release(open);
-    memcpy(open->running, running, sizeof running);
+    open->running = running;
     for (size_t i = 0; i < slices->count; i++)
         event_sample_settle(&slices->items[i].events);
     while (slices->count > 1 && length_ns(slices) < LONGEST_NS &&
@@ -69,13 +68,11 @@ void trace_slices_place(struct history *history, uint64_t start_ns, uint64_t end
         slices_double(slices);
 }
 
-void trace_slices_mark_gap(struct history *history, uint64_t start_ns, uint64_t end_ns)
+void trace_slices_mark_gap(struct history *history, struct gap_time time)
 {
-    slice_enter(history, start_ns);
-    slice_enter(history, end_ns)->has_gap = true;
-    for (uint64_t at_ns = start_ns; at_ns >= start_ns && at_ns < end_ns;
-         at_ns += length_ns(&history->slices))
-        slice_enter(history, at_ns)->has_gap = true;
+    slice_enter(history, time.start_ns);
+    slice_enter(history, time.end_ns);
+    gap_times_add(&history->gaps, time);
 }
 
 void trace_slices_finish(struct history *history)
