@@ -169,6 +169,7 @@ static void call_send(struct observation *observation, const struct call_batch *
         recipients_lose_rows(recipients, call.rows);
         return;
     }
+    observation_catch_up(observation);
     encode_calls(&observation->observer.context, batch, (struct picks){index, 1}, &call.frame);
     if (may_wait && outermost != start) {
         held_calls_add(held, call);
@@ -427,6 +428,7 @@ static void explain_finish(struct subscription *subscription, struct subscriber 
 const struct view EXPLAIN_VIEW = {
     .scope = FILTER_CALLS,
     .unit = GAP_CALLS,
+    .has_few_rows = true,
     .start = explain_start,
     .stop = explain_stop,
     .tick = explain_tick,

@@ -70,13 +70,24 @@ static void on_ended(struct observer *observer, const char *state)
     observation_close(observation);
 }
 
-static void ordinals_introduce(struct observation *observation)
+void observation_catch_up(struct observation *observation)
 {
     const struct function_set *set = observation->rows.set;
+    struct frame_origin origin = observation_origin(observation);
     struct buffer out = {0};
-    process_write_names(set, observation->rows.ordinal_count, set->ordinal_count,
-                        observation_origin(observation).proc, &out);
-    recipients_send(observation_recipients(observation), &out);
+    process_write_names(set, observation->named_count, set->ordinal_count, origin.proc, &out);
+    observation->named_count = set->ordinal_count;
+    if (observation->owes_mutes)
+        process_write_mutes(set, set->ordinal_count, origin, &out);
+    observation->owes_mutes = false;
+    if (out.size > 0)
+        recipients_send(observation_recipients(observation), &out);
+}
+
+static void ordinals_introduce(struct observation *observation)
+{
+    if (!view_of(observation)->has_few_rows)
+        observation_catch_up(observation);
     row_filter_add_ordinals(&observation->rows);
     subscription_check_limits(observation->subscription);
 }
@@ -142,6 +153,7 @@ static void on_muted(struct observer *observer, const struct muting *muting)
     struct observation *observation = observation_of(observer);
     if (observation->rows.ordinal_count < observation->rows.set->ordinal_count)
         ordinals_introduce(observation);
+    observation_catch_up(observation);
     struct buffer out = {0};
     frame_write_muting(&out, observation_origin(observation), muting);
     recipients_send(observation_recipients(observation), &out);
@@ -187,6 +199,10 @@ static void tracing_begin(struct observation *observation)
     };
     row_filter_start(&observation->rows);
     row_filter_add_ordinals(&observation->rows);
+    if (subscription->view->has_few_rows)
+        observation->owes_mutes = observation->rows.set->muted_count > 0;
+    else
+        observation->named_count = observation->rows.ordinal_count;
     if (subscription->view->open)
         subscription->view->open(observation);
 }
@@ -243,8 +259,8 @@ void observation_write_introduction(const struct observation *observation, uint3
         functions_count(&process->catalog.functions) > 0)
         frame_write_warning(out, origin, "no-match",
                             "none of its functions matches so far; `xrayctl functions` lists them");
-    process_write_names(&selection->set, 0, observation->rows.ordinal_count, proc, out);
-    process_write_mutes(&selection->set, observation->rows.ordinal_count, origin, out);
+    process_write_names(&selection->set, 0, observation->named_count, proc, out);
+    process_write_mutes(&selection->set, observation->named_count, origin, out);
 }
 
 /* `rows` describes the whole batch, as the gap that it becomes if it was not examined. */

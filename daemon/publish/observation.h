@@ -13,13 +13,20 @@ struct observation {
     struct list link;
     /* It has no selection if the filter rules the process out. The view then hears nothing. */
     struct observer observer;
-    struct row_filter rows; /* Subscribers have had the names of the ordinals that it has judged. */
+    struct row_filter rows;
+    size_t named_count; /* Subscribers have had the names of this many ordinals. */
+    bool owes_mutes;    /* They have not been told of the mutes that the process has inherited. */
     void *view_state;
     uint64_t missed[GAP_UNIT_COUNT]; /* While it is shed, since that was last reported. */
 };
 
 void observation_open(struct subscription *subscription, struct process *process);
 void observation_close(struct observation *observation);
+/*
+ * Sends the names and mutes that rows need. A view with few rows puts that off until it has one,
+ * since most of a server's workers end without.
+ */
+void observation_catch_up(struct observation *observation);
 /* Sends gaps for what it has missed while it was shed. */
 void observation_report_missed(struct observation *observation);
 /* Appends the frames that the subscribers have had about the process, but for rows. */

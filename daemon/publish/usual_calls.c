@@ -23,6 +23,7 @@ void usual_calls_add(struct usual_calls *usual, struct observation *observation,
         subscriber_is_behind(subscriber))
         return;
     struct buffer out = {0};
+    observation_catch_up(observation);
     encode_usual(&observation->observer.context, batch, call, usual->passed_over, &out);
     recipients_send(recipients, &out);
     usual->passed_over = 0;

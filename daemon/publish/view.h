@@ -16,6 +16,7 @@ struct view {
     enum filter_scope scope; /* The fields that its filter may use. */
     enum gap_unit unit;      /* What its rows are. */
     bool is_shareable;       /* Whether equal requests may have one subscription. */
+    bool has_few_rows;       /* It calls observation_catch_up() before each. */
 
     /* For the subscription as a whole. The first two make and free its `view_state`. */
     void (*start)(struct subscription *subscription);

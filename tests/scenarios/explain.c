@@ -252,6 +252,7 @@ TEST(a_call_that_is_printed_as_running_and_at_its_end_counts_once)
 {
     daemon_start(NULL);
     setenv("XRAYD_WAIT", "1", 1);
+    setenv("XRAYD_WAIT", "1", 1);
     struct process *viewer =
         spawn("xrayctl", "explain", "stuck", "--over", "0", "--count", "2", JSON);
     process_wait_row(viewer, "{'type':'subscribed'}");

@@ -92,6 +92,20 @@ TEST(a_view_of_a_parent_alone_points_to_its_busy_children)
     assert_lacks(strstr(process_errors(viewer), "--children") + 1, "--children");
 }
 
+TEST(what_each_worker_would_say_is_said_once)
+{
+    daemon_start(NULL);
+    struct process *server = spawn(program_build("family.c", .flags = ARGS("-s")));
+    process_wait_line(server, "ready");
+    struct process *viewer =
+        spawn("xrayctl", "subscribe", "--view=calls", "--children", "--pid", id_text(server->pid));
+    process_wait_error(viewer, "stripped");
+    struct workers workers = workers_fork(server);
+    process_wait_line(viewer, id_text(workers.grandchild));
+    ck_assert_int_eq(process_stop(viewer), 0);
+    assert_lacks(strstr(process_errors(viewer), "it is stripped") + 1, "it is stripped");
+}
+
 TEST(a_view_that_could_attach_to_nothing_fails)
 {
     struct process *server = server_start(ATTACHED);

@@ -185,6 +185,24 @@ TEST(workers_that_are_too_short_to_be_judged_alone_are_judged_together)
     ck_assert(!(server.peer->patch_ids & B));
 }
 
+TEST(explain_tells_of_a_workers_mutes_only_with_its_first_slow_call)
+{
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    struct rig_peer *viewer = subscribe_as(
+        rig, USER, "{'op':'subscribe','view':'explain','explain':'a','over_ns':2500,'budget':2}");
+    struct program server = program_watched(rig);
+    program_work(&server, 10, "Bb", 3000);
+    struct program worker = child_start(rig, &server);
+    program_run(&worker, "Aa");
+    ck_assert_uint_eq(frames_count(viewer, "{'proc':2,'type':'names'}"), 0);
+    ck_assert_uint_eq(frames_count(viewer, "{'proc':2,'type':'muted'}"), 0);
+    program_run(&worker, "ACca");
+    ck_assert_uint_eq(json_array_size(json_object_get(
+                          rows_only(frames_of(viewer), "{'proc':2,'type':'names'}"), "rows")),
+                      3);
+    ck_assert_uint_eq(frames_count(viewer, "{'proc':2,'type':'muted','functions':[2]}"), 1);
+}
+
 TEST(an_idle_worker_is_patched_only_once_it_is_busy)
 {
     struct rig *rig = engine_start(LIMITS_DEFAULT);

@@ -120,7 +120,14 @@ enum attach_outcome attachment_try(struct attachment *attachment, pid_t pid, str
 {
     attachment->pid = pid;
     debug_offer_make(&attachment->offer, attachment->dir, pid);
-    enum attach_outcome outcome = invite_once(attachment, target);
+    enum attach_outcome outcome = ATTACH_NOT_NOW;
+    if (presence_ask(attachment, attachment->dir) != CONNECTED) {
+        outcome = invite_once(attachment, target);
+    } else {
+        *target = (struct target){.pid = pid, .name = "process"};
+        target_fail(target, "it is connected, but the daemon does not take it for one of the "
+                            "service. It may have lost its parent before it connected");
+    }
     attachment->pid = 0;
     attachment->has_member |= outcome == ATTACH_DONE;
     return outcome;

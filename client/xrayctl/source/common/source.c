@@ -39,7 +39,7 @@ struct source {
     struct causes causes;
     struct sieve sieve; /* It has a filter only if that tests causes. */
     uint64_t muting_count;
-    bool has_said_cost;
+    struct key_map said; /* See is_repeated(). */
 
     int epoll_fd;
     int timer_fd;
@@ -157,6 +157,24 @@ static bool handlers_are_done(const struct handlers *handlers)
            (handlers->output && handlers->output->error != 0);
 }
 
+/* A server's workers would all give these warnings, so each is said once. */
+static bool is_repeated(struct source *source, const struct process *process,
+                        const struct notice *notice)
+{
+    char key[1024];
+    if (strcmp(notice->code, "cost") == 0 ||
+        (strcmp(notice->code, "silent") == 0 && source->options->follows_service))
+        snprintf(key, sizeof key, "%s", notice->code);
+    else if (strcmp(notice->code, "symbols") == 0 && process && !process->facts.replayed)
+        snprintf(key, sizeof key, "%s %s", process->facts.name, notice->message);
+    else
+        return false;
+    struct key_entry *entry = key_map_enter(&source->said, key, strlen(key));
+    bool is_known = entry->value != NULL;
+    entry->value = source;
+    return is_known;
+}
+
 static void say_notice(struct source *source, const struct process *process,
                        const struct frame *frame)
 {
@@ -171,12 +189,8 @@ static void say_notice(struct source *source, const struct process *process,
             source_say(source, "further changes by the budget are only marked in the results");
         return;
     }
-    /* A server's workers would all say the same. */
-    if (frame->type == FRAME_WARNING && strcmp(frame->notice.code, "cost") == 0) {
-        if (source->has_said_cost)
-            return;
-        source->has_said_cost = true;
-    }
+    if (frame->type == FRAME_WARNING && is_repeated(source, process, &frame->notice))
+        return;
     struct buffer text = {0};
     describe_notice(&text, process, frame);
     if (!text.failed)
@@ -461,6 +475,7 @@ int source_close(struct source *source)
     sieve_release(&source->sieve);
     close(source->timer_fd);
     close(source->epoll_fd);
+    key_map_release(&source->said, NULL);
     free(source->filter);
     free(source);
     return status;
