@@ -202,6 +202,19 @@ void flow_store(struct flow *flow, struct address address, const struct origins 
         store_add(&flow->first_stores, &store);
 }
 
+void flow_note_read(struct flow *flow, const struct origins *value, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        struct address from = value->bytes[i].address;
+        if (value->bytes[i].kind != ORIGIN_COPY || from.area != AREA_REGISTERS)
+            continue;
+        struct abi_seat seat = abi_seat_of(&(struct capture_path){1, {from.offset}});
+        uint8_t reach = (uint8_t)(from.offset % POINTER_BYTES + 1);
+        if (seat.row == ABI_ROW_GENERAL && reach > flow->bytes_read[seat.number])
+            flow->bytes_read[seat.number] = reach;
+    }
+}
+
 void flow_use(struct flow *flow, const struct origins *value)
 {
     if (is_watching(flow) && is_on_the_way(flow, flow_pointer(flow, value)))
@@ -254,7 +267,7 @@ bool flow_jump(struct flow *flow, Dwarf_Addr target)
 {
     Dwarf_Die function = flow->subject->die;
     bool is_followed = is_watching(flow) ? subject_sees(flow->subject, target)
-                                         : dwarf_haspc(&function, target) > 0;
+                                         : !function.addr || dwarf_haspc(&function, target) > 0;
     if (!is_followed)
         unseen_call_note(flow);
     flow->state.pc = target;

@@ -79,6 +79,7 @@ struct flow {
     bool has_arrived;
     unsigned seen;
     bool returns_first_argument;
+    uint8_t bytes_read[ABI_GENERALS]; /* The most that it has taken of each integer argument. */
     bool is_argument_used[1024]; /* By offset on the stack: it has used or taken that address. */
     /* The stack and frame pointers, once the function's frame is complete. */
     struct address frame_stack, frame_base;
@@ -118,6 +119,8 @@ void flow_store(struct flow *flow, struct address address, const struct origins 
                 bool is_push);
 /* An instruction has taken the address. Loads and stores note this themselves. */
 void flow_note_stack(struct flow *flow, struct address address);
+/* An instruction has read that many bytes of a register. */
+void flow_note_read(struct flow *flow, const struct origins *value, size_t size);
 /* The value is computed with. */
 void flow_use(struct flow *flow, const struct origins *value);
 

@@ -294,8 +294,8 @@ static enum form_fault choose_pointer(struct forms *forms, struct cursor *value,
     struct cursor target = *value;
     if (!cursor_follow(&target))
         return FORM_BAD_TYPE;
-    if (cursor_is_reference(value) ||
-        (forms->as_string && type_kind(&target.type) == DW_TAG_structure_type)) {
+    if (cursor_is_reference(value) || (forms->as_string && !forms->length.type.addr &&
+                                       type_kind(&target.type) == DW_TAG_structure_type)) {
         enum form_fault fault = choose(forms, target, depth + 1);
         if (fault != FORM_BAD_TYPE)
             return fault;
@@ -310,8 +310,11 @@ static enum form_fault choose_pointer(struct forms *forms, struct cursor *value,
         .form = CAPTURE_TEXT, .fixed_length = UINT64_MAX, .value = cursor_path(&target, 1)};
     /* The pointer of a struct such as ngx_str_t leads to text that may have no zero byte. */
     struct member pointer, length;
-    if (depth == 0 && find_counted(&forms->holder.type, &pointer, &length) &&
-        strcmp(pointer.name, forms->member) == 0)
+    if (forms->length.type.addr) {
+        plan.form = CAPTURE_BYTES;
+        set_length(forms->length, &(struct member){.type = forms->length.type}, &plan);
+    } else if (depth == 0 && find_counted(&forms->holder.type, &pointer, &length) &&
+               strcmp(pointer.name, forms->member) == 0)
         set_length(forms->holder, &length, &plan);
     return plan_add(forms, &target, plan, NULL);
 }
@@ -391,5 +394,7 @@ static enum form_fault choose(struct forms *forms, struct cursor value, int dept
 
 enum form_fault forms_choose(struct forms *forms, struct cursor value)
 {
-    return choose(forms, value, 0);
+    return forms->length.type.addr && type_kind(&value.type) != DW_TAG_pointer_type
+               ? FORM_BAD_TYPE
+               : choose(forms, value, 0);
 }

@@ -14,7 +14,7 @@ enum form_fault {
 
 /* The plans for one expression. There are several if they have conditions. */
 struct forms {
-    const struct signature *signature; /* NULL without debug information. */
+    const struct signature *signature;
     uint32_t function;
     const char *key;
     bool at_exit;
@@ -22,6 +22,7 @@ struct forms {
     /* If the value is a member: the struct that it is in, and its name. */
     struct cursor holder;
     const char *member;
+    struct cursor length; /* Of text, if the expression names one. Otherwise it has no type. */
 
     struct buffer plans;
 };

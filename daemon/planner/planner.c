@@ -63,10 +63,9 @@ static const char *member_names(Dwarf_Die *type, char names[NAMES_BYTES], int de
     return names[0] ? names : "none";
 }
 
-static const struct variable *find_root(struct draft *draft)
+static const struct variable *find_variable(struct draft *draft, struct text root)
 {
     const struct signature *signature = draft->forms.signature;
-    struct text root = draft->expression.root;
     char names[NAMES_BYTES] = "";
     if (draft->forms.at_exit && signature->result.type.addr)
         return &signature->result;
@@ -124,10 +123,24 @@ static bool refuse_type(struct draft *draft, Dwarf_Die *type)
                   die_name(type));
 }
 
+static bool take_length(struct draft *draft)
+{
+    const struct variable *length = find_variable(draft, draft->expression.length);
+    if (!length)
+        return false;
+    struct cursor *cursor = &draft->forms.length;
+    *cursor = (struct cursor){.type = length->type, .place = length->place};
+    uint64_t encoding = type_encoding(&cursor->type), size = type_size(&cursor->type);
+    if ((encoding != DW_ATE_signed && encoding != DW_ATE_unsigned) || size > sizeof(uint64_t))
+        return refuse(draft, "its length is not an integer");
+    return cursor_path(cursor, size).count > 0 ||
+           refuse(draft, "as for its length, %s", length->doubt);
+}
+
 static bool plan_typed(struct draft *draft)
 {
-    const struct variable *root = find_root(draft);
-    if (!root)
+    const struct variable *root = find_variable(draft, draft->expression.root);
+    if (!root || (draft->expression.length.size > 0 && !take_length(draft)))
         return false;
     struct cursor value = {.type = root->type, .place = root->place};
     char name[CAPTURED_KEY_MAX_BYTES + 1] = "";
@@ -158,36 +171,49 @@ static bool plan_typed(struct draft *draft)
     }
 }
 
+/* If the code takes only 32 bits of an argument, the rest of its register may hold anything. */
+static uint8_t register_bits(const struct signature *signature, size_t number)
+{
+    return signature->bytes_read[number] == sizeof(int32_t) ? 32 : 64;
+}
+
 static bool plan_untyped(struct draft *draft)
 {
-    size_t number = argument_number(draft->expression.root);
+    const struct signature *signature = draft->forms.signature;
+    const struct capture_expression *expression = &draft->expression;
+    size_t number = argument_number(expression->root);
+    size_t length = expression->length.size > 0 ? argument_number(expression->length) : 0;
     bool at_exit = draft->forms.at_exit;
-    if ((!at_exit && number >= ABI_GENERALS) || draft->expression.step_count > 0)
+    if ((!at_exit && number >= ABI_GENERALS) || length >= ABI_GENERALS ||
+        expression->step_count > 0)
         return refuse(draft, "without debug information only arg0 to arg5 and return can be read");
     struct capture_plan plan = {
         .form = CAPTURE_SIGNED,
-        .bit_count = 64,
+        .bit_count = at_exit ? 64 : register_bits(signature, number),
         .value = abi_register(at_exit ? abi_result(0, false) : abi_general((unsigned)number))};
-    if (draft->expression.as_string) {
-        plan.form = CAPTURE_TEXT;
-        plan.value = path_follow(plan.value, 0);
-        plan.fixed_length = UINT64_MAX;
+    if (expression->as_string)
+        plan = (struct capture_plan){
+            .form = CAPTURE_TEXT, .value = path_follow(plan.value, 0), .fixed_length = UINT64_MAX};
+    if (expression->length.size > 0) {
+        plan.form = CAPTURE_BYTES;
+        plan.length = abi_register(abi_general((unsigned)length));
+        plan.bit_count = register_bits(signature, length);
     }
     forms_add_plain(&draft->forms, plan);
     return true;
 }
 
-static void plan_one(const struct signature *signature, uint32_t function, const char *key,
-                     const struct plan_sink *sink)
+static void plan_one(const struct signature *signature, bool is_typed, uint32_t function,
+                     const char *key, const struct plan_sink *sink)
 {
     struct draft draft = {.forms = {.signature = signature, .function = function, .key = key}};
     const char *fault =
         capture_expression_parse((struct text){key, strlen(key)}, &draft.expression);
     draft.forms.at_exit = draft.expression.is_result;
     draft.forms.as_string = draft.expression.as_string;
-    bool is_planned = fault       ? refuse(&draft, "%s", fault)
-                      : signature ? plan_typed(&draft)
-                                  : plan_untyped(&draft);
+    bool is_planned = fault      ? refuse(&draft, "%s", fault)
+                      : is_typed ? plan_typed(&draft)
+                                 : plan_untyped(&draft);
     if (!is_planned)
         forms_add_plain(&draft.forms, (struct capture_plan){.form = CAPTURE_ABSENT});
     const struct buffer *plans = &draft.forms.plans;
@@ -205,7 +231,7 @@ static const char *parameter_key(const struct signature *signature, size_t index
 {
     struct capture_expression expression;
     (void)snprintf(spare, spare_bytes, "arg%zu", index);
-    if (!signature)
+    if (index >= signature->count)
         return spare;
     const char *name = signature->parameters[index].name;
     bool is_usable = !capture_expression_parse((struct text){name, strlen(name)}, &expression);
@@ -217,17 +243,22 @@ static const char *parameter_key(const struct signature *signature, size_t index
 bool planner_run(const struct subject *subject, uint32_t function, const char *expression,
                  const struct plan_sink *sink)
 {
-    struct signature read;
-    struct signature *signature = signature_read(&read, subject) ? &read : NULL;
+    struct signature signature;
+    bool is_typed = signature_read(&signature, subject);
     if (expression[0]) {
-        plan_one(signature, function, expression, sink);
-        return signature != NULL;
+        plan_one(&signature, is_typed, function, expression, sink);
+        return is_typed;
     }
-    for (size_t i = 0; i < (signature ? signature->count : ABI_GENERALS); i++) {
+    /* Without types, the function has as many arguments as its code is seen to read. */
+    size_t count = is_typed ? signature.count : ABI_GENERALS;
+    while (!is_typed && count > 0 && signature.bytes_read[count - 1] == 0)
+        count--;
+    for (size_t i = 0; i < count; i++) {
         char spare[sizeof "arg18446744073709551615"];
-        plan_one(signature, function, parameter_key(signature, i, spare, sizeof spare), sink);
+        plan_one(&signature, is_typed, function, parameter_key(&signature, i, spare, sizeof spare),
+                 sink);
     }
-    if (!signature || signature->result.type.addr)
-        plan_one(signature, function, "return", sink);
-    return signature != NULL;
+    if (!is_typed || signature.result.type.addr)
+        plan_one(&signature, is_typed, function, "return", sink);
+    return is_typed;
 }

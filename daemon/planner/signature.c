@@ -258,14 +258,18 @@ static bool unit_has_types(Dwarf_Die *function)
 
 bool signature_read(struct signature *signature, const struct subject *subject)
 {
-    if (!subject->die.addr)
-        return false;
-    struct reading reading = {signature, subject, subject_compiler(subject), subject->die,
+    struct reading reading = {signature, subject, .function = subject->die,
                               .flow.subject = subject};
     *signature = (struct signature){
         .subject = subject,
         .result = {.name = "return", .type = type_of(&reading.function), .doubt = PART}};
     flow_run(&reading.flow);
+    memcpy(signature->bytes_read, reading.flow.bytes_read, sizeof signature->bytes_read);
+    if (!subject->die.addr) {
+        flow_release(&reading.flow);
+        return false;
+    }
+    reading.compiler = subject_compiler(subject);
     Dwarf_Die origin = die_origin(reading.function);
     parameters_list(&reading, &origin);
     signature->is_optimised = is_optimised(&reading);

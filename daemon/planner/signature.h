@@ -21,6 +21,7 @@ struct signature {
     size_t count;
     struct variable parameters[SIGNATURE_PARAMETERS_MAX];
     struct variable result;
+    uint8_t bytes_read[ABI_GENERALS]; /* As in flow.h. Only this is known without types. */
 };
 
 /* False if the debug information has no types. */

@@ -85,8 +85,14 @@ const char *capture_expression_parse(struct text text, struct capture_expression
             return fault;
     }
     expression->as_string = take(&rest, ":");
-    if (expression->as_string && (!take(&rest, "string") || rest.size > 0))
+    if (expression->as_string && take(&rest, "string[")) {
+        expression->length = take_name(&rest);
+        if (expression->length.size == 0 || expression->is_result || !take(&rest, "]") ||
+            rest.size > 0)
+            return "an argument's length is another parameter, as in data:string[size]";
+    } else if (expression->as_string && (!take(&rest, "string") || rest.size > 0)) {
         return "only :string may follow a value";
+    }
     return NULL;
 }
 

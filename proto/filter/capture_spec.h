@@ -29,6 +29,7 @@ struct capture_expression {
     struct capture_step steps[CAPTURE_STEPS_MAX];
     bool is_result;
     bool as_string;
+    struct text length; /* The parameter that has the text's length, or empty. */
 };
 
 /* Also checks each expression. */

@@ -270,6 +270,18 @@ TEST(a_bad_pointer_gives_null_and_odd_text_stays_text)
     assert_lacks(text, "\x1b");
 }
 
+TEST(text_may_have_its_length_in_another_parameter)
+{
+    file_write_text("send.c",
+                    "__attribute__((noipa)) int put(const void *data, int size) { return size; }\n"
+                    "int main(void) { return put(\"a\\0bcdef\", 3) != 3; }\n");
+    assert_captured(
+        process_rows(capture(program_build(scratch_path("send.c"), .gcc = true),
+                             ARGS("put(data:string[size], size:string[size], data:string[data])"))),
+        "put",
+        "{'data:string[size]':'a\\\\x00b','size:string[size]':null,'data:string[data]':null}");
+}
+
 TEST(each_level_of_a_recursion_has_its_own_values)
 {
     json_t *rows = process_rows(capture(program_build(VALUES), ARGS("factorial")));
@@ -342,12 +354,16 @@ TEST_EACH(without_debug_information_the_registers_are_offered, WITHOUT_TYPES)
 {
     struct process *viewer =
         capture(program_build(VALUES, .flags = ARGS(WITHOUT_TYPES[_i][0])),
-                ARGS("strings(arg2:string, at_edge)", "small_result(arg0)", "integers"));
+                ARGS("strings(arg2:string, at_edge)", "small_result(arg0)", "integers",
+                     "takes_address", "by_value(arg3:string[arg2])"));
     assert_contains(process_errors(viewer), "arg0 to arg5");
     assert_contains(process_errors(viewer), WITHOUT_TYPES[_i][1]);
     json_t *rows = process_rows(viewer);
     assert_captured(rows, "strings", "{'arg2:string':'edge','at_edge':null}");
-    assert_row(captured_in(rows, "integers"), "{'arg3':9223372036854775807,'return':6999999992}");
+    assert_row(captured_in(rows, "integers"),
+               "{'arg2':-70000,'arg3':9223372036854775807,'return':6999999992}");
+    assert_captured(rows, "takes_address", "{'arg0':11,'arg1':12,'return':23}");
+    assert_captured(rows, "by_value", "{'arg3:string[arg2]':'/slow'}");
 }
 
 static const char *const MISTAKES[][2] = {

@@ -55,6 +55,15 @@ static struct address operand_address(struct flow *flow, operand_t operand)
 {
     if (operand->mem.segment == ZYDIS_REGISTER_FS || operand->mem.segment == ZYDIS_REGISTER_GS)
         return (struct address){0};
+    /* `lea` also adds 32-bit numbers, so it takes only as much as it gives. */
+    const struct origins *base = register_find(flow, operand->mem.base);
+    const struct origins *index = register_find(flow, operand->mem.index);
+    size_t size =
+        operand->mem.type == ZYDIS_MEMOP_TYPE_AGEN ? operand_bytes(operand - 1) : WORD_BYTES;
+    if (base)
+        flow_note_read(flow, base, size);
+    if (index)
+        flow_note_read(flow, index, size);
     struct address address = register_pointer(flow, operand->mem.base);
     if (address.area == AREA_UNKNOWN && operand->mem.scale == 1)
         address = register_pointer(flow, operand->mem.index);
@@ -77,6 +86,7 @@ static struct origins operand_read(struct flow *flow, operand_t operand)
     if (held)
         memcpy(value.bytes, held->bytes + is_high_byte(operand->reg.value),
                operand_bytes(operand) * sizeof *value.bytes);
+    flow_note_read(flow, &value, operand_bytes(operand));
     return value;
 }
 
@@ -139,7 +149,12 @@ static struct address stack_move(struct flow *flow, int64_t amount)
 
 static bool push(struct instruction *instruction)
 {
-    struct origins value = operand_read(instruction->flow, instruction->operands);
+    /* A register may be pushed only to align the stack, so that does not count as a read. */
+    operand_t operand = instruction->operands;
+    const struct origins *held = operand->type == ZYDIS_OPERAND_TYPE_REGISTER
+                                     ? register_find(instruction->flow, operand->reg.value)
+                                     : NULL;
+    struct origins value = held ? *held : operand_read(instruction->flow, operand);
     flow_store(instruction->flow, stack_move(instruction->flow, -WORD_BYTES), &value, WORD_BYTES,
                true);
     return true;
@@ -297,6 +312,13 @@ static bool plain_follow(struct instruction *instruction)
         return combine(instruction, true);
     case ZYDIS_MNEMONIC_OR:
         return combine(instruction, false);
+    case ZYDIS_MNEMONIC_XOR:
+        if (first->type != ZYDIS_OPERAND_TYPE_REGISTER || first[1].type != first->type ||
+            first[1].reg.value != first->reg.value)
+            return compute(instruction);
+        operand_write(flow, first,
+                      (struct origins){{ZERO, ZERO, ZERO, ZERO, ZERO, ZERO, ZERO, ZERO}});
+        return true;
     case ZYDIS_MNEMONIC_SHL:
         return shift(instruction, 1);
     case ZYDIS_MNEMONIC_SHR:
