@@ -96,6 +96,21 @@ TEST(a_running_program_is_explained_and_then_has_its_own_code_again)
     process_expect_exit(server, 0);
 }
 
+TEST(padding_is_not_put_back_while_a_signal_handler_may_return_into_it)
+{
+    struct process *server = server_start(ARGS(server_build()));
+    daemon_start(NULL);
+    struct process *view = spawn(ACCOUNT, "--library", "libc.so.6", "--pid", pid_of(server));
+    process_wait_row(view, "{'type':'subscribed'}");
+    process_signal(server, SIGUSR1);
+    process_wait_line(server, "in handler");
+    ck_assert_int_eq(process_stop(view), 0);
+    WAIT_UNTIL(strstr(output_of("xrayctl", "ps", "--format", "json"), "\"patched\":0"));
+    ck_assert(!code_is_original(server));
+    process_write_text(server, ".");
+    WAIT_UNTIL(code_is_original(server));
+}
+
 TEST(a_launched_program_is_traced_from_main_through_wrappers)
 {
     const char *script = test_format("exec env A=1 %s", server_build());
@@ -116,6 +131,20 @@ TEST(a_program_that_a_script_starts_is_traced_if_named_or_with_children)
     ck_assert_int_eq(count_of(view, "hot"), 3);
     view = view_finish(spawn(ACCOUNT, "--functions", "hot", "--", "sh", "-c", script), "a\n");
     ck_assert_int_eq(count_of(view, "hot"), 3);
+}
+
+TEST(a_forked_child_keeps_the_plan)
+{
+    struct process *server = server_start(ARGS(server_build()));
+    struct process *view = spawn(ACCOUNT, "--pid", pid_of(server), "--children", "--functions",
+                                 "handle", "--functions", "strcoll");
+    process_wait_row(view, "{'type':'subscribed'}");
+    for (int i = 0; i < 3; i++)
+        serve(server, "f\n");
+    process_expect_exit(server, 0);
+    process_expect_exit(view, 0);
+    ck_assert_int_eq(count_of(view, "handle"), 3);
+    ck_assert_int_eq(count_of(view, "strcoll"), 3);
 }
 
 TEST(muting_a_function_puts_its_code_back)
@@ -300,7 +329,7 @@ TEST(a_function_under_a_breakpoint_is_left_alone_and_reported)
     serve(server, "a\n");
     process_expect_exit(server, 0);
     process_expect_exit(view, 0);
-    assert_contains(process_errors(view), "breakpoint");
+    assert_contains(process_errors(view), "has changed the code of hot");
     ck_assert_int_eq(count_of(view, "handle"), 1);
     close(memory);
 }

@@ -52,7 +52,7 @@ void barrier_all_threads(void)
 struct progress {
     struct region status;
     uint64_t deadline_ms;
-    bool fears_handlers;
+    bool (*may_be_in_handler)(int tid);
     bool is_shown;
 };
 
@@ -72,10 +72,10 @@ static bool thread_await_progress(int tid, void *context)
             return true;
         const char *state = text_field(status, "State:\t");
         bool is_at_rest = *state == 'S' || *state == 'Z';
-        if (progress->fears_handlers &&
-            text_field_number(status, "SigBlk:", 16) & text_field_number(status, "SigCgt:", 16))
-            break;
-        if (is_at_rest || clock_read_ns(thread_clock(tid)) - start_ns >= PROGRESS_NS)
+        bool is_suspect = progress->may_be_in_handler &&
+            text_field_number(status, "SigBlk:", 16) & text_field_number(status, "SigCgt:", 16);
+        if (is_suspect ? is_at_rest && !progress->may_be_in_handler(tid)
+                       : is_at_rest || clock_read_ns(thread_clock(tid)) - start_ns >= PROGRESS_NS)
             return true;
         if (clock_monotonic_ms() >= progress->deadline_ms)
             break;
@@ -83,10 +83,10 @@ static bool thread_await_progress(int tid, void *context)
     return progress->is_shown = false;
 }
 
-bool barrier_await_progress(uint32_t timeout_ms, bool fears_handlers)
+bool barrier_await_progress(uint32_t timeout_ms, bool (*may_be_in_handler)(int tid))
 {
     struct progress progress = {.deadline_ms = clock_monotonic_ms() + timeout_ms,
-                                .fears_handlers = fears_handlers,
+                                .may_be_in_handler = may_be_in_handler,
                                 .is_shown = true};
     bool is_listed = confinement_visit_threads(thread_await_progress, &progress);
     region_release(&progress.status);

@@ -12,8 +12,8 @@ void barrier_all_threads(void);
 
 /*
  * Waits until every thread has left the few instructions that it was among: it sleeps in a system
- * call, or has run on. A signal handler would go back to where it interrupted, so with
- * `fears_handlers` a thread that blocks a signal that the program catches does not count as gone.
- * False if that cannot be shown in time.
+ * call, or has run on. A signal handler would go back to where it interrupted, so
+ * `may_be_in_handler`, unless NULL, is asked about a thread that blocks a signal that the program
+ * catches. False if all this cannot be shown in time.
  */
-bool barrier_await_progress(uint32_t timeout_ms, bool fears_handlers);
+bool barrier_await_progress(uint32_t timeout_ms, bool (*may_be_in_handler)(int tid));

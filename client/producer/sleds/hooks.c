@@ -96,7 +96,7 @@ bool hooks_install(const struct segment *libc)
     bool is_watched = hooks_set(true) || !loader_signal_function();
     barrier_all_threads();
     /* A thread may have passed a site just before, and have yet to make its call. */
-    barrier_await_progress(CATCH_UP_MS, false);
+    barrier_await_progress(CATCH_UP_MS, NULL);
     return is_watched;
 }
 

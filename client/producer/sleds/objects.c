@@ -10,6 +10,7 @@
 #include "producer/sleds/hooks.h"
 #include "producer/sleds/image.h"
 #include "producer/sleds/mappings.h"
+#include "producer/sleds/signal_frames.h"
 #include "proto/trace/fdr.h"
 
 enum {
@@ -462,7 +463,7 @@ void objects_restore(struct objects *objects)
 {
     if (objects->restores_left == 0)
         return;
-    bool is_safe = barrier_await_progress(RESTORE_WAIT_MS, true);
+    bool is_safe = barrier_await_progress(RESTORE_WAIT_MS, thread_may_be_in_handler);
     if (is_safe) {
         code_open();
         for (uint32_t i = 0; i < objects->count; i++) {

@@ -6,7 +6,6 @@
 
 #include "producer/arch/trampolines.h"
 #include "producer/base/barrier.h"
-#include "producer/base/text.h"
 
 static struct {
     _Atomic int claimed_pid;     /* A forked child must not wait for its parent's thread. */
@@ -314,10 +313,10 @@ static bool function_begin(const struct plan *plan, uintptr_t bias, uint32_t ind
 void plan_patch(struct plan *plan, const struct sled_map *map, const struct patch_set *set,
                 struct patch_result *result)
 {
-    static char problem[160];
     if (!plan->stubs || (set->mode == INGEST_PATCH_NOTHING && !plan->has_changes))
         return;
-    uint32_t count = plan->view.header->function_count, left_out = 0;
+    uint32_t count = plan->view.header->function_count;
+    struct blocked blocked = {0};
     const char *states = plan->states.bytes;
     bool is_switching = false;
     for (uint32_t i = 0; i < count; i++)
@@ -333,16 +332,11 @@ void plan_patch(struct plan *plan, const struct sled_map *map, const struct patc
         plan->has_changes |= states[i] != 0;
         if (states[i] & STATE_ON)
             result->functions++;
-        else if (state_wanted(plan, map, set, i))
-            left_out++;
+        else if (state_wanted(plan, map, set, i) && blocked.count++ == 0)
+            blocked.first_id = map->id_base + i + 1;
     }
-    if (left_out == 0)
-        return;
-    text_format(problem, sizeof problem,
-                "%d of its functions are left out, since a breakpoint, a probe or a hook has "
-                "changed their code. `xrayctl functions` shows them as not patched",
-                (int)left_out);
-    result->problem = problem;
+    if (blocked.count > 0 && !result->problem)
+        result->problem = blocked_explain(blocked);
 }
 
 void plan_restore(struct plan *plan, const struct sled_map *map)

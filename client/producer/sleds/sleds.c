@@ -159,12 +159,6 @@ struct change {
     uint8_t kind;
 };
 
-/* The chosen functions that cannot be patched, since their sleds hold something else. */
-struct blocked {
-    uint32_t count;
-    uint32_t first_id;
-};
-
 /* Goes through the sleds, and plans those that are not what a set wants. */
 struct planner {
     struct cursor at;
@@ -322,8 +316,7 @@ static bool sleds_apply(struct sled_map *map, const struct patch_set *set, struc
     return true;
 }
 
-/* The daemon puts the function's name in place of its id. The text lasts until the next call. */
-static const char *blocked_explain(struct blocked blocked)
+const char *blocked_explain(struct blocked blocked)
 {
     static char text[160];
     char others[32] = "";

@@ -36,6 +36,15 @@ struct patch_result {
     const char *problem; /* Or NULL. */
 };
 
+/* The chosen functions that cannot be patched, since their code holds something else. */
+struct blocked {
+    uint32_t count;
+    uint32_t first_id;
+};
+
+/* The daemon puts the function's name in place of its id. The text lasts until the next call. */
+const char *blocked_explain(struct blocked blocked);
+
 /* Fills in a map whose `bias` is set. It reads only `entries`, the section's bytes in the file. */
 void sleds_find(struct sled_map *map, const Elf64_Shdr *section, const uint8_t *entries,
                 struct segment code);

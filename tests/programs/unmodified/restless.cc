@@ -234,7 +234,7 @@ APART void *repeat(void *)
         if (work(turn % SEEDS) != expected[turn % SEEDS])
             fail("a result differs\n");
         if (turn % SEEDS == 0)
-            usleep(100);
+            usleep(300);
     }
     return nullptr;
 }

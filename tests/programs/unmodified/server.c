@@ -1,6 +1,8 @@
 /* Serves a request for each line of its input. A line that starts with 'f' is served by a child. */
 #include <dlfcn.h>
 #include <poll.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,9 +44,27 @@ APART static void compress_something(void)
     dlclose(library);
 }
 
+static void on_signal(int number)
+{
+    char byte;
+    sink += number + write(1, "in handler\n", 11) + read(0, &byte, 1);
+}
+
+/* Like an allocator's thread, it blocks the signals that the program catches. */
+static void *idle(void *unused)
+{
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    pause();
+    return unused;
+}
+
 int main(int count, char **arguments)
 {
     char line[64];
+    signal(SIGUSR1, on_signal);
+    pthread_create(&(pthread_t){0}, NULL, idle, NULL);
     puts("ready");
     fflush(stdout);
     for (int id = 1; fgets(line, sizeof line, stdin); id++) {

@@ -68,6 +68,14 @@ static inline void machine_fill(void *to, int byte, size_t size_bytes)
     __asm__ volatile("rep stosb" : "+D"(to), "+c"(size_bytes) : "a"(byte) : "memory");
 }
 
+enum { MACHINE_SIGNAL_FRAME_WORDS = 24 };
+
+/* Whether the words start a ucontext_t as the kernel writes one: its flags, no link, and cs. */
+static inline bool machine_is_signal_frame(const uint64_t words[MACHINE_SIGNAL_FRAME_WORDS])
+{
+    return (words[0] | 1) == 7 && words[1] == 0 && (uint16_t)words[23] == 0x33;
+}
+
 /* Calls clone(2), and `run` on the new thread. Returns the thread's id, or a negative errno. */
 long machine_clone(unsigned long flags, void *stack_top, void *thread_pointer,
                    volatile void *cleared_at_end, void (*run)(void));

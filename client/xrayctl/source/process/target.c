@@ -114,6 +114,8 @@ static void read_auxiliary_vector(struct target *target)
     for (size_t i = 0; i < file.size / sizeof *entries; i++) {
         if (entries[i].a_type == AT_PHDR)
             target->headers = entries[i].a_un.a_val;
+        if (entries[i].a_type == AT_EXECFN)
+            target->command = entries[i].a_un.a_val;
         if (entries[i].a_type == AT_BASE)
             target->loader = entries[i].a_un.a_val;
     }

@@ -21,6 +21,7 @@ struct target {
     int memory_fd;
     char name[16];
     uint64_t headers;         /* The executable's program headers, as the kernel told it. */
+    uint64_t command;         /* The path that it was started by. */
     uint64_t loader;          /* Where the kernel put the dynamic loader, or 0. */
     struct mapping *mappings; /* In order, as they were when it was opened. */
     size_t mapping_count;
