@@ -9,12 +9,15 @@ enum {
     PADDING_ALIGNMENT = 4,
 };
 
+/* How much padding a site may take. Each search tries these in turn. */
+enum reach { REACH_NONE, REACH_BEHIND, REACH_LANDING };
+
 struct search {
     struct graph *graph;
     uint8_t *is_spare; /* For each byte of the binary, from the start of its extent. */
     struct part *entry;
     struct buffer *moves;
-    bool may_land;
+    enum reach reach;
     bool may_be_late;
     unsigned steps_left;
 };
@@ -110,10 +113,10 @@ static bool site_fit(const struct search *search, const struct effects *effects,
         return false;
     else if (size >= MACHINE_JUMP_BYTES
                  ? is_one_store(address, MACHINE_JUMP_BYTES)
-                 : is_one_store(address, size) && !instruction_continues(instruction) &&
+                 : search->reach >= REACH_BEHIND && is_one_store(address, size) && !instruction_continues(instruction) &&
                        are_spare(spare_at(search, address + size), MACHINE_JUMP_BYTES - size))
         move->form = SITE_JUMP;
-    else if (search->may_land && size >= MACHINE_SHORT_JUMP_BYTES &&
+    else if (search->reach == REACH_LANDING && size >= MACHINE_SHORT_JUMP_BYTES &&
              is_one_store(address, MACHINE_SHORT_JUMP_BYTES) &&
              (move->landing = landing_find(search, address)))
         move->form = SITE_SHORT_JUMP;
@@ -221,7 +224,7 @@ static bool entry_cover(struct search *search, struct move move)
 static bool entry_find(struct search *search, bool may_land, bool may_be_late)
 {
     uint32_t first = search->entry->first;
-    search->may_land = may_land;
+    search->reach = may_land ? REACH_LANDING : REACH_BEHIND;
     search->may_be_late = may_be_late;
     search->steps_left = ENTRY_STEPS_MAX;
     const struct instruction *start = graph_instruction(search->graph, first);
@@ -237,10 +240,10 @@ static bool entry_find(struct search *search, bool may_land, bool may_be_late)
     return is_found;
 }
 
-static bool exit_find(struct search *search, uint32_t index, bool may_land)
+static bool exit_find(struct search *search, uint32_t index, enum reach reach)
 {
     size_t before = search->moves->size;
-    search->may_land = may_land;
+    search->reach = reach;
     search->steps_left = EXIT_STEPS_MAX;
     if (cover(search, index))
         return true;
@@ -266,7 +269,7 @@ static enum plan_refusal function_plan(struct search *search, enum round round)
     FOR_EACH_PART (search->graph, part, search->entry) {
         for (uint32_t i = part->first; i < part->end; i++) {
             if ((graph_instruction(search->graph, i)->marks & MARK_EXIT) &&
-                !exit_find(search, i, false) && !(may_land && exit_find(search, i, true))) {
+                !exit_find(search, i, REACH_NONE) && !exit_find(search, i, REACH_BEHIND) && !(may_land && exit_find(search, i, REACH_LANDING))) {
                 moves_undo(search, 0);
                 return PLAN_NO_ROOM_AT_EXIT;
             }
