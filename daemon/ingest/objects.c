@@ -99,6 +99,20 @@ static struct object object_of(const struct object_task *task, bool is_replay)
     return object;
 }
 
+/* A view that wants one function of a planned library does not miss the other names. */
+static bool names_are_missed(const struct choices *choices, const struct object *object)
+{
+    for (size_t at = 0; object->needs_choice && at < choices->count; at++) {
+        const struct choice *choice = &choices->all[at];
+        for (uint32_t i = 0; choice->id_base == object->id_base && i < object->symbols->count; i++) {
+            const char *name = object->symbols->functions[i].name;
+            if (choice_has(choice, i) && (!name || name[0] == '@'))
+                return true;
+        }
+    }
+    return !object->needs_choice;
+}
+
 static void loaded_adopt(struct objects *objects, struct object_task *task)
 {
     struct process *process = objects->process;
@@ -116,10 +130,11 @@ static void loaded_adopt(struct objects *objects, struct object_task *task)
         process_warn(process, "limit", "no names from %s: the daemon's %s is used up", what,
                      excess);
     } else {
-        if (task->symbols->warning)
+        struct object object = object_of(task, process->catalog.is_replay);
+        if (task->symbols->warning && names_are_missed(&process->catalog.functions.choices, &object))
             process_warn(process, "symbols", "%s: %s", what, task->symbols->warning);
         table_charge(peer->user, task->symbols, task->passed_count);
-        process_add_object(process, object_of(task, process->catalog.is_replay));
+        process_add_object(process, object);
     }
 }
 

@@ -147,6 +147,13 @@ TEST(a_forked_child_keeps_the_plan)
     ck_assert_int_eq(count_of(view, "strcoll"), 3);
 }
 
+TEST(a_child_is_traced_although_fork_itself_is)
+{
+    struct process *view = view_finish(spawn(ACCOUNT, "--library", "libc.so.6", "--", server_build()), "f\n");
+    ck_assert_int_eq(count_of(view, "handle"), 1);
+    assert_lacks(process_errors(view), "is not traced");
+}
+
 TEST(muting_a_function_puts_its_code_back)
 {
     struct process *server = server_start(ARGS(server_build()));
@@ -208,6 +215,7 @@ TEST_EACH(a_tail_call_into_libc_lasts_until_that_returns, HAS_SLEDS)
     ck_assert_uint_eq(rows_count(process_rows(view), "{'type':'call','function':'wait_for_reply'}"),
                       2);
     assert_lacks(process_output(view), "at_least");
+    assert_lacks(process_errors(view), "libc.so.6");
 }
 
 TEST_EACH(a_view_gets_only_the_library_functions_that_it_has_asked_for, HAS_SLEDS)

@@ -11,6 +11,8 @@ struct family {
     _Atomic uint64_t left_out[LEFT_OUT_KEPT]; /* The reason, the parent and the child. */
 };
 
+_Atomic uintptr_t family_forker;
+
 static struct family lone;
 static struct family *family = &lone;
 

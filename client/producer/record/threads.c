@@ -129,6 +129,9 @@ bool thread_is_stranger(void)
 {
     if (sender_is_ours())
         return false;
+    /* If the C library is traced, its fork() makes calls in the child before the handlers run. */
+    if (atomic_load(&family_forker) == machine_thread_pointer())
+        return true;
     if (!kernel_is_readable((uintptr_t)atomic_load(&tracing.header)) &&
         atomic_exchange(&tracing.recording, NULL)) {
         slots_forget();
@@ -142,7 +145,7 @@ static void helper_report(uintptr_t pointer)
 {
     int tid = kernel_tid();
     struct helper *helper = helpers_find(pointer, tid) ? NULL : helpers_find(pointer, 0);
-    if (helper && atomic_load(&tracing.recording)) {
+    if (helper && atomic_load(&tracing.recording) && atomic_load(&family_forker) != pointer) {
         atomic_store(&helper->tid, tid);
         family_leave_out(atomic_load(&wakeup.pid), LEFT_OUT_SHARES_MEMORY);
     }

@@ -14,7 +14,6 @@ enum { LOCK_WAIT_MS = 1000 };
 
 static struct {
     bool has_handlers;
-    _Atomic uintptr_t forker; /* The thread that has taken the objects' lock to fork. */
     bool child_may_start;
     int lent_fd; /* The child's way to a daemon that xrayctl has brought, or negative. */
 } forks;
@@ -25,7 +24,7 @@ static void fork_prepare(void)
     if (!sender_is_ours() || atomic_load(&wakeup.may_not_signal) ||
         !lock_take(&sender.objects.lock, LOCK_WAIT_MS))
         return;
-    atomic_store(&forks.forker, machine_thread_pointer());
+    atomic_store(&family_forker, machine_thread_pointer());
     forks.child_may_start = guard_ask(&sender.guard, GUARD_WISH_NONE).may_start_sender;
     forks.lent_fd = forks.child_may_start && atomic_load(&tracing.recording) &&
                             link_is_invited(&sender.session.link)
@@ -35,12 +34,12 @@ static void fork_prepare(void)
 
 bool forks_is_forking(void)
 {
-    return atomic_load(&forks.forker) == machine_thread_pointer();
+    return atomic_load(&family_forker) == machine_thread_pointer();
 }
 
 static void fork_finish(void)
 {
-    atomic_store(&forks.forker, 0);
+    atomic_store(&family_forker, 0);
     lock_release(&sender.objects.lock);
 }
 
