@@ -104,7 +104,8 @@ static bool names_are_missed(const struct choices *choices, const struct object 
 {
     for (size_t at = 0; object->needs_choice && at < choices->count; at++) {
         const struct choice *choice = &choices->all[at];
-        for (uint32_t i = 0; choice->id_base == object->id_base && i < object->symbols->count; i++) {
+        for (uint32_t i = 0; choice->id_base == object->id_base && i < object->symbols->count;
+             i++) {
             const char *name = object->symbols->functions[i].name;
             if (choice_has(choice, i) && (!name || name[0] == '@'))
                 return true;
@@ -131,7 +132,8 @@ static void loaded_adopt(struct objects *objects, struct object_task *task)
                      excess);
     } else {
         struct object object = object_of(task, process->catalog.is_replay);
-        if (task->symbols->warning && names_are_missed(&process->catalog.functions.choices, &object))
+        if (task->symbols->warning &&
+            names_are_missed(&process->catalog.functions.choices, &object))
             process_warn(process, "symbols", "%s: %s", what, task->symbols->warning);
         table_charge(peer->user, task->symbols, task->passed_count);
         process_add_object(process, object);

@@ -16,6 +16,7 @@ import redis_cost
 import service_cost
 import slow_paths
 import store_speed
+import unmodified
 from measure import Failure
 from report import Report
 from workloads import BUILD
@@ -24,6 +25,8 @@ BENCHMARKS = {benchmark.__name__.replace("_", "-"): benchmark for benchmark in (
     program_cost.lua_counts, program_cost.cost, program_cost.unobserved, program_cost.budget,
     redis_cost.redis, redis_cost.redis_recorder, redis_cost.redis_peers, slow_paths.slow_paths,
     service_cost.postgres_new, service_cost.postgres_long, service_cost.nginx,
+    unmodified.coverage, unmodified.planned_cost, unmodified.planned_redis,
+    unmodified.planned_start,
     file_speed.account, file_speed.stream, file_speed.text,
     file_speed.scale, file_speed.file_memory, live_speed.latency, live_speed.same_request,
     live_speed.narrow_filters, live_speed.stalled, fleet_traffic.fleet, store_speed.history)}

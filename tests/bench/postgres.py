@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Iterator
 
+import debian
 from measure import TIMEOUT_S, Command, Failure, output_of, words
 from workloads import BUILD, CACHE, source_package
 
@@ -22,7 +23,9 @@ AS_USER = (("setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups")
 
 @functools.cache
 def installed(variant: str) -> Path:
-    """The folder of one of FLAGS. XRAYD_POSTGRES may name a folder that has it, as pg-VARIANT."""
+    """The folder of "debian" or one of FLAGS. XRAYD_POSTGRES may hold those, as pg-VARIANT."""
+    if variant == "debian":
+        return debian.POSTGRES
     folder = Path(os.environ.get("XRAYD_POSTGRES", CACHE)) / f"pg-{variant}"
     if not (folder / "bin/postgres").exists():
         objects = CACHE / f"pg-{variant}.build"

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
 
+import debian
 from clients import counters, daemon
 from measure import (Command, Failure, Process, cpu_s, expect, finish, output_of, started,
                      take_turns, words)
@@ -35,11 +36,10 @@ def tree(tracer: str) -> Path:
     if not (folder / "src/redis-server").exists():
         shutil.copytree(source_package("redis"), folder, dirs_exist_ok=True)
         flags = " ".join(INSTRUMENTATION.get(tracer, XRAY))
-        tools = ["redis-benchmark"] if tracer == "xrayd" else []
         # Not output_of(), whose time limit is for measurements.
         if subprocess.run(["make", "-sC", folder / "src", f"-j{os.cpu_count()}", f"CC={CLANG}",
                            "MALLOC=libc", "OPTIMIZATION=-O2", "USE_SYSTEMD=no",
-                           f"REDIS_CFLAGS={flags}", f"REDIS_LDFLAGS={flags}", *tools,
+                           f"REDIS_CFLAGS={flags}", f"REDIS_LDFLAGS={flags}",
                            "redis-server"], capture_output=True).returncode != 0:
             raise Failure(f"Redis does not build in {folder}")
     return folder
@@ -47,6 +47,8 @@ def tree(tracer: str) -> Path:
 
 @functools.cache
 def executable(tracer: str) -> Path:
+    if tracer == "debian":
+        return debian.REDIS
     source = tree(tracer) / "src"
     if tracer != "xrayd":
         return source / "redis-server"
@@ -80,8 +82,8 @@ class Server:
         return self.info("process_id")
 
     def load(self, pipeline: int, commands: int) -> Command:
-        return [tree("xrayd") / "src/redis-benchmark", "-h", "127.0.0.1", "-p", self.port, "-t",
-                "set", "-P", pipeline, "-n", commands, "-q"]
+        return [debian.REDIS.with_name("redis-benchmark"), "-h", "127.0.0.1", "-p", self.port,
+                "-t", "set", "-P", pipeline, "-n", commands, "-q"]
 
     def turn_s(self, pipeline: int, commands: int) -> float:
         """Its CPU time for that many commands, the producer's thread included."""

@@ -149,7 +149,8 @@ TEST(a_forked_child_keeps_the_plan)
 
 TEST(a_child_is_traced_although_fork_itself_is)
 {
-    struct process *view = view_finish(spawn(ACCOUNT, "--library", "libc.so.6", "--", server_build()), "f\n");
+    struct process *view =
+        view_finish(spawn(ACCOUNT, "--library", "libc.so.6", "--", server_build()), "f\n");
     ck_assert_int_eq(count_of(view, "handle"), 1);
     assert_lacks(process_errors(view), "is not traced");
 }

@@ -69,7 +69,8 @@ TEST_EACH(counts_equal_those_of_sleds_on_the_same_source, COUNTED_BUILDS)
     size_t index, compared = 0;
     rows = rows_matching(rows, "{'type':'function'}");
     json_array_foreach (rows, index, row) {
-        json_t *same = rows_matching(truth, test_format("{'function':'%s'}", row_text(row, "function")));
+        json_t *same =
+            rows_matching(truth, test_format("{'function':'%s'}", row_text(row, "function")));
         if (json_array_size(same) != 1)
             continue;
         ck_assert_msg(row_int(row, "count") == row_int(json_array_get(same, 0), "count"),
@@ -89,6 +90,7 @@ TEST(rust_is_traced)
     json_t *rows = rows_matching(process_rows(view), "{'type':'function','count':200}"), *row;
     size_t index, found = 0;
     json_array_foreach (rows, index, row)
-        found += strstr(row_text(row, "function"), "::multiply") || strstr(row_text(row, "function"), "::check");
+        found += strstr(row_text(row, "function"), "::multiply") ||
+                 strstr(row_text(row, "function"), "::check");
     ck_assert_uint_eq(found, 2);
 }

@@ -72,7 +72,8 @@ static bool thread_await_progress(int tid, void *context)
             return true;
         const char *state = text_field(status, "State:\t");
         bool is_at_rest = *state == 'S' || *state == 'Z';
-        bool is_suspect = progress->may_be_in_handler &&
+        bool is_suspect =
+            progress->may_be_in_handler &&
             text_field_number(status, "SigBlk:", 16) & text_field_number(status, "SigCgt:", 16);
         if (is_suspect ? is_at_rest && !progress->may_be_in_handler(tid)
                        : is_at_rest || clock_read_ns(thread_clock(tid)) - start_ns >= PROGRESS_NS)

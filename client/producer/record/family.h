@@ -17,7 +17,8 @@ enum left_out_reason {
     LEFT_OUT_REASONS
 };
 
-/* The thread pointer of the thread that is inside the C library's fork(), or 0. It is not shared. */
+/* The thread pointer of the thread that is inside the C library's fork(), or 0. It is not shared.
+ */
 extern _Atomic uintptr_t family_forker;
 
 /* For the first sender of a family. */

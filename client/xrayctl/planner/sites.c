@@ -113,7 +113,8 @@ static bool site_fit(const struct search *search, const struct effects *effects,
         return false;
     else if (size >= MACHINE_JUMP_BYTES
                  ? is_one_store(address, MACHINE_JUMP_BYTES)
-                 : search->reach >= REACH_BEHIND && is_one_store(address, size) && !instruction_continues(instruction) &&
+                 : search->reach >= REACH_BEHIND && is_one_store(address, size) &&
+                       !instruction_continues(instruction) &&
                        are_spare(spare_at(search, address + size), MACHINE_JUMP_BYTES - size))
         move->form = SITE_JUMP;
     else if (search->reach == REACH_LANDING && size >= MACHINE_SHORT_JUMP_BYTES &&
@@ -269,7 +270,8 @@ static enum plan_refusal function_plan(struct search *search, enum round round)
     FOR_EACH_PART (search->graph, part, search->entry) {
         for (uint32_t i = part->first; i < part->end; i++) {
             if ((graph_instruction(search->graph, i)->marks & MARK_EXIT) &&
-                !exit_find(search, i, REACH_NONE) && !exit_find(search, i, REACH_BEHIND) && !(may_land && exit_find(search, i, REACH_LANDING))) {
+                !exit_find(search, i, REACH_NONE) && !exit_find(search, i, REACH_BEHIND) &&
+                !(may_land && exit_find(search, i, REACH_LANDING))) {
                 moves_undo(search, 0);
                 return PLAN_NO_ROOM_AT_EXIT;
             }

@@ -117,7 +117,8 @@ static void describe_program(struct invitation *invitation, const struct target 
         *deleted = '\0';
     /* Debian's redis-server is a link to redis-check-rdb. A program may have overwritten this. */
     char command[PATH_MAX] = "";
-    for (size_t i = 0; i + 1 < sizeof command && target_read(target, target->command + i, &command[i], 1) && command[i];)
+    for (size_t i = 0; i + 1 < sizeof command &&
+                       target_read(target, target->command + i, &command[i], 1) && command[i];)
         i++;
     if (target->name[0] && strncmp(basename(command), target->name, strlen(target->name)) == 0)
         memcpy(path, command, sizeof path);

@@ -32,7 +32,8 @@ void candidates_open(struct buffer *candidates, const struct target *target,
         candidate.inode = file.st_ino;
         candidate.bias = cursor.bias;
         candidate.is_executable = object_holds(&cursor, target->headers);
-        if (candidate.is_executable && strncmp(candidate.name, target->name, strlen(target->name)) != 0)
+        if (candidate.is_executable &&
+            strncmp(candidate.name, target->name, strlen(target->name)) != 0)
             snprintf(candidate.name, sizeof candidate.name, "%s", target->name);
         candidate.has_sleds = elf_file_section(candidate.elf, SHT_PROGBITS, ELF_SECTION_XRAY_MAP);
         candidate.is_asked_about = biases->size == 0;
