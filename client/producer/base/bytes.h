@@ -16,8 +16,10 @@ static inline void bytes_copy(void *destination, const void *source, size_t size
         return;
     }
     size_t done = 0;
+    /* NOLINTBEGIN(clang-analyzer-core.uninitialized.Assign): it misreads parts of a struct. */
     for (; done + sizeof(unaligned_word) <= size_bytes; done += sizeof(unaligned_word))
         *(unaligned_word *)(to + done) = *(const unaligned_word *)(from + done);
     for (; done < size_bytes; done++)
         to[done] = from[done];
+    /* NOLINTEND(clang-analyzer-core.uninitialized.Assign) */
 }
