@@ -75,6 +75,7 @@ static void facts_release(struct process_facts *facts)
     free((char *)facts->name);
     free((char *)facts->state);
     free((char *)facts->cgroup);
+    free((char *)facts->build);
 }
 
 static bool take_facts(struct process *process, struct process_facts facts)
@@ -82,7 +83,8 @@ static bool take_facts(struct process *process, struct process_facts facts)
     facts.name = strdup(facts.name);
     facts.state = strdup(facts.state);
     facts.cgroup = strdup(facts.cgroup ? facts.cgroup : "");
-    if (!facts.name || !facts.state || !facts.cgroup) {
+    facts.build = strdup(facts.build ? facts.build : "");
+    if (!facts.name || !facts.state || !facts.cgroup || !facts.build) {
         facts_release(&facts);
         return false;
     }

@@ -2,6 +2,14 @@
 
 #include "proto/frames/rows.h"
 
+static const char *build_of(const struct functions *functions)
+{
+    for (unsigned i = 0; i < functions->object_count; i++)
+        if (functions->objects[i].id_base == 0)
+            return functions->objects[i].symbols->build;
+    return NULL;
+}
+
 void process_write_state(const struct process *process, uint32_t proc, const char *state,
                          struct buffer *out)
 {
@@ -12,6 +20,7 @@ void process_write_state(const struct process *process, uint32_t proc, const cha
                                  .name = catalog->name,
                                  .state = state,
                                  .ppid = catalog->lineage.ancestors[0],
+                                 .build = build_of(&catalog->functions),
                                  .cgroup = catalog->lineage.cgroups,
                                  .replayed = catalog->is_replay,
                                  .cut_off = process->is_cut_off,

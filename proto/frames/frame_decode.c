@@ -462,6 +462,7 @@ static void decode_process(struct field map, struct frame *frame)
         .name = as_string(key(map, "name")),
         .state = state,
         .cgroup = as_string_or(key(map, "cgroup"), ""),
+        .build = as_string_or(key(map, "build"), ""),
         .ppid = as_u32_or(key(map, "ppid"), 0),
         .ended = strcmp(state, "exited") == 0 || strcmp(state, "died") == 0,
         .uid = as_u32_or(key(map, "uid"), FRAME_NONE),

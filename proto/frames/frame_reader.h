@@ -160,6 +160,7 @@ struct process_facts {
     const char *state;
     const char *cgroup; /* Empty if it is not known. */
     uint32_t ppid;      /* 0 if it is not known. */
+    const char *build;  /* The executable's build id. Empty if it is not known. */
     uint32_t uid;
     bool ended;   /* The state is `exited` or `died`. */
     bool cut_off; /* It was the connection that ended, and not the process. */

@@ -59,7 +59,7 @@ void frame_write_process(struct buffer *out, const struct frame_process *process
 {
     bool has_cgroup = process->cgroup && process->cgroup[0];
     begin_about(out, "process", process->origin,
-                8 + (process->ppid > 0) + has_cgroup + process->cut_off +
+                8 + (process->ppid > 0) + has_cgroup + (process->build != NULL) + process->cut_off +
                     (process->header != NULL) + (process->lasted_ns > 0));
     pack_key_number(out, "uid", process->uid);
     pack_key_text(out, "name", process->name);
@@ -73,6 +73,8 @@ void frame_write_process(struct buffer *out, const struct frame_process *process
         pack_key_number(out, "ppid", process->ppid);
     if (has_cgroup)
         pack_key_text(out, "cgroup", process->cgroup);
+    if (process->build)
+        pack_key_text(out, "build", process->build);
     if (process->lasted_ns > 0)
         pack_key_number(out, "lasted_ns", process->lasted_ns);
     if (process->cut_off)

@@ -23,6 +23,7 @@ struct frame_process {
     const char *state;
     uint32_t ppid;      /* Or 0. */
     const char *cgroup; /* Or NULL, or empty. */
+    const char *build;  /* Or NULL. */
     bool replayed;
     bool cut_off; /* The connection has ended, and the process had not. */
     uint32_t functions;

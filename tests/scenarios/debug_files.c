@@ -169,6 +169,15 @@ TEST(a_server_that_cannot_be_reached_is_named_as_the_cause)
                     "debug file of app from DEBUGINFOD_URLS: Connection refused");
 }
 
+TEST(a_process_frame_has_the_build_id)
+{
+    const char *id = strip_build();
+    daemon_start(NULL);
+    output_of("xrayctl", "functions", "-p", pid_of(app_start()));
+    peer_wait_frame(peer_request("{'op':'ps'}"),
+                    test_format("{'type':'process','build':'%s'}", id));
+}
+
 TEST(a_container_has_its_own_debug_files)
 {
     test_require_root();
