@@ -1,7 +1,6 @@
 #include "producer/sleds/code.h"
 
-#include <string.h>
-
+#include "producer/base/bytes.h"
 #include "producer/base/wakeup.h"
 #include "producer/sleds/mappings.h"
 
@@ -71,14 +70,17 @@ bool code_swap(uint8_t *code, const void *expected, const void *wanted, size_t s
     size_t offset = room_bytes < sizeof(uint64_t) ? sizeof(uint64_t) - room_bytes : 0;
     if (offset + size_bytes > sizeof(uint64_t))
         return false;
+    uint64_t mask = 0, from = 0, to = 0;
+    for (size_t i = 0, shift = 8 * offset; i < size_bytes; i++, shift += 8) {
+        mask |= UINT64_C(0xff) << shift;
+        from |= (uint64_t)((const uint8_t *)expected)[i] << shift;
+        to |= (uint64_t)((const uint8_t *)wanted)[i] << shift;
+    }
     for (;;) {
-        uint64_t before;
-        memcpy(&before, code - offset, sizeof before);
-        if (memcmp((uint8_t *)&before + offset, expected, size_bytes) != 0)
+        uint64_t before = *(const volatile unaligned_word *)(code - offset);
+        if ((before & mask) != from)
             return false;
-        uint64_t after = before;
-        memcpy((uint8_t *)&after + offset, wanted, size_bytes);
-        if (machine_swap(code - offset, before, after))
+        if (from == to || machine_swap(code - offset, before, (before & ~mask) | to))
             return true;
     }
 }

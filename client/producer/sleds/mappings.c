@@ -47,6 +47,11 @@ bool mappings_read(void)
 
 struct mapping *mappings_find(uintptr_t address)
 {
+    /* A patch asks about one mapping thousands of times. */
+    static size_t last;
+    if (last < mappings.count && address >= mappings.all[last].low &&
+        address < mappings.all[last].high)
+        return &mappings.all[last];
     for (size_t low = 0, high = mappings.count; low < high;) {
         size_t middle = (low + high) / 2;
         if (address < mappings.all[middle].low)
@@ -54,7 +59,7 @@ struct mapping *mappings_find(uintptr_t address)
         else if (address >= mappings.all[middle].high)
             low = middle + 1;
         else
-            return &mappings.all[middle];
+            return &mappings.all[last = middle];
     }
     return NULL;
 }

@@ -6,7 +6,7 @@
 #include "producer/base/barrier.h"
 #include "producer/base/text.h"
 
-enum { CODE_XRAY_PATCH = 0x41, CONTEST_SAMPLE = 256 };
+enum { CODE_XRAY_PATCH = 0x41, CONTEST_SAMPLE = 32 };
 
 const char SLEDS_CONTESTED[] = "it has started XRay's own logging, which takes its calls: run it "
                                "without that, and without XRAY_OPTIONS";
@@ -38,7 +38,7 @@ static uintptr_t sled_field(const struct sled_entry *sled, size_t offset, int64_
            (sled->version >= SLED_VERSION_RELATIVE ? (uintptr_t)sled + offset : 0);
 }
 
-static bool cursor_next(struct cursor *cursor)
+static inline bool cursor_next(struct cursor *cursor)
 {
     while (cursor->next < cursor->map->count) {
         const struct sled_entry *sled = &cursor->map->sleds[cursor->next++];
@@ -121,10 +121,9 @@ static const char *annex_build(struct sled_map *map)
     return CODE_UNWRITABLE;
 }
 
-bool patch_set_has(const struct patch_set *set, uint32_t id)
+/* The index of the first listed id that is not below `id`. */
+static size_t set_search(const struct patch_set *set, uint32_t id)
 {
-    if (set->mode != INGEST_PATCH_LISTED)
-        return set->mode == INGEST_PATCH_EVERYTHING;
     size_t low = 0;
     for (size_t high = set->count; low < high;) {
         size_t middle = (low + high) / 2;
@@ -133,7 +132,21 @@ bool patch_set_has(const struct patch_set *set, uint32_t id)
         else
             high = middle;
     }
-    return low < set->count && set->ids[low] == id;
+    return low;
+}
+
+/* Whether the set has any of `count` ids from `id` on. */
+static bool set_has_any(const struct patch_set *set, uint32_t id, uint32_t count)
+{
+    if (set->mode != INGEST_PATCH_LISTED)
+        return set->mode == INGEST_PATCH_EVERYTHING && count > 0;
+    size_t first = set_search(set, id);
+    return first < set->count && set->ids[first] - id < count;
+}
+
+bool patch_set_has(const struct patch_set *set, uint32_t id)
+{
+    return set_has_any(set, id, 1);
 }
 
 /* What a sled is, or is to be. */
@@ -166,7 +179,9 @@ struct planner {
     const struct patch_set *set; /* NULL to restore. */
     uint32_t function;           /* The last that was looked up in the set. */
     bool is_chosen;
-    struct blocked *blocked;
+    size_t next_id; /* The index in the set at which to go on looking. */
+    struct patch_result *result;
+    struct blocked blocked;
 };
 
 static struct memo *memo_at(const struct sled_map *map, size_t index)
@@ -187,14 +202,27 @@ static bool function_is_blocked(struct cursor at)
     return false;
 }
 
+/* Functions come in the order of their ids, so it walks along the set and need not search. */
+static bool planner_lists(struct planner *planner, uint32_t id)
+{
+    const struct patch_set *set = planner->set;
+    if (set->mode != INGEST_PATCH_LISTED)
+        return set->mode == INGEST_PATCH_EVERYTHING;
+    while (planner->next_id < set->count && set->ids[planner->next_id] < id)
+        planner->next_id++;
+    return planner->next_id < set->count && set->ids[planner->next_id] == id;
+}
+
 static bool function_is_chosen(struct planner *planner, const struct memo *memo, uint32_t id)
 {
-    if (!patch_set_has(planner->set, id))
+    if (!planner_lists(planner, id))
         return false;
-    if (memo->form == FORM_ON || memo->form == FORM_MARKED || !function_is_blocked(planner->at))
+    if (memo->form == FORM_ON || memo->form == FORM_MARKED || !function_is_blocked(planner->at)) {
+        planner->result->functions++;
         return true;
-    if (planner->blocked->count++ == 0)
-        planner->blocked->first_id = id;
+    }
+    if (planner->blocked.count++ == 0)
+        planner->blocked.first_id = id;
     return false;
 }
 
@@ -240,7 +268,7 @@ static bool sled_plan(struct planner *planner, struct sled_code *code)
     if (state == SLED_FOREIGN || !code_unlock(at->code, SLED_BYTES))
         return false;
     if (state == SLED_OFF && memo->original[0] == 0)
-        memcpy(memo->original, at->code, SLED_BYTES);
+        __builtin_memcpy(memo->original, at->code, SLED_BYTES);
     memo->form = form;
 
     *code = (struct sled_code){0};
@@ -251,7 +279,7 @@ static bool sled_plan(struct planner *planner, struct sled_code *code)
     if (form >= FORM_ON) {
         *code = code_patched(planner, mark);
     } else if (memo->original[0] != 0) {
-        memcpy(code->bytes, memo->original, SLED_BYTES);
+        __builtin_memcpy(code->bytes, memo->original, SLED_BYTES);
         code->size_bytes =
             form == FORM_IDLE ? sled_restorable_bytes(memo->original, at->kind) : SLED_BYTES;
     }
@@ -287,7 +315,8 @@ static void change_step(struct change *change, enum step step)
 }
 
 /* False if there is no memory. */
-static bool sleds_apply(struct sled_map *map, const struct patch_set *set, struct blocked *blocked)
+static bool sleds_apply(struct sled_map *map, const struct patch_set *set,
+                        struct patch_result *result)
 {
     struct region plan = {0};
     if (!region_reserve(&map->memos, map->count * sizeof(struct memo)) ||
@@ -296,7 +325,8 @@ static bool sleds_apply(struct sled_map *map, const struct patch_set *set, struc
     struct change *changes = (struct change *)plan.bytes;
     size_t count = 0;
     bool is_original = true;
-    struct planner planner = {.at.map = map, .detours.at.map = map, .set = set, .blocked = blocked};
+    struct planner planner = {.at.map = map, .detours.at.map = map, .set = set, .result = result};
+    planner.next_id = set ? set_search(set, map->id_base) : 0;
     for (struct sled_code code; cursor_next(&planner.at);) {
         uint8_t *sled = planner.at.code;
         if (sled_plan(&planner, &code))
@@ -313,6 +343,8 @@ static bool sleds_apply(struct sled_map *map, const struct patch_set *set, struc
     region_release(&plan);
     if (is_original)
         region_release(&map->memos);
+    if (planner.blocked.count > 0 && !result->problem)
+        result->problem = blocked_explain(planner.blocked);
     return true;
 }
 
@@ -331,34 +363,23 @@ const char *blocked_explain(struct blocked blocked)
 
 void sleds_patch(struct sled_map *map, const struct patch_set *set, struct patch_result *result)
 {
-    uint32_t chosen = 0;
-    uint32_t last = 0;
-    for (struct cursor at = {.map = map}; set->mode != INGEST_PATCH_NOTHING && cursor_next(&at);) {
-        chosen += at.numbering.function != last &&
-                  patch_set_has(set, map->id_base + at.numbering.function);
-        last = at.numbering.function;
-    }
-    if (chosen == 0 && sleds_are_restored(map))
+    if (!set_has_any(set, map->id_base + 1, map->count > 0 ? map->function_count : 0) &&
+        sleds_are_restored(map))
         return;
     const char *problem = NULL;
-    struct blocked blocked = {0};
     if (!map->annex)
         problem = code_is_executable(map->code.low) ? annex_build(map)
                                                     : "it is moving its code: try again";
-    if (!problem && !sleds_apply(map, set, &blocked))
+    if (!problem && !sleds_apply(map, set, result))
         problem = NO_MEMORY;
     if (problem)
         result->problem = problem;
-    else
-        result->functions += chosen - blocked.count;
-    if (blocked.count > 0 && !result->problem)
-        result->problem = blocked_explain(blocked);
 }
 
 void sleds_restore(struct sled_map *map)
 {
     if (!sleds_are_restored(map))
-        sleds_apply(map, NULL, NULL);
+        sleds_apply(map, NULL, &(struct patch_result){0});
 }
 
 bool sleds_notice_reload(struct sled_map *map)

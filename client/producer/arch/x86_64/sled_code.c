@@ -36,9 +36,9 @@ static size_t sled_size_bytes(enum sled_kind kind)
                : event_call_offset(kind) + JUMP_BYTES + event_arguments(kind);
 }
 
-static uint8_t *emit(uint8_t *to, const void *bytes, size_t size_bytes)
+static inline uint8_t *emit(uint8_t *to, const void *bytes, size_t size_bytes)
 {
-    memcpy(to, bytes, size_bytes);
+    __builtin_memcpy(to, bytes, size_bytes);
     return to + size_bytes;
 }
 
@@ -76,7 +76,7 @@ enum sled_state sled_state(const uint8_t *sled, enum sled_kind kind)
         return sled[0] == CODE_CALL && sled[JUMP_BYTES] == CODE_RETURN ? SLED_ON : SLED_FOREIGN;
     if (opening == SLED_OPENING_TAGGED || (sled[0] == CODE_JUMP && !sled_kind_enters(kind)))
         return SLED_ON;
-    return memcmp(sled, NO_OP_HEAD, sizeof NO_OP_HEAD) == 0 ? SLED_OFF : SLED_FOREIGN;
+    return __builtin_memcmp(sled, NO_OP_HEAD, sizeof NO_OP_HEAD) == 0 ? SLED_OFF : SLED_FOREIGN;
 }
 
 bool sled_needs_detour(const uint8_t *sled, enum sled_kind kind)
