@@ -71,8 +71,6 @@ void outer_times_count_rare(struct outer_times *times, const struct call *call,
 
 void outer_times_carry(struct outer_times *times, uint32_t start, uint64_t *last_mark)
 {
-    if (*last_mark <= times->base_mark + start)
-        return;
     struct counted within = carried_take(times, start);
     chain_take(times, start, last_mark, &within);
     uint64_t key = call_key(times->batch, start);

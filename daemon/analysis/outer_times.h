@@ -26,7 +26,7 @@ void outer_times_begin(struct outer_times *times, const struct call_batch *batch
                        struct outer_link *links, bool counts_unmeasured);
 void outer_times_count_rare(struct outer_times *times, const struct call *call,
                             struct row_stats *row, uint64_t *last_mark);
-/* After the calls, for each open start, innermost first. `last_mark` is its function's. */
+/* After the calls: for each open call, innermost first, whose function has a later mark. */
 void outer_times_carry(struct outer_times *times, uint32_t start, uint64_t *last_mark);
 void outer_times_end(struct outer_times *times);
 void outer_times_release(struct outer_times *times);

@@ -135,9 +135,11 @@ void stats_add_calls(struct stats *stats, const struct row_context *context,
             stats, stats->by_thread ? batch->tid : 0, batch->calls,
             (struct picks){picks.indices + done, left < CALLS_PER_STEP ? left : CALLS_PER_STEP});
     }
-    for (const struct open_call *open = &batch->open[batch->depth]; open > batch->open; open--)
-        if (stats->recent[open->ordinal])
-            outer_times_carry(&stats->outer, open->start, &stats->recent[open->ordinal]->last_mark);
+    for (const struct open_call *open = &batch->open[batch->depth]; open > batch->open; open--) {
+        struct function_stats *function = stats->recent[open->ordinal];
+        if (function && function->last_mark > stats->outer.base_mark + open->start)
+            outer_times_carry(&stats->outer, open->start, &function->last_mark);
+    }
     outer_times_end(&stats->outer);
 }
 

@@ -44,6 +44,7 @@ void call_clock_follow_rate(struct call_stack *stack, const struct timebase *tim
 {
     if (stack->ticks_per_second == timebase->ticks_per_second)
         return;
+    stack->steady_depth = 0;
     struct timebase before = timebase_from_rate(stack->ticks_per_second);
     stack->ticks_per_second = timebase->ticks_per_second;
 

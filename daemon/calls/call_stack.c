@@ -7,6 +7,9 @@
 struct progress call_stack_load(const struct call_tracker *tracker, struct call_stack *stack)
 {
     struct call_batch *batch = tracker->batch;
+    uint32_t loaded =
+        tracker->owns_batch && batch->stack == stack ? (uint32_t)stack->steady_depth : 0;
+    stack->steady_depth = 0;
     batch->tracker = tracker;
     batch->stack = stack;
     batch->is_logged = false;
@@ -16,8 +19,8 @@ struct progress call_stack_load(const struct call_tracker *tracker, struct call_
     batch->cpu = stack->cpu;
     batch->starts[0] = (struct call_start){0};
     batch->open[0] = (struct open_call){0};
-    const struct saved_call *call = stack->calls;
-    for (uint32_t level = 1, depth = (uint32_t)stack->depth; level <= depth; level++, call++) {
+    for (uint32_t level = loaded + 1; level <= stack->depth; level++) {
+        const struct saved_call *call = &stack->calls[level - 1];
         batch->starts[level] = call->start;
         batch->starts[level].parent = level - 1;
         batch->waits[level] = call->waits;
@@ -45,7 +48,7 @@ void call_stack_deliver(const struct call_tracker *tracker, const struct progres
 }
 
 /*
- * How many outer calls the batch has left as they were loaded, and so need not be saved again.
+ * How many outer calls the batch has left as they were loaded, and so need not be copied again.
  * A call that was open throughout still has its level for a start, which a binary search can test.
  */
 static size_t steady_depth_find(const struct call_batch *batch, size_t depth)
@@ -76,8 +79,9 @@ static size_t calls_save(const struct call_tracker *tracker, struct call_stack *
         quota_grow(tracker->quota, stack->calls, &stack->call_capacity, kept, sizeof *stack->calls);
     bool is_plain =
         kept == depth && !had_trees && !has_trees && !has_values && batch->event_count == 0;
+    stack->steady_depth = is_plain ? steady_depth_find(batch, depth) : 0;
     /* A call never moves up, so its old place is read before it is written over. */
-    for (size_t i = is_plain ? steady_depth_find(batch, depth) : 0; i < kept; i++) {
+    for (size_t i = stack->steady_depth; i < kept; i++) {
         uint32_t start = outermost[i].start;
         stack->calls[i] = (struct saved_call){
             .open = outermost[i],

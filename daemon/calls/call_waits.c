@@ -9,8 +9,10 @@ static void stack_charge(struct call_stack *stack, const struct thread_state *be
                          const struct thread_state *now)
 {
     /* Where a call's waits are unknown, so are its callers'. */
-    for (size_t i = stack->depth; i-- > 0 && stack->calls[i].waits.is_known;)
+    for (size_t i = stack->depth; i-- > 0 && stack->calls[i].waits.is_known;) {
         wait_split_charge(&stack->calls[i].waits, before, now);
+        stack->steady_depth = 0;
+    }
 }
 
 void call_waits_follow(const struct call_tracker *tracker, struct call_stack *stack,

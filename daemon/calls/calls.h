@@ -116,6 +116,7 @@ struct call_stack {
     struct saved_call *calls;
     size_t depth;
     size_t call_capacity;
+    size_t steady_depth; /* Its last batch holds this many outer calls just as they are here. */
     struct call_event *events;
     size_t event_count;
     size_t event_capacity;
@@ -136,7 +137,8 @@ struct tree_rules {
 
 struct call_tracker {
     struct quota *quota;
-    struct call_batch *batch;        /* Where batches are built. It holds nothing between calls. */
+    struct call_batch *batch; /* Where batches are built. */
+    bool owns_batch; /* Or it is the workspace's, and holds nothing from one batch to the next. */
     const struct timebase *timebase; /* The process's, which may change between batches. */
     const bool *selected;            /* By ordinal: whether the function's records count. */
     uint32_t generation;             /* New starts carry it. Above 0. */

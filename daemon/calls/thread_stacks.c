@@ -2,6 +2,9 @@
 
 #include "daemon/calls/call_stack.h"
 
+/* Beyond this depth, loading the whole stack would take much of a batch's time. */
+enum { DEEP_CALLS = 1024 };
+
 /* It is kept while it has open calls, on its own stack or on the fiber that it runs. */
 struct thread {
     struct call_stack own; /* First, so that both maps hold stacks. */
@@ -79,6 +82,10 @@ size_t thread_stacks_feed(struct thread_stacks *threads, const struct numbered_b
     stack->tid = records->tid;
 
     size_t forgotten = call_tracker_feed(&threads->tracker, stack, records, batch->ordinals);
+    if (stack->depth > DEEP_CALLS && !threads->tracker.owns_batch) {
+        threads->tracker.batch = quota_alloc(threads->tracker.quota, sizeof(struct call_batch));
+        threads->tracker.owns_batch = true;
+    }
     if (stack->depth > 0)
         return forgotten;
     if (fiber)
@@ -128,6 +135,13 @@ bool thread_stacks_bridge_gap(struct thread_stacks *threads, const struct gap *g
     else
         stack_drop(threads, &threads->threads, thread_key(gap->pid, gap->tid));
     return is_whole;
+}
+
+void thread_stacks_release(struct thread_stacks *threads)
+{
+    thread_stacks_forget(threads, 0, GAP_ANY_THREAD);
+    if (threads->tracker.owns_batch)
+        quota_free(threads->tracker.quota, threads->tracker.batch);
 }
 
 void thread_stacks_prune(struct thread_stacks *threads)

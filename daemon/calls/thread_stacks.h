@@ -25,7 +25,7 @@ size_t thread_stacks_feed(struct thread_stacks *threads, const struct numbered_b
 
 /*
  * Drops a thread's open calls without a word, and those of all fibers, since any may have run on
- * it. `tid` may be GAP_ANY_THREAD, which frees everything.
+ * it. `tid` may be GAP_ANY_THREAD.
  */
 void thread_stacks_forget(struct thread_stacks *threads, uint32_t pid, uint32_t tid);
 /*
@@ -35,6 +35,7 @@ void thread_stacks_forget(struct thread_stacks *threads, uint32_t pid, uint32_t 
  */
 bool thread_stacks_bridge_gap(struct thread_stacks *threads, const struct gap *gap,
                               const struct tail_callees *tail_callees);
+void thread_stacks_release(struct thread_stacks *threads);
 /* Forgets the open calls of functions that are no longer selected. */
 void thread_stacks_prune(struct thread_stacks *threads);
 /* See tail_calls_settle(). */

@@ -241,7 +241,7 @@ void call_tracker_bridge_gap(const struct call_tracker *tracker, struct call_sta
 
 void call_tracker_prune(const struct call_tracker *tracker, struct call_stack *stack)
 {
-    size_t depth = 0;
+    size_t depth = stack->steady_depth = 0;
     for (size_t i = 0; i < stack->depth; i++) {
         if (tracker->selected[stack->calls[i].open.ordinal])
             stack->calls[depth++] = stack->calls[i];

@@ -14,7 +14,8 @@
  *
  * The calls are delivered together at the end of the batch. Those that are still open, here a and
  * c, go into the `call_stack`, and are the first starts of its next batch. All that outlasts a
- * batch is in the stack.
+ * batch is in the stack. Batches are built in the workspace, which all processes share. Only a
+ * tracker with a very deep stack gets room of its own, where the outer calls can stay in place.
  *
  * Nearly every record is a plain entry, or the exit of the innermost call, and takes the fast path
  * in tracker.c. Each other job has a file: call_clock.h, call_events.h, call_trees.h,

@@ -120,6 +120,7 @@ bool selection_leave(struct observer *observer)
         return false;
 
     list_remove(&selection->link);
+    thread_stacks_release(&selection->threads);
     buffer_release(&selection->warnings);
     planning_release(selection);
     budget_share_release(&selection->share);

@@ -252,7 +252,7 @@ TEST(each_call_has_its_own_callers_whatever_came_before_it)
 
 TEST(a_deep_stack_is_the_same_in_small_batches_and_beside_another_process)
 {
-    enum { DEPTH = 300, STEPS = 3000 };
+    enum { DEPTH = 1100, STEPS = 3000 };
     struct random random = random_start(0);
     char *script = test_alloc(2 * STEPS + 2 * DEPTH + 1), *end = script, open[STEPS + DEPTH];
     size_t depth = 0;
