@@ -4,7 +4,7 @@
  *
  *     enum invitation_answer attached_start(struct invitation *invitation);
  *
- * Programs keep the library that they were linked with, so another layout needs another note type.
+ * Programs keep the library that they were linked with, so fields may only be added at the end.
  */
 #pragma once
 
@@ -13,6 +13,13 @@
 /* The note holds an int32_t: the distance from there to the function. */
 #define INVITATION_NOTE_NAME "xrayd"
 #define INVITATION_NOTE_TYPE 1
+
+/* What the seccomp filters of the borrowed thread do about process_vm_readv. */
+enum invitation_copying {
+    INVITATION_COPYING_UNKNOWN,
+    INVITATION_COPYING_HARMLESS,
+    INVITATION_COPYING_FATAL,
+};
 
 struct invitation {
     /*
@@ -28,6 +35,7 @@ struct invitation {
     uint32_t is_unlinked;
     char program[256];
     char environment[1024]; /* Terminated strings, and an empty one. */
+    uint32_t copying;       /* enum invitation_copying */
 };
 
 enum invitation_answer {

@@ -11,6 +11,7 @@ static struct {
     int fd;
     struct region status;
     uint64_t filters;
+    uint64_t first_count; /* Of the filters alone. */
     bool is_certain;
     bool has_changed;
 } confinement = {.fd = -1};
@@ -30,6 +31,7 @@ void confinement_open(void)
     confinement.is_certain = confinement.has_changed = false;
     confinement_is_unchanged();
     confinement.filters = filters_count(confinement_status());
+    confinement.first_count = text_field_number(confinement_status(), "Seccomp_filters:", 10);
 }
 
 void confinement_doubt(void)
@@ -58,6 +60,19 @@ const char *confinement_status(void)
 bool confinement_is_tighter(const char *status)
 {
     return filters_count(status) > confinement.filters;
+}
+
+bool confinement_began_filtered(void)
+{
+    return confinement.filters > 0;
+}
+
+uint64_t confinement_added_filters(const char *status)
+{
+    uint64_t count = text_field_number(status, "Seccomp_filters:", 10);
+    if (count == 0 && (!*status || filters_count(status) > 0))
+        return UINT64_MAX;
+    return count > confinement.first_count ? count - confinement.first_count : 0;
 }
 
 int confinement_open_file(const char *path)

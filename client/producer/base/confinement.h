@@ -23,6 +23,10 @@ const char *confinement_status(void);
 /* Whether a thread with that status has a filter that the sender was not born with. */
 bool confinement_is_tighter(const char *status);
 
+bool confinement_began_filtered(void);
+/* How many more filters such a thread has. UINT64_MAX if the kernel does not say, as before 5.9. */
+uint64_t confinement_added_filters(const char *status);
+
 /* Opens a file for reading. Negative if that fails, or if a filter has been added. */
 int confinement_open_file(const char *path);
 

@@ -3,6 +3,7 @@
 #include "producer/base/barrier.h"
 #include "producer/base/bytes.h"
 #include "producer/base/memory.h"
+#include "producer/record/recorder.h"
 
 static struct capture_set *_Atomic current;
 static struct capture_set *retired;
@@ -46,7 +47,7 @@ uint64_t captures_write(const struct slot *slot, const struct capture_point *poi
                         uint64_t position, uint64_t ticks)
 {
     const struct capture_set *set = atomic_load_explicit(&slot->captures, memory_order_relaxed);
-    const struct reader reader = {registers, slot->tid, atomic_load(&tracing.kernel_copies)};
+    const struct reader reader = {registers, {slot->tid, slot->recorder->frames.stack}};
     const struct capture_plan *plan = (const void *)(set->plans + point->first_plan);
     uint32_t id = plan->function;
     for (uint64_t start = position;
@@ -133,6 +134,11 @@ bool captures_replace(const void *plans, size_t size_bytes)
     return set || size_bytes == 0;
 }
 
+bool captures_exist(void)
+{
+    return atomic_load(&current) != NULL;
+}
+
 bool captures_cover(uint32_t id, bool at_exit)
 {
     return point_find(atomic_load(&current), point_key(id, at_exit)) != NULL;
@@ -156,10 +162,4 @@ void captures_tidy(void)
         *link = set->older;
         memory_give(set, set->size_bytes);
     }
-}
-
-void captures_forget(void)
-{
-    atomic_store(&current, NULL);
-    retired = NULL;
 }

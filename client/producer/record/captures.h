@@ -38,8 +38,7 @@ uint64_t captures_write(const struct slot *slot, const struct capture_point *poi
 /* Checks the body of a CAPTURE message. If it is malformed or there is no memory, no plan is left.
  */
 bool captures_replace(const void *plans, size_t size_bytes);
+bool captures_exist(void);
 bool captures_cover(uint32_t id, bool at_exit);
 /* Unmaps the older sets that no thread reads any more. */
 void captures_tidy(void);
-/* In a child process. */
-void captures_forget(void);

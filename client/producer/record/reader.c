@@ -1,36 +1,15 @@
 #include "producer/record/reader.h"
 
-#include <sys/uio.h>
-
 #include "producer/base/bytes.h"
 #include "producer/base/kernel.h"
-
-/*
- * The kernel copies, where that is sure to be allowed. Otherwise it is only asked whether it could,
- * which every seccomp filter permits.
- */
-static bool memory_read(const struct reader *reader, void *to, uint64_t address, size_t size)
-{
-    if (reader->kernel_copies) {
-        long copied = KERNEL(process_vm_readv, reader->tid, (&(struct iovec){to, size}), 1,
-                             (&(struct iovec){(void *)address, size}), 1, 0);
-        if (copied >= 0 || copied == -EFAULT)
-            return copied == (long)size;
-    }
-    uint64_t last = address + size - 1;
-    if (last < address || !kernel_is_readable(address) ||
-        (page_floor(last) != page_floor(address) && !kernel_is_readable(last)))
-        return false;
-    bytes_copy(to, (const void *)address, size);
-    return true;
-}
 
 /* Moves from an object to one of its virtual bases. */
 static bool base_find(const struct reader *reader, int32_t vtable_offset, uint64_t *address)
 {
     uint64_t vtable, distance;
-    if (!memory_read(reader, &vtable, *address, sizeof vtable) ||
-        !memory_read(reader, &distance, vtable + (uint64_t)(int64_t)vtable_offset, sizeof distance))
+    if (!copier_copy(&reader->copier, &vtable, *address, sizeof vtable) ||
+        !copier_copy(&reader->copier, &distance, vtable + (uint64_t)(int64_t)vtable_offset,
+                     sizeof distance))
         return false;
     *address += distance;
     return true;
@@ -46,7 +25,7 @@ static bool path_resolve(const struct capture_path *path, const struct reader *r
             if (!base_find(reader, path->offsets[i + 1], address))
                 return false;
             i += 2;
-        } else if ((i > 1 && !memory_read(reader, address, *address, sizeof *address)) ||
+        } else if ((i > 1 && !copier_copy(&reader->copier, address, *address, sizeof *address)) ||
                    *address == 0) {
             return false;
         }
@@ -60,7 +39,8 @@ static bool path_read(const struct capture_path *path, const struct reader *read
 {
     uint64_t address;
     if (path->count > 1)
-        return path_resolve(path, reader, &address) && memory_read(reader, to, address, size);
+        return path_resolve(path, reader, &address) &&
+               copier_copy(&reader->copier, to, address, size);
     bytes_copy(to, (const uint8_t *)reader->registers + path->offsets[0], size);
     return true;
 }
@@ -111,7 +91,7 @@ static enum captured_type text_read(const struct capture_plan *plan, const struc
             /* A C string may end just before a page that cannot be read. */
             size_t more = PAGE_BYTES - (address + read) % PAGE_BYTES;
             more = more < wanted - read ? more : wanted - read;
-            if (!memory_read(reader, out + read, address + read, more))
+            if (!copier_copy(&reader->copier, out + read, address + read, more))
                 return CAPTURED_NULL;
             read += more;
         }

@@ -1,6 +1,7 @@
 /* Follows a plan through the registers and the program's memory, to one captured value. */
 #pragma once
 
+#include "producer/record/copier.h"
 #include "proto/ingest/capture.h"
 
 enum {
@@ -11,8 +12,7 @@ enum {
 
 struct reader {
     const struct capture_registers *registers;
-    int tid;
-    bool kernel_copies; /* No seccomp filter can be in the way of process_vm_readv. */
+    struct copier copier;
 };
 
 /*

@@ -45,11 +45,10 @@ struct tracing {
     struct slot *_Atomic slots;
     _Atomic size_t slot_mask;
     _Atomic uint64_t pause_ticks;
-    atomic_bool lossless;   /* Wait for room, never drop. */
-    atomic_bool is_full;    /* A new thread would get no recorder. */
-    atomic_bool is_crowded; /* It would be no use to wait for one: all their threads are alive. */
-    atomic_bool kernel_copies; /* See struct reader. */
-    atomic_bool has_unloaded;  /* A library's sleds may be gone. */
+    atomic_bool lossless;     /* Wait for room, never drop. */
+    atomic_bool is_full;      /* A new thread would get no recorder. */
+    atomic_bool is_crowded;   /* It would be no use to wait for one: all their threads are alive. */
+    atomic_bool has_unloaded; /* A library's sleds may be gone. */
     /* The ring file's first page, always at one address. A forked child lacks it. */
     volatile struct ring_file_header *_Atomic header;
 

@@ -12,6 +12,7 @@
 #include "producer/send/announce.h"
 #include "producer/send/cost.h"
 #include "producer/send/plan_desk.h"
+#include "producer/send/vetting.h"
 #include "proto/base/sockets.h"
 
 enum {
@@ -91,6 +92,11 @@ static void troubles_send(struct session *session, bool thorough)
         state->has_warned_of_fibers = true;
         warning_send(session, "it has too many fibers to keep apart, so some calls have wrong "
                               "callers and times: start it with a larger XRAYD_MEMORY_MIB");
+    }
+    if (copier_take_refusal() && !state->has_warned_of_copying) {
+        state->has_warned_of_copying = true;
+        warning_send(session, "some captured values are null: it has threads, and a seccomp filter "
+                              "that may forbid process_vm_readv, so only their stacks are read");
     }
     if (!state->has_warned_of_filter && !confinement_is_unchanged()) {
         state->has_warned_of_filter = true;
@@ -211,6 +217,16 @@ static void flags_obey(struct session *session, uint32_t flags, bool is_wanted)
                  is_wanted && flags & INGEST_PATCH_WAIT && !link_is_invited(&session->link));
 }
 
+/* Once for as long as the hooks stay, since they tell of each new filter. */
+static void copying_decide(struct session *session, bool is_traced)
+{
+    bool must_vet = is_traced && captures_exist();
+    if (!must_vet || !session->state.has_vetted)
+        copier_use_kernel(must_vet &&
+                          vetting_run(session->objects, session->settings->address_count > 0));
+    session->state.has_vetted = must_vet;
+}
+
 static void patch_obey(struct session *session)
 {
     struct link *link = &session->link;
@@ -246,10 +262,12 @@ static void patch_obey(struct session *session)
     if (starts) {
         session->state.left_out_told = 0;
         session->state.has_warned_of_filter = session->state.has_warned_of_fibers = false;
+        session->state.has_warned_of_copying = false;
         left_out_send(session, true);
         if (session->settings->problem)
             warning_send(session, session->settings->problem);
     }
+    copying_decide(session, is_wanted);
     if (!code_patch(session, &set, &result))
         return;
     if (is_wanted)
@@ -339,9 +357,6 @@ static bool objects_send(struct session *session)
     bool has_plans;
     if (!objects_update(session, &has_plans))
         return false;
-    atomic_store(&tracing.kernel_copies,
-                 !objects->may_add_filter && !objects->problem && confinement_status()[0] &&
-                     text_field_number(confinement_status(), "Seccomp:", 10) == 0);
     if (!state->has_greeted && !session_is_recording(session))
         recordings_greet(&session->recordings, &session->link);
     bool has_news = announce_objects(objects, &session->link, !state->has_greeted);
@@ -424,6 +439,7 @@ void session_step(struct session *session)
 
 void session_close(struct session *session, const char *reason)
 {
+    copier_use_kernel(false);
     recording_stop(session, atomic_load(&tracing.lossless));
     plans_replace(session, NULL, 0);
     if (reason) {

@@ -34,6 +34,8 @@ struct session {
         bool has_parents_plans; /* It has inherited them, and this daemon has yet to send any. */
         bool has_warned_of_filter;
         bool has_warned_of_fibers;
+        bool has_warned_of_copying;
+        bool has_vetted;
         const char *problem_told;
         struct ingest_patched answer;
         uint32_t left_out_told;

@@ -13,6 +13,7 @@ struct hook {
     uint8_t *site; /* Or NULL. */
     uint8_t original[HOOK_BYTES];
     struct sled_code jump;
+    long number; /* Of its system call. */
 };
 
 static struct {
@@ -60,7 +61,8 @@ static void system_call_hooks_prepare(const struct segment *libc)
             continue;
         uint8_t *stub = stubs + hooks.count * HOOK_STUB_BYTES;
         system_call_stub_write(stub, site);
-        hooks.system_calls[hooks.count++] = hook_make(site, stub);
+        hooks.system_calls[hooks.count] = hook_make(site, stub);
+        hooks.system_calls[hooks.count++].number = number;
     }
     if (stubs && !stubs_seal(stubs))
         hooks.count = 0;
@@ -98,6 +100,18 @@ bool hooks_install(const struct segment *libc)
     /* A thread may have passed a site just before, and have yet to make its call. */
     barrier_await_progress(CATCH_UP_MS, NULL);
     return is_watched;
+}
+
+bool hooks_hear(long number)
+{
+    bool is_heard = false;
+    for (const struct hook *hook = hooks.system_calls; hook < hooks.system_calls + hooks.count;
+         hook++) {
+        if (hook->number == number &&
+            !(is_heard = memcmp(hook->site, hook->jump.bytes, HOOK_BYTES) == 0))
+            break;
+    }
+    return is_heard;
 }
 
 void hooks_remove(void)

@@ -20,3 +20,6 @@ bool system_call_is_hooked(long number);
  */
 bool hooks_install(const struct segment *libc);
 void hooks_remove(void);
+
+/* Whether the C library has a site for that system call, and all such sites are hooked now. */
+bool hooks_hear(long number);

@@ -109,9 +109,6 @@ static bool object_read(struct objects *objects, struct object *object, const st
                        : objects->executable.entry - view.header.e_entry);
     if (!first)
         objects->may_lock_memory = elf_view_imports(&view, "mlockall");
-    objects->may_add_filter |=
-        elf_view_imports(&view, "prctl") ||
-        (!first && (elf_view_is_static(&view) || elf_view_imports(&view, "syscall")));
     image_unmap(&view);
     return true;
 }

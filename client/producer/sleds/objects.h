@@ -57,7 +57,6 @@ struct objects {
     /* The last set, if nothing has changed since. A child is mostly asked for its parent's. */
     uint64_t patched_digest;
     uint32_t patched_functions;
-    bool may_add_filter;  /* One of them calls what could install a seccomp filter. */
     bool may_lock_memory; /* The executable calls mlockall. */
     const char *problem;  /* Why some object cannot be traced, or NULL. */
 };

@@ -9,6 +9,7 @@
 #include "producer/base/text.h"
 #include "producer/send/invitation.h"
 #include "producer/send/sender.h"
+#include "producer/send/vetting.h"
 #include "producer/start/process.h"
 #include "proto/base/descriptors.h"
 
@@ -92,6 +93,7 @@ static enum invitation_answer sender_ensure(struct invitation *invitation)
     else if (!kernel_thread_has_ended(atomic_load(&wakeup.sender_tid)))
         return INVITATION_NOT_NOW;
     sender.session.parent = (struct session_parent){0};
+    vetting_expect(invitation->copying);
     return sender_start(-1) ? INVITATION_ACCEPTED : INVITATION_NO_THREAD;
 }
 

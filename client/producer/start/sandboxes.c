@@ -2,6 +2,7 @@
 
 #include <linux/seccomp.h>
 
+#include "producer/record/copier.h"
 #include "producer/record/threads.h"
 #include "producer/send/sender.h"
 #include "producer/start/process.h"
@@ -80,8 +81,7 @@ static long filter_add(long number, const long arguments[6])
         return call_make(number, arguments);
 
     bool is_for_all = !is_prctl && arguments[1] & SECCOMP_FILTER_FLAG_TSYNC;
-    sender.objects.may_add_filter = true;
-    atomic_store(&tracing.kernel_copies, false);
+    copier_note_filter(filter_judge(filter, &(uint16_t){SYS_process_vm_readv}, 1) != CALL_FATAL);
     if (filter_judge(filter, THREADS_CALLS, COUNT_OF(THREADS_CALLS)) != CALL_ALLOWED ||
         (is_for_all &&
          filter_judge(filter, SENDERS_CALLS, COUNT_OF(SENDERS_CALLS)) != CALL_ALLOWED)) {

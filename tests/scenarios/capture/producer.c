@@ -22,13 +22,47 @@ TEST(a_program_that_confines_itself_is_read_without_a_forbidden_call)
 
 TEST(memory_that_vanishes_while_it_is_read_gives_null)
 {
-    if (!strstr(file_read("/proc/self/status", NULL), "Seccomp:\t0"))
-        test_skip("under a seccomp filter the kernel does not do the reading");
     json_t *rows = watch_command(ARGS(STEPS, "--capture", "step(text)"),
                                  ARGS(program_build(BUSY), "vanishing"));
     ck_assert_uint_eq(rows_count(rows, "{'captured':{'text':'here'}}") +
                           rows_count(rows, "{'captured':{'text':null}}"),
                       20000);
+}
+
+static const struct sandbox {
+    const char *mode; /* "under" a filter from its start, or else it adds one while traced. */
+    const char *action;
+    const char *flag;
+    bool is_attached;
+    bool has_all_values;
+} SANDBOXES[] = {
+    {"sandboxed", NULL, "-g", false, true},    {"sandboxed", NULL, "-static", false, true},
+    {"sandboxed", "allow", "-g", false, true}, {"sandboxed", "refuse", "-g", false, false},
+    {"sandboxed", "kill", "-g", false, false}, {"sandboxed", "kill", "-DRAW", false, false},
+    {"under", "allow", "-g", false, true},     {"under", "kill", "-g", false, false},
+    {"sandboxed", NULL, "-g", true, true},     {"sandboxed", "kill", "-g", true, false},
+    {"under", "allow", "-g", true, true},      {"under", "kill", "-g", true, false},
+};
+
+TEST_EACH(a_program_with_threads_is_read_as_far_as_its_filter_makes_that_safe, SANDBOXES)
+{
+    const struct sandbox *sandbox = &SANDBOXES[_i];
+    if (sandbox->is_attached && strcmp(sandbox->mode, "under") == 0)
+        test_require_root();
+    daemon_start(NULL);
+    const char *path = program_build(BUSY, .gcc = true, .without_producer = sandbox->is_attached,
+                                     .flags = ARGS(sandbox->flag));
+    struct process *program =
+        process_start((struct process_options){.argv = ARGS(path, sandbox->mode, sandbox->action),
+                                               .env = ARGS(WATCH_WAIT, "XRAYD_CAPTURE=1")});
+    process_wait_line(program, "ready");
+    struct process *viewer =
+        watch_start(ARGS(STEPS, "--capture", "step", "--pid", test_format("%d", program->pid)));
+    process_expect_exit(program, 0);
+    json_t *rows = process_rows(process_finish(viewer));
+    rows_only(rows, "{'captured':{'number':-1,'text':'stack'}}");
+    rows_only(rows, sandbox->has_all_values ? "{'captured':{'number':-2,'text':'static'}}"
+                                            : "{'captured':{'number':-2,'text':null}}");
 }
 
 TEST(captures_come_and_go_without_costing_another_subscriber_a_record)

@@ -1,6 +1,8 @@
 #include "producer/arch/hook_code.h"
 
+#include <linux/prctl.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 enum { CODE_RETURN = 0xc3, CODE_LOAD_EAX = 0xb8, SYSCALL_BYTES = 2 };
 
@@ -41,6 +43,29 @@ uint8_t *system_call_site_find(uint8_t *code, const uint8_t *end, long *number)
         return code;
     }
     return NULL;
+}
+
+static bool code_loads(const uint8_t *code, const uint8_t *end, uint8_t opcode, uint32_t number)
+{
+    for (; code + HOOK_BYTES <= end; code++)
+        if (code[0] == opcode && memcmp(code + 1, &number, sizeof number) == 0)
+            return true;
+    return false;
+}
+
+bool code_adds_filter(const uint8_t *code, const uint8_t *end, bool may_look_back)
+{
+    enum { NEAR_BYTES = 96, CODE_LOAD_EDI = 0xbf };
+    for (const uint8_t *at = may_look_back ? code : code + 1; at < end; at++) {
+        if (at[0] != 0x05 || at[-1] != 0x0f)
+            continue;
+        const uint8_t *near = may_look_back || at - code > NEAR_BYTES ? at - NEAR_BYTES : code;
+        if (code_loads(near, at, CODE_LOAD_EAX, SYS_seccomp) ||
+            (code_loads(near, at, CODE_LOAD_EAX, SYS_prctl) &&
+             code_loads(near, at, CODE_LOAD_EDI, PR_SET_SECCOMP)))
+            return true;
+    }
+    return false;
 }
 
 void system_call_stub_write(uint8_t *stub, const uint8_t *site)

@@ -19,7 +19,13 @@ uint8_t *empty_function_return(uint8_t *function);
  */
 uint8_t *system_call_site_find(uint8_t *code, const uint8_t *end, long *number);
 
-/* Writes the stub for such a site. It calls the two handlers below. */
+/*
+ * Whether a `syscall` in [code, end) follows closely on the loading of the numbers that add a
+ * seccomp filter. With `may_look_back` the bytes before `code` can be read.
+ */
+bool code_adds_filter(const uint8_t *code, const uint8_t *end, bool may_look_back);
+
+/* Writes the stub for a site of a system call. It calls the two handlers below. */
 void system_call_stub_write(uint8_t *stub, const uint8_t *site);
 
 struct system_call {

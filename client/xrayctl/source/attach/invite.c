@@ -239,7 +239,7 @@ static bool thread_visit(struct visit *visit)
         return target_fail(target, "it is stopped. Let it go on with `kill -CONT %d`", target->pid);
     pid_t tid = borrow_choose(target, 0);
     status = thread_status_read(tid);
-    if (tid && !seccomp_allows_producer(target, tid, &status))
+    if (tid && !seccomp_allows_producer(target, tid, &status, &visit->survey.invitation.copying))
         return false;
     /* Judging a filter takes longer than a harmless moment lasts. */
     if (!tid || (status.seccomp && !borrow_choose(target, tid)))

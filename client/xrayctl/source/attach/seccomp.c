@@ -40,8 +40,8 @@ struct call {
 
 /*
  * All that attaching and the library ask of the kernel, but for one call (unshare) that stands in
- * for close_range, and one (process_vm_readv) that is made only where there is no filter. A test
- * compares this with their source.
+ * for close_range, one (process_vm_readv) that is judged apart, and one (wait4) that only serves to
+ * judge that. A test compares this with their source.
  */
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
 static const struct call calls[] = {
@@ -141,8 +141,11 @@ static bool filters_are_ours(pid_t tid, const struct thread_status *status)
 
 /* With no `code`, it judges xrayctl's own filters. */
 static bool filter_judge(struct target *target, const struct thread_status *status,
-                         const struct sock_filter *code, size_t length)
+                         const struct sock_filter *code, size_t length, uint32_t *copying)
 {
+    const struct seccomp_question copy = {MACHINE_AUDIT, SYS_process_vm_readv};
+    if ((code ? seccomp_filter_judge(code, length, &copy) : call_try(&copy)) == CALL_FATAL)
+        *copying = INVITATION_COPYING_FATAL;
     for (const struct call *call = calls; call < calls + sizeof calls / sizeof *calls; call++) {
         if ((status->is_privileged || !call->is_for_privileged) &&
             (code ? seccomp_filter_judge(code, length, &call->question)
@@ -178,20 +181,22 @@ static bool filters_read(struct target *target, pid_t tid, struct buffer *filter
                        "the program with $(pkg-config --libs xrayd-producer), and start xrayd");
 }
 
-bool seccomp_allows_producer(struct target *target, pid_t tid, const struct thread_status *status)
+bool seccomp_allows_producer(struct target *target, pid_t tid, const struct thread_status *status,
+                             uint32_t *copying)
 {
+    *copying = INVITATION_COPYING_HARMLESS;
     if (!status->seccomp)
         return true;
     if (filters_are_ours(tid, status))
-        return filter_judge(target, status, NULL, 0);
+        return filter_judge(target, status, NULL, 0, copying);
     struct buffer filters = {0};
     bool allows = filters_read(target, tid, &filters);
     for (size_t at = 0, length = 0; allows && at < filters.size;
          at += length * sizeof(struct sock_filter)) {
         memcpy(&length, filters.data + at, sizeof length);
         at += sizeof length;
-        allows =
-            filter_judge(target, status, (const struct sock_filter *)(filters.data + at), length);
+        allows = filter_judge(target, status, (const struct sock_filter *)(filters.data + at),
+                              length, copying);
     }
     buffer_release(&filters);
     return allows;
