@@ -163,8 +163,13 @@
  * @property {CallEvent[]} events
  * @property {number} events_omitted
  *
- * @typedef {{id: string, process: string, program: string, pid: number, name: string,
- *            age: number}} Hang Its id is that of a running call, and `name` is where that is.
+ * @typedef {object} Hang A running call, or else a process that has been stopped.
+ * @property {string} process
+ * @property {string} program
+ * @property {number} pid
+ * @property {number} age
+ * @property {string} [call]
+ * @property {string} [name] The function that the call is in.
  *
  * @typedef {{count: number, sample: number, mean: number}} Side
  * @typedef {{name: string, slow: number, usual: number}} Means For each call of the two sides.
@@ -182,6 +187,12 @@
  * @property {boolean} has_values
  * @property {{text: string, slow: number, usual: number}[]} values With the shares that have each.
  * @property {Path[]} paths The parent of a root is "0".
+ *
+ * @typedef {object} Open The open call, and the ids of the kept calls that it links to.
+ * @property {Call} call
+ * @property {boolean} was_running When it was first opened.
+ * @property {Array<string?>} callers For each function of its stack.
+ * @property {Array<string?>} holders For each cause: the call that the other thread was in.
  *
  * @typedef {object} View
  * @property {Source} source
@@ -201,7 +212,7 @@
  * @property {Call[]} running
  * @property {Hang[]} hangs
  * @property {Call[]} calls
- * @property {{call: Call, was_running: boolean, callers: Array<string?>}?} open
+ * @property {Open?} open
  * @property {Comparison?} comparison
  * @property {TailEvent[]} events
  *

@@ -62,7 +62,8 @@ function callList(id, navigate) {
       fillEntry(entry, call, {
         time: timeOf(call, span),
         hasEnded: id === "running" && !running.some((other) => other.id === call.id),
-        ...(open && { callers: open.callers, savedUrl: savedCallUrl(query, call.id) }),
+        savedUrl: savedCallUrl(query, call.id),
+        ...(open && { callers: open.callers, holders: open.holders }),
       });
     });
     if (openId !== wasOpen && list.parentElement) {

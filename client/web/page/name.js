@@ -11,7 +11,9 @@ export function splitName(name) {
   let [own, rest, depth] = [0, name.length, 0];
   for (const { 0: part, index = 0 } of name.matchAll(parts)) {
     if (depth === 0 && part === "::") [own, rest] = [index + part.length, name.length];
-    if (depth === 0 && part === "(" && name[index - 1] !== " ") rest = Math.min(rest, index);
+    // `init (a.c)` and `@(41caa0)` have no parameters.
+    const opensParameters = part === "(" && !" @".includes(name[index - 1]);
+    if (depth === 0 && opensParameters) rest = Math.min(rest, index);
     if (part.length === 1) depth += "<({".includes(part) ? 1 : -1;
   }
   return [name.slice(0, own), name.slice(own, rest), name.slice(rest)];

@@ -75,8 +75,9 @@ function renderStatus(view, { until }, isHanging) {
  * @returns {string}
  */
 function describeHangs([{ program, pid, name, age }, ...others]) {
-  const more = others.length > 0 ? ` ${formatCounted(others.length + 1, "thread")} hang.` : "";
-  return `${program}[${pid}] has been in ${name} for ${formatDuration(age, false)}.${more}`;
+  const more = others.length > 0 ? ` ${formatCounted(others.length + 1, "hang")} in all.` : "";
+  const state = name ? `in ${name}` : "stopped, by a signal or a debugger,";
+  return `${program}[${pid}] has been ${state} for ${formatDuration(age, false)}.${more}`;
 }
 
 /**
@@ -90,18 +91,19 @@ export function statusPanel(navigate) {
   /** @type {import("./api.js").Hang[]} */
   let hangs = [];
   byId("hang-show").addEventListener("click", () => {
-    navigate({ process: "", call: hangs[0].id });
+    navigate({ process: "", call: hangs[0].call });
     byId("running-card").hidden = false;
     byId("running-card").scrollIntoView();
   });
   byId("hang-dismiss").addEventListener("click", () => {
-    dismissed.add(hangs[0].name);
+    dismissed.add(hangs[0].name || hangs[0].process);
     navigate({}, false);
   });
 
   return (view, query) => {
-    hangs = view.hangs.filter(({ name }) => !dismissed.has(name));
+    hangs = view.hangs.filter(({ name, process }) => !dismissed.has(name || process));
     byId("hang").hidden = hangs.length === 0;
+    byId("hang-show").hidden = hangs.length === 0 || !hangs[0].call;
     fill(byId("hang-text"), hangs.length > 0 && describeHangs(hangs));
     renderStatus(view, query, hangs.length > 0);
   };

@@ -102,7 +102,7 @@ export function callTree(call, ticks, drawEvent, holders) {
   function causeRows(callee, level) {
     return call.causes.flatMap((cause, index) => {
       if (cause.callee !== callee || cause.total < call.duration * SHOWN_SHARE) return [];
-      const lines = `blocked ${cause.text}\n${cause.others}`.trim();
+      const lines = `waited ${cause.text}\n${cause.others}`.trim();
       const link = holders[index] && element("div", "", callLink("Open its call", holders[index]));
       const label = element("span", "label", lines, link);
       const bar = element("span", "meter", part("blocked", cause.total));

@@ -107,7 +107,7 @@ TEST(an_open_call_outlasts_the_range_links_to_its_caller_and_is_saved)
     assert_contains(get(site, "localhost", "/api/call", site.token), " 404 ");
 }
 
-TEST(main_is_no_hang_and_a_request_that_waits_is_one_under_any_filter)
+TEST(a_stuck_request_and_a_stopped_process_are_hangs_and_main_is_not)
 {
     daemon_start(NULL);
     struct site site = site_of(spawn(LIVE));
@@ -120,11 +120,30 @@ TEST(main_is_no_hang_and_a_request_that_waits_is_one_under_any_filter)
     const char *hanging = "{'hangs':[{'program':'tenants','name':'wait_for_lock'}],'running':[{}]}";
     view_await(site, "", hanging);
     json_t *hang = json_array_get(part_of(view_await(site, "&filter=tid==1", hanging), "hangs"), 0);
-    const char *link = test_format("&filter=tid==1&call=%s", row_text(hang, "id"));
+    const char *link = test_format("&filter=tid==1&call=%s", row_text(hang, "call"));
     assert_row(view_with(site, link), "{'open':{'call':{'name':'handle','end':'running'}}}");
     job_do(server, "go on");
     view_await(site, link,
                "{'hangs':[],'open':{'was_running':true,'call':{'name':'handle','end':'return'}}}");
+
+    process_signal(server, SIGSTOP);
+    view_await(site, "", test_format("{'hangs':[{'pid':%d}]}", server->pid));
+    process_signal(server, SIGCONT);
+    view_await(site, "", "{'hangs':[]}");
+}
+
+TEST(a_wait_has_its_cause_and_a_link_to_its_holders_call)
+{
+    struct site site = site_of(spawn(LIVE, "--", program_build("waits/held_up.c"), "mutex"));
+    const char *latest = "&window=1&filter=function==%22look_up%22";
+    json_t *open;
+    WAIT_UNTIL(json_is_string(
+        json_array_get(part_of(open = part_of(view_with(site, latest), "open"), "holders"), 0)));
+    assert_contains(row_text(json_array_get(part_of(part_of(open, "call"), "causes"), 0), "text"),
+                    "on mutex cache_lock, held by thread ");
+    const char *holder = json_string_value(json_array_get(part_of(open, "holders"), 0));
+    assert_row(view_with(site, test_format("%s&call=%s", latest, holder)),
+               "{'open':{'call':{'name':'rebuild_cache'}}}");
 }
 
 static double rate_of(json_t *row)

@@ -6,6 +6,7 @@
 #include "subscriber/clock.h"
 #include "xrayctl/base/describe.h"
 #include "xrayctl/base/message.h"
+#include "xrayctl/source/process/proc.h"
 #include "xrayctl/store/store.h"
 #include "xrayctl/views/web/trace_slices.h"
 
@@ -154,6 +155,22 @@ static void add_mutings(struct history *history, uint64_t since_ns)
             model_add_mutings(&history->open.model, process, process->replayed ? 0 : since_ns);
 }
 
+/* A stopped process sends nothing, not even that its calls go on, so only the kernel can tell. */
+static void find_stopped(struct history *history, uint64_t now_ns)
+{
+    struct known_process *process;
+    for (size_t at = 0; (process = id_map_next(&history->names.processes, &at));) {
+        const struct totals *totals = id_map_get(&history->open.model.totals, process->id);
+        bool is_silent = process->state == PROCESS_RUNNING && !process->host &&
+                         !process->replayed && (!totals || totals->calls == 0);
+        int state = is_silent ? thread_status_read((pid_t)process->pid).state : 0;
+        if (state != 'T' && state != 't')
+            process->stopped_ns = 0;
+        else if (process->stopped_ns == 0)
+            process->stopped_ns = now_ns;
+    }
+}
+
 static void on_interval(void *context, struct process *process, const struct frame *frame)
 {
     struct collector *collector = context;
@@ -172,6 +189,8 @@ static void on_interval(void *context, struct process *process, const struct fra
                          end_ns > start_ns ? end_ns - start_ns : 0, clock_unix_ns());
     } else if (!process && collector->down_since_ns == 0) {
         add_mutings(history, start_ns);
+        if (collector->is_first)
+            find_stopped(history, end_ns);
         history_close(history, start_ns, end_ns, true);
     }
 }

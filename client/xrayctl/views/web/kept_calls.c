@@ -45,7 +45,7 @@ static struct slow_call *walk_next(struct walk *walk, const struct slices *slice
 struct thread_moment thread_moment_of(const struct slow_call *call)
 {
     return (struct thread_moment){call->process->host, call->process->pid, call->tid,
-                                  call->start_ns, call->start_ns + call->duration_ns};
+                                  call->start_ns, call->start_ns + call->duration_ns, call->duration_ns / 2};
 }
 
 static bool is_same_host(const char *a, const char *b)
@@ -53,7 +53,7 @@ static bool is_same_host(const char *a, const char *b)
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
-static bool is_around(const struct slow_call *call, struct thread_moment moment)
+bool slow_call_is_around(const struct slow_call *call, struct thread_moment moment)
 {
     if (call->tid != moment.tid || call->process->pid != moment.pid ||
         !is_same_host(call->process->host, moment.host))
@@ -61,7 +61,7 @@ static bool is_around(const struct slow_call *call, struct thread_moment moment)
     uint64_t end_ns = call->start_ns + call->duration_ns;
     uint64_t from_ns = call->start_ns > moment.from_ns ? call->start_ns : moment.from_ns;
     uint64_t until_ns = end_ns < moment.until_ns ? end_ns : moment.until_ns;
-    return until_ns >= from_ns + (moment.until_ns - moment.from_ns) / 2;
+    return until_ns >= from_ns + moment.least_ns;
 }
 
 /* A call ends in or after the slice of any moment within it. */
@@ -80,7 +80,7 @@ void kept_calls_around(const struct kept_calls *kept, struct thread_moment momen
         const struct slices *slices = kept->sources[i].slices;
         struct walk walk = walk_from(slices, moment.from_ns);
         for (struct slow_call *call; (call = walk_next(&walk, slices));)
-            if (is_around(call, moment))
+            if (slow_call_is_around(call, moment))
                 slowest_offer(list, places, call);
     }
 }
@@ -90,7 +90,7 @@ static struct slow_call *find_ending(const struct slices *slices, struct slow_ca
     struct walk walk = walk_from(slices, running->start_ns);
     for (struct slow_call *call; (call = walk_next(&walk, slices));)
         if (slow_call_function(call) == slow_call_function(running) &&
-            is_around(call, thread_moment_of(running)))
+            slow_call_is_around(call, thread_moment_of(running)))
             return call;
     return running;
 }

@@ -37,10 +37,13 @@ struct thread_moment {
     const char *host; /* NULL for this machine. */
     uint32_t pid, tid;
     uint64_t from_ns, until_ns;
+    uint64_t least_ns; /* A call is *around* it if it was under way for this much of that time. */
 };
 
+/* Around it are the call itself, and its callers. */
 struct thread_moment thread_moment_of(const struct slow_call *call);
+bool slow_call_is_around(const struct slow_call *call, struct thread_moment moment);
 
-/* The calls of that thread which were under way for most of that time, the longest first. */
+/* Offers the ended calls that are around it to a list of the slowest. */
 void kept_calls_around(const struct kept_calls *kept, struct thread_moment moment,
                        struct slow_call **list, size_t places);
