@@ -2,6 +2,7 @@
 
 import { element, titled } from "./dom.js";
 import { formatCount, formatCounted, formatDuration } from "./format.js";
+import { nameLabel } from "./name.js";
 
 /** @typedef {import("./api.js").Call} Call */
 /** @typedef {import("./api.js").Callee} Callee */
@@ -118,7 +119,7 @@ export function callTree(call, ticks, drawEvent, holders) {
       const isHere = sample.callee === callee && sample.parent === parent;
       if (!isHere || total < call.duration * SHOWN_SHARE) return [];
       const note = element("span", "faint", library ? ` sampled, in ${library}` : " sampled");
-      const label = element("span", "label", element("span", "code", `~ ${name}`), note);
+      const label = element("span", "label", nameLabel(name), note);
       const bar = element("span", "meter", part("unknown", total));
       const time = element("b", "", ` ~${formatDuration(total, ticks)}`);
       const made = indented(element("div", "node sampled", label, bar, time), level);
@@ -137,7 +138,7 @@ export function callTree(call, ticks, drawEvent, holders) {
     const label = element(
       "span",
       "label",
-      titled(element("span", "code", name), name),
+      nameLabel(name),
       count > 1 && element("span", "faint", ` ×${formatCount(count)}`),
       muted && element("span", "badge warn", "muted"),
       callees.has(index) &&

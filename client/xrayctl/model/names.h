@@ -57,7 +57,7 @@ struct known_process {
     struct muted_function *mutings; /* By rising id. */
     size_t muting_count;
     uint64_t seen_ns, ended_ns; /* In Unix time, for a view that keeps them. Or 0. */
-    uint64_t stopped_ns; /* The same: since when a signal or a debugger has held it. */
+    uint64_t stopped_ns;        /* The same: since when a signal or a debugger has held it. */
     void *user;                 /* The view's own. */
 };
 

@@ -168,12 +168,16 @@ TEST(calls_a_second_are_sorted_as_shown)
         ck_assert_double_ge(rate_of(json_array_get(rows, i - 1)), rate_of(json_array_get(rows, i)));
 }
 
-TEST(a_page_on_one_process_has_its_name)
+TEST(a_page_on_one_process_has_its_name_and_its_filters_have_its_values_and_libraries)
 {
-    daemon_start(NULL);
-    struct process *errands = errands_start(scratch_path("."));
-    struct site site = site_of(spawn(LIVE, "--pid", test_format("%d", errands->pid)));
-    view_await(site, "", test_format("{'source':{'label':'errands[%d]'}}", errands->pid));
+    struct process *program = spawn(program_build("attach/counted.c", .without_producer = true));
+    process_wait_line(program, "ready");
+    struct site site = site_of(spawn(LIVE, "--pid", test_format("%d", program->pid), "--capture",
+                                     "work(amount)", "--functions", "work", "--functions", "puts"));
+    view_await(site, "", test_format("{'source':{'label':'counted[%d]'}}", program->pid));
+    const char *filter = "&filter=captured.amount==2||function==%22puts%22";
+    WAIT_UNTIL(
+        (job_do(program, "3"), row_matches(view_with(site, filter), "{'table':{'count':2}}")));
 }
 
 TEST(the_slow_calls_of_a_live_function_are_compared)

@@ -109,7 +109,7 @@ def running_call(page: Page) -> None:
     page.expect_all("#calls [open] > summary", first)
     page.click("#rows .code", "serve")
     page.expect("#calls [open] .legend .blocked", " s")
-    order = page.texts("#calls [open] .tree > * .code")
+    order = page.texts("#calls [open] .tree > :not(.sampled) .code")
     assert order == ["serve", "asking", "await_reply", "parse"], order
     share = page.run("""const part = document.querySelector('#calls [open] .meter .blocked');
                         return part.offsetWidth / part.parentNode.offsetWidth""")

@@ -19,7 +19,8 @@ struct source_driver {
     void (*finish)(void *self);
     /* Optional. NULL, or why subscribe() would refuse any request now. */
     const char *(*obstacle)(const void *self);
-    const char *(*dir)(const void *self); /* Optional. */
+    const char *(*dir)(const void *self);                    /* Optional. */
+    void (*lend)(const void *self, struct request *request); /* Optional. As source_lend(). */
     /* Returns an exit status of its own, or STATUS_OK. */
     int (*destroy)(void *self);
 };

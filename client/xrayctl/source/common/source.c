@@ -496,6 +496,12 @@ const char *source_dir(const struct source *source)
     return source->driver->dir ? source->driver->dir(source->self) : NULL;
 }
 
+void source_lend(const struct source *source, struct request *request)
+{
+    if (source->driver->lend)
+        source->driver->lend(source->self, request);
+}
+
 /* A pipe's writer hears that the reader has gone without having to write. */
 void source_await(struct source *source, const struct source *other)
 {

@@ -110,3 +110,8 @@ bool source_is_down(const struct source *source);
 
 /* The directory of the daemon's sockets, or NULL if there is no daemon. */
 const char *source_dir(const struct source *source);
+/*
+ * Lets another subscription to that daemon have the library functions that this source has planned,
+ * and capture where this one may.
+ */
+void source_lend(const struct source *source, struct request *request);

@@ -146,13 +146,21 @@ static const struct frame *await_answer(struct connection *connection, struct re
     return refuse(refusal, frame->notice.message, "");
 }
 
+static void daemon_source_lend(const void *self, struct request *request)
+{
+    const struct daemon_source *daemon = self;
+    request->consent = daemon->consent;
+    request->choice = daemon->is_private ? daemon->feeder.desk.wishes.token
+                                         : daemon->attachment.keeper.wishes.token;
+}
+
 /* The grant comes first, so that the view's first calls have their values. */
 static bool request_open(struct daemon_source *daemon, struct connection *connection,
                          const char *dir, const struct request *request)
 {
     struct request granted = *request;
-    granted.choice = daemon->is_private ? daemon->feeder.desk.wishes.token
-                                        : daemon->attachment.keeper.wishes.token;
+    if (daemon->is_private || options_attach(daemon->options))
+        daemon_source_lend(daemon, &granted);
     if (options_attach(daemon->options) && request->capture.count > 0) {
         granted.consent = daemon->consent = daemon->consent ? daemon->consent : consent_new();
         consent_change(daemon, consent_grant);
@@ -458,5 +466,6 @@ const struct source_driver daemon_driver = {
     .finish = daemon_source_finish,
     .obstacle = daemon_source_obstacle,
     .dir = daemon_source_dir,
+    .lend = daemon_source_lend,
     .destroy = daemon_source_destroy,
 };

@@ -173,7 +173,11 @@ static void entry_deliver(struct replay *replay, struct entry *entry)
 static void coverage_deliver(struct replay *replay)
 {
     struct buffer text = {0}, frames = {0};
-    coverage_put_text(&text, &replay->coverage);
+    struct coverage told = replay->coverage;
+    /* A view with a timeline shows these there. */
+    if (replay->request->trace_intervals > 0)
+        told.hole_count = told.gaps = 0;
+    coverage_put_text(&text, &told);
     frame_write_subscribed(&frames, replay->request->view, 0, false);
     for (char *rest = text_finish(&text), *line; (line = strsep(&rest, "\n")) && rest;)
         frame_write_notice(&frames, "store", line);

@@ -202,6 +202,7 @@ static void subscribe(struct dashboard *dashboard, struct collector *collector)
     options->duration_ns = 0;
     if (options->launch || options_attach(options)) {
         options->dir = source_dir(dashboard->collectors[0]->source);
+        source_lend(dashboard->collectors[0]->source, &options->request);
         options->launch = NULL;
         options->instr_map = NULL;
         options->pid = 0;

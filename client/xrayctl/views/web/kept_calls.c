@@ -44,8 +44,12 @@ static struct slow_call *walk_next(struct walk *walk, const struct slices *slice
 
 struct thread_moment thread_moment_of(const struct slow_call *call)
 {
-    return (struct thread_moment){call->process->host, call->process->pid, call->tid,
-                                  call->start_ns, call->start_ns + call->duration_ns, call->duration_ns / 2};
+    return (struct thread_moment){call->process->host,
+                                  call->process->pid,
+                                  call->tid,
+                                  call->start_ns,
+                                  call->start_ns + call->duration_ns,
+                                  call->duration_ns / 2};
 }
 
 static bool is_same_host(const char *a, const char *b)
