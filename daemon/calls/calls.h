@@ -34,8 +34,9 @@ struct call_start {
     bool has_arg0;
     bool has_values : 1;
     bool has_waits : 1;
-    bool has_left : 1;  /* It has made a tail call, and ends when that does. */
-    bool spans_gap : 1; /* Records of its callees were lost. */
+    bool has_left : 1;    /* It has made a tail call, and ends when that does. */
+    bool end_is_seen : 1; /* Though it ends by a tail call, an exception or longjmp. */
+    bool spans_gap : 1;   /* Records of its callees were lost. */
     uint64_t arg0;
 };
 

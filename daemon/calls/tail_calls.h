@@ -21,25 +21,24 @@ static inline bool top_has_left(const struct progress *progress, const struct ca
     return batch->starts[progress->top->start].has_left;
 }
 
-/* Ends the innermost calls, as long as they have left. `has_returned` is of their last callee. */
+/* Ends the innermost calls, as long as they have left. `end_is_seen` is of their last callee. */
 static inline void tail_calls_close(struct progress *progress, const struct call_tracker *tracker,
-                                    bool has_returned)
+                                    bool end_is_seen)
 {
     while (top_has_left(progress, tracker->batch)) {
-        tracker->batch->starts[progress->top->start].has_left = !has_returned;
+        tracker->batch->starts[progress->top->start].end_is_seen = end_is_seen;
         call_close(progress, tracker->timebase, tracker->batch->event_count, CALL_TAIL_CALL);
     }
 }
 
 /*
  * Whether a call may have lasted longer. No sled runs when an exception unwinds it, or when the
- * untraced code returns that it has jumped to. It keeps `has_left` if that is how it ended.
+ * untraced code returns that it has jumped to.
  */
 static inline bool call_is_at_least(const struct call_batch *batch, const struct call *call)
 {
-    return call->end == CALL_UNWOUND ||
-           (call->end == CALL_TAIL_CALL &&
-            (batch->starts[call->start].has_left || !batch->tracker->follows_tail_calls));
+    return (call->end == CALL_UNWOUND || call->end == CALL_TAIL_CALL) &&
+           !batch->starts[call->start].end_is_seen;
 }
 
 /* The innermost call has left. It ends there, unless this record is of the function it went to. */

@@ -131,7 +131,7 @@ static void exit_pair(const struct call_tracker *tracker, struct progress *progr
         batch->starts[open->start].has_left = true;
     } else {
         call_close(progress, tracker->timebase, batch->event_count, match.end);
-        tail_calls_close(progress, tracker, match.end == CALL_RETURN);
+        tail_calls_close(progress, tracker, !call_is_at_least(batch, progress->next_call - 1));
     }
 }
 
@@ -165,6 +165,7 @@ static void record_pair(const struct call_tracker *tracker, struct call_stack *s
         match.found = !batch->starts[batch->open[above].start].spans_gap;
     if (match.found) {
         call_values_take(batch, batch->open[1 + match.depth].start, records, record);
+        batch->starts[batch->open[1 + match.depth].start].end_is_seen = record->is_caught;
         exit_pair(tracker, progress, match, previous_ticks);
     }
 }

@@ -83,6 +83,7 @@ void expander_begin(struct expander *expander, struct expander_thread *thread)
     expansion->dropped = thread->dropped;
     expansion->spared = thread->spared;
     expansion->unwound = thread->unwound;
+    expansion->is_caught = false;
     expansion->batcher.holding = false;
     waiting_restore(expander, thread->tid);
     batcher_switch(&expansion->batcher, thread->pid, thread->tid, thread->cpu);

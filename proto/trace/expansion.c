@@ -72,7 +72,8 @@ static void take_function(struct expansion *expansion, const struct fdr_record *
         .kind = record->function_kind,
         .unwound = expansion->unwound && record->function_kind == RECORD_EXIT,
     };
-    expansion->unwound = false;
+    function.is_caught = function.unwound && expansion->is_caught;
+    expansion->unwound = expansion->is_caught = false;
     /* Unwound frames end between a call's values and its entry or exit. */
     if (function.unwound || expansion->values.list.size == 0) {
         batcher_add(&expansion->batcher, function);
@@ -217,6 +218,7 @@ static void take_note(struct expansion *expansion, const struct note *note)
     switch (note->tag) {
     case FDR_NOTE_UNWOUND:
         expansion->unwound = true;
+        expansion->is_caught = value & 1;
         break;
     case FDR_NOTE_DROPPED:
         expansion_count_dropped(expansion, value);

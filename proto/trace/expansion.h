@@ -25,6 +25,7 @@ struct expansion {
 
     /* Notes that wait for the record or the note that they belong to. */
     bool unwound;
+    bool is_caught;
     uint64_t clock_rate;
     uint64_t clock_seconds;
     uint64_t gap_offset;

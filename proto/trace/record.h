@@ -34,7 +34,8 @@ struct record {
     /* The fast paths read these bits with `kind`, and pass on a record that has any of them. */
     bool unwound : 1;    /* An exit that stands for a frame which never returned. */
     bool has_values : 1; /* Captured ones. */
-    uint8_t spare : 6;
+    bool is_caught : 1;  /* An unwound exit whose time is exact. Only a live stream says so. */
+    uint8_t spare : 5;
     uint16_t extra; /* With values, or from RECORD_ENTER_ARG on: its index in the batch's arrays. */
 };
 

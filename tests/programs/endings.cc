@@ -32,6 +32,7 @@ TRACED void to_traced(void)
 
 TRACED void to_untraced(void)
 {
+    poll(nullptr, 0, 0);
     untraced_target(nullptr);
 }
 

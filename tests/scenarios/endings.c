@@ -105,6 +105,14 @@ TEST_EACH(a_call_ends_when_it_is_caught_or_jumped_out_of, BINDINGS)
     process_expect_exit(failing, 0);
 }
 
+TEST(explain_is_sure_of_a_call_whose_catch_was_seen)
+{
+    json_t *rows =
+        rows_from("explain", "fail", "--over", "0", JSON, "--", program(0), "fails_then_idles");
+    ck_assert_uint_eq(rows_count(rows, "{'end':'unwound'}"), 2);
+    ck_assert_uint_eq(rows_count(rows, "{'at_least':true}"), 0);
+}
+
 TEST(the_hooks_go_with_the_view)
 {
     daemon_start(NULL);

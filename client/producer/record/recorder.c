@@ -370,14 +370,15 @@ static bool frame_was_watched(const struct frame *frame)
            sled_tag_unmarked(sled_tag(sled, SLED_ENTER)) == frame->tag;
 }
 
-static bool unwound_draft(struct recorder *recorder, const struct frame *frame, bool is_backdated)
+static bool unwound_draft(struct recorder *recorder, const struct frame *frame, bool is_caught)
 {
     struct draft draft;
     if (!frame_was_watched(frame))
         return true;
-    if (!draft_begin(&draft, recorder, sled_tag_id(frame->tag), CALL_MAX_BYTES, is_backdated))
+    if (!draft_begin(&draft, recorder, sled_tag_id(frame->tag), CALL_MAX_BYTES,
+                     !is_caught && recorder_may_backdate(recorder)))
         return false;
-    draft_note(&draft, FDR_NOTE_UNWOUND, 0);
+    draft_note(&draft, FDR_NOTE_UNWOUND, is_caught);
     draft_request(&draft, &(struct request){.kind = SLED_EXIT, .tag = frame->tag});
     ring_publish(&draft.recorder->ring, draft.head);
     return true;
@@ -385,12 +386,12 @@ static bool unwound_draft(struct recorder *recorder, const struct frame *frame, 
 
 static bool unwound_write(void *recorder, const struct frame *frame)
 {
-    return unwound_draft(recorder, frame, recorder_may_backdate(recorder));
+    return unwound_draft(recorder, frame, false);
 }
 
-static bool unwound_write_now(void *recorder, const struct frame *frame)
+static bool caught_write(void *recorder, const struct frame *frame)
 {
-    return unwound_draft(recorder, frame, false);
+    return unwound_draft(recorder, frame, true);
 }
 
 static bool unwound_write_or_drop(void *recorder, const struct frame *frame)
@@ -488,7 +489,7 @@ static void sighting_write(struct recorder *recorder, const struct request *requ
     struct frames *frames = &recorder->frames;
     bool has_left = request->sighting == SIGHTING_LEFT;
     struct draft draft;
-    if (!frames_settle(frames, request->place, 0, has_left ? unwound_write_now : unwound_write,
+    if (!frames_settle(frames, request->place, 0, has_left ? caught_write : unwound_write,
                        recorder))
         return;
     if (!has_left && frame_list_depth(&frames->now) > 0 &&
