@@ -118,3 +118,13 @@ const struct buffer *captures_of_call(const struct captures *captures,
     return map_write(captures, id, AT_ENTRY | AT_EXIT,
                      has_values ? &batch->values[call->start] : &none, out);
 }
+
+const struct buffer *captures_of_node(const struct captures *captures, const struct call_tree *tree,
+                                      const struct tree_node *node, uint32_t id, struct buffer *out)
+{
+    struct call_values values = {call_tree_values(tree, node, false),
+                                 call_tree_values(tree, node, true)};
+    return values.at_entry.data || values.at_exit.data
+               ? map_write(captures, id, AT_ENTRY | AT_EXIT, &values, out)
+               : NULL;
+}

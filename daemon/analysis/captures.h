@@ -20,7 +20,7 @@ void captures_release(struct captures *captures);
 /* Returns false if it was there already. An empty key stands for all that a record carries. */
 bool captures_add(struct captures *captures, uint32_t id, struct text key, bool at_exit);
 
-/* Both replace `out` by a map in msgpack, and return it; or return NULL if there is none to give.
+/* Each replaces `out` by a map in msgpack, and returns it; or NULL if there is none to give.
  */
 const struct buffer *captures_of_record(const struct captures *captures,
                                         const struct record_batch *batch,
@@ -28,3 +28,6 @@ const struct buffer *captures_of_record(const struct captures *captures,
 const struct buffer *captures_of_call(const struct captures *captures,
                                       const struct call_batch *batch, const struct call *call,
                                       uint32_t id, struct buffer *out);
+const struct buffer *captures_of_node(const struct captures *captures, const struct call_tree *tree,
+                                      const struct tree_node *node, uint32_t id,
+                                      struct buffer *out);

@@ -90,15 +90,18 @@ static uint32_t rows_number(const struct call_tree *tree, uint32_t *rows)
     return count;
 }
 
-static void nodes_write(const struct function *functions, const struct call_tree *tree,
+static void nodes_write(const struct row_context *context, const struct call_tree *tree,
                         const uint32_t *rows, struct buffer *out)
 {
     for (size_t i = TREE_ROOT + 1; i < tree->count; i++) {
         const struct tree_node *node = &tree->nodes[i];
-        if (node->ordinal != 0)
-            row_write_path(out, &(struct row_path){rows[node->parent], functions[node->ordinal].id,
-                                                   node->count, node->total_ns, node->self_ns,
-                                                   node->waits, node->at_least});
+        if (node->ordinal == 0)
+            continue;
+        uint32_t id = context->catalog->functions.seen[node->ordinal].id;
+        row_write_path(out, &(struct row_path){rows[node->parent], id, node->count, node->total_ns,
+                                               node->self_ns, node->waits, node->at_least,
+                                               captures_of_node(context->captures, tree, node, id,
+                                                                &context->workspace->captured)});
     }
 }
 
@@ -108,7 +111,7 @@ void encode_paths(const struct row_context *context, const struct call_tree *tre
     uint32_t *rows = quota_alloc(NULL, tree->count * sizeof *rows);
     struct open_frame frame = frame_begin_paths(out, context->catalog->origin);
     frame.row_count = rows_number(tree, rows);
-    nodes_write(context->catalog->functions.seen, tree, rows, out);
+    nodes_write(context, tree, rows, out);
     frame_end(out, &frame);
     quota_free(NULL, rows);
 }
@@ -151,7 +154,7 @@ static void tree_write(const struct row_context *context, const struct call_batc
     uint32_t *rows = quota_alloc(NULL, tree.count * sizeof *rows);
     pack_array(out, 6);
     pack_array(out, rows_number(&tree, rows));
-    nodes_write(functions, &tree, rows, out);
+    nodes_write(context, &tree, rows, out);
     event_places_write(&batch->events[batch->starts[call->start].first_event],
                        call_event_count(batch, call), &tree, rows, out);
 

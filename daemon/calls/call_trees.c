@@ -52,6 +52,11 @@ static void batch_log(struct call_batch *batch, uint32_t lowest)
         node->self_ns = call->self_ns;
         node->waits = call_waits(batch, call);
         node->at_least = call_is_at_least(batch, call);
+        node->values.duration_ns = call->duration_ns;
+        if (batch->starts[call->start].has_values && node->parent != 0)
+            call_tree_set_values(&stack->tree, batch->tracker->quota, nodes[call->start],
+                                 batch->values[call->start].at_entry,
+                                 batch->values[call->start].at_exit);
     }
 }
 
@@ -65,6 +70,8 @@ static uint32_t path_add(struct call_tree *tree, struct quota *quota, struct id_
         *sum = *node;
         return place;
     }
+    if (node->values.duration_ns > sum->values.duration_ns)
+        sum->values = node->values;
     sum->count += node->count;
     sum->total_ns += node->total_ns;
     sum->self_ns += node->self_ns;
@@ -97,6 +104,9 @@ static struct call_tree log_merge(const struct call_tree *log, uint32_t root, st
         else
             places[i - root] = path_add(&tree, quota, &paths, &node);
     }
+    for (uint32_t i = TREE_ROOT; log->values && i < tree.count; i++)
+        call_tree_set_values(&tree, quota, i, call_tree_values(log, &tree.nodes[i], false),
+                             call_tree_values(log, &tree.nodes[i], true));
     quota_free(NULL, places);
     quota_map_forget(quota, &paths);
     return tree;

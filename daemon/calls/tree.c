@@ -1,5 +1,9 @@
 #include "daemon/calls/tree.h"
 
+#include <string.h>
+
+enum { VALUES_MAX_BYTES = 1 << 20 };
+
 uint32_t call_tree_add(struct call_tree *tree, struct quota *quota, struct tree_node node)
 {
     tree->count += tree->count == 0;
@@ -13,7 +17,36 @@ uint32_t call_tree_add(struct call_tree *tree, struct quota *quota, struct tree_
 void call_tree_release(struct call_tree *tree, struct quota *quota)
 {
     quota_free(quota, tree->nodes);
+    quota_free(quota, tree->values);
     *tree = (struct call_tree){0};
+}
+
+void call_tree_set_values(struct call_tree *tree, struct quota *quota, uint32_t node,
+                          struct record_extra at_entry, struct record_extra at_exit)
+{
+    struct node_values *values = &tree->nodes[node].values;
+    size_t size = at_entry.size_bytes + at_exit.size_bytes;
+    *values = (struct node_values){.duration_ns = values->duration_ns};
+    if (size == 0 || tree->values_bytes + size > VALUES_MAX_BYTES)
+        return;
+    tree->values =
+        quota_grow(quota, tree->values, &tree->values_capacity, tree->values_bytes + size, 1);
+    *values = (struct node_values){values->duration_ns, (uint32_t)tree->values_bytes,
+                                   (uint16_t)at_entry.size_bytes, (uint16_t)at_exit.size_bytes};
+    if (at_entry.size_bytes > 0)
+        memcpy(tree->values + values->offset, at_entry.data, at_entry.size_bytes);
+    if (at_exit.size_bytes > 0)
+        memcpy(tree->values + values->offset + values->entry_bytes, at_exit.data,
+               at_exit.size_bytes);
+    tree->values_bytes += size;
+}
+
+struct record_extra call_tree_values(const struct call_tree *tree, const struct tree_node *node,
+                                     bool at_exit)
+{
+    size_t size = at_exit ? node->values.exit_bytes : node->values.entry_bytes;
+    size_t offset = node->values.offset + (at_exit ? node->values.entry_bytes : 0);
+    return (struct record_extra){size > 0 ? tree->values + offset : NULL, size};
 }
 
 uint32_t call_tree_enter(struct call_tree *tree, struct quota *quota, struct id_map *paths,

@@ -7,6 +7,13 @@
 #include "daemon/base/quota.h"
 #include "proto/trace/record.h"
 
+/* The captured values of the slowest of a node's calls: those of its entry, then of its exit. */
+struct node_values {
+    uint64_t duration_ns;
+    uint32_t offset; /* In the tree's `values`. */
+    uint16_t entry_bytes, exit_bytes;
+};
+
 struct tree_node {
     uint32_t parent;
     uint32_t ordinal; /* 0 for an event. */
@@ -17,6 +24,7 @@ struct tree_node {
     uint64_t total_ns;
     uint64_t self_ns;
     struct waits waits;
+    struct node_values values;
     bool is_open;    /* Set only while merging, which leaves such a node by itself. */
     bool at_least;   /* One of its calls may have lasted longer than could be seen. */
     bool is_partial; /* Some of its callees were left out, for lack of room. */
@@ -28,6 +36,8 @@ struct call_tree {
     size_t count;
     size_t capacity;
     size_t merged_count; /* What the last merging left. */
+    uint8_t *values;
+    size_t values_bytes, values_capacity;
 };
 
 enum { TREE_ROOT = 1 };
@@ -40,6 +50,11 @@ uint32_t call_tree_add(struct call_tree *tree, struct quota *quota, struct tree_
  */
 uint32_t call_tree_enter(struct call_tree *tree, struct quota *quota, struct id_map *paths,
                          uint32_t parent, uint32_t ordinal);
+/* Copies values into the tree for one of its nodes, unless it holds too many already. */
+void call_tree_set_values(struct call_tree *tree, struct quota *quota, uint32_t node,
+                          struct record_extra at_entry, struct record_extra at_exit);
+struct record_extra call_tree_values(const struct call_tree *tree, const struct tree_node *node,
+                                     bool at_exit);
 /* Keeps the `most` paths that have the most time. Events move up to a caller that is kept. */
 void call_tree_trim(struct call_tree *tree, size_t most);
 void call_tree_release(struct call_tree *tree, struct quota *quota);

@@ -220,6 +220,7 @@ static void decode_path_row(struct field fields, size_t index, void *rows)
         .self_ns = as_u64(item(fields, 4, "self_ns")),
         .waits = as_waits(item(fields, 5, "waits")),
         .at_least = as_flag(item(fields, 6, "at_least")),
+        .captured = as_captured(item(fields, 7, "captured")),
     };
     if (row->parent != FRAME_NONE && row->parent >= index)
         frame_decoder_fail(fields.decoder, "a path's parent", "is not an earlier row");

@@ -64,6 +64,7 @@ struct path_row {
     uint64_t count, total_ns, self_ns;
     struct waits waits;
     bool at_least; /* One of the calls may have lasted longer than could be seen. */
+    const msgpack_object *captured; /* Of the slowest of the calls, or NULL. */
 };
 
 /* Where in a tree an event was logged. */

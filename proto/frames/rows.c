@@ -164,7 +164,7 @@ void row_write_stats(struct buffer *out, uint32_t func_id, const uint32_t *tid,
 
 void row_write_path(struct buffer *out, const struct row_path *row)
 {
-    pack_array(out, row->at_least ? 7 : 5 + row->waits.is_known);
+    pack_array(out, row->captured ? 8 : row->at_least ? 7 : 5 + row->waits.is_known);
     pack_optional(out, row->parent != PATH_NO_PARENT, row->parent);
     pack_uint32(out, row->func_id);
     pack_uint64(out, row->count);
@@ -172,10 +172,12 @@ void row_write_path(struct buffer *out, const struct row_path *row)
     pack_uint64(out, row->self_ns);
     if (row->waits.is_known)
         row_write_waits(out, row->waits);
-    else if (row->at_least)
+    else if (row->at_least || row->captured)
         pack_nil(out);
-    if (row->at_least)
-        pack_bool(out, true);
+    if (row->at_least || row->captured)
+        pack_bool(out, row->at_least);
+    if (row->captured)
+        buffer_append(out, row->captured->data, row->captured->size);
 }
 
 void row_write_name(struct buffer *out, uint32_t func_id, const char *name, uint64_t address,

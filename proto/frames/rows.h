@@ -90,6 +90,7 @@ struct row_path {
     uint64_t self_ns;
     struct waits waits;
     bool at_least;
+    const struct buffer *captured; /* A map in msgpack, or NULL. */
 };
 
 void row_write_path(struct buffer *out, const struct row_path *row);

@@ -323,6 +323,34 @@ TEST(an_explained_call_has_its_values)
                "{'captured':{'n':3,'return':6},'children':[{'function':'factorial'}]}");
 }
 
+static const char CALLEES[] =
+    "#include <unistd.h>\n"
+    "__attribute__((noipa)) int fetch(int key) { return usleep(key == 700 ? 200000 : 0) + key; }\n"
+    "__attribute__((noipa)) int note(const char *text) { return *text; }\n"
+    "__attribute__((noipa)) int handle(void) {\n"
+    "    int sum = note(\"begun\");\n"
+    "    for (int key = 0; key < 1500; key++) sum += fetch(key);\n"
+    "    return sum;\n"
+    "}\n"
+    "int main(void) { return !handle(); }\n";
+
+TEST(a_captured_callee_shows_the_values_of_its_slowest_call)
+{
+    file_write_text("callees.c", CALLEES);
+    const char *program = program_build(scratch_path("callees.c"), .gcc = true);
+#define EXPLAIN                                                                                    \
+    "xrayctl", "explain", "handle", "--budget=off", "--capture=fetch", "--capture=note(text)"
+    json_t *call =
+        rows_only(process_rows(run(EXPLAIN, "--format=json", "--", program)), "{'type':'call'}");
+    assert_row(call, "{'children':[{'function':'note','captured':{'text':'begun'}},"
+                     "{'function':'fetch','count':1500,'captured':{'key':700,'return':700}}]}");
+    output_of(EXPLAIN, "-o", "page.html", "--", program);
+    assert_contains(file_read("page.html", NULL), "key = 700");
+    const char *text = output_of(EXPLAIN, "--", program);
+    assert_contains(text, "text = \"begun\"\n");
+    assert_contains(text, "key = 700  return = 700  (of the slowest)\n");
+}
+
 TEST(a_library_is_captured_from_its_first_call)
 {
     file_write_text("plug.c", "int plug(int n) { return n + 1; }\n");

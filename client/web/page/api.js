@@ -121,6 +121,7 @@
  * @property {string} name
  * @property {boolean} muted
  * @property {boolean} at_least
+ * @property {string} [values] What the slowest of them captured.
  * @property {number} count
  * @property {number} total
  * @property {number} self

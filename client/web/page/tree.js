@@ -9,7 +9,7 @@ import { nameLabel } from "./name.js";
 /** @typedef {import("./api.js").Waits} Waits */
 /** @typedef {(event: import("./api.js").CallEvent) => HTMLElement} DrawEvent */
 
-/** A callee with less of the call's time is folded away, unless it leads to an event. */
+/** A callee with less of the call's time is folded away, unless it leads to an event or a value. */
 const SHOWN_SHARE = 0.01;
 const INDENTED_LEVELS = 12;
 const STATES = {
@@ -62,7 +62,7 @@ export function stateLegend({ duration, waits }, ticks) {
 /**
  * @param {Call} call
  * @returns {{callees: Map<number?, number[]>, logs: Set<number?>}} Indexes by their caller's, and
- *     those that lead to an event.
+ *     those that lead to an event or a value.
  */
 function relate({ callees: all, events }) {
   const callees = new Map();
@@ -71,6 +71,7 @@ function relate({ callees: all, events }) {
     const { parent } = all[index];
     if (!callees.has(parent)) callees.set(parent, []);
     callees.get(parent).unshift(index);
+    if (all[index].values) logs.add(index);
     if (logs.has(index)) logs.add(parent);
   }
   return { callees, logs };
@@ -128,7 +129,8 @@ export function callTree(call, ticks, drawEvent, holders) {
   }
 
   /** @type {(node: Omit<Callee, "parent">, level: number, index: number?) => HTMLElement} */
-  function row({ name, count, total, self, waits, muted, at_least: atLeast }, level, index) {
+  function row(node, level, index) {
+    const { name, count, total, self, waits, muted, values, at_least: atLeast } = node;
     const states = split(total, waits).filter(([, ns]) => ns > 0);
     const parts = states.map(([state, ns]) => part(state, ns));
     if (parts.length === 0) parts.push(part("unknown", total));
@@ -141,6 +143,8 @@ export function callTree(call, ticks, drawEvent, holders) {
       nameLabel(name),
       count > 1 && element("span", "faint", ` ×${formatCount(count)}`),
       muted && element("span", "badge warn", "muted"),
+      values !== undefined &&
+        element("span", "code", count > 1 ? `${values} (of the slowest)` : values),
       callees.has(index) &&
         self >= call.duration * SHOWN_SHARE &&
         element("span", "faint", ` self ${formatDuration(self, ticks)}`)

@@ -79,7 +79,7 @@ static struct node *nodes_make(const struct slow_call *call, uint64_t least_ns)
         const struct path_row *row = &call->callees[i].row;
         struct node *parent = &nodes[index_of(call, row->parent)];
         parent->has_callees = true;
-        if (nodes[i].is_shown || row->total_ns >= least_ns) {
+        if (nodes[i].is_shown || call->callees[i].captured || row->total_ns >= least_ns) {
             parent->is_shown = true;
             nodes[i].next_shown = parent->first_shown;
             parent->first_shown = i;
@@ -288,6 +288,11 @@ static uint32_t callee_put(struct printer *printer, uint32_t index, size_t level
     if (node->first_shown != FRAME_NONE || node->folded_ns >= printer->least_ns)
         remark_put(printer, STYLE_PLAIN, "self", self_ns);
     waits_put(printer, index, level, callee->row.waits, callee->row.total_ns);
+    if (callee->captured) {
+        text_spaces(&printer->output->text, columns_before(printer, level));
+        text_printf(&printer->output->text, "%s%s\n", callee->captured,
+                    callee->row.count > 1 ? "  (of the slowest)" : "");
+    }
     return index;
 }
 

@@ -63,9 +63,14 @@ static void tree_copy(struct slow_call *call, struct names *names, struct proces
     call->size_bytes += (uint32_t)((tree->node_count + call->inside_count) * sizeof *call->callees);
     for (size_t i = 0; i < tree->node_count; i++) {
         uint32_t id = tree->nodes[i].func_id;
-        call->callees[i] =
-            (struct callee){names_symbol(names, process, id), tree->nodes[i],
-                            function_is_muted_since(process_function(process, id), call->start_ns)};
+        call->callees[i] = (struct callee){
+            names_symbol(names, process, id), tree->nodes[i],
+            function_is_muted_since(process_function(process, id), call->start_ns), NULL};
+        struct buffer text = {0};
+        describe_captured(&text, tree->nodes[i].captured, "  ", "");
+        call->size_bytes += (uint32_t)text.size;
+        call->callees[i].captured = text.size > 0 ? text_finish(&text) : NULL;
+        call->callees[i].row.captured = NULL;
     }
     call->muted = allocated(calloc(tree->muted_count + 1, sizeof *call->muted));
     call->muted_count = tree->muted_count;
@@ -143,6 +148,8 @@ void slow_call_release(struct slow_call *call)
         saved_event_release(&call->events[i]);
     free(call->captured);
     saved_causes_release(&call->causes);
+    for (size_t i = 0; i < call->callee_count; i++)
+        free(call->callees[i].captured);
     free(call->callees);
     free(call->muted);
     free(call);

@@ -23,8 +23,9 @@ void saved_event_release(struct saved_event *event);
 /* The calls of one function under one parent, within a slow call. */
 struct callee {
     struct symbol *symbol;
-    struct path_row row;
+    struct path_row row; /* With no `captured`. */
     bool is_muted;
+    char *captured; /* The slowest call's, each as `  name = value`. Or NULL. */
 };
 
 /* A muted function whose time would be in the self time of a callee, or with FRAME_NONE the call's.

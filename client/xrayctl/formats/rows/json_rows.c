@@ -189,6 +189,7 @@ static void put_node(struct buffer *out, struct process *process, const struct c
     json_key_u64(out, "total_ns", node->total_ns);
     json_key_u64(out, "self_ns", node->self_ns);
     json_key_flag(out, "at_least", node->at_least);
+    json_key_captured(out, node->captured);
     json_keys_waits(out, node->waits, node->total_ns);
     json_key_flag(
         out, "muted",

@@ -99,6 +99,8 @@ static void put_tree(struct report *report, const struct slow_call *call)
         report_key_name(report, callee->symbol);
         json_key_bool(out, "muted", callee->is_muted);
         json_key_bool(out, "at_least", callee->row.at_least);
+        if (callee->captured)
+            json_key_string(out, "values", callee->captured);
         json_key_u64(out, "count", callee->row.count);
         json_key_u64(out, "total", callee->row.total_ns);
         json_key_u64(out, "self", callee->row.self_ns);
