@@ -26,28 +26,28 @@ static const struct capture_point *point_find(const struct capture_set *set, uin
     return set && low < set->point_count && set->points[low].key == key ? &set->points[low] : NULL;
 }
 
-const struct capture_point *captures_hold(struct slot *slot, uint32_t id, bool at_exit)
+const struct capture_point *captures_hold(struct binding *binding, uint32_t id, bool at_exit)
 {
     const struct capture_set *set;
     do {
         set = atomic_load(&current);
-        atomic_store_explicit(&slot->captures, set, memory_order_relaxed);
+        atomic_store_explicit(&binding->captures, set, memory_order_relaxed);
         atomic_signal_fence(memory_order_seq_cst);
     } while (set != atomic_load(&current));
     return point_find(set, point_key(id, at_exit));
 }
 
-void captures_let_go(struct slot *slot)
+void captures_let_go(struct binding *binding)
 {
-    atomic_store_explicit(&slot->captures, NULL, memory_order_release);
+    atomic_store_explicit(&binding->captures, NULL, memory_order_release);
 }
 
-uint64_t captures_write(const struct slot *slot, const struct capture_point *point,
+uint64_t captures_write(const struct binding *binding, const struct capture_point *point,
                         const struct capture_registers *registers, struct ring *ring,
                         uint64_t position, uint64_t ticks)
 {
-    const struct capture_set *set = atomic_load_explicit(&slot->captures, memory_order_relaxed);
-    const struct reader reader = {registers, {slot->tid, slot->recorder->frames.stack}};
+    const struct capture_set *set = atomic_load_explicit(&binding->captures, memory_order_relaxed);
+    const struct reader reader = {registers, {binding->tid, binding->recorder->frames.stack}};
     const struct capture_plan *plan = (const void *)(set->plans + point->first_plan);
     uint32_t id = plan->function;
     for (uint64_t start = position;
@@ -146,8 +146,8 @@ bool captures_cover(uint32_t id, bool at_exit)
 
 static bool set_is_held(const struct capture_set *set)
 {
-    for (size_t i = 0; i <= tracing.slot_mask; i++)
-        if (atomic_load(&tracing.slots[i].captures) == set)
+    for (size_t i = 0; i <= tracing.binding_mask; i++)
+        if (atomic_load(&tracing.bindings[i].captures) == set)
             return true;
     return false;
 }

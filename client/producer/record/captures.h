@@ -1,12 +1,12 @@
 /*
  * The plans for capturing values, which the sender replaces while threads follow them. A thread
- * names the set that it reads in its slot, and the sender unmaps no set that is named.
+ * names the set that it reads in its binding, and the sender unmaps no set that is named.
  */
 #pragma once
 
+#include "producer/record/bindings.h"
 #include "producer/record/reader.h"
 #include "producer/record/ring.h"
-#include "producer/record/slots.h"
 
 /* One function's plans, for its entry or for its exit. */
 struct capture_point {
@@ -24,12 +24,11 @@ struct capture_set {
     struct capture_point points[]; /* In rising order. */
 };
 
-/* For a thread that has entered its slot. NULL if the sled has no plans. Let go of it either way.
- */
-const struct capture_point *captures_hold(struct slot *slot, uint32_t id, bool at_exit);
-void captures_let_go(struct slot *slot);
+/* For a thread inside its binding. NULL if the sled has no plans. Let go of it either way. */
+const struct capture_point *captures_hold(struct binding *binding, uint32_t id, bool at_exit);
+void captures_let_go(struct binding *binding);
 /* Writes the notes of the point's values at `position`, and returns their end. */
-uint64_t captures_write(const struct slot *slot, const struct capture_point *point,
+uint64_t captures_write(const struct binding *binding, const struct capture_point *point,
                         const struct capture_registers *registers, struct ring *ring,
                         uint64_t position, uint64_t ticks);
 

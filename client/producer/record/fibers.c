@@ -23,7 +23,7 @@ enum {
 struct sighting {
     struct fiber *fiber;
     uintptr_t top_word;
-    struct frame *frames;
+    struct call_frame *frames;
     size_t depth;
 };
 
@@ -38,13 +38,13 @@ static struct sighting fiber_sight(struct fiber *fiber)
                                              __ATOMIC_ACQUIRE);
         seen.frames = atomic_load(&fiber->frames);
     } while (seen.top_word != atomic_load(&fiber->top));
-    size_t index = (top - (uintptr_t)seen.frames) / sizeof(struct frame);
+    size_t index = (top - (uintptr_t)seen.frames) / sizeof(struct call_frame);
     if (index >= FRAMES_CHECKED && index < seen.frames[0].tag)
         seen.depth = index + 1 - FRAMES_CHECKED;
     return seen;
 }
 
-static const struct frame *sighting_top(const struct sighting *seen)
+static const struct call_frame *sighting_top(const struct sighting *seen)
 {
     return seen->frames + FRAMES_CHECKED - 1 + seen->depth;
 }
@@ -55,7 +55,7 @@ static bool fiber_is_above(const struct fiber *fiber, uintptr_t place)
 }
 
 /* Its library may have been unloaded, with the fiber left as it was. */
-static size_t frame_size_bytes(const struct frame *frame)
+static size_t frame_size_bytes(const struct call_frame *frame)
 {
     uintptr_t code = (uintptr_t)frame->sled;
     return kernel_is_readable(code) && kernel_is_readable(code + PROLOGUE_BYTES - 1)
@@ -64,7 +64,7 @@ static size_t frame_size_bytes(const struct frame *frame)
 }
 
 /* makecontext marks the top of every stack, so a place is on the first one that is above it. */
-static bool context_contains(struct fiber *fiber, const struct frame *top, uintptr_t place)
+static bool context_contains(struct fiber *fiber, const struct call_frame *top, uintptr_t place)
 {
     if (place >= fiber->lowest)
         return true;
@@ -74,7 +74,7 @@ static bool context_contains(struct fiber *fiber, const struct frame *top, uintp
     return true;
 }
 
-bool fiber_contains(struct fiber *fiber, const struct frame *top, uintptr_t place)
+bool fiber_contains(struct fiber *fiber, const struct call_frame *top, uintptr_t place)
 {
     if (place + SAME_STACK_BYTES >= top->place)
         return fiber_is_above(fiber, place);
@@ -86,7 +86,7 @@ bool fiber_contains(struct fiber *fiber, const struct frame *top, uintptr_t plac
         return context_contains(fiber, top, place);
 
     /* A call that returns to where this fiber's first call does is the first of another. */
-    const struct frame *first = atomic_load(&fiber->frames) + FRAMES_CHECKED;
+    const struct call_frame *first = atomic_load(&fiber->frames) + FRAMES_CHECKED;
     size_t beyond_bytes =
         *(const uintptr_t *)place == first->return_address ? SAME_STACK_BYTES : UNTRACED_BYTES;
     return distance <= beyond_bytes || distance <= beyond_bytes + frame_size_bytes(top);
@@ -132,13 +132,13 @@ static struct sighting candidates_choose(const struct candidates *found, uintptr
 {
     if (!found->open.fiber)
         return found->idle;
-    const struct frame *top = sighting_top(&found->open);
+    const struct call_frame *top = sighting_top(&found->open);
     bool is_open = found->idle.fiber ? place + SAME_STACK_BYTES >= top->place
                                      : fiber_contains(found->open.fiber, top, place);
     return is_open ? found->open : found->idle;
 }
 
-static void fiber_set_base(struct fiber *fiber, struct frame *frames, uintptr_t place)
+static void fiber_set_base(struct fiber *fiber, struct call_frame *frames, uintptr_t place)
 {
     atomic_store(&fiber->base, place + 1);
     frame_array_init(frames, frames[0].tag, place + 1, 0);

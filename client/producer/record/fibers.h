@@ -23,7 +23,7 @@ struct fiber {
     struct fiber *next;     /* In its bucket. */
     uintptr_t region;       /* That `base` lies in, for good. */
     _Atomic uintptr_t base; /* Just above the highest place that was seen. */
-    struct frame *_Atomic frames;
+    struct call_frame *_Atomic frames;
     _Atomic uintptr_t top; /* The top frame, or one more than the address of its holder's list. */
     uint32_t id;
     enum stack_kind kind;
@@ -35,7 +35,7 @@ struct fiber {
     bool is_context;  /* makecontext made it. */
     uintptr_t lowest; /* If so, the lowest place that a search has shown to be on it. */
 
-    struct frame first_frames[FIBER_FRAMES_INLINE];
+    struct call_frame first_frames[FIBER_FRAMES_INLINE];
 };
 
 /* Zero it, and set `heap`. */
@@ -62,7 +62,7 @@ static inline bool fiber_is_held_by(const struct fiber *fiber, const struct fram
 void fiber_leave(struct fiber *fiber, const struct frame_list *list);
 
 /* Whether `place`, where the thread is, is on the fiber. `top` is the fiber's newest frame. */
-bool fiber_contains(struct fiber *fiber, const struct frame *top, uintptr_t place);
+bool fiber_contains(struct fiber *fiber, const struct call_frame *top, uintptr_t place);
 
 /* A number that no fiber has had. */
 static inline uint32_t fibers_new_id(struct fibers *fibers)

@@ -8,12 +8,12 @@ enum {
     FRAMES_SEARCHED = 64,
 };
 
-static bool frame_is(const struct frame *frame, uint32_t id, uintptr_t place)
+static bool frame_is(const struct call_frame *frame, uint32_t id, uintptr_t place)
 {
     return frame->place == place && sled_tag_id(frame->tag) == id;
 }
 
-static bool frame_is_overwritten(const struct frame *frame)
+static bool frame_is_overwritten(const struct call_frame *frame)
 {
     return *(const volatile uintptr_t *)frame->place != frame->return_address;
 }
@@ -32,7 +32,7 @@ bool frames_are_current(const struct frames *frames, uintptr_t place)
 
 static size_t list_bytes(const struct frame_list *list)
 {
-    return list->frames[0].tag * sizeof(struct frame);
+    return list->frames[0].tag * sizeof(struct call_frame);
 }
 
 static void own_free(struct frames *frames, const struct frame_list *list)
@@ -45,7 +45,7 @@ static bool frames_grow(struct frames *frames)
 {
     struct frame_list *now = &frames->now;
     size_t size_bytes = 2 * (list_bytes(now) > FIBER_BYTES ? list_bytes(now) : FIBER_BYTES);
-    struct frame *array = pool_take(frames->fibers->heap, size_bytes);
+    struct call_frame *array = pool_take(frames->fibers->heap, size_bytes);
     if (!array)
         return false;
     bytes_copy(array, now->frames, list_bytes(now));
@@ -102,7 +102,7 @@ static enum stack_top own_find_top(const struct frame_list *own, uintptr_t place
 {
     if (place <= own->top->place)
         return STACK_TOP_NONE;
-    const struct frame *above = own->top;
+    const struct call_frame *above = own->top;
     while (above->place <= place)
         above--;
     return stack_find_top(place, above->place);
@@ -132,16 +132,16 @@ static bool frames_locate(struct frames *frames, uintptr_t place, uint32_t exiti
 }
 
 /* Whether the frame's caller has made another call since, and so had left all newer frames. */
-static bool frame_was_replaced(const struct frame *frame)
+static bool frame_was_replaced(const struct call_frame *frame)
 {
     uintptr_t word = *(const uintptr_t *)frame->place;
     return word - frame->return_address + SAME_CALLER_BYTES < 2 * (uintptr_t)SAME_CALLER_BYTES;
 }
 
-static struct frame *list_find_gone(const struct frame_list *list, uintptr_t place,
-                                    uint32_t exiting_id)
+static struct call_frame *list_find_gone(const struct frame_list *list, uintptr_t place,
+                                         uint32_t exiting_id)
 {
-    struct frame *top = list->top;
+    struct call_frame *top = list->top;
     if (frame_list_depth(list) == 0 || frame_is(top, exiting_id, place))
         return NULL;
     if (top->place <= place)
@@ -153,7 +153,7 @@ static struct frame *list_find_gone(const struct frame_list *list, uintptr_t pla
     return NULL;
 }
 
-static void list_remove(struct frame_list *list, struct frame *frame)
+static void list_remove(struct frame_list *list, struct call_frame *frame)
 {
     for (; frame < list->top; frame++)
         frame[0] = frame[1];
@@ -163,7 +163,7 @@ static void list_remove(struct frame_list *list, struct frame *frame)
 static bool frames_unwind(struct frames *frames, uintptr_t place, uint32_t exiting_id,
                           frames_unwound_fn *unwound, void *context)
 {
-    for (struct frame *gone; (gone = list_find_gone(&frames->now, place, exiting_id));) {
+    for (struct call_frame *gone; (gone = list_find_gone(&frames->now, place, exiting_id));) {
         if (!unwound(context, gone))
             return false;
         list_remove(&frames->now, gone);
@@ -193,7 +193,7 @@ void frames_open(struct frames *frames, const uint8_t *sled, uint32_t tag, uintp
     bool belongs = now->kind != STACK_OWN ||
                    (stack_contains(&frames->stack, place) && place < now->top->place);
     if (belongs && (now->top < now->last || frames_grow(frames)))
-        *++now->top = (struct frame){place, *(const uintptr_t *)place, sled, tag};
+        *++now->top = (struct call_frame){place, *(const uintptr_t *)place, sled, tag};
 }
 
 void frames_close(struct frames *frames, uint32_t id, uintptr_t place)

@@ -15,14 +15,14 @@ struct frames {
     struct stack stack;
     struct frame_list own; /* While it is on another. */
     struct fibers *fibers;
-    struct frame first_frames[FRAMES_INLINE];
+    struct call_frame first_frames[FRAMES_INLINE];
 };
 
 void frames_init(struct frames *frames, struct fibers *fibers, struct stack stack);
 void frames_release(struct frames *frames);
 
 /* Reports an unwound frame. If it returns false, the frame stays. */
-typedef bool frames_unwound_fn(void *context, const struct frame *frame);
+typedef bool frames_unwound_fn(void *context, const struct call_frame *frame);
 
 /*
  * For a record at `place`: moves to its stack, and removes each frame that is proved gone,

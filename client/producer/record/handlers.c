@@ -8,13 +8,13 @@
 
 #define CHECK_OFFSET(name, type, member)                                                           \
     _Static_assert((name) == offsetof(struct type, member), #name)
-CHECK_OFFSET(OFFSET_TRACING_SLOTS, tracing, slots);
-CHECK_OFFSET(OFFSET_TRACING_SLOT_MASK, tracing, slot_mask);
+CHECK_OFFSET(OFFSET_TRACING_BINDINGS, tracing, bindings);
+CHECK_OFFSET(OFFSET_TRACING_BINDING_MASK, tracing, binding_mask);
 CHECK_OFFSET(OFFSET_TRACING_PAUSE_TICKS, tracing, pause_ticks);
-CHECK_OFFSET(OFFSET_SLOT_KEY, slot, key);
-CHECK_OFFSET(OFFSET_SLOT_BUSY, slot, busy);
-CHECK_OFFSET(OFFSET_SLOT_RECORDER, slot, recorder);
-CHECK_OFFSET(OFFSET_SLOT_HAS_DEFERRED, slot, has_deferred);
+CHECK_OFFSET(OFFSET_BINDING_KEY, binding, key);
+CHECK_OFFSET(OFFSET_BINDING_BUSY, binding, busy);
+CHECK_OFFSET(OFFSET_BINDING_RECORDER, binding, recorder);
+CHECK_OFFSET(OFFSET_BINDING_HAS_DEFERRED, binding, has_deferred);
 CHECK_OFFSET(OFFSET_LIMIT, recorder, limit);
 CHECK_OFFSET(OFFSET_BASE, recorder, base);
 CHECK_OFFSET(OFFSET_TICKS, recorder, ticks);
@@ -29,11 +29,12 @@ CHECK_OFFSET(OFFSET_TAIL_FINGERPRINT, recorder, tail_fingerprint);
 CHECK_OFFSET(OFFSET_HEAD, recorder, ring.head);
 CHECK_OFFSET(OFFSET_SHARED, recorder, ring.shared);
 CHECK_OFFSET(OFFSET_SHARED_HEAD, ring_slot, head);
-CHECK_OFFSET(OFFSET_FRAME_PLACE, frame, place);
-CHECK_OFFSET(OFFSET_FRAME_RETURN_ADDRESS, frame, return_address);
-CHECK_OFFSET(OFFSET_FRAME_SLED, frame, sled);
-CHECK_OFFSET(OFFSET_FRAME_TAG, frame, tag);
-_Static_assert(FRAME_BYTES == sizeof(struct frame) && 1 << SLOT_SHIFT == sizeof(struct slot),
+CHECK_OFFSET(OFFSET_FRAME_PLACE, call_frame, place);
+CHECK_OFFSET(OFFSET_FRAME_RETURN_ADDRESS, call_frame, return_address);
+CHECK_OFFSET(OFFSET_FRAME_SLED, call_frame, sled);
+CHECK_OFFSET(OFFSET_FRAME_TAG, call_frame, tag);
+_Static_assert(FRAME_BYTES == sizeof(struct call_frame) &&
+                   1 << BINDING_SHIFT == sizeof(struct binding),
                "sizes in offsets.h");
 
 static __attribute__((noinline)) void function_capture(struct request *request, uintptr_t top)
@@ -67,7 +68,7 @@ void handler_unwinding(const void *argument, uintptr_t place, enum unwinding kin
                               .sighting = kind == UNWINDING_THROW ? SIGHTING_OPEN : SIGHTING_LEFT};
     if (kind == UNWINDING_JUMP)
         request.place = jump_stack_pointer(argument) - sizeof place;
-    if (slots_find(machine_thread_pointer()))
+    if (bindings_find(machine_thread_pointer()))
         thread_record(&request, place);
 }
 
@@ -81,13 +82,13 @@ static __attribute__((noinline)) void event_record(uintptr_t place, enum sled_ki
     struct request request = {kind, type, place, .data = data, .size_bytes = size_bytes};
     uint64_t now = machine_ticks();
     uintptr_t key = machine_thread_pointer();
-    struct slot *slot = slots_find(key);
+    struct binding *binding = bindings_find(key);
     bool written = false;
-    if (slot && slot_try_enter(slot, key, place)) {
-        written = recorder_try_event(slot->recorder, now, &request);
-        slot_leave(slot);
+    if (binding && binding_try_enter(binding, key, place)) {
+        written = recorder_try_event(binding->recorder, now, &request);
+        binding_leave(binding);
     }
-    if (!written || atomic_load_explicit(&slot->has_deferred, memory_order_relaxed))
+    if (!written || atomic_load_explicit(&binding->has_deferred, memory_order_relaxed))
         thread_record(written ? NULL : &request, place);
 }
 
@@ -104,12 +105,12 @@ void handler_typed_event(size_t type, const void *data, size_t size_bytes)
 
 ALWAYS_RUNNABLE void xrayd_event(const void *data, size_t size)
 {
-    if (atomic_load_explicit(&tracing.recording, memory_order_relaxed))
+    if (atomic_load_explicit(&tracing.arena, memory_order_relaxed))
         event_record(OWN_PLACE(), SLED_CUSTOM_EVENT, 0, data, size);
 }
 
 ALWAYS_RUNNABLE void xrayd_typed_event(uint16_t type, const void *data, size_t size)
 {
-    if (atomic_load_explicit(&tracing.recording, memory_order_relaxed))
+    if (atomic_load_explicit(&tracing.arena, memory_order_relaxed))
         event_record(OWN_PLACE(), SLED_TYPED_EVENT, type, data, size);
 }

@@ -110,7 +110,7 @@ static struct recorder *fiber_part_from_writer(const struct recorder *recorder)
     uint32_t writer = recorder->frames.fiber->writer;
     if (writer == 0 || writer - 1 == recorder->ring.slot)
         return NULL;
-    struct recorder *other = recorder_at(recorder->ring.recording, writer - 1);
+    struct recorder *other = recorder_at(recorder->ring.arena, writer - 1);
     recorder_close_fast_path(other);
     return other;
 }
@@ -121,15 +121,15 @@ static struct recorder *fiber_part_from_writer(const struct recorder *recorder)
  */
 static bool fiber_continue(struct recorder *recorder)
 {
-    struct recording *recording = recorder->ring.recording;
+    struct arena *arena = recorder->ring.arena;
     struct fiber *fiber = recorder->frames.fiber;
     const struct recorder *other = fiber_part_from_writer(recorder);
-    if (other && !handovers_add(&recording->handovers, other->ring.slot, other->ring.head))
+    if (other && !handovers_add(&arena->handovers, other->ring.slot, other->ring.head))
         return false;
-    if (other && handovers_are_filling(&recording->handovers))
+    if (other && handovers_are_filling(&arena->handovers))
         sender_wake(SENDER_NAPPING);
     if (fiber->has_drops && fiber->kind == STACK_FIBER)
-        recorder->frames.now.id = fiber->id = fibers_new_id(&recording->fibers);
+        recorder->frames.now.id = fiber->id = fibers_new_id(&arena->fibers);
     fiber->has_drops = false;
     fiber->writer = recorder->ring.slot + 1;
     return true;
@@ -221,20 +221,20 @@ static void draft_publish(const struct draft *draft)
         sender_wake(SENDER_NAPPING);
 }
 
-bool recorder_create(struct slot *slot)
+bool recorder_create(struct binding *binding)
 {
-    struct recording *recording = slot->recording;
-    struct recorder *recorder = pool_take(&recording->recorders, RECORDER_BYTES);
+    struct arena *arena = binding->arena;
+    struct recorder *recorder = pool_take(&arena->recorders, RECORDER_BYTES);
     if (!recorder)
         return false;
-    uint32_t index = pool_index(&recording->recorders, recorder);
-    ring_begin(&recorder->ring, recording, index, slot->tid);
+    uint32_t index = pool_index(&arena->recorders, recorder);
+    ring_begin(&recorder->ring, arena, index, binding->tid);
     if (!ring_reserve(&recorder->ring, NOTES_MAX_BYTES)) {
-        pool_give(&recording->recorders, recorder, RECORDER_BYTES);
+        pool_give(&arena->recorders, recorder, RECORDER_BYTES);
         return false;
     }
     int pid = atomic_load(&wakeup.pid);
-    frames_init(&recorder->frames, &recording->fibers, stack_find(slot->tid == pid));
+    frames_init(&recorder->frames, &arena->fibers, stack_find(binding->tid == pid));
     recorder->deferred = (struct deferred){0};
     recorder->dropped_noted = recorder->ring.dropped_at_start;
     recorder->stack_id = 0;
@@ -245,7 +245,7 @@ bool recorder_create(struct slot *slot)
 
     uint64_t now_ns = clock_monotonic_ns();
     struct draft draft = {recorder, recorder->ring.start, clock_ticks(), 0};
-    draft_metadata(&draft, fdr_metadata(FDR_NEW_BUFFER, (uint32_t)slot->tid, 0));
+    draft_metadata(&draft, fdr_metadata(FDR_NEW_BUFFER, (uint32_t)binding->tid, 0));
     draft_metadata(&draft,
                    fdr_metadata(FDR_WALL_CLOCK, now_ns / 1000000000, now_ns % 1000000000 / 1000));
     draft_metadata(&draft, fdr_metadata(FDR_PID, (uint32_t)pid, 0));
@@ -254,26 +254,25 @@ bool recorder_create(struct slot *slot)
     recorder->seen_ticks = draft.now;
     ring_publish(&recorder->ring, draft.head);
 
-    recorder->ring.shared->epoch = recording->serial;
-    slot->recorder = recorder;
-    atomic_store(&recorder->slot, slot);
-    uint32_t used = atomic_load(&recording->recorders_used);
-    while (used <= index &&
-           !atomic_compare_exchange_weak(&recording->recorders_used, &used, index + 1))
+    recorder->ring.shared->epoch = arena->serial;
+    binding->recorder = recorder;
+    atomic_store(&recorder->binding, binding);
+    uint32_t used = atomic_load(&arena->recorders_used);
+    while (used <= index && !atomic_compare_exchange_weak(&arena->recorders_used, &used, index + 1))
         continue;
     return true;
 }
 
 void recorder_destroy(struct recorder *recorder)
 {
-    struct recording *recording = recorder->ring.recording;
+    struct arena *arena = recorder->ring.arena;
     recorder->ring.shared->epoch = 0;
     ring_release(&recorder->ring, recorder->ring.end);
     frames_release(&recorder->frames);
     if (recorder->deferred.words)
-        pool_give(&recording->heap, recorder->deferred.words, DEFERRED_BYTES);
-    atomic_store(&atomic_exchange(&recorder->slot, NULL)->key, SLOT_FREE);
-    pool_give(&recording->recorders, recorder, RECORDER_BYTES);
+        pool_give(&arena->heap, recorder->deferred.words, DEFERRED_BYTES);
+    atomic_store(&atomic_exchange(&recorder->binding, NULL)->key, BINDING_FREE);
+    pool_give(&arena->recorders, recorder, RECORDER_BYTES);
 }
 
 uint64_t recorder_step_ticks(const struct recorder *recorder, uint64_t now)
@@ -360,7 +359,7 @@ static bool deferred_write(struct recorder *recorder)
 }
 
 /* A function that has been unpatched since it was entered may well have returned unseen. */
-static bool frame_was_watched(const struct frame *frame)
+static bool frame_was_watched(const struct call_frame *frame)
 {
     const uint8_t *sled = frame->sled;
     bool may_be_gone = atomic_load(&tracing.has_unloaded);
@@ -370,7 +369,7 @@ static bool frame_was_watched(const struct frame *frame)
            sled_tag_unmarked(sled_tag(sled, SLED_ENTER)) == frame->tag;
 }
 
-static bool unwound_draft(struct recorder *recorder, const struct frame *frame, bool is_caught)
+static bool unwound_draft(struct recorder *recorder, const struct call_frame *frame, bool is_caught)
 {
     struct draft draft;
     if (!frame_was_watched(frame))
@@ -384,17 +383,17 @@ static bool unwound_draft(struct recorder *recorder, const struct frame *frame, 
     return true;
 }
 
-static bool unwound_write(void *recorder, const struct frame *frame)
+static bool unwound_write(void *recorder, const struct call_frame *frame)
 {
     return unwound_draft(recorder, frame, false);
 }
 
-static bool caught_write(void *recorder, const struct frame *frame)
+static bool caught_write(void *recorder, const struct call_frame *frame)
 {
     return unwound_draft(recorder, frame, true);
 }
 
-static bool unwound_write_or_drop(void *recorder, const struct frame *frame)
+static bool unwound_write_or_drop(void *recorder, const struct call_frame *frame)
 {
     if (!unwound_write(recorder, frame))
         recorder_drop_of(recorder, sled_tag_id(frame->tag));
@@ -436,7 +435,7 @@ static bool request_write(struct recorder *recorder, const struct request *reque
         return false;
     frames_follow(&recorder->frames, request);
     if (point)
-        draft.head = captures_write(recorder->slot, point, request->registers, &recorder->ring,
+        draft.head = captures_write(recorder->binding, point, request->registers, &recorder->ring,
                                     draft.head, recorder->ticks);
     /* The time that reading the values takes is left outside of the call. */
     if (point && sled_kind_enters(request->kind) && !is_tail_callee)
@@ -459,8 +458,8 @@ static bool request_write_with_values(struct recorder *recorder, const struct re
         return request_write(recorder, request, NULL);
     bool is_written = request_write(
         recorder, request,
-        captures_hold(recorder->slot, sled_tag_id(request->tag), request->kind == SLED_EXIT));
-    captures_let_go(recorder->slot);
+        captures_hold(recorder->binding, sled_tag_id(request->tag), request->kind == SLED_EXIT));
+    captures_let_go(recorder->binding);
     return is_written;
 }
 
@@ -507,7 +506,7 @@ static bool recorder_may_wait(const struct recorder *recorder)
     const struct ring *ring = &recorder->ring;
     return atomic_load(&tracing.lossless) && atomic_load(&wakeup.pid) != 0 &&
            (atomic_load(&ring->head) - atomic_load(&ring->released) >= CHUNK_BYTES ||
-            handovers_are_filling(&ring->recording->handovers) || atomic_load(&wakeup.backlogged));
+            handovers_are_filling(&ring->arena->handovers) || atomic_load(&wakeup.backlogged));
 }
 
 /* Accounts for the time since the thread was last here. A stall is not a wait of the program's. */
@@ -556,8 +555,7 @@ void recorder_defer(struct recorder *recorder, const struct request *request)
     struct deferred_record record = {clock_ticks(), request->argument, request->tag, request->kind,
                                      (uint32_t)request->size_bytes};
     if (request_is_valid(request) &&
-        deferred_add(&recorder->deferred, &recorder->ring.recording->heap, &record,
-                     request->data)) {
+        deferred_add(&recorder->deferred, &recorder->ring.arena->heap, &record, request->data)) {
         ring_owe(&recorder->ring, 1);
         recorder_close_fast_path(recorder);
     } else {

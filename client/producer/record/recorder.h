@@ -31,9 +31,9 @@
 #pragma once
 
 #include "producer/base/bytes.h"
+#include "producer/record/bindings.h"
 #include "producer/record/deferred.h"
 #include "producer/record/frames.h"
-#include "producer/record/slots.h"
 #include "producer/record/waiting.h"
 
 /* What a hook on exceptions and longjmp knows of the calls on the thread's stack. */
@@ -79,8 +79,8 @@ struct recorder {
     uint64_t tail_end; /* The position just after the newest tail exit. */
     uint64_t tail_fingerprint;
 
-    struct slot *_Atomic slot;  /* Set once the sender may read the ring. */
-    _Atomic uint64_t explained; /* Up to here, the sender needs the thread no longer. */
+    struct binding *_Atomic binding; /* Set once the sender may read the ring. */
+    _Atomic uint64_t explained;      /* Up to here, the sender needs the thread no longer. */
     struct ring ring;
     struct stall stall;
     /* The stream says that the drops since its last note of them spare the set with this digest. */
@@ -90,13 +90,13 @@ struct recorder {
 
 _Static_assert(sizeof(struct recorder) <= RECORDER_BYTES, "a recorder fills one unit of its pool");
 
-static inline struct recorder *recorder_at(const struct recording *recording, uint32_t index)
+static inline struct recorder *recorder_at(const struct arena *arena, uint32_t index)
 {
-    return (struct recorder *)(recording->recorders.base + (size_t)index * RECORDER_BYTES);
+    return (struct recorder *)(arena->recorders.base + (size_t)index * RECORDER_BYTES);
 }
 
-/* Gives the slot a recorder, and starts its stream. False if there is no memory. */
-bool recorder_create(struct slot *slot);
+/* Gives the binding a recorder, and starts its stream. False if there is no memory. */
+bool recorder_create(struct binding *binding);
 
 /* For the sender, once the thread has ended. */
 void recorder_destroy(struct recorder *recorder);

@@ -4,18 +4,18 @@
 
 enum { FILLING_CHUNKS = 32 };
 
-void ring_begin(struct ring *ring, struct recording *recording, uint32_t slot, int tid)
+void ring_begin(struct ring *ring, struct arena *arena, uint32_t slot, int tid)
 {
-    ring->recording = recording;
+    ring->arena = arena;
     ring->slot = slot;
     ring->is_full = false;
-    ring->start = ring->end = ring->end ? ring->end : recording->first_position;
+    ring->start = ring->end = ring->end ? ring->end : arena->first_position;
     ring->dropped_at_start = atomic_load(&ring->dropped);
     atomic_store(&ring->head, ring->start);
     atomic_store(&ring->released, ring->start);
 
     volatile struct ring_slot *shared =
-        (struct ring_slot *)(recording->file + (slot + 1) * (size_t)RING_ENTRY_BYTES);
+        (struct ring_slot *)(arena->file + (slot + 1) * (size_t)RING_ENTRY_BYTES);
     ring->shared = shared;
     shared->start = ring->start;
     shared->head = ring->start;
@@ -32,7 +32,7 @@ static uint64_t ring_chunk_count(const struct ring *ring, uint64_t end)
 /* Takes chunks up to `end`, if the ring then has `most` or fewer, and one `share` of the pool. */
 static bool ring_grow(struct ring *ring, uint64_t end, uint64_t most, uint64_t share)
 {
-    struct pool *pool = &ring->recording->chunks;
+    struct pool *pool = &ring->arena->chunks;
     uint64_t wanted = ring_chunk_count(ring, end);
     uint64_t available = ring_chunk_count(ring, ring->end) + atomic_load(&pool->free_count);
     if (wanted > most || (wanted > 2 && wanted > available / share))
@@ -42,9 +42,9 @@ static bool ring_grow(struct ring *ring, uint64_t end, uint64_t most, uint64_t s
             return false;
         uint32_t chunk = pool_index(pool, bytes);
         ring->chunks[ring->end / CHUNK_BYTES % RING_CHUNKS_WITH_SPARE] = (uint16_t)chunk;
-        ring->recording->owners[chunk].slot = UINT64_MAX;
-        ring->recording->owners[chunk].position = ring->end;
-        ring->recording->owners[chunk].slot = ring->slot;
+        ring->arena->owners[chunk].slot = UINT64_MAX;
+        ring->arena->owners[chunk].position = ring->end;
+        ring->arena->owners[chunk].slot = ring->slot;
     }
     return true;
 }
@@ -67,13 +67,13 @@ bool ring_is_filling(const struct ring *ring)
 {
     uint64_t held = ring_chunk_count(ring, atomic_load(&ring->head));
     return held >= FILLING_CHUNKS ||
-           (held > 1 && held * 8 > atomic_load(&ring->recording->chunks.free_count));
+           (held > 1 && held * 8 > atomic_load(&ring->arena->chunks.free_count));
 }
 
 uint32_t ring_fill_percent(const struct ring *ring)
 {
     uint64_t held = (atomic_load(&ring->head) - atomic_load(&ring->released)) / CHUNK_BYTES;
-    uint64_t most = (held + atomic_load(&ring->recording->chunks.free_count)) / 3 + 1;
+    uint64_t most = (held + atomic_load(&ring->arena->chunks.free_count)) / 3 + 1;
     return (uint32_t)(100 * held / (most < RING_CHUNKS_MAX ? most : RING_CHUNKS_MAX));
 }
 
@@ -110,6 +110,6 @@ void ring_release(struct ring *ring, uint64_t position)
 {
     uint64_t released = atomic_load(&ring->released);
     for (; released + CHUNK_BYTES <= position; released += CHUNK_BYTES)
-        pool_give(&ring->recording->chunks, ring_address(ring, released), CHUNK_BYTES);
+        pool_give(&ring->arena->chunks, ring_address(ring, released), CHUNK_BYTES);
     atomic_store(&ring->released, released);
 }

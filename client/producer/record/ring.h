@@ -1,10 +1,10 @@
 /*
- * One thread's unsent bytes. The thread writes at `head`, taking chunks from the recording's pool
+ * One thread's unsent bytes. The thread writes at `head`, taking chunks from the arena's pool
  * as it goes, and the sender gives back those that it has sent. Positions count bytes.
  */
 #pragma once
 
-#include "producer/record/recording.h"
+#include "producer/record/arena.h"
 #include "proto/trace/note.h"
 
 enum { RING_CHUNKS_MAX = 512, RING_CHUNKS_WITH_SPARE = RING_CHUNKS_MAX + 128 };
@@ -14,7 +14,7 @@ struct ring {
     volatile struct ring_slot *shared;
     _Atomic uint64_t dropped;
     uint64_t end; /* Of the last chunk. */
-    struct recording *recording;
+    struct arena *arena;
     uint32_t slot;
     uint64_t start;
     uint64_t dropped_at_start;
@@ -24,7 +24,7 @@ struct ring {
 };
 
 /* Starts a stream, after those that earlier threads had in this slot. */
-void ring_begin(struct ring *ring, struct recording *recording, uint32_t slot, int tid);
+void ring_begin(struct ring *ring, struct arena *arena, uint32_t slot, int tid);
 
 /* Makes room after the head. One ring never gets more than a third of the pool. */
 bool ring_reserve(struct ring *ring, size_t size_bytes);
@@ -56,7 +56,7 @@ void ring_release(struct ring *ring, uint64_t position);
 static inline uint8_t *ring_address(const struct ring *ring, uint64_t position)
 {
     size_t chunk = ring->chunks[position / CHUNK_BYTES % RING_CHUNKS_WITH_SPARE];
-    return ring->recording->chunks.base + chunk * CHUNK_BYTES + position % CHUNK_BYTES;
+    return ring->arena->chunks.base + chunk * CHUNK_BYTES + position % CHUNK_BYTES;
 }
 
 /* How many of the bytes from `position` on lie in its chunk. */

@@ -12,7 +12,7 @@ enum {
     /* For these glibc has room in the thread's descriptor. For later ones it calls malloc. */
     KEYS_WITHOUT_ALLOCATION = 32,
     HELPERS_MAX = 64,
-    /* In place of a slot's `busy` address, while its thread makes a child. */
+    /* In place of a binding's `busy` address, while its thread makes a child. */
     BUSY_CLONING = 1,
 };
 
@@ -21,7 +21,7 @@ static struct {
     bool is_watched;
 } ends;
 
-/* The latest helpers that run with a thread's pointer, kept from one recording to the next. */
+/* The latest helpers that run with a thread's pointer, kept from one arena to the next. */
 static struct {
     struct helper {
         _Atomic uintptr_t pointer;
@@ -47,12 +47,12 @@ static struct helper *helpers_find(uintptr_t pointer, int tid)
     return NULL;
 }
 
-/* Marks the slot as shared, if any helper has its pointer. */
-static void slot_meet_helpers(struct slot *slot, uintptr_t pointer)
+/* Marks the binding as shared, if any helper has its pointer. */
+static void binding_meet_helpers(struct binding *binding, uintptr_t pointer)
 {
     for (struct helper *at = helpers.all; at < helpers.all + helpers_count(); at++) {
         if (atomic_load(&at->pointer) == pointer)
-            slot_share(slot, pointer, atomic_load(&at->stack));
+            binding_share(binding, pointer, atomic_load(&at->stack));
     }
 }
 
@@ -63,33 +63,33 @@ void thread_share_pointer(uintptr_t stack)
     atomic_store(&helper->tid, 0);
     atomic_store(&helper->stack, stack);
     atomic_store(&helper->pointer, pointer);
-    for (size_t probe = 0; probe < SLOT_PROBES; probe++) {
-        struct slot *slot = slots_probe(pointer, probe);
-        uintptr_t key = atomic_load(&slot->key);
-        if (key == SLOT_UNUSED)
+    for (size_t probe = 0; probe < BINDING_PROBES; probe++) {
+        struct binding *binding = bindings_probe(pointer, probe);
+        uintptr_t key = atomic_load(&binding->key);
+        if (key == BINDING_UNUSED)
             break;
-        if ((key & ~(uintptr_t)SLOT_SHARED) == pointer)
-            slot_share(slot, pointer, stack);
+        if ((key & ~(uintptr_t)BINDING_SHARED) == pointer)
+            binding_share(binding, pointer, stack);
     }
 }
 
 void thread_clone_begins(void)
 {
     uintptr_t pointer = machine_thread_pointer();
-    struct slot *slot = slots_find(pointer);
-    if (slot)
-        slot_try_enter(slot, pointer, BUSY_CLONING);
+    struct binding *binding = bindings_find(pointer);
+    if (binding)
+        binding_try_enter(binding, pointer, BUSY_CLONING);
 }
 
 void thread_clone_ends(void)
 {
-    /* The slot may have been retired meanwhile, so its key proves nothing. */
-    for (size_t probe = 0; probe < SLOT_PROBES; probe++) {
-        struct slot *slot = slots_probe(machine_thread_pointer(), probe);
-        if (atomic_load(&slot->key) == SLOT_UNUSED)
+    /* The binding may have been retired meanwhile, so its key proves nothing. */
+    for (size_t probe = 0; probe < BINDING_PROBES; probe++) {
+        struct binding *binding = bindings_probe(machine_thread_pointer(), probe);
+        if (atomic_load(&binding->key) == BINDING_UNUSED)
             break;
-        if (atomic_load(&slot->busy) == BUSY_CLONING && slot->tid == kernel_tid())
-            slot_leave(slot);
+        if (atomic_load(&binding->busy) == BUSY_CLONING && binding->tid == kernel_tid())
+            binding_leave(binding);
     }
 }
 
@@ -97,13 +97,13 @@ static void thread_ends(void *unused)
 {
     (void)unused;
     uintptr_t key = machine_thread_pointer();
-    struct slot *slot = slots_find(key);
-    if (!slot || !slot_try_enter(slot, key, (uintptr_t)&slot))
+    struct binding *binding = bindings_find(key);
+    if (!binding || !binding_try_enter(binding, key, (uintptr_t)&binding))
         return;
-    const struct recorder *recorder = slot->recorder;
+    const struct recorder *recorder = binding->recorder;
     bool is_needed = recorder->waiting.long_position >= atomic_load(&recorder->explained);
-    slot_share(slot, key, slot->stack_low);
-    slot_leave(slot);
+    binding_share(binding, key, binding->stack_low);
+    binding_leave(binding);
     bool lossless = atomic_load(&tracing.lossless);
     if (is_needed && (lossless || !atomic_load(&wakeup.backlogged)) && sender_is_ours())
         requests_await(&wakeup.sending, requests_ask(&wakeup.sending),
@@ -133,8 +133,8 @@ bool thread_is_stranger(void)
     if (atomic_load(&family_forker) == machine_thread_pointer())
         return true;
     if (!kernel_is_readable((uintptr_t)atomic_load(&tracing.header)) &&
-        atomic_exchange(&tracing.recording, NULL)) {
-        slots_forget();
+        atomic_exchange(&tracing.arena, NULL)) {
+        bindings_forget();
         family_leave_out(atomic_exchange(&wakeup.pid, 0), LEFT_OUT_NO_HANDLERS);
     }
     return true;
@@ -145,16 +145,16 @@ static void helper_report(uintptr_t pointer)
 {
     int tid = kernel_tid();
     struct helper *helper = helpers_find(pointer, tid) ? NULL : helpers_find(pointer, 0);
-    if (helper && atomic_load(&tracing.recording) && atomic_load(&family_forker) != pointer) {
+    if (helper && atomic_load(&tracing.arena) && atomic_load(&family_forker) != pointer) {
         atomic_store(&helper->tid, tid);
         family_leave_out(atomic_load(&wakeup.pid), LEFT_OUT_SHARES_MEMORY);
     }
 }
 
-static bool record_was_abandoned(const struct slot *slot, uintptr_t here)
+static bool record_was_abandoned(const struct binding *binding, uintptr_t here)
 {
-    uintptr_t busy = atomic_load(&slot->busy);
-    const struct stack *stack = &slot->recorder->frames.stack;
+    uintptr_t busy = atomic_load(&binding->busy);
+    const struct stack *stack = &binding->recorder->frames.stack;
     if (here == busy)
         return true;
     if (stack_contains(stack, busy) && here + SIGNAL_FRAME_MIN_BYTES < busy)
@@ -163,20 +163,21 @@ static bool record_was_abandoned(const struct slot *slot, uintptr_t here)
 }
 
 /* Either a signal handler has interrupted a record, or it has jumped away from one. */
-static bool slot_take_over(struct slot *slot, const struct request *request, uintptr_t here)
+static bool binding_take_over(struct binding *binding, const struct request *request,
+                              uintptr_t here)
 {
-    if (record_was_abandoned(slot, here)) {
-        atomic_store(&slot->busy, here);
-        atomic_store(&slot->recorder->deferred.adding, false);
-        /* They may be half changed. Their memory stays taken until the recording ends. */
-        struct frames *frames = &slot->recorder->frames;
+    if (record_was_abandoned(binding, here)) {
+        atomic_store(&binding->busy, here);
+        atomic_store(&binding->recorder->deferred.adding, false);
+        /* They may be half changed. Their memory stays taken until the arena ends. */
+        struct frames *frames = &binding->recorder->frames;
         frames_init(frames, frames->fibers, frames->stack);
-        recorder_drop(slot->recorder);
+        recorder_drop(binding->recorder);
         return true;
     }
     if (request) {
-        recorder_defer(slot->recorder, request);
-        atomic_store(&slot->has_deferred, true);
+        recorder_defer(binding->recorder, request);
+        atomic_store(&binding->has_deferred, true);
     }
     return false;
 }
@@ -185,18 +186,18 @@ enum outcome { DONE, AGAIN, AFTER_WAITING };
 
 static bool thread_take_recorder(uintptr_t key, uintptr_t here)
 {
-    struct slot *slot = slots_claim(key, here);
-    if (!slot)
+    struct binding *binding = bindings_claim(key, here);
+    if (!binding)
         return false;
-    bool has_recorder = recorder_create(slot);
+    bool has_recorder = recorder_create(binding);
     if (!has_recorder) {
-        slot_retire(slot);
+        binding_retire(binding);
     } else {
-        slot->stack_low = slot->recorder->frames.stack.low;
-        slot->stack_bytes = slot->recorder->frames.stack.size_bytes;
-        slot_meet_helpers(slot, key);
+        binding->stack_low = binding->recorder->frames.stack.low;
+        binding->stack_bytes = binding->recorder->frames.stack.size_bytes;
+        binding_meet_helpers(binding, key);
     }
-    slot_leave(slot);
+    binding_leave(binding);
     if (has_recorder && ends.is_watched)
         pthread_setspecific(ends.key, &ends);
     return has_recorder;
@@ -204,7 +205,7 @@ static bool thread_take_recorder(uintptr_t key, uintptr_t here)
 
 static enum outcome thread_start(uintptr_t key, uintptr_t here)
 {
-    if (!atomic_load(&tracing.recording))
+    if (!atomic_load(&tracing.arena))
         return DONE;
     if (thread_is_stranger()) {
         helper_report(key);
@@ -212,10 +213,10 @@ static enum outcome thread_start(uintptr_t key, uintptr_t here)
     }
     if (!atomic_load(&tracing.is_full)) {
         uint64_t mask = kernel_block_signals(UINT64_MAX);
-        bool has_recorder = slots_find(key) || slots_find_shared(key, here, &(int){0}) ||
+        bool has_recorder = bindings_find(key) || bindings_find_shared(key, here, &(int){0}) ||
                             thread_take_recorder(key, here);
         kernel_block_signals(mask);
-        if (has_recorder || !atomic_load(&tracing.recording))
+        if (has_recorder || !atomic_load(&tracing.arena))
             return AGAIN;
         atomic_store(&tracing.is_full, true);
     }
@@ -227,37 +228,39 @@ static enum outcome thread_start(uintptr_t key, uintptr_t here)
     return DONE;
 }
 
-/* The caller has the slot's thread pointer, but is another task. */
-static enum outcome slot_meet_other(struct slot *slot, uintptr_t pointer, uintptr_t here)
+/* The caller has the binding's thread pointer, but is another task. */
+static enum outcome binding_meet_other(struct binding *binding, uintptr_t pointer, uintptr_t here)
 {
     if (!thread_is_stranger()) {
-        /* The slot's thread has ended, unless this one was made with no thread pointer of its own.
+        /* The binding's thread has ended, unless this one was made with no thread pointer of its
+         * own.
          */
-        slot_share(slot, pointer, here);
+        binding_share(binding, pointer, here);
         return AGAIN;
     }
-    if (atomic_load(&slot->busy) != BUSY_CLONING && atomic_load(&tracing.recording)) {
+    if (atomic_load(&binding->busy) != BUSY_CLONING && atomic_load(&tracing.arena)) {
         thread_share_pointer(here);
         helper_report(pointer);
     }
     return DONE;
 }
 
-static enum outcome slot_record(struct slot *slot, const struct request *request, uintptr_t here)
+static enum outcome binding_record(struct binding *binding, const struct request *request,
+                                   uintptr_t here)
 {
-    struct recorder *recorder = slot->recorder;
+    struct recorder *recorder = binding->recorder;
     /* For a task that was made without the C library, which no hook sees. */
-    if (step_is_pause(recorder_step_ticks(recorder, clock_ticks())) && kernel_tid() != slot->tid)
-        return slot_meet_other(slot, machine_thread_pointer(), here);
-    atomic_store_explicit(&slot->has_deferred, false, memory_order_relaxed);
+    if (step_is_pause(recorder_step_ticks(recorder, clock_ticks())) && kernel_tid() != binding->tid)
+        return binding_meet_other(binding, machine_thread_pointer(), here);
+    atomic_store_explicit(&binding->has_deferred, false, memory_order_relaxed);
     return recorder_write(recorder, request) ? DONE : AFTER_WAITING;
 }
 
-/* Two tasks must not enter one slot, so this is asked first. */
-static bool slot_is_anothers(const struct slot *slot, uintptr_t here)
+/* Two tasks must not enter one binding, so this is asked first. */
+static bool binding_is_anothers(const struct binding *binding, uintptr_t here)
 {
-    return (atomic_load(&slot->busy) != 0 || !slot_has_stack(slot, here)) &&
-           kernel_tid() != slot->tid;
+    return (atomic_load(&binding->busy) != 0 || !binding_has_stack(binding, here)) &&
+           kernel_tid() != binding->tid;
 }
 
 void thread_record(const struct request *request, uintptr_t here)
@@ -265,26 +268,27 @@ void thread_record(const struct request *request, uintptr_t here)
     uintptr_t pointer = machine_thread_pointer();
     for (;;) {
         uintptr_t key = pointer;
-        struct slot *slot = slots_find(pointer);
+        struct binding *binding = bindings_find(pointer);
         int tid = 0;
-        if (!slot && (slot = slots_find_shared(pointer, here, &tid)))
-            key |= SLOT_SHARED;
-        if (!slot && tid != 0 && helpers_find(pointer, tid))
+        if (!binding && (binding = bindings_find_shared(pointer, here, &tid)))
+            key |= BINDING_SHARED;
+        if (!binding && tid != 0 && helpers_find(pointer, tid))
             return;
         enum outcome outcome = AGAIN;
-        if (!slot) {
+        if (!binding) {
             outcome = request ? thread_start(pointer, here) : DONE;
-        } else if (key == pointer && slot_is_anothers(slot, here)) {
-            outcome = slot_meet_other(slot, pointer, here);
-        } else if (slot_try_enter(slot, key, here) ||
-                   (atomic_load(&slot->key) == key && slot_take_over(slot, request, here))) {
-            outcome = slot_record(slot, request, here);
-            slot_leave(slot);
-            if (outcome == DONE && atomic_exchange(&slot->has_deferred, false)) {
+        } else if (key == pointer && binding_is_anothers(binding, here)) {
+            outcome = binding_meet_other(binding, pointer, here);
+        } else if (binding_try_enter(binding, key, here) ||
+                   (atomic_load(&binding->key) == key &&
+                    binding_take_over(binding, request, here))) {
+            outcome = binding_record(binding, request, here);
+            binding_leave(binding);
+            if (outcome == DONE && atomic_exchange(&binding->has_deferred, false)) {
                 request = NULL;
                 outcome = AGAIN;
             }
-        } else if (atomic_load(&slot->key) == key) {
+        } else if (atomic_load(&binding->key) == key) {
             outcome = DONE;
         }
         if (outcome == DONE)

@@ -6,11 +6,11 @@
  * fork or vfork, a helper made with clone(CLONE_VM), or a new thread on an ended thread's stack. So
  * the fast path is closed before any of those can run, and the slow path asks the kernel.
  *
- *     fork, vfork        the slot is held busy while the system call lasts
- *     clone(CLONE_VM)    the slot is marked as shared, for good
+ *     fork, vfork        the binding is held busy while the system call lasts
+ *     clone(CLONE_VM)    the binding is marked as shared, for good
  *     a thread's end     the same
  *
- * A helper from before the hooks shows itself by a record from another stack, or in a busy slot.
+ * A helper from before the hooks shows itself by a record from another stack, or in a busy binding.
  */
 #pragma once
 

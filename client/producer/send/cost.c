@@ -13,11 +13,11 @@ enum {
 uint32_t cost_measure_ps(void)
 {
     /* Made here, since the slow path would take the sender for a thread of libc's. */
-    struct slot *slot = slots_claim(machine_thread_pointer(), 1);
-    if (!slot)
+    struct binding *binding = bindings_claim(machine_thread_pointer(), 1);
+    if (!binding)
         return 0;
-    bool has_recorder = recorder_create(slot);
-    slot_leave(slot);
+    bool has_recorder = recorder_create(binding);
+    binding_leave(binding);
     /* The best round counts, since the others had page faults or lost the CPU. */
     uint64_t best_ns = UINT32_MAX;
     for (int round = 0; has_recorder && round < ROUNDS; round++) {
@@ -27,9 +27,9 @@ uint32_t cost_measure_ps(void)
         uint64_t took_ns = clock_monotonic_ns() - start_ns;
         best_ns = took_ns < best_ns ? took_ns : best_ns;
     }
-    slot_retire(slot);
+    binding_retire(binding);
     if (!has_recorder)
         return 0;
-    recorder_destroy(slot->recorder);
+    recorder_destroy(binding->recorder);
     return (uint32_t)(best_ns * 1000 / CALLS / 2 + SENDING_PS);
 }

@@ -60,7 +60,7 @@ static bool code_restore(void)
 /* About once a second. */
 static void chores_do(void)
 {
-    recordings_tidy(&sender.session.recordings);
+    arenas_tidy(&sender.session.arenas);
     captures_tidy();
     if (sender.objects.restores_left > 0 && objects_acquire(&sender.objects)) {
         objects_restore(&sender.objects);
@@ -135,7 +135,7 @@ static void sender_serve(void)
         guard_attend(&sender.guard, false);
         sleep_on_socket(-1, 0, UNPATCH_RETRY_MS);
     }
-    recordings_tidy(&session->recordings);
+    arenas_tidy(&session->arenas);
 }
 
 static void sender_run(void)
@@ -202,10 +202,10 @@ void sender_forget(void)
     struct session *session = &sender.session;
     struct session_parent parent = {
         .pid = atomic_load(&sender.is_connected) ? atomic_load(&wakeup.pid) : 0,
-        .was_recording = atomic_load(&tracing.recording) != NULL,
+        .was_recording = atomic_load(&tracing.arena) != NULL,
         .patch_flags = session->state.patch_flags,
     };
-    recordings_forget(&session->recordings);
+    arenas_forget(&session->arenas);
     /* The parent's sender may have been replacing one of its buffers, so none is unmapped. */
     *session = (struct session){.record_cost_ps = session->record_cost_ps,
                                 .generation = session->generation,

@@ -88,7 +88,7 @@ static void troubles_send(struct session *session, bool thorough)
         link_send_body(&session->link, INGEST_PATCHED, &state->answer, sizeof state->answer,
                        SLEDS_CONTESTED);
     }
-    if (!state->has_warned_of_fibers && atomic_load(&session->recordings.current->fibers.ran_out)) {
+    if (!state->has_warned_of_fibers && atomic_load(&session->arenas.current->fibers.ran_out)) {
         state->has_warned_of_fibers = true;
         warning_send(session, "it has too many fibers to keep apart, so some calls have wrong "
                               "callers and times: start it with a larger XRAYD_MEMORY_MIB");
@@ -127,20 +127,19 @@ static void records_send(struct session *session, bool thorough)
 
 static bool recording_start(struct session *session)
 {
-    struct recordings *recordings = &session->recordings;
-    if (!recordings_create(recordings, session->settings->memory_bytes,
-                           session->objects->may_lock_memory))
+    struct arenas *arenas = &session->arenas;
+    if (!arenas_create(arenas, session->settings->memory_bytes, session->objects->may_lock_memory))
         return false;
-    if (!streams_begin(&session->streams, recordings->current)) {
-        recordings_end(recordings, recordings->next_position);
-        recordings_send(recordings, &session->link);
+    if (!streams_begin(&session->streams, arenas->current)) {
+        arenas_end(arenas, arenas->next_position);
+        arenas_send(arenas, &session->link);
         return false;
     }
     atomic_store(&tracing.is_full, false);
-    atomic_store(&tracing.recording, recordings->current);
+    atomic_store(&tracing.arena, arenas->current);
     if (session->record_cost_ps == 0)
         session->record_cost_ps = cost_measure_ps();
-    recordings_send(recordings, &session->link);
+    arenas_send(arenas, &session->link);
     return true;
 }
 
@@ -149,13 +148,13 @@ static void recording_stop(struct session *session, bool was_lossless)
     atomic_store(&tracing.lossless, false);
     if (!session_is_recording(session))
         return;
-    atomic_store(&tracing.recording, NULL);
+    atomic_store(&tracing.arena, NULL);
     /* A thread that waits for room sleeps inside its sled, which is about to be restored. */
     if (was_lossless)
         kernel_sleep(2 * (uint64_t)ROOM_WAIT_US);
-    slots_retire_all();
+    bindings_retire_all();
     records_send(session, true);
-    recordings_end(&session->recordings, session->streams.end_position);
+    arenas_end(&session->arenas, session->streams.end_position);
     streams_end(&session->streams);
 }
 
@@ -358,7 +357,7 @@ static bool objects_send(struct session *session)
     if (!objects_update(session, &has_plans))
         return false;
     if (!state->has_greeted && !session_is_recording(session))
-        recordings_greet(&session->recordings, &session->link);
+        arenas_greet(&session->arenas, &session->link);
     bool has_news = announce_objects(objects, &session->link, !state->has_greeted);
     if (has_plans)
         plans_end_offer();
@@ -376,7 +375,7 @@ static void session_rest(struct session *session, bool must_retry)
     struct session_state *state = &session->state;
     atomic_store(&wakeup.backlogged, false);
     bool is_recording = session_is_recording(session);
-    if (!must_retry && (state->awaits_patch || (!is_recording && session->recordings.has_file))) {
+    if (!must_retry && (state->awaits_patch || (!is_recording && session->arenas.has_file))) {
         sleep_on_socket(session->link.fd, POLLIN, is_recording ? NAP_US / 1000 : GUARD_PERIOD_MS);
         return;
     }
@@ -427,7 +426,7 @@ void session_step(struct session *session)
         records_send(session, must_send);
     }
     /* With a ring file the connection stays, and the daemon reads the last moments from there. */
-    if (atomic_load(&session->is_exiting) && !session->recordings.has_file) {
+    if (atomic_load(&session->is_exiting) && !session->arenas.has_file) {
         recording_stop(session, atomic_load(&tracing.lossless));
         link_send(link, &(struct message){.type = INGEST_GOODBYE});
         link_close(link);

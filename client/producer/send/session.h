@@ -1,8 +1,8 @@
 /* One connection to the daemon: names the process's objects, patches what is asked, and records. */
 #pragma once
 
+#include "producer/send/arenas.h"
 #include "producer/send/consent.h"
-#include "producer/send/recordings.h"
 #include "producer/send/streams.h"
 #include "producer/sleds/objects.h"
 
@@ -11,7 +11,7 @@ struct session {
     struct objects *objects;
     struct link link;
     struct consent consent;
-    struct recordings recordings;
+    struct arenas arenas;
     struct streams streams;
     /* Set by the program's thread before it asks for sending: the process is about to end. */
     atomic_bool is_exiting;
@@ -49,7 +49,7 @@ struct session {
 
 static inline bool session_is_recording(const struct session *session)
 {
-    return session->recordings.current != NULL;
+    return session->arenas.current != NULL;
 }
 
 /* Connects and says HELLO. `invited` is as for link_open. False if there is no daemon. */

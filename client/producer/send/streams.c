@@ -12,7 +12,7 @@
 
 enum {
     BACKOFF_MAX_MS = 512,
-    /* A thread that ended inside a record leaves its slot busy. */
+    /* A thread that ended inside a record leaves its binding busy. */
     ABANDONED_MS = 5000,
     /* A new thread waits this long for another to end, before its records are dropped. */
     CROWDED_MS = 2000,
@@ -43,7 +43,7 @@ struct visit {
     uint32_t index;
     struct stream *stream;
     struct recorder *recorder;
-    struct slot *slot;
+    struct binding *binding;
 };
 
 static bool backoff_is_due(struct backoff *backoff, uint64_t now_ms)
@@ -59,20 +59,20 @@ static bool backoff_is_due(struct backoff *backoff, uint64_t now_ms)
 /* False if the recorder is not in use. */
 static bool visit_move(struct visit *visit, uint32_t index)
 {
-    const struct recording *recording = visit->streams->recording;
+    const struct arena *arena = visit->streams->arena;
     visit->index = index;
-    if (index >= atomic_load(&recording->recorders_used))
+    if (index >= atomic_load(&arena->recorders_used))
         return false;
-    visit->recorder = recorder_at(recording, index);
+    visit->recorder = recorder_at(arena, index);
     visit->stream = (struct stream *)visit->streams->list.bytes + index;
-    visit->slot = atomic_load(&visit->recorder->slot);
-    return visit->slot != NULL;
+    visit->binding = atomic_load(&visit->recorder->binding);
+    return visit->binding != NULL;
 }
 
 /* Moves to the first recorder in use from `index` on. */
 static bool visit_find(struct visit *visit)
 {
-    for (; visit->index < atomic_load(&visit->streams->recording->recorders_used); visit->index++) {
+    for (; visit->index < atomic_load(&visit->streams->arena->recorders_used); visit->index++) {
         if (visit_move(visit, visit->index))
             return true;
     }
@@ -85,7 +85,7 @@ static void stream_check_name(const struct visit *visit)
     if (!backoff_is_due(&visit->stream->name_check, visit->now_ms))
         return;
     char *name =
-        (char *)confinement_read_thread_file(&visit->streams->text, visit->slot->tid, "comm");
+        (char *)confinement_read_thread_file(&visit->streams->text, visit->binding->tid, "comm");
     char *end = name ? strrchr(name, '\n') : NULL;
     if (!end)
         return;
@@ -113,9 +113,9 @@ static void stream_announce(const struct visit *visit)
 {
     const struct ring *ring = &visit->recorder->ring;
     *visit->stream = (struct stream){.sent = ring->start, .dropped = ring->dropped_at_start};
-    struct ingest_thread body = {visit->index, (uint32_t)visit->slot->tid, ring->start,
+    struct ingest_thread body = {visit->index, (uint32_t)visit->binding->tid, ring->start,
                                  ring->dropped_at_start};
-    int fd = visit->streams->passes_threads ? descriptor_owned_by(visit->slot->tid) : -1;
+    int fd = visit->streams->passes_threads ? descriptor_owned_by(visit->binding->tid) : -1;
     link_send(visit->link, &(struct message){.type = INGEST_THREAD,
                                              .parts = {{&body, sizeof body}},
                                              .fds = {fd},
@@ -133,7 +133,7 @@ static void stream_explain_waits(const struct visit *visit)
     uint64_t cpu_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
     struct ingest_waits body = {
         .slot = visit->index,
-        .group = scheduler_read(account, &visit->streams->text, visit->slot->tid, waiting)};
+        .group = scheduler_read(account, &visit->streams->text, visit->binding->tid, waiting)};
     visit->streams->lookup_ns += clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
     if (body.group.off_cpu_ns > 0)
         link_send_body(visit->link, INGEST_WAITS, &body, sizeof body, NULL);
@@ -210,7 +210,7 @@ static void handover_send(struct visit visit, uint64_t handover)
 /* After it, any ring may be sent as far as it was written before. */
 static void handovers_send(const struct visit *visit)
 {
-    struct handovers *log = &visit->streams->recording->handovers;
+    struct handovers *log = &visit->streams->arena->handovers;
     for (uint32_t count = atomic_load(&log->count), number;
          (number = atomic_load(&log->sent_count)) != count;) {
         handover_send(*visit, atomic_load(&log->entries[number % RING_HANDOVERS]));
@@ -237,20 +237,20 @@ static bool stream_drain(const struct visit *visit)
 }
 
 /*
- * A new thread may have the same thread pointer, and be looking at the slot. So the slot is retired
- * in one pass, and the recorder goes in a later one.
+ * A new thread may have the same thread pointer, and be looking at the binding. So the binding is
+ * retired in one pass, and the recorder goes in a later one.
  */
 static void stream_check_life(const struct visit *visit)
 {
     struct stream *stream = visit->stream;
     if (stream->ended_ms == 0 && backoff_is_due(&stream->life_check, visit->now_ms) &&
-        kernel_thread_has_ended(visit->slot->tid)) {
-        slot_retire(visit->slot);
+        kernel_thread_has_ended(visit->binding->tid)) {
+        binding_retire(visit->binding);
         stream_drain(visit);
         struct ingest_slot body = {.slot = visit->index};
         link_send_body(visit->link, INGEST_THREAD_END, &body, sizeof body, NULL);
         stream->ended_ms = visit->now_ms;
-    } else if (stream->ended_ms != 0 && (atomic_load(&visit->slot->busy) == 0 ||
+    } else if (stream->ended_ms != 0 && (atomic_load(&visit->binding->busy) == 0 ||
                                          visit->now_ms - stream->ended_ms > ABANDONED_MS)) {
         *stream = (struct stream){0};
         recorder_destroy(visit->recorder);
@@ -272,24 +272,24 @@ static void streams_seek_ended(struct visit visit)
         }
         has_ended |= visit.stream->ended_ms != 0;
     }
-    slots_sweep(NULL);
+    bindings_sweep(NULL);
     uint64_t *since_ms = &visit.streams->full_since_ms;
     *since_ms = has_ended || *since_ms == 0 ? visit.now_ms : *since_ms;
     atomic_store(&tracing.is_crowded, visit.now_ms - *since_ms >= CROWDED_MS);
 }
 
-bool streams_begin(struct streams *streams, struct recording *recording)
+bool streams_begin(struct streams *streams, struct arena *arena)
 {
-    streams->recording = recording;
+    streams->arena = arena;
     streams->full_since_ms = 0;
     atomic_store(&tracing.is_crowded, false);
-    streams->end_position = recording->first_position;
-    return region_reserve(&streams->list, recording->recorders.unit_count * sizeof(struct stream));
+    streams->end_position = arena->first_position;
+    return region_reserve(&streams->list, arena->recorders.unit_count * sizeof(struct stream));
 }
 
 void streams_end(struct streams *streams)
 {
-    streams->recording = NULL;
+    streams->arena = NULL;
     region_release(&streams->list);
     region_release(&streams->text);
 }
@@ -300,7 +300,7 @@ bool streams_drain(struct streams *streams, struct link *link)
     streams->lookup_ns = 0;
     /* Also with no record to send, since the first event of a type may be a dying word. */
     event_types_send(link, &streams->event_types_sent);
-    bool sent = handovers_unsent(&streams->recording->handovers) > 0;
+    bool sent = handovers_unsent(&streams->arena->handovers) > 0;
     handovers_send(&visit);
     if (atomic_load(&tracing.is_full) && atomic_load(&tracing.lossless) &&
         !atomic_load(&tracing.is_crowded))
@@ -318,7 +318,7 @@ bool streams_drain(struct streams *streams, struct link *link)
 
 bool streams_are_behind(const struct streams *streams, bool urgently)
 {
-    if (handovers_are_filling(&streams->recording->handovers))
+    if (handovers_are_filling(&streams->arena->handovers))
         return true;
     for (struct visit visit = {.streams = (struct streams *)streams}; visit_find(&visit);
          visit.index++) {

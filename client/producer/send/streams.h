@@ -1,12 +1,12 @@
 /* Sends the threads' rings to the daemon, and notices threads that start and end. */
 #pragma once
 
-#include "producer/record/recording.h"
+#include "producer/record/arena.h"
 #include "producer/send/link.h"
 
 /* All zeroes is a valid start. */
 struct streams {
-    struct recording *recording;
+    struct arena *arena;
     struct region list; /* A struct stream for each recorder. */
     struct region text;
     uint32_t event_types_sent;
@@ -18,7 +18,7 @@ struct streams {
 };
 
 /* False if there is no memory. */
-bool streams_begin(struct streams *streams, struct recording *recording);
+bool streams_begin(struct streams *streams, struct arena *arena);
 void streams_end(struct streams *streams);
 
 /* Sends all that had been recorded when it was called. False if there was nothing. */

@@ -42,7 +42,7 @@ struct passed {
 static struct passed descriptors_receive(int socket)
 {
     int fds[] = {-1, -1};
-    DESCRIPTORS_ROOM(room, 2);
+    DESCRIPTORS_ROOM(room, 2) = {0};
     struct msghdr message = {.msg_control = room, .msg_controllen = CMSG_LEN(sizeof fds)};
     if (KERNEL(recvmsg, socket, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) >= 0)
         descriptors_take(&message, fds);

@@ -3,8 +3,8 @@
 #include <linux/sched.h>
 #include <pthread.h>
 
+#include "producer/record/bindings.h"
 #include "producer/record/family.h"
-#include "producer/record/slots.h"
 #include "producer/send/invitation.h"
 #include "producer/send/sender.h"
 #include "producer/start/process.h"
@@ -26,7 +26,7 @@ static void fork_prepare(void)
         return;
     atomic_store(&family_forker, machine_thread_pointer());
     forks.child_may_start = guard_ask(&sender.guard, GUARD_WISH_NONE).may_start_sender;
-    forks.lent_fd = forks.child_may_start && atomic_load(&tracing.recording) &&
+    forks.lent_fd = forks.child_may_start && atomic_load(&tracing.arena) &&
                             link_is_invited(&sender.session.link)
                         ? invitation_lend()
                         : -1;
@@ -57,9 +57,9 @@ static void fork_start_child(void)
     if (parent == 0)
         return;
     if (atomic_load(&wakeup.may_not_signal)) {
-        atomic_store(&tracing.recording, NULL);
+        atomic_store(&tracing.arena, NULL);
         atomic_store(&wakeup.pid, 0);
-        slots_forget();
+        bindings_forget();
         family_leave_out(parent, LEFT_OUT_FILTER);
         return;
     }

@@ -99,7 +99,7 @@ bool process_has_started(void)
 void handler_loader(void)
 {
     if (sender_is_ours() && objects_note_loader(&sender.objects, &tracing.has_unloaded) &&
-        atomic_load(&tracing.recording))
+        atomic_load(&tracing.arena))
         patch_await(requests_ask(&wakeup.patching));
 }
 
@@ -142,15 +142,14 @@ static __attribute__((noinline)) void records_finish(void)
 {
     if (!sender_is_ours())
         return;
-    recordings_mark_exited();
+    arenas_mark_exited();
     atomic_store(&sender.session.is_exiting, true);
     bool lossless = atomic_load(&tracing.lossless);
     /* With a ring file, a daemon that lags will read the rest from there. */
-    bool has_file = sender.session.recordings.has_file;
+    bool has_file = sender.session.arenas.has_file;
     bool lags = atomic_load(&wakeup.backlogged) || family_daemon_is_silent();
-    bool must_send = atomic_load(&tracing.recording)
-                         ? lossless || !has_file || !lags
-                         : !has_file && atomic_load(&sender.is_connected);
+    bool must_send = atomic_load(&tracing.arena) ? lossless || !has_file || !lags
+                                                 : !has_file && atomic_load(&sender.is_connected);
     if (must_send && !requests_await(&wakeup.sending, requests_ask(&wakeup.sending),
                                      lossless ? EXIT_WAIT_LOSSLESS_MS : EXIT_WAIT_MS))
         family_note_daemon(true);

@@ -29,7 +29,7 @@ static long namespace_enter(long number, const long arguments[6])
     long result = call_make(number, arguments);
     if (result != -EINVAL && result != -EUSERS)
         return result;
-    bool was_recording = atomic_load(&tracing.recording) != NULL;
+    bool was_recording = atomic_load(&tracing.arena) != NULL;
     struct guard_answer answer = guard_ask(&sender.guard, GUARD_WISH_ALONE);
     if (!answer.is_ending || !sender_await_end())
         return result;

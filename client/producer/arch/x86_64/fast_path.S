@@ -26,42 +26,42 @@
     .endif
 .endm
 
-/* As slots_find and slot_try_enter. Leaves the slot in rsi, and the place in rdi. */
-.macro enter_slot name
+/* As bindings_find and binding_try_enter. Leaves the binding in rsi, and the place in rdi. */
+.macro enter_binding name
     mov %fs:0, %rdx
-    movabs $SLOT_HASH, %rsi
+    movabs $BINDING_HASH, %rsi
     imul %rdx, %rsi
-    shr $SLOT_HASH_SHIFT, %rsi
-    and tracing + OFFSET_TRACING_SLOT_MASK(%rip), %rsi
-    shl $SLOT_SHIFT, %rsi
-    add tracing + OFFSET_TRACING_SLOTS(%rip), %rsi
-    cmp %rdx, OFFSET_SLOT_KEY(%rsi)
+    shr $BINDING_HASH_SHIFT, %rsi
+    and tracing + OFFSET_TRACING_BINDING_MASK(%rip), %rsi
+    shl $BINDING_SHIFT, %rsi
+    add tracing + OFFSET_TRACING_BINDINGS(%rip), %rsi
+    cmp %rdx, OFFSET_BINDING_KEY(%rsi)
     jne .Lprobe_\name
 .Lfound_\name:
-    cmpq $0, OFFSET_SLOT_BUSY(%rsi)
+    cmpq $0, OFFSET_BINDING_BUSY(%rsi)
     jne .Lslow_\name
     load_place %rdi
-    mov %rdi, OFFSET_SLOT_BUSY(%rsi)
-    cmp %rdx, OFFSET_SLOT_KEY(%rsi)
+    mov %rdi, OFFSET_BINDING_BUSY(%rsi)
+    cmp %rdx, OFFSET_BINDING_KEY(%rsi)
     jne .Lleave_\name
 .endm
 
-.macro probe_slots name
+.macro probe_bindings name
 .Lprobe_\name:
-    mov $SLOT_PROBES, %ecx
-1:  cmpq $0, OFFSET_SLOT_KEY(%rsi)
+    mov $BINDING_PROBES, %ecx
+1:  cmpq $0, OFFSET_BINDING_KEY(%rsi)
     je .Lslow_\name
     dec %ecx
     jz .Lslow_\name
-    add $1 << SLOT_SHIFT, %rsi
-    cmp %rdx, OFFSET_SLOT_KEY(%rsi)
+    add $1 << BINDING_SHIFT, %rsi
+    cmp %rdx, OFFSET_BINDING_KEY(%rsi)
     jne 1b
     jmp .Lfound_\name
 .endm
 
 /* As recorder_is_straightforward. Leaves the recorder in rcx, and the ticks that passed in rax. */
 .macro check_recorder otherwise
-    mov OFFSET_SLOT_RECORDER(%rsi), %rcx
+    mov OFFSET_BINDING_RECORDER(%rsi), %rcx
     mov OFFSET_HEAD(%rcx), %rdx
     cmp OFFSET_LIMIT(%rcx), %rdx
     jae \otherwise
@@ -171,7 +171,7 @@
     begin trampoline_\name
     save_flags
     save rcx, rdx, rsi, rdi
-    enter_slot \name
+    enter_binding \name
     check_recorder .Lleave_\name
     .if \kind == 0 || \kind == 3
         mov OFFSET_HEAD(%rcx), %rdx
@@ -188,8 +188,8 @@
         take_fingerprint
         mov %rdx, OFFSET_TAIL_FINGERPRINT(%rcx)
     .endif
-    movq $0, OFFSET_SLOT_BUSY(%rsi)
-    cmpb $0, OFFSET_SLOT_HAS_DEFERRED(%rsi)
+    movq $0, OFFSET_BINDING_BUSY(%rsi)
+    cmpb $0, OFFSET_BINDING_HAS_DEFERRED(%rsi)
     jne .Lcatch_up_\name
 .Ldone_\name:
     .cfi_remember_state
@@ -209,12 +209,12 @@
         xor %eax, %eax
         jmp .Ltimed_\name
     .endif
-    probe_slots \name
+    probe_bindings \name
 .Lcatch_up_\name:
     xor %edi, %edi
     jmp 1f
 .Lleave_\name:
-    movq $0, OFFSET_SLOT_BUSY(%rsi)
+    movq $0, OFFSET_BINDING_BUSY(%rsi)
 .Lslow_\name:
     mov SLED_RETURN(%rsp), %rdi
     sub $\call_end, %rdi

@@ -1,18 +1,18 @@
 /* What fast_path.S knows of the structs in record/. handlers.c checks each of these. */
 #pragma once
 
-#define OFFSET_TRACING_SLOTS 8
-#define OFFSET_TRACING_SLOT_MASK 16
+#define OFFSET_TRACING_BINDINGS 8
+#define OFFSET_TRACING_BINDING_MASK 16
 #define OFFSET_TRACING_PAUSE_TICKS 24
 
-#define SLOT_HASH 0x9e3779b97f4a7c15
-#define SLOT_HASH_SHIFT 48
-#define SLOT_PROBES 64
-#define SLOT_SHIFT 6
-#define OFFSET_SLOT_KEY 0
-#define OFFSET_SLOT_BUSY 8
-#define OFFSET_SLOT_RECORDER 16
-#define OFFSET_SLOT_HAS_DEFERRED 32
+#define BINDING_HASH 0x9e3779b97f4a7c15
+#define BINDING_HASH_SHIFT 48
+#define BINDING_PROBES 64
+#define BINDING_SHIFT 6
+#define OFFSET_BINDING_KEY 0
+#define OFFSET_BINDING_BUSY 8
+#define OFFSET_BINDING_RECORDER 16
+#define OFFSET_BINDING_HAS_DEFERRED 32
 
 #define OFFSET_LIMIT 0
 #define OFFSET_BASE 8

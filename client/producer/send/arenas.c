@@ -1,11 +1,11 @@
-#include "producer/send/recordings.h"
+#include "producer/send/arenas.h"
 
 #include <fcntl.h>
 #include <sys/resource.h>
 
 #include "producer/base/confinement.h"
 #include "producer/base/text.h"
-#include "producer/record/slots.h"
+#include "producer/record/bindings.h"
 
 enum {
     BYTES_PER_THREAD = 32 << 10,
@@ -71,8 +71,8 @@ static void *file_map(int fd, void *address, size_t size_bytes)
     return bytes;
 }
 
-/* Makes it the file whose first page the threads write to, and keeps it for recordings_send. */
-static bool file_publish(struct recordings *recordings, int fd, struct ring_file_header fields)
+/* Makes it the file whose first page the threads write to, and keeps it for arenas_send. */
+static bool file_publish(struct arenas *arenas, int fd, struct ring_file_header fields)
 {
     volatile struct ring_file_header *header = file_map(fd, (void *)tracing.header, PAGE_BYTES);
     if (header) {
@@ -84,60 +84,59 @@ static bool file_publish(struct recordings *recordings, int fd, struct ring_file
     } else {
         kernel_close(&fd);
     }
-    recordings->unsent_fd = fd;
-    recordings->has_file = fd >= 0;
+    arenas->unsent_fd = fd;
+    arenas->has_file = fd >= 0;
     return header != NULL;
 }
 
-void recordings_send(struct recordings *recordings, struct link *link)
+void arenas_send(struct arenas *arenas, struct link *link)
 {
-    if (recordings->unsent_fd >= 0)
+    if (arenas->unsent_fd >= 0)
         link_send(link, &(struct message){
-                            .type = INGEST_RINGS, .fds = {recordings->unsent_fd}, .fd_count = 1});
-    kernel_close(&recordings->unsent_fd);
+                            .type = INGEST_RINGS, .fds = {arenas->unsent_fd}, .fd_count = 1});
+    kernel_close(&arenas->unsent_fd);
 }
 
-void recordings_greet(struct recordings *recordings, struct link *link)
+void arenas_greet(struct arenas *arenas, struct link *link)
 {
     atomic_store(&tracing.dropped, 0);
-    file_publish(recordings, file_create(PAGE_BYTES),
-                 (struct ring_file_header){.ring_size_bytes = 1});
-    recordings_send(recordings, link);
+    file_publish(arenas, file_create(PAGE_BYTES), (struct ring_file_header){.ring_size_bytes = 1});
+    arenas_send(arenas, link);
 }
 
 /* A quarter of the cap is private: half of that for recorders, and half for the heap. */
-static struct recording *private_map(size_t cap_bytes, uint32_t chunk_count, uint8_t *chunks)
+static struct arena *private_map(size_t cap_bytes, uint32_t chunk_count, uint8_t *chunks)
 {
     uint32_t thread_count = (uint32_t)(cap_bytes / BYTES_PER_THREAD);
     size_t recorders_bytes = (size_t)thread_count * RECORDER_BYTES;
     uint32_t heap_units = (uint32_t)(recorders_bytes / HEAP_UNIT_BYTES);
-    size_t head_bytes = page_ceiling(sizeof(struct recording) + pool_map_bytes(thread_count) +
+    size_t head_bytes = page_ceiling(sizeof(struct arena) + pool_map_bytes(thread_count) +
                                      pool_map_bytes(heap_units) + pool_map_bytes(chunk_count));
     size_t size_bytes = head_bytes + 2 * recorders_bytes;
-    struct recording *recording = memory_take(size_bytes);
-    if (!recording)
+    struct arena *arena = memory_take(size_bytes);
+    if (!arena)
         return NULL;
     /* A huge page would make the memory of 512 threads resident for one. */
-    KERNEL(madvise, recording, size_bytes, MADV_NOHUGEPAGE);
-    KERNEL(madvise, recording, size_bytes, MADV_DONTDUMP);
-    recording->size_bytes = size_bytes;
-    uint8_t *map = (uint8_t *)(recording + 1);
-    uint8_t *recorders = (uint8_t *)recording + head_bytes;
-    pool_init(&recording->recorders, recorders, RECORDER_BYTES, thread_count, map);
+    KERNEL(madvise, arena, size_bytes, MADV_NOHUGEPAGE);
+    KERNEL(madvise, arena, size_bytes, MADV_DONTDUMP);
+    arena->size_bytes = size_bytes;
+    uint8_t *map = (uint8_t *)(arena + 1);
+    uint8_t *recorders = (uint8_t *)arena + head_bytes;
+    pool_init(&arena->recorders, recorders, RECORDER_BYTES, thread_count, map);
     map += pool_map_bytes(thread_count);
-    pool_init(&recording->heap, recorders + recorders_bytes, HEAP_UNIT_BYTES, heap_units, map);
+    pool_init(&arena->heap, recorders + recorders_bytes, HEAP_UNIT_BYTES, heap_units, map);
     map += pool_map_bytes(heap_units);
-    pool_init(&recording->chunks, chunks, CHUNK_BYTES, chunk_count, map);
-    return recording;
+    pool_init(&arena->chunks, chunks, CHUNK_BYTES, chunk_count, map);
+    return arena;
 }
 
-static bool recording_map(struct recordings *recordings, size_t cap_bytes)
+static bool arena_map(struct arenas *arenas, size_t cap_bytes)
 {
     /* A little is left for the sender's own tables. */
     size_t file_bytes = page_floor(cap_bytes / 64 * 47);
     struct ring_file_header header = {.slot_count = (uint32_t)(cap_bytes / BYTES_PER_THREAD),
                                       .ring_size_bytes = 1,
-                                      .epoch = recordings->serial + 1,
+                                      .epoch = arenas->serial + 1,
                                       .chunk_bytes = CHUNK_BYTES};
     header.handovers_offset = (header.slot_count + 1) * (uint64_t)RING_ENTRY_BYTES;
     header.owners_offset = header.handovers_offset + RING_HANDOVERS * sizeof(uint64_t);
@@ -147,39 +146,39 @@ static bool recording_map(struct recordings *recordings, size_t cap_bytes)
 
     int fd = file_create(file_bytes);
     uint8_t *file = file_map(fd, NULL, file_bytes);
-    struct recording *recording =
+    struct arena *arena =
         file ? private_map(cap_bytes, header.chunk_count, file + header.rings_offset) : NULL;
-    if (!recording) {
+    if (!arena) {
         memory_give(file, file_bytes);
         kernel_close(&fd);
         return false;
     }
-    recording->serial = ++recordings->serial;
-    recording->first_position = recordings->next_position + CHUNK_BYTES;
-    recording->file = file;
-    recording->file_bytes = file_bytes;
-    recording->owners = (struct ring_chunk_owner *)(file + header.owners_offset);
-    recording->handovers.entries = (_Atomic uint64_t *)(file + header.handovers_offset);
-    recording->fibers.heap = &recording->heap;
-    recordings->current = recording;
-    if (file_publish(recordings, fd, header))
+    arena->serial = ++arenas->serial;
+    arena->first_position = arenas->next_position + CHUNK_BYTES;
+    arena->file = file;
+    arena->file_bytes = file_bytes;
+    arena->owners = (struct ring_chunk_owner *)(file + header.owners_offset);
+    arena->handovers.entries = (_Atomic uint64_t *)(file + header.handovers_offset);
+    arena->fibers.heap = &arena->heap;
+    arenas->current = arena;
+    if (file_publish(arenas, fd, header))
         return true;
-    recordings_end(recordings, recordings->next_position);
+    arenas_end(arenas, arenas->next_position);
     return false;
 }
 
-bool recordings_create(struct recordings *recordings, size_t cap_bytes, bool may_lock_memory)
+bool arenas_create(struct arenas *arenas, size_t cap_bytes, bool may_lock_memory)
 {
-    size_t slot_count = SLOT_PROBES;
-    while (slot_count * BYTES_PER_THREAD < cap_bytes)
-        slot_count *= 2;
-    if (!slots_create(slot_count))
+    size_t binding_count = BINDING_PROBES;
+    while (binding_count * BYTES_PER_THREAD < cap_bytes)
+        binding_count *= 2;
+    if (!bindings_create(binding_count))
         return false;
     cap_bytes = cap_within_limits(cap_bytes, may_lock_memory);
     if (limit_of(RLIMIT_FSIZE) >= MEMORY_MIN_BYTES)
         cap_bytes = smaller(cap_bytes, limit_of(RLIMIT_FSIZE));
     for (; cap_bytes >= MEMORY_MIN_BYTES; cap_bytes /= 2) {
-        if (recording_map(recordings, cap_bytes))
+        if (arena_map(arenas, cap_bytes))
             return true;
     }
     return false;
@@ -190,39 +189,39 @@ static void pages_drop(void *pages, size_t size_bytes)
     KERNEL(madvise, pages, size_bytes, MADV_REMOVE);
 }
 
-void recordings_end(struct recordings *recordings, uint64_t end_position)
+void arenas_end(struct arenas *arenas, uint64_t end_position)
 {
-    struct recording *recording = recordings->current;
+    struct arena *arena = arenas->current;
     if (tracing.header)
         tracing.header->epoch = 0;
     /* The daemon may keep the file. A thread that is inside a record finishes it in new pages. */
-    pages_drop(recording->file + PAGE_BYTES, recording->file_bytes - PAGE_BYTES);
-    recordings->next_position = end_position;
-    recordings->current = NULL;
-    recording->older = recordings->ended;
-    recordings->ended = recording;
-    recordings_tidy(recordings);
+    pages_drop(arena->file + PAGE_BYTES, arena->file_bytes - PAGE_BYTES);
+    arenas->next_position = end_position;
+    arenas->current = NULL;
+    arena->older = arenas->ended;
+    arenas->ended = arena;
+    arenas_tidy(arenas);
 }
 
-void recordings_tidy(struct recordings *recordings)
+void arenas_tidy(struct arenas *arenas)
 {
-    for (struct recording **link = &recordings->ended; *link;) {
-        struct recording *recording = *link;
-        if (!slots_sweep(recording)) {
-            link = &recording->older;
+    for (struct arena **link = &arenas->ended; *link;) {
+        struct arena *arena = *link;
+        if (!bindings_sweep(arena)) {
+            link = &arena->older;
             continue;
         }
-        *link = recording->older;
-        memory_give(recording->file, recording->file_bytes);
-        memory_give(recording, recording->size_bytes);
+        *link = arena->older;
+        memory_give(arena->file, arena->file_bytes);
+        memory_give(arena, arena->size_bytes);
     }
-    if (recordings->current) {
-        slots_sweep(NULL);
-        pool_trim(&recordings->current->chunks, pages_drop);
+    if (arenas->current) {
+        bindings_sweep(NULL);
+        pool_trim(&arenas->current->chunks, pages_drop);
     }
 }
 
-void recordings_mark_exited(void)
+void arenas_mark_exited(void)
 {
     atomic_store(&has_exited, true);
     volatile struct ring_file_header *header = atomic_load(&tracing.header);
@@ -230,21 +229,21 @@ void recordings_mark_exited(void)
         header->exited = 1;
 }
 
-void recordings_forget(struct recordings *recordings)
+void arenas_forget(struct arenas *arenas)
 {
     /* If a signal handler has forked, the record that it interrupted needs somewhere to end. */
-    const struct slot *slot = slots_find(machine_thread_pointer());
-    struct recording *recording = recordings->current;
-    if (recording && slot && atomic_load(&slot->busy) != 0)
-        kernel_map(recording->file, recording->file_bytes, READ_WRITE,
+    const struct binding *binding = bindings_find(machine_thread_pointer());
+    struct arena *arena = arenas->current;
+    if (arena && binding && atomic_load(&binding->busy) != 0)
+        kernel_map(arena->file, arena->file_bytes, READ_WRITE,
                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE, -1, 0);
-    else if (recording)
-        memory_give(recording, recording->size_bytes);
-    *recordings = (struct recordings){0};
-    atomic_store(&tracing.recording, NULL);
+    else if (arena)
+        memory_give(arena, arena->size_bytes);
+    *arenas = (struct arenas){0};
+    atomic_store(&tracing.arena, NULL);
     atomic_store(&tracing.header, NULL);
     atomic_store(&tracing.lossless, false);
     atomic_store(&tracing.dropped, 0);
     atomic_store(&has_exited, false);
-    slots_forget();
+    bindings_forget();
 }

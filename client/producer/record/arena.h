@@ -1,6 +1,6 @@
 /*
- * The memory of one recording, which lasts while anyone subscribes. The sender maps all of it
- * beforehand, so the program's threads only take pieces from pools.
+ * The *arena* is the memory that threads record in. It lasts while anyone subscribes. The sender
+ * maps all of it beforehand, so the program's threads only take pieces from pools.
  */
 #pragma once
 
@@ -12,9 +12,9 @@
 
 enum { CHUNK_BYTES = 16 << 10, RECORDER_BYTES = 4 << 10, HEAP_UNIT_BYTES = FIBER_BYTES };
 
-struct recording {
+struct arena {
     uint64_t serial;
-    uint64_t first_position; /* Past all those of earlier recordings. */
+    uint64_t first_position; /* Past all those of earlier arenas. */
 
     /* Private. This struct is at its start. */
     size_t size_bytes;
@@ -30,7 +30,7 @@ struct recording {
     struct pool chunks;
     struct handovers handovers;
 
-    struct recording *older; /* For the sender, once it has ended. */
+    struct arena *older; /* For the sender, once it has ended. */
 };
 
 /*
@@ -41,9 +41,9 @@ enum { PAUSE_TICKS = 1 << 14 };
 
 /* What the sender tells every traced thread. */
 struct tracing {
-    alignas(CACHE_LINE_BYTES) struct recording *_Atomic recording; /* NULL if nobody subscribes. */
-    struct slot *_Atomic slots;
-    _Atomic size_t slot_mask;
+    alignas(CACHE_LINE_BYTES) struct arena *_Atomic arena; /* NULL if nobody subscribes. */
+    struct binding *_Atomic bindings;
+    _Atomic size_t binding_mask;
     _Atomic uint64_t pause_ticks;
     atomic_bool lossless;     /* Wait for room, never drop. */
     atomic_bool is_full;      /* A new thread would get no recorder. */
