@@ -132,6 +132,12 @@ TEST(a_stuck_request_and_a_stopped_process_are_hangs_and_main_is_not)
     view_await(site, "", "{'hangs':[]}");
 }
 
+TEST(threads_that_wait_for_work_are_no_hangs)
+{
+    struct site site = site_of(spawn(LIVE, "--", program_build("idle.c")));
+    view_await(site, "", "{'hangs':[],'running':[{'causes':[{}]},{'causes':[{}]}]}");
+}
+
 TEST(a_wait_has_its_cause_and_a_link_to_its_holders_call)
 {
     struct site site = site_of(spawn(LIVE, "--", program_build("waits/held_up.c"), "mutex"));

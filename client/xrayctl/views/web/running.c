@@ -7,7 +7,7 @@ enum { HANG_RATIO = 10, USUAL_FUNCTIONS_MAX = 1 << 17 };
 #define OLD_NS NS_PER_SECOND
 
 struct usual_time {
-    uint64_t count, total_ns;
+    uint64_t count, total_ns, blocked_ns;
 };
 
 void usual_times_add(struct usual_times *usual, struct names *names, struct process *process,
@@ -21,6 +21,7 @@ void usual_times_add(struct usual_times *usual, struct names *names, struct proc
         struct usual_time *time = id_map_enter(&usual->by_symbol, id, sizeof *time);
         time->count += row->count;
         time->total_ns += row->total_ns;
+        time->blocked_ns += row->blocked_ns;
     }
 }
 
@@ -65,23 +66,41 @@ static bool repeats_a_callee(const struct slow_call *call, const struct symbol *
     return false;
 }
 
-static bool is_wait_for_work(const struct saved_wait *wait)
+static const struct usual_time *usual_time_at(const struct usual_times *usual,
+                                              const struct slow_call *call, size_t level)
+{
+    const struct usual_time *time = id_map_get(&usual->by_symbol, level_at(call, level).symbol->id);
+    return time && time->count > 0 ? time : NULL;
+}
+
+/* Whether a loop has called it, and it has done little but block so far, as in a pool of threads. */
+static bool is_loops_own_wait(const struct usual_times *usual, const struct slow_call *call)
+{
+    size_t innermost = innermost_old_level(call);
+    for (size_t level = 0; level < innermost; level++)
+        if (usual_time_at(usual, call, level))
+            return false;
+    const struct usual_time *time = usual_time_at(usual, call, innermost);
+    return time && time->blocked_ns > time->total_ns / 2;
+}
+
+/* It goes by the longest wait of the function that the call is in. */
+static bool is_waiting_for_work(const struct usual_times *usual, const struct slow_call *call)
 {
     static const char *const prefixes[] = {"epoll_", "accept", "pause", "rt_sig"};
+    const struct symbol *place = running_call_place(call).symbol;
+    const struct saved_wait *wait = NULL;
+    for (size_t i = 0; i < call->causes.wait_count && !wait; i++)
+        if (function_of_node(call, call->causes.waits[i].node) == place)
+            wait = &call->causes.waits[i];
+    if (!wait)
+        return false;
+    if (strcmp(wait->syscall, "futex") == 0)
+        return !strstr(wait->cause, "held by") && is_loops_own_wait(usual, call);
     for (size_t i = 0; i < sizeof prefixes / sizeof *prefixes; i++)
         if (strncmp(wait->syscall, prefixes[i], strlen(prefixes[i])) == 0)
             return true;
     return strstr(wait->cause, " listener ");
-}
-
-/* It goes by the longest wait of the function that it is in. */
-static bool is_waiting_for_work(const struct slow_call *call)
-{
-    const struct symbol *place = running_call_place(call).symbol;
-    for (size_t i = 0; i < call->causes.wait_count; i++)
-        if (function_of_node(call, call->causes.waits[i].node) == place)
-            return is_wait_for_work(&call->causes.waits[i]);
-    return false;
 }
 
 enum kind { KIND_LOOP, KIND_LISTED, KIND_HANG };
@@ -91,11 +110,10 @@ static enum kind judge(const struct usual_times *usual, const struct slow_call *
     size_t innermost = innermost_old_level(call);
     bool has_returned = false;
     for (size_t level = 0; level <= innermost; level++) {
-        struct callee step = level_at(call, level);
-        const struct usual_time *time = id_map_get(&usual->by_symbol, step.symbol->id);
-        if (!time || time->count == 0)
+        const struct usual_time *time = usual_time_at(usual, call, level);
+        if (!time)
             continue;
-        if (step.row.total_ns / HANG_RATIO > time->total_ns / time->count)
+        if (level_at(call, level).row.total_ns / HANG_RATIO > time->total_ns / time->count)
             return KIND_HANG;
         has_returned = true;
     }
@@ -146,7 +164,7 @@ void running_calls_offer(struct running_calls *list, const struct running_calls 
 {
     enum kind kind = judge(usual, call);
     struct running_call item = {call, identify(list, earlier, call),
-                                kind == KIND_HANG && !is_waiting_for_work(call)};
+                                kind == KIND_HANG && !is_waiting_for_work(usual, call)};
     bool is_full = list->count == RUNNING_CALLS_KEPT;
     if (kind == KIND_LOOP || (is_full && !comes_before(&item, &list->items[list->count - 1])))
         return;

@@ -7,7 +7,8 @@
  *   something again and again, or is a thread's first function and as old as the process.
  * - A *hang* is announced. One of its functions has lasted ten times as long as it does on average.
  *   If none has ever returned, any call is a hang unless it is as old as the process.
- * - The rest are only listed. So is a thread that waits for work, as in epoll_wait or accept.
+ * - The rest are only listed. So is a thread that waits for work: in epoll_wait or accept, or for
+ *   the next job of its pool.
  *
  * "Its functions" are the call's own, and those under it that have lasted a second too.
  */
