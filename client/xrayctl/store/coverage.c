@@ -43,18 +43,17 @@ struct coverage coverage_of(struct store *store, struct period period, uint64_t 
     const struct cell *ends = CELLS(cell_number(period.since_ns), cell_number(period.until_ns));
     holes_find(&coverage, store, period, now_ns);
 
-    struct buffer kinds = {0};
     sqlite3_stmt *query = store_query(store,
                                       "SELECT DISTINCT function, filter, over_ns FROM watches"
                                       " WHERE end_ns >= ? AND start_ns < ?",
                                       ends);
     for (; store_next(store, query); coverage.kind_count++) {
-        struct watched kind = {allocated(strdup(column_text(query, 0))),
-                               allocated(strdup(column_text(query, 1))), column_number(query, 2)};
-        buffer_append(&kinds, &kind, sizeof kind);
+        coverage.kinds = allocated(
+            reallocarray(coverage.kinds, coverage.kind_count + 1, sizeof *coverage.kinds));
+        coverage.kinds[coverage.kind_count] =
+            (struct watched){allocated(strdup(column_text(query, 0))),
+                             allocated(strdup(column_text(query, 1))), column_number(query, 2)};
     }
-    buffer_check(&kinds);
-    coverage.kinds = (struct watched *)kinds.data;
 
     query = store_query(store,
                         "SELECT left_out, gaps, minute_ns FROM losses"

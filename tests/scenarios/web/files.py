@@ -54,10 +54,10 @@ def many_functions(page: Page) -> None:
 
     page.type("#search", "acme::")
     page.expect_all("#rows .own", ["own_2", "own_3"])
-    assert page.run("""const name = document.querySelector('#rows .function');
-                       const [whole, own] = [name, name.querySelector('.own')];
-                       return own.scrollWidth === own.clientWidth && own.getBoundingClientRect().right
-                           <= whole.closest('td').getBoundingClientRect().right""")
+    assert page.run("""const own = document.querySelector('#rows .own');
+                       const right = (box) => box.getBoundingClientRect().right;
+                       return own.scrollWidth === own.clientWidth
+                           && right(own) <= right(own.closest('td'))""")
 
     page.type("#search", "F4242")
     page.expect_all("#rows .code", ["f4242"])

@@ -12,12 +12,12 @@ struct hosts {
 };
 
 /* A report that covers `length_ns` has arrived. A silence before it goes into `gaps`. */
-void hosts_add_report(struct hosts *hosts, struct gap_times *gaps, const char *host,
+void hosts_add_report(struct hosts *hosts, struct gap_times *gaps, const char *name,
                       uint64_t length_ns, uint64_t now_ns);
 /* How much time the host's reports have covered since the last slice. */
-uint64_t hosts_reported_ns(const struct hosts *hosts, const char *host);
+uint64_t hosts_reported_ns(const struct hosts *hosts, const char *name);
 /* The host, or its daemon, is known to be away until its next report. */
-void hosts_note_away(struct hosts *hosts, const char *host);
+void hosts_note_away(struct hosts *hosts, const char *name);
 /* Adds the silences that still last to `gaps`. */
 void hosts_end_slice(struct hosts *hosts, struct gap_times *gaps, uint64_t now_ns);
 void hosts_release(struct hosts *hosts);

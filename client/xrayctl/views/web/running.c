@@ -73,7 +73,7 @@ static const struct usual_time *usual_time_at(const struct usual_times *usual,
     return time && time->count > 0 ? time : NULL;
 }
 
-/* Whether a loop has called it, and it has done little but block so far, as in a pool of threads. */
+/* Whether a loop has called it, and it has mostly blocked so far, as in a pool of threads. */
 static bool is_loops_own_wait(const struct usual_times *usual, const struct slow_call *call)
 {
     size_t innermost = innermost_old_level(call);
