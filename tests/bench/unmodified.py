@@ -91,7 +91,9 @@ def planned_cost(report: Report) -> None:
                                  (under_uftrace_patching, under_plain)))
         if workload is LOOP and os.geteuid() == 0:
             report.figure("a uprobe", uprobe_ns(), "ns")
-        report.figure("uftrace -P", uftrace_ns, "ns")
+        # The loop's one function is too short for it to patch.
+        if best[under_uftrace_patching].events > workload.counts().records / 2:
+            report.figure("uftrace -P", uftrace_ns, "ns")
         report.figure("xrayd, with sleds", sled_ns, "ns")
         report.figure("xrayd, with none", plan_ns, "ns")
         report.at_most("with none / with sleds", plan_ns / sled_ns, "x", 1.15)
