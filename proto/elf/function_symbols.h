@@ -14,6 +14,7 @@ struct function_symbol {
     const char *name; /* Mangled, and not empty. It lasts as long as its Elf, as does the next. */
     const char *file; /* Where a static function comes from, or NULL. */
     unsigned rank;
+    bool is_exported; /* Under a name that is not mangled. */
     bool is_indirect; /* An ifunc: `address` is that of its resolver. */
 };
 

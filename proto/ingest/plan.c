@@ -11,6 +11,7 @@ const char *plan_refusal_text(unsigned refusal)
         [PLAN_ODD_FRAME] = "it does not keep its return address where a call puts it",
         [PLAN_SWITCHES_CONTEXT] = "it switches stacks, or starts a thread or process",
         [PLAN_RESTARTABLE] = "it holds a restartable sequence",
+        [PLAN_CANCELS_ANYWHERE] = "pthread_cancel may unwind from any of its instructions",
         [PLAN_CHOSEN_ELSEWHERE] = "the loader may put the kernel's own code in its place",
         [PLAN_NO_ROOM_AT_ENTRY] = "its entry has no room for a jump",
         [PLAN_NO_ROOM_AT_EXIT] = "one of its exits has no room for a jump",

@@ -251,6 +251,16 @@ TEST(an_ifunc_is_traced_under_its_own_name)
                       2);
 }
 
+TEST(a_function_of_libc_has_the_name_that_programs_call_it_by)
+{
+    struct process *view = view_finish(spawn("xrayctl", "functions", "--format", "json", "--library", "libc.so.6", "--", server_build()), "");
+    rows_only(process_rows(view), "{'function':'free'}");
+    rows_only(process_rows(view), "{'function':'strtol'}");
+    assert_contains(process_output(view), "pthread_cancel may unwind");
+    view = view_finish(spawn(ACCOUNT, "--functions", "strtoimax", "--", server_build()), "");
+    assert_contains(process_errors(view), "strtoimax in libc.so.6 is another name for strtol");
+}
+
 TEST(a_library_that_a_command_loads_later_is_traced_each_time)
 {
     struct process *view = view_finish(
@@ -281,8 +291,7 @@ TEST(what_cannot_be_shown_to_be_safe_is_refused_with_its_reason)
         {"has_tight_exit", "exits has no room"},
         {"_start", "return address"},
     };
-    json_t *rows = process_rows(
-        view_finish(spawn("xrayctl", "functions", "--format", "json", "--", hostile_build()), ""));
+    json_t *rows = process_rows(run("xrayctl", "functions", "--format", "json", "--instr-map", hostile_build()));
     for (size_t i = 0; i < COUNT_OF(refusals); i++) {
         json_t *row = rows_only(rows, test_format("{'function':'%s'}", refusals[i][0]));
         assert_contains(row_text(row, "untraceable"), refusals[i][1]);

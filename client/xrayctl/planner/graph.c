@@ -196,6 +196,20 @@ static void part_connect(struct graph *graph, struct part *part, const struct bu
     }
 }
 
+/*
+ * An unwinder cannot get out of a stub. glibc lets a thread be cancelled at any instruction between
+ * two private functions that it calls around each wait. pause() calls nothing but those.
+ */
+static void cancellation_refuse(struct graph *graph, const struct part *pause)
+{
+    for (uint32_t i = pause ? pause->first : 0; pause && i < pause->end; i++) {
+        const struct instruction *call = graph_instruction(graph, i);
+        struct part *callee = call->flow == FLOW_CALL ? graph_part_at(graph, call->target) : NULL;
+        if (callee)
+            part_refuse(callee, PLAN_CANCELS_ANYWHERE);
+    }
+}
+
 static void symbols_note(struct graph *graph)
 {
     struct buffer symbols = {0};
@@ -204,6 +218,8 @@ static void symbols_note(struct graph *graph)
     ARRAY_FOR_EACH (const struct function_symbol, symbol, symbols) {
         if (!strstr(symbol->name, ".cold"))
             reference_note(graph, symbol->address, PLAN_SHARED_CODE);
+        if (symbol->is_exported && strcmp(symbol->name, "pause") == 0)
+            cancellation_refuse(graph, graph_part_at(graph, symbol->address));
         if (symbol->is_indirect && binary_has_code_at(&graph->binary, symbol->address))
             ARRAY_ADD(graph->resolvers, uint32_t, (uint32_t)symbol->address);
     }

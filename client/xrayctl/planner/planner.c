@@ -1,8 +1,15 @@
 #include "xrayctl/planner/planner.h"
 
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
 #include "proto/trace/sled.h"
 #include "xrayctl/planner/functions.h"
 #include "xrayctl/planner/sites.h"
+
+enum { MEMORY_MAX_GIB = 4, CPU_MAX_S = 120 };
 
 /* A jump in a stub to an instruction, which is followed to its copy if that has one. */
 struct link {
@@ -194,6 +201,18 @@ static void buffer_append_zeroes(struct buffer *buffer, size_t size_bytes)
 {
     memset(allocated(buffer_reserve(buffer, size_bytes)), 0, size_bytes);
     buffer->size += size_bytes;
+}
+
+/* A sanitizer has reserved terabytes before anything runs, so the memory counts from here. */
+void planner_limit_process(void)
+{
+    char pages[32] = "";
+    int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
+    (void)!read(fd, pages, sizeof pages - 1);
+    close(fd);
+    rlim_t bytes = strtoull(pages, NULL, 10) * (rlim_t)getpagesize() + ((rlim_t)MEMORY_MAX_GIB << 30);
+    setrlimit(RLIMIT_AS, &(struct rlimit){bytes, bytes});
+    setrlimit(RLIMIT_CPU, &(struct rlimit){CPU_MAX_S, CPU_MAX_S});
 }
 
 const char *planner_survey(struct graph *graph, Elf *elf)

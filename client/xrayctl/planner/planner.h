@@ -16,6 +16,9 @@
 
 #include "xrayctl/planner/graph.h"
 
+/* Limits the memory and the CPU time of the calling process, for good. */
+void planner_limit_process(void);
+
 /* Finds the functions of `elf`, as graph_open() and functions_find() do. */
 const char *planner_survey(struct graph *graph, Elf *elf);
 

@@ -5,6 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "proto/base/elf_view.h"
+#include "proto/elf/sections.h"
+#include "xrayctl/planner/planner.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/text.h"
 #include "xrayctl/base/trace_list.h"
@@ -75,6 +78,29 @@ static int send_trace(const struct replay *replay, struct trace_input *input, st
     return !sent ? STATUS_FAILURE : damaged ? STATUS_DAMAGED : STATUS_OK;
 }
 
+/* For `xrayctl functions --instr-map` on a binary with no sleds. This runs in a child. */
+static void functions_plan(const char *path, int fd, struct buffer *functions)
+{
+    elf_version(EV_CURRENT);
+    Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
+    if (elf_file_section(elf, SHT_PROGBITS, ".text") && !elf_file_section(elf, SHT_PROGBITS, ELF_SECTION_XRAY_MAP)) {
+        planner_limit_process();
+        struct graph graph;
+        struct buffer plan = {0};
+        const char *refusal = planner_survey(&graph, elf);
+        refusal = refusal ? refusal : planner_write(&graph, (struct plan_header){0}, &plan);
+        if (refusal) {
+            message("%s cannot be traced: %s", path, refusal);
+        } else {
+            struct plan_view view = plan_view_of((const void *)plan.data);
+            buffer_append(functions, view.functions, graph.function_count * sizeof *view.functions);
+        }
+        buffer_release(&plan);
+        graph_close(&graph);
+    }
+    elf_end(elf);
+}
+
 static int produce(const struct replay *replay, struct trace_input *input,
                    const struct map_files *maps, struct annotation_reader *annotations)
 {
@@ -85,10 +111,15 @@ static int produce(const struct replay *replay, struct trace_input *input,
     if (!connected)
         return STATUS_FAILURE;
 
-    for (uint32_t object = 0; object < FDR_OBJECTS_MAX; object++)
+    struct buffer planned = {0};
+    if (!replay->path)
+        functions_plan(replay->instr_map, maps->objects[0].fds[0], &planned);
+    for (uint32_t object = 0; object < FDR_OBJECTS_MAX; object++) {
         if (maps->objects[object].count > 0)
             uplink_send_object(&uplink, object, maps->objects[object].fds,
-                               maps->objects[object].count);
+                               maps->objects[object].count, &planned);
+        buffer_release(&planned);
+    }
     uplink_send(&uplink, INGEST_READY, NULL, 0, NULL);
     bool died = send_annotations(&uplink, annotations);
     int status = replay->path ? send_trace(replay, input, &uplink) : STATUS_OK;

@@ -102,7 +102,7 @@ static bool wish_look_up(struct candidate *candidate, const struct wish *wish, b
         match_add(candidate, (struct match){(uint32_t)last, wish, symbol->name,
                                             symbol == best ? NULL : best->name});
     }
-    if (wish->address && (candidate->is_executable || candidate->is_whole))
+    if (wish->address && candidate->is_asked_about && (candidate->is_executable || candidate->is_whole))
         match_add(candidate, (struct match){wish->address, wish, wish->glob, NULL});
     return candidate->matches.size > before;
 }
@@ -127,7 +127,7 @@ static void tail_calls_follow(struct candidate *candidate, struct buffer *import
     binary_close(&binary);
 }
 
-/* A name that the executable has is not looked for among the private functions of libraries. */
+/* The private functions of libraries are searched only for a name that nothing else has. */
 void candidates_match(struct buffer *candidates, const struct target *target,
                       const struct wishes *wishes)
 {
@@ -138,14 +138,15 @@ void candidates_match(struct buffer *candidates, const struct target *target,
             symbols_read(candidate, target);
     }
     ARRAY_FOR_EACH (const struct wish, wish, wishes->names) {
-        bool is_own = false;
+        bool is_found = false;
+        ARRAY_FOR_EACH (struct candidate, candidate, *candidates) {
+            bool is_wanted = candidate->is_executable || candidate->is_whole || candidate->has_sleds;
+            if (!candidate->is_wrapper && (is_wanted || wish->is_plain))
+                is_found |= wish_look_up(candidate, wish, !is_wanted);
+        }
         ARRAY_FOR_EACH (struct candidate, candidate, *candidates)
-            if (candidate->is_asked_about && candidate->is_executable)
-                is_own = wish_look_up(candidate, wish, false);
-        ARRAY_FOR_EACH (struct candidate, candidate, *candidates)
-            if (!candidate->is_executable &&
-                (wish->is_plain || candidate->is_whole || candidate->has_sleds))
-                wish_look_up(candidate, wish, is_own && !candidate->is_whole);
+            if (!is_found && wish->is_plain && !candidate->is_executable)
+                wish_look_up(candidate, wish, false);
     }
     struct buffer imports = {0};
     for (size_t hop = 0, from = 0; hop <= LIBRARY_HOPS_MAX; hop++) {

@@ -20,6 +20,7 @@ struct candidate {
     uint64_t bias;
     uint64_t inode;
     bool is_executable;
+    bool is_wrapper; /* An executable that only starts others, and is not meant. */
     bool has_sleds;
     bool is_asked_about;
 

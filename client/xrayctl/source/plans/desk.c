@@ -36,6 +36,10 @@ void desk_close(struct desk *desk)
     if (!desk->source)
         return;
     source_unwatch(desk->source, desk->fd);
+    /* A child of xrayctl may hold the socket too, so closing it would leave programs waiting. */
+    shutdown(desk->fd, SHUT_RD);
+    for (int fd; (fd = accept4(desk->fd, NULL, NULL, SOCK_CLOEXEC)) >= 0;)
+        close(fd);
     close(desk->fd);
     wishes_release(&desk->wishes);
     buffer_release(&desk->said);

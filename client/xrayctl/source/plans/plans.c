@@ -2,9 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "xrayctl/base/files.h"
@@ -12,9 +10,6 @@
 #include "xrayctl/source/plans/candidates.h"
 #include "xrayctl/source/plans/wrappers.h"
 #include "xrayctl/source/process/helper.h"
-#include "xrayctl/source/process/proc.h"
-
-#define MEMORY_MAX_BYTES ((rlim_t)4 << 30)
 
 /* A wildcard may match thousands of functions. */
 enum { REFUSALS_NAMED_MAX = 5 };
@@ -76,8 +71,8 @@ static void match_judge(struct job *job, const struct candidate *candidate,
                         const struct match *match, const char *refusal)
 {
     const struct wish *wish = match->wish;
-    job->can_explain |= wish->is_explained && !refusal && !match->shown;
-    job->cannot_explain |= wish->is_explained && (refusal || match->shown);
+    job->can_explain |= wish->is_explained && !refusal;
+    job->cannot_explain |= wish->is_explained && refusal;
     if (refusal && (wish->is_plain || job->refusals_named++ < REFUSALS_NAMED_MAX))
         NOTE(job, "%s in %s cannot be traced: %s", wish->is_plain ? wish->glob : match->symbol,
              candidate->name, refusal);
@@ -149,33 +144,22 @@ static void libraries_check(struct job *job, const struct buffer *candidates)
     }
 }
 
-/* A sanitizer has reserved terabytes before anything runs, so the limit counts from here. */
-static void memory_limit(void)
-{
-    struct buffer text = {0};
-    rlim_t bytes =
-        strtoull(proc_read(&text, "/proc/self/statm"), NULL, 10) * (rlim_t)getpagesize() +
-        MEMORY_MAX_BYTES;
-    setrlimit(RLIMIT_AS, &(struct rlimit){bytes, bytes});
-    buffer_release(&text);
-}
-
 static bool job_run(struct target *target, void *context, struct buffer *out)
 {
     struct job *job = context;
     const struct plan_order *order = job->order;
-    memory_limit();
+    planner_limit_process();
     struct buffer candidates = {0};
     candidates_open(&candidates, target, &order->biases);
+    ARRAY_FOR_EACH (struct candidate, candidate, candidates)
+        candidate->is_wrapper = candidate->is_executable && !candidate->has_sleds && order->role != ROLE_NAMED && program_is_wrapper(target, candidate->elf);
     candidates_match(&candidates, target, order->wishes);
     libraries_check(job, &candidates);
     ARRAY_FOR_EACH (const struct candidate, candidate, candidates)
         job->outcome.has_sleds |= candidate->has_sleds;
     ARRAY_FOR_EACH (const struct candidate, candidate, candidates) {
-        bool is_program =
-            candidate->is_executable && !job->outcome.has_sleds &&
-            (order->role == ROLE_NAMED ||
-             (order->role == ROLE_MEMBER && !program_is_wrapper(target, candidate->elf)));
+        bool is_program = candidate->is_executable && !job->outcome.has_sleds &&
+                          order->role != ROLE_BYSTANDER && !candidate->is_wrapper;
         if (candidate->has_sleds) {
             ARRAY_FOR_EACH (const struct match, match, candidate->matches)
                 job->can_explain |= match->wish->is_explained;
