@@ -37,8 +37,9 @@ static void table_read(Elf *elf, GElf_Word table_type, struct buffer *symbols)
                                            .name = name,
                                            .file = is_static ? file : NULL,
                                            .rank = symbol_rank(&symbol, name),
-                                           .is_exported = table_type == SHT_DYNSYM && !symbol_is_mangled(name),
-.is_indirect = type == STT_GNU_IFUNC};
+                                           .is_exported =
+                                               table_type == SHT_DYNSYM && !symbol_is_mangled(name),
+                                           .is_indirect = type == STT_GNU_IFUNC};
         buffer_append(symbols, &function, sizeof function);
     }
 }
@@ -51,7 +52,8 @@ static int symbol_compare(const void *left, const void *right)
     if (a->rank != b->rank)
         return (int)a->rank - (int)b->rank;
     /* A library's plainest name is its shortest: free before cfree, and strtol before strtoimax. */
-    int excess = a->is_exported && b->is_exported ? (int)strlen(a->name) - (int)strlen(b->name) : (int)b->is_exported - (int)a->is_exported;
+    int excess = a->is_exported && b->is_exported ? (int)strlen(a->name) - (int)strlen(b->name)
+                                                  : (int)b->is_exported - (int)a->is_exported;
     return excess != 0 ? excess : strcmp(a->name, b->name);
 }
 

@@ -253,7 +253,9 @@ TEST(an_ifunc_is_traced_under_its_own_name)
 
 TEST(a_function_of_libc_has_the_name_that_programs_call_it_by)
 {
-    struct process *view = view_finish(spawn("xrayctl", "functions", "--format", "json", "--library", "libc.so.6", "--", server_build()), "");
+    struct process *view = view_finish(spawn("xrayctl", "functions", "--format", "json",
+                                             "--library", "libc.so.6", "--", server_build()),
+                                       "");
     rows_only(process_rows(view), "{'function':'free'}");
     rows_only(process_rows(view), "{'function':'strtol'}");
     assert_contains(process_output(view), "pthread_cancel may unwind");
@@ -291,7 +293,8 @@ TEST(what_cannot_be_shown_to_be_safe_is_refused_with_its_reason)
         {"has_tight_exit", "exits has no room"},
         {"_start", "return address"},
     };
-    json_t *rows = process_rows(run("xrayctl", "functions", "--format", "json", "--instr-map", hostile_build()));
+    json_t *rows = process_rows(
+        run("xrayctl", "functions", "--format", "json", "--instr-map", hostile_build()));
     for (size_t i = 0; i < COUNT_OF(refusals); i++) {
         json_t *row = rows_only(rows, test_format("{'function':'%s'}", refusals[i][0]));
         assert_contains(row_text(row, "untraceable"), refusals[i][1]);

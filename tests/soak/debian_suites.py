@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -15,7 +16,7 @@ from typing import Callable
 
 import debian
 from differential import REDIS_SUITES, Outcome, outcome_of
-from measure import Command, Failure, expect, output_of, started
+from measure import Command, Failure, expect, output_of, words
 from postgres import AS_USER, Cluster
 from workloads import BUILD, source_package
 
@@ -46,13 +47,14 @@ def postgres(tracer: Command) -> Outcome:
     cluster = Cluster("debian", "traced" if tracer else "untouched")
     tests = shutil.copytree(source_package("postgresql-15") / "src/test/regress", cluster.data / "t")
     output_of(["chmod", "-R", "a+rwX", tests])
-    with started([*AS_USER, *tracer, *cluster.server()[len(AS_USER):]]) as server:
+    # The tests make it log more than a pipe holds.
+    with subprocess.Popen(words([*AS_USER, *tracer, *cluster.server()[len(AS_USER):]]),
+                          stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
         with cluster.serving():
             status, lines = outcome_of(
                 cluster.tool("../lib/pgxs/src/test/regress/pg_regress", "--max-connections=4",
                              f"--bindir={cluster.home / 'bin'}", "--schedule=parallel_schedule"),
                 tests)
-        server.communicate()
     return status, [found[0] for line in lines
                     if (found := re.search(r"\w+ +\.\.\. (ok|FAILED)", line))]
 

@@ -98,7 +98,8 @@ static int run(int argc, char **argv)
         handlers = (struct handlers){.context = &seen, .on[FRAME_FUNCTIONS] = print_names};
     int status = answer_run(&options, "functions", handlers,
                             narrowed ? "no function matches"
-                                     : "no function was found. For a program that is not connected, give --pid N or --instr-map BINARY");
+                                     : "no function was found. For a program that is not "
+                                       "connected, give --pid N or --instr-map BINARY");
     short_names_release(&names);
     key_map_release(&seen, NULL);
     return status;

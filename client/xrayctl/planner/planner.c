@@ -210,7 +210,8 @@ void planner_limit_process(void)
     int fd = open("/proc/self/statm", O_RDONLY | O_CLOEXEC);
     (void)!read(fd, pages, sizeof pages - 1);
     close(fd);
-    rlim_t bytes = strtoull(pages, NULL, 10) * (rlim_t)getpagesize() + ((rlim_t)MEMORY_MAX_GIB << 30);
+    rlim_t bytes =
+        strtoull(pages, NULL, 10) * (rlim_t)getpagesize() + ((rlim_t)MEMORY_MAX_GIB << 30);
     setrlimit(RLIMIT_AS, &(struct rlimit){bytes, bytes});
     setrlimit(RLIMIT_CPU, &(struct rlimit){CPU_MAX_S, CPU_MAX_S});
 }

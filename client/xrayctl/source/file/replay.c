@@ -7,10 +7,10 @@
 
 #include "proto/base/elf_view.h"
 #include "proto/elf/sections.h"
-#include "xrayctl/planner/planner.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/text.h"
 #include "xrayctl/base/trace_list.h"
+#include "xrayctl/planner/planner.h"
 #include "xrayctl/source/file/annotations.h"
 #include "xrayctl/source/file/damage_check.h"
 #include "xrayctl/source/file/map_files.h"
@@ -83,7 +83,8 @@ static void functions_plan(const char *path, int fd, struct buffer *functions)
 {
     elf_version(EV_CURRENT);
     Elf *elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
-    if (elf_file_section(elf, SHT_PROGBITS, ".text") && !elf_file_section(elf, SHT_PROGBITS, ELF_SECTION_XRAY_MAP)) {
+    if (elf_file_section(elf, SHT_PROGBITS, ".text") &&
+        !elf_file_section(elf, SHT_PROGBITS, ELF_SECTION_XRAY_MAP)) {
         planner_limit_process();
         struct graph graph;
         struct buffer plan = {0};

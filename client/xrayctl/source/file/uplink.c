@@ -89,12 +89,15 @@ bool uplink_open(struct uplink *uplink, const char *dir, const char *name)
     return true;
 }
 
-void uplink_send_object(struct uplink *uplink, uint32_t object, const int *fds, size_t fd_count, const struct buffer *planned)
+void uplink_send_object(struct uplink *uplink, uint32_t object, const int *fds, size_t fd_count,
+                        const struct buffer *planned)
 {
     struct {
         struct ingest_header header;
         struct ingest_object body;
-    } bytes = {{(uint32_t)(sizeof bytes.body + planned->size), planned->size > 0 ? INGEST_PLANNED : INGEST_OBJECT, (uint16_t)fd_count}, {.object = object}};
+    } bytes = {{(uint32_t)(sizeof bytes.body + planned->size),
+                planned->size > 0 ? INGEST_PLANNED : INGEST_OBJECT, (uint16_t)fd_count},
+               {.object = object}};
     struct msghdr envelope = {.msg_iov = &(struct iovec){&bytes, sizeof bytes}, .msg_iovlen = 1};
     DESCRIPTORS_ROOM(room, INGEST_DESCRIPTORS_MAX);
     descriptors_put(&envelope, room, fds, fd_count);

@@ -20,7 +20,8 @@ bool uplink_open(struct uplink *uplink, const char *dir, const char *name);
 void uplink_send(struct uplink *uplink, enum ingest_type type, const void *fixed,
                  size_t fixed_bytes, const char *text);
 /* The descriptors stay the caller's. `planned` is empty, or lists the functions of a plan. */
-void uplink_send_object(struct uplink *uplink, uint32_t object, const int *fds, size_t fd_count, const struct buffer *planned);
+void uplink_send_object(struct uplink *uplink, uint32_t object, const int *fds, size_t fd_count,
+                        const struct buffer *planned);
 
 /* Starts a TRACE message, and returns where to put its `size` bytes before the next call. */
 uint8_t *uplink_begin_trace(struct uplink *uplink, uint64_t offset, size_t size);

@@ -102,7 +102,8 @@ static bool wish_look_up(struct candidate *candidate, const struct wish *wish, b
         match_add(candidate, (struct match){(uint32_t)last, wish, symbol->name,
                                             symbol == best ? NULL : best->name});
     }
-    if (wish->address && candidate->is_asked_about && (candidate->is_executable || candidate->is_whole))
+    if (wish->address && candidate->is_asked_about &&
+        (candidate->is_executable || candidate->is_whole))
         match_add(candidate, (struct match){wish->address, wish, wish->glob, NULL});
     return candidate->matches.size > before;
 }
@@ -140,7 +141,8 @@ void candidates_match(struct buffer *candidates, const struct target *target,
     ARRAY_FOR_EACH (const struct wish, wish, wishes->names) {
         bool is_found = false;
         ARRAY_FOR_EACH (struct candidate, candidate, *candidates) {
-            bool is_wanted = candidate->is_executable || candidate->is_whole || candidate->has_sleds;
+            bool is_wanted =
+                candidate->is_executable || candidate->is_whole || candidate->has_sleds;
             if (!candidate->is_wrapper && (is_wanted || wish->is_plain))
                 is_found |= wish_look_up(candidate, wish, !is_wanted);
         }

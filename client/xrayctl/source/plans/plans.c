@@ -152,7 +152,9 @@ static bool job_run(struct target *target, void *context, struct buffer *out)
     struct buffer candidates = {0};
     candidates_open(&candidates, target, &order->biases);
     ARRAY_FOR_EACH (struct candidate, candidate, candidates)
-        candidate->is_wrapper = candidate->is_executable && !candidate->has_sleds && order->role != ROLE_NAMED && program_is_wrapper(target, candidate->elf);
+        candidate->is_wrapper = candidate->is_executable && !candidate->has_sleds &&
+                                order->role != ROLE_NAMED &&
+                                program_is_wrapper(target, candidate->elf);
     candidates_match(&candidates, target, order->wishes);
     libraries_check(job, &candidates);
     ARRAY_FOR_EACH (const struct candidate, candidate, candidates)
