@@ -270,7 +270,8 @@ static void objects_scan(struct objects *objects)
             library_update(objects, object);
     }
     objects->may_have_reloaded = false;
-    for (size_t i = 0; has_mappings && objects->count > 0 && i < mappings.count; i++) {
+    /* From the top, since the kernel puts each library below the one before. */
+    for (size_t i = has_mappings && objects->count > 0 ? mappings.count : 0; i-- > 0;) {
         if (mapping_starts_library(&mappings.all[i]) && !objects_find(objects, mappings.all[i].low))
             objects_add_library(objects, &mappings.all[i]);
     }
