@@ -114,6 +114,21 @@ TEST(a_thread_that_an_interrupt_came_upon_is_no_waker)
         ck_assert_ptr_null(json_object_get(wait_of(viewer, "nap", "{'on':'a timer'}"), "woken_by"));
 }
 
+/* The control groups are made up, in a mount namespace, so that the machine's stay as they are. */
+TEST(a_cpu_quota_is_told_from_other_waiting_for_a_cpu)
+{
+    test_require_root();
+    if (run("unshare", "--mount", "true")->status != 0)
+        test_skip("there are no mount namespaces");
+    file_write_text("cpu.stat", "nr_periods 1\nthrottled_usec 1000000\n");
+    output_of("ln", "-s", ".", "cpu");
+    struct process *viewer = spawn(
+        "unshare", "--mount", "sh", "-c",
+        "mount --bind . /sys/fs/cgroup && exec xrayctl explain handle --over 5ms -- $0 quota", HELD_UP);
+    assert_contains(process_wait_line(viewer, "by the CPU quota of /"), "  compute ");
+    process_stop(viewer);
+}
+
 static const enum rights ALL_RIGHTS[] = {AS_ROOT, AS_USER, AS_USER_WITHOUT_PERF};
 
 /* The sum of the self times of the sampled nodes from `node` down. */

@@ -2,6 +2,7 @@
 
 #include <locale.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <time.h>
 #include <wchar.h>
 
@@ -245,4 +246,10 @@ char *text_finish(struct buffer *out)
 {
     text_char(out, '\0');
     return allocated(out->failed ? NULL : out->data);
+}
+
+uint64_t text_number_after(const char *text, const char *key)
+{
+    const char *found = strstr(text, key);
+    return found ? strtoull(found + strlen(key), NULL, 10) : 0;
 }

@@ -38,6 +38,9 @@ void text_quoted(struct buffer *out, const void *bytes, size_t size);
 /* A quoted CSV field that a spreadsheet will not take for a formula. */
 void text_csv(struct buffer *out, const char *string);
 
+/* The decimal number that follows the first `key` in the text, or 0. */
+uint64_t text_number_after(const char *text, const char *key);
+
 /* How many columns a terminal gives the character. */
 size_t text_width(uint32_t code_point);
 

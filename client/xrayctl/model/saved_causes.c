@@ -35,9 +35,14 @@ static void other_put(struct buffer *out, const struct other_thread_row *other, 
 void wait_put_cause(struct buffer *out, const struct wait_row *wait, uint32_t pid,
                     const char *function)
 {
-    bool is_call = wait->syscall[0] != '(';
-    text_put(out, wait->holder ? "on mutex" : is_call ? "in " : "");
-    text_name(out, wait->holder ? "" : wait->syscall);
+    static const char *const others[][2] = {{"(page fault)", "in a page fault"},
+                                            {"(stopped)", "while stopped"},
+                                            {"(cpu quota)", "by the CPU quota of"}};
+    const char *words = wait->holder ? "on mutex" : NULL;
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++)
+        words = strcmp(wait->syscall, others[i][0]) == 0 ? others[i][1] : words;
+    text_put(out, words ? words : "in ");
+    text_name(out, words ? "" : wait->syscall);
     for (size_t i = 0; i < wait->on_count && i <= ALSO_SHOWN; i++) {
         text_put(out, i == 0 ? (strncmp(wait->on[0], "a ", 2) == 0 ? ", on " : " ") : " or ");
         text_name(out, i < ALSO_SHOWN || wait->on_count == i + 1 ? wait->on[i] : "others");

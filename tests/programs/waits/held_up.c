@@ -142,13 +142,52 @@ UNTRACED static void *spin(void *unused)
     return unused;
 }
 
-UNTRACED static void timer_beside_work(void)
+UNTRACED static void cpu_confine(void)
 {
     cpu_set_t one;
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
     REQUIRE(sched_setaffinity(0, sizeof one, &one) == 0);
+}
+
+UNTRACED static void timer_beside_work(void)
+{
+    cpu_confine();
     serve(nap, spin, "a timer");
+}
+
+UNTRACED static long clock_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* Takes the CPU away as a quota would, and counts that in the file "cpu.stat" as the kernel would. */
+UNTRACED static void *throttle(void *unused)
+{
+    int stat_fd = open("cpu.stat", O_WRONLY);
+    for (long throttled_us = 1000000; usleep(DELAY_US / 4) == 0;) {
+        for (long end_ns = clock_ns(CLOCK_MONOTONIC) + DELAY_US * 1000L; clock_ns(CLOCK_MONOTONIC) < end_ns;)
+            continue;
+        char text[64];
+        int size = snprintf(text, sizeof text, "nr_periods 1\nthrottled_usec %ld\n", throttled_us += DELAY_US);
+        REQUIRE(pwrite(stat_fd, text, (size_t)size, 0) == size);
+    }
+    return unused;
+}
+
+TRACED static void compute(void)
+{
+    for (long end_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + DELAY_US * 1000L; clock_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns;)
+        continue;
+    WORK();
+}
+
+UNTRACED static void quota(void)
+{
+    cpu_confine();
+    serve(compute, throttle, "");
 }
 
 /* It writes more each time, until the disk takes a while. */
@@ -297,5 +336,5 @@ UNTRACED static void hot_path(void)
 }
 
 MAIN_WITH_MODES(MODE(fifo), MODE(tcp), MODE(unix_socket), MODE(event_loop), MODE(timer), MODE(disk),
-                MODE(mutex), MODE(deadlock), MODE(stuck), MODE(undumpable), MODE(timer_beside_work),
+                MODE(mutex), MODE(quota), MODE(deadlock), MODE(stuck), MODE(undumpable), MODE(timer_beside_work),
                 MODE(semaphore), MODE(sort), MODE(hot_path))

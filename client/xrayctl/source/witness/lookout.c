@@ -11,7 +11,6 @@
 #include "xrayctl/base/message.h"
 
 enum {
-    PASS_NS = 2000000,
     REST_PER_WORK = 20,
     BURST_NS = 400000000, /* It may fall behind with its rest by this much. */
     LIST_AGAIN_NS = 100000000,
@@ -41,6 +40,7 @@ static void threads_list(struct lookout *lookout, struct watched_process *proces
         if (thread) {
             thread->next = process->threads;
             process->threads = thread;
+            process->has_sender |= strcmp(thread->name, SENDER_NAME) == 0;
         } else if ((errno == EACCES || errno == EPERM) && !process->target.error[0]) {
             target_fail_forbidden(&process->target, *tid);
         }
@@ -54,11 +54,18 @@ static void threads_poll(struct lookout *lookout, struct watched_process *proces
     struct stat tasks;
     if (fstat(process->tasks_fd, &tasks) == 0 && !process->target.error[0] &&
         (tasks.st_nlink != process->task_count || now_ns - process->listed_ns >= LIST_AGAIN_NS)) {
+        if (process->listed_ns == 0)
+            process->quota = cpu_quota_open(process->pid);
         threads_list(lookout, process);
         process->task_count = tasks.st_nlink;
         process->listed_ns = now_ns;
     }
+    if (!process->has_sender)
+        return;
+    uint64_t throttled_ns = cpu_quota_read_ns(&process->quota);
     for (struct thread_watch **link = &process->threads, *thread; (thread = *link);) {
+        if (throttled_ns > 0)
+            thread_watch_throttle(&lookout->context, thread, throttled_ns);
         if (strcmp(thread->name, SENDER_NAME) == 0 ||
             thread_watch_poll(&lookout->context, thread)) {
             link = &thread->next;
@@ -153,9 +160,9 @@ void lookout_watch(struct lookout *lookout, uint32_t proc, pid_t pid)
         .proc = proc,
         .pid = pid,
         .target.memory_fd = -1,
+        .quota.stat_fd = -1,
         .tasks_fd = open(proc_path(pid, "task").text, O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
     lookout->processes = process;
-    threads_poll(lookout, process, clock_ns(CLOCK_MONOTONIC));
     pthread_cond_signal(&lookout->has_work);
 }
 
@@ -169,6 +176,7 @@ void lookout_forget(struct lookout *lookout, uint32_t proc)
         thread_watch_free(&lookout->context, thread);
     }
     close(process->tasks_fd);
+    cpu_quota_close(&process->quota);
     process->forgotten_ns = clock_ns(CLOCK_MONOTONIC);
 }
 

@@ -57,12 +57,6 @@ static int tracefs_open(void)
     return fd;
 }
 
-static uint64_t number_after(const char *text, const char *key)
-{
-    const char *found = strstr(text, key);
-    return found ? strtoull(found + strlen(key), NULL, 10) : 0;
-}
-
 struct perf_rights perf_rights_find(void)
 {
     int folder = tracefs_open();
@@ -72,9 +66,9 @@ struct perf_rights perf_rights_find(void)
     close(fd);
     close(folder);
     struct perf_rights rights = {.may_sample_kernel = true,
-                                 .waking_id = number_after(text_finish(&format), "\nID:"),
+                                 .waking_id = text_number_after(text_finish(&format), "\nID:"),
                                  .woken_offset =
-                                     number_after(text_finish(&format), " pid;\toffset:")};
+                                     text_number_after(text_finish(&format), " pid;\toffset:")};
     buffer_release(&format);
 
     rights.may_sample_kernel = event_open(&rights, PERF_RUNNING, 0, 0) >= 0;

@@ -13,7 +13,7 @@ enum kind { RUNNING, WAITING, KIND_COUNT };
 struct place {
     uint32_t parent;
     const struct function *function;
-    bool is_muted;
+    bool is_cut; /* By the budget or a gap, so some of its time counts as a caller's. */
     uint64_t own_ns[KIND_COUNT];  /* By the records. */
     uint64_t seen_ns[KIND_COUNT]; /* By the sightings. */
 };
@@ -114,7 +114,8 @@ static struct place *places_make(struct process *process, const struct call_row 
         struct place *place = &places[i];
         place->parent = i == root ? FRAME_NONE : row->parent == FRAME_NONE ? root : row->parent;
         place->function = process_function(process, row->func_id);
-        place->is_muted = i < root && function_is_muted_since(place->function, call->start_ns);
+        place->is_cut = i < root && (function_is_muted_since(place->function, call->start_ns) ||
+ (call->tree->is_partial && row->at_least));
         /* Until here, `own_ns` has added up the callees' waits. */
         uint64_t off_cpu_ns = waits_off_cpu_ns(row->waits);
         uint64_t waiting_ns = excess(off_cpu_ns, place->own_ns[WAITING]);
@@ -162,7 +163,7 @@ static uint32_t place_by_stack(const struct placing *placing, const json_t *fram
         uint32_t best = FRAME_NONE;
         long best_score = 0;
         for (uint32_t i = 0; i <= placing->root; i++) {
-            if (places[i].is_muted || !frame_is(frame, places[i].function))
+            if (places[i].is_cut || !frame_is(frame, places[i].function))
                 continue;
             long score = callers_score(places, i, frames, *depth - 1);
             if (best == FRAME_NONE || score > best_score ||

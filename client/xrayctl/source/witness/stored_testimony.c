@@ -25,12 +25,6 @@ char *stored_testimony_path(const char *trace_path)
     return text_finish(&path);
 }
 
-static uint64_t number_after(const char *text, const char *key)
-{
-    const char *found = strstr(text, key);
-    return found ? strtoull(found + strlen(key), NULL, 10) : 0;
-}
-
 /* These three keys come first in a testimony, so the rest need not be parsed yet. */
 static void file_index(struct stored_testimony *stored, const char *path)
 {
@@ -42,9 +36,9 @@ static void file_index(struct stored_testimony *stored, const char *path)
     for (ssize_t size; file && (size = getline(&text, &capacity, file)) > 0; offset += size) {
         struct line line = {path,
                             offset,
-                            number_after(text, "\"pid\":"),
-                            number_after(text, "\"from_ns\":"),
-                            number_after(text, "\"to_ns\":"),
+                            text_number_after(text, "\"pid\":"),
+                            text_number_after(text, "\"from_ns\":"),
+                            text_number_after(text, "\"to_ns\":"),
                             NULL};
         buffer_append(&stored->lines, &line, sizeof line);
     }

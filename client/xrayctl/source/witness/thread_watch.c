@@ -57,7 +57,8 @@ static int thread_file_open(const struct thread_watch *thread, const char *name)
 struct thread_watch *thread_watch_new(struct watch_context *context,
                                       struct watched_process *process, pid_t tid)
 {
-    struct thread_watch thread = {.process = process, .tid = tid};
+    /* It starts in debt, so that one which lasts only a moment gets no perf events. */
+    struct thread_watch thread = {.process = process, .tid = tid, .credit_ns = {-1, -1}};
     thread.call_fd = thread_file_open(&thread, "syscall");
     /* The kernel checks the right to ptrace at each read. */
     if (thread.call_fd < 0 || read(thread.call_fd, &(char){0}, 1) < 0 ||
@@ -217,12 +218,29 @@ bool thread_watch_poll(struct watch_context *context, struct thread_watch *threa
     thread->ran_ns = is_running ? now_ns : thread->ran_ns;
     if (!is_running || thread->running_since_ns == 0)
         thread->running_since_ns = is_running ? now_ns : 0;
-    /* One that has had several turns is likely to be in another short wait. */
-    if (!is_running && !thread->is_waiting && turns <= 1)
+    /* One that has had many turns is likely to be in another short wait. */
+    if (!is_running && !thread->is_waiting && (turns <= 1 || turns * PASS_NS <= passed_ns))
         wait_begin(context, thread);
     streams_steer(context, thread,
                   fmax((double)used_ns, LOAD_MIN * (double)passed_ns) * context->cost_share, turns);
     return true;
+}
+
+/* It was stopped wherever it ran, so its latest sample serves for its stack. */
+void thread_watch_throttle(struct watch_context *context, const struct thread_watch *thread, uint64_t throttled_ns)
+{
+    if (thread->running_since_ns == 0 || thread->off_cpu_ns < PASS_NS)
+        return;
+    struct sighting wait = thread_watch_sighting(thread, SIGHTING_WAITING, thread->pass_ns);
+    wait.ns = thread->off_cpu_ns + PASS_NS < throttled_ns ? thread->off_cpu_ns + PASS_NS : throttled_ns;
+    char *group = thread->process->quota.group;
+    wait.cause = (struct wait_cause){"(cpu quota)", .on = {(uint8_t *)group, strlen(group) + 1}};
+    const struct sightings *seen = &context->sightings;
+    for (size_t i = seen->count; i-- > 0 && !wait.copy.known;)
+        if (seen->items[i].tid == thread->tid && seen->items[i].kind == SIGHTING_RUNNING &&
+            seen->items[i].time_ns >= thread->running_since_ns)
+            wait.copy = seen->items[i].copy;
+    sightings_add_copy(&context->sightings, &wait);
 }
 
 /* Waking matters only if it ends a wait that was named. Returns how long that was, or 0. */

@@ -9,9 +9,12 @@
 
 #include <time.h>
 
+#include "xrayctl/source/witness/cpu_quota.h"
 #include "xrayctl/source/witness/images.h"
 #include "xrayctl/source/witness/perf.h"
 #include "xrayctl/source/witness/sightings.h"
+
+enum { PASS_NS = 2000000 };
 
 /* What the watches of all threads share. */
 struct watch_context {
@@ -32,6 +35,8 @@ struct watched_process {
     struct target target;
     struct image *image; /* Or NULL. */
     uint64_t refreshed_ns;
+    struct cpu_quota quota;
+    bool has_sender; /* So its pid is that of a traced process in our pid namespace too. */
     int tasks_fd;
     uint64_t task_count;
     uint64_t listed_ns;
@@ -71,6 +76,9 @@ struct thread_watch {
 struct thread_watch *thread_watch_new(struct watch_context *context,
                                       struct watched_process *process, pid_t tid);
 void thread_watch_free(struct watch_context *context, struct thread_watch *thread);
+
+/* Before a pass: the process's CPU quota has just held it back for so long. */
+void thread_watch_throttle(struct watch_context *context, const struct thread_watch *thread, uint64_t throttled_ns);
 
 /* The two halves of a pass. The first returns false if the thread has ended. */
 bool thread_watch_poll(struct watch_context *context, struct thread_watch *thread);

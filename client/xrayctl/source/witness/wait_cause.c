@@ -79,16 +79,22 @@ static void descriptor_add(struct reading *reading, long fd)
         reading->descriptors[reading->descriptor_count++] = (int)fd;
 }
 
+static int lower_first(const void *left, const void *right)
+{
+    return *(const int *)left - *(const int *)right;
+}
+
 static void epoll_set_read(struct reading *reading, int fd)
 {
     struct buffer file = {0};
-    const char *size =
-        strstr(proc_read(&file, proc_path(reading->tid, "status").text), "\nFDSize:");
-    bool is_small = size && strtol(size + strlen("\nFDSize:"), NULL, 10) <= EPOLL_DESCRIPTORS_MAX;
+    const char *status = proc_read(&file, proc_path(reading->tid, "status").text);
+    bool is_small = text_number_after(status, "\nFDSize:") <= EPOLL_DESCRIPTORS_MAX;
     const char *at =
         is_small ? proc_read(&file, proc_descriptor_path(reading->tid, "fdinfo", fd).text) : "";
     for (; (at = strstr(at, "\ntfd:")); at++)
         descriptor_add(reading, strtol(at + strlen("\ntfd:"), NULL, 10));
+    /* The kernel lists them in an order of its own, which differs between processes. */
+    qsort(reading->descriptors, reading->descriptor_count, sizeof(int), lower_first);
     if (reading->descriptor_count == 0)
         descriptor_add(reading, fd);
     buffer_release(&file);

@@ -117,7 +117,7 @@ static void put_thread(struct report *report, const struct thread_stack *stack)
     if (stack->asleep_ns > 0)
         text_printf(out, " for %s", text_duration(stack->asleep_ns, false).text);
     const struct wait_row *wait = &report->waits[stack - report->stacks];
-    if (wait->syscall && wait->syscall[0] != '(') {
+    if (wait->syscall && strcmp(wait->syscall, "(stopped)") != 0) {
         text_char(out, ' ');
         wait_put_cause(out, wait, (uint32_t)report->pid, "");
     }
