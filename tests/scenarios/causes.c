@@ -148,13 +148,16 @@ static int64_t sampled_ns(const json_t *node, bool is_in_strcoll, int64_t *strco
 
 TEST_EACH(a_sort_is_found_to_spend_its_time_in_strcoll, ALL_RIGHTS)
 {
-    output_of("localedef", "--force", "-i", "en_US", "-f", "ISO-8859-1", scratch_path("english"));
+    /* Any rules will do, and these compile at once. It warns of the categories that they lack. */
+    file_write_text("rules", "LC_COLLATE\norder_start forward\n<U0061>\nUNDEFINED\norder_end\n"
+                             "END LC_COLLATE\n");
+    run("localedef", "--force", "--quiet", "-i", "./rules", scratch_path("simple"));
     struct process *viewer = process_start_as(
         ALL_RIGHTS[_i],
         (struct process_options){
             .argv =
                 ARGS("xrayctl", "explain", "handle", "--over", "5ms", JSON, "--", HELD_UP, "sort"),
-            .env = ARGS(test_format("LOCPATH=%s", scratch_path("")), "LC_ALL=english")});
+            .env = ARGS(test_format("LOCPATH=%s", scratch_path("")), "LC_ALL", "LC_COLLATE=simple")});
     for (int64_t strcoll_ns = 0, cpu_ns = 1; strcoll_ns < cpu_ns * 2 / 3 + 1;) {
         json_t *call;
         json_t *sort = process_wait_part(viewer, "{'function':'sort_words'}", &call);

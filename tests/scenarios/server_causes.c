@@ -13,7 +13,7 @@
 TESTS_MOSTLY_WAIT;
 
 /* These find their files by their own paths, so they are run in place, through `env`. */
-#define POSTGRES "/usr/lib/postgresql/15/bin/"
+#define POSTGRES(name) test_format("/usr/lib/postgresql/15/bin/%s", name)
 
 enum { TROUBLE_US = 100000 };
 
@@ -150,7 +150,7 @@ TEST_EACH(memcached_waits_for_a_mutex_that_another_worker_holds, BEST_AND_LEAST_
 /* Returns the pid of its backend. */
 static long session_start(struct process **psql)
 {
-    *psql = spawn_as(AS_USER, "env", POSTGRES "psql", "-XAt", "-h", scratch_path(""), "-U",
+    *psql = spawn_as(AS_USER, "env", POSTGRES("psql"), "-XAt", "-h", scratch_path(""), "-U",
                      "tester", "postgres");
     process_write_text(*psql, "select 'backend ' || pg_backend_pid();\n");
     return strtol(process_wait_line(*psql, "backend ") + strlen("backend "), NULL, 10);
@@ -171,10 +171,10 @@ TEST(postgresql_waits_for_a_row_that_another_session_has_locked)
 {
     test_require_tracepoints();
     process_expect_exit(
-        spawn_as(AS_USER, "env", installed(POSTGRES "initdb"), "--no-sync", "-U", "tester", "data"),
+        spawn_as(AS_USER, "env", installed(POSTGRES("initdb")), "--no-sync", "-U", "tester", "data"),
         0);
     struct process *server =
-        spawn_as(AS_USER, "env", POSTGRES "postgres", "-D", "data", "-k", scratch_path(""), "-c",
+        spawn_as(AS_USER, "env", POSTGRES("postgres"), "-D", "data", "-k", scratch_path(""), "-c",
                  "listen_addresses=", "-c", "fsync=off");
     process_wait_error(server, "ready to accept connections");
     struct process *holder, *waiter;

@@ -18,7 +18,7 @@
 
 #include "../modes.h"
 
-enum { DELAY_US = 40000, WORD_COUNT = 3000 };
+enum { DELAY_US = 40000, WORD_COUNT = 600 };
 
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
 static sem_t is_asked, is_held, job_done;

@@ -17,6 +17,8 @@
 #include "xrayctl/source/file/map_files.h"
 #include "xrayctl/source/file/replay.h"
 #include "xrayctl/source/process/debug_fetch.h"
+#include "xrayctl/source/process/proc.h"
+#include "xrayctl/source/witness/witness.h"
 
 enum {
     ADVICE_AFTER_MS = 2000,
@@ -199,14 +201,12 @@ static bool has_orphans(const struct feeder *feeder)
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/self/task/%d/children", getpid());
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return true;
-    char children[64];
-    char only_daemon[16];
-    snprintf(only_daemon, sizeof only_daemon, "%d ", feeder->daemon.pid);
-    bool others = fgets(children, sizeof children, file) && strcmp(children, only_daemon) != 0;
-    fclose(file);
+    struct buffer file = {0};
+    char *at = proc_read(&file, path);
+    bool others = access(path, R_OK) != 0;
+    for (pid_t pid; !others && (pid = (pid_t)strtol(at, &at, 10)) > 0;)
+        others = pid != feeder->daemon.pid && strcmp(thread_status_read(pid).name, WITNESS_NAME) != 0;
+    buffer_release(&file);
     return others;
 }
 

@@ -198,7 +198,7 @@ static struct survey survey_make(const struct lookout *lookout)
         for (const struct thread_watch *thread = process->threads; thread; thread = thread->next)
             if (thread->is_waiting)
                 buffer_append(&items, &(const void *){&thread->wait}, sizeof(void *));
-    buffer_check(&items);
+    (void)allocated(buffer_reserve(&items, 1));
     return (struct survey){(void *)items.data, items.size / sizeof(void *), ended->count};
 }
 

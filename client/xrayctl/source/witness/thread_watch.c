@@ -234,7 +234,7 @@ void thread_watch_throttle(struct watch_context *context, const struct thread_wa
     struct sighting wait = thread_watch_sighting(thread, SIGHTING_WAITING, thread->pass_ns);
     wait.ns = thread->off_cpu_ns + PASS_NS < throttled_ns ? thread->off_cpu_ns + PASS_NS : throttled_ns;
     char *group = thread->process->quota.group;
-    wait.cause = (struct wait_cause){"(cpu quota)", .on = {(uint8_t *)group, strlen(group) + 1}};
+    wait.cause = (struct wait_cause){"(cpu quota)", .on = {(uint8_t *)group, .size = strlen(group) + 1}};
     const struct sightings *seen = &context->sightings;
     for (size_t i = seen->count; i-- > 0 && !wait.copy.known;)
         if (seen->items[i].tid == thread->tid && seen->items[i].kind == SIGHTING_RUNNING &&

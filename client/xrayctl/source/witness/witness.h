@@ -17,6 +17,8 @@
 #include "subscriber/catalog.h"
 #include "xrayctl/source/witness/recall.h"
 
+#define WITNESS_NAME "xrayd-witness"
+
 struct witness;
 
 /* `sample_period_ns` is 0 for no samples of running threads. NULL if it cannot be started. */

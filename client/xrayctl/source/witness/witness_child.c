@@ -13,6 +13,7 @@
 #include "xrayctl/base/message.h"
 #include "xrayctl/source/witness/stopping.h"
 #include "xrayctl/source/witness/testimony.h"
+#include "xrayctl/source/witness/witness.h"
 
 enum { RECORD_EVERY_MS = 1000 };
 
@@ -121,7 +122,7 @@ static int descriptors_shed(int fd)
 
 void witness_child_run(int fd, double budget_percent, uint64_t sample_period_ns)
 {
-    prctl(PR_SET_NAME, "xrayd-witness");
+    prctl(PR_SET_NAME, WITNESS_NAME);
     struct child child = {.fd = descriptors_shed(fd)};
     if (!lookout_start(&child.lookout, budget_percent, sample_period_ns))
         _exit(1);
