@@ -17,7 +17,9 @@ what took under 1%. A function that is reached by a tail call is a callee. A
 call inside another that matches is shown only in that one's tree.
 
 Where it is known, the call and each line say how long the thread was running,
-blocked, and waiting for a CPU.
+blocked, and waiting for a CPU. A wait is named by its system call and its file,
+peer or lock, with the lock's holder. Root also learns who ended it. Lines with
+*~* are functions that stack samples found within their caller's self time.
 
 A call that is still running 1 s past the threshold is printed with where it is
 now, and again when it ends. For a process that was stuck before this began, use

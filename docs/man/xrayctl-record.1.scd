@@ -11,7 +11,8 @@ xrayctl-record - save each process's records as a stock XRay trace
 # DESCRIPTION
 
 Subscribes, and for each process writes _NAME.PID.xray_, an FDR version 5 trace
-that *llvm-xray* reads too, with its function names in _NAME.PID.map.yaml_. It
+that *llvm-xray* reads too, with its function names in _NAME.PID.map.yaml_,
+and what its threads waited for in _NAME.PID.waits.jsonl_. It
 lists each trace on standard output once that is complete, and never replaces
 one.
 

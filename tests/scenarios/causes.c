@@ -122,9 +122,10 @@ TEST(a_cpu_quota_is_told_from_other_waiting_for_a_cpu)
         test_skip("there are no mount namespaces");
     file_write_text("cpu.stat", "nr_periods 1\nthrottled_usec 1000000\n");
     output_of("ln", "-s", ".", "cpu");
-    struct process *viewer = spawn(
-        "unshare", "--mount", "sh", "-c",
-        "mount --bind . /sys/fs/cgroup && exec xrayctl explain handle --over 5ms -- $0 quota", HELD_UP);
+    struct process *viewer =
+        spawn("unshare", "--mount", "sh", "-c",
+              "mount --bind . /sys/fs/cgroup && exec xrayctl explain handle --over 5ms -- $0 quota",
+              HELD_UP);
     assert_contains(process_wait_line(viewer, "by the CPU quota of /"), "  compute ");
     process_stop(viewer);
 }
@@ -154,10 +155,10 @@ TEST_EACH(a_sort_is_found_to_spend_its_time_in_strcoll, ALL_RIGHTS)
     run("localedef", "--force", "--quiet", "-i", "./rules", scratch_path("simple"));
     struct process *viewer = process_start_as(
         ALL_RIGHTS[_i],
-        (struct process_options){
-            .argv =
-                ARGS("xrayctl", "explain", "handle", "--over", "5ms", JSON, "--", HELD_UP, "sort"),
-            .env = ARGS(test_format("LOCPATH=%s", scratch_path("")), "LC_ALL", "LC_COLLATE=simple")});
+        (struct process_options){.argv = ARGS("xrayctl", "explain", "handle", "--over", "5ms", JSON,
+                                              "--", HELD_UP, "sort"),
+                                 .env = ARGS(test_format("LOCPATH=%s", scratch_path("")), "LC_ALL",
+                                             "LC_COLLATE=simple")});
     for (int64_t strcoll_ns = 0, cpu_ns = 1; strcoll_ns < cpu_ns * 2 / 3 + 1;) {
         json_t *call;
         json_t *sort = process_wait_part(viewer, "{'function':'sort_words'}", &call);

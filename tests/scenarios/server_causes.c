@@ -170,9 +170,9 @@ static json_t *row_lock(struct process *viewer, struct process *holder, struct p
 TEST(postgresql_waits_for_a_row_that_another_session_has_locked)
 {
     test_require_tracepoints();
-    process_expect_exit(
-        spawn_as(AS_USER, "env", installed(POSTGRES("initdb")), "--no-sync", "-U", "tester", "data"),
-        0);
+    process_expect_exit(spawn_as(AS_USER, "env", installed(POSTGRES("initdb")), "--no-sync", "-U",
+                                 "tester", "data"),
+                        0);
     struct process *server =
         spawn_as(AS_USER, "env", POSTGRES("postgres"), "-D", "data", "-k", scratch_path(""), "-c",
                  "listen_addresses=", "-c", "fsync=off");

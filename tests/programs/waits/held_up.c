@@ -163,15 +163,18 @@ UNTRACED static long clock_ns(clockid_t clock)
     return now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-/* Takes the CPU away as a quota would, and counts that in the file "cpu.stat" as the kernel would. */
+/* Takes the CPU away as a quota would, and counts that in the file "cpu.stat" as the kernel would.
+ */
 UNTRACED static void *throttle(void *unused)
 {
     int stat_fd = open("cpu.stat", O_WRONLY);
     for (long throttled_us = 1000000; usleep(DELAY_US / 4) == 0;) {
-        for (long end_ns = clock_ns(CLOCK_MONOTONIC) + DELAY_US * 1000L; clock_ns(CLOCK_MONOTONIC) < end_ns;)
+        for (long end_ns = clock_ns(CLOCK_MONOTONIC) + DELAY_US * 1000L;
+             clock_ns(CLOCK_MONOTONIC) < end_ns;)
             continue;
         char text[64];
-        int size = snprintf(text, sizeof text, "nr_periods 1\nthrottled_usec %ld\n", throttled_us += DELAY_US);
+        int size = snprintf(text, sizeof text, "nr_periods 1\nthrottled_usec %ld\n",
+                            throttled_us += DELAY_US);
         REQUIRE(pwrite(stat_fd, text, (size_t)size, 0) == size);
     }
     return unused;
@@ -179,7 +182,8 @@ UNTRACED static void *throttle(void *unused)
 
 TRACED static void compute(void)
 {
-    for (long end_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + DELAY_US * 1000L; clock_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns;)
+    for (long end_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + DELAY_US * 1000L;
+         clock_ns(CLOCK_THREAD_CPUTIME_ID) < end_ns;)
         continue;
     WORK();
 }
@@ -336,5 +340,5 @@ UNTRACED static void hot_path(void)
 }
 
 MAIN_WITH_MODES(MODE(fifo), MODE(tcp), MODE(unix_socket), MODE(event_loop), MODE(timer), MODE(disk),
-                MODE(mutex), MODE(quota), MODE(deadlock), MODE(stuck), MODE(undumpable), MODE(timer_beside_work),
-                MODE(semaphore), MODE(sort), MODE(hot_path))
+                MODE(mutex), MODE(quota), MODE(deadlock), MODE(stuck), MODE(undumpable),
+                MODE(timer_beside_work), MODE(semaphore), MODE(sort), MODE(hot_path))

@@ -205,7 +205,8 @@ static bool has_orphans(const struct feeder *feeder)
     char *at = proc_read(&file, path);
     bool others = access(path, R_OK) != 0;
     for (pid_t pid; !others && (pid = (pid_t)strtol(at, &at, 10)) > 0;)
-        others = pid != feeder->daemon.pid && strcmp(thread_status_read(pid).name, WITNESS_NAME) != 0;
+        others =
+            pid != feeder->daemon.pid && strcmp(thread_status_read(pid).name, WITNESS_NAME) != 0;
     buffer_release(&file);
     return others;
 }

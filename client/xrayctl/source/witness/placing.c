@@ -115,7 +115,7 @@ static struct place *places_make(struct process *process, const struct call_row 
         place->parent = i == root ? FRAME_NONE : row->parent == FRAME_NONE ? root : row->parent;
         place->function = process_function(process, row->func_id);
         place->is_cut = i < root && (function_is_muted_since(place->function, call->start_ns) ||
- (call->tree->is_partial && row->at_least));
+                                     (call->tree->is_partial && row->at_least));
         /* Until here, `own_ns` has added up the callees' waits. */
         uint64_t off_cpu_ns = waits_off_cpu_ns(row->waits);
         uint64_t waiting_ns = excess(off_cpu_ns, place->own_ns[WAITING]);

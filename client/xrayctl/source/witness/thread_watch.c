@@ -227,14 +227,17 @@ bool thread_watch_poll(struct watch_context *context, struct thread_watch *threa
 }
 
 /* It was stopped wherever it ran, so its latest sample serves for its stack. */
-void thread_watch_throttle(struct watch_context *context, const struct thread_watch *thread, uint64_t throttled_ns)
+void thread_watch_throttle(struct watch_context *context, const struct thread_watch *thread,
+                           uint64_t throttled_ns)
 {
     if (thread->running_since_ns == 0 || thread->off_cpu_ns < PASS_NS)
         return;
     struct sighting wait = thread_watch_sighting(thread, SIGHTING_WAITING, thread->pass_ns);
-    wait.ns = thread->off_cpu_ns + PASS_NS < throttled_ns ? thread->off_cpu_ns + PASS_NS : throttled_ns;
+    wait.ns =
+        thread->off_cpu_ns + PASS_NS < throttled_ns ? thread->off_cpu_ns + PASS_NS : throttled_ns;
     char *group = thread->process->quota.group;
-    wait.cause = (struct wait_cause){"(cpu quota)", .on = {(uint8_t *)group, .size = strlen(group) + 1}};
+    wait.cause =
+        (struct wait_cause){"(cpu quota)", .on = {(uint8_t *)group, .size = strlen(group) + 1}};
     const struct sightings *seen = &context->sightings;
     for (size_t i = seen->count; i-- > 0 && !wait.copy.known;)
         if (seen->items[i].tid == thread->tid && seen->items[i].kind == SIGHTING_RUNNING &&

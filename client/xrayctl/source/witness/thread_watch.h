@@ -78,7 +78,8 @@ struct thread_watch *thread_watch_new(struct watch_context *context,
 void thread_watch_free(struct watch_context *context, struct thread_watch *thread);
 
 /* Before a pass: the process's CPU quota has just held it back for so long. */
-void thread_watch_throttle(struct watch_context *context, const struct thread_watch *thread, uint64_t throttled_ns);
+void thread_watch_throttle(struct watch_context *context, const struct thread_watch *thread,
+                           uint64_t throttled_ns);
 
 /* The two halves of a pass. The first returns false if the thread has ended. */
 bool thread_watch_poll(struct watch_context *context, struct thread_watch *thread);
