@@ -86,6 +86,12 @@ void wakeup_open(void);
 /* Whether there is a new request. */
 bool requests_take(struct requests *requests);
 
+/* Whether a request has been taken and not answered. */
+static inline bool requests_are_open(const struct requests *requests)
+{
+    return atomic_load(&requests->answered) != requests->taken;
+}
+
 /* Releases those who wait for a request that has been taken. */
 void requests_answer(struct requests *requests);
 

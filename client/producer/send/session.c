@@ -81,8 +81,9 @@ static void troubles_send(struct session *session, bool thorough)
 {
     struct session_state *state = &session->state;
     left_out_send(session, false);
-    if (!thorough && clock_monotonic_ms() - state->usage_ms < USAGE_MS)
+    if (!thorough && clock_monotonic_ms() - state->troubles_ms < USAGE_MS)
         return;
+    state->troubles_ms = clock_monotonic_ms();
     if (!state->answer.failed && sleds_are_contested(&objects_at(session->objects, 0)->map)) {
         state->answer.failed = true;
         link_send_body(&session->link, INGEST_PATCHED, &state->answer, sizeof state->answer,
@@ -267,8 +268,17 @@ static void patch_obey(struct session *session)
             warning_send(session, session->settings->problem);
     }
     copying_decide(session, is_wanted);
-    if (!code_patch(session, &set, &result))
+    /* Most children are short-lived, and are asked for what they have inherited. */
+    bool is_inherited = session->state.inherits && set.digest == session->objects->patched_digest;
+    if (!starts && atomic_load(&session->is_exiting))
+        result = (struct patch_result){session->objects->patched_functions, NULL};
+    else if (!code_patch(session, &set, &result))
         return;
+    session->state.inherits = false;
+    if (is_inherited) {
+        patch_answer(session, patch->serial, result);
+        return;
+    }
     if (is_wanted)
         records_send(session, true);
     else
@@ -278,7 +288,7 @@ static void patch_obey(struct session *session)
         return;
     /* The budget counts from here. */
     usage_send(session);
-    troubles_send(session, true);
+    troubles_send(session, starts);
 }
 
 static void consent_follow(struct session *session)
@@ -324,6 +334,8 @@ bool session_open(struct session *session, struct guard *guard, const struct soc
     if (session->parent.was_recording) {
         requests_take(&wakeup.patching);
         session->link.holds_fork = !session->settings->wait;
+        session->state.inherits = true;
+        session->state.active_ms = session->state.troubles_ms = clock_monotonic_ms();
         flags_obey(session, session->parent.patch_flags, true);
         recording_start(session);
     }
@@ -375,7 +387,9 @@ static void session_rest(struct session *session, bool must_retry)
     struct session_state *state = &session->state;
     atomic_store(&wakeup.backlogged, false);
     bool is_recording = session_is_recording(session);
-    if (!must_retry && (state->awaits_patch || (!is_recording && session->arenas.has_file))) {
+    bool is_awaited =
+        state->awaits_patch && (!state->inherits || requests_are_open(&wakeup.patching));
+    if (!must_retry && (is_awaited || (!is_recording && session->arenas.has_file))) {
         sleep_on_socket(session->link.fd, POLLIN, is_recording ? NAP_US / 1000 : GUARD_PERIOD_MS);
         return;
     }
@@ -401,6 +415,7 @@ void session_step(struct session *session)
 
     consent_follow(session);
     bool is_current = objects_send(session);
+    bool is_newborn = link->holds_fork && !must_send;
     link_release_fork(link);
     while (is_current && (state->owes_patch || link_receive(link))) {
         family_note_daemon(false);
@@ -421,7 +436,7 @@ void session_step(struct session *session)
     }
     if (is_current && !state->awaits_patch)
         requests_answer(&wakeup.patching);
-    if (session_is_recording(session) && state->has_greeted) {
+    if (session_is_recording(session) && state->has_greeted && !is_newborn) {
         troubles_send(session, must_send && atomic_load(&session->is_exiting));
         records_send(session, must_send);
     }

@@ -32,6 +32,7 @@ struct session {
         bool owes_patch;        /* The link holds a PATCH that has not been obeyed yet. */
         uint32_t patch_flags;   /* Of the latest PATCH. */
         bool has_parents_plans; /* It has inherited them, and this daemon has yet to send any. */
+        bool inherits; /* It records by its parent's patches, and has had no PATCH of its own. */
         bool has_warned_of_filter;
         bool has_warned_of_fibers;
         bool has_warned_of_copying;
@@ -41,6 +42,7 @@ struct session {
         uint32_t left_out_told;
         uint64_t active_ms;
         uint64_t usage_ms;
+        uint64_t troubles_ms;
         uint64_t flood_ms; /* When a pass last found a flood. */
         bool usage_is_stale;
         uint64_t dropped_reported;
