@@ -58,6 +58,7 @@ struct budget {
     size_t muted_count;
     uint64_t version; /* Rises with each change that processes must follow. */
 
+    uint64_t usage_tick; /* When any of its processes last reported its usage. */
     bool has_window;
     uint64_t window_start_ms;
     struct spending spent; /* In this window. */

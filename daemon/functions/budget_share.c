@@ -63,6 +63,9 @@ void budget_share_pay(struct budget_share *share, const struct usage *usage)
         spent->chosen_records += share->spent.chosen_records;
         spent->tracing_ns += (double)produced * record_ns;
     }
+    /* A trial lasts its full time for the last process to obey, which may be the busy one. */
+    if (!share->is_counting && share->paid.cpu_ns > 0 && share->budget->is_in_trial)
+        share->budget->has_window = false;
     share->spent = (struct spending){0};
     share->busy_ticks = 0;
     share->is_counting = true;

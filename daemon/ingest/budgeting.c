@@ -82,9 +82,10 @@ void budgeting_take_usage(struct process *process, const struct ingest_usage *us
 {
     process->usage = (struct usage){usage->cpu_ns, process->peer->counters[COUNTER_RECORDS_LOST],
                                     usage->record_cost_ps};
-    process->usage_tick = process->peer->daemon->ticks;
-    LIST_FOR_EACH (selection, selection, &process->selections, link)
+    LIST_FOR_EACH (selection, selection, &process->selections, link) {
+        selection->share.budget->usage_tick = process->peer->daemon->ticks;
         selection_review(process, selection, &process->usage);
+    }
 }
 
 /* Its last CPU time is not reported, but is at least the length of its batches. */
@@ -102,12 +103,13 @@ void budgeting_end(struct process *process)
 static void process_tick(struct process *process)
 {
     const struct daemon_state *daemon = process->peer->daemon;
-    bool is_quiet = (daemon->ticks - process->usage_tick) * ENGINE_TICK_MS >= QUIET_MS;
     bool wants_trial = false;
     LIST_FOR_EACH (selection, selection, &process->selections, link) {
-        if (is_quiet && selection->share.budget->is_in_trial)
+        const struct budget *budget = selection->share.budget;
+        if (budget->is_in_trial &&
+            (daemon->ticks - budget->usage_tick) * ENGINE_TICK_MS >= QUIET_MS)
             selection_review(process, selection, &process->usage);
-        wants_trial |= budget_wants_trial(selection->share.budget, daemon_now_ms(daemon));
+        wants_trial |= budget_wants_trial(budget, daemon_now_ms(daemon));
     }
     /* All have theirs at once, so that trials cost the process the same however many watch it. */
     LIST_FOR_EACH (selection, selection, &process->selections, link)

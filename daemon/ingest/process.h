@@ -51,7 +51,6 @@ struct process {
     struct list selections;
     struct patch_state patch;
     struct usage usage; /* The latest that it has reported. */
-    uint64_t usage_tick;
     struct pressure pressure;
 };
 

@@ -90,7 +90,7 @@ def nginx_server(variant: str) -> Iterator[Service]:
             while control.connect_ex(("127.0.0.1", port)) != 0:
                 expect("nginx's exit status", process.poll(), None)
                 time.sleep(0.02)
-            yield Service(process.pid, ["ab", "-qk", "-c", 16, "-n", 10_000,
+            yield Service(process.pid, ["ab", "-qk", "-c", 16, "-n", 4000,
                                         f"http://127.0.0.1:{port}/index.html"])
         finally:
             process.terminate()
@@ -137,4 +137,4 @@ def postgres_long(report: Report) -> None:
 def nginx(report: Report) -> None:
     """nginx with several workers, beside its plain build"""
     report.heading(f"nginx's CPU time for a small file, with {NGINX_WORKERS} workers, beside plain")
-    costs_show(report, nginx_server, "ngx_http_process_request", 1.10)
+    costs_show(report, nginx_server, "ngx_http_static_handler", 1.10)

@@ -1,6 +1,8 @@
 /* The budget. A record costs 1 us here, so 2% of 100 ms pays for 1,000 calls. */
 #include "driver.h"
 
+#include "proto/ingest/ingest.h"
+
 enum { CALL_DURATION = 2, HOT = 10000, A = 1 << 1, B = 1 << 2 };
 
 static const char THRIFTY[] = "{'op':'subscribe','view':'calls','budget':2,'filter':'depth > 9'}";
@@ -201,6 +203,28 @@ TEST(explain_tells_of_a_workers_mutes_only_with_its_first_slow_call)
                           rows_only(frames_of(viewer), "{'proc':2,'type':'names'}"), "rows")),
                       3);
     ck_assert_uint_eq(frames_count(viewer, "{'proc':2,'type':'muted','functions':[2]}"), 1);
+}
+
+TEST(an_idle_server_does_not_end_a_trial_before_its_busy_worker_has_had_it)
+{
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    struct rig_peer *viewer = subscribe_as(rig, USER, THRIFTY);
+    struct program server = program_watched(rig), worker = child_start(rig, &server);
+    do
+        program_work(&worker, 100, "Bb", HOT);
+    while (server.peer->patch_ids & B);
+    program_work(&server, 0, "", 0);
+    struct ingest_usage usage = {worker.cpu_ns, 0, RECORD_COST_NS * 1000, 0};
+    /* From here on the worker is too busy to answer, but goes on reporting. */
+    for (int since_trial = 0; since_trial < 10; since_trial += (server.peer->patch_ids & B) != 0) {
+        rig_tick(rig, 10);
+        rig_send_message(rig, worker.peer, INGEST_USAGE, &usage, sizeof usage, -1);
+        if (since_trial == 1)
+            program_work(&server, 0, "", 0);
+    }
+    program_work(&worker, 0, "", 0);
+    work_for(&worker, 1, "Bb", HOT);
+    ck_assert_uint_eq(frames_count(viewer, "{'type':'unmuted'}"), 0);
 }
 
 TEST(an_idle_worker_is_patched_only_once_it_is_busy)
