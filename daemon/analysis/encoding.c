@@ -1,7 +1,6 @@
 #include "daemon/analysis/encoding.h"
 
 #include "daemon/calls/call_trees.h"
-#include "daemon/calls/muted_callees.h"
 #include "proto/base/pack.h"
 #include "proto/filter/payload.h"
 #include "proto/frames/rows.h"
@@ -133,19 +132,6 @@ static void event_places_write(const struct call_event *events, size_t count,
     }
 }
 
-static void muted_write(const struct row_context *context, const struct call_tree *tree,
-                        const uint32_t *rows, struct buffer *out)
-{
-    struct muted_callee found[MUTED_CALLEES_MAX];
-    size_t count = context->muted ? muted_callees_find(context->muted, tree, found) : 0;
-    pack_array(out, count);
-    for (size_t i = 0; i < count; i++) {
-        pack_array(out, 2);
-        pack_optional(out, found[i].node != TREE_ROOT, rows[found[i].node]);
-        pack_uint32(out, context->catalog->functions.seen[found[i].ordinal].id);
-    }
-}
-
 static void tree_write(const struct row_context *context, const struct call_batch *batch,
                        const struct call *call, struct buffer *out)
 {
@@ -170,7 +156,7 @@ static void tree_write(const struct row_context *context, const struct call_batc
     for (size_t i = TREE_ROOT; i < tree.count; i++)
         is_partial |= tree.nodes[i].is_partial;
     pack_bool(out, is_partial);
-    muted_write(context, &tree, rows, out);
+    pack_array(out, 0); /* Readers know the later elements by their places. */
     pack_bool(out, tree.nodes[TREE_ROOT].at_least);
     quota_free(NULL, rows);
     call_tree_release(&tree, NULL);

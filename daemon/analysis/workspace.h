@@ -58,8 +58,6 @@ static inline void workspace_begin_calls(struct workspace *workspace)
     workspace->callers.depth = 0;
 }
 
-struct muted_callees;
-
 /* What it takes to read the rows of one process's batches on behalf of one observer. */
 struct row_context {
     const struct catalog *catalog;
@@ -67,8 +65,7 @@ struct row_context {
     /* Starts of an earlier generation were open before the observer came, and are not its own. */
     uint32_t generation;
     const struct captures *captures;
-    bool omits_decoded;                /* Events are sent with their payloads alone. */
-    const struct muted_callees *muted; /* Or NULL. */
+    bool omits_decoded; /* Events are sent with their payloads alone. */
 };
 
 static inline bool row_context_sees(const struct row_context *context,

@@ -37,8 +37,6 @@ static void calls_announce(void *context, const struct call_batch *batch)
 {
     struct selection *selection = context;
     workspace_begin_calls(selection->workspace);
-    if (selection->threads.tracker.trees.roots && selection->share.budget->percent > 0)
-        muted_callees_learn(&selection->muted_callees, batch);
     LIST_FOR_EACH (observer, observer, &selection->observers, selection_link) {
         if (!observer->wants_calls)
             continue;
@@ -51,7 +49,6 @@ static void calls_announce(void *context, const struct call_batch *batch)
 static void trees_begin(struct selection *selection, struct observer *first)
 {
     struct call_tracker *tracker = &selection->threads.tracker;
-    selection->muted_callees.set = &selection->set;
     function_set_init(&selection->explained, &selection->catalog->functions,
                       &first->terms->explained, first->throttle);
     if (!globs_are_empty(&first->terms->explained)) {
@@ -102,7 +99,6 @@ void selection_join(struct selection *selection, struct observer *observer)
     list_append(&selection->observers, &observer->selection_link);
     selection->call_observer_count += observer->wants_calls;
     observer->selection = selection;
-    observer->context.muted = &selection->muted_callees;
     observer->context.captures = &selection->planning.captures;
     observer->context.generation = ++selection->threads.tracker.generation;
 }
@@ -124,7 +120,6 @@ bool selection_leave(struct observer *observer)
     buffer_release(&selection->warnings);
     planning_release(selection);
     budget_share_release(&selection->share);
-    muted_callees_release(&selection->muted_callees);
     function_set_release(&selection->set);
     function_set_release(&selection->explained);
     quota_free(quota, selection);

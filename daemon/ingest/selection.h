@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "daemon/calls/muted_callees.h"
 #include "daemon/calls/tail_calls.h"
 #include "daemon/calls/thread_stacks.h"
 #include "daemon/functions/budget_share.h"
@@ -26,7 +25,6 @@ struct selection {
     struct function_set explained; /* Of the terms. Only what it has chosen counts. */
     bool is_refused;               /* Its globs took too much work, so the set is not whole. */
     struct thread_stacks threads;
-    struct muted_callees muted_callees;
     struct tail_callees tail_callees; /* Of the explained. */
     struct budget_share share;
     uint32_t explained_digest; /* A hash of the explained globs, or 0 if there are none. */

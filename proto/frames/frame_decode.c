@@ -238,12 +238,6 @@ static void decode_inner_call(struct field fields, size_t index, void *rows)
         (struct inner_call){as_u32(item(fields, 0, "func_id")), as_u64(item(fields, 1, "age_ns"))};
 }
 
-static void decode_muted_row(struct field fields, size_t index, void *rows)
-{
-    ((struct muted_row *)rows)[index] = (struct muted_row){
-        as_u32_or(item(fields, 0, "node"), FRAME_NONE), as_u32(item(fields, 1, "func_id"))};
-}
-
 static const struct tree_row *as_tree(struct field fields)
 {
     size_t count = 1;
@@ -257,8 +251,6 @@ static const struct tree_row *as_tree(struct field fields)
     tree->inside = decode_rows(item(fields, 2, "inside"), &tree->inside_count, sizeof *tree->inside,
                                decode_inner_call);
     tree->is_partial = as_flag(item(fields, 3, "partial"));
-    tree->muted = decode_rows(item(fields, 4, "muted"), &tree->muted_count, sizeof *tree->muted,
-                              decode_muted_row);
     for (size_t i = 0; i < tree->event_place_count; i++) {
         uint32_t node = tree->event_places[i].node;
         if (node != FRAME_NONE && node >= tree->node_count)

@@ -78,12 +78,6 @@ struct inner_call {
     uint64_t age_ns;
 };
 
-/* A muted function that one of a tree's is known to call. */
-struct muted_row {
-    uint32_t node; /* As above. */
-    uint32_t func_id;
-};
-
 /* What happened inside a call. */
 struct tree_row {
     const struct path_row *nodes; /* Those with no parent are its callees. */
@@ -92,8 +86,6 @@ struct tree_row {
     size_t event_place_count;
     const struct inner_call *inside; /* What a running call is in now, outermost first. */
     size_t inside_count;
-    const struct muted_row *muted;
-    size_t muted_count;
     bool is_partial;
 };
 

@@ -32,8 +32,6 @@ static void mention_tree(struct visit visit, const struct tree_row *tree)
         mention(visit, MENTION_FUNCTION, tree->nodes[i].func_id);
     for (size_t i = 0; i < tree->inside_count; i++)
         mention(visit, MENTION_FUNCTION, tree->inside[i].func_id);
-    for (size_t i = 0; i < tree->muted_count; i++)
-        mention(visit, MENTION_FUNCTION, tree->muted[i].func_id);
 }
 
 static void mention_call(struct visit visit, const struct call_row *call)

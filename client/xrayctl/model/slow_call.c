@@ -72,11 +72,6 @@ static void tree_copy(struct slow_call *call, struct names *names, struct proces
         call->callees[i].captured = text.size > 0 ? text_finish(&text) : NULL;
         call->callees[i].row.captured = NULL;
     }
-    call->muted = allocated(calloc(tree->muted_count + 1, sizeof *call->muted));
-    call->muted_count = tree->muted_count;
-    for (size_t i = 0; i < tree->muted_count; i++)
-        call->muted[i] = (struct muted_callee){names_symbol(names, process, tree->muted[i].func_id),
-                                               tree->muted[i].node};
     for (size_t i = 0; i < call->inside_count; i++) {
         struct inner_call inner = tree->inside[tree->inside_count - call->inside_count + i];
         call->callees[call->callee_count + i] = (struct callee){
@@ -151,7 +146,6 @@ void slow_call_release(struct slow_call *call)
     for (size_t i = 0; i < call->callee_count; i++)
         free(call->callees[i].captured);
     free(call->callees);
-    free(call->muted);
     free(call);
 }
 
@@ -162,8 +156,6 @@ void slow_call_mark(const struct slow_call *call)
         call->stack[i]->marked = true;
     for (size_t i = 0; i < call->callee_count + call->inside_count; i++)
         call->callees[i].symbol->marked = true;
-    for (size_t i = 0; i < call->muted_count; i++)
-        call->muted[i].symbol->marked = true;
 }
 
 void slowest_offer(struct slow_call **list, size_t places, struct slow_call *call)

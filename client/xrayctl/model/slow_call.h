@@ -28,13 +28,6 @@ struct callee {
     char *captured; /* The slowest call's, each as `  name = value`. Or NULL. */
 };
 
-/* A muted function whose time would be in the self time of a callee, or with FRAME_NONE the call's.
- */
-struct muted_callee {
-    struct symbol *symbol;
-    uint32_t node;
-};
-
 /* It never changes, so models share it. Each holder releases it. */
 struct slow_call {
     uint64_t start_ns, duration_ns, self_ns;
@@ -43,10 +36,8 @@ struct slow_call {
     struct callee *callees; /* Its tree, parents first. NULL if it came with none. */
     size_t callee_count;
     size_t inside_count; /* After the tree: the calls that an open one is in, with their ages. */
-    struct muted_callee *muted;
-    size_t muted_count;
-    bool is_partial; /* The tree lacks some paths. */
-    bool at_least;   /* It may have lasted longer than could be seen. */
+    bool is_partial;     /* The tree lacks some paths. */
+    bool at_least;       /* It may have lasted longer than could be seen. */
     struct saved_causes causes;
     struct known_process *process;
     const char *thread; /* Its name, or NULL. */
