@@ -172,6 +172,15 @@ TEST_EACH(a_sort_is_found_to_spend_its_time_in_strcoll, ALL_RIGHTS)
     }
 }
 
+TEST(a_thread_that_is_sampled_by_stopping_has_the_same_results)
+{
+    struct process *viewer = explain_as(AS_USER_WITHOUT_PERF, JSON, "--", HELD_UP, "transfers");
+    json_t *call;
+    for (int i = 0; i < 8; i++)
+        process_wait_part(viewer, "{'sampled':true,'library':'libc.so.6'}", &call);
+    process_expect_exit(viewer, 0);
+}
+
 TEST(the_tree_names_a_muted_function_in_which_the_call_blocked)
 {
     struct process *viewer =

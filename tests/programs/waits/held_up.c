@@ -289,6 +289,39 @@ UNTRACED static void semaphore(void)
     serve(await_job, work_on_jobs, "job_done");
 }
 
+UNTRACED static void *drain(void *unused)
+{
+    static char bytes[1 << 16];
+    while (read(peer_fd, bytes, sizeof bytes) > 0)
+        continue;
+    return unused;
+}
+
+UNTRACED static void transfer(int zeroes)
+{
+    static char bytes[4 << 20];
+    REQUIRE(read(zeroes, bytes, sizeof bytes) == sizeof bytes);
+    REQUIRE(write(fd, bytes, sizeof bytes) == sizeof bytes);
+    REQUIRE(epoll_wait(epoll_fd, &(struct epoll_event){0}, 1, 1) == 0);
+}
+
+/* A careless stop would cut one of these system calls short. */
+TRACED static void transfer_often(void)
+{
+    int zeroes = open("/dev/zero", O_RDONLY);
+    for (int i = 0; i < 20; i++)
+        transfer(zeroes);
+    close(zeroes);
+    WORK();
+}
+
+UNTRACED static void transfers(void)
+{
+    connect_by_tcp(&(int){0});
+    epoll_fd = epoll_create1(0);
+    serve(transfer_often, drain, "");
+}
+
 UNTRACED static int collate(const void *left, const void *right)
 {
     int order = strcoll(left, right);
@@ -340,5 +373,6 @@ UNTRACED static void hot_path(void)
 }
 
 MAIN_WITH_MODES(MODE(fifo), MODE(tcp), MODE(unix_socket), MODE(event_loop), MODE(timer), MODE(disk),
-                MODE(mutex), MODE(quota), MODE(deadlock), MODE(stuck), MODE(undumpable),
-                MODE(timer_beside_work), MODE(semaphore), MODE(sort), MODE(hot_path))
+                MODE(mutex), MODE(transfers), MODE(quota), MODE(deadlock), MODE(stuck),
+                MODE(undumpable), MODE(timer_beside_work), MODE(semaphore), MODE(sort),
+                MODE(hot_path))
