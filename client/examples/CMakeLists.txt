@@ -7,3 +7,9 @@ if(TARGET xrayd::producer)
   target_compile_options(example-server PRIVATE -O2 -g -fno-optimize-sibling-calls)
   xrayd_instrument(example-server)
 endif()
+
+# With no sleds, and nothing of xrayd's in it.
+add_executable(example-plain plain.c)
+target_compile_options(example-plain PRIVATE -O2 -g -fno-sanitize=all)
+target_link_options(example-plain PRIVATE -fno-sanitize=all)
+target_link_libraries(example-plain PRIVATE Threads::Threads)

@@ -1,5 +1,5 @@
 #!/bin/bash
-# A tour of xrayd on the example server, with a daemon of its own. "./run demo" runs it.
+# A tour of xrayd on the two examples, with a daemon of its own. "./run demo" runs it.
 set -euo pipefail
 
 XRAYD_DIR=$(mktemp -d /tmp/xrayd-demo-XXXXXX)
@@ -41,12 +41,16 @@ wait_until grep -qs listening "$XRAYD_DIR/log"
 example-server 120 >/dev/null &
 wait_until server_is_connected
 
-show "A server is running, and a few of its requests are slow. Which, and why?" \
-    "xrayctl explain handle_request --over 15ms --count 2"
+show "An ordinary program, built with no special flag. Why is its request slow?" \
+    "xrayctl explain handle --over 100ms --count 1 -- example-plain"
+show "This running server has sleds, and logs events. Which of its requests wait?" \
+    "xrayctl explain handle_request --over 15ms --filter 'blocked > 15ms' --count 1"
+show "What do the slow ones have in common?" \
+    "xrayctl explain handle_request --over 15ms --compare --duration 4s"
 show "Its calls and events, live. It is patched only while this runs." \
     "xrayctl subscribe --count 16"
 show "Where does its time go?" \
-    "xrayctl account --duration 3s"
+    "xrayctl account --duration 2s"
 show "Nobody subscribes now, so nothing is patched." \
     "xrayctl ps"
 

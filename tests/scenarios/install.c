@@ -73,6 +73,7 @@ TEST(the_demo_shows_the_slow_path_and_ends_by_itself)
 {
     const char *shown = output_of(source_path("client/examples/demo.sh"));
     assert_contains(shown, "handle_request  ");
+    assert_contains(shown, "on mutex cache_lock, held by thread ");
     assert_contains(shown, "scan_all_orders");
     assert_contains(shown, "\"user\":42");
 }

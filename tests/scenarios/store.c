@@ -57,9 +57,9 @@ TEST(a_stored_call_is_printed_as_it_was_live)
     ck_assert_int_eq(stat("slow.db", &file), 0);
     ck_assert_uint_eq(file.st_mode & 0777, 0600);
     ck_assert_str_eq(sql("SELECT DISTINCT function, process, events ->> '$[0].data' ->> 'plan',"
-                         " date > '2020', self_times -> 'wait_for_lock' IS NULL"
+                         " date > '2020', length(build) > 0, self_times -> 'wait_for_lock' IS NULL"
                          " FROM calls JOIN details USING (id) WHERE captured ->> 'tenant' = 777"),
-                     "handle|tenants|trial|1|0\n");
+                     "handle|tenants|trial|1|1|0\n");
 }
 
 static const char *const FILTERS[] = {
@@ -80,6 +80,18 @@ TEST_EACH(a_filter_finds_what_it_would_have_live, FILTERS)
     ck_assert(json_array_size(live) > 0 && json_array_size(live) < 200);
     ck_assert_uint_eq(json_array_size(stored("slow.db", "--filter", FILTERS[_i])),
                       json_array_size(live));
+}
+
+TEST(calls_are_found_by_their_waits)
+{
+    explain_jobs("nap 300\nserve 3\n", "--over", "0", "--store", "slow.db");
+    json_t *found = history("slow.db", "--filter", "syscall ~ \"*sleep\" && on == \"a timer\"");
+    assert_contains(row_dump(rows_only(found, "{'type':'call'}")), "napping");
+    assert_row(rows_only(found, "{'type':'history'}"),
+               "{'causes':[{'function':'wait_for_lock','count':1}]}");
+    ck_assert_uint_eq(json_array_size(stored("slow.db", "--filter", "syscall == \"fsync\"")), 0);
+    ck_assert_str_eq(sql("SELECT waits ->> '$[0].function' FROM calls WHERE id = 1"),
+                     "wait_for_lock\n");
 }
 
 TEST(calls_are_found_by_their_time)

@@ -10,7 +10,8 @@ chmod 755 "$root"
 
 depends=$(dpkg-deb --field "$package" Depends | sed -E 's/\([^)]*\)|\|[^,]*| //g')
 mmdebstrap --quiet --variant=essential \
-    --include="systemd,dbus,libpam-systemd,passwd,binutils,curl,nats-server,$depends" bookworm "$root"
+    --include="systemd,dbus,libpam-systemd,passwd,binutils,curl,nats-server,postgresql,$depends" \
+    bookworm "$root"
 
 install -D "$package" "$root/test/xrayd.deb"
 install "$server" "$root/test/server"
@@ -30,7 +31,8 @@ StandardError=inherit
 TimeoutStartSec=8min
 END
 
-timeout --kill-after=30s 10m systemd-nspawn --quiet --directory="$root" --machine=xrayd-test \
+# On a host no seccomp filter is over every process, so the container gets none either.
+SYSTEMD_SECCOMP=0 timeout --kill-after=30s 10m systemd-nspawn --quiet --directory="$root" --machine=xrayd-test \
     --register=no --keep-unit --private-network --console=read-only \
     --boot systemd.unit=guest.service >"$root/test/console" 2>&1 || tail "$root/test/console"
 

@@ -234,6 +234,48 @@ the_fleet_services_see_every_user_through_their_group() {
     systemctl reload xrayd
 }
 
+sql() {
+    as postgres psql --quiet --command "$1"
+}
+
+# is_stored TEXT [OPTION...]
+is_stored() {
+    xrayctl history /var/lib/xrayd-watch/postgresql.db "${@:2}" | grep -E "$1"
+}
+
+is_watched() {
+    local since
+    since=$(date +%s.%N)
+    sql 'SELECT pg_sleep(0.3)' >/dev/null
+    sleep 0.5
+    is_stored 'postgres\[[0-9]+\] +PortalRun' --since "@$since"
+}
+
+a_watch_keeps_a_lock_wait_through_restarts() {
+    cp /usr/share/xrayd/watch-postgresql.env /etc/xrayd/
+    systemctl enable --now xrayd-watch@postgresql
+    eventually is_watched
+    systemctl restart postgresql@15-main
+    eventually is_watched
+    systemctl restart xrayd
+    eventually is_watched
+
+    as postgres pgbench --initialize --quiet
+    as postgres pgbench --connect --select-only --transactions 500
+    sql 'BEGIN; UPDATE pgbench_branches SET bbalance = 1; SELECT pg_sleep(3); COMMIT' &
+    eventually sql "DO 'BEGIN ASSERT (SELECT count(*) FROM pg_stat_activity WHERE wait_event = ''PgSleep'') > 0; END'"
+    sql 'UPDATE pgbench_branches SET bbalance = 2'
+    wait
+    eventually is_stored XactLockTableWait
+    is_stored 'blocked in epoll_wait'
+    is_stored 'Nobody was watching'
+    [[ $(property NRestarts xrayd-watch@postgresql) == 0 ]]
+    [[ $(stat -c %a /var/lib/xrayd-watch/postgresql.db) == 600 ]]
+    systemctl disable --now xrayd-watch@postgresql
+    [[ $(property Result xrayd-watch@postgresql) == success ]]
+    rm /etc/xrayd/watch-postgresql.env
+}
+
 purging_leaves_nothing() {
     systemctl start xrayd
     dpkg --purge xrayd
@@ -274,6 +316,7 @@ step a_killed_program_shows_the_calls_that_it_was_inside
 step the_sockets_survive_a_restart_and_the_program_returns
 step a_killed_daemon_comes_back
 step the_watchdog_is_fed_and_replaces_a_hung_daemon
+step a_watch_keeps_a_lock_wait_through_restarts
 step an_upgrade_restarts_the_daemon_and_keeps_the_configuration
 systemd-analyze security xrayd.service | tail -n 1
 step the_service_stops_in_good_order

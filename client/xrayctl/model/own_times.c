@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "xrayctl/base/message.h"
+#include "xrayctl/base/text.h"
 
 static int by_function(const void *left, const void *right)
 {
@@ -67,4 +68,27 @@ const char *own_time_state(uint64_t self_ns, struct waits waits)
     if (waits.blocked_ns - waits.unsplit_ns > waits.preempted_ns + waits.unsplit_ns)
         return "blocked";
     return waits.preempted_ns > waits.blocked_ns ? "waiting for a CPU" : "off CPU";
+}
+
+const char *own_time_put_cause(struct buffer *out, const struct call_row *call,
+                               const struct own_time *time)
+{
+    const struct cause_rows *causes = &call->causes;
+    for (const struct wait_row *wait = causes->waits;
+         wait && wait < causes->waits + causes->wait_count; wait++) {
+        if (call_node_function(call, wait->node) == time->func_id &&
+            2 * wait->off_cpu_ns > time->self_ns) {
+            text_printf(out, "blocked in %s", wait->syscall);
+            return wait->on_count > 0 ? wait->on[0] : NULL;
+        }
+    }
+    const char *state = own_time_state(time->self_ns, time->waits);
+    text_put(out, state ? state : "");
+    for (size_t i = 0; state && strcmp(state, "running") == 0 && i < causes->sampled_count; i++) {
+        const struct sampled_row *row = &causes->sampled[i];
+        if (call_node_function(call, row->node) == time->func_id &&
+            2 * row->self_ns > time->self_ns)
+            text_printf(out, " in %s (sampled)", row->function);
+    }
+    return NULL;
 }

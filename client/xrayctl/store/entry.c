@@ -20,7 +20,7 @@ enum {
 
 /* The columns that hold JSON or frames. One that stays empty is null. */
 struct columns {
-    struct buffer stack, captured, waits, events, self_times, frames;
+    struct buffer cause, stack, captured, waits, events, self_times, frames;
 };
 
 static void frames_write(struct buffer *out, const struct buffer *introduction,
@@ -81,6 +81,28 @@ static void events_write(struct buffer *out, struct process *process, const stru
     json_array_end(out);
 }
 
+static void waits_write(struct buffer *out, struct process *process, const struct call_row *call)
+{
+    json_array_begin(out, NULL);
+    for (size_t i = 0; i < call->causes.wait_count; i++) {
+        const struct wait_row *wait = &call->causes.waits[i];
+        const struct other_thread_row *other = wait->holder ? wait->holder : wait->woken_by;
+        json_object_begin(out, NULL);
+        json_key_string(out, "syscall", wait->syscall);
+        json_array_begin(out, "on");
+        for (size_t j = 0; j < wait->on_count; j++)
+            json_key_string(out, NULL, wait->on[j]);
+        json_array_end(out);
+        json_key_string(out, "function",
+                        process_function(process, call_node_function(call, wait->node))->name);
+        json_key_u64(out, "off_cpu_ns", wait->off_cpu_ns);
+        if (other)
+            json_key_u64(out, wait->holder ? "holder" : "woken_by", other->tid);
+        json_object_end(out);
+    }
+    json_array_end(out);
+}
+
 static void self_times_write(struct buffer *out, struct process *process,
                              const struct call_row *call, const struct own_time *times,
                              size_t count)
@@ -120,12 +142,15 @@ void entry_insert(struct store *store, const char *host, const struct buffer *in
         json_put_value(&columns.captured, call->captured);
     if (call->event_count > 0)
         events_write(&columns.events, process, call);
+    if (call->causes.wait_count > 0)
+        waits_write(&columns.waits, process, call);
+    const char *cause_on = own_time_put_cause(&columns.cause, call, times);
     self_times_write(&columns.self_times, process, call, times, count);
     frames_write(&columns.frames, introduction, process, frame, index);
     size_t frames_bytes = columns.frames.size;
     frames_deflate(&columns.frames);
 
-    struct buffer *all[] = {&columns.stack,  &columns.captured,   &columns.waits,
+    struct buffer *all[] = {&columns.cause,  &columns.stack,      &columns.captured, &columns.waits,
                             &columns.events, &columns.self_times, &columns.frames};
     size_t bytes = FIXED_COLUMNS_BYTES;
     for (size_t i = 0; i < sizeof all / sizeof *all; i++) {
@@ -138,14 +163,16 @@ void entry_insert(struct store *store, const char *host, const struct buffer *in
     running_delete(store, host, function, frame, call);
     store_run(
         store,
-        "INSERT INTO calls (start_ns, duration_ns, self_ns, function, cause_function, cause, bytes,"
+        "INSERT INTO calls (start_ns, duration_ns, self_ns, function, cause_function, cause,"
+        " cause_on, bytes, at_least,"
         " ending, cpu_ns, blocked_ns, preempted_ns, pid, tid, uid, process, host, build,"
         " stack, captured, waits, events)"
-        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         CELLS(
             cell_number(call->start_ns), cell_number(call->duration_ns), cell_number(call->self_ns),
             cell_text(function), cell_text(process_function(process, times->func_id)->name),
-            cell_text(own_time_state(times->self_ns, times->waits)), cell_number(bytes),
+            cell_buffer(SQLITE_TEXT, &columns.cause), cell_text(cause_on), cell_number(bytes),
+            cell_number(call->at_least),
             cell_text(call->end < CALL_END_COUNT ? call_end_names[call->end] : ""),
             cell_optional(waits.is_known, waits_cpu_ns(waits, call->duration_ns)),
             cell_optional(is_split, waits.blocked_ns), cell_optional(is_split, waits.preempted_ns),

@@ -11,9 +11,11 @@
 
 /* SQLite copies each column that a query names, so the long ones are named only if wanted. */
 static const char CALLS_QUERY[] =
-    "SELECT id, start_ns, duration_ns, function, cause_function, cause, self_ns, pid, tid, uid,"
+    "SELECT id, start_ns, duration_ns, function, cause_function, cause, cause_on,"
+    " self_ns, pid, tid, uid,"
     " cpu_ns, preempted_ns, iif(?4, process, NULL), iif(?5, ending, NULL),"
-    " iif(?6, stack, NULL), iif(?7, captured, NULL), iif(?8, events, NULL)"
+    " iif(?6, stack, NULL), iif(?7, captured, NULL), iif(?8, waits, NULL),"
+    " iif(?9, events, NULL)"
     " FROM calls WHERE start_ns >= ?1 AND start_ns < ?2 AND duration_ns > ?3 ORDER BY start_ns";
 
 enum column {
@@ -23,6 +25,7 @@ enum column {
     FUNCTION,
     CAUSE_FUNCTION,
     CAUSE,
+    CAUSE_ON,
     SELF,
     PID,
     TID,
@@ -33,6 +36,7 @@ enum column {
     ENDING,
     STACK,
     CAPTURED,
+    WAITS,
     EVENTS,
 };
 
@@ -60,6 +64,14 @@ static struct text column_pack(struct searcher *searcher, enum column column)
     return (struct text){(const char *)packed->data, packed->size};
 }
 
+/* A terminated copy of a string, until the next. */
+static const char *name_of(struct searcher *searcher, struct value string)
+{
+    buffer_clear(&searcher->name);
+    buffer_append(&searcher->name, string.text.data, string.text.size);
+    return text_finish(&searcher->name);
+}
+
 static bool stack_add(struct searcher *searcher, struct filter_subject *subject)
 {
     struct text rest = column_pack(searcher, STACK);
@@ -68,10 +80,7 @@ static bool stack_add(struct searcher *searcher, struct filter_subject *subject)
         return false;
     subject->depth = (uint32_t)list.count;
     while (value_take(&rest, &caller) && caller.type == VALUE_STRING) {
-        buffer_clear(&searcher->name);
-        buffer_append(&searcher->name, caller.text.data, caller.text.size);
-        subject->name_bits |=
-            sieve_judge(&searcher->sieve, text_finish(&searcher->name))->stack_bits;
+        subject->name_bits |= sieve_judge(&searcher->sieve, name_of(searcher, caller))->stack_bits;
     }
     return true;
 }
@@ -79,6 +88,25 @@ static bool stack_add(struct searcher *searcher, struct filter_subject *subject)
 static bool is_key(struct value key, const char *name)
 {
     return key.text.size == strlen(name) && memcmp(key.text.data, name, key.text.size) == 0;
+}
+
+static void waits_add_names(struct searcher *searcher, struct filter_subject *subject)
+{
+    struct filter *filter = searcher->sieve.filter;
+    struct text rest = column_pack(searcher, WAITS);
+    for (struct value head, key, value; value_take(&rest, &head);) {
+        for (size_t i = 0; head.type == VALUE_MAP && i < head.count; i++) {
+            if (!value_take(&rest, &key) || key.type != VALUE_STRING || !value_take(&rest, &value))
+                return;
+            if (is_key(key, "syscall") && value.type == VALUE_STRING)
+                subject->name_bits |=
+                    filter_match_name(filter, FILTER_SYSCALL, name_of(searcher, value));
+            for (size_t on = value.type == VALUE_ARRAY ? value.count : 0;
+                 on > 0 && value_take(&rest, &value) && value.type == VALUE_STRING; on--)
+                subject->name_bits |=
+                    filter_match_name(filter, FILTER_ON, name_of(searcher, value));
+        }
+    }
 }
 
 /* False if some event is not plain text or JSON. */
@@ -148,6 +176,10 @@ static enum verdict columns_judge(struct searcher *searcher, uint64_t function_b
         subject.known |= FILTER_STACK | FILTER_DEPTH;
     if ((wanted & FILTER_DATA) && events_add(searcher, &subject))
         subject.known |= FILTER_DATA;
+    if (wanted & FILTER_CAUSES) {
+        subject.known |= FILTER_CAUSES;
+        waits_add_names(searcher, &subject);
+    }
     if (wanted & FILTER_CAPTURED) {
         struct text captured = column_pack(searcher, CAPTURED);
         subject.known |= FILTER_CAPTURED;
@@ -176,18 +208,23 @@ static bool row_passes(struct searcher *searcher)
 static void cause_count(struct search *search, struct searcher *searcher, uint64_t duration_ns)
 {
     struct buffer *name = &searcher->name;
+    const char *on = column_text(searcher->row, CAUSE_ON);
     buffer_clear(name);
     text_put(name, column_text(searcher->row, CAUSE_FUNCTION));
     text_char(name, '\0');
     text_put(name, column_text(searcher->row, CAUSE));
     struct key_entry *entry = key_map_enter(&search->cause_names, name->data, name->size);
     if (!entry->value) {
-        struct cause cause = {.function = entry->key, .state = strchr(entry->key, '\0') + 1};
+        struct cause cause = {.function = entry->key,
+                              .state = strchr(entry->key, '\0') + 1,
+                              .on = allocated(strdup(on))};
         buffer_append(&searcher->causes, &cause, sizeof cause);
         buffer_check(&searcher->causes);
         entry->value = (void *)++search->cause_count;
     }
     struct cause *cause = (struct cause *)searcher->causes.data + ((size_t)entry->value - 1);
+    if (strcmp(cause->on, on) != 0)
+        cause->on[0] = '\0';
     cause->count++;
     cause->total_ns += duration_ns;
 }
@@ -216,7 +253,8 @@ bool search_run(struct search *search, struct store *store, struct period period
         CELLS(cell_number(period.since_ns), cell_number(period.until_ns),
               cell_number(request->over_ns), cell_number(wanted & FILTER_PROCESS),
               cell_number(wanted & FILTER_END), cell_number(wanted & (FILTER_STACK | FILTER_DEPTH)),
-              cell_number(wanted & FILTER_CAPTURED), cell_number(wanted & FILTER_DATA)));
+              cell_number(wanted & FILTER_CAPTURED), cell_number(wanted & FILTER_CAUSES),
+              cell_number(wanted & FILTER_DATA)));
     while (store_next(store, searcher.row)) {
         if (!row_passes(&searcher))
             continue;
@@ -281,6 +319,8 @@ void search_keep_slowest(struct search *search, size_t count)
 void search_release(struct search *search)
 {
     free(search->calls);
+    for (size_t i = 0; i < search->cause_count; i++)
+        free(search->causes[i].on);
     free(search->causes);
     key_map_release(&search->cause_names, NULL);
 }

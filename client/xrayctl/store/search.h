@@ -18,7 +18,8 @@ struct found_call {
 /* The calls in which one function took the most time, and spent it in one way. */
 struct cause {
     const char *function;
-    const char *state; /* Such as "running". "" if unknown. */
+    const char *state; /* Such as "blocked in fsync". "" if unknown. */
+    char *on;          /* What they all waited on, or "". */
     uint64_t count, total_ns;
 };
 

@@ -78,6 +78,8 @@ static void causes_put(struct buffer *out, const struct search *search)
         text_name(out, short_names_get(&labels, cause->function));
         text_put(out, *cause->state ? ", " : "");
         text_name(out, cause->state);
+        text_put(out, *cause->on ? " " : "");
+        text_name(out, cause->on);
         text_char(out, '\n');
     }
     if (search->cause_count > CAUSES_SHOWN)
@@ -125,6 +127,7 @@ void history_put_json(struct buffer *out, const struct search *search,
         json_object_begin(out, NULL);
         json_key_string(out, "function", cause->function);
         json_key_string(out, "cause", *cause->state ? cause->state : NULL);
+        json_key_string(out, "on", *cause->on ? cause->on : NULL);
         json_key_u64(out, "count", cause->count);
         json_key_u64(out, "total_ns", cause->total_ns);
         json_object_end(out);
