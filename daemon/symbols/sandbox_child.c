@@ -101,7 +101,7 @@ static bool child_run(const char *const *roots, size_t root_count)
         .debug_roots = roots,
         .debug_root_count = root_count,
         .memory_max_bytes = order.memory_max_bytes,
-        .planned = {planned, order.planned_bytes},
+        .planned = {.data = planned, .size = order.planned_bytes},
     };
     struct listing listing = {0};
     if (child_confine(&order))

@@ -142,6 +142,6 @@ def planned_start(report: Report) -> None:
                 peak = max(peak, sum(peaks[pid] for pid in peaks if Path(f"/proc/{pid}").exists()))
                 time.sleep(0.005)
             report.at_most("time", time.monotonic() - start, "s", 2)
-            report.at_most("the peak of xrayctl, its helpers and its daemon", peak / MIB, "MiB", 100)
+            report.at_most("the peak of xrayctl, its helpers and daemon", peak / MIB, "MiB", 100)
             view.send_signal(signal.SIGINT)
             finish(view)

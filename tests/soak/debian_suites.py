@@ -45,7 +45,8 @@ def redis(tracer: Command) -> Outcome:
 def postgres(tracer: Command) -> Outcome:
     """Debian has no regress.so, so the tests that need that fail alike both times."""
     cluster = Cluster("debian", "traced" if tracer else "untouched")
-    tests = shutil.copytree(source_package("postgresql-15") / "src/test/regress", cluster.data / "t")
+    tests = cluster.data / "tests"
+    shutil.copytree(source_package("postgresql-15") / "src/test/regress", tests)
     output_of(["chmod", "-R", "a+rwX", tests])
     # The tests make it log more than a pipe holds.
     with subprocess.Popen(words([*AS_USER, *tracer, *cluster.server()[len(AS_USER):]]),
@@ -62,7 +63,8 @@ def postgres(tracer: Command) -> Outcome:
 def python(tracer: Command) -> Outcome:
     status, lines = outcome_of([*tracer, debian.PYTHON, "-m", "test", "-v",
                                 *(f"test_{name}" for name in PYTHON_SUITES)])
-    return status, [line for line in lines if re.search(r"^test\w+ \(.* \.\.\. (ok|FAIL|ERROR)", line)]
+    return status, [line for line in lines
+                    if re.search(r"^test\w+ \(.* \.\.\. (ok|FAIL|ERROR)", line)]
 
 
 def compare(run: Callable[[Command], Outcome]) -> None:

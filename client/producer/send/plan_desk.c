@@ -10,7 +10,7 @@ enum { GUARD_POLL_MS = 10 };
 /* Whoever answers chooses code for this process, so it must be someone who could anyway. */
 static bool peer_is_trusted(int fd)
 {
-    struct ucred peer;
+    struct ucred peer = {.uid = (uid_t)-1};
     socklen_t size = sizeof peer;
     return KERNEL(getsockopt, fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
            (peer.uid == 0 || peer.uid == (uid_t)KERNEL(geteuid));
@@ -24,7 +24,7 @@ static int answer_await(int fd, struct guard *guard)
             return -1;
     int plans = -1;
     char byte;
-    DESCRIPTORS_ROOM(room, 1);
+    DESCRIPTORS_ROOM(room, 1) = {0};
     struct msghdr message = {.msg_iov = &(struct iovec){&byte, sizeof byte},
                              .msg_iovlen = 1,
                              .msg_control = room,

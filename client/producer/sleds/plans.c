@@ -15,7 +15,7 @@ static struct {
 
 bool plans_offer(int fd)
 {
-    struct stat file;
+    struct stat file = {0};
     if (KERNEL(fstat, fd, &file) != 0 || plans_are_offered() ||
         atomic_exchange(&offer.claimed_pid, kernel_pid()) == kernel_pid())
         return false;

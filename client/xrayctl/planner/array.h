@@ -8,9 +8,11 @@
 #define ARRAY_ADD(buffer, type, ...)                                                               \
     (buffer_append(&(buffer), &(type){__VA_ARGS__}, sizeof(type)), buffer_check(&(buffer)))
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot have them. */
 #define ARRAY_FOR_EACH(type, name, buffer)                                                         \
     for (type * (name) = (type *)(buffer).data;                                                    \
          (size_t)((uintptr_t)(name) - (uintptr_t)(buffer).data) < (buffer).size; (name)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /*
  * These are for elements that begin with a 32-bit address. The second gives the index of the first

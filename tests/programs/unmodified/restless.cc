@@ -187,13 +187,13 @@ APART uint64_t catches(uint64_t a)
 APART void jumps_back(jmp_buf *place, uint64_t a)
 {
     if (a % 2)
-        longjmp(*place, 1);
+        longjmp(*place, 1); /* NOLINT(cert-err52-cpp) */
 }
 
 APART uint64_t sets_place(uint64_t a)
 {
     jmp_buf place;
-    if (setjmp(place))
+    if (setjmp(place)) /* NOLINT(cert-err52-cpp) */
         return 1;
     jumps_back(&place, a);
     return 2;

@@ -69,9 +69,9 @@ static void question_answer(struct desk *desk, int fd, pid_t command, bool takes
         return;
     size_t count = (size_t)size / sizeof *biases;
     bool is_chosen = count == 0 && (takes_all || peer.pid == command);
-    struct plan_order order = {&desk->wishes, is_chosen ? ROLE_MEMBER : ROLE_BYSTANDER,
-                               .is_starting = true,
-                               .biases = {(uint8_t *)biases, count * sizeof *biases}};
+    struct plan_order order = {
+        &desk->wishes, is_chosen ? ROLE_MEMBER : ROLE_BYSTANDER, .is_starting = true,
+        .biases = {.data = (uint8_t *)biases, .size = count * sizeof *biases}};
     struct plans plans = {.fd = -1};
     if (is_chosen || desk->wishes.token)
         plans_prepare(desk, &plans, peer.pid, &order);

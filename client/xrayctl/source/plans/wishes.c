@@ -21,13 +21,14 @@ static char *word_of(const char *name)
 
 static void wish_add(struct wishes *wishes, struct text glob, bool is_explained)
 {
-    struct wish wish = {allocated(strndup(glob.data, glob.size)), .is_explained = is_explained};
-    wish.is_plain = !strpbrk(wish.glob, "*?");
-    wish.word = word_of(wish.is_plain ? wish.glob : "");
-    if (strncmp(wish.glob, "@(", 2) == 0)
-        wish.address = (uint32_t)strtoul(wish.glob + 2, NULL, 16);
-    buffer_append(&wishes->names, &wish, sizeof wish);
-    buffer_check(&wishes->names);
+    struct wish *wish = allocated(buffer_reserve(&wishes->names, sizeof *wish));
+    wishes->names.size += sizeof *wish;
+    *wish = (struct wish){.is_explained = is_explained};
+    wish->glob = allocated(strndup(glob.data, glob.size));
+    wish->is_plain = !strpbrk(wish->glob, "*?");
+    wish->word = word_of(wish->is_plain ? wish->glob : "");
+    if (strncmp(wish->glob, "@(", 2) == 0)
+        wish->address = (uint32_t)strtoul(wish->glob + 2, NULL, 16);
     wishes->token = 31 * wishes->token + key_map_hash(glob.data, glob.size) + is_explained;
 }
 
