@@ -77,3 +77,12 @@ TEST(the_demo_shows_the_slow_path_and_ends_by_itself)
     assert_contains(shown, "scan_all_orders");
     assert_contains(shown, "\"user\":42");
 }
+
+TEST(the_tutorial_works_as_written_on_debians_redis)
+{
+    if (access("/usr/bin/redis-server", X_OK) != 0)
+        test_skip("Debian's redis-server is not installed");
+    assert_contains(
+        output_of(source_path("tests/system/tutorial.sh"), build_path("."), "--no-build"),
+        "The tutorial works as written");
+}
