@@ -363,6 +363,7 @@ TEST(each_fiber_has_its_own_callers_and_no_self_time_while_suspended)
 
 TEST(the_library_gives_the_same_tree)
 {
+    setenv("XRAYD_WAIT", "1", 1);
     daemon_start(NULL);
     struct xrayd_subscriber *subscriber = xrayd_subscriber_new();
     ck_assert_int_eq(xrayd_subscriber_set(subscriber, "view", "explain") |

@@ -1,6 +1,7 @@
 #include "rights.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -38,6 +39,10 @@ struct process *process_start_as(enum rights rights, struct process_options opti
 void test_require_tracepoints(void)
 {
     test_require_root();
+    char namespace[32] = "";
+    if (readlink("/proc/self/ns/pid", namespace, sizeof namespace - 1) < 0 ||
+        strcmp(namespace, "pid:[4026531836]") != 0)
+        test_skip("tracepoints give the tids of the host");
     int context = fsopen("tracefs", FSOPEN_CLOEXEC);
     if (context < 0)
         test_skip("the kernel's tracepoints are out of reach");

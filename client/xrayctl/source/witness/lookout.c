@@ -13,6 +13,7 @@
 enum {
     REST_PER_WORK = 20,
     BURST_NS = 400000000, /* It may fall behind with its rest by this much. */
+    PAUSE_MAX_NS = 25000000,
     LIST_AGAIN_NS = 100000000,
     FORGOTTEN_KEPT_NS = 2000000000,
 };
@@ -118,7 +119,7 @@ static void *lookout_run(void *self)
 {
     struct lookout *lookout = self;
     turns_shorten();
-    for (uint64_t worked_ns = 0, rested_until_ns = 0;;) {
+    for (uint64_t worked_ns = 0, last_work_ns = 0, rested_until_ns = 0;;) {
         pthread_mutex_lock(&lookout->lock);
         while (!lookout->processes)
             pthread_cond_wait(&lookout->has_work, &lookout->lock);
@@ -128,9 +129,14 @@ static void *lookout_run(void *self)
         uint64_t now_ns = clock_ns(CLOCK_MONOTONIC), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
         if (rested_until_ns + BURST_NS < now_ns)
             rested_until_ns = now_ns - BURST_NS;
-        rested_until_ns += (cpu_ns - worked_ns) * REST_PER_WORK;
-        worked_ns = cpu_ns;
+        uint64_t work_ns = cpu_ns - worked_ns;
+        rested_until_ns += work_ns * REST_PER_WORK;
         uint64_t rest_ns = rested_until_ns > now_ns + PASS_NS ? rested_until_ns - now_ns : PASS_NS;
+        /* One costly pass, as when it first sees a program, must not make it blind for long. */
+        uint64_t most_ns = PAUSE_MAX_NS + REST_PER_WORK * (work_ns < last_work_ns ? work_ns : last_work_ns);
+        rest_ns = rest_ns < most_ns ? rest_ns : most_ns;
+        last_work_ns = work_ns;
+        worked_ns = cpu_ns;
         nanosleep(
             &(struct timespec){(time_t)(rest_ns / NS_PER_SECOND), (long)(rest_ns % NS_PER_SECOND)},
             NULL);

@@ -6,6 +6,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -30,7 +31,7 @@ static int event_open(const struct perf_rights *rights, enum perf_kind kind, pid
         .type = is_waking ? PERF_TYPE_TRACEPOINT : PERF_TYPE_SOFTWARE,
         .config = is_waking ? rights->waking_id : PERF_COUNT_SW_TASK_CLOCK,
         .sample_period = is_waking ? 1 : period_ns,
-        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_RAW |
+        .sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_RAW |
                        PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
         .sample_regs_user = PERF_REGISTER_MASK,
         .sample_stack_user = STACK_BYTES[kind],
@@ -57,6 +58,14 @@ static int tracefs_open(void)
     return fd;
 }
 
+/* A tracepoint gives the tids of that namespace, which mean nothing in another. */
+static bool is_in_first_pid_namespace(void)
+{
+    const ino_t first = 0xeffffffc; /* The kernel's PROC_PID_INIT_INO. */
+    struct stat namespace;
+    return stat("/proc/self/ns/pid", &namespace) != 0 || namespace.st_ino == first;
+}
+
 struct perf_rights perf_rights_find(void)
 {
     int folder = tracefs_open();
@@ -75,7 +84,7 @@ struct perf_rights perf_rights_find(void)
     rights.may[PERF_RUNNING] =
         rights.may_sample_kernel || event_open(&rights, PERF_RUNNING, 0, 0) >= 0;
     rights.may[PERF_WAKING] =
-        rights.woken_offset > 0 && event_open(&rights, PERF_WAKING, 0, 0) >= 0;
+        rights.woken_offset > 0 && is_in_first_pid_namespace() && event_open(&rights, PERF_WAKING, 0, 0) >= 0;
     return rights;
 }
 
@@ -124,16 +133,10 @@ static uint64_t cursor_word(struct cursor *cursor)
 /* The fields are in the order of perf_event_open(2). */
 static bool sample_read(struct cursor cursor, size_t woken_offset, struct perf_sample *sample)
 {
-    enum { RUNNING_TID_OFFSET = 4 };
-    pid_t ids[2], running = 0;
     uint32_t raw_bytes = 0;
-    cursor_take(&cursor, ids, sizeof ids);
     sample->time_ns = cursor_word(&cursor);
     cursor_take(&cursor, &raw_bytes, sizeof raw_bytes);
-    /* A tracepoint has the tids of the host. They are of use only if ours are the same. */
-    cursor_take(&(struct cursor){cursor.ring, cursor.position + RUNNING_TID_OFFSET}, &running,
-                sizeof running);
-    if (raw_bytes > woken_offset && running == ids[1])
+    if (raw_bytes > woken_offset)
         cursor_take(&(struct cursor){cursor.ring, cursor.position + woken_offset}, &sample->woken,
                     sizeof sample->woken);
     cursor.position += raw_bytes;
