@@ -110,8 +110,9 @@ TEST(root_in_a_container_is_told_why_there_are_no_wakers)
     test_require_root();
     if (run("unshare", "--pid", "--fork", "--mount-proc", "true")->status != 0)
         test_skip("there are no pid namespaces");
-    struct process *viewer = spawn("unshare", "--pid", "--kill-child", "--mount-proc", "xrayctl",
-                                   "explain", "handle", "--over", "5ms", "--", HELD_UP, "semaphore");
+    struct process *viewer =
+        spawn("unshare", "--pid", "--kill-child", "--mount-proc", "xrayctl", "explain", "handle",
+              "--over", "5ms", "--", HELD_UP, "semaphore");
     process_wait_line(viewer, "in futex job_done");
     process_wait_error(viewer, "who ended a wait is not known");
     process_expect_exit(viewer, 0);

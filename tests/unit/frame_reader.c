@@ -99,9 +99,9 @@ static struct buffer sample_stream(void)
     struct buffer out = {0};
     frame_write_subscribed(&out, "records", 1, false);
     write_records(&out);
-    frame_write_gap(
-        &out, 3,
-        &(struct gap){400, GAP_ANY_THREAD, GAP_LOST_UNKNOWN, GAP_DAMAGED, "cut", 96, GAP_RECORDS});
+    frame_write_gap(&out, 3,
+                    &(struct gap){400, GAP_ANY_THREAD, GAP_LOST_UNKNOWN, GAP_DAMAGED, "cut", 96,
+                                  .unit = GAP_RECORDS});
     write_calls(&out);
     frame_write_end(&out, &(struct frame_counts){5, 6, 7, 8, 9}, false);
     test_defer(free, out.data);

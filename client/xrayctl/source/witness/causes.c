@@ -75,7 +75,8 @@ static void advise(struct causes *causes, const struct process *process, const j
                !causes->has_told_of_wakers) {
         causes->has_told_of_wakers = true;
         text_put(advice, geteuid() != 0 ? "with sudo, xrayctl would also say who ended each wait"
-                                        : "who ended a wait is not known: that needs the kernel's tracepoints, and root on the host, not in a container");
+                                        : "who ended a wait is not known: that needs the kernel's "
+                                          "tracepoints, and root on the host, not in a container");
     }
 }
 

@@ -133,7 +133,8 @@ static void *lookout_run(void *self)
         rested_until_ns += work_ns * REST_PER_WORK;
         uint64_t rest_ns = rested_until_ns > now_ns + PASS_NS ? rested_until_ns - now_ns : PASS_NS;
         /* One costly pass, as when it first sees a program, must not make it blind for long. */
-        uint64_t most_ns = PAUSE_MAX_NS + REST_PER_WORK * (work_ns < last_work_ns ? work_ns : last_work_ns);
+        uint64_t most_ns =
+            PAUSE_MAX_NS + REST_PER_WORK * (work_ns < last_work_ns ? work_ns : last_work_ns);
         rest_ns = rest_ns < most_ns ? rest_ns : most_ns;
         last_work_ns = work_ns;
         worked_ns = cpu_ns;

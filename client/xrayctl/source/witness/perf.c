@@ -31,8 +31,8 @@ static int event_open(const struct perf_rights *rights, enum perf_kind kind, pid
         .type = is_waking ? PERF_TYPE_TRACEPOINT : PERF_TYPE_SOFTWARE,
         .config = is_waking ? rights->waking_id : PERF_COUNT_SW_TASK_CLOCK,
         .sample_period = is_waking ? 1 : period_ns,
-        .sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_RAW |
-                       PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_type =
+            PERF_SAMPLE_TIME | PERF_SAMPLE_RAW | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
         .sample_regs_user = PERF_REGISTER_MASK,
         .sample_stack_user = STACK_BYTES[kind],
         .exclude_kernel = !is_waking && !rights->may_sample_kernel,
@@ -83,8 +83,8 @@ struct perf_rights perf_rights_find(void)
     rights.may_sample_kernel = event_open(&rights, PERF_RUNNING, 0, 0) >= 0;
     rights.may[PERF_RUNNING] =
         rights.may_sample_kernel || event_open(&rights, PERF_RUNNING, 0, 0) >= 0;
-    rights.may[PERF_WAKING] =
-        rights.woken_offset > 0 && is_in_first_pid_namespace() && event_open(&rights, PERF_WAKING, 0, 0) >= 0;
+    rights.may[PERF_WAKING] = rights.woken_offset > 0 && is_in_first_pid_namespace() &&
+                              event_open(&rights, PERF_WAKING, 0, 0) >= 0;
     return rights;
 }
 
