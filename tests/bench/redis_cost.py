@@ -19,7 +19,7 @@ from clients import counters, daemon
 from measure import (Command, Failure, Process, cpu_s, expect, finish, output_of, started,
                      take_turns, words)
 from report import Report
-from workloads import CACHE, CLANG, INSTRUMENTATION, XRAY, producer_libraries, source_package
+from workloads import CACHE, CLANG, INSTRUMENTATION, XRAY, package_flags, source_package
 
 PIPELINED, SINGLE = 16, 1
 GROUPS, STARTS = 21, 15
@@ -30,16 +30,21 @@ TOP = ("xrayctl", "top")
 SLOW_CALLS = ("xrayctl", "subscribe", "--view", "calls", "--filter", "duration > 20ms")
 
 
+def compiler_of(tracer: str) -> str:
+    return "gcc" if tracer.endswith("-gcc") else CLANG
+
+
 @functools.cache
 def tree(tracer: str) -> Path:
     folder = CACHE / f"redis-{tracer}"
     if not (folder / "src/redis-server").exists():
         shutil.copytree(source_package("redis"), folder, dirs_exist_ok=True)
-        flags = " ".join(INSTRUMENTATION.get(tracer, XRAY))
+        flags = " ".join(package_flags("--cflags", tracer) if tracer == "xrayd-gcc"
+                         else INSTRUMENTATION.get(tracer.removesuffix("-gcc"), XRAY))
         # Not output_of(), whose time limit is for measurements.
-        if subprocess.run(["make", "-sC", folder / "src", f"-j{os.cpu_count()}", f"CC={CLANG}",
-                           "MALLOC=libc", "OPTIMIZATION=-O2", "USE_SYSTEMD=no",
-                           f"REDIS_CFLAGS={flags}", f"REDIS_LDFLAGS={flags}",
+        if subprocess.run(["make", "-sC", folder / "src", f"-j{os.cpu_count()}",
+                           f"CC={compiler_of(tracer)}", "MALLOC=libc", "OPTIMIZATION=-O2",
+                           "USE_SYSTEMD=no", f"REDIS_CFLAGS={flags}", f"REDIS_LDFLAGS={flags}",
                            "redis-server"], capture_output=True).returncode != 0:
             raise Failure(f"Redis does not build in {folder}")
     return folder
@@ -50,15 +55,17 @@ def executable(tracer: str) -> Path:
     if tracer == "debian":
         return debian.REDIS
     source = tree(tracer) / "src"
-    if tracer != "xrayd":
+    if not tracer.startswith("xrayd"):
         return source / "redis-server"
     # Linked for each run, with the producer as it is now.
     objects = re.findall(r"^REDIS_SERVER_OBJ=(.*)", (source / "Makefile").read_text(), re.M)[0]
     libraries = [archive for name in ("hiredis", "lua/src", "hdr_histogram")
                  for archive in (source.parent / "deps" / name).glob("*.a")]
-    path = Path("redis-server").resolve()
-    output_of([CLANG, "-rdynamic", *(source / name for name in objects.split()), *libraries,
-               "-lm", *producer_libraries(), "-o", path])
+    path = Path(tracer, "redis-server").resolve()
+    path.parent.mkdir()
+    flags = package_flags("--libs", tracer if tracer == "xrayd-gcc" else "xrayd-clang")
+    output_of([compiler_of(tracer), "-rdynamic", *(source / name for name in objects.split()),
+               *libraries, "-lm", *flags, "-o", path])
     return path
 
 
@@ -168,8 +175,10 @@ def redis(report: Report) -> None:
     report.heading("Redis's CPU time for a pipelined SET, beside its plain build's")
     with daemon() as xrayd, server("plain") as plain, server("xrayd") as traced:
         show(report, "idle", compare(plain, traced), 1.05, "")
+        with server("plain-gcc") as plain_gcc, server("xrayd-gcc") as traced_gcc:
+            show(report, "idle, both built by gcc", compare(plain_gcc, traced_gcc), 1.05, "")
         for label, view, limit, groups in (
-                ("explain call --over 20ms", EXPLAIN, 1.10, GROUPS),
+                ("explain call --over 20ms", EXPLAIN, 1.07, GROUPS),
                 ("the same with --functions call", (*EXPLAIN, "--functions", "call"), 0, GROUPS),
                 ("top", TOP, 1.10, GROUPS),
                 ("slow calls of every function, with no budget", SLOW_CALLS, 0, 2)):

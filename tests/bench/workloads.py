@@ -62,9 +62,13 @@ def lua_sources() -> list[Path]:
                   if path.name != "luac.c")
 
 
-def producer_libraries() -> list[str]:
-    return output_of(["pkg-config", "--libs", "xrayd-producer"],
+def package_flags(*question: str) -> list[str]:
+    return output_of(["pkg-config", *question],
                      PKG_CONFIG_PATH=str(BUILD / "lib/pkgconfig")).split()
+
+
+def producer_libraries() -> list[str]:
+    return package_flags("--libs", "xrayd-clang")
 
 
 def compile_one(source: Path, flags: tuple[str, ...]) -> Path:
