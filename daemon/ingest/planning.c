@@ -8,9 +8,9 @@
 static const char NEEDS_VARIABLE[] =
     "it does not allow its memory to be read. Start it with XRAYD_CAPTURE=1 in its environment, or "
     "under `xrayctl ... -- CMD`";
-static const char NEEDS_GRANT[] =
-    "it allows its memory to be read only by a view that names it with --pid, from a user who may "
-    "ptrace it";
+static const char NEEDS_GRANT[] = "it allows its memory to be read only by a view that chooses it, "
+                                  "as with --pid, from a user who may "
+                                  "ptrace it";
 
 /* Why the selection can never have values, or NULL. */
 static const char *refusal_of(const struct planning *planning)

@@ -161,7 +161,8 @@ static void access_note(struct flow *flow, struct address address, size_t size, 
         return;
     /* To load a bit field takes its neighbours along, which need not have been stored. */
     int64_t from = watched->offsets[pointer->count], end = from + (int64_t)flow->watched.size;
-    bool is_meant = flow->watched.size == 0 || size == flow->watched.size || size > POINTER_BYTES;
+    bool is_meant = flow->watched.size == WATCHED_ANY_READ || size == flow->watched.size ||
+                    size > POINTER_BYTES;
     if (address.offset == OFFSET_UNKNOWN
             ? kind == SEEN_READ
             : is_meant && address.offset <= from &&

@@ -65,13 +65,16 @@ enum {
     SEEN_OTHER_MEMORY = 1 << 7,  /* The function uses memory that no argument points to. */
 };
 
+/* In place of a size: for text or a tag, and for bits, which no load shows to be the ones meant. */
+enum { WATCHED_ANY_READ = 0, WATCHED_BIT_FIELD = INT32_MAX };
+
 struct flow {
     const struct subject *subject;
     /* Set at most one of these two. */
     Dwarf_Addr goal; /* Stops there, and follows no path past a call. */
     struct {
         struct capture_path path;
-        uint64_t size;                  /* 0 for text or a bit field, of which any read will do. */
+        uint64_t size;
         const struct call_sites *sites; /* With none, any register may be a call's argument. */
     } watched;
 

@@ -46,10 +46,10 @@ void forms_add_plain(struct forms *forms, struct capture_plan plan)
     plan_append(forms, plan, &(struct capture_extension){0}, &(struct buffer){0});
 }
 
-static bool is_stored(const struct forms *forms, struct capture_path path, unsigned bits)
+static bool is_stored(const struct forms *forms, struct capture_path path, uint64_t size)
 {
     return forms->at_exit || !forms->signature->is_optimised ||
-           pointee_is_stored(forms->signature->subject, path, bits % 8 == 0 ? bits / 8 : 0);
+           pointee_is_stored(forms->signature->subject, path, size);
 }
 
 /* Checks a plan for the value at `cursor`, and adds it if it is sound. */
@@ -61,11 +61,15 @@ static enum form_fault plan_add(struct forms *forms, const struct cursor *cursor
         return FORM_TOO_DEEP;
     if (!capture_form_valid(&plan) || !capture_extension_valid(shape))
         return cursor_path(cursor, 1).count == CAPTURE_PATH_MAX ? FORM_TOO_DEEP : FORM_NO_PLACE;
-    unsigned bits = plan.form == CAPTURE_BOOLEAN ? 8 : plan.bit_offset > 0 ? 0 : plan.bit_count;
-    bool is_sound = is_stored(forms, plan.length, bits) &&
-                    is_stored(forms, plan.value, plan.form >= CAPTURE_BYTES ? 0 : bits);
+    uint64_t size = (plan.bit_count + 7U) / 8;
+    bool is_bit_field = cursor->bit_count > 0 && plan.form < CAPTURE_FLOAT;
+    bool is_sound = is_stored(forms, plan.length, size) &&
+                    is_stored(forms, plan.value,
+                              is_bit_field                 ? WATCHED_BIT_FIELD
+                              : plan.form >= CAPTURE_BYTES ? WATCHED_ANY_READ
+                                                           : size);
     for (unsigned i = 0; is_sound && i < shape->condition_count; i++)
-        is_sound = is_stored(forms, shape->conditions[i].path, shape->conditions[i].bit_count);
+        is_sound = is_stored(forms, shape->conditions[i].path, WATCHED_ANY_READ);
     if (!is_sound)
         return FORM_NOT_STORED;
     plan.is_extended = shape->condition_count > 0 || shape->variant_bytes > 0;

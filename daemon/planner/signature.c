@@ -69,7 +69,7 @@ static void parameters_list(struct reading *reading, Dwarf_Die *scope)
 }
 
 /* Unoptimised code gives each parameter a slot in its frame, or the address of one that it owns. */
-static bool looks_unoptimised(const struct reading *reading)
+static bool looks_unoptimised(const struct reading *reading, bool must_store)
 {
     bool has_stored = false;
     for (size_t i = 0; i < reading->signature->count; i++) {
@@ -79,18 +79,17 @@ static bool looks_unoptimised(const struct reading *reading)
             return false;
         has_stored |= location->is_stored;
     }
-    return has_stored && reading->flow.frame_stack.area != AREA_UNKNOWN;
+    return !must_store || (has_stored && reading->flow.frame_stack.area != AREA_UNKNOWN);
 }
 
 static bool is_optimised(struct reading *reading)
 {
     Dwarf_Die *function = &reading->function;
     if (reading->compiler.is_gcc || reading->compiler.language == LANGUAGE_RUST)
-        return !looks_unoptimised(reading);
+        return !looks_unoptimised(reading, true);
     /* clang lists a function's calls only if it optimises, and if it tunes for a debugger. */
     return die_flag(function, DW_AT_call_all_calls) ||
-           die_flag(function, DW_AT_GNU_all_call_sites) ||
-           (reading->signature->count > 0 && !looks_unoptimised(reading));
+           die_flag(function, DW_AT_GNU_all_call_sites) || !looks_unoptimised(reading, false);
 }
 
 /* LLVM's mark does not reach a method, whose attributes are those of its declaration. */

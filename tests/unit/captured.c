@@ -149,3 +149,32 @@ TEST_EACH(a_plan_that_reaches_outside_itself_or_the_registers_is_invalid, PLANS)
     ck_assert_int_eq(capture_plan_valid(plan, size), PLANS[_i].is_valid);
     ck_assert(!capture_plan_valid(plan, size - 1));
 }
+
+TEST(an_extension_must_fit_and_its_conditions_stay_within_the_registers)
+{
+    struct {
+        struct capture_plan plan;
+        struct capture_extension extension;
+        char key[8];
+    } whole = {.plan = {sizeof whole, .form = CAPTURE_NAME, .is_extended = 1, .key_bytes = 1},
+               .extension = {1, .conditions = {{.path = {1, {248}}, .bit_count = 64}}}};
+    ck_assert(capture_plan_valid(&whole.plan, sizeof whole));
+    whole.extension.conditions[0].path.offsets[0]++;
+    ck_assert(!capture_plan_valid(&whole.plan, sizeof whole));
+    whole.extension.condition_count = 0;
+    whole.plan.size_bytes = sizeof whole.plan + 8;
+    ck_assert(!capture_plan_valid(&whole.plan, sizeof whole));
+}
+
+TEST(a_value_in_a_variant_is_spelled_as_in_rust_unless_it_is_cut_short)
+{
+    static const char bytes[] = {CAPTURED_IN_VARIANT, 1, 'k', 3, 'O', 'k', '(', CAPTURED_TEXT, 'x'};
+    struct captured value;
+    struct buffer out = {0};
+    ck_assert(captured_parse(bytes, sizeof bytes, &value));
+    captured_pack_value(&out, &value);
+    ck_assert_str_eq(test_format("%.*s", (int)out.size - 1, out.data + 1), "Ok(\"x\")");
+    buffer_release(&out);
+    for (size_t size = 0; size < sizeof bytes - 1; size++)
+        ck_assert(!captured_parse(memcpy(test_alloc(size + 1), bytes, size), size, &value));
+}

@@ -69,7 +69,7 @@ TEST(consent_covers_only_the_view_that_was_given_it)
     ck_assert(!sees_password(admin));
     ck_assert(!sees_password(general));
     process_wait_error(admin, "a user who may ptrace it");
-    process_wait_error(general, "names it with --pid");
+    process_wait_error(general, "as with --pid");
 
     process_stop(owner);
     process_write_text(agent, "uc");
