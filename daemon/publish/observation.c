@@ -82,6 +82,8 @@ void observation_catch_up(struct observation *observation)
     observation->owes_mutes = false;
     if (out.size > 0)
         recipients_send(observation_recipients(observation), &out);
+    else
+        buffer_release(&out);
 }
 
 static void ordinals_introduce(struct observation *observation)
