@@ -174,9 +174,15 @@ TEST(code_that_the_program_made_writable_stays_so)
     process_expect_exit(program, 0);
 }
 
-TEST(the_sender_keeps_no_process_alive)
+TEST(the_sender_keeps_no_process_alive_and_leaves_its_exit_status)
 {
-    process_expect_exit(spawn(harm_program(), "ends_its_only_thread"), 0);
+    process_expect_exit(spawn(harm_program(), "ends_its_only_thread"), 7);
+}
+
+TEST(tracing_ends_before_a_program_makes_reading_the_tsc_fatal)
+{
+    struct process *account = spawn("xrayctl", "account", "--", harm_program(), "forbids_the_tsc");
+    assert_contains(process_errors(process_expect_exit(account, 0)), "forbidden reading the TSC");
 }
 
 static void with_few_descriptors(void)

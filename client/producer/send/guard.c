@@ -1,6 +1,7 @@
 #include "producer/send/guard.h"
 
 #include <fcntl.h>
+#include <string.h>
 
 #include "producer/base/confinement.h"
 #include "producer/base/text.h"
@@ -9,6 +10,8 @@
 
 /* The sender answers at once, unless it is starved or cannot be woken. */
 enum { ANSWER_WAIT_MS = 2 * GUARD_PERIOD_MS };
+
+const char GUARD_OUTLIVED[] = "its last thread has ended";
 
 static const char CANNOT_FOLLOW[] = "the library's thread has ended, because it could not give up "
                                     "privileges together with the program";
@@ -69,6 +72,14 @@ static bool sender_has_privileges(void)
            KERNEL(getgid) != KERNEL(getegid);
 }
 
+/* The last field of its stat, as wait would give it. */
+static int main_thread_exit_status(struct guard *guard)
+{
+    const char *stat = confinement_read_thread_file(&guard->status, kernel_pid(), "stat");
+    const char *last = stat ? strrchr(stat, ' ') : NULL;
+    return last ? (int)(text_number(&last, 10) >> 8) : 0;
+}
+
 static const char *guard_check(struct guard *guard)
 {
     bool is_free = confinement_is_unchanged();
@@ -84,10 +95,12 @@ static const char *guard_check(struct guard *guard)
     const char *program = guard_read(guard);
     if (!program && confinement_visit_threads(guard_try_thread, guard))
         program = guard_read(guard);
+    if (!program && text_field_number(confinement_status(), "Threads:", 10) <= 2) {
+        guard->exit_status = main_thread_exit_status(guard);
+        return GUARD_OUTLIVED;
+    }
     if (!program)
-        return is_privileged || text_field_number(confinement_status(), "Threads:", 10) <= 2
-                   ? CANNOT_FOLLOW
-                   : NULL;
+        return is_privileged ? CANNOT_FOLLOW : NULL;
     if (!credentials_exceed(confinement_status(), program))
         return NULL;
     credentials_copy(confinement_status(), program);
@@ -143,7 +156,7 @@ static void guard_answer(struct guard *guard)
             "library's thread has ended. It is not traced until it connects again";
     if (wish == GUARD_WISH_END)
         guard->verdict = "it is no longer traced: it has added a seccomp filter that forbids calls "
-                         "which tracing needs";
+                         "which tracing needs, or has forbidden reading the TSC";
     if (wish != GUARD_WISH_PAUSE)
         atomic_compare_exchange_strong(&guard->wish, &wish, GUARD_WISH_NONE);
     atomic_store(&guard->is_ending, guard->verdict != NULL);

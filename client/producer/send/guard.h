@@ -25,6 +25,8 @@ struct guard {
         uint32_t real, effective; /* When the library started. */
     } user;
     const char *verdict; /* Why the sender must end, or NULL. */
+    int exit_status; /* The last thread's is the process's, so the sender passes the program's on.
+                      */
 
     /* A thread sets these before it asks for a check. */
     _Atomic int asking_tid;
@@ -33,6 +35,9 @@ struct guard {
     atomic_bool asker_is_confined;
     atomic_bool is_ending;
 };
+
+/* The verdict once the program's threads have all ended, with no call of exit. */
+extern const char GUARD_OUTLIVED[];
 
 /* What one of the program's threads can ask of the sender. */
 enum guard_wish {

@@ -129,7 +129,9 @@ static void sender_serve(void)
                 sender_wait_for_daemon();
         }
     }
-    session_close(session, sender.guard.verdict);
+    if (sender.guard.verdict == GUARD_OUTLIVED)
+        arenas_mark_exited();
+    session_close(session, sender.guard.verdict == GUARD_OUTLIVED ? NULL : sender.guard.verdict);
     atomic_store(&sender.is_connected, false);
     while (!code_restore()) {
         guard_attend(&sender.guard, false);
@@ -154,6 +156,7 @@ static void sender_run(void)
         requests_take(all[i]);
         requests_answer(all[i]);
     }
+    KERNEL(exit, sender.guard.exit_status);
 }
 
 bool sender_start(int lent_fd)

@@ -2,6 +2,7 @@
  * The way in for `xrayctl --pid`. It runs on one of the program's threads, with signals blocked,
  * wherever that thread was: in malloc, in the loader, or in this library. So it waits for no lock.
  */
+#include <linux/prctl.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -79,6 +80,10 @@ static enum invitation_answer sender_ensure(struct invitation *invitation)
 {
     if (sender_is_ours())
         return INVITATION_ACCEPTED;
+    int counter = PR_TSC_ENABLE;
+    KERNEL(prctl, PR_GET_TSC, &counter);
+    if (counter != PR_TSC_ENABLE)
+        return INVITATION_NO_THREAD;
     if (!invitation->is_unlinked && !process_has_started())
         return INVITATION_NOT_NOW;
     /* Nobody here will release it, and what it guards is half changed. */

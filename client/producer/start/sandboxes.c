@@ -99,10 +99,21 @@ static long filter_add(long number, const long arguments[6])
     return result;
 }
 
+static long counter_set(const long arguments[6])
+{
+    if ((unsigned)arguments[1] == PR_TSC_SIGSEGV) {
+        guard_ask(&sender.guard, GUARD_WISH_END);
+        sender_await_end();
+    }
+    return call_make(SYS_prctl, arguments);
+}
+
 long sandbox_call(long number, const long arguments[6])
 {
     if (thread_is_stranger())
         return call_make(number, arguments);
+    if (number == SYS_prctl && (int)arguments[0] == PR_SET_TSC)
+        return counter_set(arguments);
     return number == SYS_unshare || number == SYS_setns ? namespace_enter(number, arguments)
                                                         : filter_add(number, arguments);
 }

@@ -8,6 +8,7 @@
 #include <signal.h>
 #include <stdint.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -222,7 +223,14 @@ UNTRACED static void forks_in_signal_handler(void)
 /* With no C library to count its threads, the process ends with the last. */
 UNTRACED static void ends_its_only_thread(void)
 {
-    syscall(SYS_exit, 0);
+    syscall(SYS_exit, 7);
+}
+
+UNTRACED static void forbids_the_tsc(void)
+{
+    tick();
+    REQUIRE(prctl(PR_SET_TSC, PR_TSC_SIGSEGV) == 0);
+    tick();
 }
 
 UNTRACED static void writes_its_code(void)
@@ -316,4 +324,5 @@ MAIN_WITH_MODES(MODE(registers), MODE(conventions), MODE(type_for_pointer), MODE
                 MODE(signals_that_jump), MODE(blocked_signal), MODE(forks), MODE(raw_fork),
                 MODE(execs), MODE(after_exec), MODE(descriptors), MODE(main_thread_exits),
                 MODE(crashes), MODE(count_threads), MODE(vforks), MODE(forks_for_each_line),
-                MODE(forks_in_signal_handler), MODE(ends_its_only_thread), MODE(writes_its_code))
+                MODE(forks_in_signal_handler), MODE(ends_its_only_thread), MODE(writes_its_code),
+                MODE(forbids_the_tsc))
