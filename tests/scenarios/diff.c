@@ -183,6 +183,10 @@ TEST(time_off_the_cpu_counts_only_where_it_is_known_to_be_blocked)
     assert_row(differences("known", "before"), "[{'changes':[]}]");
     assert_row(differences("before", "working"), "[{'changes':['slower']}]");
     assert_row(differences("before", "sleepy"), "[{'changes':['slower']}]");
+    file_write_text(
+        "partly",
+        row("f", 1000, 1000, ",\"cpu_ns\":1e8,\"off_cpu_ns\":9e8,\"blocked_at_least_ns\":7e8"));
+    assert_row(differences("before", "partly"), "[{'changes':['slower']}]");
 }
 
 /* An event loop that ran for `cpu_ms` with its callees, and was off the CPU for 750 ms. */

@@ -49,16 +49,16 @@ static struct measurement scaled(struct measurement time, double factor)
                                 time.stalls * factor};
 }
 
-/* With its callees. Like the JSON of `account`, it knows all of the blocked time or none. */
+/* With its callees. */
 static struct measurement total_of(const struct figures *figures)
 {
     struct waits waits = figures_waits(figures);
     double off_cpu = (double)waits_off_cpu_ns(waits);
-    double blocked = waits.unsplit_ns > 0 ? 0 : (double)waits.blocked_ns;
+    double blocked = (double)(waits.blocked_ns - waits.unsplit_ns);
     return (struct measurement){
         .value = (double)figures_value(figures, FIGURE_TOTAL) - (off_cpu - blocked),
         .blocked = blocked,
-        .unsplit = waits.unsplit_ns > 0 ? off_cpu : 0,
+        .unsplit = waits.unsplit_ns > 0 ? off_cpu - blocked : 0,
         .stalls = fmax(stalls_ns(figures) - (off_cpu - blocked), 0),
     };
 }

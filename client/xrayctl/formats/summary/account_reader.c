@@ -69,7 +69,9 @@ static void read_figures(struct reading *reading, struct figures *figures)
     row.nested_ns = outer_ns < row.total_ns ? row.total_ns - outer_ns : 0;
     uint64_t off_cpu_ns = number_or(reading, "off_cpu_ns", 0);
     row.blocked_ns = number_or(reading, "blocked_ns", off_cpu_ns);
-    row.unsplit_ns = row.blocked_ns - number_or(reading, "blocked_ns", 0);
+    uint64_t certain_ns =
+        number_or(reading, "blocked_ns", number_or(reading, "blocked_at_least_ns", 0));
+    row.unsplit_ns = row.blocked_ns > certain_ns ? row.blocked_ns - certain_ns : 0;
     row.preempted_ns = number_or(reading, "preempted_ns", 0);
     row.measured_ns = number_or(reading, "cpu_ns", 0) + row.blocked_ns + row.preempted_ns;
 

@@ -187,7 +187,10 @@ void account_report_figures(struct buffer *out, const struct model_row *row)
             figures_value(&row->figures, times[i] == FIGURE_TOTAL ? FIGURE_SUM : times[i]));
     }
     json_key_u64(out, "outer_ns", figures_value(&row->figures, FIGURE_TOTAL));
-    json_keys_waits(out, figures_waits(&row->figures), row->figures.measured_ns);
+    struct waits waits = figures_waits(&row->figures);
+    json_keys_waits(out, waits, row->figures.measured_ns);
+    if (waits.unsplit_ns > 0)
+        json_key_u64(out, "blocked_at_least_ns", waits.blocked_ns - waits.unsplit_ns);
     if (row->key.ticks)
         json_key_string(out, "time_unit", "ticks");
     json_key_flag(out, "muted", row->figures.muted_ns > 0);
