@@ -112,6 +112,8 @@ def costs_show(report: Report, start: Callable[[str], ContextManager[Service]], 
                      limit)
             expect("something was traced", counters()["records_total"] > before, True)
     with start("plain") as plain, start("plain") as sampled:
+        # perf fails if it is given a process that is just ending, as those of the set-up are.
+        time.sleep(1)
         children = Path(f"/proc/{sampled.pid}/task/{sampled.pid}/children").read_text().split()
         pids = ",".join([str(sampled.pid), *children])
         with watching(["perf", "record", "-g", "-q", "-p", pids]) as perf:
