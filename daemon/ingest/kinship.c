@@ -23,6 +23,15 @@ void kinship_learn(struct process *process)
     lineage_read_cgroups(pid, &process->catalog.lineage);
 }
 
+static void ancestor_add(struct lineage *lineage, uint32_t pid)
+{
+    size_t at = 0;
+    while (at < ANCESTORS_MAX && lineage->ancestors[at] != 0 && lineage->ancestors[at] != pid)
+        at++;
+    if (at < ANCESTORS_MAX)
+        lineage->ancestors[at] = pid;
+}
+
 void kinship_believe(struct process *process, uint32_t parent_pid)
 {
     struct lineage *lineage = &process->catalog.lineage;
@@ -30,8 +39,9 @@ void kinship_believe(struct process *process, uint32_t parent_pid)
     if (!parent || parent->peer->identity.uid != process->peer->identity.uid ||
         process->namespaces.is_nested)
         return;
-    if (lineage->ancestors[0] == 0)
-        ancestors_find(process, parent_pid);
+    ancestor_add(lineage, parent_pid);
+    for (size_t i = 0; i < ANCESTORS_MAX; i++)
+        ancestor_add(lineage, parent->catalog.lineage.ancestors[i]);
     if (!lineage->cgroups[0])
         memcpy(lineage->cgroups, parent->catalog.lineage.cgroups, sizeof lineage->cgroups);
 }

@@ -12,8 +12,9 @@
 void kinship_learn(struct process *process);
 
 /*
- * A short process may have left /proc before that. It is then believed about who forked it, but
- * only if that is a connected process of the same user, which it could have steered anyway.
+ * By then a short process may have left /proc, and an orphan has a new parent there. So a process
+ * is believed about one that it was forked from, but only if that is a connected process of the
+ * same user, which it could have steered anyway.
  */
 void kinship_believe(struct process *process, uint32_t parent_pid);
 

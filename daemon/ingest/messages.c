@@ -49,7 +49,12 @@ static const char *namespaces_take(struct producer *producer)
         return "it came after READY";
     process->clock = namespaces_learn(&process->namespaces, &producer->parser.body.namespaces,
                                       process->peer->identity.pid, process->clock);
-    kinship_believe(process, producer->parser.body.namespaces.parent_pid);
+    uint32_t pids[1 + INGEST_FOREBEARS] = {producer->parser.body.namespaces.parent_pid};
+    const struct ingest_input *rest = &producer->parser.rest;
+    if (rest->size >= INGEST_FOREBEARS * sizeof *pids)
+        memcpy(pids + 1, rest->bytes, INGEST_FOREBEARS * sizeof *pids);
+    for (size_t i = 0; i <= INGEST_FOREBEARS; i++)
+        kinship_believe(process, pids[i]);
     return NULL;
 }
 

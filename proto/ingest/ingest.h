@@ -79,6 +79,9 @@ struct ingest_hello {
     uint32_t flags;
 };
 
+/* NAMESPACES may go on with the pids of those that it was forked from, the nearest first. */
+enum { INGEST_FOREBEARS = 8 };
+
 /* What the process takes for its pid and the time, which namespaces may make differ. */
 struct ingest_namespaces {
     uint32_t pid;

@@ -1,6 +1,6 @@
 /*
  * A server that forks a worker for each line of its input. The worker forks too, and both call
- * work() until the server has ended.
+ * work() until the server has ended. For the line "orphan" it forks twice, as a daemon does.
  */
 #include <signal.h>
 #include <stdio.h>
@@ -30,12 +30,27 @@ static void worker_run(void)
     _exit(0);
 }
 
+static void orphan_run(pid_t server)
+{
+    if (fork() != 0)
+        _exit(0);
+    printf("orphan %d\n", getpid());
+    fflush(stdout);
+    for (int i = 0; i < 12000 && kill(server, 0) == 0; i++, usleep(5000))
+        work();
+    _exit(0);
+}
+
 int main(void)
 {
     puts("ready");
     fflush(stdout);
-    for (char line[16]; fgets(line, sizeof line, stdin);)
-        if (fork() == 0)
-            worker_run();
+    for (char line[16]; fgets(line, sizeof line, stdin);) {
+        if (fork() != 0)
+            continue;
+        if (line[0] == 'o')
+            orphan_run(getppid());
+        worker_run();
+    }
     return 0;
 }

@@ -77,6 +77,19 @@ TEST_WITH(children_are_those_present_and_future_and_the_view_ends_with_them, WAY
     ck_assert_uint_eq(calls_of(viewer, others.child), 0);
 }
 
+TEST_WITH(a_child_belongs_even_if_the_process_between_has_ended_at_once, WAY_COUNT, TEST_TIMEOUT_S)
+{
+    if (_i != ATTACHED_WITH_NO_DAEMON)
+        daemon_start(NULL);
+    struct process *server = server_start(_i);
+    struct process *viewer = spawn("xrayctl", CALLS, "--pid", id_text(server->pid), "--children");
+    workers_await(viewer, workers_fork(server));
+    process_write_text(server, "orphan\n");
+    long orphan = pid_after(server, "orphan");
+    WAIT_UNTIL(calls_of(viewer, orphan) > 0);
+    process_expect_exit(server, 0);
+}
+
 TEST(a_view_of_a_parent_alone_points_to_its_busy_children)
 {
     daemon_start(NULL);

@@ -208,12 +208,15 @@ void sender_forget(void)
         .was_recording = atomic_load(&tracing.arena) != NULL,
         .patch_flags = session->state.patch_flags,
     };
+    uint32_t forebears[INGEST_FOREBEARS] = {(uint32_t)sender.pid};
+    memcpy(forebears + 1, session->forebears, sizeof forebears - sizeof *forebears);
     arenas_forget(&session->arenas);
     /* The parent's sender may have been replacing one of its buffers, so none is unmapped. */
     *session = (struct session){.record_cost_ps = session->record_cost_ps,
                                 .generation = session->generation,
                                 .plans_digest = session->plans_digest,
                                 .parent = parent};
+    memcpy(session->forebears, forebears, sizeof forebears);
     sender.guard = (struct guard){.user = sender.guard.user};
     wakeup = (struct wakeup){0};
     atomic_store(&sender.is_connected, false);

@@ -328,7 +328,12 @@ bool session_open(struct session *session, struct guard *guard, const struct soc
     struct ingest_namespaces own = {.pid = (uint32_t)kernel_pid(),
                                     .parent_pid = (uint32_t)session->parent.pid,
                                     .boot_ns = clock_source.monotonic ? clock_boot_ns() : 0};
-    link_send_body(&session->link, INGEST_NAMESPACES, &own, sizeof own, NULL);
+    struct {
+        struct ingest_namespaces own;
+        uint32_t forebears[INGEST_FOREBEARS];
+    } body = {.own = own};
+    memcpy(body.forebears, session->forebears, sizeof body.forebears);
+    link_send_body(&session->link, INGEST_NAMESPACES, &body, sizeof body, NULL);
     session->state = (struct session_state){.has_parents_plans = true};
     session->streams.event_types_sent = 0;
     if (session->parent.was_recording) {

@@ -18,6 +18,7 @@ struct session {
     uint32_t record_cost_ps;
     uint32_t generation;
     uint64_t plans_digest; /* Of the latest CAPTURE, or 0. */
+    uint32_t forebears[INGEST_FOREBEARS];
     /* For the first connection of a forked child. */
     struct session_parent {
         int pid; /* 0 unless the parent had a daemon. */
