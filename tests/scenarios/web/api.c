@@ -138,6 +138,16 @@ TEST(threads_that_wait_for_work_are_no_hangs)
     view_await(site, "", "{'hangs':[],'running':[{'causes':[{}]},{'causes':[{}]}]}");
 }
 
+TEST(a_callee_has_its_captured_values)
+{
+    struct process *web = spawn(LIVE, "--capture", "wait_for_lock(ms)", "--", TENANTS);
+    struct site site = site_of(web);
+    process_write_text(web, "nap 20\n");
+    json_t *view = view_await(site, "", "{'open':{'call':{'name':'handle'}}}");
+    rows_only(part_of(part_of(part_of(view, "open"), "call"), "callees"),
+              "{'name':'wait_for_lock','values':'  ms = 20'}");
+}
+
 TEST(a_wait_has_its_cause_and_a_link_to_its_holders_call)
 {
     struct site site = site_of(spawn(LIVE, "--", program_build("waits/held_up.c"), "mutex"));
