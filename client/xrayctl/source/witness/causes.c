@@ -4,12 +4,18 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "subscriber/clock.h"
 #include "xrayctl/base/describe.h"
 #include "xrayctl/base/frame_edit.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/source/witness/placing.h"
 
 enum { SAMPLE_PERIOD_NS = 2000000 };
+/*
+ * Statistics bring a call for each function and interval, and on a busy machine each answer takes
+ * a turn of the scheduler. So asking gets a third of a view's time, and half a second at a stretch.
+ */
+enum { TIME_PER_ASKING = 3, ASKING_MAX_MS = 500 };
 
 void causes_open(struct causes *causes, const struct options *options,
                  const struct request *request)
@@ -26,6 +32,7 @@ void causes_follow(struct causes *causes, const struct request *request, const c
     if (!causes->witness || !dir)
         return;
     causes->recall.token = request->token;
+    causes->is_rationed = strcmp(request->view, "stats") == 0;
     causes->recalls_values = request->capture.count > 0;
     snprintf(causes->recall.dir, sizeof causes->recall.dir, "%s", dir);
     if (request->explain)
@@ -80,6 +87,22 @@ static void advise(struct causes *causes, const struct process *process, const j
     }
 }
 
+static bool may_ask(const struct causes *causes)
+{
+    return !causes->is_rationed ||
+           clock_left_ms(causes->rested_until_ms) < (uint64_t)(TIME_PER_ASKING - 1) * ASKING_MAX_MS;
+}
+
+/* The first answer about a program may take seconds, and must not silence the next ones. */
+static void asking_charge(struct causes *causes, uint64_t start_ms)
+{
+    uint64_t spent_ms = clock_now_ms() - start_ms;
+    if (causes->rested_until_ms < start_ms)
+        causes->rested_until_ms = start_ms;
+    causes->rested_until_ms +=
+        TIME_PER_ASKING * (spent_ms < ASKING_MAX_MS ? spent_ms : ASKING_MAX_MS);
+}
+
 static bool call_causes_write(struct causes *causes, struct process *process, uint32_t tid,
                               const struct call_row *call, struct buffer *out)
 {
@@ -90,8 +113,10 @@ static bool call_causes_write(struct causes *causes, struct process *process, ui
     uint64_t end_ns = call->start_ns + call->duration_ns;
     json_t *testimonies =
         stored_testimony_find(&causes->stored, process->pid, call->start_ns, end_ns);
-    if (causes->witness) {
+    if (causes->witness && may_ask(causes)) {
+        uint64_t start_ms = clock_now_ms();
         json_t *testimony = witness_ask(causes->witness, process, tid, call->start_ns, end_ns);
+        asking_charge(causes, start_ms);
         advise(causes, process, testimony);
         json_array_append_new(testimonies, testimony);
     }

@@ -141,17 +141,19 @@ static bool has_id(const struct running_calls *list, uint64_t id)
  * A call's start moves a little with the clock's rate, and the daemon may come to report its caller
  * instead. So it is the same as one of its thread that was reported after it had begun.
  */
-static uint64_t identify(const struct running_calls *list, const struct running_calls *earlier,
-                         const struct slow_call *call)
+static struct running_call identify(const struct running_calls *list,
+                                    const struct running_calls *earlier,
+                                    const struct slow_call *call)
 {
     for (size_t i = 0; earlier && i < earlier->count; i++) {
         const struct slow_call *other = earlier->items[i].call;
         if (other->process == call->process && other->tid == call->tid &&
             call->start_ns < other->start_ns + other->duration_ns &&
             !has_id(list, earlier->items[i].id))
-            return earlier->items[i].id;
+            return earlier->items[i];
     }
-    return id_join(id_join(call->process->id, call->tid), call->start_ns);
+    return (struct running_call){
+        .id = id_join(id_join(call->process->id, call->tid), call->start_ns)};
 }
 
 static bool comes_before(const struct running_call *a, const struct running_call *b)
@@ -163,8 +165,11 @@ void running_calls_offer(struct running_calls *list, const struct running_calls 
                          const struct usual_times *usual, struct slow_call *call)
 {
     enum kind kind = judge(usual, call);
-    struct running_call item = {call, identify(list, earlier, call),
-                                kind == KIND_HANG && !is_waiting_for_work(usual, call)};
+    struct running_call item = identify(list, earlier, call);
+    item.call = call;
+    if (call->causes.wait_count > 0)
+        item.is_idle = is_waiting_for_work(usual, call);
+    item.is_hang = kind == KIND_HANG && !item.is_idle;
     bool is_full = list->count == RUNNING_CALLS_KEPT;
     if (kind == KIND_LOOP || (is_full && !comes_before(&item, &list->items[list->count - 1])))
         return;

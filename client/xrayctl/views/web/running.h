@@ -22,6 +22,7 @@ struct running_call {
     struct slow_call *call;
     uint64_t id; /* The same from one interval to the next. */
     bool is_hang;
+    bool is_idle; /* It was waiting for work when its waits were last known. */
 };
 
 /* A zeroed struct has none. */
