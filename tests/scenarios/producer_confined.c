@@ -111,6 +111,24 @@ TEST_EACH(a_filter_that_forbids_the_librarys_calls_ends_tracing_and_not_the_prog
     process_expect_exit(program, 0);
 }
 
+TEST(so_does_one_that_comes_after_a_view_of_an_attached_program)
+{
+    const char *path = program_build("producer/confined.c", .without_producer = true,
+                                     .flags = ARGS("-I", source_path("client/producer/include")));
+    daemon_start(NULL);
+    struct process *program = spawn(path, "filters_all_threads_tightly");
+    process_wait_line(program, "unfiltered");
+    const char *pid = test_format("%d", program->pid);
+    for (int view = 0; view < 2; view++)
+        process_stop(watch_start(ARGS("--pid", pid)));
+    WAIT_UNTIL(strstr(output_of("xrayctl", "ps", "--format", "json"), "\"patched\":0"));
+    process_write_text(program, "\n");
+    process_wait_line(program, "ready");
+    assert_contains(file_read(test_format("/proc/%s/status", pid), NULL), "Seccomp:\t2");
+    WAIT_UNTIL(daemon_counter("producers") == 0);
+    process_expect_exit(program, 0);
+}
+
 static const char *const FORKS[][2] = {
     {"forks_under_filter", "under a seccomp filter"},
     {"clones_into_filter", "without the C library's fork handlers"},

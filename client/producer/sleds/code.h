@@ -26,6 +26,11 @@ struct segment {
     uintptr_t high;
 };
 
+static inline bool segment_contains(const struct segment *segment, uintptr_t address)
+{
+    return address >= segment->low && address < segment->high;
+}
+
 enum { CODE_SWAP_MAX_BYTES = 8 };
 
 void code_open(void);

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "producer/sleds/code.h"
-
 static const struct {
     const char *name;
     enum unwinding kind;
@@ -30,26 +28,60 @@ static const void *dynamic_address(const Elf64_Dyn *dynamic, Elf64_Sxword tag, u
     return (const void *)(address != 0 && address < bias ? address + bias : address);
 }
 
-static void relocations_search(struct imports *imports, uintptr_t bias, Elf64_Sxword table_tag,
-                               Elf64_Sxword size_tag)
+/* Goes through an object's imports. Zero it, and set the first two. */
+struct import_cursor {
+    const Elf64_Dyn *dynamic;
+    uintptr_t bias;
+    unsigned tables_begun;
+    const Elf64_Rela *next, *end;
+    /* The import that it is at. */
+    const char *name;
+    uintptr_t *entry;
+    bool is_call; /* Otherwise the program can see the address. */
+};
+
+static void cursor_begin_table(struct import_cursor *at)
 {
-    const Elf64_Rela *table = dynamic_address(imports->dynamic, table_tag, bias);
-    const Elf64_Sym *symbols = dynamic_address(imports->dynamic, DT_SYMTAB, bias);
-    const char *names = dynamic_address(imports->dynamic, DT_STRTAB, bias);
-    size_t count = table ? dynamic_value(imports->dynamic, size_tag) / sizeof *table : 0;
+    bool has_calls = at->tables_begun++ == 0;
+    const Elf64_Rela *table =
+        dynamic_address(at->dynamic, has_calls ? DT_JMPREL : DT_RELA, at->bias);
+    if (!table)
+        return;
+    at->end =
+        table + dynamic_value(at->dynamic, has_calls ? DT_PLTRELSZ : DT_RELASZ) / sizeof *table;
     /* Most need no symbol, and come first. */
-    size_t first = table_tag == DT_RELA ? dynamic_value(imports->dynamic, DT_RELACOUNT) : 0;
-    for (size_t i = first; i < count; i++) {
-        uint32_t type = ELF64_R_TYPE(table[i].r_info);
+    at->next = table + (has_calls ? 0 : dynamic_value(at->dynamic, DT_RELACOUNT));
+}
+
+static bool cursor_next(struct import_cursor *at)
+{
+    while (at->dynamic && (at->next < at->end || at->tables_begun < 2)) {
+        if (at->next >= at->end) {
+            cursor_begin_table(at);
+            continue;
+        }
+        const Elf64_Rela *relocation = at->next++;
+        uint32_t type = ELF64_R_TYPE(relocation->r_info);
         if (type != RELOCATION_CALL && type != RELOCATION_ADDRESS)
             continue;
-        const char *name = names + symbols[ELF64_R_SYM(table[i].r_info)].st_name;
-        for (size_t at = 0; at < IMPORTS_MAX && imports->count < IMPORTS_MAX; at++) {
+        const Elf64_Sym *symbols = dynamic_address(at->dynamic, DT_SYMTAB, at->bias);
+        const char *names = dynamic_address(at->dynamic, DT_STRTAB, at->bias);
+        at->name = names + symbols[ELF64_R_SYM(relocation->r_info)].st_name;
+        at->entry = (uintptr_t *)(at->bias + relocation->r_offset);
+        at->is_call = type == RELOCATION_CALL;
+        return true;
+    }
+    return false;
+}
+
+static void imports_search(struct imports *imports, uintptr_t bias)
+{
+    for (struct import_cursor at = {.dynamic = imports->dynamic, .bias = bias}; cursor_next(&at);) {
+        for (size_t i = 0; i < IMPORTS_MAX && imports->count < IMPORTS_MAX; i++) {
             /* A program may keep the address of longjmp, and would notice another. */
-            if ((type == RELOCATION_CALL || HOOKED[at].kind != UNWINDING_JUMP) &&
-                strcmp(name, HOOKED[at].name) == 0)
-                imports->list[imports->count++] =
-                    (struct import){(uintptr_t *)(bias + table[i].r_offset), HOOKED[at].kind};
+            if ((at.is_call || HOOKED[i].kind != UNWINDING_JUMP) &&
+                strcmp(at.name, HOOKED[i].name) == 0)
+                imports->list[imports->count++] = (struct import){at.entry, HOOKED[i].kind};
         }
     }
 }
@@ -67,10 +99,9 @@ static size_t stub_index(uintptr_t address)
 
 bool imports_differ(struct imports *imports, uintptr_t bias, bool are_hooked)
 {
-    if (imports->dynamic && are_hooked) {
-        relocations_search(imports, bias, DT_JMPREL, DT_PLTRELSZ);
-        relocations_search(imports, bias, DT_RELA, DT_RELASZ);
-        imports->dynamic = NULL;
+    if (imports->dynamic && !imports->is_searched && are_hooked) {
+        imports_search(imports, bias);
+        imports->is_searched = true;
     }
     for (unsigned i = 0; i < imports->count; i++) {
         if ((stub_index(import_read(&imports->list[i])) < UNWINDING_STUBS) != are_hooked)
@@ -105,5 +136,25 @@ void imports_set(struct imports *imports, bool are_hooked)
             code_swap((uint8_t *)import->entry, &now, &wanted, sizeof now);
         else if (are_hooked)
             *import = imports->list[--imports->count];
+    }
+}
+
+void imports_stand_in(struct imports *imports, uintptr_t bias, const struct stand_in *stand_ins,
+                      bool are_on, const struct segment *libc, const struct segment *own)
+{
+    for (struct import_cursor at = {.dynamic = imports->dynamic, .bias = bias}; cursor_next(&at);) {
+        for (size_t i = 0; i < STAND_INS; i++) {
+            if (strcmp(at.name, stand_ins[i].name) != 0)
+                continue;
+            uintptr_t now = *at.entry, ours = (uintptr_t)stand_ins[i].function;
+            uintptr_t *displaced = &imports->displaced[i][at.is_call];
+            bool is_plain =
+                segment_contains(libc, now) || (at.is_call && segment_contains(own, now));
+            if (are_on && is_plain)
+                *displaced = now;
+            if ((are_on ? is_plain : now == ours && *displaced != 0) &&
+                code_unlock((uint8_t *)at.entry, sizeof now))
+                code_swap((uint8_t *)at.entry, &now, are_on ? &ours : displaced, sizeof now);
+        }
     }
 }

@@ -10,12 +10,21 @@
 #include <stdbool.h>
 
 #include "producer/arch/unwinding.h"
+#include "producer/sleds/code.h"
 
-enum { IMPORTS_MAX = 6 };
+enum { IMPORTS_MAX = 6, STAND_INS = 4 };
+
+/* A function of the library's that can take the place of one of the C library's. */
+struct stand_in {
+    const char *name;
+    void (*function)(void);
+};
 
 /* Zero it, and set `dynamic` if the object has that segment. */
 struct imports {
-    const Elf64_Dyn *dynamic; /* NULL once it has been searched. */
+    const Elf64_Dyn *dynamic;
+    bool is_searched;
+    uintptr_t displaced[STAND_INS][2]; /* By each stand-in: in a call's entry, and an address's. */
     unsigned count;
     struct import {
         uintptr_t *entry;
@@ -31,3 +40,11 @@ bool imports_differ(struct imports *imports, uintptr_t bias, bool are_hooked);
 
 /* Between code_open and code_close. */
 void imports_set(struct imports *imports, bool are_hooked);
+
+/*
+ * Points the object's imports of those names at the stand-ins, or back again. It leaves an entry
+ * that leads neither to `libc` nor, being unresolved, to the object's `own` code. Likewise between
+ * code_open and code_close.
+ */
+void imports_stand_in(struct imports *imports, uintptr_t bias, const struct stand_in *stand_ins,
+                      bool are_on, const struct segment *libc, const struct segment *own);

@@ -31,11 +31,6 @@ static bool object_is_restored(const struct object *object)
     return sleds_are_restored(&object->map) && !object->plan.has_changes;
 }
 
-static bool segment_contains(const struct segment *segment, uintptr_t address)
-{
-    return address >= segment->low && address < segment->high;
-}
-
 bool objects_note_loader(struct objects *objects, atomic_bool *has_unloaded)
 {
     if (!lock_take_from_sender(&objects->lock))
@@ -399,6 +394,23 @@ size_t objects_list_unasked(struct objects *objects, uint64_t *biases, size_t co
     return count;
 }
 
+/* The stand-ins serve while the hooks are off, and the hooks while the stand-ins are. */
+static void objects_stand_in(struct objects *objects, bool are_on)
+{
+    const struct object *libc = objects_find(objects, objects->executable.libc);
+    if (!objects->stand_ins || !libc || objects->has_stand_ins == are_on)
+        return;
+    objects->has_stand_ins = are_on;
+    code_open();
+    for (uint32_t i = 0; i < (objects->is_blind ? 1 : objects->count); i++) {
+        struct object *object = objects_at(objects, i);
+        if (object->is_loaded)
+            imports_stand_in(&object->imports, object->map.bias, objects->stand_ins, are_on,
+                             &libc->code, &object->code);
+    }
+    code_close();
+}
+
 void objects_watch(struct objects *objects)
 {
     const struct object *libc = objects_find(objects, objects->executable.libc);
@@ -423,6 +435,7 @@ static bool objects_may_patch(const struct objects *objects, uint32_t index)
 static void objects_unwatch(struct objects *objects)
 {
     objects_hook_imports(objects, false);
+    objects_stand_in(objects, true);
     hooks_remove();
     objects->is_watched = false;
     objects->restores_left = 0;
@@ -433,6 +446,8 @@ struct patch_result objects_patch(struct objects *objects, const struct patch_se
     struct patch_result result = {0};
     if (!objects->is_watched)
         return result;
+    if (set->mode != INGEST_PATCH_NOTHING)
+        objects_stand_in(objects, false);
     if (set->digest != 0 && set->digest == objects->patched_digest)
         return (struct patch_result){objects->patched_functions, NULL};
     bool is_restored = true;

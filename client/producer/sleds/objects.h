@@ -48,6 +48,9 @@ struct objects {
     bool is_current;      /* No scan is needed. */
     bool has_scanned;
     bool lacks_files; /* Their descriptors were an earlier sender's. */
+    /* For an attached library, whose own definitions of them no object has been bound to. */
+    const struct stand_in *stand_ins;
+    bool has_stand_ins;
     bool is_watched;
     bool is_blind;          /* The loader's hook is taken, so libraries are left alone. */
     int loader_state;       /* When it last called its hook. */

@@ -11,6 +11,7 @@
 #include "producer/send/invitation.h"
 #include "producer/send/sender.h"
 #include "producer/send/vetting.h"
+#include "producer/start/interposed.h"
 #include "producer/start/process.h"
 #include "proto/base/descriptors.h"
 
@@ -72,6 +73,7 @@ static void prepare(struct invitation *invitation)
     sender.settings.address_count = 0;
     sender.settings.plan_desk.sun_path[0] = '\0';
     sender.settings.wait = false;
+    sender.objects.stand_ins = INTERPOSED_STAND_INS;
     attached.is_prepared = true;
 }
 

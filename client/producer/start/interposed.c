@@ -16,6 +16,13 @@ int own_setns(int fd, int kind) INTERPOSED("setns");
 int own_prctl(int option, long a, long b, long c, long d) INTERPOSED("prctl");
 long own_syscall(long number, long a, long b, long c, long d, long e, long f) INTERPOSED("syscall");
 
+const struct stand_in INTERPOSED_STAND_INS[STAND_INS] = {
+    {"unshare", (void (*)(void))own_unshare},
+    {"setns", (void (*)(void))own_setns},
+    {"prctl", (void (*)(void))own_prctl},
+    {"syscall", (void (*)(void))own_syscall},
+};
+
 static struct {
     int (*unshare)(int flags);
     int (*setns)(int fd, int kind);

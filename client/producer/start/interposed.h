@@ -5,5 +5,10 @@
  */
 #pragma once
 
+#include "producer/sleds/imports.h"
+
+/* An attached library comes too late for that. Between views it puts these in the program's GOT. */
+extern const struct stand_in INTERPOSED_STAND_INS[STAND_INS];
+
 /* Finds the definitions that these hide. Until then they call the kernel themselves. */
 void interposed_find_next(void);

@@ -16,6 +16,9 @@
 
 #include "../modes.h"
 
+/* So that it also links without the library, to be attached to. */
+#pragma weak xrayd_event
+
 enum { NOBODY = 65534, STACK_BYTES = 64 << 10 };
 
 TRACED static void serve(void)
