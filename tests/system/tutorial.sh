@@ -7,7 +7,7 @@ page=$(realpath "$(dirname "$0")/../../docs/tutorial.md")
 build=$(realpath "$1")
 export PATH=$build/bin:$PATH PKG_CONFIG_PATH=$build/lib/pkgconfig
 expectations=(
-    's +keysCommand$'
+    's +call$'
     'redis-server\[[0-9]+\].* call .* running'
     '^ +keysCommand +[0-9]'
     '^ +debugCommand .* blocked in [a-z_]*sleep'
