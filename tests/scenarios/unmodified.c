@@ -52,15 +52,15 @@ static int64_t count_of(const struct process *view, const char *function)
     return count;
 }
 
-/* Whether all the code that the process has mapped from files is as those have it. */
-static bool code_is_original(const struct process *process)
+/* Whether the code that the process has mapped from files with such a name is as those have it. */
+static bool code_is_original_in(const struct process *process, const char *name)
 {
     char *maps = file_read(test_format("/proc/%d/maps", process->pid), NULL);
     int memory = open(test_format("/proc/%d/mem", process->pid), O_RDONLY);
     bool is_original = true;
     for (char *line; is_original && (line = strsep(&maps, "\n"));) {
         char *path = strchr(line, '/'), *rest;
-        if (!path || !strstr(line, " r-xp ") || strstr(path, "memfd:"))
+        if (!path || !strstr(path, name) || !strstr(line, " r-xp ") || strstr(path, "memfd:"))
             continue;
         off_t start = (off_t)strtoull(line, &rest, 16);
         size_t size = strtoull(rest + 1, &rest, 16) - (size_t)start;
@@ -75,6 +75,11 @@ static bool code_is_original(const struct process *process)
     }
     close(memory);
     return is_original;
+}
+
+static bool code_is_original(const struct process *process)
+{
+    return code_is_original_in(process, "/");
 }
 
 TEST(a_running_program_is_explained_and_then_has_its_own_code_again)
@@ -268,6 +273,19 @@ TEST(a_library_that_a_command_loads_later_is_traced_each_time)
     struct process *view = view_finish(
         spawn(ACCOUNT, "--functions", "compressBound", "--", server_build()), "z\na\nz\nz\n");
     ck_assert_int_eq(count_of(view, "compressBound"), 3);
+}
+
+TEST(a_library_that_an_attached_process_loads_again_keeps_its_plan)
+{
+    struct process *server = server_start(ARGS(server_build()));
+    serve(server, "o\n");
+    struct process *view = spawn(ACCOUNT, "--functions", "compressBound", "--pid", pid_of(server));
+    process_wait_row(view, "{'type':'subscribed'}");
+    serve(server, "z\n");
+    serve(server, "o\n");
+    WAIT_UNTIL(!code_is_original_in(server, "libz"));
+    process_expect_exit(server, 0);
+    process_expect_exit(view, 0);
 }
 
 static const char *hostile_build(void)

@@ -135,21 +135,34 @@ static struct object *objects_find_place(struct objects *objects, const struct o
     return spare;
 }
 
+static void object_adopt_plan(struct objects *objects, struct object *object,
+                              const struct plan_header *header)
+{
+    const char *problem = plan_adopt(&object->plan, header, &object->map);
+    if (problem) {
+        objects->problem = problem;
+        plan_forget(&object->plan);
+    }
+    object->is_new = !problem;
+}
+
 static void objects_add(struct objects *objects, struct object object)
 {
     bool is_executable = objects->count == 0;
     object.is_loaded = true;
     object.is_new = is_executable || object.map.count > 0;
     object.needs_asking = objects->has_scanned;
-    if (!object.is_new)
-        kernel_close(&object.fd);
-
     struct object *place = objects_find_place(objects, &object);
+    if (!object.is_new && !(place && place->plan.view.header))
+        kernel_close(&object.fd);
     if (place) {
+        object.plan = place->plan;
         object.map.id_base = place->map.id_base;
         object.map.function_count = place->map.function_count;
         object.is_announced = place->is_announced;
         *place = object;
+        if (place->plan.view.header)
+            object_adopt_plan(objects, place, place->plan.view.header);
     } else if (objects->count < INGEST_OBJECTS_MAX &&
                region_reserve(&objects->list, (objects->count + 1) * sizeof object) &&
                (!object.is_new || object_number(objects, &object))) {
@@ -239,7 +252,7 @@ static void library_update(const struct objects *objects, struct object *object)
         sleds_forget(&object->map);
         /* Code that is still there may be the library's, moved, and still jump to the stubs. */
         object->plan.stubs = code_is_executable(object->code.low) ? NULL : object->plan.stubs;
-        plan_forget(&object->plan);
+        plan_unload(&object->plan);
     } else if (object->map.count > 0 || object->plan.stubs) {
         object->fd = object->fd < 0 ? mapping_open(mapping) : object->fd;
         object->is_new |=
@@ -357,12 +370,7 @@ static bool object_take_plan(struct objects *objects, struct object *object,
         return false;
     }
     object->is_announced &= has_ids;
-    const char *problem = plan_adopt(&object->plan, header, &object->map);
-    if (problem) {
-        objects->problem = problem;
-        plan_forget(&object->plan);
-    }
-    object->is_new = !problem;
+    object_adopt_plan(objects, object, header);
     return true;
 }
 

@@ -373,6 +373,14 @@ bool plan_notice_reload(struct plan *plan, const struct sled_map *map)
     return has_lost;
 }
 
+void plan_unload(struct plan *plan)
+{
+    memory_give(plan->stubs, plan->stubs_bytes);
+    region_release(&plan->states);
+    plan->stubs = NULL;
+    plan->has_changes = false;
+}
+
 void plan_forget(struct plan *plan)
 {
     if (plan->view.header)

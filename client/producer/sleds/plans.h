@@ -56,3 +56,6 @@ void plan_patch(struct plan *plan, const struct sled_map *map, const struct patc
 void plan_restore(struct plan *plan, const struct sled_map *map);
 bool plan_notice_reload(struct plan *plan, const struct sled_map *map);
 void plan_forget(struct plan *plan);
+
+/* Drops the stubs of a library that has gone. If it comes back, it can adopt its plan again. */
+void plan_unload(struct plan *plan);

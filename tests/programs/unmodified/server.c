@@ -36,8 +36,13 @@ APART int handle(const struct request *request, int ms)
     return wait_for_reply(ms) + request->id * 2;
 }
 
+static void *held;
+
 APART static void compress_something(void)
 {
+    if (held)
+        dlclose(held);
+    held = NULL;
     void *library = dlopen("libz.so.1", RTLD_NOW);
     unsigned long (*bound)(unsigned long) = dlsym(library, "compressBound");
     sink += (long)bound(1000);
@@ -68,6 +73,8 @@ int main(int count, char **arguments)
     puts("ready");
     fflush(stdout);
     for (int id = 1; fgets(line, sizeof line, stdin); id++) {
+        if (line[0] == 'o')
+            held = dlopen("libz.so.1", RTLD_NOW);
         if (line[0] == 'z')
             compress_something();
         pid_t child = line[0] == 'f' ? fork() : 0;
