@@ -80,7 +80,8 @@ TEST(the_library_uses_no_vector_register_and_little_of_libc)
     /* None of these allocates, and none is newer than the manual says. */
     ck_assert_str_eq(
         output_of("sh", "-c", "nm -Du \"$0\" | awk '$1 == \"U\" { print $2 }'", library),
-        "__errno_location@GLIBC_2.2.5\n__register_atfork@GLIBC_2.3.2\ngetauxval@GLIBC_2.16\n"
+        "__errno_location@GLIBC_2.2.5\n__libc_single_threaded@GLIBC_2.32\n"
+        "__register_atfork@GLIBC_2.3.2\ngetauxval@GLIBC_2.16\n"
         "makecontext@GLIBC_2.2.5\npthread_key_create@GLIBC_2.34\n"
         "pthread_key_delete@GLIBC_2.34\npthread_setspecific@GLIBC_2.34\n");
     const char *code = output_of("objdump", "-d", library);
