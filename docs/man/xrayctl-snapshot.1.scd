@@ -15,7 +15,7 @@ the calls that it already had open, so stacks are whole.
 
 By default the past comes from the daemon's flight recorder, which *memory* under
 *[recorder]* in *xrayd.conf*(5) turns on. It also holds processes that have ended.
-*--filter* chooses among them, by *pid*, *uid* and *process*.
+*--filter* chooses among them, by *pid*, *ppid*, *uid*, *cgroup* and *process*.
 
 With *--when* it needs no flight recorder. It waits for the first call that
 matches, and saves that process's time around it.

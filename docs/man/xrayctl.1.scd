@@ -12,9 +12,8 @@ xrayctl - watch the functions of running programs
 
 # DESCRIPTION
 
-*xrayctl* shows what programs are doing that gcc, clang or rustc built with sleds:
-idle bytes at each function's entry and exit. While a view is open, they are
-patched, which means rewritten to record each call.
+*xrayctl* shows what running programs are doing. While a view is open, each
+function's entry and exits are patched, which means rewritten to record each call.
 Each command has a page of its own; this one has what they share.
 
 *xrayctl-explain*(1)
@@ -62,7 +61,7 @@ subscribes again when it is back.
 *--* _CMD_ _ARGS_
 	Runs the command and its children under a private daemon, and loses
 	nothing. A program that is not linked with the producer library has it
-	preloaded, which needs a dynamically linked binary that is not stripped.
+	preloaded, which needs a dynamically linked binary.
 
 	While results go to a standard output that is not a terminal, the command's
 	own standard output goes to standard error. The view lasts until the command
@@ -72,7 +71,7 @@ subscribes again when it is back.
 *-p*, *--pid* _N_
 	That process alone, until it ends. If it is not connected, *xrayctl* loads
 	the producer library into it, with a private daemon if none runs. That needs
-	the right to *ptrace*(2) it, and a program that was built with sleds. Where
+	the right to *ptrace*(2) it. Where
 	it cannot work, nothing is changed and the message says what to do. See
 	_/usr/share/doc/xrayd/attach.md_.
 
@@ -136,7 +135,8 @@ subscribes again when it is back.
 *--format* _FORMAT_
 	One of those on the command's page. Without it, the ending of *-o* decides:
 	_.json_, _.jsonl_, _.csv_, _.yaml_, _.msgpack_, _.svg_, _.folded_, _.dot_, or
-	_.pb.gz_ and _.pprof_. An ending that the command cannot write gets a warning,
+	_.pb.gz_ and _.pprof_. Also _.html_, _.ndjson_, _.yml_, _.collapsed_, _.gv_ and
+	_.pprof.gz_. An ending that the command cannot write gets a warning,
 	and the command's first format.
 
 *-o*, *--output* _FILE_
@@ -154,7 +154,7 @@ subscribes again when it is back.
 	Success; also when SIGINT, SIGTERM or a closed pipe ended the view.
 
 *1*
-	Failure.
+	Failure, including a full disk, and an *--instr-map* that gives no names.
 
 *2*
 	Wrong usage, or a bad filter.

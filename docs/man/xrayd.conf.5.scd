@@ -76,7 +76,7 @@ _PREFIX/share/xrayd/xrayd.conf_.
 	The functions to record, and those to leave out. Repeat the line for more.
 
 *filter* = _expression_
-	The processes to record, by *pid*, *uid* and *process*.
+	The processes to record, by *pid*, *ppid*, *uid*, *cgroup* and *process*.
 
 A reload that changes any but *memory* starts the recorder afresh.
 
