@@ -111,7 +111,7 @@ static const char *errors_as(uid_t uid, gid_t group, const char *arguments)
 TEST_EACH(a_user_who_may_not_see_the_programs_is_told_how_to, LOOKS)
 {
     daemon_start("admin_group = 61000");
-    assert_contains(errors_as(BOB, 0, LOOKS[_i]), "xrayd-gcc");
+    assert_contains(errors_as(BOB, 0, LOOKS[_i]), _i == 1 ? "--pid N" : "xrayd-gcc");
     load_start(ALICE);
     WAIT_UNTIL(daemon_counter("producers") == 1);
     const char *errors = errors_as(BOB, 0, LOOKS[_i]);

@@ -344,7 +344,8 @@ static bool sleds_apply(struct sled_map *map, const struct patch_set *set,
     if (is_original)
         region_release(&map->memos);
     if (planner.blocked.count > 0 && !result->problem)
-        result->problem = blocked_explain(planner.blocked);
+        result->problem =
+            sleds_are_contested(map) ? SLEDS_CONTESTED : blocked_explain(planner.blocked);
     return true;
 }
 

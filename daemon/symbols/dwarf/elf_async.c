@@ -33,8 +33,10 @@ static int function_note(Dwarf_Die *function, void *context)
         dwarf_lowpc(function, &address) != 0)
         return DWARF_CB_OK;
     uint32_t id = address_index_find(&search->index, address);
-    struct row *row = id ? &listing_rows(search->listing)[id - 1] : NULL;
-    const char *old = row ? name_of(search->listing, row) : "";
+    if (id == 0)
+        return DWARF_CB_OK;
+    struct row *row = &listing_rows(search->listing)[id - 1];
+    const char *old = name_of(search->listing, row);
     /* A name gets one mark at most. */
     if (!is_closure(old) || strstr(old, " [folded]") || strstr(old, NAME_ASYNC_MARK))
         return DWARF_CB_OK;
