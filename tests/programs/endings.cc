@@ -108,6 +108,32 @@ UNTRACED static void fails_then_idles(void)
     recover(0, true, IDLE_MS);
 }
 
+struct Nap {
+    int ms;
+    __attribute__((always_inline)) ~Nap()
+    {
+        poll(nullptr, 0, ms);
+    }
+};
+
+TRACED void fail_and_clean_up(void)
+{
+    const Nap own{NAP_MS};
+    fail(0, false);
+    WORK();
+}
+
+UNTRACED static void cleans_up(void)
+{
+    try {
+        const Nap catchers{IDLE_MS};
+        fail_and_clean_up();
+    } catch (int) {
+    }
+    to_nothing();
+    WORK();
+}
+
 UNTRACED static void fails_last(void)
 {
     say_and_wait("ready");
@@ -169,5 +195,5 @@ UNTRACED static void short_threads(void)
 }
 }
 
-MAIN_WITH_MODES(MODE(tails), MODE(fails_then_idles), MODE(fails_last), MODE(floods),
-                MODE(short_threads))
+MAIN_WITH_MODES(MODE(tails), MODE(fails_then_idles), MODE(fails_last), MODE(cleans_up),
+                MODE(floods), MODE(short_threads))

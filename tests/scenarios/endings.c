@@ -87,6 +87,21 @@ TEST(an_unwound_call_is_not_given_the_idling_of_its_catcher)
     }
 }
 
+static int64_t end_of(const json_t *call)
+{
+    return row_int(call, "start_ns") + row_int(call, "duration_ns");
+}
+
+TEST(a_destructor_counts_for_its_own_frame_alone)
+{
+    json_t *rows = watch_command(ARGS("--view", "calls"), ARGS(program(0), "cleans_up"));
+    int64_t thrown_ns = end_of(rows_only(rows, "{'function':'fail'}"));
+    int64_t cleaned_ns = end_of(rows_only(rows, "{'function':'fail_and_clean_up'}"));
+    int64_t next_ns = row_int(rows_only(rows, "{'function':'to_nothing'}"), "start_ns");
+    ck_assert_int_ge(cleaned_ns - thrown_ns, NAP_NS * 0.99);
+    ck_assert_int_ge(next_ns - cleaned_ns, IDLE_NS * 0.99);
+}
+
 static const char *const BINDINGS[] = {"-Wl,-z,lazy", "-Wl,-z,now", "-D_FORTIFY_SOURCE=2"};
 
 /* No record follows either call, so only a hook can tell. */

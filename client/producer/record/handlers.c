@@ -65,7 +65,9 @@ void handler_function(const uint8_t *sled, uintptr_t place, uint64_t argument, e
 void handler_unwinding(const void *argument, uintptr_t place, enum unwinding kind)
 {
     struct request request = {.place = place,
-                              .sighting = kind == UNWINDING_THROW ? SIGHTING_OPEN : SIGHTING_LEFT};
+                              .sighting = kind == UNWINDING_THROW   ? SIGHTING_OPEN
+                                          : kind == UNWINDING_CATCH ? SIGHTING_CAUGHT
+                                                                    : SIGHTING_JUMPED};
     if (kind == UNWINDING_JUMP)
         request.place = jump_stack_pointer(argument) - sizeof place;
     if (bindings_find(machine_thread_pointer()))

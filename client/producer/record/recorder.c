@@ -369,15 +369,16 @@ static bool frame_was_watched(const struct call_frame *frame)
            sled_tag_unmarked(sled_tag(sled, SLED_ENTER)) == frame->tag;
 }
 
-static bool unwound_draft(struct recorder *recorder, const struct call_frame *frame, bool is_caught)
+static bool unwound_draft(struct recorder *recorder, const struct call_frame *frame, bool is_exact,
+                          bool is_backdated)
 {
     struct draft draft;
     if (!frame_was_watched(frame))
         return true;
     if (!draft_begin(&draft, recorder, sled_tag_id(frame->tag), CALL_MAX_BYTES,
-                     !is_caught && recorder_may_backdate(recorder)))
+                     is_backdated && recorder_may_backdate(recorder)))
         return false;
-    draft_note(&draft, FDR_NOTE_UNWOUND, is_caught);
+    draft_note(&draft, FDR_NOTE_UNWOUND, is_exact);
     draft_request(&draft, &(struct request){.kind = SLED_EXIT, .tag = frame->tag});
     ring_publish(&draft.recorder->ring, draft.head);
     return true;
@@ -385,12 +386,19 @@ static bool unwound_draft(struct recorder *recorder, const struct call_frame *fr
 
 static bool unwound_write(void *recorder, const struct call_frame *frame)
 {
-    return unwound_draft(recorder, frame, false);
+    return unwound_draft(recorder, frame, false, true);
 }
 
-static bool caught_write(void *recorder, const struct call_frame *frame)
+/* It ended with the throw, or with its own last destructor. Later ones were the catcher's. */
+static bool caught_write(void *context, const struct call_frame *frame)
 {
-    return unwound_draft(recorder, frame, true);
+    struct recorder *recorder = context;
+    return unwound_draft(recorder, frame, recorder->is_throwing, true);
+}
+
+static bool jumped_write(void *recorder, const struct call_frame *frame)
+{
+    return unwound_draft(recorder, frame, true, false);
 }
 
 static bool unwound_write_or_drop(void *recorder, const struct call_frame *frame)
@@ -486,12 +494,15 @@ static void request_drop(struct recorder *recorder, const struct request *reques
 static void sighting_write(struct recorder *recorder, const struct request *request)
 {
     struct frames *frames = &recorder->frames;
-    bool has_left = request->sighting == SIGHTING_LEFT;
+    enum sighting sighting = request->sighting;
     struct draft draft;
-    if (!frames_settle(frames, request->place, 0, has_left ? caught_write : unwound_write,
-                       recorder))
+    bool is_settled =
+        frames_settle(frames, request->place, 0,
+                      sighting == SIGHTING_JUMPED ? jumped_write : caught_write, recorder);
+    recorder->is_throwing = sighting == SIGHTING_OPEN;
+    if (!is_settled)
         return;
-    if (!has_left && frame_list_depth(&frames->now) > 0 &&
+    if (sighting == SIGHTING_OPEN && frame_list_depth(&frames->now) > 0 &&
         draft_begin(&draft, recorder, 0, 0, false)) {
         draft_note(&draft, FDR_NOTE_NONE, 0);
         ring_publish(&recorder->ring, draft.head);

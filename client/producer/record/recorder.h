@@ -21,8 +21,8 @@
  *
  * Two kinds of record are *backdated* to the time of the record before them:
  *
- *   - The exit of an unwound call, unless a hook has seen the catch. The call may have ended at any
- *     moment since that record, and what the catcher did afterwards is not its time.
+ *   - The exit of a call that an exception has unwound. What the catcher did is not its time. Hooks
+ *     make a record at the throw and after each frame's destructors; without them it is a bound.
  *   - The entry of a function that a tail call has jumped to. No other entry has the same time as a
  *     tail exit, so readers know from this that the one call goes on in the other. A jump changes
  *     no register, while a return and another call do. So the trampolines hash the registers, the
@@ -39,8 +39,9 @@
 /* What a hook on exceptions and longjmp knows of the calls on the thread's stack. */
 enum sighting {
     SIGHTING_NONE,
-    SIGHTING_OPEN, /* Those above the place are still open, and about to be unwound. */
-    SIGHTING_LEFT, /* Those from the place down end now. */
+    SIGHTING_OPEN,   /* Those above the place are still open, and about to be unwound. */
+    SIGHTING_CAUGHT, /* Those from the place down have been unwound. */
+    SIGHTING_JUMPED, /* Those from the place down end now. */
 };
 
 /* What a sled or the program asks to have recorded. */
@@ -86,6 +87,7 @@ struct recorder {
     /* The stream says that the drops since its last note of them spare the set with this digest. */
     uint32_t spared;
     uint64_t spared_drops; /* How many of them are known to. */
+    bool is_throwing;      /* A hook has seen the throw, and none has yet seen the catch. */
 };
 
 _Static_assert(sizeof(struct recorder) <= RECORDER_BYTES, "a recorder fills one unit of its pool");

@@ -7,6 +7,7 @@ static const struct {
     enum unwinding kind;
 } HOOKED[IMPORTS_MAX] = {
     {"_Unwind_RaiseException", UNWINDING_THROW},
+    {"_Unwind_Resume", UNWINDING_THROW},
     {"__cxa_begin_catch", UNWINDING_CATCH},
     {"longjmp", UNWINDING_JUMP},
     {"_longjmp", UNWINDING_JUMP},

@@ -12,7 +12,7 @@
 #include "producer/arch/unwinding.h"
 #include "producer/sleds/code.h"
 
-enum { IMPORTS_MAX = 6, STAND_INS = 4 };
+enum { IMPORTS_MAX = 7, STAND_INS = 4 };
 
 /* A function of the library's that can take the place of one of the C library's. */
 struct stand_in {
