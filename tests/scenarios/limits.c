@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "proto/base/utf8.h"
@@ -246,8 +247,10 @@ TEST(the_processes_of_one_program_get_the_same_choice_of_functions)
 
 TEST(a_costly_filter_loses_its_own_rows_and_holds_nobody_up)
 {
-    enum { EVENTS = 60000 };
-    daemon_start(NULL);
+    enum { EVENTS = 60000, SHARE = 5, ALLOWANCE_MS = 200 };
+    clockid_t daemon_clock;
+    ck_assert_int_eq(clock_getcpuclockid(daemon_start(NULL)->pid, &daemon_clock), 0);
+    uint64_t start_ms = now_ms();
     struct ledger *costly =
         ledger_subscribe("{'op':'subscribe','filter':'data =~ \"(a|b)*c\\\\\\\\d\"'}");
     struct ledger *cheap = ledger_subscribe("{'op':'subscribe','filter':'data ~ \"*c*\"'}");
@@ -260,7 +263,11 @@ TEST(a_costly_filter_loses_its_own_rows_and_holds_nobody_up)
     ledger_finish(cheap);
     ck_assert_uint_eq(cheap->delivered, EVENTS);
     ledger_finish(costly);
-    ck_assert_uint_gt(costly->lost, 0);
+    /* A crowded machine may itself have kept the daemon within that filter's share. */
+    struct timespec used;
+    ck_assert_int_eq(clock_gettime(daemon_clock, &used), 0);
+    uint64_t used_ms = (uint64_t)used.tv_sec * 1000 + (uint64_t)used.tv_nsec / 1000000;
+    ck_assert(costly->lost > 0 || used_ms < (now_ms() - start_ms) / SHARE + ALLOWANCE_MS);
     ck_assert_uint_eq(costly->filtered + costly->lost, EVENTS);
 }
 
