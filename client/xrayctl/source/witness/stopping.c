@@ -51,6 +51,30 @@ static struct thread_watch *thread_mark(struct lookout *lookout, pid_t tid, bool
     return thread;
 }
 
+/*
+ * A helper process does the stopping. If it were forked while the lookout's thread held a lock of
+ * an allocator or a library, it could hang with the program's thread stopped. That thread works
+ * only under the lookout's lock, so the fork takes it.
+ */
+static _Thread_local pthread_mutex_t *held_over_fork;
+
+static void fork_prepare(void)
+{
+    if (held_over_fork)
+        pthread_mutex_lock(held_over_fork);
+}
+
+static void fork_finish(void)
+{
+    if (held_over_fork)
+        pthread_mutex_unlock(held_over_fork);
+}
+
+static void forks_follow(void)
+{
+    pthread_atfork(fork_prepare, fork_finish, NULL);
+}
+
 /* The sample stands for the CPU time since the one before, but for `most_ns` at most. */
 static void sample(struct lookout *lookout, struct sighting *sighting, uint64_t most_ns)
 {
@@ -60,8 +84,12 @@ static void sample(struct lookout *lookout, struct sighting *sighting, uint64_t 
     struct target target;
     struct thread_copy copy = {0};
     sighting->time_ns = sighting->end_ns = clock_ns(CLOCK_MONOTONIC);
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, forks_follow);
+    held_over_fork = &lookout->lock;
     if (target_open(&target, sighting->pid))
         thread_copy_by_stopping(&target, sighting->tid, &copy);
+    held_over_fork = NULL;
     target_close(&target);
 
     pthread_mutex_lock(&lookout->lock);
