@@ -25,7 +25,7 @@ static void page_map(void)
  */
 static bool daemon_is_launchers(const struct settings *settings, const struct link *link)
 {
-    struct stat status;
+    struct stat status = {0};
     if (link_is_invited(link))
         return false;
     struct sockaddr_un folder = *link->address;

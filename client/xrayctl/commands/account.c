@@ -119,7 +119,8 @@ static uint64_t keep_time(void *context)
         account->interval_start_ns = now_ns;
     if (now_ns - account->interval_start_ns >= account->interval_ns) {
         report_interval(account, NULL,
-                        &(struct frame){.interval = {account->interval_start_ns, now_ns, false}});
+                        &(struct frame){.interval = {.start_ns = account->interval_start_ns,
+                                                     .end_ns = now_ns}});
         account->interval_start_ns = now_ns;
     }
     return (account->interval_start_ns + account->interval_ns - now_ns) / NS_PER_MS + 1;

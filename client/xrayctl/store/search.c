@@ -215,11 +215,11 @@ static void cause_count(struct search *search, struct searcher *searcher, uint64
     text_put(name, column_text(searcher->row, CAUSE));
     struct key_entry *entry = key_map_enter(&search->cause_names, name->data, name->size);
     if (!entry->value) {
-        struct cause cause = {.function = entry->key,
-                              .state = strchr(entry->key, '\0') + 1,
-                              .on = allocated(strdup(on))};
-        buffer_append(&searcher->causes, &cause, sizeof cause);
-        buffer_check(&searcher->causes);
+        *(struct cause *)allocated(buffer_reserve(&searcher->causes, sizeof(struct cause))) =
+            (struct cause){.function = entry->key,
+                           .state = strchr(entry->key, '\0') + 1,
+                           .on = allocated(strdup(on))};
+        searcher->causes.size += sizeof(struct cause);
         entry->value = (void *)++search->cause_count;
     }
     struct cause *cause = (struct cause *)searcher->causes.data + ((size_t)entry->value - 1);
