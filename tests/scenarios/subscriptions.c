@@ -142,6 +142,7 @@ TEST(a_subscriber_that_chose_functions_first_sees_their_first_call_and_all_event
 {
     daemon_start(NULL);
     struct process *viewer = viewer_start("--functions", "db_query");
+    setenv("XRAYD_WAIT", "1", 1);
     struct process *shop = spawn(program_build("shop.c"));
     process_write_text(shop, "order 1\n");
     process_finish(shop);

@@ -1,4 +1,4 @@
-/* The program behind the recordings in this folder. It is not built by the tests. */
+/* The program behind the recordings in tests/traces/release-0.1-late. No test builds it. */
 #include <pthread.h>
 #include <setjmp.h>
 #include <stdlib.h>
@@ -64,6 +64,7 @@ int main(int argc, char **argv)
     xrayd_describe_event(7, "order placed", XRAYD_ENCODING_JSON);
     volatile int sum = handle("/a/path/that/takes/more/than/two/notes", -42, 0.5);
     sum += handle(NULL, 7, 1e300);
+    (void)sum;
     xrayd_event("", 0);
     if (!setjmp(landing))
         leap();
