@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "proc.h"
 #include "runner.h"
 #include "test.h"
 
@@ -86,8 +87,9 @@ static void process_end(void *argument)
 {
     struct process *process = argument;
     if (process_is_running(process)) {
-        /* A later SIGCONT could cancel the stop that LeakSanitizer waits for at exit. */
-        kill(process->pid, SIGCONT);
+        /* One that is exiting gets no SIGCONT, which would cancel LeakSanitizer's own stop. */
+        if (thread_status(process->pid, "State")[0] == 'T')
+            kill(process->pid, SIGCONT);
         kill(process->pid, is_product(process->name) ? SIGTERM : SIGKILL);
     }
     process_wait(process);
