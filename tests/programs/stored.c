@@ -49,7 +49,7 @@ TRACED void hot(void)
     STAY();
 }
 
-int main(int argc, char **argv)
+int main(int argc, char **argv __attribute__((unused)))
 {
     if (argc > 1) {
         for (int i = 0; i < 1500; i++)
