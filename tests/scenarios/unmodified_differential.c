@@ -1,8 +1,6 @@
 /* A program with no sleds gives the same results while it is patched, and the counts of sleds. */
 #include "support/scenario.h"
 
-TESTS_MOSTLY_WAIT;
-
 enum { GCC = 0, PATCHINGS = 10000 };
 
 static const int COMPILERS[] = {14, 19, 22, GCC};
