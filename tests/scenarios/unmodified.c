@@ -270,11 +270,9 @@ TEST(a_function_of_libc_has_the_name_that_programs_call_it_by)
 
 TEST(a_library_that_a_command_loads_later_is_traced_each_time)
 {
-    if (!getenv("XRAYD_TEST_KNOWN_FAULTS"))
-        test_skip("a known fault: now and then one call is missed. Set XRAYD_TEST_KNOWN_FAULTS=1");
     struct process *view = view_finish(
-        spawn(ACCOUNT, "--functions", "compressBound", "--", server_build()), "z\na\nz\nz\n");
-    ck_assert_int_eq(count_of(view, "compressBound"), 3);
+        spawn(ACCOUNT, "--functions", "compressBound", "--", server_build()), "z\na\nZ\n");
+    ck_assert_int_eq(count_of(view, "compressBound"), 101);
 }
 
 TEST(a_library_that_an_attached_process_loads_again_keeps_its_plan)

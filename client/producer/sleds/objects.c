@@ -72,6 +72,7 @@ static void object_place(struct object *object, const struct elf_view *view, uin
         is_in_memory |= section.sh_addr >= header.p_vaddr &&
                         section.sh_addr + section.sh_size <= header.p_vaddr + header.p_filesz;
         segment_extend(&object->extent, low, low + header.p_filesz);
+        object->file_base = low - header.p_offset;
         if (header.p_flags & PF_X)
             segment_extend(&object->code, low, low + header.p_filesz);
     }
@@ -236,11 +237,17 @@ static void objects_add_library(struct objects *objects, const struct mapping *f
         kernel_close(&object.fd);
 }
 
-/* The mapping of the library's last page, which the program is the least likely to have moved. */
+/*
+ * The mapping of the library's last page, which the program is the least likely to have moved. NULL
+ * if the library has gone, even if it has been loaded again a few pages off.
+ */
 static const struct mapping *library_mapping(const struct object *object)
 {
     const struct mapping *last = mappings_find(object->extent.high - 1);
-    return last && last->inode == object->mapped_inode ? last : NULL;
+    return last && last->inode == object->mapped_inode &&
+                   last->low - last->offset == object->file_base
+               ? last
+               : NULL;
 }
 
 static void library_update(const struct objects *objects, struct object *object)

@@ -25,6 +25,7 @@ struct object {
     struct segment extent; /* Of all that it has in memory. */
     struct segment code;   /* From its first executable segment to its last. */
     uint64_t mapped_inode; /* As /proc/self/maps gives it, which an overlay makes differ. */
+    uintptr_t file_base; /* An address in its last segment, less that byte's offset in the file. */
     bool is_loaded;
     bool is_announced; /* The daemon has its file. */
     bool is_new;       /* Loaded since the daemon was last asked what to patch. */

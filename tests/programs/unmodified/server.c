@@ -1,11 +1,13 @@
 /* Serves a request for each line of its input. A line that starts with 'f' is served by a child. */
 #include <dlfcn.h>
+#include <link.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -38,15 +40,28 @@ APART int handle(const struct request *request, int ms)
 
 static void *held;
 
-APART static void compress_something(void)
+/* Returns an address near the end of where the library was. */
+APART static char *compress_something(void)
 {
     if (held)
         dlclose(held);
     held = NULL;
-    void *library = dlopen("libz.so.1", RTLD_NOW);
+    struct link_map *library = dlopen("libz.so.1", RTLD_NOW);
     unsigned long (*bound)(unsigned long) = dlsym(library, "compressBound");
+    char *end = (char *)library->l_ld;
     sink += (long)bound(1000);
     dlclose(library);
+    return end;
+}
+
+/* A page of the program's own comes and goes, so each load lies a little off the last. */
+static void compress_often(void)
+{
+    for (int i = 0; i < 50; i++) {
+        void *page = mmap(compress_something(), 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        compress_something();
+        munmap(page, 1);
+    }
 }
 
 static void on_signal(int number)
@@ -77,6 +92,8 @@ int main(int count, char **arguments)
             held = dlopen("libz.so.1", RTLD_NOW);
         if (line[0] == 'z')
             compress_something();
+        if (line[0] == 'Z')
+            compress_often();
         pid_t child = line[0] == 'f' ? fork() : 0;
         if (child == 0)
             sink += handle(&(struct request){id, line}, count > 1 ? atoi(arguments[1]) : 0);
