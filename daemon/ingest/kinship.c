@@ -2,6 +2,9 @@
 
 #include "proto/base/lineage.h"
 
+/* Far longer than a child takes to connect, and too short for a pid to come round again. */
+enum { DEPARTED_KEPT_MS = 5000 };
+
 static void ancestors_find(struct process *process, uint32_t pid)
 {
     uint32_t *ancestors = process->catalog.lineage.ancestors;
@@ -32,18 +35,44 @@ static void ancestor_add(struct lineage *lineage, uint32_t pid)
         lineage->ancestors[at] = pid;
 }
 
+void kinship_remember(const struct process *process)
+{
+    struct registry *registry = process->registry;
+    registry->departed[registry->departed_count++ % DEPARTED_KEPT] =
+        (struct departed){process->catalog.origin.pid, process->peer->identity.uid,
+                          daemon_now_ms(process->peer->daemon), process->catalog.lineage};
+}
+
+/* That of the same user's process with that pid, which is connected or has just been. Or NULL. */
+static const struct lineage *forebear_find(const struct process *process, uint32_t pid)
+{
+    const struct registry *registry = process->registry;
+    const struct process *living = process_find(registry, pid);
+    uint32_t uid = process->peer->identity.uid;
+    if (living)
+        return living->peer->identity.uid == uid ? &living->catalog.lineage : NULL;
+    for (size_t age = 1; age <= DEPARTED_KEPT && age <= registry->departed_count; age++) {
+        const struct departed *at =
+            &registry->departed[(registry->departed_count - age) % DEPARTED_KEPT];
+        if (daemon_now_ms(process->peer->daemon) - at->ended_ms > DEPARTED_KEPT_MS)
+            break;
+        if (at->pid == pid)
+            return at->uid == uid ? &at->lineage : NULL;
+    }
+    return NULL;
+}
+
 void kinship_believe(struct process *process, uint32_t parent_pid)
 {
     struct lineage *lineage = &process->catalog.lineage;
-    const struct process *parent = process_find(process->registry, parent_pid);
-    if (!parent || parent->peer->identity.uid != process->peer->identity.uid ||
-        process->namespaces.is_nested)
+    const struct lineage *parents = parent_pid ? forebear_find(process, parent_pid) : NULL;
+    if (!parents || process->namespaces.is_nested)
         return;
     ancestor_add(lineage, parent_pid);
     for (size_t i = 0; i < ANCESTORS_MAX; i++)
-        ancestor_add(lineage, parent->catalog.lineage.ancestors[i]);
+        ancestor_add(lineage, parents->ancestors[i]);
     if (!lineage->cgroups[0])
-        memcpy(lineage->cgroups, parent->catalog.lineage.cgroups, sizeof lineage->cgroups);
+        memcpy(lineage->cgroups, parents->cgroups, sizeof lineage->cgroups);
 }
 
 /* The ancestor may have ended long ago, and its pid be another process's now. */

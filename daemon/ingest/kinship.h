@@ -17,6 +17,8 @@ void kinship_learn(struct process *process);
  * same user, which it could have steered anyway.
  */
 void kinship_believe(struct process *process, uint32_t parent_pid);
+/* For a live process that ends. A child that it has just forked may have yet to be heard. */
+void kinship_remember(const struct process *process);
 
 /* Before processes are chosen for a service: brings what that depends on up to date. */
 void kinship_refresh(struct registry *registry, const struct service *service, bool needs_cgroups);

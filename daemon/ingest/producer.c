@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "daemon/ingest/budgeting.h"
+#include "daemon/ingest/kinship.h"
 #include "daemon/ingest/last_word.h"
 #include "daemon/ingest/messages.h"
 #include "daemon/ingest/offers.h"
@@ -37,6 +38,7 @@ void producer_end(struct producer *producer, const char *state)
     struct process *process = &producer->process;
     if (process->announced && process->clock) {
         budgeting_end(process);
+        kinship_remember(process);
         process->last_tsc = last_word_alive_tsc(process);
         process->lasted_ns = timebase_time_ns(&process->catalog.timebase, process->last_tsc);
     }

@@ -4,12 +4,25 @@
 #include "daemon/base/live_clock.h"
 #include "daemon/ingest/observer.h"
 #include "daemon/ingest/plan_cache.h"
+#include "proto/base/service.h"
 #include "proto/ingest/ingest.h"
+
+enum { DEPARTED_KEPT = 128 };
+
+/* What is kept of a process that has ended: see kinship.h. */
+struct departed {
+    uint32_t pid;
+    uint32_t uid;
+    uint64_t ended_ms;
+    struct lineage lineage;
+};
 
 struct registry {
     struct list processes; /* Those that have been announced, and have not ended. */
     struct list watchers;
-    struct list offers; /* See offers.h. */
+    struct list offers;                      /* See offers.h. */
+    struct departed departed[DEPARTED_KEPT]; /* A ring. */
+    size_t departed_count;
     uint32_t last_proc;
     /* Rises whenever someone needs to know that processes have caught up: see patching.h. */
     uint64_t serial;

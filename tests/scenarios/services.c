@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "support/mock.h"
 #include "support/scenario.h"
 
 TESTS_MOSTLY_WAIT;
@@ -88,6 +89,24 @@ TEST_WITH(a_child_belongs_even_if_the_process_between_has_ended_at_once, WAY_COU
     long orphan = pid_after(server, "orphan");
     WAIT_UNTIL(calls_of(viewer, orphan) > 0);
     process_expect_exit(server, 0);
+}
+
+TEST(a_child_belongs_even_if_its_parent_has_ended_before_the_daemon_hears_of_it)
+{
+    daemon_start(NULL);
+    struct process *server = server_start(LINKED);
+    struct peer *viewer =
+        peer_subscribe(test_format("{'op':'subscribe','pid':%d,'children':true}", server->pid));
+    peer_wait_frame(viewer, "{'type':'process','state':'started'}");
+    process_expect_exit(server, 0);
+    peer_wait_frame(viewer, "{'type':'process','state':'exited'}");
+
+    struct peer *child = mock_connect("child");
+    uint32_t pids[4] = {(uint32_t)getpid(), (uint32_t)server->pid};
+    mock_send(child, MOCK_NAMESPACES, pids, sizeof pids);
+    mock_finish(mock_ready(child));
+    peer_send(viewer, "{'op':'finish'}");
+    rows_only(peer_frames(viewer), "{'type':'process','name':'child','state':'started'}");
 }
 
 TEST(a_view_of_a_parent_alone_points_to_its_busy_children)

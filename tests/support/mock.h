@@ -20,6 +20,7 @@ enum mock_type {
     MOCK_EVENT_TYPE,
     MOCK_PATCHED,
     MOCK_GOODBYE = 13,
+    MOCK_NAMESPACES = 16,
     MOCK_PATCH = 64,
     MOCK_ERROR,
 };
