@@ -58,6 +58,15 @@ TEST(a_thread_that_waits_on_a_socket_again_and_again_is_borrowed_as_a_wait_begin
     ck_assert(process_is_running(waiter));
 }
 
+TEST(a_wait_that_has_timed_out_but_has_yet_to_return_does_not_start_over)
+{
+    struct process *waiter = spawn(unlinked("attach/starved.c"));
+    process_wait_call(waiter, SYS_recvfrom);
+    WAIT_UNTIL(*thread_status(waiter->pid, "State") == 'R' || *process_output(waiter));
+    assert_contains(output_of("xrayctl", "stacks", "-p", pid_of(waiter)), "spin");
+    assert_contains(process_output(process_expect_exit(waiter, 0)), "timed out once");
+}
+
 TEST(a_socket_with_no_timeout_is_no_obstacle)
 {
     struct process *waiter = spawn(unlinked("attach/waiting.c"), "recv", "0");

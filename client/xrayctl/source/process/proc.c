@@ -135,6 +135,14 @@ static uint64_t last_ran_ns(struct buffer *file, const char *path)
     return *fraction == '.' ? ms * NS_PER_MS + strtoull(fraction + 1, NULL, 10) : 0;
 }
 
+uint64_t thread_last_ran_ns(pid_t tid)
+{
+    struct buffer file = {0};
+    uint64_t ns = last_ran_ns(&file, proc_path(tid, "sched").text);
+    buffer_release(&file);
+    return ns;
+}
+
 static long stat_field(struct buffer *file, pid_t tid, int field_number)
 {
     char name[32];
@@ -183,7 +191,7 @@ uint64_t thread_asleep_ns(pid_t tid)
         now_ns = last_ran_ns(&file, "/proc/thread-self/sched");
         sched_setaffinity(0, sizeof usual, &usual);
     }
-    uint64_t then_ns = last_ran_ns(&file, proc_path(tid, "sched").text);
+    uint64_t then_ns = thread_last_ran_ns(tid);
     bool is_known =
         then_ns > 0 && now_ns > then_ns && stat_field(&file, tid, STAT_CPU_FIELD) == cpu;
     buffer_release(&file);

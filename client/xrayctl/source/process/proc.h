@@ -66,5 +66,7 @@ enum { THREAD_STARTING_MS = 500 };
 
 uint64_t thread_age_ms(pid_t tid);
 
+/* By the scheduler's clock, which moves in ticks while the thread runs. 0 if it does not say. */
+uint64_t thread_last_ran_ns(pid_t tid);
 /* At least how long ago a sleeping thread last ran. 0 if the kernel does not say. */
 uint64_t thread_asleep_ns(pid_t tid);

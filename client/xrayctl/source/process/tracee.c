@@ -1,20 +1,35 @@
 #include "xrayctl/source/process/tracee.h"
 
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include "proto/base/timebase.h"
 #include "subscriber/clock.h"
 #include "xrayctl/source/process/interruption.h"
 #include "xrayctl/source/process/transfer.h"
 
+enum { TURN_WAIT_MS = 200, TURN_POLL_US = 250 };
+
+/*
+ * A thread that is ready to run may have just been woken by a timeout, and still be in its call,
+ * where a stop would make the wait start over. Once it has had the CPU, any wait of its is new.
+ */
 bool tracee_may_stop(const struct target *target, pid_t tid)
 {
-    struct thread_status status = thread_status_read(tid);
+    uint64_t before_ns = thread_last_ran_ns(tid), deadline_ms = clock_now_ms() + TURN_WAIT_MS;
+    struct thread_status status;
+    while ((status = thread_status_read(tid)).state == 'R') {
+        uint64_t ran_ns = thread_last_ran_ns(tid);
+        if (ran_ns != 0 ? ran_ns != before_ns : thread_last_ran_ns(gettid()) == 0)
+            return true;
+        if (clock_left_ms(deadline_ms) == 0)
+            return false;
+        usleep(TURN_POLL_US);
+    }
     struct thread_call call;
-    if (status.state == 'D')
-        return false;
-    return status.state != 'S' || !thread_call_read(tid, &call) ||
-           interruption_is_harmless(target, tid, &status, &call);
+    if (status.state != 'S')
+        return status.state != 'D';
+    return thread_call_read(tid, &call) && interruption_is_harmless(target, tid, &status, &call);
 }
 
 static int stop_await(struct tracee *tracee, uint64_t deadline_ms)

@@ -21,7 +21,7 @@ struct tracee {
     bool is_lost; /* It has ended or did not stop again. Nothing more is done to it. */
 };
 
-/* Whether the thread can be stopped now and not notice. True for a thread that runs. */
+/* Whether the thread can be stopped now and not notice. It may wait for its next turn. */
 bool tracee_may_stop(const struct target *target, pid_t tid);
 
 /* The first stop is in the kernel's signal handling, however the thread came there. */
