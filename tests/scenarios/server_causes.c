@@ -162,7 +162,11 @@ static json_t *row_lock(struct process *viewer, struct process *holder, struct p
     process_write_text(holder, "begin; update stock set count = count + 1;\n");
     process_wait_line(holder, "UPDATE 1");
     process_write_text(waiter, "update stock set count = count - 1;\n");
-    process_write_text(holder, "select pg_sleep(0.1); commit;\n");
+    /* The holder is busy, and most of the wait is over when the search for deadlocks cuts it. */
+    process_write_text(holder, "select pg_sleep(0.3);\n");
+    for (int i = 0; i < 500; i++)
+        process_write_text(holder, "select;\n");
+    process_write_text(holder, "commit;\n");
     process_wait_line(waiter, "UPDATE 1");
     return row_find_part(process_rows(viewer), pattern);
 }
@@ -175,7 +179,7 @@ TEST(postgresql_waits_for_a_row_that_another_session_has_locked)
                         0);
     struct process *server =
         spawn_as(AS_USER, "env", POSTGRES("postgres"), "-D", "data", "-k", scratch_path(""), "-c",
-                 "listen_addresses=", "-c", "fsync=off");
+                 "listen_addresses=", "-c", "fsync=off", "-c", "deadlock_timeout=250ms");
     process_wait_error(server, "ready to accept connections");
     struct process *holder, *waiter;
     long holder_pid = session_start(&holder), waiter_pid = session_start(&waiter);

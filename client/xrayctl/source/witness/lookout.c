@@ -95,7 +95,9 @@ static void lookout_pass(struct lookout *lookout)
     }
     for (struct watched_process *process = lookout->processes; process; process = process->next)
         for (struct thread_watch *thread = process->threads; thread; thread = thread->next)
-            thread_watch_drain(&lookout->context, thread);
+            thread_watch_take_samples(&lookout->context, thread);
+    thread_watches_take_wakers(&lookout->context);
+    thread_watches_list_waiters(&lookout->context);
     sightings_thin(&lookout->context.sightings, now_ns);
 }
 
@@ -209,7 +211,10 @@ static struct survey survey_make(const struct lookout *lookout)
     return (struct survey){(void *)items.data, items.size / sizeof(void *), ended->count};
 }
 
-/* Of the holder's sightings, that nearest to the middle of the wait says best what it was doing. */
+/*
+ * The first waking has ended the wait, even if it was an interrupt's, which names nobody. Of the
+ * holder's sightings, that nearest to the middle of the wait says best what it was doing.
+ */
 static void others_find(const struct survey *survey, const struct sighting *wait,
                         struct sighting *holder, struct sighting *waker)
 {
@@ -219,12 +224,13 @@ static void others_find(const struct survey *survey, const struct sighting *wait
         const struct sighting *other = survey->items[i];
         if (other->end_ns < wait->time_ns || other->time_ns > wait->end_ns)
             continue;
-        if (other->kind == SIGHTING_WAKING && other->other == wait->tid && !waker->tid)
+        if (other->kind == SIGHTING_WAKING && other->other == wait->tid &&
+            (waker->time_ns == 0 || other->time_ns < waker->time_ns))
             *waker = *other;
         uint64_t distance_ns = other->time_ns > middle_ns  ? other->time_ns - middle_ns
                                : other->end_ns < middle_ns ? middle_ns - other->end_ns
                                                            : 0;
-        if (other->tid == wait->other && distance_ns < nearest_ns) {
+        if (wait->other != 0 && other->tid == wait->other && distance_ns < nearest_ns) {
             *holder = *other;
             nearest_ns = distance_ns;
         }

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <linux/perf_event.h>
 #include <stdlib.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -14,16 +13,14 @@
 #include "xrayctl/base/files.h"
 #include "xrayctl/source/witness/arch/x86_64/perf_registers.h"
 
-/* Every thread has a ring for waking, and only those that run have the other. */
+enum { RING_BYTES = 256 << 10 };
+/* Every tracepoint's record has these: hard and soft interrupts, and NMIs. */
+enum { FLAGS_OFFSET = 2, FLAGS_IN_INTERRUPT = 0x58 };
 static const uint32_t STACK_BYTES[] = {
     [PERF_RUNNING] = (16 << 10) - 8, [PERF_WAKING] = (8 << 10) - 8};
-static const size_t RING_BYTES[] = {[PERF_RUNNING] = 256 << 10, [PERF_WAKING] = 64 << 10};
 
-/* An interrupt is billed to whichever thread it came upon, and that thread is no waker. */
-static const char NOT_IN_INTERRUPT[] = "!(common_flags & 0x58)";
-
-static int event_open(const struct perf_rights *rights, enum perf_kind kind, pid_t tid,
-                      uint64_t period_ns)
+int perf_event_on(const struct perf_rights *rights, enum perf_kind kind, pid_t tid, int cpu,
+                  uint64_t period_ns)
 {
     bool is_waking = kind == PERF_WAKING;
     struct perf_event_attr event = {
@@ -31,19 +28,16 @@ static int event_open(const struct perf_rights *rights, enum perf_kind kind, pid
         .type = is_waking ? PERF_TYPE_TRACEPOINT : PERF_TYPE_SOFTWARE,
         .config = is_waking ? rights->waking_id : PERF_COUNT_SW_TASK_CLOCK,
         .sample_period = is_waking ? 1 : period_ns,
-        .sample_type =
-            PERF_SAMPLE_TIME | PERF_SAMPLE_RAW | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_RAW |
+                       PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
         .sample_regs_user = PERF_REGISTER_MASK,
         .sample_stack_user = STACK_BYTES[kind],
+        .disabled = is_waking,
         .exclude_kernel = !is_waking && !rights->may_sample_kernel,
         .use_clockid = true,
         .clockid = CLOCK_MONOTONIC,
     };
-    int fd = (int)syscall(SYS_perf_event_open, &event, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
-    if (fd < 0 || !is_waking || ioctl(fd, PERF_EVENT_IOC_SET_FILTER, NOT_IN_INTERRUPT) == 0)
-        return fd;
-    close(fd);
-    return -1;
+    return (int)syscall(SYS_perf_event_open, &event, tid, cpu, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
 /* Where tracefs is not mounted, this makes a mount that is attached nowhere, and goes with `fd`. */
@@ -80,22 +74,17 @@ struct perf_rights perf_rights_find(void)
                                      text_number_after(text_finish(&format), " pid;\toffset:")};
     buffer_release(&format);
 
-    rights.may_sample_kernel = event_open(&rights, PERF_RUNNING, 0, 0) >= 0;
-    rights.may[PERF_RUNNING] =
-        rights.may_sample_kernel || event_open(&rights, PERF_RUNNING, 0, 0) >= 0;
+    rights.may_sample_kernel = perf_event_on(&rights, PERF_RUNNING, 0, -1, 0) >= 0;
+    rights.may[PERF_RUNNING] = perf_event_on(&rights, PERF_RUNNING, 0, -1, 0) >= 0;
     rights.may[PERF_WAKING] = rights.woken_offset > 0 && is_in_first_pid_namespace() &&
-                              event_open(&rights, PERF_WAKING, 0, 0) >= 0;
+                              perf_event_on(&rights, PERF_WAKING, 0, -1, 0) >= 0;
     return rights;
 }
 
-/* The mapping keeps the event alive. */
-void perf_stream_open(struct perf_stream *stream, const struct perf_rights *rights,
-                      enum perf_kind kind, pid_t tid, uint64_t period_ns)
+void perf_stream_open(struct perf_stream *stream, int fd)
 {
-    int fd = event_open(rights, kind, tid, period_ns);
-    void *ring = mmap(NULL, (size_t)getpagesize() + RING_BYTES[kind], PROT_READ | PROT_WRITE,
-                      MAP_SHARED, fd, 0);
-    close(fd);
+    void *ring =
+        mmap(NULL, (size_t)getpagesize() + RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     stream->ring = ring == MAP_FAILED ? NULL : ring;
 }
 
@@ -131,18 +120,24 @@ static uint64_t cursor_word(struct cursor *cursor)
 }
 
 /* The fields are in the order of perf_event_open(2). */
-static bool sample_read(struct cursor cursor, size_t woken_offset, struct perf_sample *sample)
+static void sample_read(struct cursor cursor, size_t woken_offset, struct perf_sample *sample)
 {
     uint32_t raw_bytes = 0;
+    uint8_t flags = 0;
+    cursor_take(&cursor, &sample->pid, sizeof sample->pid);
+    cursor_take(&cursor, &sample->tid, sizeof sample->tid);
     sample->time_ns = cursor_word(&cursor);
     cursor_take(&cursor, &raw_bytes, sizeof raw_bytes);
-    if (raw_bytes > woken_offset)
+    if (raw_bytes > woken_offset && woken_offset > 0) {
+        cursor_take(&(struct cursor){cursor.ring, cursor.position + FLAGS_OFFSET}, &flags, 1);
         cursor_take(&(struct cursor){cursor.ring, cursor.position + woken_offset}, &sample->woken,
                     sizeof sample->woken);
+    }
     cursor.position += raw_bytes;
-    if (cursor_word(&cursor) != PERF_SAMPLE_REGS_ABI_64)
-        return false;
-
+    if (cursor_word(&cursor) != PERF_SAMPLE_REGS_ABI_64 || flags & FLAGS_IN_INTERRUPT) {
+        sample->pid = sample->tid = 0;
+        return;
+    }
     struct thread_copy *copy = &sample->copy;
     for (size_t i = 0; i < sizeof PERF_REGISTERS; i++)
         copy->registers[PERF_REGISTERS[i]] = cursor_word(&cursor);
@@ -152,7 +147,6 @@ static bool sample_read(struct cursor cursor, size_t woken_offset, struct perf_s
     uint64_t size = room ? cursor_word(&(struct cursor){cursor.ring, cursor.position + room}) : 0;
     if (size > 0 && buffer_reserve(&copy->stack, size))
         cursor_take(&cursor, copy->stack.data, copy->stack.size = size);
-    return true;
 }
 
 bool perf_stream_next(struct perf_stream *stream, const struct perf_rights *rights,
@@ -167,7 +161,8 @@ bool perf_stream_next(struct perf_stream *stream, const struct perf_rights *righ
         struct perf_event_header header;
         cursor_take(&cursor, &header, sizeof header);
         if (header.type == PERF_RECORD_SAMPLE) {
-            is_found = sample_read(cursor, rights->woken_offset, sample);
+            sample_read(cursor, rights->woken_offset, sample);
+            is_found = true;
         } else if (header.type == PERF_RECORD_LOST) {
             cursor_word(&cursor);
             sample->count += cursor_word(&cursor);

@@ -1,6 +1,7 @@
 /*
- * The kernel's perf events on one thread. At each event the kernel copies the thread's registers
- * and the top of its stack into a ring that we read. The thread gets no signal, and is not stopped.
+ * The kernel's perf events. At each event the kernel copies the registers and the top of the stack
+ * of the thread that runs, into a ring that we read. That thread gets no signal, and is not
+ * stopped.
  */
 #pragma once
 
@@ -23,21 +24,26 @@ struct perf_rights {
 /* Keeps a few descriptors open for good, since the kernel is slow to open its first of a kind. */
 struct perf_rights perf_rights_find(void);
 
+/* As perf_event_open(2) for `tid` and `cpu`. An event for waking begins turned off. */
+int perf_event_on(const struct perf_rights *rights, enum perf_kind kind, pid_t tid, int cpu,
+                  uint64_t period_ns);
+
 /* A zeroed struct is closed. */
 struct perf_stream {
     struct perf_event_mmap_page *ring;
 };
 
 struct perf_sample {
+    pid_t pid, tid;   /* Of the thread that ran. 0 for an interrupt, or a thread of the kernel. */
     uint64_t time_ns; /* By CLOCK_MONOTONIC. */
-    uint64_t count;   /* 1, and those that were lost before it. */
     pid_t woken;
+    uint64_t count;          /* 1, and those that were lost before it. */
     struct thread_copy copy; /* Its stack is the caller's to release. */
 };
 
-/* The stream stays closed if that fails. */
-void perf_stream_open(struct perf_stream *stream, const struct perf_rights *rights,
-                      enum perf_kind kind, pid_t tid, uint64_t period_ns);
+/* The ring keeps the event alive without `fd`. It stays closed if that is negative, or this fails.
+ */
+void perf_stream_open(struct perf_stream *stream, int fd);
 void perf_stream_close(struct perf_stream *stream);
 /* False if there is no more for now. */
 bool perf_stream_next(struct perf_stream *stream, const struct perf_rights *rights,

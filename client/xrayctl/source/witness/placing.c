@@ -22,7 +22,7 @@ struct place {
 struct wait_sum {
     uint32_t place;
     uint64_t count, ns;
-    const json_t *longest;
+    const json_t *chosen; /* The one that speaks for them. */
     const json_t *stacks; /* Of that one's testimony. */
 };
 
@@ -190,22 +190,28 @@ static uint32_t place_by_time(const struct placing *placing, enum kind kind)
     return placing->places[best].own_ns[kind] >= all_ns - all_ns / 10 ? best : FRAME_NONE;
 }
 
+/* A timer may cut a wait for a lock in two, and only the last part says who ended it. */
+static uint64_t wait_weight(const json_t *wait)
+{
+    return number_at(wait, "ns") | (uint64_t)(json_object_get(wait, "woken_by") != NULL) << 63;
+}
+
 static void wait_add(struct placing *placing, uint32_t place, const json_t *wait,
                      const json_t *stacks, uint64_t ns)
 {
     struct wait_sum *sum = placing->waits, *end = sum + placing->wait_count;
     while (sum < end && !(sum->place == place &&
-                          json_equal(json_object_get(sum->longest, "syscall"),
+                          json_equal(json_object_get(sum->chosen, "syscall"),
                                      json_object_get(wait, "syscall")) &&
-                          strcmp(text_of(json_array_get(json_object_get(sum->longest, "on"), 0)),
+                          strcmp(text_of(json_array_get(json_object_get(sum->chosen, "on"), 0)),
                                  text_of(json_array_get(json_object_get(wait, "on"), 0))) == 0))
         sum++;
     if (sum == placing->waits + WAITS_MAX)
         return;
     if (sum == end)
         placing->waits[placing->wait_count++] = (struct wait_sum){place, 0, 0, wait, stacks};
-    if (number_at(wait, "ns") > number_at(sum->longest, "ns")) {
-        sum->longest = wait;
+    if (wait_weight(wait) > wait_weight(sum->chosen)) {
+        sum->chosen = wait;
         sum->stacks = stacks;
     }
     sum->count += number_at(wait, "count");
@@ -297,17 +303,17 @@ static void other_write(struct buffer *out, const json_t *other, const json_t *s
 static void wait_write(struct buffer *out, const struct placing *placing,
                        const struct wait_sum *sum)
 {
-    const json_t *on = json_object_get(sum->longest, "on");
+    const json_t *on = json_object_get(sum->chosen, "on");
     pack_array(out, 7);
     pack_optional(out, sum->place != placing->root, sum->place);
-    pack_text(out, text_of(json_object_get(sum->longest, "syscall")));
+    pack_text(out, text_of(json_object_get(sum->chosen, "syscall")));
     pack_array(out, json_array_size(on));
     for (size_t i = 0; i < json_array_size(on); i++)
         pack_text(out, text_of(json_array_get(on, i)));
     pack_uint64(out, sum->count);
     pack_uint64(out, sum->ns);
-    other_write(out, json_object_get(sum->longest, "holder"), sum->stacks, placing->recall);
-    other_write(out, json_object_get(sum->longest, "woken_by"), sum->stacks, placing->recall);
+    other_write(out, json_object_get(sum->chosen, "holder"), sum->stacks, placing->recall);
+    other_write(out, json_object_get(sum->chosen, "woken_by"), sum->stacks, placing->recall);
 }
 
 static void sampled_write(struct buffer *out, const struct placing *placing,

@@ -11,9 +11,10 @@
 
 enum {
     STACK_COPY_BYTES = (32 << 10) - 8,
-    /* A ring takes locked memory, so it goes when its thread is idle, or among too many. */
+    /* A ring takes locked memory, so it goes when its thread is idle. */
     IDLE_NS = 1000000000,
-    WAKING_THREADS_MAX = 1024,
+    /* After a wait this long, a thread can afford to learn who ends it, whatever its credit. */
+    LONG_WAIT_NS = 10000000,
     REFRESH_AGAIN_NS = 50000000,
 };
 
@@ -21,7 +22,7 @@ enum {
  * What perf events cost a thread, in a virtual machine: for each of its turns on a CPU, and for
  * each event. A thread earns credit by running, and its events are off while it is in debt.
  */
-static const double TURN_COST_NS[] = {[PERF_RUNNING] = 2500, [PERF_WAKING] = 500};
+static const double TURN_COST_NS[] = {[PERF_RUNNING] = 2500, [PERF_WAKING] = 0};
 static const double EVENT_COST_NS[] = {[PERF_RUNNING] = 8000, [PERF_WAKING] = 3000};
 static const double CREDIT_MAX_NS = 300000, DEBT_MAX_NS = 40000;
 /* As in the budget, one that is nearly idle counts as using this much of a core. */
@@ -78,6 +79,8 @@ static void wait_end(struct watch_context *context, struct thread_watch *thread)
     if (thread->is_waiting) {
         sightings_add(&context->sightings, &thread->wait);
         thread->wait_ended_ns = thread->wait.end_ns;
+        if (thread->wait.copy.address > thread->idle_sp)
+            thread->idle_sp = thread->wait.copy.address;
     }
     thread->is_waiting = false;
 }
@@ -85,9 +88,9 @@ static void wait_end(struct watch_context *context, struct thread_watch *thread)
 void thread_watch_free(struct watch_context *context, struct thread_watch *thread)
 {
     wait_end(context, thread);
-    thread_watch_drain(context, thread);
-    for (enum perf_kind kind = 0; kind < PERF_KIND_COUNT; kind++)
-        perf_stream_close(&thread->streams[kind]);
+    thread_watch_take_samples(context, thread);
+    thread_watches_take_wakers(context);
+    perf_stream_close(&thread->samples);
     close(thread->counts_fd);
     close(thread->call_fd);
     if (id_map_get(&context->threads, (uint64_t)thread->tid) == thread)
@@ -170,26 +173,34 @@ static void wait_begin(struct watch_context *context, struct thread_watch *threa
         sighting_release(&wait);
 }
 
-static void streams_steer(struct watch_context *context, struct thread_watch *thread,
-                          double earned_ns, uint64_t turns)
+static void sampling_steer(struct watch_context *context, struct thread_watch *thread)
 {
-    bool is_wanted[] = {[PERF_RUNNING] = context->sample_period_ns > 0 &&
-                                         thread->pass_ns - thread->ran_ns < IDLE_NS,
-                        [PERF_WAKING] = context->threads.count <= WAKING_THREADS_MAX};
+    double *credit_ns = &thread->credit_ns[PERF_RUNNING];
+    if (thread->pass_ns - thread->ran_ns >= IDLE_NS || *credit_ns <= -DEBT_MAX_NS) {
+        thread_watch_take_samples(context, thread);
+        perf_stream_close(&thread->samples);
+    } else if (!thread->samples.ring && *credit_ns >= 0) {
+        int fd = perf_event_on(&context->rights, PERF_RUNNING, thread->tid, -1,
+                               context->sample_period_ns);
+        perf_stream_open(&thread->samples, fd);
+        close(fd);
+        *credit_ns -= thread->samples.ring ? 0 : DEBT_MAX_NS;
+    }
+}
+
+static void events_steer(struct watch_context *context, struct thread_watch *thread,
+                         double earned_ns, uint64_t turns)
+{
     for (enum perf_kind kind = 0; kind < PERF_KIND_COUNT; kind++) {
         double credit_ns = thread->credit_ns[kind] + earned_ns - (double)turns * TURN_COST_NS[kind];
         thread->credit_ns[kind] = fmax(fmin(credit_ns, CREDIT_MAX_NS), -DEBT_MAX_NS);
-        struct perf_stream *stream = &thread->streams[kind];
-        if (!is_wanted[kind] || !context->rights.may[kind] || credit_ns <= -DEBT_MAX_NS) {
-            if (stream->ring)
-                thread_watch_drain(context, thread);
-            perf_stream_close(stream);
-        } else if (!stream->ring && credit_ns >= 0) {
-            perf_stream_open(stream, &context->rights, kind, thread->tid,
-                             context->sample_period_ns);
-            thread->credit_ns[kind] -= stream->ring ? 0 : DEBT_MAX_NS;
-        }
     }
+    if (context->rights.may[PERF_RUNNING] && context->sample_period_ns > 0)
+        sampling_steer(context, thread);
+    double credit_ns = thread->credit_ns[PERF_WAKING];
+    thread->wants_wakers =
+        (thread->wants_wakers && credit_ns > -DEBT_MAX_NS) ||
+        (thread->is_waiting && (credit_ns >= 0 || thread->wait.ns >= LONG_WAIT_NS));
 }
 
 bool thread_watch_poll(struct watch_context *context, struct thread_watch *thread)
@@ -221,8 +232,8 @@ bool thread_watch_poll(struct watch_context *context, struct thread_watch *threa
     /* One that has had many turns is likely to be in another short wait. */
     if (!is_running && !thread->is_waiting && (turns <= 1 || turns * PASS_NS <= passed_ns))
         wait_begin(context, thread);
-    streams_steer(context, thread,
-                  fmax((double)used_ns, LOAD_MIN * (double)passed_ns) * context->cost_share, turns);
+    events_steer(context, thread,
+                 fmax((double)used_ns, LOAD_MIN * (double)passed_ns) * context->cost_share, turns);
     return true;
 }
 
@@ -246,33 +257,81 @@ void thread_watch_throttle(struct watch_context *context, const struct thread_wa
     sightings_add_copy(&context->sightings, &wait);
 }
 
-/* Waking matters only if it ends a wait that was named. Returns how long that was, or 0. */
-static uint64_t ended_wait_ns(const struct watch_context *context, const struct perf_sample *sample)
+void thread_watch_take_samples(struct watch_context *context, struct thread_watch *thread)
 {
-    const struct thread_watch *woken = id_map_get(&context->threads, (uint64_t)sample->woken);
-    return woken && (woken->is_waiting || sample->time_ns <= woken->wait_ended_ns)
-               ? woken->wait.ns + 1
-               : 0;
+    for (struct perf_sample sample;
+         perf_stream_next(&thread->samples, &context->rights, &sample);) {
+        thread->credit_ns[PERF_RUNNING] -= (double)sample.count * EVENT_COST_NS[PERF_RUNNING];
+        if (sample.tid == 0)
+            continue;
+        struct sighting sighting = thread_watch_sighting(thread, SIGHTING_RUNNING, sample.time_ns);
+        sighting.copy = sample.copy;
+        sighting.ns = sample.count * context->sample_period_ns;
+        mappings_mind(context, thread->process, sample.copy.registers[REGISTER_PC]);
+        sightings_add(&context->sightings, &sighting);
+    }
 }
 
-void thread_watch_drain(struct watch_context *context, struct thread_watch *thread)
+/* Of a waker that is not watched, only the ids and the name are kept. */
+static struct sighting waker_sighting(struct watch_context *context, struct perf_sample *sample)
 {
-    for (enum perf_kind kind = 0; kind < PERF_KIND_COUNT; kind++) {
-        for (struct perf_sample sample;
-             perf_stream_next(&thread->streams[kind], &context->rights, &sample);) {
-            thread->credit_ns[kind] -= (double)sample.count * EVENT_COST_NS[kind];
-            struct sighting sighting = thread_watch_sighting(
-                thread, kind == PERF_RUNNING ? SIGHTING_RUNNING : SIGHTING_WAKING, sample.time_ns);
-            sighting.copy = sample.copy;
-            sighting.other = sample.woken;
-            sighting.ns = kind == PERF_RUNNING ? sample.count * context->sample_period_ns
-                                               : ended_wait_ns(context, &sample);
-            if (sighting.ns == 0) {
-                sighting_release(&sighting);
-                continue;
-            }
-            mappings_mind(context, thread->process, sample.copy.registers[REGISTER_PC]);
+    const struct thread_watch *waker = id_map_get(&context->threads, (uint64_t)sample->tid);
+    struct sighting sighting = {SIGHTING_WAKING, .pid = sample->pid, .tid = sample->tid,
+                                .time_ns = sample->time_ns, .end_ns = sample->time_ns};
+    if (!waker) {
+        memcpy(sighting.thread, thread_status_read(sample->tid).name, sizeof sighting.thread);
+        return sighting;
+    }
+    mappings_mind(context, waker->process, sample->copy.registers[REGISTER_PC]);
+    sighting = thread_watch_sighting(waker, SIGHTING_WAKING, sample->time_ns);
+    sighting.copy = sample->copy;
+    sample->copy.stack = (struct buffer){0};
+    return sighting;
+}
+
+void thread_watches_take_wakers(struct watch_context *context)
+{
+    for (struct perf_sample sample; wakers_next(&context->wakers, &context->rights, &sample);) {
+        struct thread_watch *woken = id_map_get(&context->threads, (uint64_t)sample.woken);
+        if (woken)
+            woken->credit_ns[PERF_WAKING] -= (double)sample.count * EVENT_COST_NS[PERF_WAKING];
+        /* Waking matters only if it ends a wait that was named. */
+        if (woken && (woken->is_waiting || sample.time_ns <= woken->wait_ended_ns)) {
+            struct sighting sighting = waker_sighting(context, &sample);
+            sighting.other = woken->tid;
+            sighting.ns = woken->wait.ns + 1;
             sightings_add(&context->sightings, &sighting);
         }
+        buffer_release(&sample.copy.stack);
     }
+}
+
+/* A server's idle threads may be hundreds. They wait where they always do, and the rest deeper. */
+static bool is_held_up(const struct thread_watch *thread)
+{
+    return thread->is_waiting && !thread->wait.began_unseen &&
+           thread->wait.copy.address != thread->idle_sp;
+}
+
+void thread_watches_list_waiters(struct watch_context *context)
+{
+    struct thread_watch *thread;
+    bool has_room = context->wakers.listed_count < WAKERS_LISTED_MAX, is_stale = false;
+    for (size_t at = 0; (thread = id_map_next(&context->threads, &at));)
+        is_stale |= thread->is_listed ? !thread->wants_wakers
+                                      : thread->wants_wakers && (has_room || is_held_up(thread));
+    if (!is_stale || !context->rights.may[PERF_WAKING])
+        return;
+    pid_t tids[WAKERS_LISTED_MAX];
+    size_t count = 0;
+    for (int is_second = 0; is_second < 2; is_second++) {
+        for (size_t at = 0; (thread = id_map_next(&context->threads, &at));) {
+            if (is_held_up(thread) == is_second)
+                continue;
+            thread->is_listed = thread->wants_wakers && count < WAKERS_LISTED_MAX;
+            if (thread->is_listed)
+                tids[count++] = thread->tid;
+        }
+    }
+    wakers_list(&context->wakers, &context->rights, tids, count);
 }

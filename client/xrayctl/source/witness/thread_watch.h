@@ -11,8 +11,8 @@
 
 #include "xrayctl/source/witness/cpu_quota.h"
 #include "xrayctl/source/witness/images.h"
-#include "xrayctl/source/witness/perf.h"
 #include "xrayctl/source/witness/sightings.h"
+#include "xrayctl/source/witness/wakers.h"
 
 enum { PASS_NS = 2000000 };
 
@@ -25,6 +25,7 @@ struct watch_context {
     struct id_map images;
     struct sockets sockets;
     struct sightings sightings;
+    struct wakers wakers;
 };
 
 struct watched_process {
@@ -68,7 +69,10 @@ struct thread_watch {
     uint64_t unsampled_ns; /* The CPU time since its last sample or named wait. */
     bool is_stopped_by_us;
 
-    struct perf_stream streams[PERF_KIND_COUNT];
+    struct perf_stream samples;
+    uint64_t idle_sp;  /* The outermost place at which it has waited, before its latest wait. */
+    bool wants_wakers; /* It has waited, and is not woken too often. */
+    bool is_listed;    /* In the context's `wakers`. */
     double credit_ns[PERF_KIND_COUNT];
 };
 
@@ -81,9 +85,11 @@ void thread_watch_free(struct watch_context *context, struct thread_watch *threa
 void thread_watch_throttle(struct watch_context *context, const struct thread_watch *thread,
                            uint64_t throttled_ns);
 
-/* The two halves of a pass. The first returns false if the thread has ended. */
+/* The parts of a pass. The first returns false if the thread has ended. */
 bool thread_watch_poll(struct watch_context *context, struct thread_watch *thread);
-void thread_watch_drain(struct watch_context *context, struct thread_watch *thread);
+void thread_watch_take_samples(struct watch_context *context, struct thread_watch *thread);
+void thread_watches_take_wakers(struct watch_context *context);
+void thread_watches_list_waiters(struct watch_context *context);
 
 /* With no stack yet. */
 struct sighting thread_watch_sighting(const struct thread_watch *thread, enum sighting_kind kind,
