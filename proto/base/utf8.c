@@ -39,7 +39,10 @@ bool utf8_is_control(uint32_t code_point)
 bool utf8_valid(const void *bytes, size_t size)
 {
     const uint8_t *text = bytes;
-    for (size_t at = 0; at < size;) {
+    uint8_t bits = 0;
+    for (size_t at = 0; at < size; at++)
+        bits |= text[at];
+    for (size_t at = 0; bits >= 0x80 && at < size;) {
         uint32_t code_point = 0;
         size_t length = utf8_decode(text + at, size - at, &code_point);
         if (length == 0)

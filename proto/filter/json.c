@@ -168,11 +168,11 @@ static bool take_string(struct json *json)
 {
     size_t start = json->out->size;
     for (;;) {
-        const char *run = json->at;
-        while (json->at < json->end && *json->at != '"' && *json->at != '\\' &&
-               (uint8_t)*json->at >= ' ')
-            json->at++;
-        buffer_append(json->out, run, (size_t)(json->at - run));
+        const char *at = json->at;
+        while (at < json->end && *at != '"' && *at != '\\' && (uint8_t)*at >= ' ')
+            at++;
+        buffer_append(json->out, json->at, (size_t)(at - json->at));
+        json->at = at;
         if (take(json, '"'))
             break;
         if (!take(json, '\\') || !take_escape(json))
