@@ -1,5 +1,8 @@
 #include "daemon/ingest/messages.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 #include "daemon/ingest/budgeting.h"
 #include "daemon/ingest/kinship.h"
 #include "daemon/ingest/offers.h"
@@ -116,6 +119,16 @@ static void patched_take(struct producer *producer)
     buffer_release(&text);
 }
 
+/* Only an xrayctl that has named something may want to make a plan for it. */
+static void loaded_take(struct process *process, uint64_t bias)
+{
+    char text[64];
+    snprintf(text, sizeof text, "it has loaded a library at %#" PRIx64, bias);
+    LIST_FOR_EACH (observer, observer, &process->observers, process_link)
+        if (observer->terms && observer->terms->globs.choice_token != 0)
+            observer->events->warned(observer, "loaded", text);
+}
+
 static void usage_take(struct producer *producer)
 {
     const struct ingest_usage *usage = &producer->parser.body.usage;
@@ -156,6 +169,9 @@ static const char *live_message_take(struct producer *producer, struct passed *p
         return NULL;
     case INGEST_CHOICE:
         objects_take_choice(&producer->objects, &parser->body.choice, parser->rest);
+        return NULL;
+    case INGEST_LOADED:
+        loaded_take(&producer->process, parser->body.loaded_bias);
         return NULL;
     case INGEST_CONSENT:
         return planning_take_consent(&producer->process, parser->rest.bytes, parser->rest.size);

@@ -45,6 +45,7 @@ enum ingest_type {
                      */
     INGEST_CHOICE,
     INGEST_DEBUG_FILES, /* From xrayctl, on a connection that says no HELLO. */
+    INGEST_LOADED,      /* A u64: the bias of a new library that has neither sleds nor a plan. */
 
     INGEST_PATCH = 64,
     INGEST_ERROR,

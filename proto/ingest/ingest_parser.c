@@ -30,6 +30,7 @@ static const struct shape {
     [INGEST_PLANNED] = {"PLANNED", sizeof(struct ingest_object), false},
     [INGEST_CHOICE] = {"CHOICE", sizeof(struct ingest_choice), false},
     [INGEST_DEBUG_FILES] = {"DEBUG_FILES", sizeof(struct ingest_debug_files), false},
+    [INGEST_LOADED] = {"LOADED", sizeof(uint64_t), false},
 };
 
 static const struct shape *shape_of(uint16_t type)

@@ -25,6 +25,7 @@ struct ingest_parser {
     union {
         struct ingest_hello hello;
         struct ingest_debug_files debug_files;
+        uint64_t loaded_bias;
         struct ingest_namespaces namespaces;
         struct ingest_object object;
         struct ingest_choice choice;

@@ -288,6 +288,28 @@ TEST(a_library_that_an_attached_process_loads_again_keeps_its_plan)
     process_expect_exit(view, 0);
 }
 
+TEST(a_library_that_an_attached_process_loads_during_the_view_is_traced_from_then_on)
+{
+    struct process *server = server_start(ARGS(server_build()));
+    struct process *view = spawn(ACCOUNT, "--functions", "compressBound", "--pid", pid_of(server));
+    process_wait_row(view, "{'type':'subscribed'}");
+    serve(server, "o\n");
+    assert_contains(process_wait_error(view, "has loaded libz"), "traced from now on");
+    WAIT_UNTIL(!code_is_original_in(server, "libz"));
+    serve(server, "c\n");
+    process_expect_exit(server, 0);
+    ck_assert_int_eq(count_of(process_expect_exit(view, 0), "compressBound"), 1);
+}
+
+TEST(a_view_says_that_programs_which_an_attached_process_starts_are_traced_late)
+{
+    struct process *server = server_start(ARGS(server_build()));
+    struct process *view = spawn(ACCOUNT, "--pid", pid_of(server), "--children");
+    process_wait_row(view, "{'type':'subscribed'}");
+    serve(server, "x\n");
+    process_wait_error(view, "it starts other programs");
+}
+
 static const char *hostile_build(void)
 {
     return plain_build("unmodified/hostile.c", .gcc = true);

@@ -6,6 +6,7 @@ enum { LEFT_OUT_KEPT = 256, PID_BITS = 24, UNREAD_DESCRIPTORS_MAX = 24 };
 
 struct family {
     atomic_bool daemon_is_silent;
+    atomic_bool has_called_exec;
     _Atomic uint32_t unread_descriptors;
     _Atomic uint32_t left_out_count;
     _Atomic uint64_t left_out[LEFT_OUT_KEPT]; /* The reason, the parent and the child. */
@@ -48,6 +49,16 @@ bool family_next_left_out(uint32_t *next, int *pid, enum left_out_reason *reason
             return true;
     }
     return false;
+}
+
+void family_note_exec(void)
+{
+    atomic_store(&family->has_called_exec, true);
+}
+
+bool family_take_exec(void)
+{
+    return atomic_exchange(&family->has_called_exec, false);
 }
 
 bool family_spend_descriptors(unsigned count)

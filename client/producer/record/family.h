@@ -30,6 +30,10 @@ void family_leave_out(int parent, enum left_out_reason reason);
 /* Gives the next child of this process that has, from number `*next` on. False if there is none. */
 bool family_next_left_out(uint32_t *next, int *pid, enum left_out_reason *reason);
 
+/* An attached library is lost at exec. The first of the family tells subscribers of that. */
+void family_note_exec(void);
+bool family_take_exec(void);
+
 /*
  * Descriptors in flight count against a limit for the whole user. So between them they send only a
  * few before one of them has seen the daemon read. False if those are used up.

@@ -94,6 +94,9 @@ static void troubles_send(struct session *session, bool thorough)
         warning_send(session, "it has too many fibers to keep apart, so some calls have wrong "
                               "callers and times: start it with a larger XRAYD_MEMORY_MIB");
     }
+    if (session->forebears[0] == 0 && family_take_exec())
+        warning_send(session, "it starts other programs. With --children each is traced, but only "
+                              "from about half a second after its start");
     if (copier_take_refusal() && !state->has_warned_of_copying) {
         state->has_warned_of_copying = true;
         warning_send(session, "some captured values are null: it has threads, and a seccomp filter "
@@ -347,6 +350,16 @@ bool session_open(struct session *session, struct guard *guard, const struct soc
     return true;
 }
 
+/* The xrayctl that has launched the program answers at once. Any other hears through the daemon. */
+static bool plans_ask(struct session *session, const uint64_t *biases, size_t count)
+{
+    if (session->settings->plan_desk.sun_path[0])
+        return plan_desk_ask(session->settings, biases, count, session->link.guard);
+    for (size_t i = 0; i < count && session_is_recording(session); i++)
+        link_send_body(&session->link, INGEST_LOADED, &biases[i], sizeof *biases, NULL);
+    return false;
+}
+
 /* Catches up with the loader, and takes the plans that xrayctl offers. False if that must wait. */
 static bool objects_update(struct session *session, bool *has_plans)
 {
@@ -360,8 +373,7 @@ static bool objects_update(struct session *session, bool *has_plans)
             objects_take_plans(session->objects, session->state.has_greeted);
         count = *has_plans ? 0 : objects_list_unasked(session->objects, biases, ASKED_MAX);
         objects_release(session->objects);
-    } while (count > 0 && confinement_is_unchanged() &&
-             plan_desk_ask(session->settings, biases, count, session->link.guard));
+    } while (count > 0 && confinement_is_unchanged() && plans_ask(session, biases, count));
     return true;
 }
 

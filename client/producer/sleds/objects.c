@@ -402,7 +402,7 @@ size_t objects_list_unasked(struct objects *objects, uint64_t *biases, size_t co
     size_t count = 0;
     for (uint32_t i = 0; i < objects->count && count < count_max; i++) {
         struct object *object = objects_at(objects, i);
-        if (object->needs_asking && object->is_loaded)
+        if (object->needs_asking && object->is_loaded && !objects_is_traced(objects, i))
             biases[count++] = object->map.bias;
         object->needs_asking = false;
     }

@@ -1,13 +1,15 @@
 /* What the library does about the program's system calls while it is traced: see sleds/hooks.h. */
 #include <linux/sched.h>
 
+#include "producer/record/family.h"
 #include "producer/record/threads.h"
+#include "producer/send/sender.h"
 #include "producer/sleds/hooks.h"
 #include "producer/start/forks.h"
 #include "producer/start/sandboxes.h"
 
-static const long HOOKED[] = {SYS_mprotect, SYS_unshare, SYS_setns, SYS_prctl, SYS_seccomp,
-                              SYS_fork,     SYS_vfork,   SYS_clone, SYS_clone3};
+static const long HOOKED[] = {SYS_mprotect, SYS_unshare, SYS_setns, SYS_prctl,  SYS_seccomp,
+                              SYS_fork,     SYS_vfork,   SYS_clone, SYS_clone3, SYS_execve};
 
 bool system_call_is_hooked(long number)
 {
@@ -69,6 +71,10 @@ enum system_call_outcome handler_system_call(struct system_call *call)
         return SYSTEM_CALL_MADE;
     case SYS_clone3:
         return clone3_prepare((const struct clone_args *)arguments[0]);
+    case SYS_execve:
+        if (sender.settings.address_count == 0)
+            family_note_exec();
+        return SYSTEM_CALL_GO_ON;
     default:
         return SYSTEM_CALL_GO_ON;
     }

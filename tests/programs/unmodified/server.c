@@ -92,6 +92,10 @@ int main(int count, char **arguments)
             held = dlopen("libz.so.1", RTLD_NOW);
         if (line[0] == 'z')
             compress_something();
+        if (line[0] == 'c')
+            sink += ((long (*)(long))dlsym(held, "compressBound"))(1000);
+        if (line[0] == 'x' && system("true") != 0)
+            return 1;
         if (line[0] == 'Z')
             compress_often();
         pid_t child = line[0] == 'f' ? fork() : 0;

@@ -8,6 +8,7 @@
 
 #include "xrayctl/base/signals.h"
 #include "xrayctl/source/common/question.h"
+#include "xrayctl/source/process/objects.h"
 
 enum { PATIENCE_MS = 5000, FIRST_PAUSE_MS = 2, PAUSE_MAX_MS = 200 };
 
@@ -156,6 +157,50 @@ bool attachment_add_plans(struct attachment *attachment, pid_t pid)
     return true;
 }
 
+static bool library_plan(struct attachment *attachment, struct target *target, uint64_t bias,
+                         const char **name)
+{
+    struct object_cursor object = {0};
+    while (objects_next(target, &object) && object.bias != bias)
+        continue;
+    if (object.bias != bias || id_map_get(&attachment->unwanted, object.file->inode))
+        return true;
+    *name = basename(object.file->path);
+    struct plans plans;
+    struct plan_order order = {&attachment->keeper.wishes, ROLE_BYSTANDER, .is_starting = true,
+                               .biases = {.data = (uint8_t *)&bias, .size = sizeof bias}};
+    bool is_done = plans_make(&plans, target, &order);
+    plans_say(&plans, attachment->source, &attachment->keeper.said);
+    if (is_done && plans.fd < 0) {
+        id_map_keep(&attachment->unwanted, object.file->inode, attachment);
+        *name = NULL;
+    }
+    struct invite_result result = {.is_passing = plans.fd >= 0};
+    uint64_t deadline_ms = clock_now_ms() + PATIENCE_MS, pause_ms = FIRST_PAUSE_MS;
+    while (result.is_passing &&
+           !(is_done = invite(target, attachment->dir, plans.fd, &result) || result.other_dir[0]))
+        result.is_passing &= clock_left_ms(deadline_ms) > 0 && pause_for(&pause_ms);
+    plans_release(&plans);
+    return is_done;
+}
+
+void attachment_add_library(struct attachment *attachment, pid_t pid, uint64_t bias)
+{
+    struct target target;
+    const char *name = NULL;
+    struct buffer note = {0};
+    if (target_open(&target, pid)) {
+        bool is_done = library_plan(attachment, &target, bias, &name);
+        if (name)
+            text_printf(&note, "%s has loaded %s, whose calls are %s%s%c", target.name, name,
+                        is_done ? "traced from now on" : "left out: ", is_done ? "" : target.error,
+                        0);
+    }
+    plans_say(&(struct plans){.notes = note}, attachment->source, &attachment->keeper.said);
+    buffer_release(&note);
+    target_close(&target);
+}
+
 static bool connect_process(struct attachment *attachment, enum presence presence)
 {
     if (presence == NO_DAEMON) {
@@ -207,6 +252,7 @@ void attachment_close(struct attachment *attachment)
     debug_offer_close(&attachment->offer);
     private_daemon_stop(&attachment->daemon);
     plan_keeper_close(&attachment->keeper);
+    id_map_release(&attachment->unwanted, NULL);
     *attachment = (struct attachment){0};
 }
 

@@ -19,6 +19,7 @@ struct attachment {
     struct debug_offer offer;
     char dir[sizeof(struct invite_result){0}.other_dir];
     struct plan_keeper keeper;
+    struct id_map unwanted; /* By inode: libraries that have come, and have nothing for the view. */
     bool is_running_daemon; /* It can be expected back if it goes. */
     bool has_member;        /* Of the service, so that it is too late to change daemons. */
 };
@@ -40,6 +41,8 @@ enum attach_outcome attachment_try(struct attachment *attachment, pid_t pid, str
  */
 bool attachment_add_plans(struct attachment *attachment, pid_t pid);
 
+/* The same for one library, which it has just loaded with that bias. */
+void attachment_add_library(struct attachment *attachment, pid_t pid, uint64_t bias);
 /* Takes a zeroed struct too. */
 void attachment_close(struct attachment *attachment);
 

@@ -293,10 +293,12 @@ static bool take_frame(struct daemon_source *daemon, const struct frame *frame)
         take_error(daemon, &frame->notice);
         return false;
     }
-    if (frame->type == FRAME_WARNING && daemon->options->follows_service &&
-        strcmp(frame->notice.code, "request") == 0) {
-        fail(daemon, "the daemon is too old to choose a service. Restart it", "");
-        return false;
+    if (frame->type == FRAME_WARNING && strcmp(frame->notice.code, "loaded") == 0) {
+        const char *bias = strrchr(frame->notice.message, ' ');
+        if (bias && daemon->attachment.source && !daemon->finishing)
+            attachment_add_library(&daemon->attachment, (pid_t)frame->pid,
+                                   strtoull(bias, NULL, 16));
+        return true;
     }
     if (frame->type == FRAME_WARNING && daemon->has_busy_children &&
         strcmp(frame->notice.code, "silent") == 0)
