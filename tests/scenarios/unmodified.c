@@ -310,6 +310,17 @@ TEST(a_view_says_that_programs_which_an_attached_process_starts_are_traced_late)
     process_wait_error(view, "it starts other programs");
 }
 
+TEST(a_program_with_no_sleds_can_be_attached_to_although_the_library_is_preloaded)
+{
+    const char *preload = test_format("LD_PRELOAD=%s", build_path("lib/xrayd/libxrayd-preload.so"));
+    struct process *server = server_start(ARGS("env", preload, server_build()));
+    struct process *view = spawn(ACCOUNT, "--pid", pid_of(server));
+    process_wait_row(view, "{'type':'subscribed'}");
+    serve(server, "a\n");
+    process_expect_exit(server, 0);
+    ck_assert_int_eq(count_of(process_expect_exit(view, 0), "hot"), 3);
+}
+
 static const char *hostile_build(void)
 {
     return plain_build("unmodified/hostile.c", .gcc = true);

@@ -86,7 +86,7 @@ static enum invitation_answer sender_ensure(struct invitation *invitation)
     KERNEL(prctl, PR_GET_TSC, &counter);
     if (counter != PR_TSC_ENABLE)
         return INVITATION_NO_THREAD;
-    if (!invitation->is_unlinked && !process_has_started())
+    if (!invitation->is_unlinked && !process_hand_over())
         return INVITATION_NOT_NOW;
     /* Nobody here will release it, and what it guards is half changed. */
     if (!lock_try(&sender.objects.lock))

@@ -22,7 +22,7 @@ enum {
 };
 
 static struct {
-    bool is_dormant; /* No sender yet, since nothing has sleds. */
+    atomic_bool is_dormant; /* No sender yet, since nothing has sleds. */
     bool has_started;
 } process;
 
@@ -57,7 +57,6 @@ bool process_start_child(int lent_fd)
 
 void process_start(void)
 {
-    process.is_dormant = false;
     process_start_sender(true);
     process.has_started = true;
 }
@@ -87,12 +86,14 @@ void process_note_library(uintptr_t address)
         if (library->l_addr <= address && (!found || library->l_addr > found->l_addr))
             found = library;
     }
-    if (found && image_has_section(found->l_name, ELF_SECTION_XRAY_MAP))
+    if (found && image_has_section(found->l_name, ELF_SECTION_XRAY_MAP) &&
+        atomic_exchange(&process.is_dormant, false))
         process_start();
 }
 
-bool process_has_started(void)
+bool process_hand_over(void)
 {
+    process.has_started |= atomic_exchange(&process.is_dormant, false);
     return process.has_started;
 }
 

@@ -20,9 +20,8 @@ bool process_ask_for_plans(void);
 /* Starts it once a library with sleds has been loaded, which may be now. */
 void process_start_when_needed(void);
 
-/* Whether process_start has returned. Until then the library must be left alone. */
-bool process_has_started(void);
-
+/* For an invitation, which also ends dormancy. False while start-up must be left alone. */
+bool process_hand_over(void);
 /* For a dormant library: code at that address has been loaded. */
 void process_note_library(uintptr_t address);
 
