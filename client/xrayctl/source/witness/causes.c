@@ -8,6 +8,7 @@
 #include "xrayctl/base/describe.h"
 #include "xrayctl/base/frame_edit.h"
 #include "xrayctl/base/message.h"
+#include "xrayctl/base/signals.h"
 #include "xrayctl/source/witness/placing.h"
 
 enum { SAMPLE_PERIOD_NS = 2000000 };
@@ -87,9 +88,10 @@ static void advise(struct causes *causes, const struct process *process, const j
     }
 }
 
+/* A view that is far behind must still end soon after Ctrl-C. */
 static bool may_ask(const struct causes *causes)
 {
-    return !causes->is_rationed ||
+    return !(causes->is_rationed || signals_interrupted()) ||
            clock_left_ms(causes->rested_until_ms) < (uint64_t)(TIME_PER_ASKING - 1) * ASKING_MAX_MS;
 }
 
