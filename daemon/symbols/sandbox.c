@@ -4,7 +4,6 @@
 #include "proto/base/utf8.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>

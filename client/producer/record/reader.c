@@ -1,7 +1,6 @@
 #include "producer/record/reader.h"
 
 #include "producer/base/bytes.h"
-#include "producer/base/kernel.h"
 
 /* Moves from an object to one of its virtual bases. */
 static bool base_find(const struct reader *reader, int32_t vtable_offset, uint64_t *address)

@@ -1,6 +1,5 @@
 #include "producer/send/guard.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 #include "producer/base/confinement.h"

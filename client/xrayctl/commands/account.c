@@ -1,5 +1,4 @@
 #include "subscriber/clock.h"
-#include "xrayctl/base/message.h"
 #include "xrayctl/commands/commands.h"
 #include "xrayctl/formats/rows/json_rows.h"
 #include "xrayctl/formats/summary/account_report.h"

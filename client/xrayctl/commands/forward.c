@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include "xrayctl/base/describe.h"
-#include "xrayctl/base/message.h"
 #include "xrayctl/commands/commands.h"
 #include "xrayctl/source/open/open.h"
 #include "xrayctl/views/forward/packer.h"

@@ -1,6 +1,5 @@
 #include <stdio.h>
 
-#include "xrayctl/base/message.h"
 #include "xrayctl/commands/commands.h"
 #include "xrayctl/model/losses.h"
 #include "xrayctl/source/open/open.h"

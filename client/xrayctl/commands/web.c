@@ -1,4 +1,3 @@
-#include "xrayctl/base/message.h"
 #include "xrayctl/commands/commands.h"
 #include "xrayctl/views/web/site.h"
 

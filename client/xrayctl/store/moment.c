@@ -1,7 +1,6 @@
 #include "xrayctl/store/moment.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 

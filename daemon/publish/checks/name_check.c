@@ -1,7 +1,5 @@
 #include "daemon/publish/checks/name_check.h"
 
-#include <stdio.h>
-
 #include "daemon/base/quota.h"
 #include "daemon/symbols/wishes.h"
 #include "proto/base/utf8.h"

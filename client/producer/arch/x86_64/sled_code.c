@@ -1,7 +1,5 @@
 #include "producer/arch/sled_code.h"
 
-#include <string.h>
-
 enum {
     CODE_CALL = 0xe8,
     CODE_JUMP = 0xe9,

@@ -1,7 +1,5 @@
 #include "xrayctl/formats/rows/answer.h"
 
-#include "xrayctl/base/message.h"
-
 const char *const answer_formats[] = {"text", "json", NULL};
 
 static void watch_for_reason(void *context, struct process *process, const struct frame *frame)

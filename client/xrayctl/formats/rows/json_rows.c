@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "proto/base/utf8.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/model/json_causes.h"
 

@@ -1,5 +1,4 @@
 #include "xrayctl/base/frame_edit.h"
-#include "xrayctl/base/message.h"
 #include "xrayctl/formats/rows/printer.h"
 
 /* Above this, a write of its own costs less than a copy. */

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "xrayctl/base/describe.h"
-#include "xrayctl/formats/rows/json_rows.h"
 
 enum {
     /* A call's start and duration are each rounded down, and again if the clock's rate changes. */

@@ -11,7 +11,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "xrayctl/base/message.h"
 #include "xrayctl/base/signals.h"
 #include "xrayctl/base/trace_list.h"
 #include "xrayctl/source/file/map_files.h"

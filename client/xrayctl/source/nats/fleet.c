@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "proto/frames/frames.h"
-#include "xrayctl/base/message.h"
 #include "xrayctl/source/nats/subject.h"
 #include "xrayctl/source/nats/terms.h"
 

@@ -7,7 +7,6 @@
 
 #include "proto/base/descriptors.h"
 #include "proto/ingest/ingest.h"
-#include "xrayctl/base/message.h"
 #include "xrayctl/source/launch/launch.h"
 
 /* A producer sends its question as soon as it has connected. */

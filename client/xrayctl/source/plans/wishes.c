@@ -5,7 +5,6 @@
 
 #include "proto/demangle/demangle.h"
 #include "proto/filter/filter.h"
-#include "proto/filter/source_name.h"
 #include "proto/ingest/plan.h"
 #include "xrayctl/base/key_map.h"
 #include "xrayctl/planner/array.h"

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "proto/base/pack.h"
-#include "xrayctl/base/key_map.h"
 #include "xrayctl/base/message.h"
 
 enum { WAITS_MAX = 256 };

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "proto/base/object.h"
-#include "proto/base/pack.h"
 #include "subscriber/clock.h"
 #include "subscriber/connection.h"
 

@@ -1,7 +1,6 @@
 #include "xrayctl/source/witness/testimony.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "xrayctl/base/json.h"

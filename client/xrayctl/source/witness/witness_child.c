@@ -10,7 +10,6 @@
 
 #include "subscriber/clock.h"
 #include "xrayctl/base/files.h"
-#include "xrayctl/base/message.h"
 #include "xrayctl/source/witness/stopping.h"
 #include "xrayctl/source/witness/testimony.h"
 #include "xrayctl/source/witness/witness.h"

@@ -1,7 +1,6 @@
 #include "xrayctl/views/top/top.h"
 
 #include "subscriber/clock.h"
-#include "xrayctl/base/message.h"
 #include "xrayctl/base/progress.h"
 
 /* A resize that comes just before the wait does not interrupt it. */

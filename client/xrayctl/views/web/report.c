@@ -1,6 +1,5 @@
 #include "xrayctl/views/web/report.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 #include "subscriber/clock.h"

@@ -1,7 +1,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "xrayctl/base/message.h"
 #include "xrayctl/views/web/report_parts.h"
 
 enum { CALLS_SHOWN = 30, EVENTS_SHOWN = 200 };

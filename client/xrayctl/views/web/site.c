@@ -9,8 +9,6 @@
 #include <unistd.h>
 
 #include "web/assets.h"
-#include "xrayctl/base/json.h"
-#include "xrayctl/base/message.h"
 #include "xrayctl/views/web/kept_calls.h"
 #include "xrayctl/views/web/report.h"
 #include "xrayctl/views/web/saved_page.h"
