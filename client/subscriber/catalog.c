@@ -200,7 +200,7 @@ bool catalog_update(struct catalog *catalog, const struct frame *frame, struct p
     *process = id_map_get(&catalog->processes, frame->proc);
     /* These may speak of a process that has ended, or that the subscription never gets to see. */
     bool in_passing = frame->type == FRAME_WARNING || frame->type == FRAME_GAP;
-    if (frame->proc == FRAME_NONE || (!*process && in_passing))
+    if (frame->proc == ID_NONE || (!*process && in_passing))
         return true;
     if (!*process)
         *process = process_add(catalog, frame);

@@ -3,7 +3,7 @@
 #include "proto/base/histogram.h"
 
 _Static_assert((int)XRAYD_TYPED_EVENT == RECORD_TYPED_EVENT &&
-                   (int)XRAYD_END_RUNNING == CALL_RUNNING && XRAYD_ANY_THREAD == FRAME_NONE &&
+                   (int)XRAYD_END_RUNNING == CALL_RUNNING && XRAYD_ANY_THREAD == ID_NONE &&
                    XRAYD_LOST_UNKNOWN == GAP_LOST_UNKNOWN,
                "the public values are those of the protocol");
 
@@ -143,7 +143,7 @@ static bool present_tree(struct item_space *space, struct process *process,
     for (size_t i = 0; i < tree->node_count; i++) {
         const struct path_row *row = &tree->nodes[i];
         nodes[i] = (struct xrayd_node){
-            .parent = row->parent == FRAME_NONE ? NULL : &nodes[row->parent],
+            .parent = row->parent == ID_NONE ? NULL : &nodes[row->parent],
             .function = process_function(process, row->func_id)->name,
             .func_id = row->func_id,
             .count = row->count,

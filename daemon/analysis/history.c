@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/analysis/encoding.h"
+#include "proto/base/numbers.h"
 #include "proto/frames/rows.h"
 #include "proto/trace/pairing.h"
 
@@ -64,7 +65,7 @@ static int mark_compare(const void *left, const void *right)
 {
     uint32_t a = ((const struct mark *)left)->entry.id;
     uint32_t b = ((const struct mark *)right)->entry.id;
-    return (a > b) - (a < b);
+    return COMPARE(a, b);
 }
 
 /* Whether the segment is a gap or a muting, which may cut off calls on other stacks than its own.
@@ -166,8 +167,7 @@ static struct segment *segment_add(struct history *history, struct thread *threa
     list_init(&segment->link);
     list_append(&history->segments, &segment->link);
     thread->segment_count++;
-    if (period.until_ns > history->last_ns)
-        history->last_ns = period.until_ns;
+    history->last_ns = MAX(history->last_ns, period.until_ns);
     return segment;
 }
 

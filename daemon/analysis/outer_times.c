@@ -1,5 +1,7 @@
 #include "daemon/analysis/outer_times.h"
 
+#include "proto/base/numbers.h"
+
 /* Calls that are forgotten or filtered out leave theirs behind, so all go beyond this many. */
 enum { CARRIED_MAX = 1 << 16 };
 
@@ -45,11 +47,6 @@ static struct counted carried_take(struct outer_times *times, uint32_t start)
         quota_free(times->quota, carried);
     }
     return counted;
-}
-
-static uint64_t excess(uint64_t whole, uint64_t part)
-{
-    return whole > part ? whole - part : 0;
 }
 
 void outer_times_count_rare(struct outer_times *times, const struct call *call,

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "proto/base/numbers.h"
 #include "proto/base/timebase.h"
 
 enum {
@@ -128,7 +129,7 @@ static int hotter_first(const void *left, const void *right)
 {
     uint64_t a = (*(struct account *const *)left)->records;
     uint64_t b = (*(struct account *const *)right)->records;
-    return (a < b) - (a > b);
+    return COMPARE(b, a);
 }
 
 /* One review, while it is under way. */

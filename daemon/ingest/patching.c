@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "proto/base/numbers.h"
 #include "proto/base/utf8.h"
 #include "proto/ingest/ingest_parser.h"
 
@@ -52,7 +53,7 @@ static int id_compare(const void *left, const void *right)
 {
     uint32_t a = *(const uint32_t *)left;
     uint32_t b = *(const uint32_t *)right;
-    return (a > b) - (a < b);
+    return COMPARE(a, b);
 }
 
 static enum ingest_patch_mode union_list(const struct process *process, struct buffer *ids)
@@ -197,7 +198,7 @@ bool patching_answer_early(struct process *process, bool urgent)
     LIST_FOR_EACH (watcher, watcher, &process->registry->watchers, link) {
         enum interest interest =
             watcher->events->interest ? watcher->events->interest(watcher, process) : INTEREST_NONE;
-        most = interest > most ? interest : most;
+        most = MAX(interest, most);
     }
     if (most == INTEREST_SOME_FUNCTIONS && !urgent)
         return false;

@@ -6,8 +6,6 @@
 #include "daemon/ingest/patching.h"
 #include "proto/base/utf8.h"
 
-enum { WARNINGS_KEPT_BYTES = 8192 };
-
 void process_init(struct process *process, struct peer *peer, struct registry *registry)
 {
     *process = (struct process){
@@ -204,21 +202,12 @@ void process_describe_event(struct process *process, uint16_t type, enum event_e
 
 void process_warn(struct process *process, const char *code, const char *format, ...)
 {
-    char message[2 * MESSAGE_BYTES];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    const char *text = warning_keep(&process->warnings, code, format, arguments);
     va_end(arguments);
-    char text[sizeof message];
-    utf8_copy(text, sizeof text, message, strlen(message));
-
-    struct buffer *kept = &process->warnings;
-    if (kept->size >= WARNINGS_KEPT_BYTES ||
-        (kept->size > 0 && memmem(kept->data, kept->size, text, strlen(text) + 1)))
+    if (!text)
         return;
-    buffer_append(kept, code, strlen(code) + 1);
-    buffer_append(kept, text, strlen(text) + 1);
-    memory_require(!kept->failed);
     LIST_FOR_EACH (observer, observer, &process->observers, process_link)
         observer->events->warned(observer, code, text);
 }

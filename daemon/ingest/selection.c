@@ -5,7 +5,7 @@
 
 #include "proto/base/utf8.h"
 
-enum { WARNINGS_MAX_BYTES = 4096, DIGEST_FACTOR = 16777619 };
+enum { WARNINGS_MAX_BYTES = 8192, DIGEST_FACTOR = 16777619 };
 
 static const struct tree_rules EXPLAINED_TREES = {.kept_max = 8192, .given_max = 8192};
 static const struct tree_rules SMALL_TREES = {.kept_max = 256, .given_max = 32};
@@ -210,22 +210,30 @@ void selection_report_gap(struct selection *selection, const struct gap *gap)
             observer->events->gap(observer, gap);
 }
 
-void selection_warn(struct selection *selection, const char *code, const char *format, ...)
+const char *warning_keep(struct buffer *kept, const char *code, const char *format,
+                         va_list arguments)
 {
     char message[2 * MESSAGE_BYTES], text[sizeof message];
+    vsnprintf(message, sizeof message, format, arguments);
+    utf8_copy(text, sizeof text, message, strlen(message));
+    size_t size = strlen(text) + 1;
+    if (kept->size >= WARNINGS_MAX_BYTES ||
+        (kept->size > 0 && memmem(kept->data, kept->size, text, size)))
+        return NULL;
+    buffer_append(kept, code, strlen(code) + 1);
+    buffer_append(kept, text, size);
+    memory_require(!kept->failed);
+    return (const char *)kept->data + kept->size - size;
+}
+
+void selection_warn(struct selection *selection, const char *code, const char *format, ...)
+{
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
+    const char *text = warning_keep(&selection->warnings, code, format, arguments);
     va_end(arguments);
-    utf8_copy(text, sizeof text, message, strlen(message));
-
-    struct buffer *kept = &selection->warnings;
-    if (kept->size >= WARNINGS_MAX_BYTES ||
-        (kept->size > 0 && memmem(kept->data, kept->size, text, strlen(text) + 1)))
+    if (!text)
         return;
-    buffer_append(kept, code, strlen(code) + 1);
-    buffer_append(kept, text, strlen(text) + 1);
-    memory_require(!kept->failed);
     LIST_FOR_EACH (observer, observer, &selection->observers, selection_link)
         observer->events->warned(observer, code, text);
 }

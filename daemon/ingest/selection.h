@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <stdarg.h>
+
 #include "daemon/calls/tail_calls.h"
 #include "daemon/calls/thread_stacks.h"
 #include "daemon/functions/budget_share.h"
@@ -48,6 +50,10 @@ struct changes selection_follow_budget(struct selection *selection, struct funct
                                        uint64_t now_ns);
 void selection_take_records(struct selection *selection, const struct numbered_batch *batch);
 void selection_report_gap(struct selection *selection, const struct gap *gap);
+/* Appends a warning's code and text to `kept`, and returns the text. NULL if it was there already.
+ */
+__attribute__((format(printf, 3, 0))) const char *
+warning_keep(struct buffer *kept, const char *code, const char *format, va_list arguments);
 /* Tells its observers once, and keeps the warning for later ones. */
 __attribute__((format(printf, 3, 4))) void
 selection_warn(struct selection *selection, const char *code, const char *format, ...);

@@ -12,22 +12,6 @@ static void on_gap(void *context, const struct gap *gap)
     process_take_gap(context, gap);
 }
 
-/* The header, the clock and the warnings of a live process are the daemon's to give. */
-static void on_header(void *context, const struct trace_header *header)
-{
-    (void)context, (void)header;
-}
-
-static void on_clock(void *context, const struct timebase *timebase)
-{
-    (void)context, (void)timebase;
-}
-
-static void on_warning(void *context, const char *message)
-{
-    (void)context, (void)message;
-}
-
 void streams_init(struct streams *streams, struct process *process)
 {
     *streams = (struct streams){.process = process, .rings.fd = -1};
@@ -117,8 +101,8 @@ const char *streams_begin_data(struct streams *streams, const struct ingest_data
     if (!stream)
         return NO_THREAD;
     if (!streams->expander) {
-        struct trace_sink sink = {streams->process, on_header,  on_clock, on_records,
-                                  on_gap,           on_warning, NULL,     NULL};
+        /* The header, the clock and the warnings of a live process are the daemon's to give. */
+        struct trace_sink sink = {streams->process, .records = on_records, .gap = on_gap};
         streams->expander = expander_new(&sink, streams->process->workspace->records);
         memory_require(streams->expander);
     }

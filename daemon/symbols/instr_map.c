@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "proto/base/numbers.h"
+
 uint32_t sled_flags(enum sled_kind kind)
 {
     if (kind == SLED_CUSTOM_EVENT || kind == SLED_TYPED_EVENT)
@@ -78,7 +80,7 @@ void instr_map_relocate(struct instr_map *map, uint64_t place, uint64_t value)
 static int sled_compare(const void *left, const void *right)
 {
     const struct sled *a = left, *b = right;
-    return (a->address > b->address) - (a->address < b->address);
+    return COMPARE(a->address, b->address);
 }
 
 /* A linker that folds identical functions into one may keep the entries of them all. */

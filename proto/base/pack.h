@@ -37,6 +37,17 @@ static inline void pack_text(struct buffer *out, const char *text)
     buffer_append(out, text, size);
 }
 
+static inline int pack_write(void *out, const char *bytes, size_t size)
+{
+    buffer_append(out, bytes, size);
+    return 0;
+}
+
+static inline void pack_object(struct buffer *out, msgpack_object object)
+{
+    msgpack_pack_object(&(msgpack_packer){out, pack_write}, object);
+}
+
 static inline void pack_optional(struct buffer *out, bool present, uint64_t value)
 {
     if (present)

@@ -3,10 +3,7 @@
 #include <ctype.h>
 #include <string.h>
 
-static size_t smaller(size_t a, size_t b)
-{
-    return a < b ? a : b;
-}
+#include "proto/base/numbers.h"
 
 /* Swapping two neighbours counts as one edit. Both have at most WORD_MAX characters. */
 static size_t edit_distance(const char *a, const char *b)
@@ -18,10 +15,10 @@ static size_t edit_distance(const char *a, const char *b)
         for (size_t j = 0; j <= b_size; j++) {
             size_t best = i + j;
             if (i > 0 && j > 0)
-                best = smaller(table[i - 1][j - 1] + (a[i - 1] != b[j - 1]),
-                               smaller(table[i - 1][j], table[i][j - 1]) + 1);
+                best = MIN(table[i - 1][j - 1] + (a[i - 1] != b[j - 1]),
+                           MIN(table[i - 1][j], table[i][j - 1]) + 1);
             if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
-                best = smaller(best, table[i - 2][j - 2] + 1);
+                best = MIN(best, table[i - 2][j - 2] + 1);
             table[i][j] = best;
         }
     }
@@ -30,7 +27,7 @@ static size_t edit_distance(const char *a, const char *b)
 
 static size_t word_copy(char word[WORD_MAX + 1], struct text text)
 {
-    size_t size = smaller(text.size, WORD_MAX);
+    size_t size = MIN(text.size, WORD_MAX);
     for (size_t i = 0; i < size; i++)
         word[i] = (char)tolower((unsigned char)text.data[i]);
     word[size] = '\0';

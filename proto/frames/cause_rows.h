@@ -18,7 +18,7 @@ struct other_thread_row {
 };
 
 struct wait_row {
-    uint32_t node; /* An index into the call's tree, or FRAME_NONE for the call itself. */
+    uint32_t node; /* An index into the call's tree, or ID_NONE for the call itself. */
     const char *syscall;
     const char *const *on; /* None, one, or for a wait on several the likeliest first. */
     size_t on_count;
@@ -29,7 +29,7 @@ struct wait_row {
 /* A function that ran or waited within a node's self time. Its times are estimates. */
 struct sampled_row {
     uint32_t node;   /* As above. */
-    uint32_t parent; /* An earlier row's index, or FRAME_NONE. */
+    uint32_t parent; /* An earlier row's index, or ID_NONE. */
     const char *function;
     const char *library; /* NULL in the executable. */
     uint64_t total_ns, self_ns;

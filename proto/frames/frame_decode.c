@@ -213,7 +213,7 @@ static void decode_path_row(struct field fields, size_t index, void *rows)
 {
     struct path_row *row = (struct path_row *)rows + index;
     *row = (struct path_row){
-        .parent = as_u32_or(item(fields, 0, "parent"), FRAME_NONE),
+        .parent = as_u32_or(item(fields, 0, "parent"), ID_NONE),
         .func_id = as_u32(item(fields, 1, "func_id")),
         .count = as_u64(item(fields, 2, "count")),
         .total_ns = as_u64(item(fields, 3, "total_ns")),
@@ -222,14 +222,14 @@ static void decode_path_row(struct field fields, size_t index, void *rows)
         .at_least = as_flag(item(fields, 6, "at_least")),
         .captured = as_captured(item(fields, 7, "captured")),
     };
-    if (row->parent != FRAME_NONE && row->parent >= index)
+    if (row->parent != ID_NONE && row->parent >= index)
         frame_decoder_fail(fields.decoder, "a path's parent", "is not an earlier row");
 }
 
 static void decode_event_place(struct field fields, size_t index, void *rows)
 {
     ((struct event_place *)rows)[index] = (struct event_place){
-        as_u32_or(item(fields, 0, "node"), FRAME_NONE), as_u32(item(fields, 1, "nodes_before"))};
+        as_u32_or(item(fields, 0, "node"), ID_NONE), as_u32(item(fields, 1, "nodes_before"))};
 }
 
 static void decode_inner_call(struct field fields, size_t index, void *rows)
@@ -253,7 +253,7 @@ static const struct tree_row *as_tree(struct field fields)
     tree->is_partial = as_flag(item(fields, 3, "partial"));
     for (size_t i = 0; i < tree->event_place_count; i++) {
         uint32_t node = tree->event_places[i].node;
-        if (node != FRAME_NONE && node >= tree->node_count)
+        if (node != ID_NONE && node >= tree->node_count)
             frame_decoder_fail(fields.decoder, "an event's node", "is not in the tree");
     }
     return tree;
@@ -288,7 +288,7 @@ static void decode_wait_row(struct field fields, size_t index, void *rows)
 {
     struct wait_row *row = (struct wait_row *)rows + index;
     *row = (struct wait_row){
-        .node = as_u32_or(item(fields, 0, "node"), FRAME_NONE),
+        .node = as_u32_or(item(fields, 0, "node"), ID_NONE),
         .syscall = as_string(item(fields, 1, "syscall")),
         .count = as_u64(item(fields, 3, "count")),
         .off_cpu_ns = as_u64(item(fields, 4, "off_cpu_ns")),
@@ -302,14 +302,14 @@ static void decode_sampled_row(struct field fields, size_t index, void *rows)
 {
     struct sampled_row *row = (struct sampled_row *)rows + index;
     *row = (struct sampled_row){
-        .node = as_u32_or(item(fields, 0, "node"), FRAME_NONE),
-        .parent = as_u32_or(item(fields, 1, "parent"), FRAME_NONE),
+        .node = as_u32_or(item(fields, 0, "node"), ID_NONE),
+        .parent = as_u32_or(item(fields, 1, "parent"), ID_NONE),
         .function = as_string(item(fields, 2, "function")),
         .library = as_string_or(item(fields, 3, "library"), NULL),
         .total_ns = as_u64(item(fields, 4, "total_ns")),
         .self_ns = as_u64(item(fields, 5, "self_ns")),
     };
-    if (row->parent != FRAME_NONE && row->parent >= index)
+    if (row->parent != ID_NONE && row->parent >= index)
         frame_decoder_fail(fields.decoder, "a sampled row's parent", "is not an earlier row");
     if (index >= SAMPLED_ROWS_MAX)
         frame_decoder_fail(fields.decoder, "a call", "has too many sampled rows");
@@ -368,7 +368,7 @@ static void decode_stats_row(struct field fields, size_t index, void *rows)
     struct stats_row *row = (struct stats_row *)rows + index;
     *row = (struct stats_row){
         .func_id = as_u32(item(fields, 0, "func_id")),
-        .tid = as_u32_or(item(fields, 1, "tid"), FRAME_NONE),
+        .tid = as_u32_or(item(fields, 1, "tid"), ID_NONE),
         .count = as_u64(item(fields, 2, "count")),
         .total_ns = as_u64(item(fields, 3, "total_ns")),
         .self_ns = as_u64(item(fields, 4, "self_ns")),
@@ -394,7 +394,7 @@ static void decode_stats_row(struct field fields, size_t index, void *rows)
 static void decode_event_count_row(struct field fields, size_t index, void *rows)
 {
     ((struct event_count_row *)rows)[index] = (struct event_count_row){
-        .event_type = as_u32_or(item(fields, 0, "event_type"), FRAME_NONE),
+        .event_type = as_u32_or(item(fields, 0, "event_type"), ID_NONE),
         .count = as_u64(item(fields, 1, "count")),
     };
 }
@@ -458,7 +458,7 @@ static void decode_process(struct field map, struct frame *frame)
         .build = as_string_or(key(map, "build"), ""),
         .ppid = as_u32_or(key(map, "ppid"), 0),
         .ended = strcmp(state, "exited") == 0 || strcmp(state, "died") == 0,
-        .uid = as_u32_or(key(map, "uid"), FRAME_NONE),
+        .uid = as_u32_or(key(map, "uid"), ID_NONE),
         .cut_off = as_flag(key(map, "cut_off")),
         .replayed = as_flag(key(map, "replayed")),
         .functions = as_u32_or(key(map, "functions"), 0),
@@ -657,15 +657,15 @@ const msgpack_object *frame_decode(struct frame_decoder *decoder, const msgpack_
 {
     struct field fields = {decoder, "a frame", map};
     frame->type = type_of(key(fields, "type"));
-    frame->proc = FRAME_NONE;
-    frame->tid = FRAME_NONE;
+    frame->proc = ID_NONE;
+    frame->tid = ID_NONE;
     if (frame->type == FRAME_UNKNOWN)
         return &nil;
 
-    frame->proc = as_u32_or(key(fields, "proc"), FRAME_NONE);
+    frame->proc = as_u32_or(key(fields, "proc"), ID_NONE);
     frame->pid = as_u32_or(key(fields, "pid"), 0);
-    frame->tid = as_u32_or(key(fields, "tid"), FRAME_NONE);
-    if (types[frame->type].needs_proc && frame->proc == FRAME_NONE)
+    frame->tid = as_u32_or(key(fields, "tid"), ID_NONE);
+    if (types[frame->type].needs_proc && frame->proc == ID_NONE)
         frame_decoder_fail(decoder, types[frame->type].name, "frame has no proc");
     types[frame->type].decode(fields, frame);
     return key(fields, "rows").object;

@@ -111,7 +111,7 @@ static size_t read_records_head(struct frame_reader *reader, const uint8_t *byte
     frame->cpu = load_u32(bytes + CPU_AT, BIG_END);
     frame->count = load_u32(bytes + COUNT_AT, BIG_END);
     reader->rows = NULL;
-    if (frame->proc == FRAME_NONE)
+    if (frame->proc == ID_NONE)
         frame_decoder_fail(&reader->decoder, "records", "frame has no proc");
     if (frame->count > rows_bytes / SMALLEST_ROW_BYTES)
         frame_decoder_fail(&reader->decoder, "size", "does not match the rows");

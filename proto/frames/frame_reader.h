@@ -39,7 +39,7 @@ enum frame_type {
 };
 
 /* Stands for a `proc`, `tid`, `parent` or event type that is nil or absent. */
-#define FRAME_NONE UINT32_MAX
+#define ID_NONE UINT32_MAX
 
 struct record_row {
     uint64_t tsc;
@@ -59,7 +59,7 @@ struct record_row {
 };
 
 struct path_row {
-    uint32_t parent; /* An earlier row's index, or FRAME_NONE. */
+    uint32_t parent; /* An earlier row's index, or ID_NONE. */
     uint32_t func_id;
     uint64_t count, total_ns, self_ns;
     struct waits waits;
@@ -69,7 +69,7 @@ struct path_row {
 
 /* Where in a tree an event was logged. */
 struct event_place {
-    uint32_t node;         /* A node's index, or FRAME_NONE for the call itself. */
+    uint32_t node;         /* A node's index, or ID_NONE for the call itself. */
     uint32_t nodes_before; /* How many of the nodes had been called by then. */
 };
 

@@ -127,7 +127,8 @@ void batcher_add_gap(struct batcher *batcher, const struct gap *gap)
 void batcher_add_clock(struct batcher *batcher, struct timebase timebase)
 {
     batcher_flush(batcher);
-    batcher->sink.clock(batcher->sink.context, &timebase);
+    if (batcher->sink.clock)
+        batcher->sink.clock(batcher->sink.context, &timebase);
 }
 
 void batcher_infer_clock(struct batcher *batcher, const struct trace_header *header, uint64_t tsc)

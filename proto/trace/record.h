@@ -201,7 +201,7 @@ struct trace_header {
 
 /*
  * Calls come in the order of the trace. What they point to lasts until they return.
- * All but the last two are required.
+ * An expander needs only `records` and `gap`, and a trace reader all but the last two.
  */
 struct trace_sink {
     void *context;

@@ -1,9 +1,6 @@
 #include "proto/trace/wait_split.h"
 
-static uint64_t excess(uint64_t whole, uint64_t part)
-{
-    return whole > part ? whole - part : 0;
-}
+#include "proto/base/numbers.h"
 
 void wait_split_add(struct thread_state *state, const struct wait_group *group, uint64_t wait_ns)
 {

@@ -24,7 +24,7 @@ static void add_second(struct history *history, uint64_t second, uint32_t pid, u
     for (uint32_t id = 1; id <= functions; id++) {
         struct stats_row stats = {id,          0, 1, duration_ns, duration_ns, duration_ns,
                                   duration_ns, 0, 0, 0,           histogram,   .bucket_count = 1};
-        struct path_row path = {FRAME_NONE, id, 1, duration_ns, duration_ns, .waits = {0}};
+        struct path_row path = {ID_NONE, id, 1, duration_ns, duration_ns, .waits = {0}};
         struct call_row call = {.func_id = id, .duration_ns = duration_ns};
         model_add_frame(&history->open.model, process,
                         &(struct frame){.type = FRAME_STATS, .count = 1, .stats = &stats});

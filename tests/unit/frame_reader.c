@@ -119,7 +119,7 @@ static void check_sample_frame(const struct frame *frame, size_t index)
     if (frame->type == FRAME_CALLS)
         check_calls(frame);
     if (frame->type == FRAME_GAP)
-        ck_assert(frame->tid == FRAME_NONE && frame->gap.lost == GAP_LOST_UNKNOWN &&
+        ck_assert(frame->tid == ID_NONE && frame->gap.lost == GAP_LOST_UNKNOWN &&
                   frame->gap.cause == GAP_DAMAGED && frame->gap.offset == 96);
 }
 
@@ -168,7 +168,7 @@ TEST(any_encoding_is_read_and_what_is_new_is_skipped)
     ck_assert(frame->records[0].tsc == 2 && frame->records[1].unwound);
 
     frame = next_whole(reader_of_json("{'type':'weather','proc':'cloudy'}"));
-    ck_assert(frame->type == FRAME_UNKNOWN && frame->proc == FRAME_NONE);
+    ck_assert(frame->type == FRAME_UNKNOWN && frame->proc == ID_NONE);
 }
 
 TEST(a_frame_may_hold_every_kind_of_msgpack_value)

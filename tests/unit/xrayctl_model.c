@@ -167,14 +167,14 @@ TEST(ticks_are_not_added_to_nanoseconds)
     ck_assert(model->row_count == 2 && !model->rows[0]->key.ticks && model->rows[1]->key.ticks);
 }
 
-static const struct path_row PATHS[] = {{FRAME_NONE, 1, 4, 4, 4, .waits = {0}},
-                                        {FRAME_NONE, 2, 0, 0, 0, .waits = {0}},
+static const struct path_row PATHS[] = {{ID_NONE, 1, 4, 4, 4, .waits = {0}},
+                                        {ID_NONE, 2, 0, 0, 0, .waits = {0}},
                                         {1, 1, 3, 7, 5, .waits = {0}},
                                         {2, 1, 1, 2, 2, .waits = {0}}};
 
 TEST(paths_merge_by_the_names_along_them)
 {
-    struct path_row first[] = {{FRAME_NONE, 1, 1, 30, 10, .waits = {0}},
+    struct path_row first[] = {{ID_NONE, 1, 1, 30, 10, .waits = {0}},
                                {0, 2, 2, 20, 20, .waits = {0}}};
     struct model *model = model_with((struct model_rules){.paths = KEEP_CALL_TREE});
     add_paths(model, process_with(NULL, "main", "step"), first, COUNT_OF(first));
@@ -191,7 +191,7 @@ TEST(paths_merge_by_the_names_along_them)
 TEST(a_call_graph_has_one_edge_for_each_caller_and_callee)
 {
     struct model *model = model_with((struct model_rules){.paths = KEEP_CALL_GRAPH});
-    struct path_row recursion[100] = {{FRAME_NONE, 1, 1, 0, 0, .waits = {0}}};
+    struct path_row recursion[100] = {{ID_NONE, 1, 1, 0, 0, .waits = {0}}};
     for (uint32_t i = 1; i < COUNT_OF(recursion); i++)
         recursion[i] = (struct path_row){i - 1, 1, .count = 1};
     add_paths(model, process_with(NULL, "step", "main"), recursion, COUNT_OF(recursion));
@@ -202,7 +202,7 @@ TEST(a_full_tree_gives_new_paths_to_their_callers_and_loses_no_time)
 {
     struct call_tree tree = {0};
     struct symbol *step = names_symbol(&names, process_with(NULL, "step", "main"), 1);
-    uint32_t parent = FRAME_NONE;
+    uint32_t parent = ID_NONE;
     for (size_t i = 0; i < CALL_TREE_NODES_MAX + 10; i++)
         parent = call_tree_add(&tree,
                                (struct tree_node){.symbol = step, .parent = parent, .self_ns = 1});

@@ -56,17 +56,11 @@ struct progress {
     bool is_shown;
 };
 
-/* The clock of one thread's CPU time, as pthread_getcpuclockid gives it. */
-static clockid_t thread_clock(int tid)
-{
-    return (clockid_t)(~(unsigned)tid << 3 | 6);
-}
-
 /* Returns whether to go on to the next thread. */
 static bool thread_await_progress(int tid, void *context)
 {
     struct progress *progress = context;
-    for (uint64_t start_ns = clock_read_ns(thread_clock(tid));; kernel_sleep(PROGRESS_POLL_US)) {
+    for (uint64_t start_ns = clock_thread_ns(tid);; kernel_sleep(PROGRESS_POLL_US)) {
         const char *status = confinement_read_thread_file(&progress->status, tid, "status");
         if (!status)
             return true;
@@ -76,7 +70,7 @@ static bool thread_await_progress(int tid, void *context)
             progress->may_be_in_handler &&
             text_field_number(status, "SigBlk:", 16) & text_field_number(status, "SigCgt:", 16);
         if (is_suspect ? is_at_rest && !progress->may_be_in_handler(tid)
-                       : is_at_rest || clock_read_ns(thread_clock(tid)) - start_ns >= PROGRESS_NS)
+                       : is_at_rest || clock_thread_ns(tid) - start_ns >= PROGRESS_NS)
             return true;
         if (clock_monotonic_ms() >= progress->deadline_ms)
             break;

@@ -41,3 +41,9 @@ static inline uint64_t clock_ticks(void)
 
 /* 0 without a vDSO. */
 uint32_t clock_cpu(void);
+
+/* The CPU time of one of this process's threads, by the clock that pthread_getcpuclockid gives. */
+static inline uint64_t clock_thread_ns(int tid)
+{
+    return clock_read_ns((clockid_t)(~(unsigned)tid << 3 | 6));
+}

@@ -3,22 +3,17 @@
 #include "producer/base/clock.h"
 #include "producer/base/confinement.h"
 #include "producer/base/text.h"
+#include "proto/base/numbers.h"
 
 static uint64_t least(uint64_t a, uint64_t b)
 {
-    return a < b ? a : b;
-}
-
-static uint64_t excess(uint64_t whole, uint64_t part)
-{
-    return whole > part ? whole - part : 0;
+    return MIN(a, b);
 }
 
 /* How long the thread has been off the CPU since the wall clock led its CPU clock by `idle_ns`. */
 static uint64_t off_cpu_since_ns(int tid, uint64_t idle_ns)
 {
-    /* This is how pthread_getcpuclockid() names a thread's clock. */
-    uint64_t cpu_ns = clock_read_ns((clockid_t)(~(unsigned)tid << 3 | 6));
+    uint64_t cpu_ns = clock_thread_ns(tid);
     int64_t gained_ns = (int64_t)(clock_monotonic_ns() - cpu_ns - idle_ns);
     return gained_ns > 0 ? (uint64_t)gained_ns : 0;
 }

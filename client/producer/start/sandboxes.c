@@ -6,9 +6,8 @@
 #include "producer/record/threads.h"
 #include "producer/send/sender.h"
 #include "producer/start/process.h"
+#include "proto/base/numbers.h"
 #include "proto/base/seccomp_filter.h"
-
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 /* These are the lists of docs/producer.md. */
 static const uint16_t THREADS_CALLS[] = {SYS_futex, SYS_clock_gettime, SYS_gettid, SYS_getpid,
@@ -51,7 +50,7 @@ static enum seccomp_verdict filter_judge(const struct sock_fprog *filter, const 
         if (verdict == CALL_REFUSED &&
             (calls[i] == SYS_mprotect || calls[i] == SYS_mmap || calls[i] == SYS_memfd_create))
             continue;
-        worst = verdict > worst ? verdict : worst;
+        worst = MAX(verdict, worst);
     }
     return worst;
 }

@@ -8,14 +8,14 @@ enum status { STATUS_OK, STATUS_FAILURE, STATUS_USAGE, STATUS_DAMAGED, STATUS_RE
 /* The shared options that a command takes. All take --dir and --help. */
 enum {
     TAKES_OUTPUT = 1 << 0,    /* -o FILE */
-    TAKES_SELECTION = 1 << 1, /* --functions, --skip, --filter */
+    TAKES_NARROWING = 1 << 1, /* --functions, --skip, --filter */
     TAKES_SOURCE = 1 << 2,    /* --file, --instr-map, -- CMD, --duration, --budget */
     TAKES_INTERVAL = 1 << 3,  /* --interval */
     TAKES_NATS = 1 << 4,      /* --nats, as a source */
     TAKES_BARE_MAP = 1 << 5,  /* --instr-map with no --file, as a source */
     TAKES_STORE = 1 << 6,     /* Its operand is a store, so it needs no daemon and no --dir. */
     TAKES_PID = 1 << 8,       /* --pid, which TAKES_SOURCE has too */
-    TAKES_VIEW = TAKES_OUTPUT | TAKES_SELECTION | TAKES_SOURCE,
+    TAKES_VIEW = TAKES_OUTPUT | TAKES_NARROWING | TAKES_SOURCE,
 };
 
 struct command {

@@ -49,7 +49,7 @@ static void describe_gap(struct buffer *out, const struct frame *frame)
     text_put(out, "gap (");
     text_name(out, frame->gap.cause_name);
     text_char(out, ')');
-    if (frame->tid != FRAME_NONE)
+    if (frame->tid != ID_NONE)
         text_printf(out, " in thread %" PRIu32, frame->tid);
     if (frame->gap.lost != GAP_LOST_UNKNOWN)
         text_printf(out, ", %s lost", text_count(frame->gap.lost).text);

@@ -29,12 +29,6 @@ void frame_write_source_gap(struct buffer *out, enum gap_cause cause, uint64_t l
     buffer_check(out);
 }
 
-static int append(void *out, const char *bytes, size_t size)
-{
-    buffer_append(out, bytes, size);
-    return 0;
-}
-
 /* The reader leaves out records of a newer kind, so they have no place in the count. */
 static bool was_decoded(const struct frame *frame, const msgpack_object *row)
 {
@@ -61,7 +55,7 @@ static msgpack_object rows_size(const msgpack_object_array *rows)
 {
     struct buffer packed = {0};
     for (uint32_t i = 0; i < rows->size; i++)
-        msgpack_pack_object(&(msgpack_packer){&packed, append}, rows->ptr[i]);
+        msgpack_pack_object(&(msgpack_packer){&packed, pack_write}, rows->ptr[i]);
     buffer_check(&packed);
     msgpack_object size = {.type = MSGPACK_OBJECT_POSITIVE_INTEGER, .via.u64 = packed.size};
     buffer_release(&packed);
@@ -81,7 +75,7 @@ bool frame_write_rows(struct buffer *out, const struct frame *frame, const bool 
         rows_keep(&rows->via.array, frame, keep);
         if (size)
             *size = rows_size(&rows->via.array);
-        msgpack_pack_object(&(msgpack_packer){out, append}, map.data);
+        pack_object(out, map.data);
     }
     msgpack_unpacked_destroy(&map);
     buffer_check(out);
@@ -98,7 +92,7 @@ static void row_write_with_causes(struct buffer *out, const msgpack_object_array
         if (i == CALL_ROW_CAUSES && causes->size > 0)
             buffer_append(out, causes->data, causes->size);
         else if (i < row->size)
-            msgpack_pack_object(&(msgpack_packer){out, append}, row->ptr[i]);
+            pack_object(out, row->ptr[i]);
         else
             pack_nil(out);
     }
@@ -115,9 +109,9 @@ void frame_write_with_causes(struct buffer *out, const struct frame *frame,
     pack_map(out, map.data.via.map.size);
     for (uint32_t i = 0; i < map.data.via.map.size; i++) {
         const msgpack_object_kv *member = &map.data.via.map.ptr[i];
-        msgpack_pack_object(&(msgpack_packer){out, append}, member->key);
+        pack_object(out, member->key);
         if (&member->val != rows) {
-            msgpack_pack_object(&(msgpack_packer){out, append}, member->val);
+            pack_object(out, member->val);
             continue;
         }
         pack_array(out, frame->count);

@@ -14,7 +14,7 @@ struct visit {
 
 static void mention(struct visit visit, enum mention kind, uint32_t id)
 {
-    if (kind == MENTION_FUNCTION || id != FRAME_NONE)
+    if (kind == MENTION_FUNCTION || id != ID_NONE)
         visit.handler(visit.context, kind, id);
 }
 
@@ -155,8 +155,7 @@ void mentions_repeat_mutings(struct mentions *mentions, struct buffer *out, stru
         ids[muting.count++] = function->id;
         muting.time_ns = function->muted_ns < muting.time_ns ? function->muted_ns : muting.time_ns;
     }
-    struct frame frame = {
-        .type = FRAME_MUTED, .tid = FRAME_NONE, .count = muting.count, .muted = ids};
+    struct frame frame = {.type = FRAME_MUTED, .tid = ID_NONE, .count = muting.count, .muted = ids};
     if (mentions)
         mentions_explain(mentions, out, process, &frame);
     if (muting.count > 0)

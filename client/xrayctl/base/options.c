@@ -156,7 +156,7 @@ static void add_shared(struct parser *parser, struct options *options, unsigned 
             ->letter = 'p';
     if (takes & (TAKES_PID | TAKES_SOURCE))
         add_service(parser, &options->service);
-    if (takes & TAKES_SELECTION)
+    if (takes & TAKES_NARROWING)
         add_selection(parser, &options->request);
     if (takes & TAKES_INTERVAL)
         add(parser, "interval", "T", "How often live statistics are refreshed (1s)",

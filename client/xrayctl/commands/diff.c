@@ -288,6 +288,6 @@ const struct command diff_command = {
     .operand = "BEFORE",
     .second_operand = "AFTER",
     .formats = formats,
-    .takes = TAKES_OUTPUT | TAKES_SELECTION,
+    .takes = TAKES_OUTPUT | TAKES_NARROWING,
     .run = run,
 };

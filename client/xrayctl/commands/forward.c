@@ -243,7 +243,7 @@ const struct command forward_command = {
     .examples =
         "xrayctl forward --nats nats://bus:4222\n"
         "xrayctl forward --nats tls://bus:4222 --filter 'duration > 100ms' --interval 10s\n",
-    .takes = TAKES_SELECTION | TAKES_SOURCE | TAKES_INTERVAL,
+    .takes = TAKES_NARROWING | TAKES_SOURCE | TAKES_INTERVAL,
     .budget_percent = 2,
     .run = run,
 };

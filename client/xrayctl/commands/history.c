@@ -124,6 +124,6 @@ const struct command history_command = {
                 "xrayctl history slow.db --since 1d -o incident.html\n",
     .operand = "FILE",
     .formats = call_formats,
-    .takes = TAKES_OUTPUT | TAKES_SELECTION | TAKES_STORE,
+    .takes = TAKES_OUTPUT | TAKES_NARROWING | TAKES_STORE,
     .run = run,
 };

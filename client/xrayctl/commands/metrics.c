@@ -133,7 +133,7 @@ const struct command metrics_command = {
     .summary = "Serve latency histograms and the daemon's health to Prometheus",
     .examples = "xrayctl metrics --listen :9479\n"
                 "xrayctl metrics --functions 'handle*' --functions 'db::*' --budget 1%\n",
-    .takes = TAKES_SELECTION | TAKES_SOURCE | TAKES_INTERVAL,
+    .takes = TAKES_NARROWING | TAKES_SOURCE | TAKES_INTERVAL,
     .budget_percent = 2,
     .run = run,
 };

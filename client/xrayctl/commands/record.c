@@ -16,6 +16,6 @@ const struct command record_command = {
     .summary = "Save each process's records as a stock XRay trace, with its map",
     .examples = "xrayctl record -o traces --duration 10s\n"
                 "xrayctl record -o traces -- ./server --port 8080\n",
-    .takes = TAKES_SELECTION | TAKES_SOURCE,
+    .takes = TAKES_NARROWING | TAKES_SOURCE,
     .run = run,
 };

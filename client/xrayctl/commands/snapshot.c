@@ -93,6 +93,6 @@ const struct command snapshot_command = {
     .examples = "xrayctl snapshot --last 10s -o traces\n"
                 "xrayctl snapshot --when 'duration > 100ms' -o traces\n"
                 "xrayctl snapshot --last 2s -o traces -- ./crashes-eventually\n",
-    .takes = TAKES_SELECTION | TAKES_SOURCE,
+    .takes = TAKES_NARROWING | TAKES_SOURCE,
     .run = run,
 };

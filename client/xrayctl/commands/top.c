@@ -18,7 +18,7 @@ const struct command top_command = {
     .summary = "Watch where the time goes, and open a function's callers and slowest calls",
     .examples = "xrayctl top\n"
                 "xrayctl top --sort p99 --functions 'db::*' -- ./server\n",
-    .takes = TAKES_SELECTION | TAKES_SOURCE | TAKES_INTERVAL | TAKES_NATS,
+    .takes = TAKES_NARROWING | TAKES_SOURCE | TAKES_INTERVAL | TAKES_NATS,
     .budget_percent = 2,
     .run = top_command_run,
 };

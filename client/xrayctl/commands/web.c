@@ -56,7 +56,7 @@ const struct command web_command = {
     .examples = "xrayctl web\n"
                 "xrayctl web --listen 127.0.0.1:8080 -- ./app\n"
                 "xrayctl web --file trace.xray --instr-map ./app\n",
-    .takes = TAKES_SELECTION | TAKES_SOURCE | TAKES_INTERVAL | TAKES_NATS,
+    .takes = TAKES_NARROWING | TAKES_SOURCE | TAKES_INTERVAL | TAKES_NATS,
     .budget_percent = 2,
     .run = run,
 };

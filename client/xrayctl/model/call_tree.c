@@ -21,7 +21,7 @@ static void resize(struct call_tree *tree, size_t capacity)
 uint32_t call_tree_find(const struct call_tree *tree, uint64_t id)
 {
     size_t found = (size_t)id_map_get(&tree->index, id);
-    return found ? (uint32_t)(found - 1) : FRAME_NONE;
+    return found ? (uint32_t)(found - 1) : ID_NONE;
 }
 
 static uint32_t fold(struct call_tree *tree, const struct tree_node *node)
@@ -33,7 +33,7 @@ static uint32_t fold(struct call_tree *tree, const struct tree_node *node)
 
 uint32_t call_tree_add(struct call_tree *tree, struct tree_node node)
 {
-    bool is_root = node.parent == FRAME_NONE;
+    bool is_root = node.parent == ID_NONE;
     if (!is_root && (node.parent & FOLDED))
         return fold(tree, &node);
     if (tree->index.count == 0) {
@@ -44,7 +44,7 @@ uint32_t call_tree_add(struct call_tree *tree, struct tree_node node)
     uint64_t root_id = node.process ? node.process->id : 0;
     node.id = id_join(is_root ? root_id : tree->nodes[node.parent].id, node.symbol->id);
     uint32_t found = call_tree_find(tree, node.id);
-    if (found != FRAME_NONE) {
+    if (found != ID_NONE) {
         tree->nodes[found].count += node.count;
         tree->nodes[found].total_ns += node.total_ns;
         tree->nodes[found].self_ns += node.self_ns;
@@ -71,7 +71,7 @@ void call_tree_merge(struct call_tree *into, const struct call_tree *from,
         if (only && node.process != only)
             continue;
         node.process = keep_processes_apart ? node.process : NULL;
-        node.parent = node.parent == FRAME_NONE ? FRAME_NONE : places[node.parent];
+        node.parent = node.parent == ID_NONE ? ID_NONE : places[node.parent];
         places[i] = call_tree_add(into, node);
     }
     into->overflowed |= from->overflowed;
@@ -85,7 +85,7 @@ void call_tree_absorb_filtered(struct call_tree *tree)
         struct tree_node *node = &tree->nodes[i];
         if (node->total_ns > node->self_ns + below_ns[i])
             node->self_ns = node->total_ns - below_ns[i];
-        if (node->parent != FRAME_NONE)
+        if (node->parent != ID_NONE)
             below_ns[node->parent] += node->self_ns + below_ns[i];
     }
     free(below_ns);
@@ -96,7 +96,7 @@ uint64_t *call_tree_widths(const struct call_tree *tree)
     uint64_t *widths = allocated(calloc(tree->count + 1, sizeof *widths));
     for (size_t i = tree->count; i-- > 0;) {
         widths[i] += tree->nodes[i].self_ns;
-        if (tree->nodes[i].parent != FRAME_NONE)
+        if (tree->nodes[i].parent != ID_NONE)
             widths[tree->nodes[i].parent] += widths[i];
     }
     return widths;

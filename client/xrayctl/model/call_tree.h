@@ -14,7 +14,7 @@ struct tree_node {
     uint64_t id; /* Follows from the process and the path, so it is the same in every tree. */
     struct known_process *process; /* NULL in a tree that adds processes together. */
     struct symbol *symbol;
-    uint32_t parent; /* An earlier node's index, or FRAME_NONE. */
+    uint32_t parent; /* An earlier node's index, or ID_NONE. */
     uint32_t depth;  /* How many callers it has. */
     uint64_t count, total_ns, self_ns;
 };
@@ -32,7 +32,7 @@ struct call_tree {
  * as the `parent` of its callees, which is that one's index unless the tree has overflowed.
  */
 uint32_t call_tree_add(struct call_tree *tree, struct tree_node node);
-/* The index of the node with that id, or FRAME_NONE. Not for a tree that was shrunk. */
+/* The index of the node with that id, or ID_NONE. Not for a tree that was shrunk. */
 uint32_t call_tree_find(const struct call_tree *tree, uint64_t id);
 /* The same for a function's root, in a tree that adds processes together. */
 static inline uint32_t call_tree_find_root(const struct call_tree *tree,

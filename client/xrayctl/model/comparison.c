@@ -10,6 +10,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "proto/base/numbers.h"
 #include "proto/filter/source_name.h"
 #include "xrayctl/base/message.h"
 
@@ -332,7 +333,7 @@ static int compare_busiest_first(const void *left, const void *right)
 {
     double a = shared_ns(*(struct difference *const *)left);
     double b = shared_ns(*(struct difference *const *)right);
-    return (a < b) - (a > b);
+    return COMPARE(b, a);
 }
 
 /*

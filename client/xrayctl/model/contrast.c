@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "proto/base/numbers.h"
 #include "proto/filter/payload.h"
 #include "xrayctl/base/describe.h"
 #include "xrayctl/base/json.h"
@@ -131,13 +132,12 @@ static void tree_add(struct contrast *contrast, enum side side, struct process *
         const struct path_row *row = i > 0 ? &call->tree->nodes[i - 1] : &root;
         places[i] = call_tree_add(
             &contrast->sides[side].tree,
-            (struct tree_node){.symbol = names_symbol(&contrast->names, process, row->func_id),
-                               .parent =
-                                   i == 0 ? FRAME_NONE
-                                          : places[row->parent == FRAME_NONE ? 0 : row->parent + 1],
-                               .count = row->count * weight,
-                               .total_ns = row->total_ns * weight,
-                               .self_ns = row->self_ns * weight});
+            (struct tree_node){
+                .symbol = names_symbol(&contrast->names, process, row->func_id),
+                .parent = i == 0 ? ID_NONE : places[row->parent == ID_NONE ? 0 : row->parent + 1],
+                .count = row->count * weight,
+                .total_ns = row->total_ns * weight,
+                .self_ns = row->self_ns * weight});
     }
     free(places);
 }
@@ -183,7 +183,7 @@ static int by_growth(const void *left, const void *right)
 {
     const struct function_times *a = *(struct function_times *const *)left,
                                 *b = *(struct function_times *const *)right;
-    return (a->growth_ns < b->growth_ns) - (a->growth_ns > b->growth_ns);
+    return COMPARE(b->growth_ns, a->growth_ns);
 }
 
 struct function_times **contrast_differences(const struct contrast *contrast)

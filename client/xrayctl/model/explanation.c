@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "proto/base/numbers.h"
 #include "xrayctl/base/message.h"
 
 enum { SHOWN_SHARE = 100, LABEL_COLUMNS_MIN = 24, LABEL_COLUMNS_MAX = 64, LEVELS_MAX = 40 };
@@ -63,7 +64,7 @@ static struct node *nodes_make(const struct slow_call *call, uint64_t least_ns)
 {
     struct node *nodes = allocated(calloc(call->callee_count + 1, sizeof *nodes));
     for (size_t i = 0; i <= call->callee_count; i++)
-        nodes[i].first_shown = FRAME_NONE;
+        nodes[i].first_shown = ID_NONE;
     for (size_t i = 0; i < call->event_count; i++) {
         struct node *node = &nodes[index_of(call, call->events[i].place.node)];
         node->is_shown = node->has_events = true;
@@ -94,7 +95,7 @@ static struct node *nodes_make(const struct slow_call *call, uint64_t least_ns)
 
 static size_t columns_before(const struct printer *printer, size_t level)
 {
-    return printer->indent + 2 * (level < LEVELS_MAX ? level : LEVELS_MAX);
+    return printer->indent + 2 * (MIN(level, LEVELS_MAX));
 }
 
 /* Starts a line with `label`, which it releases, and a time. False while measuring. */
@@ -125,11 +126,6 @@ static void remark_put(const struct printer *printer, enum style style, const ch
     output_style(printer->output, style);
     text_printf(&printer->output->text, "   %s %s", what, DURATION(printer->call, ns));
     output_style(printer->output, STYLE_PLAIN);
-}
-
-static uint64_t excess(uint64_t whole, uint64_t part)
-{
-    return whole > part ? whole - part : 0;
 }
 
 static bool wait_is_shown(const struct printer *printer, const struct saved_wait *wait,
@@ -216,7 +212,7 @@ static void samples_put(struct printer *printer, uint32_t index, uint32_t parent
         if (index_of(printer->call, sample->node) != index || sample->parent != parent ||
             sample->total_ns < printer->least_ns)
             continue;
-        const char *outer = parent == FRAME_NONE ? "" : causes->samples[parent].library;
+        const char *outer = parent == ID_NONE ? "" : causes->samples[parent].library;
         bool is_elsewhere = sample->library[0] && strcmp(sample->library, outer) != 0;
         /* A library's inner functions are of interest only where the time was spent. */
         if (sample->library[0] && !is_elsewhere && sample->self_ns < printer->least_ns) {
@@ -227,7 +223,7 @@ static void samples_put(struct printer *printer, uint32_t index, uint32_t parent
         text_printf(&label, "~ %s", short_names_get(printer->labels, sample->function));
         if (line_begin(printer, level, &label, sample->total_ns, true)) {
             output_style(printer->output, STYLE_DIM);
-            if (parent == FRAME_NONE || is_elsewhere)
+            if (parent == ID_NONE || is_elsewhere)
                 text_printf(out, "   sampled%s%s", is_elsewhere ? ", in " : "", sample->library);
             output_style(printer->output, STYLE_PLAIN);
             text_char(out, '\n');
@@ -264,10 +260,10 @@ static uint32_t callee_put(struct printer *printer, uint32_t index, size_t level
     const struct node *node = &printer->nodes[index];
     size_t levels = 1;
     uint64_t self_ns = callee->row.self_ns;
-    for (; node->first_shown != FRAME_NONE && !node->has_events && !node->has_causes &&
+    for (; node->first_shown != ID_NONE && !node->has_events && !node->has_causes &&
            node->folded_ns < printer->least_ns &&
            callees[node->first_shown].symbol == callee->symbol &&
-           printer->nodes[node->first_shown].next_shown == FRAME_NONE;
+           printer->nodes[node->first_shown].next_shown == ID_NONE;
          levels++) {
         index = node->first_shown;
         node = &printer->nodes[index];
@@ -285,7 +281,7 @@ static uint32_t callee_put(struct printer *printer, uint32_t index, size_t level
     text_put(&label, callee->row.at_least ? "  (at least)" : "");
     if (!line_begin(printer, level, &label, callee->row.total_ns, false))
         return index;
-    if (node->first_shown != FRAME_NONE || node->folded_ns >= printer->least_ns)
+    if (node->first_shown != ID_NONE || node->folded_ns >= printer->least_ns)
         remark_put(printer, STYLE_PLAIN, "self", self_ns);
     waits_put(printer, index, level, callee->row.waits, callee->row.total_ns);
     if (callee->captured) {
@@ -301,13 +297,13 @@ static void callees_put(struct printer *printer, uint32_t index, size_t level)
 {
     const struct node *node = &printer->nodes[index];
     size_t from = 0;
-    for (uint32_t at = node->first_shown; at != FRAME_NONE; at = printer->nodes[at].next_shown) {
+    for (uint32_t at = node->first_shown; at != ID_NONE; at = printer->nodes[at].next_shown) {
         if (node->has_events)
             events_put(printer, index, level, from, at);
         from = (size_t)at + 1;
         uint32_t innermost = callee_put(printer, at, level);
         callees_put(printer, innermost, level + 1);
-        samples_put(printer, innermost, FRAME_NONE, level + 1);
+        samples_put(printer, innermost, ID_NONE, level + 1);
     }
     if (node->has_events)
         events_put(printer, index, level, from, SIZE_MAX);
@@ -330,11 +326,11 @@ static void tree_put(struct printer *printer)
     text_put(&label, call->is_partial    ? "(self, and what is left out)"
                      : root->has_callees ? "(self)"
                                          : "(self: it called nothing traced)");
-    bool is_plain = root->first_shown == FRAME_NONE && !root->has_causes;
+    bool is_plain = root->first_shown == ID_NONE && !root->has_causes;
     if (line_begin(printer, 0, &label, call->self_ns, false))
         waits_put(printer, (uint32_t)call->callee_count, 0,
                   is_plain ? (struct waits){0} : call->waits, call->duration_ns);
-    samples_put(printer, (uint32_t)call->callee_count, FRAME_NONE, 1);
+    samples_put(printer, (uint32_t)call->callee_count, ID_NONE, 1);
 }
 
 void explanation_put_tree(struct output *output, const struct slow_call *call,

@@ -47,7 +47,7 @@ void json_key_named_waits(struct buffer *out, const struct cause_rows *causes, u
 static void put_callees(struct buffer *out, const struct cause_rows *causes, uint32_t node,
                         uint32_t parent)
 {
-    for (uint32_t i = parent == FRAME_NONE ? 0 : parent + 1; i < causes->sampled_count; i++) {
+    for (uint32_t i = parent == ID_NONE ? 0 : parent + 1; i < causes->sampled_count; i++) {
         const struct sampled_row *row = &causes->sampled[i];
         if (row->node != node || row->parent != parent)
             continue;
@@ -67,5 +67,5 @@ static void put_callees(struct buffer *out, const struct cause_rows *causes, uin
 
 void json_put_sampled(struct buffer *out, const struct cause_rows *causes, uint32_t node)
 {
-    put_callees(out, causes, node, FRAME_NONE);
+    put_callees(out, causes, node, ID_NONE);
 }

@@ -1,4 +1,4 @@
-/* A call's causes in JSON. `node` is an index into its tree, or FRAME_NONE for the call itself. */
+/* A call's causes in JSON. `node` is an index into its tree, or ID_NONE for the call itself. */
 #pragma once
 
 #include "xrayctl/base/json.h"

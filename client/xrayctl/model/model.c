@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "proto/base/histogram.h"
+#include "proto/base/numbers.h"
 #include "xrayctl/base/message.h"
 
 static struct row_key key_within(const struct model_rules *rules, struct row_key key)
@@ -165,7 +166,7 @@ void model_add_call(struct model *model, struct process *process, const struct c
         .preempted_ns = waits.preempted_ns,
         .unsplit_ns = waits.unsplit_ns,
     };
-    struct row_key key = key_for(model, process, call->func_id, FRAME_NONE);
+    struct row_key key = key_for(model, process, call->func_id, ID_NONE);
     key.group = group;
     struct model_row *row = row_enter(model, key);
     model->entries_bytes -= row_extra_bytes(model, row);
@@ -182,18 +183,17 @@ static void add_paths(struct model *model, struct process *process, const struct
         const struct path_row *row = &frame->paths[i];
         struct tree_node node = {.process = run_of(model, process),
                                  .symbol = names_symbol(names, process, row->func_id),
-                                 .parent =
-                                     row->parent == FRAME_NONE ? FRAME_NONE : places[row->parent],
+                                 .parent = row->parent == ID_NONE ? ID_NONE : places[row->parent],
                                  .count = row->count,
                                  .total_ns = row->total_ns,
                                  .self_ns = row->self_ns};
         if (model->rules.paths == KEEP_CALL_TREE) {
             places[i] = call_tree_add(&model->tree, node);
-        } else if (row->parent != FRAME_NONE && row->count > 0) {
+        } else if (row->parent != ID_NONE && row->count > 0) {
             struct tree_node caller = {
                 .process = node.process,
                 .symbol = names_symbol(names, process, frame->paths[row->parent].func_id),
-                .parent = FRAME_NONE};
+                .parent = ID_NONE};
             node.parent = call_tree_add(&model->tree, caller);
             call_tree_add(&model->tree, node);
         }
@@ -207,8 +207,7 @@ static void row_offer(const struct model_rules *rules, struct model_row *row,
 {
     uint64_t newest_ns = call->start_ns;
     for (size_t i = 0; i < rules->slow_calls && row->slowest[i]; i++)
-        if (row->slowest[i]->start_ns > newest_ns)
-            newest_ns = row->slowest[i]->start_ns;
+        newest_ns = MAX(newest_ns, row->slowest[i]->start_ns);
     uint64_t age_ns = rules->slow_call_age_ns;
     uint64_t oldest_ns = age_ns > 0 && newest_ns > age_ns ? newest_ns - age_ns : 0;
     slowest_retire(row->slowest, rules->slow_calls, oldest_ns);
@@ -233,7 +232,7 @@ static void add_calls(struct model *model, struct process *process, const struct
 /* A muting is of no one thread or group, so it marks the rows that those have. */
 static void add_muting(struct model *model, struct process *process, uint32_t func_id)
 {
-    struct row_key key = key_for(model, process, func_id, FRAME_NONE);
+    struct row_key key = key_for(model, process, func_id, ID_NONE);
     uint64_t muted_ns = process_function(process, func_id)->muted_ns;
     if (!(model->rules.by & (BY_THREAD | BY_GROUP))) {
         figures_mute(&row_enter(model, key)->figures, muted_ns);
@@ -353,16 +352,11 @@ struct ranked_row {
     struct model_row *row;
 };
 
-static int compare_numbers(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 static int compare_rows(const void *left, const void *right)
 {
     const struct ranked_row *first = left, *second = right;
     const struct row_key *a = &first->row->key, *b = &second->row->key;
-    int order = compare_numbers(second->value, first->value);
+    int order = COMPARE(second->value, first->value);
     if (order == 0)
         order = strcmp(a->symbol->name, b->symbol->name);
     if (order == 0 && a->group)
@@ -370,11 +364,11 @@ static int compare_rows(const void *left, const void *right)
     if (order == 0 && a->process && a->process->host && b->process->host)
         order = strcmp(a->process->host, b->process->host);
     if (order == 0 && a->process)
-        order = compare_numbers(a->process->pid, b->process->pid);
+        order = COMPARE(a->process->pid, b->process->pid);
     if (order == 0)
-        order = compare_numbers(a->tid, b->tid);
+        order = COMPARE(a->tid, b->tid);
     if (order == 0)
-        order = compare_numbers(a->func_id, b->func_id);
+        order = COMPARE(a->func_id, b->func_id);
     return order != 0 ? order : strcmp(a->symbol->label, b->symbol->label);
 }
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "proto/base/numbers.h"
 #include "proto/base/service.h"
 #include "proto/filter/source_name.h"
 #include "xrayctl/base/message.h"
@@ -241,7 +242,7 @@ static int muting_compare(const void *left, const void *right)
 {
     uint32_t a = ((const struct muted_function *)left)->id;
     uint32_t b = ((const struct muted_function *)right)->id;
-    return (a > b) - (a < b);
+    return COMPARE(a, b);
 }
 
 void names_mute(struct names *names, struct process *process, const struct frame *frame)

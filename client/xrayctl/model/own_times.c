@@ -2,25 +2,20 @@
 
 #include <stdlib.h>
 
+#include "proto/base/numbers.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/text.h"
 
 static int by_function(const void *left, const void *right)
 {
     const struct own_time *a = left, *b = right;
-    return (a->func_id > b->func_id) - (a->func_id < b->func_id);
+    return COMPARE(a->func_id, b->func_id);
 }
 
 static int by_largest(const void *left, const void *right)
 {
     const struct own_time *a = left, *b = right;
-    return a->self_ns != b->self_ns ? (a->self_ns < b->self_ns) - (a->self_ns > b->self_ns)
-                                    : by_function(a, b);
-}
-
-static uint64_t excess(uint64_t whole, uint64_t part)
-{
-    return whole > part ? whole - part : 0;
+    return a->self_ns != b->self_ns ? COMPARE(b->self_ns, a->self_ns) : by_function(a, b);
 }
 
 static void waits_subtract(struct waits *whole, struct waits part)
@@ -39,7 +34,7 @@ struct own_time *own_times_of(const struct call_row *call, size_t *count)
     for (size_t i = 0; i < node_count; i++) {
         const struct path_row *node = &call->tree->nodes[i];
         times[i] = (struct own_time){node->func_id, node->self_ns, node->waits};
-        waits_subtract(&times[node->parent == FRAME_NONE ? node_count : node->parent].waits,
+        waits_subtract(&times[node->parent == ID_NONE ? node_count : node->parent].waits,
                        node->waits);
     }
 

@@ -11,7 +11,7 @@ struct own_time {
     struct waits waits;
 };
 
-/* The function of one of the call's nodes, or with FRAME_NONE its own. */
+/* The function of one of the call's nodes, or with ID_NONE its own. */
 static inline uint32_t call_node_function(const struct call_row *call, uint32_t node)
 {
     return call->tree && node < call->tree->node_count ? call->tree->nodes[node].func_id

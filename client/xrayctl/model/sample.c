@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "proto/base/numbers.h"
+
 void sample_add(struct sample *sample, struct measurement measurement)
 {
     size_t at = sample->count++;
@@ -66,13 +68,13 @@ double sample_p_value(const struct sample *a, const struct sample *b)
         }
     }
     size_t ties = a->count * b->count - wins - losses;
-    return chance_of((wins < losses ? wins : losses) + ties / 2, a->count, b->count);
+    return chance_of((MIN(wins, losses)) + ties / 2, a->count, b->count);
 }
 
 static int compare_doubles(const void *left, const void *right)
 {
     double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
+    return COMPARE(a, b);
 }
 
 /* How far `to` can be lowered and still be significantly higher: the bound of Hodges and Lehmann.

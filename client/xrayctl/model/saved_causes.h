@@ -5,7 +5,7 @@
 #include "subscriber/catalog.h"
 
 struct saved_wait {
-    uint32_t node; /* An index into the call's tree, or FRAME_NONE for the call itself. */
+    uint32_t node; /* An index into the call's tree, or ID_NONE for the call itself. */
     uint64_t off_cpu_ns;
     char *cause;  /* "in fsync /var/lib/app/journal", or "on mutex cache_lock, held by ..." */
     char *others; /* Lines on who ended it, and on what was captured there. Or "". */
@@ -16,7 +16,7 @@ struct saved_wait {
 
 struct saved_sample {
     uint32_t node;
-    uint32_t parent; /* An earlier one's index, or FRAME_NONE. */
+    uint32_t parent; /* An earlier one's index, or ID_NONE. */
     uint64_t total_ns, self_ns;
     char *function;
     char *library; /* "" in the executable. */

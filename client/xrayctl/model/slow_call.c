@@ -25,7 +25,7 @@ struct saved_event saved_event_make(const struct process *process, const struct 
     size_t size = at_most(event->size, SAVED_PAYLOAD_MAX_BYTES);
     struct saved_event saved = {.time_ns = timebase_time_ns(&process->clock, event->tsc),
                                 .omitted_bytes = event->size - size,
-                                .place.node = FRAME_NONE};
+                                .place.node = ID_NONE};
     if (event->kind == RECORD_TYPED_EVENT) {
         const struct event_type *type = process_event_type(process, event->id);
         if (type)

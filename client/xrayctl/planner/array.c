@@ -2,10 +2,12 @@
 
 #include <stdlib.h>
 
+#include "proto/base/numbers.h"
+
 static int address_compare(const void *left, const void *right)
 {
     uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-    return (a > b) - (a < b);
+    return COMPARE(a, b);
 }
 
 void array_sort(struct buffer *array, size_t element_bytes)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "proto/base/numbers.h"
 #include "xrayctl/base/message.h"
 
 void losses_note(struct store *store, uint64_t time_ns, uint64_t left_out, uint64_t gaps)

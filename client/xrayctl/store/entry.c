@@ -177,7 +177,7 @@ void entry_insert(struct store *store, const char *host, const struct buffer *in
             cell_optional(waits.is_known, waits_cpu_ns(waits, call->duration_ns)),
             cell_optional(is_split, waits.blocked_ns), cell_optional(is_split, waits.preempted_ns),
             cell_number(frame->pid), cell_number(frame->tid),
-            cell_optional(process->facts.uid != FRAME_NONE, process->facts.uid),
+            cell_optional(process->facts.uid != ID_NONE, process->facts.uid),
             cell_text(process->facts.name), cell_text(host),
             cell_text(process->facts.build[0] ? process->facts.build : NULL),
             cell_buffer(SQLITE_TEXT, &columns.stack), cell_buffer(SQLITE_TEXT, &columns.captured),

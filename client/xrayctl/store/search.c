@@ -6,6 +6,7 @@
 
 #include <stdio.h>
 
+#include "proto/base/numbers.h"
 #include "proto/filter/payload.h"
 #include "proto/filter/value.h"
 
@@ -149,8 +150,7 @@ static enum verdict columns_judge(struct searcher *searcher, uint64_t function_b
         subject.self_ns = column_number(row, SELF);
         subject.pid = (uint32_t)column_number(row, PID);
         subject.tid = (uint32_t)column_number(row, TID);
-        subject.uid =
-            column_is_null(searcher, UID) ? FRAME_NONE : (uint32_t)column_number(row, UID);
+        subject.uid = column_is_null(searcher, UID) ? ID_NONE : (uint32_t)column_number(row, UID);
     }
     if (wanted & FILTER_PROCESS) {
         subject.known |= FILTER_PROCESS;
@@ -309,7 +309,7 @@ void search_keep_slowest(struct search *search, size_t count)
             calls[kept++] = calls[i];
         if (kept == 2 * count || i + 1 == search->count) {
             qsort(calls, kept, sizeof *calls, by_slowest);
-            kept = kept < count ? kept : count;
+            kept = MIN(kept, count);
             least_ns = calls[count - 1].duration_ns;
         }
     }

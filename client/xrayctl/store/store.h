@@ -19,9 +19,6 @@
 #define NS_PER_MINUTE (60 * NS_PER_SECOND)
 #define NS_PER_HOUR (60 * NS_PER_MINUTE)
 
-/* For qsort(). */
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
 /* A watch notes this often that it is still watching. */
 enum { STORE_HEARTBEAT_MS = 5000 };
 enum { STORE_PAGE_BYTES = 4096 };

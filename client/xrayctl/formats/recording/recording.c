@@ -120,14 +120,14 @@ static bool add_end(struct recorded_process *recorded)
 static bool add_gap(struct recorded_process *recorded, const struct frame *frame)
 {
     struct gap gap = {
-        .pid = frame->proc == FRAME_NONE ? recorded->pid : frame->pid,
-        .tid = frame->tid == FRAME_NONE ? GAP_ANY_THREAD : frame->tid,
+        .pid = frame->proc == ID_NONE ? recorded->pid : frame->pid,
+        .tid = frame->tid == ID_NONE ? GAP_ANY_THREAD : frame->tid,
         .lost = frame->gap.lost,
         .cause = frame->gap.cause < GAP_CAUSE_COUNT ? frame->gap.cause : GAP_LIMIT,
         .detail = frame->gap.detail,
         .offset = frame->gap.offset,
     };
-    bool is_outage = gap.cause == GAP_DISCONNECTED && frame->proc == FRAME_NONE;
+    bool is_outage = gap.cause == GAP_DISCONNECTED && frame->proc == ID_NONE;
     recorded->gap_count++;
     recorded->lost += gap.lost == GAP_LOST_UNKNOWN ? 0 : gap.lost;
     return (!is_outage || add_end(recorded)) && trace_file_add_gap(&recorded->trace, &gap);

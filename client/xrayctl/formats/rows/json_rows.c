@@ -207,16 +207,16 @@ static void put_children(struct buffer *out, struct process *process, const stru
     memset(links, 0xff, (tree->node_count + 1) * sizeof *links);
     for (uint32_t i = (uint32_t)tree->node_count; i-- > 0;) {
         uint32_t parent = tree->nodes[i].parent;
-        uint32_t *first = &links[parent == FRAME_NONE ? tree->node_count : parent].child;
+        uint32_t *first = &links[parent == ID_NONE ? tree->node_count : parent].child;
         links[i].sibling = *first;
         *first = i;
     }
     json_array_begin(out, "children");
-    for (uint32_t at = links[tree->node_count].child; at != FRAME_NONE;) {
+    for (uint32_t at = links[tree->node_count].child; at != ID_NONE;) {
         put_node(out, process, call, at);
         uint32_t next = links[at].child;
         /* A leaf ends here, and so does each node above it of which it is the last descendant. */
-        for (; next == FRAME_NONE && at != FRAME_NONE; at = tree->nodes[at].parent) {
+        for (; next == ID_NONE && at != ID_NONE; at = tree->nodes[at].parent) {
             json_put_sampled(out, &call->causes, at);
             json_array_end(out);
             json_object_end(out);
@@ -224,7 +224,7 @@ static void put_children(struct buffer *out, struct process *process, const stru
         }
         at = next;
     }
-    json_put_sampled(out, &call->causes, FRAME_NONE);
+    json_put_sampled(out, &call->causes, ID_NONE);
     json_array_end(out);
     free(links);
 }
@@ -259,7 +259,7 @@ void json_row_call(struct buffer *out, struct process *process, const struct fra
     json_key_u64(out, "self_ns", call->self_ns);
     json_key_flag(out, "at_least", call->at_least);
     json_keys_waits(out, call->waits, call->duration_ns);
-    json_key_named_waits(out, &call->causes, FRAME_NONE);
+    json_key_named_waits(out, &call->causes, ID_NONE);
     if (process->clock.ticks_per_second == 0)
         json_key_string(out, "time_unit", "ticks");
     json_key_string(out, "end", call->end < CALL_END_COUNT ? call_end_names[call->end] : NULL);
@@ -278,7 +278,7 @@ static void put_process(struct buffer *out, const struct process *process,
     begin_row(out, "process", process, frame);
     json_key_string(out, "name", facts->name);
     json_key_string(out, "state", facts->state);
-    json_key_optional(out, "uid", facts->uid != FRAME_NONE, facts->uid);
+    json_key_optional(out, "uid", facts->uid != ID_NONE, facts->uid);
     if (facts->ppid > 0)
         json_key_u64(out, "ppid", facts->ppid);
     if (facts->cgroup[0])
@@ -294,7 +294,7 @@ static void put_process(struct buffer *out, const struct process *process,
 static void put_gap(struct buffer *out, const struct process *process, const struct frame *frame)
 {
     begin_row(out, "gap", process, frame);
-    json_key_optional(out, "tid", frame->tid != FRAME_NONE, frame->tid);
+    json_key_optional(out, "tid", frame->tid != ID_NONE, frame->tid);
     json_key_optional(out, "lost", frame->gap.lost != GAP_LOST_UNKNOWN, frame->gap.lost);
     json_key_string(out, "cause", frame->gap.cause_name);
     if (frame->gap.detail) {

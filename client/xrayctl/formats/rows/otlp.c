@@ -205,7 +205,7 @@ static void causes_put(struct buffer *out, const struct cause_rows *causes, uint
     attribute_text(out, "xrayd.sampled_in", most ? most->function : NULL);
 }
 
-/* Opens the span of a node, or with FRAME_NONE of the call, and leaves its attributes open. */
+/* Opens the span of a node, or with ID_NONE of the call, and leaves its attributes open. */
 static void span_begin(const struct exporter *exporter, uint32_t node, const struct path_row *row,
                        uint64_t start_ns)
 {
@@ -214,7 +214,7 @@ static void span_begin(const struct exporter *exporter, uint32_t node, const str
     json_object_begin(out, NULL);
     json_key_string(out, "traceId", exporter->trace_id);
     span_id_put(exporter, "spanId", node);
-    if (node != FRAME_NONE)
+    if (node != ID_NONE)
         span_id_put(exporter, "parentSpanId", row->parent);
     else if (exporter->parent_id[0])
         json_key_string(out, "parentSpanId", exporter->parent_id);
@@ -226,7 +226,7 @@ static void span_begin(const struct exporter *exporter, uint32_t node, const str
     size_t events = json_array_begin(out, "events");
     for (size_t i = 0; i < call->event_count; i++) {
         bool is_placed = call->tree && i < call->tree->event_place_count;
-        if ((is_placed ? call->tree->event_places[i].node : FRAME_NONE) == node)
+        if ((is_placed ? call->tree->event_places[i].node : ID_NONE) == node)
             event_put(exporter, &call->events[i]);
     }
     json_array_end_or_omit(out, events);
@@ -252,7 +252,7 @@ static void nodes_put(const struct exporter *exporter, const struct tree_row *tr
     next_ns[tree->node_count] = exporter->call->start_ns;
     for (uint32_t i = 0; i < tree->node_count; i++) {
         const struct path_row *node = &tree->nodes[i];
-        uint64_t *start_ns = &next_ns[node->parent == FRAME_NONE ? tree->node_count : node->parent];
+        uint64_t *start_ns = &next_ns[node->parent == ID_NONE ? tree->node_count : node->parent];
         next_ns[i] = *start_ns;
         *start_ns += node->total_ns;
         span_begin(exporter, i, node, next_ns[i]);
@@ -300,7 +300,7 @@ void otlp_put_call(struct buffer *out, struct process *process, const struct fra
                             .total_ns = call->duration_ns,
                             .self_ns = call->self_ns,
                             .waits = call->waits};
-    span_begin(&exporter, FRAME_NONE, &root, call->start_ns);
+    span_begin(&exporter, ID_NONE, &root, call->start_ns);
     attribute_number(out, "thread.id", frame->tid);
     attribute_text(out, "thread.name", process_thread_name(process, frame->tid));
     attribute_text(out, "xrayd.end", call->end < CALL_END_COUNT ? call_end_names[call->end] : NULL);

@@ -332,7 +332,7 @@ static void print_break(void *context, struct process *process, const struct fra
     output_style(output, STYLE_PLAIN);
     text_char(&output->text, '\n');
 
-    if (process && frame->tid != FRAME_NONE)
+    if (process && frame->tid != ID_NONE)
         drop_thread(process, frame->tid);
     else if (process && (frame->type == FRAME_GAP || !frame->muting.is_over))
         id_map_release(&shown_of(process)->stacks, stack_free);

@@ -111,7 +111,7 @@ static uint64_t tracks_close(struct tracks *tracks, uint32_t tid, const char *en
     uint64_t latest_ns = 0;
     struct track *track;
     for (size_t at = 0; (track = id_map_next(&tracks->by_thread, &at));) {
-        if (tid == FRAME_NONE || tid == track->tid || track->fiber) {
+        if (tid == ID_NONE || tid == track->tid || track->fiber) {
             track_close(track, end);
             latest_ns = track->latest_ns > latest_ns ? track->latest_ns : latest_ns;
         }
@@ -125,7 +125,7 @@ static void notice_mark(struct state *state, struct process *process, const stru
 {
     struct buffer keys = {0};
     uint32_t pid = pid_shown(state, process, frame);
-    bool has_thread = process && frame->tid != FRAME_NONE;
+    bool has_thread = process && frame->tid != ID_NONE;
     json_key_u64(&keys, "pid", pid);
     json_key_u64(&keys, "tid", has_thread ? frame->tid : pid);
     json_key_string(&keys, "name", name);
@@ -175,7 +175,7 @@ static void forget(void *context, struct process *process)
     for (size_t at = 0; (track = id_map_next(&tracks->by_thread, &at));)
         if (process->facts.lasted_ns > track->latest_ns)
             track->latest_ns = process->facts.lasted_ns;
-    tracks_close(tracks, FRAME_NONE, call_end_names[CALL_OPEN]);
+    tracks_close(tracks, ID_NONE, call_end_names[CALL_OPEN]);
     id_map_release(&tracks->by_thread, track_free);
     free(tracks);
 }

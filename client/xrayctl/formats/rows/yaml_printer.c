@@ -201,7 +201,7 @@ static void note_gap(void *context, struct process *process, const struct frame 
         return;
     enum gap_cause cause = frame->gap.cause < GAP_CAUSE_COUNT ? frame->gap.cause : GAP_LIMIT;
     text_printf(out, NOTE "gap, cause: %s, process: %u", gap_cause_names[cause], frame->pid);
-    if (frame->tid != FRAME_NONE)
+    if (frame->tid != ID_NONE)
         text_printf(out, ", thread: %u", frame->tid);
     if (frame->gap.lost != GAP_LOST_UNKNOWN)
         text_printf(out, ", lost: %" PRIu64, frame->gap.lost);

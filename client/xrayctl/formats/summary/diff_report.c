@@ -264,7 +264,7 @@ static uint32_t paint_node(void *context, const struct tree_node *node, struct b
     const struct painting *painting = context;
     const struct difference *difference = comparison_find(painting->comparison, node->symbol);
     uint32_t index = call_tree_find(painting->before, node->id);
-    const struct tree_node *old = index == FRAME_NONE ? NULL : &painting->before->nodes[index];
+    const struct tree_node *old = index == ID_NONE ? NULL : &painting->before->nodes[index];
     bool ticks = painting->comparison->ticks;
     if (old)
         text_printf(tooltip, "\nbefore: self %s, %s call%s",

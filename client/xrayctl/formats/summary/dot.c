@@ -28,7 +28,7 @@ static uint32_t graph_enter(struct graph *graph, struct tree_node node, uint32_t
     node.total_ns = 0;
     uint32_t index = call_tree_add(&graph->calls, node);
     if (index >= graph->calls.count)
-        return FRAME_NONE;
+        return ID_NONE;
     if (graph->open[index]++ == 0)
         graph->calls.nodes[index].total_ns += total_ns;
     return index;
@@ -43,16 +43,15 @@ static void graph_build(struct graph *graph, const struct profile *profile)
         struct tree_node node = profile->model.tree.nodes[profile->order[i]];
         for (; depth > node.depth; depth--) {
             graph->open[path[depth - 1].function]--;
-            if (path[depth - 1].edge != FRAME_NONE)
+            if (path[depth - 1].edge != ID_NONE)
                 graph->open[path[depth - 1].edge]--;
         }
         /* A caller that is still running has no total of its own yet. */
         if (node.total_ns < profile->widths_ns[profile->order[i]])
             node.total_ns = profile->widths_ns[profile->order[i]];
-        path[depth].function = graph_enter(graph, node, FRAME_NONE);
+        path[depth].function = graph_enter(graph, node, ID_NONE);
         node.self_ns = 0;
-        path[depth].edge =
-            depth > 0 ? graph_enter(graph, node, path[depth - 1].function) : FRAME_NONE;
+        path[depth].edge = depth > 0 ? graph_enter(graph, node, path[depth - 1].function) : ID_NONE;
     }
     free(path);
 }
@@ -72,7 +71,7 @@ static void graph_rank(struct graph *graph)
     uint32_t *sorted = allocated(calloc(graph->calls.count + 1, sizeof *sorted));
     graph->ranks = allocated(calloc(graph->calls.count + 1, sizeof *graph->ranks));
     for (uint32_t i = 0; i < graph->calls.count; i++)
-        if (graph->calls.nodes[i].parent == FRAME_NONE)
+        if (graph->calls.nodes[i].parent == ID_NONE)
             sorted[graph->function_count++] = i;
     qsort_r(sorted, graph->function_count, sizeof *sorted, compare_totals, graph->calls.nodes);
     for (uint32_t i = 0; i < graph->function_count; i++)
@@ -160,12 +159,12 @@ void profile_write_dot(struct profile *profile, struct output *output, void *con
 
     dot_put_start(profile, &output->text, graph.function_count, top);
     for (size_t i = 0; i < graph.calls.count; i++) {
-        if (nodes[i].parent == FRAME_NONE && graph.ranks[i] < top)
+        if (nodes[i].parent == ID_NONE && graph.ranks[i] < top)
             dot_put_function(profile, &output->text, &nodes[i], graph.ranks[i]);
         output_pace(output);
     }
     for (size_t i = 0; i < graph.calls.count; i++) {
-        if (nodes[i].parent == FRAME_NONE)
+        if (nodes[i].parent == ID_NONE)
             continue;
         size_t from = graph.ranks[nodes[i].parent];
         size_t to = graph.ranks[call_tree_find_root(&graph.calls, nodes[i].symbol)];

@@ -1,5 +1,6 @@
 #include "xrayctl/formats/summary/profile.h"
 
+#include "proto/base/numbers.h"
 #include "proto/base/utf8.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/source/open/open.h"
@@ -35,18 +36,13 @@ static void on_frame(void *context, struct process *process, const struct frame 
         model_add_frame(&profile->model, process, frame);
 }
 
-static int compare_numbers(uint64_t a, uint64_t b)
-{
-    return (a > b) - (a < b);
-}
-
 /* Roots come first, and every node after its parent. */
 static int compare_siblings(const void *left, const void *right, void *context)
 {
     const struct tree_node *nodes = context;
     const struct tree_node *a = &nodes[*(const uint32_t *)left];
     const struct tree_node *b = &nodes[*(const uint32_t *)right];
-    int order = compare_numbers((uint32_t)(a->parent + 1), (uint32_t)(b->parent + 1));
+    int order = COMPARE((uint32_t)(a->parent + 1), (uint32_t)(b->parent + 1));
     return order != 0 ? order : strcmp(a->symbol->label, b->symbol->label);
 }
 
@@ -63,14 +59,14 @@ static void profile_lay_out(struct profile *profile)
     for (size_t i = count; i-- > 0;) {
         profile->width_ns += nodes[i].self_ns;
         subtree_nodes[i]++;
-        if (nodes[i].parent != FRAME_NONE)
+        if (nodes[i].parent != ID_NONE)
             subtree_nodes[nodes[i].parent] += subtree_nodes[i];
     }
     for (uint32_t i = 0; i < count; i++)
         sorted[i] = i;
     qsort_r(sorted, count, sizeof *sorted, compare_siblings, nodes);
 
-    uint32_t parent = FRAME_NONE, place = 0;
+    uint32_t parent = ID_NONE, place = 0;
     uint64_t start_ns = 0;
     for (size_t i = 0; i < count; i++) {
         uint32_t node = sorted[i];

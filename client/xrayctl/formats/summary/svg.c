@@ -10,7 +10,7 @@ enum { WIDTH = 1200, MARGIN = 16, HEADING = 64, CAVEAT = 20, ROW = 19, PADDING =
 #define CHARACTER_WIDTH 7.25
 #define BOX_WIDTH_MIN 0.1
 
-struct frame_span {
+struct flame_span {
     uint64_t start_ns, width_ns;
 };
 
@@ -19,12 +19,12 @@ struct box {
     unsigned y;
 };
 
-static struct frame_span span_of(const struct profile *profile, size_t node)
+static struct flame_span span_of(const struct profile *profile, size_t node)
 {
-    return (struct frame_span){profile->starts_ns[node], profile->widths_ns[node]};
+    return (struct flame_span){profile->starts_ns[node], profile->widths_ns[node]};
 }
 
-static struct box box_for(const struct profile *profile, struct frame_span span, unsigned y)
+static struct box box_for(const struct profile *profile, struct flame_span span, unsigned y)
 {
     double scale = (WIDTH - 2.0 * MARGIN) / 100;
     return (struct box){MARGIN + scale * profile_percent(profile, span.start_ns),
@@ -56,7 +56,7 @@ static uint32_t name_colour(const char *name)
     return (240 + hash % 16) << 16 | green << 8 | (80 + (hash >> 20) % 45);
 }
 
-static void svg_put_group(struct buffer *out, struct frame_span span, const char *label,
+static void svg_put_group(struct buffer *out, struct flame_span span, const char *label,
                           bool is_muted)
 {
     text_printf(out, "<g%s data-start=\"%" PRIu64 "\" data-width=\"%" PRIu64 "\" data-label=\"",
@@ -81,7 +81,7 @@ static void svg_put_node(struct profile *profile, struct buffer *out, uint32_t i
                          const struct flame_style *style)
 {
     const struct tree_node *node = &profile->model.tree.nodes[index];
-    struct frame_span span = span_of(profile, index);
+    struct flame_span span = span_of(profile, index);
     bool is_muted = profile_is_muted(profile, node->symbol);
     const char *label = short_names_get(&profile->labels, node->symbol->label);
     svg_put_group(out, span, label, is_muted);
@@ -160,7 +160,7 @@ void profile_write_svg(struct profile *profile, struct output *output, void *con
     svg_put_start(out, base + ROW + MARGIN);
     svg_put_heading(profile, out, caveat, context);
 
-    struct frame_span whole = {0, profile->width_ns};
+    struct flame_span whole = {0, profile->width_ns};
     svg_put_group(out, whole, "all", false);
     text_printf(out, "<title>all\n%s</title>", profile_duration(profile, profile->width_ns).text);
     svg_put_box(out, box_for(profile, whole, base), "all", FLAME_GREY);

@@ -28,7 +28,7 @@ static inline bool gap_is_overflow(const struct frame *frame)
 {
     if (frame->type != FRAME_GAP)
         return false;
-    bool was_shed = frame->gap.cause == GAP_LIMIT && frame->tid == FRAME_NONE && !frame->gap.detail;
+    bool was_shed = frame->gap.cause == GAP_LIMIT && frame->tid == ID_NONE && !frame->gap.detail;
     return was_shed || frame->gap.cause == GAP_PRODUCER_OVERFLOW ||
            frame->gap.cause == GAP_SUBSCRIBER_OVERFLOW;
 }
@@ -36,7 +36,7 @@ static inline bool gap_is_overflow(const struct frame *frame)
 /* Of one process, which is no news: the daemon says itself if a name matches in none. */
 static inline bool warning_is_no_match(const struct frame *frame)
 {
-    return frame->type == FRAME_WARNING && frame->proc != FRAME_NONE &&
+    return frame->type == FRAME_WARNING && frame->proc != ID_NONE &&
            strcmp(frame->notice.code, "no-match") == 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "proto/base/pack.h"
 #include "xrayctl/base/frame_edit.h"
 #include "xrayctl/base/message.h"
 
@@ -129,22 +130,14 @@ static void subject_add_arguments(struct filter_subject *subject, const uint64_t
         subject->absent |= FILTER_ARG0;
 }
 
-static int pack_into(void *out, const char *bytes, size_t size)
-{
-    buffer_append(out, bytes, size);
-    return 0;
-}
-
 static void subject_add_captured(const struct sifting *sifting, struct filter_subject *subject,
                                  const msgpack_object *captured)
 {
     struct buffer *packed = &sifting->sieve->captured;
-    msgpack_packer packer;
     if (!captured || !sifting->filter || !(filter_fields(sifting->filter) & FILTER_CAPTURED))
         return;
     buffer_clear(packed);
-    msgpack_packer_init(&packer, packed, pack_into);
-    msgpack_pack_object(&packer, *captured);
+    pack_object(packed, *captured);
     subject->captured = packed->data;
     subject->captured_bytes = packed->size;
 }
@@ -266,14 +259,14 @@ static void sift_paths(const struct sifting *sifting, struct frame *frame)
         bool passes = row->count > 0 && function_passes(sifting, row->func_id);
         rows[i] = passes ? *row : (struct path_row){.parent = row->parent, .func_id = row->func_id};
         places[i] |= passes;
-        if (row->parent != FRAME_NONE)
+        if (row->parent != ID_NONE)
             places[row->parent] |= places[i];
     }
     uint32_t count = 0;
     for (size_t i = 0; i < frame->count; i++) {
         if (!places[i])
             continue;
-        if (rows[i].parent != FRAME_NONE)
+        if (rows[i].parent != ID_NONE)
             rows[i].parent = places[rows[i].parent];
         places[i] = count;
         rows[count++] = rows[i];

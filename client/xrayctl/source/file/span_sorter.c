@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "proto/base/numbers.h"
 #include "xrayctl/base/files.h"
 #include "xrayctl/base/message.h"
 
@@ -52,7 +53,7 @@ static int compare_spans(const void *left, const void *right)
         return a->wall_us < b->wall_us ? -1 : 1;
     if (a->tsc != b->tsc)
         return a->tsc < b->tsc ? -1 : 1;
-    return (a->offset > b->offset) - (a->offset < b->offset);
+    return COMPARE(a->offset, b->offset);
 }
 
 static bool spill(struct span_sorter *sorter)

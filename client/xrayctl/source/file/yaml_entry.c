@@ -8,9 +8,8 @@
 #include <stdlib.h>
 #include <strings.h>
 
+#include "proto/base/numbers.h"
 #include "xrayctl/base/message.h"
-
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
 static const char *const truths[] = {"false", "true", "no", "yes", "off", "on", "0", "1"};
 static const char *const notes[] = {"gap", "unwound", "event-type"};

@@ -300,7 +300,7 @@ static const char *take_frames(struct unpacker *unpacker, struct frame_reader *r
         size -= frame->size_bytes;
         result->reports += frame->type == FRAME_INTERVAL;
         if (frame->type == FRAME_INTERVAL && request->trace_intervals > 0 &&
-            frame->proc == FRAME_NONE && !frame->interval.is_gap)
+            frame->proc == ID_NONE && !frame->interval.is_gap)
             deliver(unpacker->shared, &unpacker->catalog, reader, frame);
         if (!is_wanted(request, frame->type))
             continue;

@@ -73,7 +73,7 @@ enum interval_kind { INTERVAL_REPORT, INTERVAL_LOST, INTERVAL_UNWATCHED };
 static void interval_deliver(struct replay *replay, struct period period, enum interval_kind kind)
 {
     struct frame frame = {.type = FRAME_INTERVAL,
-                          .proc = FRAME_NONE,
+                          .proc = ID_NONE,
                           .interval = {period.since_ns, period.until_ns, kind != INTERVAL_REPORT,
                                        kind == INTERVAL_UNWATCHED}};
     struct frame_reader *no_rows = allocated(frame_reader_new());
@@ -98,7 +98,7 @@ static void paths_deliver(struct replay *replay, struct entry *entry, const stru
         rows[own + 1 + i] = call->tree->nodes[i];
         rows[own + 1 + i].parent += own + 1;
     }
-    _Static_assert(FRAME_NONE + 1 == 0, "the sums above count on it");
+    _Static_assert(ID_NONE + 1 == 0, "the sums above count on it");
     deliver(replay, entry,
             (struct frame){.type = FRAME_PATHS, .count = own + 1 + node_count, .paths = rows});
     free(rows);
@@ -110,7 +110,7 @@ static void statistics_deliver(struct replay *replay, struct entry *entry)
     uint64_t ns = call->duration_ns, histogram[] = {histogram_bucket(ns), 1};
     struct stats_row row = {
         .func_id = call->func_id,
-        .tid = replay->request->by_thread ? entry->frame.tid : FRAME_NONE,
+        .tid = replay->request->by_thread ? entry->frame.tid : ID_NONE,
         .count = 1,
         .total_ns = ns,
         .self_ns = call->self_ns,
@@ -122,7 +122,7 @@ static void statistics_deliver(struct replay *replay, struct entry *entry)
         .blocked_ns = call->waits.blocked_ns,
         .preempted_ns = call->waits.preempted_ns,
     };
-    struct event_count_row events = {FRAME_NONE, call->event_count};
+    struct event_count_row events = {ID_NONE, call->event_count};
     bool has_ended = call->end != CALL_RUNNING && call->end != CALL_OPEN;
     if (has_ended)
         deliver(

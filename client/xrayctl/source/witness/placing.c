@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "proto/base/numbers.h"
 #include "proto/base/pack.h"
 #include "xrayctl/base/message.h"
 
@@ -27,7 +28,7 @@ struct wait_sum {
 
 struct sampled {
     uint32_t place;
-    uint32_t parent; /* An earlier one, or FRAME_NONE. */
+    uint32_t parent; /* An earlier one, or ID_NONE. */
     const json_t *frame;
     uint64_t total_ns[KIND_COUNT], self_ns[KIND_COUNT];
 };
@@ -91,17 +92,12 @@ static bool is_in_recorder(const json_t *frames)
     return false;
 }
 
-static uint64_t excess(uint64_t whole, uint64_t part)
-{
-    return whole > part ? whole - part : 0;
-}
-
 /* Where the records do not tell running from waiting, a place's self time may be all of either. */
 static struct place *places_make(struct process *process, const struct call_row *call,
                                  uint32_t root)
 {
     struct place *places = allocated(calloc(root + 1, sizeof *places));
-    const struct path_row whole = {FRAME_NONE,
+    const struct path_row whole = {ID_NONE,
                                    call->func_id,
                                    1,
                                    call->duration_ns,
@@ -111,7 +107,7 @@ static struct place *places_make(struct process *process, const struct call_row 
         uint32_t i = step < root ? root - 1 - step : root;
         const struct path_row *row = i < root ? &call->tree->nodes[i] : &whole;
         struct place *place = &places[i];
-        place->parent = i == root ? FRAME_NONE : row->parent == FRAME_NONE ? root : row->parent;
+        place->parent = i == root ? ID_NONE : row->parent == ID_NONE ? root : row->parent;
         place->function = process_function(process, row->func_id);
         place->is_cut = i < root && (function_is_muted_since(place->function, call->start_ns) ||
                                      (call->tree->is_partial && row->at_least));
@@ -142,7 +138,7 @@ static long callers_score(const struct place *places, uint32_t index, const json
                           size_t depth)
 {
     long score = 0;
-    while ((index = places[index].parent) != FRAME_NONE) {
+    while ((index = places[index].parent) != ID_NONE) {
         size_t at = depth;
         while (at > 0 && !frame_is(json_array_get(frames, at - 1), places[index].function))
             at--;
@@ -152,29 +148,29 @@ static long callers_score(const struct place *places, uint32_t index, const json
     return score;
 }
 
-/* Sets `depth` to how many of the frames lead to the place. FRAME_NONE if none is on the stack. */
+/* Sets `depth` to how many of the frames lead to the place. ID_NONE if none is on the stack. */
 static uint32_t place_by_stack(const struct placing *placing, const json_t *frames, enum kind kind,
                                size_t *depth)
 {
     const struct place *places = placing->places;
     for (*depth = json_array_size(frames); *depth > 0; --*depth) {
         const json_t *frame = json_array_get(frames, *depth - 1);
-        uint32_t best = FRAME_NONE;
+        uint32_t best = ID_NONE;
         long best_score = 0;
         for (uint32_t i = 0; i <= placing->root; i++) {
             if (places[i].is_cut || !frame_is(frame, places[i].function))
                 continue;
             long score = callers_score(places, i, frames, *depth - 1);
-            if (best == FRAME_NONE || score > best_score ||
+            if (best == ID_NONE || score > best_score ||
                 (score == best_score && places[i].own_ns[kind] > places[best].own_ns[kind])) {
                 best = i;
                 best_score = score;
             }
         }
-        if (best != FRAME_NONE)
+        if (best != ID_NONE)
             return best;
     }
-    return FRAME_NONE;
+    return ID_NONE;
 }
 
 /* For a stack that breaks off early: the one place that had nearly all the time of that kind. */
@@ -186,7 +182,7 @@ static uint32_t place_by_time(const struct placing *placing, enum kind kind)
         all_ns += placing->places[i].own_ns[kind];
         best = placing->places[i].own_ns[kind] > placing->places[best].own_ns[kind] ? i : best;
     }
-    return placing->places[best].own_ns[kind] >= all_ns - all_ns / 10 ? best : FRAME_NONE;
+    return placing->places[best].own_ns[kind] >= all_ns - all_ns / 10 ? best : ID_NONE;
 }
 
 /* A timer may cut a wait for a lock in two, and only the last part says who ended it. */
@@ -217,12 +213,12 @@ static void wait_add(struct placing *placing, uint32_t place, const json_t *wait
     sum->ns += ns;
 }
 
-/* Recursion folds into its first level. FRAME_NONE if there is no room. */
+/* Recursion folds into its first level. ID_NONE if there is no room. */
 static uint32_t sampled_enter(struct placing *placing, uint32_t place, uint32_t parent,
                               const json_t *frame)
 {
     const char *function = frame_function(frame);
-    for (uint32_t at = parent; at != FRAME_NONE; at = placing->sampled[at].parent)
+    for (uint32_t at = parent; at != ID_NONE; at = placing->sampled[at].parent)
         if (strcmp(frame_function(placing->sampled[at].frame), function) == 0)
             return at;
     for (uint32_t at = 0; at < placing->sampled_count; at++) {
@@ -246,9 +242,9 @@ static void sighting_place(struct placing *placing, const json_t *sighting, cons
     size_t depth = 0;
     uint32_t place = place_by_stack(placing, frames, kind, &depth);
     /* A whole stack without the call on it is another fiber's. */
-    if (place == FRAME_NONE && !json_is_true(json_object_get(stack, "whole")))
+    if (place == ID_NONE && !json_is_true(json_object_get(stack, "whole")))
         place = place_by_time(placing, kind);
-    if (place == FRAME_NONE)
+    if (place == ID_NONE)
         return;
     uint64_t ns = number_at(sighting, "ns");
     if (json_object_get(sighting, "began_unseen"))
@@ -257,13 +253,13 @@ static void sighting_place(struct placing *placing, const json_t *sighting, cons
     if (kind == WAITING)
         wait_add(placing, place, sighting, stacks, ns);
 
-    uint32_t at = FRAME_NONE;
+    uint32_t at = ID_NONE;
     size_t end = kind == WAITING ? depth_outside_libc(frames) : json_array_size(frames);
     for (; placing->has_tree && depth < end; depth++)
         at = sampled_enter(placing, place, at, json_array_get(frames, depth));
-    if (at != FRAME_NONE)
+    if (at != ID_NONE)
         placing->sampled[at].self_ns[kind] += ns;
-    for (; at != FRAME_NONE; at = placing->sampled[at].parent)
+    for (; at != ID_NONE; at = placing->sampled[at].parent)
         placing->sampled[at].total_ns[kind] += ns;
 }
 
@@ -321,7 +317,7 @@ static void sampled_write(struct buffer *out, const struct placing *placing,
     const struct place *place = &placing->places[sampled->place];
     pack_array(out, 6);
     pack_optional(out, sampled->place != placing->root, sampled->place);
-    pack_optional(out, sampled->parent != FRAME_NONE, sampled->parent);
+    pack_optional(out, sampled->parent != ID_NONE, sampled->parent);
     pack_text(out, frame_function(sampled->frame));
     pack_text(out, json_string_value(json_array_get(sampled->frame, 1)));
     const uint64_t *const times[] = {sampled->total_ns, sampled->self_ns};
@@ -333,7 +329,7 @@ static void sampled_write(struct buffer *out, const struct placing *placing,
 static int longer_first(const void *left, const void *right)
 {
     const struct wait_sum *a = left, *b = right;
-    return (a->ns < b->ns) - (a->ns > b->ns);
+    return COMPARE(b->ns, a->ns);
 }
 
 static void causes_write(struct buffer *out, struct placing *placing)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "proto/base/object.h"
+#include "proto/base/pack.h"
 #include "subscriber/clock.h"
 #include "subscriber/connection.h"
 
@@ -52,12 +53,6 @@ uint64_t recall_explained_ns(const struct recall_address *address, uint32_t pid,
     return explained_ns;
 }
 
-static int append(void *out, const char *bytes, size_t size)
-{
-    buffer_append(out, bytes, size);
-    return 0;
-}
-
 void recall_captured(const struct recall_address *address, uint32_t pid, uint32_t tid,
                      uint64_t time_ns, struct buffer *out)
 {
@@ -73,7 +68,7 @@ void recall_captured(const struct recall_address *address, uint32_t pid, uint32_
         is_final = captured->type != MSGPACK_OBJECT_NIL || until_ns == 0 || until_ns >= time_ns ||
                    clock_left_ms(deadline_ms) == 0;
         if (is_final)
-            msgpack_pack_object(&(msgpack_packer){out, append}, *captured);
+            pack_object(out, *captured);
         else
             usleep(RETRY_US);
         msgpack_unpacked_destroy(&answer);

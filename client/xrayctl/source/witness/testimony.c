@@ -7,7 +7,7 @@
 #include "xrayctl/base/message.h"
 
 enum { FRAMES_MAX = 256 };
-#define NO_PROC FRAME_NONE
+#define NO_PROC ID_NONE
 
 struct testifying {
     struct lookout *lookout;

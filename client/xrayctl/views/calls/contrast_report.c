@@ -28,7 +28,7 @@ static struct walk walk_begin(const struct call_tree *tree)
     struct walk walk = {tree, links, links + tree->count + 1};
     for (uint32_t i = (uint32_t)tree->count; i-- > 0;) {
         uint32_t parent = tree->nodes[i].parent;
-        uint32_t *first = &walk.first_child[parent == FRAME_NONE ? tree->count : parent];
+        uint32_t *first = &walk.first_child[parent == ID_NONE ? tree->count : parent];
         walk.next_sibling[i] = *first;
         *first = i;
     }
@@ -37,11 +37,11 @@ static struct walk walk_begin(const struct call_tree *tree)
 
 static uint32_t walk_next(const struct walk *walk, uint32_t at)
 {
-    if (walk->first_child[at] != FRAME_NONE)
+    if (walk->first_child[at] != ID_NONE)
         return walk->first_child[at];
-    while (at != FRAME_NONE && walk->next_sibling[at] == FRAME_NONE)
-        at = at < walk->tree->count ? walk->tree->nodes[at].parent : FRAME_NONE;
-    return at != FRAME_NONE ? walk->next_sibling[at] : at;
+    while (at != ID_NONE && walk->next_sibling[at] == ID_NONE)
+        at = at < walk->tree->count ? walk->tree->nodes[at].parent : ID_NONE;
+    return at != ID_NONE ? walk->next_sibling[at] : at;
 }
 
 static uint64_t mean_ns(const struct contrast *contrast, enum side side, uint64_t sum_ns)
@@ -132,7 +132,7 @@ static void node_put(struct reporter *reporter, const struct tree_node *node)
     struct buffer *out = &reporter->output->text;
     const struct call_tree *others = &contrast->sides[SIDE_USUAL].tree;
     uint32_t found = call_tree_find(others, node->id);
-    struct tree_node usual = found != FRAME_NONE ? others->nodes[found] : (struct tree_node){0};
+    struct tree_node usual = found != ID_NONE ? others->nodes[found] : (struct tree_node){0};
     double slow_calls = contrast_mean(contrast, SIDE_SLOW, node->count);
     double usual_calls = contrast_mean(contrast, SIDE_USUAL, usual.count);
     text_printf(out, "  %9s  %9s  ", mean_text(contrast, SIDE_SLOW, node->total_ns).text,
@@ -151,7 +151,7 @@ static void trees_put(struct reporter *reporter)
     struct walk walk = walk_begin(&slow->tree);
     heading_put(reporter, "The mean call of each kind");
     text_put(&reporter->output->text, "       slow      usual\n");
-    for (uint32_t at = (uint32_t)slow->tree.count; (at = walk_next(&walk, at)) != FRAME_NONE;)
+    for (uint32_t at = (uint32_t)slow->tree.count; (at = walk_next(&walk, at)) != ID_NONE;)
         if (slow->tree.nodes[at].total_ns >= slow->total_ns / SHOWN_SHARE)
             node_put(reporter, &slow->tree.nodes[at]);
     free(walk.first_child);
@@ -191,7 +191,7 @@ static void side_put_json(struct buffer *out, const char *key, const struct cont
     json_key_u64(out, "mean_ns", mean_ns(contrast, side, sums->total_ns));
     json_array_begin(out, "children");
     struct walk walk = walk_begin(&sums->tree);
-    for (uint32_t at = walk_next(&walk, (uint32_t)sums->tree.count); at != FRAME_NONE;) {
+    for (uint32_t at = walk_next(&walk, (uint32_t)sums->tree.count); at != ID_NONE;) {
         const struct tree_node *node = &sums->tree.nodes[at];
         json_object_begin(out, NULL);
         json_key_string(out, "function", node->symbol->name);
@@ -200,7 +200,7 @@ static void side_put_json(struct buffer *out, const char *key, const struct cont
         json_key_u64(out, "self_ns", node->self_ns);
         json_array_begin(out, "children");
         at = walk_next(&walk, at);
-        uint32_t next_depth = at != FRAME_NONE ? sums->tree.nodes[at].depth : 0;
+        uint32_t next_depth = at != ID_NONE ? sums->tree.nodes[at].depth : 0;
         for (uint32_t depth = node->depth + 1; depth > next_depth; depth--) {
             json_array_end(out);
             json_object_end(out);

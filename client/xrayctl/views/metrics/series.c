@@ -87,7 +87,7 @@ static void add_events(struct series *series, const struct process *process,
 {
     const struct event_type *type = process_event_type(process, row->event_type);
     char unnamed[32] = "custom";
-    if (row->event_type != FRAME_NONE)
+    if (row->event_type != ID_NONE)
         snprintf(unnamed, sizeof unnamed, "type %" PRIu32, row->event_type);
 
     bool overflowed = false;

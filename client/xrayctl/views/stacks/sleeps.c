@@ -60,7 +60,7 @@ struct wait_row *sleeps_read(struct stack_reader *reader, const struct thread_st
             continue;
         }
         rows[i] = (struct wait_row){
-            .node = FRAME_NONE,
+            .node = ID_NONE,
             .count = 1,
             .off_cpu_ns = stack->asleep_ns,
             .holder = holder_find(reader->target->pid, cause.holder, stacks, count)};

@@ -51,7 +51,7 @@ static void put_json(struct buffer *out, pid_t pid, const struct thread_stack *s
     json_key_string(out, "state", state_name(stack->status.state));
     json_key_optional(out, "asleep_ns", stack->asleep_ns > 0, stack->asleep_ns);
     json_key_named_waits(out, &(struct cause_rows){wait, .wait_count = wait->syscall != NULL},
-                         FRAME_NONE);
+                         ID_NONE);
     json_key_bool(out, "whole", stack->is_whole);
     json_array_begin(out, "frames");
     for (size_t i = 0; i < stack->depth; i++) {

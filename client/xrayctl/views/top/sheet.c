@@ -97,8 +97,7 @@ static void sheet_add_edges(struct sheet *sheet, const struct call_tree *graph,
     size_t count = 0;
     for (size_t i = 0; i < graph->count; i++) {
         const struct tree_node *edge = &graph->nodes[i];
-        struct symbol *caller =
-            edge->parent == FRAME_NONE ? NULL : graph->nodes[edge->parent].symbol;
+        struct symbol *caller = edge->parent == ID_NONE ? NULL : graph->nodes[edge->parent].symbol;
         if (!caller || symbol != (callers ? edge->symbol : caller))
             continue;
         edges[count] = *edge;

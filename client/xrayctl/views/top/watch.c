@@ -227,7 +227,7 @@ static void add_edges(struct call_tree *into, const struct call_tree *graph,
 {
     for (size_t i = 0; i < graph->count; i++) {
         struct tree_node edge = graph->nodes[i];
-        if (edge.parent == FRAME_NONE ||
+        if (edge.parent == ID_NONE ||
             (edge.symbol != symbol && graph->nodes[edge.parent].symbol != symbol))
             continue;
         edge.parent = call_tree_add(into, graph->nodes[edge.parent]);

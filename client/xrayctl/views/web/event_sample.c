@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "proto/base/numbers.h"
 #include "xrayctl/base/message.h"
 
 struct listed_event *listed_event_make(struct names *names, struct process *process, uint32_t tid,
@@ -62,7 +63,7 @@ static int compare_events(const void *left, const void *right)
         return a->process->id < b->process->id ? -1 : 1;
     if (a->saved.time_ns != b->saved.time_ns)
         return a->saved.time_ns < b->saved.time_ns ? -1 : 1;
-    return (a->id > b->id) - (a->id < b->id);
+    return COMPARE(a->id, b->id);
 }
 
 void event_sample_settle(struct event_sample *sample)

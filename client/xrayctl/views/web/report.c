@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "proto/base/numbers.h"
 #include "subscriber/clock.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/trace_list.h"
@@ -186,8 +187,7 @@ static int compare_processes(const void *left, const void *right, void *context)
     if (a->calls != b->calls)
         return a->calls > b->calls ? -1 : 1;
     int order = strcmp(a->process->name, b->process->name);
-    return order != 0 ? order
-                      : (a->process->id > b->process->id) - (a->process->id < b->process->id);
+    return order != 0 ? order : COMPARE(a->process->id, b->process->id);
 }
 
 /* The chosen one, the running ones, the busiest. The page puts them in an order that holds still.

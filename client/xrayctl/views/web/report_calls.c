@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "proto/base/numbers.h"
 #include "xrayctl/views/web/report_parts.h"
 
 enum { CALLS_SHOWN = 30, EVENTS_SHOWN = 200 };
@@ -38,7 +39,7 @@ static void put_event(struct report *report, const struct saved_event *event, en
 
 static void put_index(struct buffer *out, const char *key, uint32_t index)
 {
-    json_key_optional(out, key, index != FRAME_NONE, index);
+    json_key_optional(out, key, index != ID_NONE, index);
 }
 
 static void put_waits(struct buffer *out, struct waits waits, uint64_t duration_ns)
@@ -211,7 +212,7 @@ static int compare_newest_first(const void *left, const void *right)
                               *b = *(const struct listed_event *const *)right;
     if (a->saved.time_ns != b->saved.time_ns)
         return a->saved.time_ns > b->saved.time_ns ? -1 : 1;
-    return (a->id > b->id) - (a->id < b->id);
+    return COMPARE(a->id, b->id);
 }
 
 /* A live list has the newest, so that it holds still. A file's is spread over all of it. */

@@ -72,7 +72,7 @@ static void put_paths(struct report *report, const struct contrast *contrast)
         if (node->total_ns < slow->total_ns / SHOWN_SHARE)
             continue;
         uint32_t found = call_tree_find(others, node->id);
-        struct tree_node usual = found != FRAME_NONE ? others->nodes[found] : (struct tree_node){0};
+        struct tree_node usual = found != ID_NONE ? others->nodes[found] : (struct tree_node){0};
         report_element(report, node->id);
         report_key_id(report, "parent", node->depth > 0 ? slow->tree.nodes[node->parent].id : 0);
         report_key_name(report, node->symbol);

@@ -10,7 +10,7 @@ struct flame {
     const struct call_tree *tree;
     uint64_t *widths_ns;
     uint32_t *rows; /* From 1 at the zoomed box, or at the roots. 0 outside the zoom. */
-    uint32_t zoom;  /* A node's index, or FRAME_NONE. */
+    uint32_t zoom;  /* A node's index, or ID_NONE. */
     uint64_t value_ns;
     uint64_t narrowest_ns;
     bool *leads_to_chosen; /* The path to the chosen function's widest box, however narrow. */
@@ -24,22 +24,22 @@ static void measure(struct flame *flame)
     for (size_t i = 0; i < flame->tree->count; i++) {
         uint32_t parent = nodes[i].parent;
         rows[i] = 0;
-        if (flame->zoom == FRAME_NONE ? parent == FRAME_NONE : i == flame->zoom) {
+        if (flame->zoom == ID_NONE ? parent == ID_NONE : i == flame->zoom) {
             rows[i] = 1;
             flame->value_ns += flame->widths_ns[i];
-        } else if (parent != FRAME_NONE && rows[parent] > 0) {
+        } else if (parent != ID_NONE && rows[parent] > 0) {
             rows[i] = rows[parent] + 1;
         }
     }
 }
 
-/* The symbol's widest box within the zoom, or FRAME_NONE. */
+/* The symbol's widest box within the zoom, or ID_NONE. */
 static uint32_t find_widest(const struct flame *flame, const struct symbol *symbol)
 {
-    uint32_t widest = FRAME_NONE;
+    uint32_t widest = ID_NONE;
     for (uint32_t i = 0; i < flame->tree->count; i++)
         if (flame->rows[i] > 0 && flame->tree->nodes[i].symbol == symbol &&
-            (widest == FRAME_NONE || flame->widths_ns[i] > flame->widths_ns[widest]))
+            (widest == ID_NONE || flame->widths_ns[i] > flame->widths_ns[widest]))
             widest = i;
     return widest;
 }
@@ -47,12 +47,12 @@ static uint32_t find_widest(const struct flame *flame, const struct symbol *symb
 /* Zooms out if the chosen function is outside the zoom, and in if it is too far down. */
 static void reveal(struct flame *flame, const struct symbol *chosen)
 {
-    if (find_widest(flame, chosen) == FRAME_NONE) {
-        flame->zoom = FRAME_NONE;
+    if (find_widest(flame, chosen) == ID_NONE) {
+        flame->zoom = ID_NONE;
         measure(flame);
     }
     uint32_t widest = find_widest(flame, chosen);
-    if (widest != FRAME_NONE && flame->rows[widest] > ROWS_SHOWN) {
+    if (widest != ID_NONE && flame->rows[widest] > ROWS_SHOWN) {
         flame->zoom = widest;
         measure(flame);
     }
@@ -76,7 +76,7 @@ static size_t count_shown(const struct flame *flame)
 /* The callers of a zoomed box, the outermost first. */
 static void put_trail(struct report *report, uint32_t index, size_t room)
 {
-    if (index == FRAME_NONE || room == 0)
+    if (index == ID_NONE || room == 0)
         return;
     const struct tree_node *node = &report->range.model.tree.nodes[index];
     put_trail(report, node->parent, room - 1);
@@ -118,8 +118,7 @@ void report_flame(struct report *report)
     measure(&flame);
     if (report->query->reveal)
         reveal(&flame, report->chosen);
-    for (uint32_t i = find_widest(&flame, report->chosen); i != FRAME_NONE;
-         i = tree->nodes[i].parent)
+    for (uint32_t i = find_widest(&flame, report->chosen); i != ID_NONE; i = tree->nodes[i].parent)
         flame.leads_to_chosen[i] = true;
     flame.narrowest_ns = flame.value_ns / BOXES_PER_ROW + 1;
     while (count_shown(&flame) > BOXES_SHOWN && flame.narrowest_ns <= flame.value_ns / 2)
@@ -127,10 +126,10 @@ void report_flame(struct report *report)
 
     json_object_begin(report->out, "flame");
     json_key_u64(report->out, "value", flame.value_ns);
-    if (flame.zoom != FRAME_NONE)
+    if (flame.zoom != ID_NONE)
         report_key_id(report, "zoom", tree->nodes[flame.zoom].id);
     json_array_begin(report->out, "trail");
-    if (flame.zoom != FRAME_NONE)
+    if (flame.zoom != ID_NONE)
         put_trail(report, tree->nodes[flame.zoom].parent, TRAIL_SHOWN);
     json_array_end(report->out);
     json_array_begin(report->out, "frames");

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "proto/base/histogram.h"
+#include "proto/base/numbers.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/views/web/report_parts.h"
 
@@ -52,7 +53,7 @@ static int compare_rates(const void *left, const void *right)
     const struct rated_row *a = left, *b = right;
     if (a->rate != b->rate)
         return a->rate > b->rate ? -1 : 1;
-    return (a->place > b->place) - (a->place < b->place);
+    return COMPARE(a->place, b->place);
 }
 
 /* Programs may have run for different times, so the most calls need not be the most a second. */
