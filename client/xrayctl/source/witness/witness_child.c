@@ -126,11 +126,12 @@ void witness_child_run(int fd, double budget_percent, uint64_t sample_period_ns)
     if (!lookout_start(&child.lookout, budget_percent, sample_period_ns))
         _exit(1);
     file_write_all(child.fd, "\n", 1);
+    bool must_stop = false;
     for (uint64_t due_ms = 0;;) {
-        bool must_stop = child.recall.token != 0 && !child.lookout.context.rights.may[PERF_RUNNING];
         int timeout_ms = must_stop || child.recorded.count > 0 ? (int)clock_left_ms(due_ms) : -1;
         if (poll(&(struct pollfd){child.fd, POLLIN, 0}, 1, timeout_ms) > 0 && !order_obey(&child))
             break;
+        must_stop = child.recall.token != 0 && !child.lookout.context.rights.may[PERF_RUNNING];
         if (clock_left_ms(due_ms) > 0)
             continue;
         if (must_stop)
