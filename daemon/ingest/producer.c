@@ -301,6 +301,9 @@ enum producer_progress producer_advance(struct producer *producer)
         return PRODUCER_SETTLED;
     size_t before_bytes = producer->process.quota.used_bytes;
     bool is_loading = objects_are_loading(&producer->objects);
+    /* A child that ends in the middle of its greeting has recorded all the same. */
+    producer->ready |= producer->peer.input_ended && producer->peer.identity.pid != 0 &&
+                       (producer->process.hello_flags & INGEST_HELLO_INHERITS);
     if (producer->ready && !producer->reader)
         live_advance(producer);
     if (producer->message_waits && !is_loading)

@@ -28,8 +28,10 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/syscall.h>
 
 enum {
     PLAN_VERSION = 1,
@@ -162,4 +164,14 @@ static inline uint64_t plan_hash(const uint8_t *bytes, size_t size_bytes)
     for (size_t i = 0; i < size_bytes; i++)
         hash = (hash ^ bytes[i]) * 0x100000001b3;
     return hash;
+}
+
+/* The producer hooks the instruction before these calls in the C library, so no plan may move it.
+ */
+static inline bool system_call_is_hooked(long number)
+{
+    return number == SYS_mprotect || number == SYS_unshare || number == SYS_setns ||
+           number == SYS_prctl || number == SYS_seccomp || number == SYS_fork ||
+           number == SYS_vfork || number == SYS_clone || number == SYS_clone3 ||
+           number == SYS_execve;
 }

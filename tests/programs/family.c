@@ -1,6 +1,7 @@
 /*
  * A server that forks a worker for each line of its input. The worker forks too, and both call
- * work() until the server has ended. For the line "orphan" it forks twice, as a daemon does.
+ * work() until the server has ended. For the line "orphan" it forks twice, as a daemon does. For
+ * "daemon" it ends, and leaves a child that makes one call after a while.
  */
 #include <signal.h>
 #include <stdio.h>
@@ -46,6 +47,11 @@ int main(void)
     puts("ready");
     fflush(stdout);
     for (char line[16]; fgets(line, sizeof line, stdin);) {
+        if (line[0] == 'd' && daemon(1, 1) == 0) {
+            sleep(1);
+            work();
+            break;
+        }
         if (fork() != 0)
             continue;
         if (line[0] == 'o')

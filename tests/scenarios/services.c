@@ -109,6 +109,17 @@ TEST(a_child_belongs_even_if_its_parent_has_ended_before_the_daemon_hears_of_it)
     rows_only(peer_frames(viewer), "{'type':'process','name':'child','state':'started'}");
 }
 
+TEST(a_view_goes_on_while_an_orphan_outlives_the_process_that_was_named)
+{
+    struct process *server = server_start(WITH_NO_SLEDS);
+    struct process *viewer = spawn("xrayctl", CALLS, "--pid", id_text(server->pid), "--children");
+    process_wait_row(viewer, "{'type':'subscribed'}");
+    process_write_text(server, "daemon\n");
+    process_expect_exit(server, 0);
+    ck_assert_uint_eq(rows_count(process_rows(process_expect_exit(viewer, 0)), "{'type':'call'}"),
+                      1);
+}
+
 TEST(a_view_of_a_parent_alone_points_to_its_busy_children)
 {
     daemon_start(NULL);

@@ -152,12 +152,28 @@ TEST(a_forked_child_keeps_the_plan)
     ck_assert_int_eq(count_of(view, "strcoll"), 3);
 }
 
+TEST(no_child_is_too_brief_to_be_counted)
+{
+    struct process *server = server_start(ARGS(server_build()));
+    struct process *view =
+        spawn(ACCOUNT, "--pid", pid_of(server), "--children", "--functions", "handle");
+    process_wait_row(view, "{'type':'subscribed'}");
+    for (int i = 0; i < 200; i++)
+        process_write_text(server, "f\n");
+    process_expect_exit(server, 0);
+    process_expect_exit(view, 0);
+    /* A child does not wait for a daemon that is starved, but then its loss is told. */
+    if (rows_count(process_rows(view), "{'type':'gap'}") == 0)
+        ck_assert_int_eq(count_of(view, "handle"), 200);
+}
+
 TEST(a_child_is_traced_although_fork_itself_is)
 {
     struct process *view =
         view_finish(spawn(ACCOUNT, "--library", "libc.so.6", "--", server_build()), "f\n");
     ck_assert_int_eq(count_of(view, "handle"), 1);
     assert_lacks(process_errors(view), "is not traced");
+    assert_lacks(process_errors(view), "a debugger");
 }
 
 TEST(muting_a_function_puts_its_code_back)

@@ -6,11 +6,13 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include "producer/base/clock.h"
 #include "producer/base/confinement.h"
 #include "producer/base/wakeup.h"
 #include "producer/record/family.h"
 #include "proto/base/descriptors.h"
 
+enum { FORK_WAIT_MS = 90 };
 enum { SOCKET_BUFFER_BYTES = 1 << 20, DESCRIPTORS_IN_FLIGHT_MAX = 8, FIRST_PAUSE_US = 50 };
 
 /*
@@ -93,13 +95,19 @@ void link_close(struct link *link)
     link->received_bytes = 0;
 }
 
+/* A new child is held meanwhile, or it might end unheard. But a silent daemon holds up only one. */
 static void link_await_reader(struct link *link)
 {
     int unread_bytes = 0;
+    uint64_t start_ms = clock_monotonic_ms();
     for (uint64_t pause_us = FIRST_PAUSE_US;
          confinement_is_unchanged() && KERNEL(ioctl, link->fd, SIOCOUTQ, &unread_bytes) == 0 &&
          unread_bytes > 0;
          pause_us += pause_us < GUARD_PERIOD_MS * 100L ? pause_us / 4 : 0) {
+        if (link->holds_fork && clock_monotonic_ms() - start_ms >= FORK_WAIT_MS)
+            family_note_daemon(true);
+        if (family_daemon_is_silent())
+            link_release_fork(link);
         if (!guard_attend(link->guard, false))
             kernel_close(&link->fd);
         if (pause_us < 1000)
@@ -116,7 +124,6 @@ static void link_allow_descriptors(struct link *link, unsigned count)
 {
     if (link->holds_fork && family_spend_descriptors(count))
         return;
-    link_release_fork(link);
     if (link->descriptors_allowed < count)
         link_await_reader(link);
     link->descriptors_allowed -= count;

@@ -17,7 +17,7 @@ struct link {
     const struct sockaddr_un *address; /* One of the settings'. NULL if it was invited. */
     struct guard *guard;
     unsigned descriptors_allowed; /* Before the daemon must have taken all that was sent. */
-    bool holds_fork;              /* A new child waits for its greeting, but not for the daemon. */
+    bool holds_fork;              /* A new child waits until its greeting is sent. */
     /* The message that is being received. */
     struct ingest_header header;
     size_t received_bytes;
@@ -53,7 +53,7 @@ static inline bool link_is_invited(const struct link *link)
  * until the daemon is seen to read.
  */
 void link_send(struct link *link, const struct message *message);
-/* Lets that child run. The link does so itself before it waits for the daemon. */
+/* Lets that child run. The link does so itself if the daemon keeps it waiting. */
 void link_release_fork(struct link *link);
 void link_send_more(struct link *link, struct iovec *parts, size_t count);
 

@@ -6,6 +6,7 @@
 #include "producer/base/barrier.h"
 #include "producer/base/memory.h"
 #include "producer/sleds/loader.h"
+#include "proto/ingest/plan.h"
 
 enum { SYSTEM_CALL_HOOKS_MAX = PAGE_BYTES / HOOK_STUB_BYTES, CATCH_UP_MS = 200 };
 

@@ -11,9 +11,6 @@
 #include "producer/arch/hook_code.h"
 #include "producer/sleds/code.h"
 
-/* Defined beside handler_system_call: whether it wants to hear of that call. */
-bool system_call_is_hooked(long number);
-
 /*
  * These open and close the code themselves. `libc` is the C library's code. Returns whether the
  * loader now calls handler_loader, or there is none.

@@ -8,18 +8,6 @@
 #include "producer/start/forks.h"
 #include "producer/start/sandboxes.h"
 
-static const long HOOKED[] = {SYS_mprotect, SYS_unshare, SYS_setns, SYS_prctl,  SYS_seccomp,
-                              SYS_fork,     SYS_vfork,   SYS_clone, SYS_clone3, SYS_execve};
-
-bool system_call_is_hooked(long number)
-{
-    for (size_t i = 0; i < sizeof HOOKED / sizeof *HOOKED; i++) {
-        if (HOOKED[i] == number)
-            return true;
-    }
-    return false;
-}
-
 static enum system_call_outcome clone_prepare(uint64_t flags, uintptr_t stack_top)
 {
     if (flags & CLONE_SETTLS || !sender_is_ours() || forks_is_forking())

@@ -163,7 +163,11 @@ static bool library_plan(struct attachment *attachment, struct target *target, u
     struct object_cursor object = {0};
     while (objects_next(target, &object) && object.bias != bias)
         continue;
-    if (object.bias != bias || id_map_get(&attachment->unwanted, object.file->inode))
+    if (object.bias != bias) {
+        *name = "a library";
+        return target_fail(target, "it was unloaded again before xrayctl could look at it");
+    }
+    if (id_map_get(&attachment->unwanted, object.file->inode))
         return true;
     *name = basename(object.file->path);
     struct plans plans;

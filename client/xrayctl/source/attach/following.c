@@ -128,18 +128,23 @@ bool following_step(struct following *following, const struct catalog *catalog)
 {
     following->has_traced |= catalog->processes.count > 0;
     if (clock_left_ms(following->scan_at_ms) == 0) {
-        following->member_count = members_scan(&following->members);
         struct id_map connected = {0};
         struct process *process;
-        for (size_t at = 0; (process = id_map_next(&catalog->processes, &at));)
+        for (size_t at = 0; (process = id_map_next(&catalog->processes, &at));) {
             id_map_keep(&connected, process->pid, process);
+            if (following->members.service->has_children)
+                members_add(&following->members, process->pid);
+        }
+        following->member_count = members_scan(&following->members);
+        following->empty_scans = following->member_count > 0 ? 0 : following->empty_scans + 1;
         if (!source_is_down(following->attachment->source))
             members_attach(following, &connected);
         id_map_release(&connected, NULL);
         following->scan_at_ms = clock_now_ms() + SCAN_MS;
     }
     source_wake(following->attachment->source, clock_left_ms(following->scan_at_ms));
-    return following->member_count > 0 || following->members.service->pid == 0;
+    /* A child that the last member has left behind may have yet to be announced. */
+    return following->empty_scans < 2 || following->members.service->pid == 0;
 }
 
 bool following_close(struct following *following)

@@ -12,6 +12,7 @@ struct following {
     struct attachment *attachment;
     struct members members;
     size_t member_count;
+    unsigned empty_scans;   /* In a row. */
     struct id_map attempts; /* By pid: the members that are not connected. */
     struct key_map said;    /* The failures that have been reported. */
     uint64_t scan_at_ms;

@@ -97,6 +97,12 @@ size_t members_scan(struct members *members)
     return members->pids.size / sizeof(pid_t);
 }
 
+void members_add(struct members *members, uint32_t pid)
+{
+    struct verdict *verdict = id_map_enter(&members->verdicts, pid, sizeof *verdict);
+    *verdict = (struct verdict){.first_scan = members->scan_count, .is_member = true};
+}
+
 void members_release(struct members *members)
 {
     buffer_release(&members->pids);

@@ -17,6 +17,8 @@ struct members {
 
 /* Returns how many there are now. xrayd's own programs are none of them. */
 size_t members_scan(struct members *members);
+/* For a descendant that /proc no longer shows as one, since its parent has ended. */
+void members_add(struct members *members, uint32_t pid);
 void members_release(struct members *members);
 
 static inline pid_t members_at(const struct members *members, size_t index)

@@ -15,6 +15,7 @@ enum {
     IDLE_NS = 1000000000,
     /* After a wait this long, a thread can afford to learn who ends it, whatever its credit. */
     LONG_WAIT_NS = 10000000,
+    CROWD_MIN = WAKERS_LISTED_MAX / 4,
     REFRESH_AGAIN_NS = 50000000,
 };
 
@@ -79,8 +80,6 @@ static void wait_end(struct watch_context *context, struct thread_watch *thread)
     if (thread->is_waiting) {
         sightings_add(&context->sightings, &thread->wait);
         thread->wait_ended_ns = thread->wait.end_ns;
-        if (thread->wait.copy.address > thread->idle_sp)
-            thread->idle_sp = thread->wait.copy.address;
     }
     thread->is_waiting = false;
 }
@@ -140,6 +139,19 @@ static void mappings_mind(struct watch_context *context, struct watched_process 
         watched_process_refresh(context, process);
 }
 
+/*
+ * A server's idle workers may be hundreds. They all wait at one depth of their stacks, which start
+ * at the same place in a page.
+ */
+static bool is_crowded(const struct watch_context *context, uint64_t sp)
+{
+    const struct thread_watch *other;
+    size_t count = 0;
+    for (size_t at = 0; count < CROWD_MIN && (other = id_map_next(&context->threads, &at));)
+        count += other->is_waiting && (other->wait.copy.address - sp) % PAGE_SIZE == 0;
+    return count == CROWD_MIN;
+}
+
 static void wait_begin(struct watch_context *context, struct thread_watch *thread)
 {
     struct thread_call call;
@@ -152,6 +164,7 @@ static void wait_begin(struct watch_context *context, struct thread_watch *threa
 
     struct sighting wait = thread_watch_sighting(thread, SIGHTING_WAITING, thread->pass_ns);
     wait.ns = thread->off_cpu_ns;
+    thread->is_in_crowd = is_crowded(context, call.sp);
     wait.began_unseen = thread->off_cpu_ns == 0;
     wait.cause = wait_cause_read(target, thread->tid, status.state, &call, &context->sockets);
     wait.other = outer_tid(thread->process, wait.cause.holder);
@@ -306,11 +319,9 @@ void thread_watches_take_wakers(struct watch_context *context)
     }
 }
 
-/* A server's idle threads may be hundreds. They wait where they always do, and the rest deeper. */
 static bool is_held_up(const struct thread_watch *thread)
 {
-    return thread->is_waiting && !thread->wait.began_unseen &&
-           thread->wait.copy.address != thread->idle_sp;
+    return thread->is_waiting && !thread->is_in_crowd;
 }
 
 void thread_watches_list_waiters(struct watch_context *context)

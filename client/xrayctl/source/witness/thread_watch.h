@@ -70,7 +70,7 @@ struct thread_watch {
     bool is_stopped_by_us;
 
     struct perf_stream samples;
-    uint64_t idle_sp;  /* The outermost place at which it has waited, before its latest wait. */
+    bool is_in_crowd;  /* Many others wait at the same place as it does. */
     bool wants_wakers; /* It has waited, and is not woken too often. */
     bool is_listed;    /* In the context's `wakers`. */
     double credit_ns[PERF_KIND_COUNT];

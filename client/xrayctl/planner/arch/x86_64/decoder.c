@@ -1,7 +1,10 @@
 #include "xrayctl/planner/arch/x86_64/decoder.h"
 
 #include <elf.h>
+#include <string.h>
 #include <sys/syscall.h>
+
+#include "proto/ingest/plan.h"
 
 const unsigned MACHINE_ELF_TYPE = EM_X86_64;
 const unsigned MACHINE_RELOCATION_BY_RESOLVER = R_X86_64_IRELATIVE;
@@ -250,6 +253,14 @@ bool prologue_extend(struct prologue *prologue, struct code code)
     return true;
 }
 
+/* The C library's syscall() is hooked too, where it loads its last argument. */
+static bool may_be_hooked(struct code code, const ZydisDecodedInstruction *is)
+{
+    return is->length == MACHINE_JUMP_BYTES && code.size_bytes >= MACHINE_JUMP_BYTES + 2 &&
+           memcmp(code.bytes + is->length, "\x0f\x05", 2) == 0 &&
+           (is->opcode != OPCODE_MOV_TO_EAX || system_call_is_hooked(is->raw.imm[0].value.s));
+}
+
 struct effects machine_effects(struct code code, bool has_frame_pointer)
 {
     struct x86_instruction instruction;
@@ -257,7 +268,8 @@ struct effects machine_effects(struct code code, bool has_frame_pointer)
     const ZydisDecodedInstruction *is = &instruction.is;
     bool is_narrow = is->attributes & ZYDIS_ATTRIB_HAS_ADDRESSSIZE;
     struct effects effects = {
-        .can_move = is_ordinary(is) && !(is_narrow && x86_is_rip_relative(is)),
+        .can_move =
+            is_ordinary(is) && !(is_narrow && x86_is_rip_relative(is)) && !may_be_hooked(code, is),
         .may_fault = may_raise_sigfpe(is),
         .must_stay = is->mnemonic == ZYDIS_MNEMONIC_ENDBR64,
         .can_redirect = is->mnemonic == ZYDIS_MNEMONIC_CALL &&
