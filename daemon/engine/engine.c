@@ -125,10 +125,12 @@ static bool has_live_subscribers(const struct daemon_state *daemon)
 bool engine_settle(struct engine *engine)
 {
     struct daemon_state *daemon = &engine->daemon;
+    engine->registry.has_queue = false;
     bool is_busy = producers_settle(&daemon->pending_peers[PEER_PRODUCER]);
     uint64_t serial = engine->registry.serial;
     sessions_settle(daemon);
-    if (daemon->is_stopping && !has_live_subscribers(daemon))
+    if (daemon->is_stopping && !has_live_subscribers(daemon) && !engine->registry.has_queue &&
+        engine->registry.serial == serial)
         LIST_FOR_EACH (peer, peer, &daemon->peers[PEER_PRODUCER], link)
             producer_end(producer_of(peer), "died");
     return is_busy || engine->registry.serial != serial;
@@ -136,7 +138,7 @@ bool engine_settle(struct engine *engine)
 
 bool engine_needs_ticks(const struct engine *engine)
 {
-    return !list_is_empty(&engine->publisher.subscriptions) ||
+    return !list_is_empty(&engine->publisher.subscriptions) || engine->registry.has_queue ||
            !list_is_empty(&engine->daemon.pending_peers[PEER_SUBSCRIBER]);
 }
 

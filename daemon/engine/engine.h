@@ -30,7 +30,7 @@ struct peer *engine_accept(struct engine *engine, enum peer_role role,
 
 /* Does what was put off. Returns true if it should be called again with no sleep between. */
 bool engine_settle(struct engine *engine);
-/* Whether engine_tick() is due every ENGINE_TICK_MS. Never so while nobody subscribes. */
+/* Whether engine_tick() is due every ENGINE_TICK_MS. Never so for long while nobody subscribes. */
 bool engine_needs_ticks(const struct engine *engine);
 void engine_tick(struct engine *engine);
 void engine_finish_job(struct engine *engine, struct job *job);

@@ -1,10 +1,19 @@
 #include "daemon/ingest/patching.h"
 
 #include <stdlib.h>
+#include <sys/sysinfo.h>
 
 #include "proto/base/numbers.h"
 #include "proto/base/utf8.h"
 #include "proto/ingest/ingest_parser.h"
+
+enum {
+    /* What it costs a process to begin or end tracing a function, mostly in copying its pages. */
+    SWITCH_NS_PER_FUNCTION = 1200,
+    /* So much of that work may begin at once, and all of it is spread over this long at most. */
+    BURST_NS = 50 * 1000 * 1000,
+    SPREAD_MAX_MS = 4000,
+};
 
 void patching_request(struct process *process, bool must_send)
 {
@@ -162,6 +171,26 @@ static bool named_update(struct process *process)
     return changed && named.size > 0;
 }
 
+/* Gives the process its turn, unless others have used up half the time of the host's CPUs. */
+static bool turn_take(struct process *process)
+{
+    struct registry *registry = process->registry;
+    bool is_switching =
+        list_is_empty(&process->selections) != (process->patch.mode == INGEST_PATCH_NOTHING);
+    if (!is_switching || process->patch.answers_ready || process->peer->input_ended)
+        return true;
+    const struct daemon_state *daemon = process->peer->daemon;
+    uint64_t now_ns = daemon_now_ms(daemon) * NS_PER_MS;
+    if (registry->switched_until_ns > now_ns + BURST_NS)
+        return false;
+    uint64_t cost_ns = (uint64_t)functions_count(&process->catalog.functions) *
+                       SWITCH_NS_PER_FUNCTION * 2 / (uint64_t)get_nprocs();
+    uint64_t most_ns = SPREAD_MAX_MS * NS_PER_MS / daemon->peer_counts[PEER_PRODUCER];
+    registry->switched_until_ns =
+        MAX(registry->switched_until_ns, now_ns) + MIN(cost_ns, MIN(most_ns, BURST_NS));
+    return true;
+}
+
 void patching_update(struct process *process)
 {
     struct patch_state *patch = &process->patch;
@@ -170,6 +199,10 @@ void patching_update(struct process *process)
         return;
 
     planning_review_consent(process);
+    patch->awaits_turn = !turn_take(process);
+    process->registry->has_queue |= patch->awaits_turn;
+    if (patch->awaits_turn)
+        return;
     struct buffer ids = {0};
     enum ingest_patch_mode mode = union_list(process, &ids);
     bool changed = mode != patch->mode || !buffer_equal(&ids, &patch->ids);

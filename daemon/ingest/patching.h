@@ -4,6 +4,9 @@
  * Each request takes the registry's next serial, and is *settled* once the process has answered a
  * PATCH at least that new, or is known to need none. Only one PATCH is under way at a time, so
  * requests merge, and a process that does not read has nothing pile up.
+ *
+ * A hundred workers that all began or ended tracing at once would hold their server up for half a
+ * second, so they take turns.
  */
 #pragma once
 

@@ -19,6 +19,7 @@ struct patch_state {
     uint64_t sent_tick;
     bool must_send;     /* Even if nothing has changed, since the answer is what is wanted. */
     bool answers_ready; /* The next PATCH does, and so lets the program go on. */
+    bool awaits_turn;
     enum ingest_patch_mode mode;
     uint32_t pace_flags;
     struct buffer ids;

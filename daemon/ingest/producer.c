@@ -321,8 +321,10 @@ enum producer_progress producer_advance(struct producer *producer)
         return PRODUCER_SETTLED;
     if (is_busy)
         return PRODUCER_BUSY;
-    return producer->paused || producer->undecided || producer->awaits_plans ? PRODUCER_WAITING
-                                                                             : PRODUCER_SETTLED;
+    return producer->paused || producer->undecided || producer->awaits_plans ||
+                   producer->process.patch.awaits_turn
+               ? PRODUCER_WAITING
+               : PRODUCER_SETTLED;
 }
 
 bool producer_is_awaited(const struct producer *producer, uint64_t serial, bool draining)

@@ -27,6 +27,8 @@ struct registry {
     /* Rises whenever someone needs to know that processes have caught up: see patching.h. */
     uint64_t serial;
 
+    uint64_t switched_until_ns; /* When the patching that has been asked for should be done. */
+    bool has_queue;             /* Some process awaits its turn for that. */
     struct live_clock clocks[INGEST_REPLAY]; /* By enum ingest_source. */
     struct symbols_cache *symbols_cache;
     struct plan_cache plan_cache;

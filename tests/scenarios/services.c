@@ -120,6 +120,26 @@ TEST(a_view_goes_on_while_an_orphan_outlives_the_process_that_was_named)
                       1);
 }
 
+/* Each costs so much to patch that only a few get their turn at once. */
+TEST(many_large_processes_all_get_their_turn_to_be_patched_and_unpatched)
+{
+    daemon_start(NULL);
+    struct peer *mocks[12];
+    for (size_t i = 0; i < COUNT_OF(mocks); i++) {
+        mocks[i] = mock_connect("large");
+        mock_pass_map(mocks[i], 20000);
+        mock_ready(mocks[i]);
+    }
+    struct peer *viewer = peer_request("{'op':'subscribe'}");
+    for (size_t i = 0; i < COUNT_OF(mocks); i++)
+        mock_answer(mocks[i], mock_wait_patch(mocks[i]));
+    peer_wait_frame(viewer, "{'type':'subscribed','processes':12}");
+    peer_close(viewer);
+    for (size_t i = 0; i < COUNT_OF(mocks); i++)
+        mock_answer(mocks[i], mock_wait_patch(mocks[i]));
+    ck_assert_uint_eq(json_array_size(process_rows(run("xrayctl", "ps", "--format=json"))), 12);
+}
+
 TEST(a_view_of_a_parent_alone_points_to_its_busy_children)
 {
     daemon_start(NULL);
