@@ -1,6 +1,9 @@
 #include "xrayctl/source/plans/keeper.h"
 
+#include <string.h>
+
 #include "xrayctl/base/key_map.h"
+#include "xrayctl/source/launch/launch.h"
 #include "xrayctl/source/process/objects.h"
 #include "xrayctl/source/process/proc.h"
 
@@ -25,12 +28,14 @@ void plan_keeper_close(struct plan_keeper *keeper)
     buffer_release(&keeper->said);
 }
 
+/* The producer library is left out, since each worker that was attached to has its own. */
 static uint64_t layout_of(const struct target *target, enum plan_role role)
 {
     uint64_t hash = role;
     for (struct object_cursor object = {0}; objects_next(target, &object);) {
         uint64_t facts[] = {hash, object.bias, object.file->inode};
-        hash = key_map_hash(facts, sizeof facts);
+        if (!strstr(object.file->path, PRELOAD_NAME))
+            hash = key_map_hash(facts, sizeof facts);
     }
     return hash | 1;
 }
