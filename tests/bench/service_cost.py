@@ -102,8 +102,10 @@ def costs_show(report: Report, start: Callable[[str], ContextManager[Service]], 
     with daemon() as xrayd, start("plain") as plain, start("sleds") as traced:
         family = ("--pid", traced.pid, "--children")
         show(report, "idle", take_turns(plain.turn_s, traced.turn_s, xrayd.pid, GROUPS))
+        explain = ("xrayctl", "explain", function, "--over", "100ms", *family)
         views: dict[str, Command] = {
-            f"explain {function}": ("xrayctl", "explain", function, "--over", "100ms", *family),
+            f"explain {function}": explain,
+            "the same with --store": (*explain, "--store", f"{next(NUMBERS)}.db"),
             "top": ("xrayctl", "top", *family)}
         for label, view in views.items():
             before = counters()["records_total"]
