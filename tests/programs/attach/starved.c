@@ -2,7 +2,6 @@
  * Waits once on a socket, until its timeout. A real-time thread then has its CPU, so it stays in
  * the call for a while, ready to run. Prints whether it has slept there again.
  */
-#define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>

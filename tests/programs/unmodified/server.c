@@ -94,6 +94,7 @@ int main(int count, char **arguments)
             compress_something();
         if (line[0] == 'c')
             sink += ((long (*)(long))dlsym(held, "compressBound"))(1000);
+        /* NOLINTNEXTLINE(cert-env33-c): it is there to start another program. */
         if (line[0] == 'x' && system("true") != 0)
             return 1;
         if (line[0] == 'Z')
