@@ -24,8 +24,8 @@ from workloads import BUILD
 BENCHMARKS = {benchmark.__name__.replace("_", "-"): benchmark for benchmark in (
     program_cost.lua_counts, program_cost.cost, program_cost.unobserved, program_cost.budget,
     redis_cost.redis, redis_cost.redis_recorder, redis_cost.redis_peers, slow_paths.slow_paths,
-    service_cost.postgres_new, service_cost.postgres_long, service_cost.nginx,
-    unmodified.coverage, unmodified.planned_cost, unmodified.planned_redis,
+    service_cost.postgres_new, service_cost.postgres_long, service_cost.postgres_check,
+    service_cost.nginx, unmodified.coverage, unmodified.planned_cost, unmodified.planned_redis,
     unmodified.planned_start,
     file_speed.account, file_speed.stream, file_speed.text,
     file_speed.scale, file_speed.file_memory, live_speed.latency, live_speed.same_request,

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -59,7 +60,17 @@ class Cluster:
 
     def server(self) -> Command:
         return self.tool("postgres", "-k", self.data, "-c", "listen_addresses=", "-c", "fsync=off",
-                         "-c", "autovacuum=off")
+                         "-c", "autovacuum=off", "-c", "log_min_messages=fatal")
+
+    def regression_results(self) -> list[str]:
+        """Runs the tests of `make check`. Those that need regress.so fail: it is not installed."""
+        tests = self.data / "tests"
+        shutil.copytree(source_package("postgresql-15") / "src/test/regress", tests)
+        output_of(["chmod", "-R", "a+rwX", tests])
+        command = self.tool(str(next(self.home.glob("lib/**/pg_regress"))), "--max-connections=4",
+                            f"--bindir={self.home / 'bin'}", "--schedule=parallel_schedule")
+        output = subprocess.run(words(command), cwd=tests, capture_output=True, text=True).stdout
+        return re.findall(r"\w+ +\.\.\. (?:ok|FAILED)", output)
 
     @contextmanager
     def serving(self) -> Iterator[None]:

@@ -7,13 +7,15 @@ import shutil
 import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 from typing import Callable, ContextManager, Iterator
 
 from clients import counters, daemon
-from measure import (Command, Failure, expect, family_cpu_s, finish, output_of, started,
+from measure import (Command, Failure, cpu_s, expect, family_cpu_s, finish, output_of, started,
                      take_turns, words)
 from postgres import FLAGS, Cluster
 from redis_cost import show, watching
@@ -136,6 +138,44 @@ def postgres_long(report: Report) -> None:
     report.heading("PostgreSQL's CPU time for pgbench -S, beside its plain build's")
     costs_show(report, lambda variant: postgres(variant, "--transactions=2500"),
                "exec_simple_query", 1.10)
+
+
+def views_come_and_go(pid: int, is_over: Callable[[], bool]) -> None:
+    for view in itertools.cycle((("explain", "exec_simple_query", "--over", "100ms"), ("top",))):
+        with watching(["xrayctl", *view, "--pid", pid, "--children"]):
+            time.sleep(2)
+        time.sleep(1)
+        if is_over():
+            return
+
+
+def regression_run(is_watched: bool) -> tuple[float, list[str]]:
+    """The server's CPU time for its regression tests, and their results."""
+    extra, cluster = environment("sleds"), Cluster("sleds", f"data-{next(NUMBERS)}")
+    with (started(cluster.server(), subprocess.DEVNULL, subprocess.DEVNULL, (), **extra) as process,
+          cluster.serving(), ThreadPoolExecutor() as pool):
+        tests = pool.submit(cluster.regression_results)
+        if is_watched:
+            views_come_and_go(process.pid, tests.done)
+        results = tests.result()
+        return family_cpu_s(process.pid), results
+
+
+def postgres_check(report: Report) -> None:
+    """PostgreSQL's regression tests while views come and go, beside having no daemon"""
+    report.heading("PostgreSQL's CPU time for its regression tests, beside having no daemon")
+    ratios, daemon_shares = [], []
+    for _ in range(3):
+        alone_s, expected = regression_run(False)
+        with daemon() as xrayd:
+            watched_s, results = regression_run(True)
+            daemon_shares.append(cpu_s(xrayd.pid) / alone_s)
+            expect("something was traced", counters()["records_total"] > 0, True)
+        expect("the tests ran", len(expected) > 200, True)
+        expect("their results", results, expected)
+        ratios.append(watched_s / alone_s)
+    show(report, "explain and top by turns, 2 s in 3", (median(ratios), median(daemon_shares)),
+         1.15)
 
 
 def nginx(report: Report) -> None:

@@ -43,21 +43,12 @@ def redis(tracer: Command) -> Outcome:
 
 
 def postgres(tracer: Command) -> Outcome:
-    """Debian has no regress.so, so the tests that need that fail alike both times."""
     cluster = Cluster("debian", "traced" if tracer else "untouched")
-    tests = cluster.data / "tests"
-    shutil.copytree(source_package("postgresql-15") / "src/test/regress", tests)
-    output_of(["chmod", "-R", "a+rwX", tests])
-    # The tests make it log more than a pipe holds.
     with subprocess.Popen(words([*AS_USER, *tracer, *cluster.server()[len(AS_USER):]]),
-                          stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL):
+                          stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         with cluster.serving():
-            status, lines = outcome_of(
-                cluster.tool("../lib/pgxs/src/test/regress/pg_regress", "--max-connections=4",
-                             f"--bindir={cluster.home / 'bin'}", "--schedule=parallel_schedule"),
-                tests)
-    return status, [found[0] for line in lines
-                    if (found := re.search(r"\w+ +\.\.\. (ok|FAILED)", line))]
+            results = cluster.regression_results()
+    return server.returncode, results
 
 
 def python(tracer: Command) -> Outcome:
