@@ -14,6 +14,8 @@ enum {
     TAIL_CALLEE_MS = 100,
     /* When the view ends, a call that is this far past the threshold is sent as running. */
     LAST_GRACE_MS = 100,
+    /* With `running`, a call that has not ended is sent again this often. */
+    REPEAT_MS = 5000,
     /* A process is pointed out if neither it nor another has made a record for this long. */
     SILENCE_MS = 3000,
 };
@@ -25,7 +27,8 @@ static const unsigned SELECTIVE_FIELDS = FILTER_FUNCTION | FILTER_FUNC_ID | FILT
 
 /* Of the subscription. */
 struct explaining {
-    uint64_t review_due_ms;
+    uint64_t review_due_ms, repeat_due_ms;
+    bool is_repeating;   /* In this review. */
     uint64_t running_ns; /* The age from which a call that has not ended is sent. */
     bool has_records;    /* Of some process that has a function to explain. */
     bool has_sent;
@@ -301,7 +304,7 @@ static void explain_take_gap(struct observation *observation, const struct gap *
     char text[MESSAGE_BYTES];
     snprintf(text, sizeof text, "slow calls of '%.100s' may be missing, since records were lost",
              first_glob(subscription));
-    notice_send(subscription, "may-be-slow", text);
+    notice_send(subscription, "may-be-lost", text);
 }
 
 static void explain_end_process(struct observation *observation, const char *state)
@@ -327,7 +330,7 @@ static void running_take(struct observation *observation, const struct call_batc
             continue;
         uint64_t key = call_key(batch, call->start);
         quota_map_put(&observation->process->quota, &explained->running, key, explained);
-        if (!id_map_get(&explained->were_running, key))
+        if (explaining->is_repeating || !id_map_get(&explained->were_running, key))
             call_send(observation, batch, &picks.indices[i], outermost, false);
     }
 }
@@ -378,6 +381,9 @@ static void explain_tick(struct subscription *subscription)
     if (now_ms < explaining->review_due_ms)
         return;
     explaining->review_due_ms = now_ms + RUNNING_REVIEW_MS;
+    explaining->is_repeating = subscription->request.running && now_ms >= explaining->repeat_due_ms;
+    if (explaining->is_repeating)
+        explaining->repeat_due_ms = now_ms + REPEAT_MS;
     LIST_FOR_EACH (observation, observation, &subscription->observations, link)
         process_review(observation, now_ms, TAIL_CALLEE_MS);
 }
@@ -415,6 +421,7 @@ static void explain_finish(struct subscription *subscription, struct subscriber 
     (void)subscriber;
     struct explaining *explaining = subscription->view_state;
     explaining->running_ns = threshold_ns(subscription) + LAST_GRACE_MS * NS_PER_MS;
+    explaining->is_repeating = subscription->request.running;
     LIST_FOR_EACH (observation, observation, &subscription->observations, link) {
         process_review(observation, 0, 0);
         held_send_all(observation);

@@ -211,6 +211,7 @@ static void explain_options_read(struct request *request, struct fields *fields)
     buffer_append(&request->terms.named.functions, explained->data, explained->size);
     memory_require(!traced->failed && !request->terms.named.functions.failed);
     request->usual = field_flag(fields, "usual");
+    request->running = field_flag(fields, "running");
     request->over_ns = (uint64_t)field_number(fields, "over_ns", 0, OVER_MAX_NS);
     request->slowest_calls = (uint64_t)field_number(
         fields, "slowest_calls", field_find(fields, "over_ns") ? 0 : 1, REQUEST_SLOWEST_MAX);

@@ -17,7 +17,7 @@ _/usr/share/doc/xrayd/store.md_ has the store's bounds and tables.
 # OPTIONS
 
 *--since* _T_, *--until* _T_
-	Calls that began in this time. _T_ is an age such as *3h*, a date with or
+	Calls that ran in this time. _T_ is an age such as *3h*, a date with or
 	without a time, or a time of day.
 
 *--count* _N_

@@ -45,6 +45,31 @@ TEST(a_call_and_its_nodes_are_nested_spans)
     assert_row(call, "{'events':[{'attributes':[{'value':{'stringValue':'hello'}}]}]}");
 }
 
+TEST(a_call_that_is_seen_running_is_handed_on_once)
+{
+    json_t *rows = process_rows(explain_jobs("nap 1500\n", OTLP));
+    json_t *call = rows_only(spans_of(rows_only(rows, "{}")), "{'name':'handle'}");
+    rows_only(json_object_get(call, "attributes"), "{'value':{'stringValue':'return'}}");
+}
+
+static size_t unpatched_count(void)
+{
+    return rows_count(process_rows(run("xrayctl", "ps", "--format", "json")), "{'patched':0}");
+}
+
+TEST(a_call_that_never_ends_is_handed_on_as_running)
+{
+    daemon_start(NULL);
+    struct process *server = spawn(TENANTS);
+    job_do(server, "wake");
+    WAIT_UNTIL(unpatched_count() == 1);
+    struct process *viewer = spawn("xrayctl", "explain", "handle", OTLP, "--count", "1");
+    WAIT_UNTIL(unpatched_count() == 0);
+    process_write_text(server, "hang\n");
+    json_t *call = rows_only(last_spans(process_expect_exit(viewer, 0)), "{'name':'handle'}");
+    rows_only(json_object_get(call, "attributes"), "{'value':{'stringValue':'running'}}");
+}
+
 static const struct {
     const char *text;
     bool joins;

@@ -102,8 +102,14 @@ TEST(calls_are_found_by_their_time)
     ck_assert_uint_eq(json_array_size(stored("slow.db", "--since", second)), 2);
     ck_assert_uint_eq(json_array_size(stored("slow.db", "--until", second)), 1);
     ck_assert_uint_eq(json_array_size(stored("slow.db", "--since", "3h")), 3);
+    const char *inside[] = {test_format("@%jdns", (intmax_t)second_ns + 1000),
+                            test_format("@%jdns", (intmax_t)second_ns + 2000)};
+    assert_row(rows_only(stored("slow.db", "--since", inside[0], "--until", inside[1]), "{}"),
+               test_format("{'start_ns':%jd}", (intmax_t)second_ns));
+    assert_contains(output_of("xrayctl", "history", "slow.db", "--until", "1d"),
+                    "No stored call matches.\nNobody was watching before ");
     assert_contains(output_of("xrayctl", "history", "slow.db", "--until", "2020-01-01"),
-                    "No stored call matches.\nNobody was watching in this time.\n");
+                    "No stored call matches.\nThe store keeps nothing from before ");
     assert_contains(process_errors(run("xrayctl", "history", "slow.db", "--since", "teatime")),
                     "an age such as 3h");
 }
@@ -122,7 +128,13 @@ static const struct {
     {"2026-03-01T03:15:00-05:00", 1772352900},
     {"13:59", 1772366340},
     {"14:01", 1772280060},
+    {"01:59 +1400", 1772366340},
+    {"23:59 -1200", 1772366340},
+    {"now", 1772366400},
+    {"today", 1772316000},
+    {"yesterday 23:00", 1772312400},
     {"@1772366400", 1772366400},
+    {"1M", -1},
     {"2026-02-30", -1},
     {"01/02/2026", -1},
     {"15", -1},
@@ -134,8 +146,19 @@ TEST_EACH(a_moment_is_read_as_people_type_it, MOMENTS)
     setenv("TZ", "EET-2", 1);
     tzset();
     uint64_t time_ns;
-    bool is_read = moment_parse(MOMENTS[_i].text, 1772366400 * NS_PER_SECOND, &time_ns);
+    bool is_read = moment_parse(MOMENTS[_i].text, 1772366400 * NS_PER_SECOND, 0, &time_ns);
     ck_assert_int_eq(is_read ? (int64_t)(time_ns / NS_PER_SECOND) : -1, MOMENTS[_i].seconds);
+}
+
+TEST(a_range_may_end_at_a_time_of_day_that_is_yet_to_come)
+{
+    setenv("TZ", "UTC", 1);
+    tzset();
+    uint64_t noon_ns = 1772366400 * NS_PER_SECOND, until_ns;
+    ck_assert(moment_parse("12:10", noon_ns, noon_ns - NS_PER_MINUTE, &until_ns));
+    ck_assert_uint_eq(until_ns, noon_ns + 10 * NS_PER_MINUTE);
+    ck_assert(moment_parse("03:20", noon_ns, noon_ns - 10 * NS_PER_HOUR, &until_ns));
+    ck_assert_uint_eq(until_ns, noon_ns - 520 * NS_PER_MINUTE);
 }
 
 TEST(many_calls_are_summed_up_first)
@@ -184,10 +207,51 @@ TEST(a_hang_is_kept_while_it_lasts_and_once_when_it_ends)
     struct process *server = server_start(), *watch = watch_start("slow.db");
     process_write_text(server, "hang\n");
     process_wait_row(watch, "{'type':'call','end':'running'}");
-    assert_row(rows_only(stored("slow.db"), "{}"), "{'end':'running'}");
+    json_t *first = rows_only(stored("slow.db"), "{'end':'running'}");
+    const char *longer = test_format("duration > %jdns", (intmax_t)row_int(first, "duration_ns"));
+    WAIT_UNTIL(json_array_size(stored("slow.db", "--filter", longer)) == 1);
     job_do(server, "go on");
     process_wait_row(watch, "{'type':'call','end':'return'}");
     assert_row(rows_only(stored("slow.db"), "{}"), "{'end':'return'}");
+    process_stop(watch);
+    ck_assert_uint_eq(rows_count(process_rows(watch), "{'end':'running'}"), 1);
+}
+
+TEST(a_store_takes_one_watch_at_a_time)
+{
+    server_start();
+    watch_start("slow.db");
+    struct process *second =
+        spawn("xrayctl", "explain", "handle", "--over", "1s", "--store", "slow.db");
+    assert_contains(process_errors(process_expect_exit(second, 1)), "another watch is writing");
+}
+
+TEST(a_watch_of_one_function_hides_no_absence_of_another)
+{
+    explain_jobs("nap 30\n", "--over", "20ms", "--store", "slow.db");
+    sql("UPDATE watches SET start_ns = start_ns - 7200000000000;"
+        "INSERT INTO watches SELECT NULL, start_ns, end_ns - 3600000000000, host, 'parse', over_ns,"
+        " filter, size_bytes, age_ns, NULL FROM watches");
+    ck_assert_uint_eq(
+        rows_count(json_object_get(summary("slow.db"), "unwatched"), "{'function':'parse'}"), 1);
+    assert_contains(output_of("xrayctl", "history", "slow.db"), "Nobody was watching parse for ");
+}
+
+TEST(a_warning_that_slow_calls_may_be_missing_is_kept)
+{
+    output_of("xrayctl", "explain", "hanlde*", "--over", "1s", "--store", "slow.db", "--",
+              program_build("hello.c"));
+    assert_contains(output_of("xrayctl", "history", "slow.db"), "The watch warned: ");
+    assert_contains(row_text(summary("slow.db"), "warnings"), "hanlde");
+}
+
+TEST(one_odd_call_does_not_hide_what_the_others_waited_on)
+{
+    explain_jobs("serve 12\n", "--over", "0", "--store", "slow.db");
+    sql("UPDATE calls SET cause_function = 'take', cause = 'blocked in flock',"
+        " cause_on = iif(id = 1, 'other.lock', 'hot.lock')");
+    assert_contains(output_of("xrayctl", "history", "slow.db"),
+                    "take, blocked in flock, 11 of them on hot.lock\n");
 }
 
 TEST(a_storm_keeps_its_slowest_counts_the_rest_and_spares_a_quiet_hour)
@@ -216,6 +280,14 @@ TEST(old_calls_go)
     ck_assert_str_eq(sql("SELECT id FROM calls ORDER BY id; SELECT id FROM details"), "1\n1\n");
     explain_jobs("", "--over", "20ms", "--store", "slow.db", "--store-age", "7d");
     ck_assert_str_eq(sql("SELECT count(*) FROM calls"), "0\n");
+}
+
+TEST(a_store_keeps_the_bounds_that_it_was_given)
+{
+    explain_jobs("nap 30\n", "--over", "20ms", "--store", "slow.db", "--store-age", "365d");
+    sql("UPDATE calls SET start_ns = start_ns - 40 * 86400000000000");
+    explain_jobs("", "--over", "20ms", "--store", "slow.db");
+    ck_assert_str_eq(sql("SELECT count(*) FROM calls"), "1\n");
 }
 
 static void disk_fill(void)

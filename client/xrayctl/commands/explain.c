@@ -16,6 +16,12 @@ struct candidate {
     struct buffer text;
 };
 
+/* The latest call at one place in one thread's stack that was said to be running. */
+struct running_call {
+    uint64_t until_ns;
+    struct buffer text; /* In a format that has each call once: what is written if it never ends. */
+};
+
 struct explaining {
     const struct options *options;
     struct call_writer writer;
@@ -23,10 +29,28 @@ struct explaining {
     struct contrast *contrast;  /* With --compare. */
     uint64_t calls_left;
     struct candidate *slowest; /* Without --over: `calls_left` places, the slowest first. */
-    struct id_map running;     /* By place: up to when a call there was said to be running. */
+    struct id_map running;     /* By place: a struct running_call. */
     bool is_misspelt;
     bool done;
 };
+
+/* What would be written for the call. */
+static struct buffer call_text(struct explaining *explaining, struct process *process,
+                               const struct frame *frame, const struct call_row *call)
+{
+    struct buffer *out = &explaining->writer.output.text, pending = *out;
+    *out = (struct buffer){0};
+    call_writer_put(&explaining->writer, process, frame, call);
+    struct buffer text = *out;
+    *out = pending;
+    return text;
+}
+
+static void text_write(struct explaining *explaining, struct buffer *text)
+{
+    buffer_append(&explaining->writer.output.text, text->data, text->size);
+    buffer_release(text);
+}
 
 static void call_offer(struct explaining *explaining, struct process *process,
                        const struct frame *frame, const struct call_row *call)
@@ -38,40 +62,53 @@ static void call_offer(struct explaining *explaining, struct process *process,
     buffer_release(&slowest[at].text);
     for (; at > 0 && slowest[at - 1].duration_ns <= call->duration_ns; at--)
         slowest[at] = slowest[at - 1];
-    struct buffer *text = &explaining->writer.output.text, pending = *text;
-    *text = (struct buffer){0};
-    call_writer_put(&explaining->writer, process, frame, call);
-    slowest[at] = (struct candidate){call->duration_ns, *text};
-    *text = pending;
+    slowest[at] =
+        (struct candidate){call->duration_ns, call_text(explaining, process, frame, call)};
 }
 
-/* A call that was printed as running is printed again when it ends, and counts once. */
-static bool is_new(struct explaining *explaining, const struct frame *frame,
-                   const struct call_row *call)
+/* Text and JSON tell of a hang at once, and again at its end. A page or a trace has it once. */
+static bool writes_once(enum call_format format)
+{
+    return format == CALLS_AS_HTML || format == CALLS_AS_OTLP;
+}
+
+/* Returns whether the call is new, and has not come before as running. */
+static bool call_take(struct explaining *explaining, struct process *process,
+                      const struct frame *frame, const struct call_row *call)
 {
     uint64_t place = id_join(id_join(frame->proc, frame->tid), id_join(call->depth, call->func_id));
-    if (call->end == CALL_RUNNING)
-        *(uint64_t *)id_map_enter(&explaining->running, place, sizeof(uint64_t)) =
-            call->start_ns + call->duration_ns;
-    const uint64_t *running_until_ns = id_map_get(&explaining->running, place);
-    return call->end == CALL_RUNNING || !running_until_ns || call->start_ns >= *running_until_ns;
+    bool is_running = call->end == CALL_RUNNING;
+    struct running_call *earlier = is_running
+                                       ? id_map_enter(&explaining->running, place, sizeof *earlier)
+                                       : id_map_get(&explaining->running, place);
+    bool is_new = !earlier || call->start_ns >= earlier->until_ns;
+    if (earlier && is_new)
+        text_write(explaining, &earlier->text);
+    else if (earlier)
+        buffer_release(&earlier->text);
+    if (is_running)
+        earlier->until_ns = call->start_ns + call->duration_ns;
+
+    if (explaining->contrast)
+        contrast_add(explaining->contrast, SIDE_SLOW, process, call, 1);
+    else if (is_running && writes_once(explaining->writer.format))
+        earlier->text = call_text(explaining, process, frame, call);
+    else if (!is_running && explaining->slowest)
+        call_offer(explaining, process, frame, call);
+    else if (!is_running || is_new)
+        call_writer_put(&explaining->writer, process, frame, call);
+    return is_new;
 }
 
 static void take_calls(void *context, struct process *process, const struct frame *frame)
 {
     struct explaining *explaining = context;
     for (size_t i = 0; i < frame->count && !explaining->done; i++) {
-        const struct call_row *call = &frame->calls[i];
         if (explaining->store)
             store_writer_add(explaining->store, process, frame, i);
-        if (explaining->contrast)
-            contrast_add(explaining->contrast, SIDE_SLOW, process, call, 1);
-        else if (explaining->slowest && call->end != CALL_RUNNING)
-            call_offer(explaining, process, frame, call);
-        else
-            call_writer_put(&explaining->writer, process, frame, call);
-        explaining->done = !explaining->slowest && explaining->calls_left != UINT64_MAX &&
-                           is_new(explaining, frame, call) && --explaining->calls_left == 0;
+        explaining->done = call_take(explaining, process, frame, &frame->calls[i]) &&
+                           !explaining->slowest && explaining->calls_left != UINT64_MAX &&
+                           --explaining->calls_left == 0;
         /* A call is printed only once it is safe in the store. */
         if (explaining->store && explaining->writer.output.text.size >= OUTPUT_PACE_BYTES)
             store_writer_commit(explaining->store);
@@ -100,7 +137,8 @@ static void take_any(void *context, struct process *process, const struct frame 
     struct explaining *explaining = context;
     if (explaining->store)
         store_writer_observe(explaining->store, process, frame);
-    if (frame->type == FRAME_GAP)
+    if (frame->type == FRAME_GAP ||
+        (frame->type == FRAME_WARNING && strcmp(frame->notice.code, "may-be-slow") == 0))
         call_writer_note_gap(&explaining->writer, process, frame);
     /* A glob may be meant for a program or a library that is yet to come. */
     if (frame->type == FRAME_WARNING && strcmp(frame->notice.code, "misspelt") == 0 &&
@@ -157,11 +195,11 @@ static int explain(struct explaining *explaining, const struct options *options)
         .wants_causes = true,
     };
     int status = source_run(options, &options->request, &handlers);
-    for (size_t i = 0; explaining->slowest && i < explaining->calls_left; i++) {
-        struct buffer *text = &explaining->slowest[i].text;
-        buffer_append(&writer->output.text, text->data, text->size);
-        buffer_release(text);
-    }
+    struct running_call *running;
+    for (size_t at = 0; (running = id_map_next(&explaining->running, &at));)
+        text_write(explaining, &running->text);
+    for (size_t i = 0; explaining->slowest && i < explaining->calls_left; i++)
+        text_write(explaining, &explaining->slowest[i].text);
     if (explaining->contrast && !explaining->is_misspelt && status != STATUS_USAGE)
         contrast_report(&writer->output, explaining->contrast, json);
     return explaining->is_misspelt ? STATUS_USAGE : status;
@@ -245,8 +283,9 @@ static int run(int argc, char **argv)
         OPTION_TEXT("store", "FILE", &own.store,
                     "Also keep each call there, for `xrayctl history`"),
         OPTION_OF(uint64_t *, option_size, "store-size", "SIZE", NULL, &own.bounds.size_bytes,
-                  "The most that the store may take (256M)"),
-        OPTION_DURATION("store-age", "T", &own.bounds.age_ns, "How long it keeps a call (30d)"),
+                  "The most that the store may take (as before, or 256M)"),
+        OPTION_DURATION("store-age", "T", &own.bounds.age_ns,
+                        "How long it keeps a call (as before, or 30d)"),
         {0},
     };
     struct options options;
@@ -266,6 +305,7 @@ static int run(int argc, char **argv)
     struct buffer filter = {0};
     options.request.view = "explain";
     options.request.usual = own.compare;
+    options.request.running = !options.nats && (own.store || writes_once(options.format));
     if (options.nats)
         ask_fleet(&options, options.request.over_ns, &filter);
     else

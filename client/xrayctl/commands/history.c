@@ -10,9 +10,23 @@ enum { TEXT_CALLS = 10, PAGE_CALLS = 100 };
 
 static const char *option_moment(const struct option_spec *spec, const char *text)
 {
-    return moment_parse(text, clock_unix_ns(), spec->target)
+    *(const char **)spec->target = text;
+    return moment_parse(text, clock_unix_ns(), 0, &(uint64_t){0})
                ? NULL
                : "an age such as 3h, or a time such as '2026-03-01 03:15' or 03:15";
+}
+
+static struct period period_read(const char *since, const char *until)
+{
+    struct period period = ALL_TIME;
+    if (since)
+        moment_parse(since, clock_unix_ns(), 0, &period.since_ns);
+    if (until)
+        moment_parse(until, clock_unix_ns(), period.since_ns, &period.until_ns);
+    if (period.until_ns <= period.since_ns)
+        options_refuse(&history_command, "--since, which is %s, must come before --until, %s",
+                       text_date(period.since_ns).text, text_date(period.until_ns).text);
+    return period;
 }
 
 static void preface_put(struct call_writer *writer, const struct search *search,
@@ -74,27 +88,25 @@ static int report(struct store *store, struct search *search, const struct optio
 
 static int run(int argc, char **argv)
 {
-    struct period period = ALL_TIME;
+    const char *since = NULL, *until = NULL;
     uint64_t count = 0;
     const struct option_spec own[] = {
         {.name = "since",
          .value = "T",
-         .help = "Calls that began after this: an age such as 3h, or a date and time",
+         .help = "Calls that ran after this: an age such as 3h, or a date and time",
          .parse = option_moment,
-         .target = &period.since_ns},
+         .target = &since},
         {.name = "until",
          .value = "T",
          .help = "Calls that began before this",
          .parse = option_moment,
-         .target = &period.until_ns},
+         .target = &until},
         OPTION_COUNT("count", "N", &count, "Show the N slowest (text: 10, html: 100, else all)"),
         {0},
     };
     struct options options;
     options_parse(&options, &history_command, own, argc, argv);
-    if (period.until_ns <= period.since_ns)
-        options_refuse(&history_command, "--since, which is %s, must come before --until, %s",
-                       text_date(period.since_ns).text, text_date(period.until_ns).text);
+    struct period period = period_read(since, until);
     if (count == 0)
         count = options.format == CALLS_AS_TEXT   ? TEXT_CALLS
                 : options.format == CALLS_AS_HTML ? PAGE_CALLS

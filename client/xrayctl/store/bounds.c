@@ -5,6 +5,23 @@
 #include "proto/base/numbers.h"
 #include "xrayctl/base/message.h"
 
+enum { DEFAULT_SIZE_BYTES = 256 << 20, DEFAULT_AGE_DAYS = 30 };
+
+struct store_bounds bounds_of_last_watch(struct store *store)
+{
+    struct store_bounds bounds = {DEFAULT_SIZE_BYTES, NS_PER_HOUR * 24 * DEFAULT_AGE_DAYS};
+    sqlite3_stmt *query =
+        store_query(store, "SELECT size_bytes, age_ns FROM watches ORDER BY id DESC LIMIT 1", NULL);
+    while (store_next(store, query))
+        bounds = (struct store_bounds){column_number(query, 0), column_number(query, 1)};
+    return bounds;
+}
+
+uint64_t bounds_oldest_ns(struct store *store, uint64_t age_ns)
+{
+    return excess(store_run(store, "SELECT max(end_ns) FROM watches", NULL), age_ns);
+}
+
 void losses_note(struct store *store, uint64_t time_ns, uint64_t left_out, uint64_t gaps)
 {
     store_run(store,
@@ -16,10 +33,7 @@ void losses_note(struct store *store, uint64_t time_ns, uint64_t left_out, uint6
 
 void bounds_keep_age(struct store *store, uint64_t age_ns)
 {
-    uint64_t newest_ns = store_run(store, "SELECT max(end_ns) FROM watches", NULL);
-    if (newest_ns <= age_ns)
-        return;
-    const struct cell *oldest = CELLS(cell_number(newest_ns - age_ns));
+    const struct cell *oldest = CELLS(cell_number(bounds_oldest_ns(store, age_ns)));
     store_run(store, "DELETE FROM calls WHERE start_ns < ?1 AND start_ns + duration_ns < ?1",
               oldest);
     store_run(store, "DELETE FROM losses WHERE minute_ns + 60000000000 < ?", oldest);

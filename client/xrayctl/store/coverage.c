@@ -1,75 +1,108 @@
 #include "xrayctl/store/coverage.h"
 
+#include "proto/base/numbers.h"
 #include "proto/base/quantity.h"
+#include "xrayctl/store/bounds.h"
 
 enum { HOLES_SHOWN = 8 };
 
-static void hole_add(struct buffer *holes, uint64_t since_ns, uint64_t until_ns)
+static void kinds_find(struct coverage *coverage, struct store *store, const struct cell *ends)
 {
-    if (since_ns < until_ns)
-        buffer_append(holes, &(struct period){since_ns, until_ns}, sizeof(struct period));
+    sqlite3_stmt *query = store_query(
+        store,
+        "SELECT function, filter, over_ns, max(min(start_ns), ?1), min(max(end_ns), ?2)"
+        " FROM watches WHERE end_ns >= ?1 AND start_ns < ?2 GROUP BY 1, 2, 3 ORDER BY 1, 4",
+        ends);
+    struct period *all = &coverage->watched;
+    for (size_t i = 0; store_next(store, query); coverage->kind_count = ++i) {
+        struct period period = {column_number(query, 3), column_number(query, 4)};
+        coverage->kinds = allocated(reallocarray(coverage->kinds, i + 1, sizeof *coverage->kinds));
+        coverage->kinds[i] = (struct watched){allocated(strdup(column_text(query, 0))),
+                                              allocated(strdup(column_text(query, 1))),
+                                              column_number(query, 2), period};
+        all->since_ns = i == 0 ? period.since_ns : MIN(all->since_ns, period.since_ns);
+        all->until_ns = MAX(all->until_ns, period.until_ns);
+    }
 }
 
-static void holes_find(struct coverage *coverage, struct store *store, struct period period,
+static void hole_add(struct coverage *coverage, const char *function, struct period period)
+{
+    if (period.since_ns == 0 || period.since_ns >= period.until_ns)
+        return;
+    coverage->holes =
+        allocated(reallocarray(coverage->holes, coverage->hole_count + 1, sizeof(struct hole)));
+    coverage->holes[coverage->hole_count++] = (struct hole){function, period};
+}
+
+/* A period with no start begins with the function's first watch. */
+static void holes_find(struct coverage *coverage, struct store *store, const char *function,
                        uint64_t now_ns)
 {
-    struct buffer holes = {0};
-    /* A period with no start begins with the first watch. */
+    struct period period = coverage->period;
     uint64_t reached_ns = period.since_ns;
-    sqlite3_stmt *query =
-        store_query(store,
-                    "SELECT max(start_ns, ?1), min(end_ns, ?2) FROM watches"
-                    " WHERE end_ns >= ?1 AND start_ns < ?2 ORDER BY start_ns",
-                    CELLS(cell_number(period.since_ns), cell_number(period.until_ns)));
+    sqlite3_stmt *query = store_query(
+        store,
+        "SELECT start_ns, end_ns FROM watches"
+        " WHERE end_ns >= ? AND start_ns < ? AND function = ? ORDER BY start_ns",
+        CELLS(cell_number(period.since_ns), cell_number(period.until_ns), cell_text(function)));
     while (store_next(store, query)) {
-        uint64_t start_ns = column_number(query, 0), end_ns = column_number(query, 1);
-        if (reached_ns > 0)
-            hole_add(&holes, reached_ns, start_ns);
-        if (coverage->watched.since_ns == 0)
-            coverage->watched.since_ns = start_ns;
-        coverage->watched.until_ns = reached_ns = end_ns > reached_ns ? end_ns : reached_ns;
+        hole_add(coverage, function, (struct period){reached_ns, column_number(query, 0)});
+        reached_ns = MAX(reached_ns, column_number(query, 1));
     }
     /* A watch that goes on has not yet noted its last few seconds. */
-    if (reached_ns > 0 && reached_ns + 2 * (STORE_HEARTBEAT_MS * NS_PER_MS) < now_ns)
-        hole_add(&holes, reached_ns, period.until_ns < now_ns ? period.until_ns : now_ns);
-    buffer_check(&holes);
-    coverage->holes = (struct period *)holes.data;
-    coverage->hole_count = holes.size / sizeof *coverage->holes;
+    if (reached_ns + 2 * (STORE_HEARTBEAT_MS * NS_PER_MS) < now_ns || !function)
+        hole_add(coverage, function, (struct period){reached_ns, MIN(period.until_ns, now_ns)});
+}
+
+static void losses_find(struct coverage *coverage, struct store *store, const struct cell *ends)
+{
+    sqlite3_stmt *query = store_query(store,
+                                      "SELECT left_out, gaps, minute_ns FROM losses"
+                                      " WHERE minute_ns + 60000000000 > ? AND minute_ns < ?",
+                                      ends);
+    struct buffer minutes = {0};
+    for (; store_next(store, query); coverage->lossy_minute_count++) {
+        struct period minute = {column_number(query, 2), column_number(query, 2) + NS_PER_MINUTE};
+        coverage->left_out += column_number(query, 0);
+        coverage->gaps += column_number(query, 1);
+        buffer_append(&minutes, &minute, sizeof minute);
+    }
+    buffer_check(&minutes);
+    coverage->lossy_minutes = (struct period *)minutes.data;
+}
+
+/* Each run of a watch warns anew, so the latest of each function stands for the others. */
+static void warnings_find(struct coverage *coverage, struct store *store, const struct cell *ends)
+{
+    sqlite3_stmt *query = store_query(store,
+                                      "SELECT warnings, max(id) FROM watches WHERE end_ns >= ?"
+                                      " AND start_ns < ? AND warnings NOT NULL GROUP BY function",
+                                      ends);
+    struct buffer lines = {0};
+    while (store_next(store, query))
+        text_put(&lines, column_text(query, 0));
+    coverage->warnings = text_finish(&lines);
 }
 
 struct coverage coverage_of(struct store *store, struct period period, uint64_t now_ns)
 {
-    struct coverage coverage = {0};
-    const struct cell *ends = CELLS(cell_number(period.since_ns), cell_number(period.until_ns));
-    holes_find(&coverage, store, period, now_ns);
-
-    sqlite3_stmt *query = store_query(store,
-                                      "SELECT DISTINCT function, filter, over_ns FROM watches"
-                                      " WHERE end_ns >= ? AND start_ns < ?",
-                                      ends);
-    for (; store_next(store, query); coverage.kind_count++) {
-        coverage.kinds = allocated(
-            reallocarray(coverage.kinds, coverage.kind_count + 1, sizeof *coverage.kinds));
-        coverage.kinds[coverage.kind_count] =
-            (struct watched){allocated(strdup(column_text(query, 0))),
-                             allocated(strdup(column_text(query, 1))), column_number(query, 2)};
-    }
-
-    query = store_query(store,
-                        "SELECT left_out, gaps, minute_ns FROM losses"
-                        " WHERE minute_ns + 60000000000 > ? AND minute_ns < ?",
-                        ends);
-    struct buffer minutes = {0};
-    while (store_next(store, query)) {
-        uint64_t gaps = column_number(query, 1), minute_ns = column_number(query, 2);
-        coverage.left_out += column_number(query, 0);
-        coverage.gaps += gaps;
-        if (gaps > 0)
-            hole_add(&minutes, minute_ns, minute_ns + NS_PER_MINUTE);
-    }
-    buffer_check(&minutes);
-    coverage.gap_minutes = (struct period *)minutes.data;
-    coverage.gap_minute_count = minutes.size / sizeof *coverage.gap_minutes;
+    uint64_t oldest_ns = bounds_oldest_ns(store, bounds_of_last_watch(store).age_ns);
+    struct coverage coverage = {
+        .period = period,
+        .is_cut = period.since_ns > 0 ? period.since_ns < oldest_ns : period.until_ns < oldest_ns,
+    };
+    if (coverage.is_cut)
+        coverage.period.since_ns = oldest_ns;
+    const struct cell *ends =
+        CELLS(cell_number(coverage.period.since_ns), cell_number(period.until_ns));
+    kinds_find(&coverage, store, ends);
+    for (size_t i = 0; i < coverage.kind_count; i++)
+        if (i == 0 || strcmp(coverage.kinds[i].function, coverage.kinds[i - 1].function) != 0)
+            holes_find(&coverage, store, coverage.kinds[i].function, now_ns);
+    if (coverage.kind_count == 0)
+        holes_find(&coverage, store, NULL, now_ns);
+    losses_find(&coverage, store, ends);
+    warnings_find(&coverage, store, ends);
     return coverage;
 }
 
@@ -86,28 +119,30 @@ static struct short_text span_text(uint64_t ns)
     return text;
 }
 
-static uint64_t period_ns(struct period period)
+static uint64_t hole_ns(const struct hole *hole)
 {
-    return period.until_ns - period.since_ns;
+    return hole->period.until_ns - hole->period.since_ns;
 }
 
 /* A store may have a hole for each restart of a month, and the long ones matter most. */
 static void holes_put(struct buffer *out, const struct coverage *coverage)
 {
     uint64_t other_ns = 0, others = 0;
-    for (const struct period *hole = coverage->holes; hole < coverage->holes + coverage->hole_count;
+    for (const struct hole *hole = coverage->holes; hole < coverage->holes + coverage->hole_count;
          hole++) {
         size_t longer = 0;
         for (size_t i = 0; i < coverage->hole_count && longer < HOLES_SHOWN; i++)
-            longer += period_ns(coverage->holes[i]) > period_ns(*hole);
-        if (longer < HOLES_SHOWN) {
-            text_printf(out, "Nobody was watching for %s, from %s to %s.\n",
-                        span_text(period_ns(*hole)).text, text_date(hole->since_ns).text,
-                        text_date(hole->until_ns).text);
-        } else {
+            longer += hole_ns(&coverage->holes[i]) > hole_ns(hole);
+        if (longer >= HOLES_SHOWN) {
             others++;
-            other_ns += period_ns(*hole);
+            other_ns += hole_ns(hole);
+            continue;
         }
+        bool is_named = hole->function && coverage->kind_count > 1;
+        text_put(out, is_named ? "Nobody was watching " : "Nobody was watching");
+        text_name(out, is_named ? hole->function : "");
+        text_printf(out, " for %s, from %s to %s.\n", span_text(hole_ns(hole)).text,
+                    text_date(hole->period.since_ns).text, text_date(hole->period.until_ns).text);
     }
     if (others > 0)
         text_printf(out, "Nor at %s other times, for %s in all.\n", text_count(others).text,
@@ -116,28 +151,40 @@ static void holes_put(struct buffer *out, const struct coverage *coverage)
 
 void coverage_put_text(struct buffer *out, const struct coverage *coverage)
 {
-    if (coverage->kind_count == 0)
-        text_put(out, "Nobody was watching in this time.\n");
-    else
-        text_printf(out, "Watched from %s to %s, for", text_date(coverage->watched.since_ns).text,
-                    text_date(coverage->watched.until_ns).text);
+    struct period period = coverage->period;
+    if (coverage->is_cut)
+        text_printf(out, "The store keeps nothing from before %s.\n",
+                    text_date(period.since_ns).text);
+    else if (coverage->kind_count + coverage->hole_count == 0)
+        text_printf(out, "Nobody was watching %s%s.\n",
+                    period.until_ns < INT64_MAX ? "before " : "in this time",
+                    period.until_ns < INT64_MAX ? text_date(period.until_ns).text : "");
     for (size_t i = 0; i < coverage->kind_count; i++) {
         const struct watched *kind = &coverage->kinds[i];
-        text_put(out, i > 0 ? "; " : " calls of ");
+        text_printf(out, "Watched from %s to %s, for calls of ",
+                    text_date(kind->period.since_ns).text, text_date(kind->period.until_ns).text);
         text_name(out, kind->function);
         text_printf(out, " over %s%s", text_duration(kind->over_ns, false).text,
                     *kind->filter ? " with " : "");
         text_name(out, kind->filter);
-        text_put(out, i + 1 == coverage->kind_count ? ".\n" : "");
+        text_put(out, ".\n");
     }
-    if (coverage->kind_count > 0)
+    if (coverage->hole_count > 0)
         holes_put(out, coverage);
+    for (const char *line = coverage->warnings, *end; (end = strchr(line, '\n')); line = end + 1) {
+        char *warning = allocated(strndup(line, (size_t)(end - line)));
+        text_put(out, "The watch warned: ");
+        text_name(out, warning);
+        text_char(out, '\n');
+        free(warning);
+    }
     if (coverage->left_out > 0)
         text_printf(out,
-                    "The store was full, so it left out %s of the faster calls in this time.\n",
+                    "The store was full, so it left out %s of the faster calls in these minutes.\n",
                     text_count(coverage->left_out).text);
     if (coverage->gaps > 0)
-        text_printf(out, "Tracing had %s gap%s, in which slow calls may have been lost.\n",
+        text_printf(out,
+                    "Tracing had %s gap%s in these minutes, where slow calls may have been lost.\n",
                     text_count(coverage->gaps).text, coverage->gaps > 1 ? "s" : "");
 }
 
@@ -149,5 +196,6 @@ void coverage_release(struct coverage *coverage)
     }
     free(coverage->kinds);
     free(coverage->holes);
-    free(coverage->gap_minutes);
+    free(coverage->warnings);
+    free(coverage->lossy_minutes);
 }

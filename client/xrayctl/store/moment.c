@@ -7,6 +7,8 @@
 #include "proto/base/quantity.h"
 #include "proto/base/timebase.h"
 
+enum { DAY_S = 24 * 3600 };
+
 static bool age_parse(const char *text, uint64_t now_ns, uint64_t *time_ns)
 {
     char age[64];
@@ -49,10 +51,22 @@ static time_t seconds_of(struct tm time, bool has_zone)
     return time.tm_mon == given.tm_mon || given.tm_mday == 0 ? seconds : -1;
 }
 
-bool moment_parse(const char *text, uint64_t now_ns, uint64_t *time_ns)
+/* The last time that the clock read so, up to `limit_s`. Another zone may be two days ahead. */
+static time_t latest_of(struct tm time, bool has_zone, time_t limit_s)
+{
+    for (time.tm_mday += 3;; time.tm_mday--) {
+        struct tm tried = time;
+        tried.tm_isdst = -1;
+        time_t seconds = has_zone ? timegm(&tried) - time.tm_gmtoff : mktime(&tried);
+        if (seconds <= limit_s)
+            return seconds;
+    }
+}
+
+bool moment_parse(const char *text, uint64_t now_ns, uint64_t after_ns, uint64_t *time_ns)
 {
     text += strspn(text, " ");
-    if (age_parse(text, now_ns, time_ns))
+    if (age_parse(strcmp(text, "now") == 0 ? "0" : text, now_ns, time_ns))
         return true;
     if (*text == '@') {
         struct quantity since = quantity_parse(QUANTITY_DURATION, text + 1, "s");
@@ -64,18 +78,19 @@ bool moment_parse(const char *text, uint64_t now_ns, uint64_t *time_ns)
     struct tm time;
     localtime_r(&now_s, &time);
     time.tm_hour = time.tm_min = time.tm_sec = 0;
-    bool has_date = take(&text, "%Y-%m-%d", &time) || take(&text, "%Y/%m/%d", &time);
+    bool is_yesterday = take(&text, "yesterday", &time);
+    bool has_date = is_yesterday || take(&text, "today", &time) || take(&text, "%Y-%m-%d", &time) ||
+                    take(&text, "%Y/%m/%d", &time);
+    time.tm_mday -= is_yesterday;
     text += has_date && (*text == 'T' || *text == 't');
     bool has_time = take(&text, " %H:%M:%S", &time) || take(&text, " %H:%M", &time);
     uint64_t fraction_ns = has_time ? fraction_take(&text) : 0;
     time.tm_gmtoff = 0;
     bool has_zone = has_time && (take(&text, " UTC", &time) || take(&text, " GMT", &time) ||
                                  take(&text, " %z", &time));
-    time_t seconds = seconds_of(time, has_zone);
-    if (!has_date && seconds > now_s) {
-        time.tm_mday--;
-        seconds = seconds_of(time, has_zone);
-    }
+    time_t seconds = has_date ? seconds_of(time, has_zone) : latest_of(time, has_zone, now_s);
+    if (!has_date && (uint64_t)seconds * NS_PER_SECOND <= after_ns)
+        seconds = latest_of(time, has_zone, now_s + DAY_S);
     *time_ns = (uint64_t)seconds * NS_PER_SECOND + fraction_ns;
     return (has_date || has_time) && !text[strspn(text, " ")] && seconds >= 0 &&
            seconds < (time_t)(INT64_MAX / NS_PER_SECOND);

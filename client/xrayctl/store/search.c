@@ -17,7 +17,8 @@ static const char CALLS_QUERY[] =
     " cpu_ns, preempted_ns, iif(?4, process, NULL), iif(?5, ending, NULL),"
     " iif(?6, stack, NULL), iif(?7, captured, NULL), iif(?8, waits, NULL),"
     " iif(?9, events, NULL)"
-    " FROM calls WHERE start_ns >= ?1 AND start_ns < ?2 AND duration_ns > ?3 ORDER BY start_ns";
+    " FROM calls WHERE start_ns < ?2 AND start_ns + duration_ns > ?1 AND duration_ns > ?3"
+    " ORDER BY start_ns";
 
 enum column {
     ID,
@@ -208,7 +209,6 @@ static bool row_passes(struct searcher *searcher)
 static void cause_count(struct search *search, struct searcher *searcher, uint64_t duration_ns)
 {
     struct buffer *name = &searcher->name;
-    const char *on = column_text(searcher->row, CAUSE_ON);
     buffer_clear(name);
     text_put(name, column_text(searcher->row, CAUSE_FUNCTION));
     text_char(name, '\0');
@@ -216,17 +216,24 @@ static void cause_count(struct search *search, struct searcher *searcher, uint64
     struct key_entry *entry = key_map_enter(&search->cause_names, name->data, name->size);
     if (!entry->value) {
         *(struct cause *)allocated(buffer_reserve(&searcher->causes, sizeof(struct cause))) =
-            (struct cause){.function = entry->key,
-                           .state = strchr(entry->key, '\0') + 1,
-                           .on = allocated(strdup(on))};
+            (struct cause){.function = entry->key, .state = strchr(entry->key, '\0') + 1, .on = ""};
         searcher->causes.size += sizeof(struct cause);
         entry->value = (void *)++search->cause_count;
     }
     struct cause *cause = (struct cause *)searcher->causes.data + ((size_t)entry->value - 1);
-    if (strcmp(cause->on, on) != 0)
-        cause->on[0] = '\0';
     cause->count++;
     cause->total_ns += duration_ns;
+    if (column_is_null(searcher, CAUSE_ON))
+        return;
+    text_char(name, '\0');
+    size_t on_offset = name->size;
+    text_put(name, column_text(searcher->row, CAUSE_ON));
+    entry = key_map_enter(&search->cause_names, name->data, name->size);
+    entry->value = (void *)((size_t)entry->value + 1);
+    if ((size_t)entry->value > cause->on_count) {
+        cause->on_count = (size_t)entry->value;
+        cause->on = entry->key + on_offset;
+    }
 }
 
 static int by_commonest(const void *left, const void *right)
@@ -319,8 +326,6 @@ void search_keep_slowest(struct search *search, size_t count)
 void search_release(struct search *search)
 {
     free(search->calls);
-    for (size_t i = 0; i < search->cause_count; i++)
-        free(search->causes[i].on);
     free(search->causes);
     key_map_release(&search->cause_names, NULL);
 }

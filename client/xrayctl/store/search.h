@@ -1,4 +1,4 @@
-/* Finds the stored calls that began in a range of time and pass a request's filter. */
+/* Finds the stored calls that ran in a range of time and pass a request's filter. */
 #pragma once
 
 #include "xrayctl/source/common/sieve.h"
@@ -19,8 +19,8 @@ struct found_call {
 struct cause {
     const char *function;
     const char *state; /* Such as "blocked in fsync". "" if unknown. */
-    char *on;          /* What they all waited on, or "". */
-    uint64_t count, total_ns;
+    const char *on;    /* What they waited on most often, or "". */
+    uint64_t count, on_count, total_ns;
 };
 
 struct search {
@@ -28,7 +28,7 @@ struct search {
     size_t count;
     struct cause *causes; /* The commonest first. */
     size_t cause_count;
-    struct key_map cause_names;
+    struct key_map cause_names; /* To a cause's place, plus 1. With what it was on, to a count. */
 };
 
 /*

@@ -11,12 +11,14 @@
 #include "xrayctl/base/message.h"
 #include "xrayctl/base/text.h"
 
-enum { APPLICATION_ID = 0x78726179 /* "xray" */, STORE_VERSION = 1, BUSY_WAIT_MS = 2000 };
+enum { APPLICATION_ID = 0x78726179 /* "xray" */, STORE_VERSION = 1 };
+enum { BUSY_WAIT_MS = 2000, LOCK_RETRY_MS = 10 };
 
 #define NOT_A_STORE "this is not a store, such as `xrayctl explain --store` makes"
 
 /* A change to this needs a new version, and a migration from each earlier one. */
 static const char SCHEMA[] =
+    "PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL; BEGIN IMMEDIATE;\n"
     "PRAGMA application_id = 0x78726179;\n"
     "PRAGMA user_version = 1;\n"
     "CREATE TABLE calls (\n"
@@ -29,17 +31,19 @@ static const char SCHEMA[] =
     "  pid INTEGER NOT NULL, tid INTEGER NOT NULL, uid INTEGER,\n"
     "  process TEXT NOT NULL, host TEXT NOT NULL, build TEXT,\n"
     "  stack TEXT, captured TEXT, waits TEXT, events TEXT);\n"
-    "CREATE INDEX calls_by_time ON calls (start_ns);\n"
+    "CREATE INDEX calls_by_time ON calls (start_ns, duration_ns);\n"
     "CREATE INDEX calls_running ON calls (tid) WHERE ending = 'running';\n"
     "CREATE TABLE details (\n"
     "  id INTEGER PRIMARY KEY REFERENCES calls ON DELETE CASCADE,\n"
     "  self_times TEXT NOT NULL, frames_bytes INTEGER NOT NULL, frames BLOB NOT NULL);\n"
     "CREATE TABLE watches (\n"
     "  id INTEGER PRIMARY KEY, start_ns INTEGER NOT NULL, end_ns INTEGER NOT NULL,\n"
-    "  host TEXT NOT NULL, function TEXT NOT NULL, over_ns INTEGER NOT NULL, filter TEXT);\n"
+    "  host TEXT NOT NULL, function TEXT NOT NULL, over_ns INTEGER NOT NULL, filter TEXT,\n"
+    "  size_bytes INTEGER NOT NULL, age_ns INTEGER NOT NULL, warnings TEXT);\n"
     "CREATE TABLE losses (\n"
     "  minute_ns INTEGER PRIMARY KEY,\n"
-    "  left_out INTEGER NOT NULL DEFAULT 0, gaps INTEGER NOT NULL DEFAULT 0);\n";
+    "  left_out INTEGER NOT NULL DEFAULT 0, gaps INTEGER NOT NULL DEFAULT 0);\n"
+    "COMMIT";
 
 void store_fail(struct store *store, const char *why)
 {
@@ -120,11 +124,28 @@ bool store_is_at(const char *path)
     return is_store;
 }
 
+/*
+ * Two watches would keep a call twice. SQLite locks no byte before its first GiB. One that was just
+ * killed may have a child that is yet to end, so this waits a little.
+ */
+static void writer_lock(struct store *store)
+{
+    struct flock lock = {.l_type = F_WRLCK, .l_len = 1};
+    for (int waited_ms = 0; !store->error[0] && fcntl(store->fd, F_OFD_SETLK, &lock) != 0;
+         waited_ms += LOCK_RETRY_MS) {
+        if (errno != EAGAIN)
+            store_fail(store, strerror(errno));
+        if (waited_ms >= BUSY_WAIT_MS)
+            store_fail(store, "another watch is writing to it. Give each its own store");
+        usleep(LOCK_RETRY_MS * 1000);
+    }
+}
+
 /* SQLite would make the file readable by all. It gives its log the mode that the file has. */
-static void file_prepare(struct store *store, enum store_access access)
+static void file_open(struct store *store, enum store_access access)
 {
     int flags = access == STORE_WRITE ? O_RDWR | O_CREAT : O_RDONLY;
-    int fd = open(store->path, flags | O_CLOEXEC | O_NONBLOCK, 0600);
+    int fd = store->fd = open(store->path, flags | O_CLOEXEC | O_NONBLOCK, 0600);
     struct stat status = {0};
     if (fd < 0 || fstat(fd, &status) != 0 ||
         (access == STORE_WRITE && S_ISREG(status.st_mode) && status.st_size == 0 &&
@@ -132,8 +153,8 @@ static void file_prepare(struct store *store, enum store_access access)
         store_fail(store, strerror(errno));
     else if (!S_ISREG(status.st_mode))
         store_fail(store, "a store must be a regular file");
-    if (fd >= 0)
-        close(fd);
+    if (access == STORE_WRITE)
+        writer_lock(store);
 }
 
 static void db_open(struct store *store, const char *name, int flags)
@@ -168,14 +189,6 @@ static void db_open_alone(struct store *store, const char *path)
     buffer_release(&name);
 }
 
-static void schema_make(struct store *store)
-{
-    script_run(store, "PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL; BEGIN IMMEDIATE");
-    if (store_run(store, "SELECT count(*) FROM sqlite_schema", NULL) == 0)
-        script_run(store, SCHEMA);
-    script_run(store, "COMMIT");
-}
-
 static void version_check(struct store *store)
 {
     if (store_run(store, "PRAGMA application_id", NULL) != APPLICATION_ID)
@@ -187,7 +200,7 @@ static void version_check(struct store *store)
 bool store_open(struct store *store, const char *path, enum store_access access)
 {
     *store = (struct store){.path = path};
-    file_prepare(store, access);
+    file_open(store, access);
     /* SQLite gives some relative names a meaning of its own, such as ":memory:". */
     char *whole_path = store->error[0] ? NULL : allocated(realpath(path, NULL));
     /* A reader opens it for writing too, if it may, so that the last to close removes the log. */
@@ -196,7 +209,7 @@ bool store_open(struct store *store, const char *path, enum store_access access)
         db_open_alone(store, whole_path);
     free(whole_path);
     if (access == STORE_WRITE && store_run(store, "PRAGMA page_count", NULL) == 0)
-        schema_make(store);
+        script_run(store, SCHEMA);
     version_check(store);
     /* With a write-ahead log, readers and the writer do not wait for each other. */
     if (access == STORE_WRITE)
@@ -217,5 +230,7 @@ bool store_close(struct store *store)
         message("%s: %s", store->path, store->error);
     id_map_release(&store->statements, statement_free);
     sqlite3_close(store->db);
+    if (store->fd >= 0)
+        close(store->fd);
     return !store->error[0];
 }

@@ -25,6 +25,7 @@ enum { STORE_PAGE_BYTES = 4096 };
 
 struct store {
     const char *path;
+    int fd; /* It has the lock of the one writer. */
     sqlite3 *db;
     struct id_map statements; /* By the address of their SQL, which must be a literal. */
     char error[256];          /* Empty if there is none. */

@@ -4,16 +4,20 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "proto/base/numbers.h"
 #include "subscriber/clock.h"
 #include "xrayctl/base/describe.h"
 #include "xrayctl/base/key_map.h"
 #include "xrayctl/base/message.h"
-#include "xrayctl/store/bounds.h"
+#include "xrayctl/source/common/delivery.h"
 #include "xrayctl/store/entry.h"
 
-enum { DEFAULT_SIZE_BYTES = 256 << 20, DEFAULT_AGE_DAYS = 30 };
 /* What the log may hold, beyond which it is copied into the file. */
 enum { LOG_PAGES = 1000 };
+
+/* The warnings after which a slow call may be absent. They are given once, so they stand. */
+static const char *const DOUBTS[] = {"may-be-slow", "no-match", "misspelt",    "inlined",
+                                     "left-out",    "trace",    "patch-failed"};
 
 struct store_writer {
     struct store store;
@@ -26,7 +30,10 @@ struct store_writer {
     size_t traced_count;
     uint64_t stretch_id;                       /* 0 until it has been written. */
     uint64_t stretch_start_ns, stretch_end_ns; /* 0 if there is none. */
+    uint64_t last_id; /* Of the last stretch that was written, which may be over. */
     uint64_t heartbeat_due_ms;
+    struct buffer warnings; /* A line for the first of each of DOUBTS. */
+    bool has_warned[COUNT_OF(DOUBTS)];
 
     struct floor floor;
     bool has_news;   /* Calls that may not have reached the disk. */
@@ -70,8 +77,9 @@ struct store_writer *store_writer_open(const char *path, struct store_bounds bou
         free(writer);
         return NULL;
     }
-    writer->bounds.size_bytes = bounds.size_bytes ? bounds.size_bytes : DEFAULT_SIZE_BYTES;
-    writer->bounds.age_ns = bounds.age_ns ? bounds.age_ns : NS_PER_HOUR * 24 * DEFAULT_AGE_DAYS;
+    struct store_bounds last = bounds_of_last_watch(&writer->store);
+    writer->bounds.size_bytes = bounds.size_bytes ? bounds.size_bytes : last.size_bytes;
+    writer->bounds.age_ns = bounds.age_ns ? bounds.age_ns : last.age_ns;
     writer->request = request;
     gethostname(writer->host, sizeof writer->host - 1);
     sqlite3_wal_hook(writer->store.db, log_has_grown, writer);
@@ -94,13 +102,15 @@ static void stretch_write(struct store_writer *writer)
     if (writer->stretch_start_ns == 0)
         return;
     transaction_begin(writer);
-    writer->stretch_id = store_run(
-        &writer->store, "REPLACE INTO watches VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
+    writer->last_id = writer->stretch_id = store_run(
+        &writer->store, "REPLACE INTO watches VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
         CELLS(cell_optional(writer->stretch_id != 0, writer->stretch_id),
               cell_number(writer->stretch_start_ns), cell_number(writer->stretch_end_ns),
               cell_text(writer->host),
               cell_text(request->explain ? request->explain : request->functions.items[0]),
-              cell_number(request->over_ns), cell_text(request->filter)));
+              cell_number(request->over_ns), cell_text(request->filter),
+              cell_number(writer->bounds.size_bytes), cell_number(writer->bounds.age_ns),
+              cell_buffer(SQLITE_TEXT, &writer->warnings)));
 }
 
 static void stretch_forget(struct store_writer *writer)
@@ -108,9 +118,26 @@ static void stretch_forget(struct store_writer *writer)
     writer->stretch_id = writer->stretch_start_ns = writer->stretch_end_ns = 0;
 }
 
+static void warning_note(struct store_writer *writer, const struct process *process,
+                         const struct frame *frame)
+{
+    for (size_t i = 0; i < COUNT_OF(DOUBTS); i++) {
+        if (writer->has_warned[i] || strcmp(frame->notice.code, DOUBTS[i]) != 0)
+            continue;
+        writer->has_warned[i] = true;
+        describe_notice(&writer->warnings, process, frame);
+        text_char(&writer->warnings, '\n');
+        transaction_begin(writer);
+        store_run(&writer->store, "UPDATE watches SET warnings = ? WHERE id = ?",
+                  CELLS(cell_buffer(SQLITE_TEXT, &writer->warnings), cell_number(writer->last_id)));
+    }
+}
+
 void store_writer_observe(struct store_writer *writer, const struct process *process,
                           const struct frame *frame)
 {
+    if (frame->type == FRAME_WARNING && !warning_is_no_match(frame))
+        warning_note(writer, process, frame);
     if (frame->type == FRAME_GAP) {
         transaction_begin(writer);
         losses_note(&writer->store, writer->traced_count ? clock_unix_ns() : writer->stretch_end_ns,
@@ -203,6 +230,7 @@ bool store_writer_close(struct store_writer *writer)
     store_writer_commit(writer);
     bool is_whole = store_close(&writer->store) && !writer->has_failed;
     id_map_release(&writer->introductions, NULL);
+    buffer_release(&writer->warnings);
     free(writer);
     return is_whole;
 }

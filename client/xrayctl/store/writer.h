@@ -8,22 +8,17 @@
 
 #include "subscriber/catalog.h"
 #include "subscriber/request.h"
-
-/* 0 stands for the default. */
-struct store_bounds {
-    uint64_t size_bytes;
-    uint64_t age_ns;
-};
+#include "xrayctl/store/bounds.h"
 
 struct store_writer;
 
-/* Borrows `path` and `request`. Says why if it returns NULL. */
+/* Borrows `path` and `request`. A bound of 0 stays as it was. Says why if it returns NULL. */
 struct store_writer *store_writer_open(const char *path, struct store_bounds bounds,
                                        const struct request *request);
 /* Returns false if any call could not be kept. */
 bool store_writer_close(struct store_writer *writer);
 
-/* Takes every frame of the source, for the sake of its processes and gaps. */
+/* Takes every frame of the source, for the sake of its processes, gaps and warnings. */
 void store_writer_observe(struct store_writer *writer, const struct process *process,
                           const struct frame *frame);
 void store_writer_forget(struct store_writer *writer, const struct process *process);

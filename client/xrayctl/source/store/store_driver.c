@@ -149,9 +149,9 @@ static void timeline_deliver(struct replay *replay)
     for (size_t i = 0; i < 2 && coverage->kind_count > 0; i++)
         interval_deliver(replay, (struct period){ends_ns[i], ends_ns[i]}, INTERVAL_REPORT);
     for (size_t i = 0; i < coverage->hole_count; i++)
-        interval_deliver(replay, coverage->holes[i], INTERVAL_UNWATCHED);
-    for (size_t i = 0; i < coverage->gap_minute_count; i++)
-        interval_deliver(replay, coverage->gap_minutes[i], INTERVAL_LOST);
+        interval_deliver(replay, coverage->holes[i].period, INTERVAL_UNWATCHED);
+    for (size_t i = 0; i < coverage->lossy_minute_count; i++)
+        interval_deliver(replay, coverage->lossy_minutes[i], INTERVAL_LOST);
 }
 
 static void entry_deliver(struct replay *replay, struct entry *entry)

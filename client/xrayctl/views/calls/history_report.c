@@ -78,7 +78,9 @@ static void causes_put(struct buffer *out, const struct search *search)
         text_name(out, short_names_get(&labels, cause->function));
         text_put(out, *cause->state ? ", " : "");
         text_name(out, cause->state);
-        text_put(out, *cause->on ? " " : "");
+        if (*cause->on && cause->on_count < cause->count)
+            text_printf(out, ", %s of them", text_count(cause->on_count).text);
+        text_put(out, *cause->on ? " on " : "");
         text_name(out, cause->on);
         text_char(out, '\n');
     }
@@ -103,6 +105,15 @@ void history_put_summary(struct buffer *out, const struct search *search)
     text_char(out, '\n');
 }
 
+static void period_put(struct buffer *out, const char *function, struct period period)
+{
+    json_object_begin(out, NULL);
+    json_key_string(out, "function", function);
+    json_key_u64(out, "start_ns", period.since_ns);
+    json_key_u64(out, "end_ns", period.until_ns);
+    json_object_end(out);
+}
+
 void history_put_json(struct buffer *out, const struct search *search,
                       const struct coverage *coverage)
 {
@@ -110,16 +121,15 @@ void history_put_json(struct buffer *out, const struct search *search,
     json_key_u64(out, "count", search->count);
     json_key_u64(out, "left_out", coverage->left_out);
     json_key_u64(out, "gaps", coverage->gaps);
-    json_key_optional(out, "watched_from_ns", coverage->kind_count > 0, coverage->watched.since_ns);
-    json_key_optional(out, "watched_until_ns", coverage->kind_count > 0,
-                      coverage->watched.until_ns);
+    json_key_string(out, "warnings", *coverage->warnings ? coverage->warnings : NULL);
+    json_key_optional(out, "kept_from_ns", coverage->is_cut, coverage->period.since_ns);
+    json_array_begin(out, "watched");
+    for (size_t i = 0; i < coverage->kind_count; i++)
+        period_put(out, coverage->kinds[i].function, coverage->kinds[i].period);
+    json_array_end(out);
     json_array_begin(out, "unwatched");
-    for (size_t i = 0; i < coverage->hole_count; i++) {
-        json_object_begin(out, NULL);
-        json_key_u64(out, "start_ns", coverage->holes[i].since_ns);
-        json_key_u64(out, "end_ns", coverage->holes[i].until_ns);
-        json_object_end(out);
-    }
+    for (size_t i = 0; i < coverage->hole_count; i++)
+        period_put(out, coverage->holes[i].function, coverage->holes[i].period);
     json_array_end(out);
     json_array_begin(out, "causes");
     for (const struct cause *cause = search->causes;
@@ -128,6 +138,7 @@ void history_put_json(struct buffer *out, const struct search *search,
         json_key_string(out, "function", cause->function);
         json_key_string(out, "cause", *cause->state ? cause->state : NULL);
         json_key_string(out, "on", *cause->on ? cause->on : NULL);
+        json_key_u64(out, "on_count", *cause->on ? cause->on_count : 0);
         json_key_u64(out, "count", cause->count);
         json_key_u64(out, "total_ns", cause->total_ns);
         json_object_end(out);
