@@ -10,6 +10,8 @@
 enum {
     /* What it costs a process to begin or end tracing a function, mostly in copying its pages. */
     SWITCH_NS_PER_FUNCTION = 1200,
+    /* A process that costs no more does not wait behind large ones. */
+    TRIFLE_NS = 500 * 1000,
     /* So much of that work may begin at once, and all of it is spread over this long at most. */
     BURST_NS = 50 * 1000 * 1000,
     SPREAD_MAX_MS = 4000,
@@ -181,10 +183,11 @@ static bool turn_take(struct process *process)
         return true;
     const struct daemon_state *daemon = process->peer->daemon;
     uint64_t now_ns = daemon_now_ms(daemon) * NS_PER_MS;
-    if (registry->switched_until_ns > now_ns + BURST_NS)
+    uint64_t cost_ns =
+        (uint64_t)functions_count(&process->catalog.functions) * SWITCH_NS_PER_FUNCTION;
+    if (cost_ns > TRIFLE_NS && registry->switched_until_ns > now_ns + BURST_NS)
         return false;
-    uint64_t cost_ns = (uint64_t)functions_count(&process->catalog.functions) *
-                       SWITCH_NS_PER_FUNCTION * 2 / (uint64_t)get_nprocs();
+    cost_ns = cost_ns * 2 / (uint64_t)get_nprocs();
     uint64_t most_ns = SPREAD_MAX_MS * NS_PER_MS / daemon->peer_counts[PEER_PRODUCER];
     registry->switched_until_ns =
         MAX(registry->switched_until_ns, now_ns) + MIN(cost_ns, MIN(most_ns, BURST_NS));

@@ -345,7 +345,8 @@ static void finish_end(struct session *session)
 bool session_advance(struct session *session)
 {
     /* A process that awaits its turn has not been asked yet, and so is not late. */
-    if (session->publisher->registry->has_queue)
+    struct subscription *subscription = session->subscriber.subscription;
+    if (session->phase == PHASE_STARTING && subscription && subscription_mind_turns(subscription))
         session->awaited_tick = session->publisher->daemon->ticks;
     if (!is_done(session) && session->phase == PHASE_STARTING && wait_is_over(session))
         stream_begin(session);

@@ -237,6 +237,8 @@ static void stats_take_records(struct observation *observation, const struct num
 {
     struct gathered *gathered = observation->view_state;
     const struct record_batch *records = batch->records;
+    if (observation->subscription->awaits_turns)
+        return;
     if (gathered->time.intervals_max > 0 && records->count > 0)
         trace_time_advance(observation, records);
     size_t left = batch->event_count;
@@ -338,6 +340,8 @@ static void stats_take_calls(struct observation *observation, const struct call_
 {
     const struct gathered *gathered = observation->view_state;
     struct picks picks;
+    if (observation->subscription->awaits_turns)
+        return;
     /* When a process ends, all its open calls come in batches of their own. */
     if (batch->calls[0].end == CALL_OPEN) {
         if (observation->subscription->request.running && gathered->time.length_ns > 0 &&

@@ -209,6 +209,20 @@ void subscription_leave(struct subscriber *subscriber)
         subscription_free(subscription);
 }
 
+bool subscription_mind_turns(struct subscription *subscription)
+{
+    if (subscription->awaits_turns) {
+        subscription->report_due_ms =
+            daemon_now_ms(subscription->publisher->daemon) + subscription->request.interval_ms;
+        subscription->report_start_ns = clock_unix_ns();
+    }
+    subscription->awaits_turns = false;
+    LIST_FOR_EACH (observation, observation, &subscription->observations, link)
+        subscription->awaits_turns |=
+            observation->process->patch.awaits_turn && !subscription->has_reported;
+    return subscription->awaits_turns;
+}
+
 uint64_t subscription_send_interval(const struct subscription *subscription, struct recipients *to)
 {
     uint64_t now_ns = clock_unix_ns();
@@ -287,7 +301,7 @@ static void subscription_tick(struct subscription *subscription, uint64_t now_ms
     if (subscription->view->tick)
         subscription->view->tick(subscription);
     uint64_t interval_ms = subscription->request.interval_ms;
-    if (interval_ms == 0 || now_ms < subscription->report_due_ms)
+    if (interval_ms == 0 || subscription->awaits_turns || now_ms < subscription->report_due_ms)
         return;
     report_send(subscription);
     subscription->report_due_ms +=

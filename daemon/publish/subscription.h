@@ -40,6 +40,7 @@ struct subscription {
     uint64_t report_due_ms;
     uint64_t report_start_ns;
     bool has_reported;
+    bool awaits_turns; /* Its first processes are not all traced yet, so it adds nothing up. */
     struct name_check *names;
     uint64_t names_due_tick;
     struct inline_check *inlined;
@@ -63,6 +64,8 @@ void subscription_free(struct subscription *subscription);
 bool subscription_may_match(struct subscription *subscription, const struct process *process);
 /* Ends its subscribers, if its filter or globs went beyond a limit. Returns whether so. */
 bool subscription_check_limits(struct subscription *subscription);
+/* While it starts: sets `awaits_turns`, and returns that. */
+bool subscription_mind_turns(struct subscription *subscription);
 /* Warns of the names in its request that nothing has matched so far. */
 void subscription_judge_names(struct subscription *subscription);
 void subscription_report_missed(struct subscription *subscription);

@@ -24,6 +24,8 @@ struct wait_row {
     size_t on_count;
     uint64_t count, off_cpu_ns;
     const struct other_thread_row *holder, *woken_by; /* Either may be NULL. */
+    bool is_estimate; /* Then it is sure to have lasted only `seen_ns`. */
+    uint64_t seen_ns;
 };
 
 /* A function that ran or waited within a node's self time. Its times are estimates. */

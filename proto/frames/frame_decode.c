@@ -294,6 +294,8 @@ static void decode_wait_row(struct field fields, size_t index, void *rows)
         .off_cpu_ns = as_u64(item(fields, 4, "off_cpu_ns")),
         .holder = as_other_thread(item(fields, 5, "holder")),
         .woken_by = as_other_thread(item(fields, 6, "woken_by")),
+        .is_estimate = !is_nil(item(fields, 7, "seen_ns")),
+        .seen_ns = as_u64_or(item(fields, 7, "seen_ns"), 0),
     };
     row->on = as_strings(item(fields, 2, "on"), &row->on_count);
 }

@@ -86,6 +86,19 @@ TEST_EACH(a_mutex_has_its_name_and_its_holder, BEST_AND_LEAST_RIGHTS)
                      "other\n");
 }
 
+TEST(a_mutex_that_changes_hands_names_who_held_it_longest)
+{
+    struct process *viewer = explain_as(AS_USER, JSON, "--", HELD_UP, "relay");
+    wait_of(viewer, "look_up", "{'on':'cache_lock','count':1,'holder':{'stack':['take_over']}}");
+}
+
+TEST(a_mutex_in_shared_memory_has_a_holder_in_another_process)
+{
+    struct process *viewer = explain_as(AS_USER, JSON, "--", HELD_UP, "shared_mutex");
+    json_t *wait = wait_of(viewer, "take_shared", "{'holder':{'thread':'held_up'}}");
+    assert_contains(row_dump(wait), "hold_shared");
+}
+
 TEST(text_tells_the_cause_on_the_line_of_the_function)
 {
     struct process *viewer = explain_as(AS_USER, "--", HELD_UP, "mutex");
@@ -257,6 +270,11 @@ TEST(a_recording_keeps_the_causes_for_its_owner_alone)
     ck_assert(stat(found.gl_pathv[0], &file) == 0 && (file.st_mode & 0777) == 0600);
     wait_of(spawn("xrayctl", "explain", "handle", "--over", "5ms", JSON, "--file", "saved"),
             "look_up", "{'on':'cache_lock','holder':{'stack':['hold','rebuild_cache']}}");
+
+    /* With many threads, a pass may see a long wait only once. */
+    output_of("sed", "-i", "-E", "s/\"seen_ns\":[0-9]+/\"seen_ns\":0/g", found.gl_pathv[0]);
+    assert_contains(output_of("xrayctl", "explain", "handle", "--over", "5ms", "--file", "saved"),
+                    " (estimate: only glimpsed)");
 
     /* A file that is damaged costs only its causes. */
     file_write_text(found.gl_pathv[0],

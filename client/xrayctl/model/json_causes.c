@@ -36,6 +36,8 @@ void json_key_named_waits(struct buffer *out, const struct cause_rows *causes, u
         json_array_end_or_omit(out, others);
         json_key_u64(out, "count", wait->count);
         json_key_u64(out, "off_cpu_ns", wait->off_cpu_ns);
+        if (wait->is_estimate)
+            json_key_u64(out, "seen_ns", wait->seen_ns);
         put_other(out, "holder", wait->holder);
         put_other(out, "woken_by", wait->woken_by);
         json_object_end(out);

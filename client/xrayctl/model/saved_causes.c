@@ -72,6 +72,10 @@ static void wait_save(struct saved_causes *causes, const struct wait_row *wait, 
         text_printf(&stack, "%s\n", other->stack[i]);
     text_name(&syscall, wait->syscall);
     wait_put_cause(&cause, wait, pid, function);
+    if (wait->is_estimate && wait->seen_ns > 0)
+        text_printf(&cause, " (estimate: seen for %s)", text_duration(wait->seen_ns, false).text);
+    else if (wait->is_estimate)
+        text_put(&cause, " (estimate: only glimpsed)");
     if (wait->holder)
         describe_captured(&others, wait->holder->captured, "its ", "\n");
     if (wait->woken_by && !(wait->holder && wait->holder->tid == wait->woken_by->tid)) {

@@ -96,6 +96,8 @@ static void waits_write(struct buffer *out, struct process *process, const struc
         json_key_string(out, "function",
                         process_function(process, call_node_function(call, wait->node))->name);
         json_key_u64(out, "off_cpu_ns", wait->off_cpu_ns);
+        if (wait->is_estimate)
+            json_key_u64(out, "seen_ns", wait->seen_ns);
         if (other)
             json_key_u64(out, wait->holder ? "holder" : "woken_by", other->tid);
         json_object_end(out);

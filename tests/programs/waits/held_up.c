@@ -9,7 +9,9 @@
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -247,6 +249,73 @@ UNTRACED static void mutex(void)
     serve(look_up_when_held, hold, "cache_lock");
 }
 
+/* Takes the mutex over with no moment between, as a thread does that comes before the waiter. */
+TRACED static void *take_over(void *unused)
+{
+    cache_lock.__data.__owner = gettid();
+    usleep(4 * DELAY_US);
+    pthread_mutex_unlock(&cache_lock);
+    WORK();
+    return unused;
+}
+
+UNTRACED static void *hold_briefly(void *unused)
+{
+    for (pthread_t next; sem_wait(&is_asked) == 0; pthread_join(next, NULL)) {
+        pthread_mutex_lock(&cache_lock);
+        sem_post(&is_held);
+        usleep(DELAY_US);
+        REQUIRE(pthread_create(&next, NULL, take_over, NULL) == 0);
+    }
+    return unused;
+}
+
+UNTRACED static void relay(void)
+{
+    serve(look_up_when_held, hold_briefly, "cache_lock");
+}
+
+static struct {
+    pthread_mutex_t lock;
+    sem_t is_asked, is_held;
+} * shared;
+
+TRACED static void hold_shared(void)
+{
+    pthread_mutex_lock(&shared->lock);
+    sem_post(&shared->is_held);
+    usleep(DELAY_US);
+    pthread_mutex_unlock(&shared->lock);
+    WORK();
+}
+
+TRACED static void take_shared(void)
+{
+    sem_post(&shared->is_asked);
+    sem_wait(&shared->is_held);
+    pthread_mutex_lock(&shared->lock);
+    pthread_mutex_unlock(&shared->lock);
+    WORK();
+}
+
+UNTRACED static void shared_mutex(void)
+{
+    pthread_mutexattr_t kind;
+    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pthread_mutexattr_init(&kind);
+    pthread_mutexattr_setpshared(&kind, PTHREAD_PROCESS_SHARED);
+    pthread_mutex_init(&shared->lock, &kind);
+    sem_init(&shared->is_asked, 1, 0);
+    sem_init(&shared->is_held, 1, 0);
+    if (fork() != 0) {
+        serve(take_shared, NULL, "");
+        return;
+    }
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    while (sem_wait(&shared->is_asked) == 0)
+        hold_shared();
+}
+
 UNTRACED static void *hold_for_good(void *unused)
 {
     pthread_mutex_lock(&cache_lock);
@@ -375,4 +444,4 @@ UNTRACED static void hot_path(void)
 MAIN_WITH_MODES(MODE(fifo), MODE(tcp), MODE(unix_socket), MODE(event_loop), MODE(timer), MODE(disk),
                 MODE(mutex), MODE(transfers), MODE(quota), MODE(deadlock), MODE(stuck),
                 MODE(undumpable), MODE(timer_beside_work), MODE(semaphore), MODE(sort),
-                MODE(hot_path))
+                MODE(hot_path), MODE(relay), MODE(shared_mutex))

@@ -1,6 +1,8 @@
 /* What users and subscriptions may take from each other. */
 #include "driver.h"
 
+#include <unistd.h>
+
 static int64_t counter_of(struct rig *rig, uint32_t uid, const char *name)
 {
     json_t *frames = frames_of(subscribe_as(rig, uid, "{'op':'status'}"));
@@ -112,4 +114,34 @@ TEST(a_subscription_that_shares_its_calls_is_shed_alone_and_equals_are_not)
     assert_row(rows_only(finish(rig, narrow), "{'type':'end'}"), "{'delivered':1,'lost':0}");
     assert_row(rows_only(finish(rig, costly[0]), "{'type':'end'}"),
                "{'delivered':3000,'lost_calls':1001,'lost_records':0}");
+}
+
+TEST(workers_that_take_turns_to_be_patched_are_counted_over_the_same_time)
+{
+    enum { WORKERS = 12, FUNCTIONS = 40000 };
+    struct rig *rig = engine_start(LIMITS_DEFAULT);
+    struct buffer map = {0};
+    for (unsigned id = 1; id <= FUNCTIONS; id++) {
+        const char *line = test_format("- { id: %u, address: %u, function: %u, kind: "
+                                       "function-enter, function-name: f%u }\n",
+                                       id, 16 * id, 16 * id, id);
+        buffer_append(&map, line, strlen(line));
+    }
+    close(rig->map_fd);
+    rig->map_fd = rig_file(map.data, map.size);
+    buffer_release(&map);
+    struct program workers[WORKERS];
+    for (size_t i = 0; i < WORKERS; i++)
+        workers[i] = program_start(rig, USER);
+
+    struct rig_peer *viewer = subscribe_as(rig, USER, "{'op':'subscribe','view':'stats'}");
+    for (unsigned tick = 0; tick < TICKS_PER_SECOND * 3 / 4; tick++) {
+        for (size_t i = 0; i < WORKERS; i++)
+            program_work(&workers[i], 0, "Aa", 1);
+        rig_tick(rig, 1);
+    }
+    json_t *rows = rows_of(finish(rig, viewer), "stats");
+    ck_assert_uint_eq(json_array_size(rows), WORKERS);
+    for (size_t i = 0; i < WORKERS; i++)
+        ck_assert_int_le(labs(cell(rows, i, 2) - cell(rows, 0, 2)), 1);
 }

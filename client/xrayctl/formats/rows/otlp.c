@@ -193,6 +193,7 @@ static void causes_put(struct buffer *out, const struct cause_rows *causes, uint
         attribute_text(out, "xrayd.wait.syscall", wait->syscall);
         attribute_text(out, "xrayd.wait.on", wait->on_count > 0 ? wait->on[0] : NULL);
         attribute_number(out, "xrayd.wait.off_cpu_ns", (int64_t)wait->off_cpu_ns);
+        attribute_flag(out, "xrayd.wait.is_estimated", wait->is_estimate);
         if (other)
             attribute_number(out, wait->holder ? "xrayd.wait.holder" : "xrayd.wait.woken_by",
                              other->tid);

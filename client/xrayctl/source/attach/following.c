@@ -64,6 +64,27 @@ static void absence_say(const struct following *following)
                other[0] ? ", but did you mean --unit " : "", other, other[0] ? "?" : "");
 }
 
+/* Goes through the members that it has not met. Returns how many it was not allowed to touch. */
+static size_t newcomers_attach(struct following *following, const struct id_map *connected)
+{
+    struct attachment *attachment = following->attachment;
+    size_t forbidden_count = 0;
+    for (size_t i = 0; i < following->member_count && !signals_interrupted(); i++) {
+        pid_t pid = members_at(&following->members, i);
+        if (id_map_get(&following->attempts, (uint64_t)pid))
+            continue;
+        struct attempt *attempt =
+            id_map_enter(&following->attempts, (uint64_t)pid, sizeof *attempt);
+        attempt->program = program_of(pid);
+        attachment->has_member |= id_map_get(connected, (uint64_t)pid) != NULL;
+        if (!id_map_get(connected, (uint64_t)pid))
+            forbidden_count += member_attach(following, pid, attempt) == ATTACH_FORBIDDEN;
+        else if (attachment->keeper.wishes.token)
+            attachment_add_plans(attachment, pid);
+    }
+    return forbidden_count;
+}
+
 bool following_open(struct following *following, struct attachment *attachment,
                     const struct service *service)
 {
@@ -79,20 +100,10 @@ bool following_open(struct following *following, struct attachment *attachment,
     struct id_map connected = {0};
     struct connection connection;
     question_ask(&connection, attachment->dir, &(struct request){.op = "ps"}, pid_note, &connected);
-    size_t forbidden_count = 0;
-    for (size_t i = 0; i < count && !signals_interrupted(); i++) {
-        pid_t pid = members_at(&following->members, i);
-        attachment->has_member |= id_map_get(&connected, (uint64_t)pid) != NULL;
-        if (id_map_get(&connected, (uint64_t)pid)) {
-            if (attachment->keeper.wishes.token)
-                attachment_add_plans(attachment, pid);
-            continue;
-        }
-        struct attempt *attempt =
-            id_map_enter(&following->attempts, (uint64_t)pid, sizeof *attempt);
-        attempt->program = program_of(pid);
-        forbidden_count += member_attach(following, pid, attempt) == ATTACH_FORBIDDEN;
-    }
+    size_t forbidden_count = newcomers_attach(following, &connected);
+    /* Attaching to many takes a while, in which more may have been forked. */
+    following->member_count = members_scan(&following->members);
+    newcomers_attach(following, &connected);
     id_map_release(&connected, NULL);
     attachment->has_member = true;
     following->scan_at_ms = clock_now_ms() + SCAN_MS;

@@ -396,6 +396,7 @@ static void report_refusal(struct source *source, const struct request *request,
                            const struct refusal *refusal)
 {
     if (signals_interrupted()) {
+        source_say(source, "stopped before tracing had begun");
         source_fail(source, STATUS_OK);
         return;
     }

@@ -85,6 +85,10 @@ static void advise(struct causes *causes, const struct process *process, const j
         text_put(advice, geteuid() != 0 ? "with sudo, xrayctl would also say who ended each wait"
                                         : "who ended a wait is not known: that needs the kernel's "
                                           "tracepoints, and root on the host, not in a container");
+    } else if (json_object_get(testimony, "is_thin") && !causes->has_told_of_crowd) {
+        causes->has_told_of_crowd = true;
+        text_put(advice, "there are too many threads to see every wait, so short ones may have no "
+                         "cause, or an estimated time");
     }
 }
 

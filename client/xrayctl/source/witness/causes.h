@@ -14,7 +14,7 @@ struct causes {
     bool is_rationed;            /* It leaves calls without causes rather than fall behind. */
     uint64_t rested_until_ms;    /* When it will have made up for the time spent asking. */
     struct frame_reader *reader; /* Of the last frame that it has changed. */
-    bool has_failed, has_told_problem, has_told_of_wakers;
+    bool has_failed, has_told_problem, has_told_of_wakers, has_told_of_crowd;
     struct buffer advice; /* For the user. The caller says it, and clears it. */
 };
 

@@ -14,7 +14,10 @@ enum {
     REST_PER_WORK = 20,
     BURST_NS = 400000000, /* It may fall behind with its rest by this much. */
     PAUSE_MAX_NS = 25000000,
-    LIST_AGAIN_NS = 100000000,
+    LIST_AGAIN_NS = 1000000000,
+    /* So many threads, and so long a rest, are worth telling the user. */
+    THIN_THREADS = 32,
+    THIN_REST_NS = 4 * PASS_NS,
     FORGOTTEN_KEPT_NS = 2000000000,
 };
 
@@ -121,10 +124,11 @@ static void *lookout_run(void *self)
 {
     struct lookout *lookout = self;
     turns_shorten();
-    for (uint64_t worked_ns = 0, last_work_ns = 0, rested_until_ns = 0;;) {
+    for (uint64_t worked_ns = 0, last_work_ns = 0, rested_until_ns = 0, rest_ns = 0;;) {
         pthread_mutex_lock(&lookout->lock);
         while (!lookout->processes)
             pthread_cond_wait(&lookout->has_work, &lookout->lock);
+        lookout->is_thin = lookout->context.threads.count >= THIN_THREADS && rest_ns > THIN_REST_NS;
         lookout_pass(lookout);
         pthread_mutex_unlock(&lookout->lock);
 
@@ -133,7 +137,7 @@ static void *lookout_run(void *self)
             rested_until_ns = now_ns - BURST_NS;
         uint64_t work_ns = cpu_ns - worked_ns;
         rested_until_ns += work_ns * REST_PER_WORK;
-        uint64_t rest_ns = rested_until_ns > now_ns + PASS_NS ? rested_until_ns - now_ns : PASS_NS;
+        rest_ns = rested_until_ns > now_ns + PASS_NS ? rested_until_ns - now_ns : PASS_NS;
         /* One costly pass, as when it first sees a program, must not make it blind for long. */
         uint64_t most_ns =
             PAUSE_MAX_NS + REST_PER_WORK * (work_ns < last_work_ns ? work_ns : last_work_ns);
@@ -213,13 +217,14 @@ static struct survey survey_make(const struct lookout *lookout)
 
 /*
  * The first waking has ended the wait, even if it was an interrupt's, which names nobody. Of the
- * holder's sightings, that nearest to the middle of the wait says best what it was doing.
+ * holder's sightings, that nearest to the middle of the wait says best what it was doing. By the
+ * pass that finds the wait over, the holder has moved on.
  */
 static void others_find(const struct survey *survey, const struct sighting *wait,
                         struct sighting *holder, struct sighting *waker)
 {
     uint64_t middle_ns = wait->time_ns + (wait->end_ns - wait->time_ns) / 2;
-    uint64_t nearest_ns = UINT64_MAX;
+    uint64_t held_until_ns = wait->time_ns + wait->seen_ns + PASS_NS / 2, nearest_ns = UINT64_MAX;
     for (size_t i = 0; i < survey->count; i++) {
         const struct sighting *other = survey->items[i];
         if (other->end_ns < wait->time_ns || other->time_ns > wait->end_ns)
@@ -230,7 +235,8 @@ static void others_find(const struct survey *survey, const struct sighting *wait
         uint64_t distance_ns = other->time_ns > middle_ns  ? other->time_ns - middle_ns
                                : other->end_ns < middle_ns ? middle_ns - other->end_ns
                                                            : 0;
-        if (wait->other != 0 && other->tid == wait->other && distance_ns < nearest_ns) {
+        if (wait->other != 0 && other->tid == wait->other && other->time_ns <= held_until_ns &&
+            distance_ns < nearest_ns) {
             *holder = *other;
             nearest_ns = distance_ns;
         }

@@ -14,6 +14,7 @@ struct lookout {
     pthread_cond_t has_work;
     struct watch_context context;
     struct watched_process *processes; /* The newest first. */
+    bool is_thin;                      /* It has too many threads to see their short waits. */
     uint64_t passed_ns;                /* When the last pass began. */
 };
 

@@ -6,7 +6,7 @@
 #include "proto/base/pack.h"
 #include "xrayctl/base/message.h"
 
-enum { WAITS_MAX = 256 };
+enum { WAITS_MAX = 256, WAIT_SLACK_NS = 6000000 };
 enum kind { RUNNING, WAITING, KIND_COUNT };
 
 /* A node of the tree, or the call itself, which is the last. */
@@ -18,12 +18,17 @@ struct place {
     uint64_t seen_ns[KIND_COUNT]; /* By the sightings. */
 };
 
+/* A sighting, with the stacks of its testimony. */
+struct testified {
+    const json_t *sighting, *stacks;
+};
+
 /* The waits of one place that have the same cause. */
 struct wait_sum {
     uint32_t place;
-    uint64_t count, ns;
-    const json_t *chosen; /* The one that speaks for them. */
-    const json_t *stacks; /* Of that one's testimony. */
+    uint64_t count, ns, seen_ns;
+    /* A timer or a new holder may cut a wait in parts, and only the last says who ended it. */
+    struct testified longest, longest_woken;
 };
 
 struct sampled {
@@ -185,31 +190,34 @@ static uint32_t place_by_time(const struct placing *placing, enum kind kind)
     return placing->places[best].own_ns[kind] >= all_ns - all_ns / 10 ? best : ID_NONE;
 }
 
-/* A timer may cut a wait for a lock in two, and only the last part says who ended it. */
-static uint64_t wait_weight(const json_t *wait)
+static void longest_keep(struct testified *longest, struct testified wait)
 {
-    return number_at(wait, "ns") | (uint64_t)(json_object_get(wait, "woken_by") != NULL) << 63;
+    if (!longest->sighting || number_at(wait.sighting, "ns") > number_at(longest->sighting, "ns"))
+        *longest = wait;
 }
 
-static void wait_add(struct placing *placing, uint32_t place, const json_t *wait,
-                     const json_t *stacks, uint64_t ns)
+static bool have_same_cause(const json_t *a, const json_t *b)
+{
+    return json_equal(json_object_get(a, "syscall"), json_object_get(b, "syscall")) &&
+           strcmp(text_of(json_array_get(json_object_get(a, "on"), 0)),
+                  text_of(json_array_get(json_object_get(b, "on"), 0))) == 0;
+}
+
+static void wait_add(struct placing *placing, uint32_t place, struct testified wait, uint64_t ns)
 {
     struct wait_sum *sum = placing->waits, *end = sum + placing->wait_count;
-    while (sum < end && !(sum->place == place &&
-                          json_equal(json_object_get(sum->chosen, "syscall"),
-                                     json_object_get(wait, "syscall")) &&
-                          strcmp(text_of(json_array_get(json_object_get(sum->chosen, "on"), 0)),
-                                 text_of(json_array_get(json_object_get(wait, "on"), 0))) == 0))
+    while (sum < end &&
+           !(sum->place == place && have_same_cause(sum->longest.sighting, wait.sighting)))
         sum++;
     if (sum == placing->waits + WAITS_MAX)
         return;
     if (sum == end)
-        placing->waits[placing->wait_count++] = (struct wait_sum){place, 0, 0, wait, stacks};
-    if (wait_weight(wait) > wait_weight(sum->chosen)) {
-        sum->chosen = wait;
-        sum->stacks = stacks;
-    }
-    sum->count += number_at(wait, "count");
+        placing->waits[placing->wait_count++] = (struct wait_sum){.place = place};
+    longest_keep(&sum->longest, wait);
+    if (json_object_get(wait.sighting, "woken_by"))
+        longest_keep(&sum->longest_woken, wait);
+    sum->count += number_at(wait.sighting, "count");
+    sum->seen_ns += number_at(wait.sighting, "seen_ns");
     sum->ns += ns;
 }
 
@@ -251,7 +259,7 @@ static void sighting_place(struct placing *placing, const json_t *sighting, cons
         ns += number_at(sighting, "time_ns") - placing->start_ns;
     placing->places[place].seen_ns[kind] += ns;
     if (kind == WAITING)
-        wait_add(placing, place, sighting, stacks, ns);
+        wait_add(placing, place, (struct testified){sighting, stacks}, ns);
 
     uint32_t at = ID_NONE;
     size_t end = kind == WAITING ? depth_outside_libc(frames) : json_array_size(frames);
@@ -270,9 +278,10 @@ static uint64_t fitted_ns(const struct place *place, enum kind kind, uint64_t ns
                : (uint64_t)((__uint128_t)ns * place->own_ns[kind] / place->seen_ns[kind]);
 }
 
-static void other_write(struct buffer *out, const json_t *other, const json_t *stacks,
+static void other_write(struct buffer *out, struct testified wait, const char *key,
                         const struct recall_address *recall)
 {
+    const json_t *other = json_object_get(wait.sighting, key), *stacks = wait.stacks;
     if (!other) {
         pack_nil(out);
         return;
@@ -295,20 +304,27 @@ static void other_write(struct buffer *out, const json_t *other, const json_t *s
                     number_at(other, "time_ns"), out);
 }
 
+/* The time between two passes is given to whichever waits they saw. That may be much of it. */
+static bool is_estimate(const struct wait_sum *sum)
+{
+    return excess(sum->ns, sum->seen_ns) > MAX(sum->count * WAIT_SLACK_NS, sum->ns / 10);
+}
+
 static void wait_write(struct buffer *out, const struct placing *placing,
                        const struct wait_sum *sum)
 {
-    const json_t *on = json_object_get(sum->chosen, "on");
-    pack_array(out, 7);
+    const json_t *on = json_object_get(sum->longest.sighting, "on");
+    pack_array(out, 8);
     pack_optional(out, sum->place != placing->root, sum->place);
-    pack_text(out, text_of(json_object_get(sum->chosen, "syscall")));
+    pack_text(out, text_of(json_object_get(sum->longest.sighting, "syscall")));
     pack_array(out, json_array_size(on));
     for (size_t i = 0; i < json_array_size(on); i++)
         pack_text(out, text_of(json_array_get(on, i)));
-    pack_uint64(out, sum->count);
+    pack_uint64(out, MAX(sum->count, 1));
     pack_uint64(out, sum->ns);
-    other_write(out, json_object_get(sum->chosen, "holder"), sum->stacks, placing->recall);
-    other_write(out, json_object_get(sum->chosen, "woken_by"), sum->stacks, placing->recall);
+    other_write(out, sum->longest, "holder", placing->recall);
+    other_write(out, sum->longest_woken, "woken_by", placing->recall);
+    pack_optional(out, is_estimate(sum), sum->seen_ns);
 }
 
 static void sampled_write(struct buffer *out, const struct placing *placing,

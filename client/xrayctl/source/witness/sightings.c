@@ -42,7 +42,10 @@ void sightings_add_copy(struct sightings *sightings, const struct sighting *sigh
  */
 static uint64_t likeness(const struct sighting *sighting)
 {
-    uint64_t parts[] = {sighting->kind, (uint64_t)sighting->tid, sighting->cause.lock,
+    uint64_t parts[] = {sighting->kind,
+                        (uint64_t)sighting->tid,
+                        sighting->cause.lock,
+                        (uint64_t)sighting->cause.holder,
                         sighting->kind == SIGHTING_WAITING ? sighting->copy.address : 0,
                         key_map_hash(sighting->cause.on.data, sighting->cause.on.size)};
     return key_map_hash(parts, sizeof parts);
@@ -64,6 +67,7 @@ static void thin_to_share(struct sightings *sightings, uint64_t now_ns, uint64_t
         const struct sighting *earlier = id_map_get(&small, key);
         if (earlier && sighting->time_ns - earlier->end_ns <= least_ns) {
             sighting->ns += earlier->ns;
+            sighting->seen_ns += earlier->seen_ns;
             sighting->count += earlier->count;
         }
         if (sighting->ns >= least_ns) {

@@ -18,6 +18,7 @@ struct sighting {
     uint64_t time_ns;  /* When it was first seen so. */
     uint64_t end_ns;   /* Of a wait: when it was found to be over, or last seen to go on. */
     uint64_t ns;       /* The time that it stands for. That of a wait is an upper bound. */
+    uint64_t seen_ns;  /* Of a wait: for how much of that it is known to have lasted. */
     uint64_t count;    /* How many waits it stands for. */
     bool began_unseen; /* It was asleep already when it was first looked at. */
     pid_t other;       /* The thread that holds its mutex, or that it wakes. Or 0. */

@@ -109,6 +109,7 @@ static void cause_put(struct testifying *testifying, const struct sighting *wait
     const struct wait_cause *cause = &wait->cause;
     json_key_string(out, "syscall", cause->syscall);
     json_key_u64(out, "count", wait->count);
+    json_key_u64(out, "seen_ns", wait->seen_ns);
     json_key_flag(out, "began_unseen", wait->began_unseen);
     json_array_begin(out, "on");
     for (size_t at = 0; at < cause->on.size; at += strlen((char *)cause->on.data + at) + 1)
@@ -165,6 +166,7 @@ size_t testimony_write(struct buffer *out, struct lookout *lookout, uint32_t pro
     json_key_u64(out, "to_ns", count > 0 ? last_ns + boot_ns : 0);
     if (process && process->target.error[0])
         json_key_string(out, "problem", process->target.error);
+    json_key_flag(out, "is_thin", lookout->is_thin);
     json_key_flag(out, "lacks_wakers", !lookout->context.rights.may[PERF_WAKING]);
     pthread_mutex_unlock(&lookout->lock);
 

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "xrayctl/base/key_map.h"
@@ -124,12 +125,39 @@ static bool is_asleep(const struct thread_watch *thread)
     return pread(thread->call_fd, &first, 1, 0) == 1 && first != 'r';
 }
 
-static pid_t outer_tid(const struct watched_process *process, pid_t inner_tid)
+static bool has_same_pids(pid_t a, pid_t b)
 {
-    for (const struct thread_watch *thread = process->threads; thread; thread = thread->next)
-        if (thread->inner_tid == inner_tid)
-            return thread->tid;
+    struct stat of_a, of_b;
+    return stat(proc_path(a, "ns/pid").text, &of_a) == 0 &&
+           stat(proc_path(b, "ns/pid").text, &of_b) == 0 && of_a.st_ino == of_b.st_ino;
+}
+
+/* A mutex in shared memory may be held by a thread of another process. */
+static pid_t holder_find(const struct watch_context *context, const struct thread_watch *waiter,
+                         const struct wait_cause *cause)
+{
+    const struct thread_watch *other;
+    for (size_t at = 0; cause->holder != 0 && (other = id_map_next(&context->threads, &at));)
+        if (other->inner_tid == cause->holder &&
+            (other->process == waiter->process ||
+             (cause->is_shared && has_same_pids(other->tid, waiter->tid))))
+            return other->tid;
     return 0;
+}
+
+/* A mutex may pass through many hands while one thread waits. Each gets a sighting of its own. */
+static void holder_follow(struct watch_context *context, struct thread_watch *thread)
+{
+    struct sighting *wait = &thread->wait;
+    pid_t holder = wait_cause_read_holder(&thread->process->target, wait->cause.lock);
+    if (holder == 0 || holder == wait->cause.holder)
+        return;
+    sightings_add_copy(&context->sightings, wait);
+    wait->cause.holder = holder;
+    wait->other = holder_find(context, thread, &wait->cause);
+    wait->time_ns = wait->end_ns;
+    wait->ns = wait->seen_ns = wait->count = 0;
+    wait->began_unseen = false;
 }
 
 static void mappings_mind(struct watch_context *context, struct watched_process *process,
@@ -167,7 +195,7 @@ static void wait_begin(struct watch_context *context, struct thread_watch *threa
     thread->is_in_crowd = is_crowded(context, call.sp);
     wait.began_unseen = thread->off_cpu_ns == 0;
     wait.cause = wait_cause_read(target, thread->tid, status.state, &call, &context->sockets);
-    wait.other = outer_tid(thread->process, wait.cause.holder);
+    wait.other = holder_find(context, thread, &wait.cause);
     wait.copy =
         (struct thread_copy){.registers = {[REGISTER_SP] = call.sp, [REGISTER_PC] = call.pc},
                              .known = 1U << REGISTER_SP | 1U << REGISTER_PC,
@@ -230,12 +258,15 @@ bool thread_watch_poll(struct watch_context *context, struct thread_watch *threa
     thread->turn_count = turn_count;
     if (thread->is_waiting) {
         thread->wait.ns += off_cpu_ns;
+        thread->wait.seen_ns += turns == 0 ? off_cpu_ns : 0;
         thread->wait.end_ns = now_ns;
     }
     if (!is_alive)
         return false;
     if (turns > 0)
         wait_end(context, thread);
+    else if (thread->is_waiting && thread->wait.cause.holder != 0)
+        holder_follow(context, thread);
 
     thread->unsampled_ns = thread->is_waiting ? 0 : thread->unsampled_ns + used_ns;
     bool is_running = !thread->is_waiting && (thread->is_stopped_by_us || !is_asleep(thread));
@@ -257,7 +288,7 @@ void thread_watch_throttle(struct watch_context *context, const struct thread_wa
     if (thread->running_since_ns == 0 || thread->off_cpu_ns < PASS_NS)
         return;
     struct sighting wait = thread_watch_sighting(thread, SIGHTING_WAITING, thread->pass_ns);
-    wait.ns =
+    wait.ns = wait.seen_ns =
         thread->off_cpu_ns + PASS_NS < throttled_ns ? thread->off_cpu_ns + PASS_NS : throttled_ns;
     char *group = thread->process->quota.group;
     wait.cause =

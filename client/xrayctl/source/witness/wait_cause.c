@@ -16,6 +16,7 @@
 enum { SET_READ_MAX = 64, SET_NAMED_MAX = 8 };
 /* The kernel locks an epoll set while it lists it, so that of a larger process is left alone. */
 enum { EPOLL_DESCRIPTORS_MAX = 1024 };
+enum { MUTEX_CONTENDED = 2, MUTEX_KIND_LIMIT = 1024 };
 
 /* What a system call's argument is. */
 enum subject { NOTHING, DESCRIPTOR, PATH, EPOLL_SET, POLL_LIST, SELECT_SETS, LOCK, CHILD, TIMER };
@@ -176,18 +177,22 @@ static void path_read(const struct target *target, uint64_t address, struct buff
  * glibc notes who holds a mutex, whatever its kind. A futex is taken for one if the thread waits
  * as glibc would, and the fields after it are those of a mutex that is held.
  */
-static pid_t mutex_holder(const struct target *target, const uint64_t *arguments)
+static pid_t mutex_holder(const struct target *target, uint64_t address, int awaited_value)
 {
-    enum { CONTENDED = 2, KIND_LIMIT = 1024 };
     pthread_mutex_t mutex;
-    if (!target_read(target, arguments[0], &mutex, sizeof mutex) || mutex.__data.__nusers == 0 ||
-        (unsigned)mutex.__data.__kind >= KIND_LIMIT || mutex.__data.__owner <= 0)
+    if (!target_read(target, address, &mutex, sizeof mutex) || mutex.__data.__nusers == 0 ||
+        (unsigned)mutex.__data.__kind >= MUTEX_KIND_LIMIT || mutex.__data.__owner <= 0)
         return 0;
     /* A robust mutex, or one that lends priority, has the holder's tid in the futex too. */
-    bool is_plain = mutex.__data.__lock == CONTENDED && (int)arguments[2] == CONTENDED;
+    bool is_plain = mutex.__data.__lock == MUTEX_CONTENDED && awaited_value == MUTEX_CONTENDED;
     return is_plain || (mutex.__data.__lock & FUTEX_TID_MASK) == mutex.__data.__owner
                ? mutex.__data.__owner
                : 0;
+}
+
+pid_t wait_cause_read_holder(const struct target *target, uint64_t lock)
+{
+    return mutex_holder(target, lock, MUTEX_CONTENDED);
 }
 
 static void subject_read(struct reading *reading, const struct system_call *known,
@@ -212,7 +217,8 @@ static void subject_read(struct reading *reading, const struct system_call *know
         return;
     case LOCK:
         cause->lock = argument;
-        cause->holder = mutex_holder(reading->target, arguments);
+        cause->is_shared = !(arguments[1] & FUTEX_PRIVATE_FLAG);
+        cause->holder = mutex_holder(reading->target, argument, (int)arguments[2]);
         return;
     case CHILD:
         if ((int)argument > 0 && (known->number == SYS_wait4 || arguments[0] == P_PID))
