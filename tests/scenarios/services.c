@@ -6,6 +6,7 @@
 
 #include "support/mock.h"
 #include "support/scenario.h"
+#include "xrayctl/source/process/objects.h"
 
 TESTS_MOSTLY_WAIT;
 
@@ -138,6 +139,27 @@ TEST(many_large_processes_all_get_their_turn_to_be_patched_and_unpatched)
     for (size_t i = 0; i < COUNT_OF(mocks); i++)
         mock_answer(mocks[i], mock_wait_patch(mocks[i]));
     ck_assert_uint_eq(json_array_size(process_rows(run("xrayctl", "ps", "--format=json"))), 12);
+}
+
+static uint64_t layout_of(long pid, bool with_producer)
+{
+    struct target target;
+    ck_assert(target_open(&target, (pid_t)pid));
+    uint64_t layout = objects_layout(&target, with_producer);
+    target_close(&target);
+    return layout;
+}
+
+/* Plans and debug information are kept by layout, and reading them takes long. */
+TEST(workers_that_were_each_attached_to_have_one_layout)
+{
+    struct process *server = server_start(WITH_NO_SLEDS);
+    struct workers workers = workers_fork(server);
+    uint64_t before = layout_of(workers.child, false);
+    workers_await(spawn("xrayctl", CALLS, "--pid", id_text(server->pid), "--children"), workers);
+    ck_assert_uint_eq(layout_of(workers.child, false), before);
+    ck_assert_uint_eq(layout_of(workers.grandchild, true), layout_of(workers.child, true));
+    ck_assert_uint_ne(layout_of(getpid(), false), before);
 }
 
 TEST(a_view_of_a_parent_alone_points_to_its_busy_children)

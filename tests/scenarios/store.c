@@ -188,6 +188,7 @@ TEST(a_killed_watch_has_lost_nothing_and_the_time_without_it_is_known)
     ck_assert_uint_eq(json_array_size(stored("slow.db")), 1);
     process_signal(watch, SIGKILL);
     process_wait(watch);
+    WAIT_UNTIL(json_array_size(json_object_get(summary("slow.db"), "unwatched")) == 1);
 
     job_do(server, "nap 30");
     watch = watch_start("slow.db");

@@ -13,3 +13,6 @@ bool file_read_rest(int fd, struct buffer *out);
 int file_open_temporary(void);
 /* Such a file, at its start, with all that is left to read from `fd`. */
 int file_copy_to_temporary(int fd);
+
+/* The producer library as a shared object. */
+#define PRELOAD_NAME "libxrayd-preload.so"

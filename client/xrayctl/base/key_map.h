@@ -31,3 +31,11 @@ void *id_map_keep(struct id_map *map, uint64_t id, void *value);
 void *id_map_enter(struct id_map *map, uint64_t id, size_t size);
 /* The next value from slot `*at` on, or NULL. Start at 0. */
 void *id_map_next(const struct id_map *map, size_t *at);
+
+/* An id for the pair, which is never 0. */
+static inline uint64_t id_join(uint64_t first, uint64_t second)
+{
+    uint64_t mixed = (first * UINT64_C(0x9e3779b97f4a7c15) + second) * UINT64_C(0xbf58476d1ce4e5b9);
+    mixed ^= mixed >> 32;
+    return mixed ? mixed : 1;
+}

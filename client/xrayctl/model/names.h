@@ -97,11 +97,3 @@ void names_sweep_processes(struct names *names);
 /* The same, and then frees the functions that are neither marked nor muted. */
 void names_sweep(struct names *names);
 void names_release(struct names *names);
-
-/* An id for the pair, which is never 0. */
-static inline uint64_t id_join(uint64_t first, uint64_t second)
-{
-    uint64_t mixed = (first * UINT64_C(0x9e3779b97f4a7c15) + second) * UINT64_C(0xbf58476d1ce4e5b9);
-    mixed ^= mixed >> 32;
-    return mixed ? mixed : 1;
-}

@@ -50,7 +50,8 @@ static void holes_find(struct coverage *coverage, struct store *store, const cha
         reached_ns = MAX(reached_ns, column_number(query, 1));
     }
     /* A watch that goes on has not yet noted its last few seconds. */
-    if (reached_ns + 2 * (STORE_HEARTBEAT_MS * NS_PER_MS) < now_ns || !function)
+    if (!store->has_other_writer || !function ||
+        reached_ns + 2 * (STORE_HEARTBEAT_MS * NS_PER_MS) < now_ns)
         hole_add(coverage, function, (struct period){reached_ns, MIN(period.until_ns, now_ns)});
 }
 

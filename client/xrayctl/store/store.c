@@ -124,13 +124,13 @@ bool store_is_at(const char *path)
     return is_store;
 }
 
-/*
- * Two watches would keep a call twice. SQLite locks no byte before its first GiB. One that was just
- * killed may have a child that is yet to end, so this waits a little.
- */
+/* Two watches would keep a call twice. SQLite itself locks no byte of the first GiB. */
+static const struct flock WRITER_LOCK = {.l_type = F_WRLCK, .l_len = 1};
+
+/* A watch that was just killed may have a child that is yet to end, so this waits a little. */
 static void writer_lock(struct store *store)
 {
-    struct flock lock = {.l_type = F_WRLCK, .l_len = 1};
+    struct flock lock = WRITER_LOCK;
     for (int waited_ms = 0; !store->error[0] && fcntl(store->fd, F_OFD_SETLK, &lock) != 0;
          waited_ms += LOCK_RETRY_MS) {
         if (errno != EAGAIN)
@@ -155,6 +155,8 @@ static void file_open(struct store *store, enum store_access access)
         store_fail(store, "a store must be a regular file");
     if (access == STORE_WRITE)
         writer_lock(store);
+    struct flock lock = WRITER_LOCK;
+    store->has_other_writer = fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 static void db_open(struct store *store, const char *name, int flags)

@@ -25,7 +25,8 @@ enum { STORE_PAGE_BYTES = 4096 };
 
 struct store {
     const char *path;
-    int fd; /* It has the lock of the one writer. */
+    int fd;                /* It has the lock of the one writer. */
+    bool has_other_writer; /* When it was opened. */
     sqlite3 *db;
     struct id_map statements; /* By the address of their SQL, which must be a literal. */
     char error[256];          /* Empty if there is none. */

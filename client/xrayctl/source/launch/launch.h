@@ -1,12 +1,10 @@
 /* The command of `-- CMD`: finding it, and telling why it cannot be traced. */
 #pragma once
 
+#include "xrayctl/base/files.h"
 #include "xrayctl/base/options.h"
 
 #include <limits.h>
-
-/* The producer library as a shared object. */
-#define PRELOAD_NAME "libxrayd-preload.so"
 
 /* In the private daemon's directory: where the command's programs ask xrayctl for plans. */
 #define LAUNCH_PLANS_SOCKET "plans.sock"

@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include "proto/elf/sections.h"
+#include "xrayctl/base/files.h"
+#include "xrayctl/base/key_map.h"
 #include "xrayctl/base/message.h"
 #include "xrayctl/source/process/arch/machine.h"
 #include "xrayctl/source/process/debug_places.h"
@@ -73,6 +75,17 @@ bool objects_find(const struct target *target, uint64_t address, struct object_c
         if (object_holds(cursor, address))
             return true;
     return false;
+}
+
+uint64_t objects_layout(const struct target *target, bool with_producer)
+{
+    uint64_t hash = 0;
+    for (struct object_cursor object = {0}; objects_next(target, &object);) {
+        bool is_producer = strstr(object.file->path, PRELOAD_NAME);
+        if (with_producer || !is_producer)
+            hash = id_join(id_join(hash, object.bias), is_producer ? 0 : object.file->inode);
+    }
+    return hash;
 }
 
 int objects_open_file(const struct target *target, uint64_t address)

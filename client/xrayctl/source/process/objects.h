@@ -30,7 +30,13 @@ static inline bool object_holds(const struct object_cursor *object, uint64_t add
 
 /* Sets the cursor to the object that holds the address. False if there is none. */
 bool objects_find(const struct target *target, uint64_t address, struct object_cursor *cursor);
-/* The file of that object, or -1. */
+/*
+ * A hash of which files lie where. Each worker that was attached to has its own copy of the
+ * producer library, so of that at most the place counts.
+ */
+uint64_t objects_layout(const struct target *target, bool with_producer);
+
+/* The file of the object at that address, or -1. */
 int objects_open_file(const struct target *target, uint64_t address);
 
 /*

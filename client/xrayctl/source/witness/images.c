@@ -4,17 +4,7 @@
 #include <stdlib.h>
 
 #include "xrayctl/base/message.h"
-
-static uint64_t key_of(const struct target *target)
-{
-    uint64_t key = 0;
-    for (size_t i = 0; i < target->mapping_count; i++) {
-        const struct mapping *mapping = &target->mappings[i];
-        uint64_t parts[] = {key, mapping->start, mapping->end, mapping->inode};
-        key = mapping->is_code ? key_map_hash(parts, sizeof parts) : key;
-    }
-    return key;
-}
+#include "xrayctl/source/process/objects.h"
 
 static int module_open(Dwfl_Module *module, void **user, const char *name, Dwarf_Addr start,
                        void *context)
@@ -26,7 +16,7 @@ static int module_open(Dwfl_Module *module, void **user, const char *name, Dwarf
 
 struct image *image_acquire(struct id_map *images, const struct target *target)
 {
-    uint64_t key = key_of(target);
+    uint64_t key = objects_layout(target, true);
     struct image *image = id_map_get(images, key);
     if (!image) {
         image = allocated(calloc(1, sizeof *image));

@@ -16,6 +16,7 @@ struct place {
     bool is_cut; /* By the budget or a gap, so some of its time counts as a caller's. */
     uint64_t own_ns[KIND_COUNT];  /* By the records. */
     uint64_t seen_ns[KIND_COUNT]; /* By the sightings. */
+    uint64_t certain_ns; /* Of its waits, as far as they lasted from one pass to another. */
 };
 
 /* A sighting, with the stacks of its testimony. */
@@ -27,6 +28,7 @@ struct testified {
 struct wait_sum {
     uint32_t place;
     uint64_t count, ns, seen_ns;
+    bool is_estimate;
     /* A timer or a new holder may cut a wait in parts, and only the last says who ended it. */
     struct testified longest, longest_woken;
 };
@@ -217,7 +219,9 @@ static void wait_add(struct placing *placing, uint32_t place, struct testified w
     if (json_object_get(wait.sighting, "woken_by"))
         longest_keep(&sum->longest_woken, wait);
     sum->count += number_at(wait.sighting, "count");
-    sum->seen_ns += number_at(wait.sighting, "seen_ns");
+    uint64_t seen_ns = MIN(number_at(wait.sighting, "seen_ns"), ns);
+    placing->places[place].certain_ns += seen_ns;
+    sum->seen_ns += seen_ns;
     sum->ns += ns;
 }
 
@@ -304,12 +308,6 @@ static void other_write(struct buffer *out, struct testified wait, const char *k
                     number_at(other, "time_ns"), out);
 }
 
-/* The time between two passes is given to whichever waits they saw. That may be much of it. */
-static bool is_estimate(const struct wait_sum *sum)
-{
-    return excess(sum->ns, sum->seen_ns) > MAX(sum->count * WAIT_SLACK_NS, sum->ns / 10);
-}
-
 static void wait_write(struct buffer *out, const struct placing *placing,
                        const struct wait_sum *sum)
 {
@@ -324,7 +322,7 @@ static void wait_write(struct buffer *out, const struct placing *placing,
     pack_uint64(out, sum->ns);
     other_write(out, sum->longest, "holder", placing->recall);
     other_write(out, sum->longest_woken, "woken_by", placing->recall);
-    pack_optional(out, is_estimate(sum), sum->seen_ns);
+    pack_optional(out, sum->is_estimate, sum->seen_ns);
 }
 
 static void sampled_write(struct buffer *out, const struct placing *placing,
@@ -348,10 +346,27 @@ static int longer_first(const void *left, const void *right)
     return COMPARE(b->ns, a->ns);
 }
 
+/*
+ * Each wait has been given all the time between two passes at either of its ends. What the records
+ * leave of that is shared out, and if it is much, the result is only an estimate.
+ */
+static void wait_fit(struct wait_sum *sum, const struct place *place)
+{
+    uint64_t doubt_ns = sum->ns - sum->seen_ns;
+    uint64_t room_ns = excess(place->own_ns[WAITING], place->certain_ns);
+    uint64_t all_doubt_ns = place->seen_ns[WAITING] - place->certain_ns;
+    if (room_ns == 0)
+        sum->ns = (uint64_t)((__uint128_t)sum->seen_ns * place->own_ns[WAITING] /
+                             MAX(place->certain_ns, 1));
+    else if (room_ns < all_doubt_ns)
+        sum->ns = sum->seen_ns + (uint64_t)((__uint128_t)doubt_ns * room_ns / all_doubt_ns);
+    sum->is_estimate = MIN(doubt_ns, room_ns) > MAX(sum->count * WAIT_SLACK_NS, sum->ns / 10);
+}
+
 static void causes_write(struct buffer *out, struct placing *placing)
 {
     for (struct wait_sum *sum = placing->waits; sum < placing->waits + placing->wait_count; sum++)
-        sum->ns = fitted_ns(&placing->places[sum->place], WAITING, sum->ns);
+        wait_fit(sum, &placing->places[sum->place]);
     qsort(placing->waits, placing->wait_count, sizeof *placing->waits, longer_first);
     while (placing->wait_count > 0 && placing->waits[placing->wait_count - 1].ns == 0)
         placing->wait_count--;
