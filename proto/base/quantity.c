@@ -81,9 +81,6 @@ static struct fraction read_fraction(const char **text)
 
 static const struct unit *unit_find(enum quantity_kind kind, const char *text)
 {
-    /* Some mean a minute by it, and some a month. */
-    if (kind == QUANTITY_DURATION && strcmp(text, "M") == 0)
-        return NULL;
     for (const struct unit *unit = UNITS; unit < UNITS_END; unit++)
         for (size_t i = 0; unit->kind == kind && i < SPELLINGS_MAX && unit->spellings[i]; i++)
             if (strcasecmp(text, unit->spellings[i]) == 0)

@@ -288,6 +288,9 @@ TEST(a_store_keeps_the_bounds_that_it_was_given)
     explain_jobs("nap 30\n", "--over", "20ms", "--store", "slow.db", "--store-age", "365d");
     sql("UPDATE calls SET start_ns = start_ns - 40 * 86400000000000");
     explain_jobs("", "--over", "20ms", "--store", "slow.db");
+    process_expect_exit(spawn("xrayctl", "explain", "handle", "--over", "20ms", "--store",
+                              "slow.db", "--store-age", "1M", "--", TENANTS),
+                        2);
     ck_assert_str_eq(sql("SELECT count(*) FROM calls"), "1\n");
 }
 

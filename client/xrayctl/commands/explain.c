@@ -3,6 +3,7 @@
 #include "xrayctl/commands/commands.h"
 #include "xrayctl/formats/rows/json_rows.h"
 #include "xrayctl/source/open/open.h"
+#include "xrayctl/store/moment.h"
 #include "xrayctl/store/store.h"
 #include "xrayctl/store/writer.h"
 #include "xrayctl/views/calls/call_writer.h"
@@ -81,11 +82,11 @@ static bool call_take(struct explaining *explaining, struct process *process,
     struct running_call *earlier = is_running
                                        ? id_map_enter(&explaining->running, place, sizeof *earlier)
                                        : id_map_get(&explaining->running, place);
-    bool is_new = !earlier || call->start_ns >= earlier->until_ns;
-    if (earlier && is_new)
+    earlier = earlier ? earlier : &(struct running_call){0};
+    bool is_new = call->start_ns >= earlier->until_ns;
+    if (is_new)
         text_write(explaining, &earlier->text);
-    else if (earlier)
-        buffer_release(&earlier->text);
+    buffer_release(&earlier->text);
     if (is_running)
         earlier->until_ns = call->start_ns + call->duration_ns;
 
@@ -225,6 +226,13 @@ static const char *option_over(const struct option_spec *spec, const char *text)
     return strcmp(text, "0") == 0 ? NULL : option_duration(spec, text);
 }
 
+static const char *option_age(const struct option_spec *spec, const char *text)
+{
+    uint64_t *age_ns = spec->target;
+    return age_parse(text, age_ns) && *age_ns > 0 ? NULL
+                                                  : "a time with its unit, such as 30d or 12h";
+}
+
 /* The options that only `explain` has. */
 struct own_options {
     uint64_t over_ns, count;
@@ -284,8 +292,8 @@ static int run(int argc, char **argv)
                     "Also keep each call there, for `xrayctl history`"),
         OPTION_OF(uint64_t *, option_size, "store-size", "SIZE", NULL, &own.bounds.size_bytes,
                   "The most that the store may take (as before, or 256M)"),
-        OPTION_DURATION("store-age", "T", &own.bounds.age_ns,
-                        "How long it keeps a call (as before, or 30d)"),
+        OPTION_OF(uint64_t *, option_age, "store-age", "T", NULL, &own.bounds.age_ns,
+                  "How long it keeps a call (as before, or 30d)"),
         {0},
     };
     struct options options;

@@ -4,20 +4,29 @@
 #include <string.h>
 #include <time.h>
 
+#include "proto/base/numbers.h"
 #include "proto/base/quantity.h"
 #include "proto/base/timebase.h"
 
 enum { DAY_S = 24 * 3600 };
 
-static bool age_parse(const char *text, uint64_t now_ns, uint64_t *time_ns)
+bool age_parse(const char *text, uint64_t *age_ns)
+{
+    struct quantity parsed = quantity_parse(QUANTITY_DURATION, text, NULL);
+    *age_ns = parsed.value;
+    return parsed.status == QUANTITY_OK && strcmp(parsed.unit, "M") != 0;
+}
+
+static bool ago_parse(const char *text, uint64_t now_ns, uint64_t *time_ns)
 {
     char age[64];
     const char *ago = strstr(text, " ago");
     size_t size = ago && !ago[strlen(" ago")] ? (size_t)(ago - text) : strlen(text);
     snprintf(age, sizeof age, "%.*s", (int)size, text);
-    struct quantity parsed = quantity_parse(QUANTITY_DURATION, age + (*age == '-'), NULL);
-    *time_ns = parsed.value < now_ns ? now_ns - parsed.value : 0;
-    return parsed.status == QUANTITY_OK;
+    uint64_t age_ns;
+    bool is_read = age_parse(age + (*age == '-'), &age_ns);
+    *time_ns = excess(now_ns, age_ns);
+    return is_read;
 }
 
 /* Takes what `format` matches off the front of `*text`, if it matches. */
@@ -66,7 +75,7 @@ static time_t latest_of(struct tm time, bool has_zone, time_t limit_s)
 bool moment_parse(const char *text, uint64_t now_ns, uint64_t after_ns, uint64_t *time_ns)
 {
     text += strspn(text, " ");
-    if (age_parse(strcmp(text, "now") == 0 ? "0" : text, now_ns, time_ns))
+    if (ago_parse(strcmp(text, "now") == 0 ? "0" : text, now_ns, time_ns))
         return true;
     if (*text == '@') {
         struct quantity since = quantity_parse(QUANTITY_DURATION, text + 1, "s");

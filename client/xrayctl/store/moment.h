@@ -10,3 +10,6 @@
  * zone. A time of day is the latest such, or the coming one if that is not after `after_ns`.
  */
 bool moment_parse(const char *text, uint64_t now_ns, uint64_t after_ns, uint64_t *time_ns);
+
+/* It needs its unit. "1M" is refused, since some mean a minute by it and some a month. */
+bool age_parse(const char *text, uint64_t *age_ns);
