@@ -2,6 +2,7 @@
 #include "support/random.h"
 #include "support/test.h"
 #include "xrayctl/model/model.h"
+#include "xrayctl/views/calls/pruning.h"
 
 static void free_catalog(void *catalog)
 {
@@ -273,4 +274,30 @@ TEST(endless_short_threads_do_not_pile_up_and_a_busy_one_keeps_its_name)
     ck_assert_pstr_eq(process_thread_name(process, 290000), "worker");
     ck_assert_ptr_null(process_thread_name(process, 2));
     catalog_release(&catalog);
+}
+
+TEST(a_large_tree_is_handed_on_with_its_longest_nodes_and_all_its_waits)
+{
+    enum { COUNT = 2 * PRUNED_NODES_MAX + 100 };
+    /* Pairs: a callee of the call, each longer than the last, and a brief callee of that. */
+    static struct path_row nodes[COUNT];
+    for (uint32_t i = 0; i < COUNT; i++)
+        nodes[i] = (struct path_row){
+            .parent = i % 2 ? i - 1 : ID_NONE, .func_id = i, .total_ns = i % 2 ? 1 : 100 + i};
+    struct wait_row waits[] = {{.node = COUNT - 1}, {.node = 1}, {.node = ID_NONE}};
+    struct event_place place = {.node = COUNT - 2, .nodes_before = COUNT};
+    struct tree_row tree = {nodes, COUNT, &place, .event_place_count = 1};
+    struct pruned_call pruned;
+    pruned_call_make(&pruned,
+                     &(struct call_row){.tree = &tree, .causes = {waits, .wait_count = 3}});
+
+    const struct tree_row *kept = pruned.call.tree;
+    ck_assert(kept->node_count == PRUNED_NODES_MAX && kept->is_partial);
+    ck_assert_uint_eq(kept->nodes[0].func_id, 100);
+    ck_assert_uint_eq(kept->nodes[pruned.call.causes.waits[0].node].func_id, COUNT - 2);
+    ck_assert_uint_eq(pruned.call.causes.waits[1].node, ID_NONE);
+    ck_assert_uint_eq(pruned.call.causes.waits[2].node, ID_NONE);
+    ck_assert_uint_eq(kept->event_places[0].node, PRUNED_NODES_MAX - 1);
+    ck_assert_uint_eq(kept->event_places[0].nodes_before, PRUNED_NODES_MAX);
+    pruned_call_release(&pruned);
 }

@@ -4,6 +4,7 @@
 #include "xrayctl/base/message.h"
 #include "xrayctl/formats/rows/json_rows.h"
 #include "xrayctl/formats/rows/otlp.h"
+#include "xrayctl/views/calls/pruning.h"
 #include "xrayctl/views/web/saved_page.h"
 
 const char *const call_formats[] = {"text", "json", "otlp", "html", NULL};
@@ -27,15 +28,11 @@ int call_writer_close(struct call_writer *writer, int status)
     return output_close(&writer->output, writer->has_refused ? STATUS_FAILURE : status);
 }
 
-void call_writer_put(struct call_writer *writer, struct process *process, const struct frame *frame,
-                     const struct call_row *call)
+static void call_hand_on(struct call_writer *writer, struct process *process,
+                         const struct frame *frame, const struct call_row *call)
 {
     struct buffer *out = &writer->output.text;
-    if (writer->format == CALLS_AS_TEXT) {
-        explain_text_put(&writer->text, &writer->output, process, frame, call);
-    } else if (writer->format == CALLS_AS_JSON) {
-        json_row_call(out, process, frame, call);
-    } else if (writer->format == CALLS_AS_HTML) {
+    if (writer->format == CALLS_AS_HTML) {
         struct slow_call *slow =
             slow_call_make(&writer->text.names, process, frame->tid, call, UINT16_MAX);
         saved_page_put_call(out, &writer->text.labels, slow);
@@ -45,6 +42,21 @@ void call_writer_put(struct call_writer *writer, struct process *process, const 
     } else if (!writer->has_refused) {
         message("a span needs a date, and this trace does not say when its calls were made");
         writer->has_refused = true;
+    }
+}
+
+void call_writer_put(struct call_writer *writer, struct process *process, const struct frame *frame,
+                     const struct call_row *call)
+{
+    if (writer->format == CALLS_AS_TEXT) {
+        explain_text_put(&writer->text, &writer->output, process, frame, call);
+    } else if (writer->format == CALLS_AS_JSON) {
+        json_row_call(&writer->output.text, process, frame, call);
+    } else {
+        struct pruned_call pruned;
+        pruned_call_make(&pruned, call);
+        call_hand_on(writer, process, frame, &pruned.call);
+        pruned_call_release(&pruned);
     }
 }
 
