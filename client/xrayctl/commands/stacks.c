@@ -50,9 +50,12 @@ static int run(int argc, char **argv)
     else
         status = list_connected(&options, &pids);
     buffer_check(&pids);
+    struct key_map said = {0};
     for (size_t i = 0; i < pids.size / sizeof(pid_t) && !signals_interrupted(); i++)
-        if (!stack_report_write(&output, options.dir, ((pid_t *)pids.data)[i], options.format == 1))
+        if (!stack_report_write(&output, options.dir, ((pid_t *)pids.data)[i], options.format == 1,
+                                &said))
             status = STATUS_FAILURE;
+    key_map_release(&said, NULL);
     buffer_release(&pids);
     return output_close(&output, status);
 }

@@ -66,13 +66,17 @@ bool missing_fetch(const struct buffer *list, const struct target *target)
     return has_news;
 }
 
-void missing_explain(const struct buffer *list, const struct target *target)
+void missing_explain(const struct buffer *list, const struct target *target, struct key_map *said)
 {
     bool has_advised = false;
     const struct missing *missing = NULL;
     for (size_t i = 0; (missing = missing_at(list, i)); i++) {
         const char *name = object_name(target, missing->address);
-        if (name && missing->unnamed_frames > 0) {
+        if (!name || key_map_find(said, name, strlen(name)))
+            continue;
+        if (missing->unnamed_frames > 0 || missing->lacks_split_units)
+            key_map_enter(said, name, strlen(name))->value = said;
+        if (missing->unnamed_frames > 0) {
             char advice[DEBUG_ADVICE_BYTES] = "";
             if (!has_advised)
                 debug_file_advise(&missing->id, advice);
@@ -81,7 +85,7 @@ void missing_explain(const struct buffer *list, const struct target *target)
                     has_advised ? "" : ". To get its names, ", advice);
             has_advised = true;
         }
-        if (name && missing->lacks_split_units)
+        if (missing->lacks_split_units)
             message("inlined calls in %s are not shown, since its .dwo files are not where it was "
                     "built. A .dwp file beside it will do with elfutils 0.191 or later",
                     name);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/elf/debug_file.h"
+#include "xrayctl/base/key_map.h"
 #include "xrayctl/source/process/stacks.h"
 
 /* It holds no pointer, so a helper process can pass it on. */
@@ -19,4 +20,5 @@ void missing_add(struct buffer *list, Dwfl *objects, const struct thread_stack *
 /* Asks debuginfod. Returns whether it has brought anything new. */
 bool missing_fetch(const struct buffer *list, const struct target *target);
 
-void missing_explain(const struct buffer *list, const struct target *target);
+/* `said` has the names of the objects that need no word more, as a server's workers share them. */
+void missing_explain(const struct buffer *list, const struct target *target, struct key_map *said);

@@ -231,7 +231,8 @@ static bool report_run(struct target *target, struct report *report, struct buff
     return is_read;
 }
 
-bool stack_report_write(struct output *output, const char *dir, pid_t pid, bool json)
+bool stack_report_write(struct output *output, const char *dir, pid_t pid, bool json,
+                        struct key_map *said)
 {
     struct report report = {.dir = dir, .json = json, .output.colour = output->colour};
     struct target target;
@@ -244,7 +245,7 @@ bool stack_report_write(struct output *output, const char *dir, pid_t pid, bool 
     bool has_some = text.size > 0;
     buffer_append(&output->text, text.data, text.size);
     output_flush(output);
-    missing_explain(&missing, &target);
+    missing_explain(&missing, &target, said);
     buffer_release(&missing);
     buffer_release(&text);
     if (!is_read)
