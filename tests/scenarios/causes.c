@@ -92,6 +92,18 @@ TEST(a_mutex_that_changes_hands_names_who_held_it_longest)
     wait_of(viewer, "look_up", "{'on':'cache_lock','count':1,'holder':{'stack':['take_over']}}");
 }
 
+/* The kernel cannot be asked for both at once, so a pass that is held up may rarely err. */
+TEST(a_holder_is_not_shown_in_what_it_does_after_letting_go)
+{
+    struct process *viewer = explain_as(AS_USER, JSON, "--", HELD_UP, "crowd");
+    size_t wrong_count = 0;
+    for (int i = 0; i < 200; i++) {
+        json_t *call, *wait = process_wait_part(viewer, "{'holder':{}}", &call);
+        wrong_count += strstr(row_dump(json_object_get(wait, "holder")), "\"rest\"") != NULL;
+    }
+    ck_assert_uint_le(wrong_count, 3);
+}
+
 TEST(a_mutex_in_shared_memory_has_a_holder_in_another_process)
 {
     struct process *viewer = explain_as(AS_USER, JSON, "--", HELD_UP, "shared_mutex");
@@ -116,6 +128,17 @@ TEST(root_learns_who_ended_a_wait_and_what_that_had_captured)
             "{'on':'job_done','woken_by':{'thread':'other','stack':['work_on_jobs','finish_job'],"
             "'captured':{'job':'compact'}}}");
     assert_lacks(process_errors(viewer), "sudo");
+}
+
+TEST(all_of_a_pile_of_waiters_learn_who_woke_them_at_once)
+{
+    test_require_tracepoints();
+    struct process *viewer =
+        spawn("xrayctl", "explain", "await_gate", "--over", "5ms", JSON, "--", HELD_UP, "pile_up");
+    for (int in_a_row = 0; in_a_row < 48;) {
+        json_t *call = process_wait_row(viewer, "{'type':'call'}");
+        in_a_row = strstr(row_dump(call), "open_gate") ? in_a_row + 1 : 0;
+    }
 }
 
 TEST(root_in_a_container_is_told_why_there_are_no_wakers)
@@ -263,8 +286,8 @@ TEST(a_recording_keeps_the_causes_for_its_owner_alone)
 {
     struct process *recorder = spawn("xrayctl", "record", "-o", "saved", "--", HELD_UP, "mutex");
     glob_t found;
-    WAIT_UNTIL(glob("saved/*.waits.jsonl", 0, NULL, &found) == 0 &&
-               strstr(file_read(found.gl_pathv[0], NULL), "holder"));
+    WAIT_UNTIL(glob("saved/*.waits.jsonl", 0, NULL, &found) == 0);
+    WAIT_UNTIL(strstr(file_read(found.gl_pathv[0], NULL), "holder"));
     process_expect_exit(recorder, 0);
     struct stat file;
     ck_assert(stat(found.gl_pathv[0], &file) == 0 && (file.st_mode & 0777) == 0600);

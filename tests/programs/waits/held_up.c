@@ -20,7 +20,7 @@
 
 #include "../modes.h"
 
-enum { DELAY_US = 40000, WORD_COUNT = 600 };
+enum { DELAY_US = 40000, WORD_COUNT = 600, PILE_COUNT = 48 };
 
 static pthread_mutex_t cache_lock = PTHREAD_MUTEX_INITIALIZER;
 static sem_t is_asked, is_held, job_done;
@@ -275,6 +275,65 @@ UNTRACED static void relay(void)
     serve(look_up_when_held, hold_briefly, "cache_lock");
 }
 
+TRACED static void rest(void)
+{
+    usleep(1000);
+    WORK();
+}
+
+TRACED static void hold_and_rest(void)
+{
+    pthread_mutex_lock(&cache_lock);
+    usleep(1000);
+    pthread_mutex_unlock(&cache_lock);
+    rest();
+    WORK();
+}
+
+UNTRACED static void *contend(void *unused)
+{
+    for (;;)
+        hold_and_rest();
+    return unused;
+}
+
+UNTRACED static void crowd(void)
+{
+    for (int i = 0; i < 12; i++)
+        REQUIRE(pthread_create(&(pthread_t){0}, NULL, contend, NULL) == 0);
+    serve(hold_and_rest, NULL, "");
+}
+
+static pthread_barrier_t gate;
+
+TRACED static void await_gate(void)
+{
+    pthread_barrier_wait(&gate);
+    WORK();
+}
+
+UNTRACED static void *queue_up(void *unused)
+{
+    for (;;)
+        await_gate();
+    return unused;
+}
+
+TRACED static void open_gate(void)
+{
+    usleep(5 * DELAY_US);
+    pthread_barrier_wait(&gate);
+    WORK();
+}
+
+UNTRACED static void pile_up(void)
+{
+    pthread_barrier_init(&gate, NULL, PILE_COUNT + 1);
+    for (int i = 0; i < PILE_COUNT; i++)
+        REQUIRE(pthread_create(&(pthread_t){0}, NULL, queue_up, NULL) == 0);
+    serve(open_gate, NULL, "");
+}
+
 static struct {
     pthread_mutex_t lock;
     sem_t is_asked, is_held;
@@ -444,4 +503,4 @@ UNTRACED static void hot_path(void)
 MAIN_WITH_MODES(MODE(fifo), MODE(tcp), MODE(unix_socket), MODE(event_loop), MODE(timer), MODE(disk),
                 MODE(mutex), MODE(transfers), MODE(quota), MODE(deadlock), MODE(stuck),
                 MODE(undumpable), MODE(timer_beside_work), MODE(semaphore), MODE(sort),
-                MODE(hot_path), MODE(relay), MODE(shared_mutex))
+                MODE(hot_path), MODE(relay), MODE(crowd), MODE(pile_up), MODE(shared_mutex))

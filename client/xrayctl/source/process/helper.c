@@ -17,7 +17,7 @@ enum { TIME_LIMIT_S = 120 };
 static _Noreturn void be_helper(struct target *target, helper_job *job, void *context, int fd)
 {
     setsid();
-    prctl(PR_SET_NAME, "xrayd-helper");
+    prctl(PR_SET_NAME, HELPER_NAME);
     sigset_t all_but_alarm;
     sigfillset(&all_but_alarm);
     sigdelset(&all_but_alarm, SIGALRM);

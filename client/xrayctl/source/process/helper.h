@@ -7,6 +7,8 @@
 
 #include "xrayctl/source/process/target.h"
 
+#define HELPER_NAME "xrayd-helper"
+
 /* Appends its result to `out`, or returns target_fail(). All else that it changes is lost. */
 typedef bool helper_job(struct target *target, void *context, struct buffer *out);
 

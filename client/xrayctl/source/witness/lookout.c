@@ -215,16 +215,27 @@ static struct survey survey_make(const struct lookout *lookout)
     return (struct survey){(void *)items.data, items.size / sizeof(void *), ended->count};
 }
 
+/* Between two readings the holder may have let go and waited elsewhere, but not for a whole pass.
+ */
+static bool is_within(const struct sighting *sighting, const struct holding *held)
+{
+    uint64_t last_ns =
+        sighting->kind == SIGHTING_WAITING ? sighting->sure_until_ns : sighting->time_ns;
+    return sighting->time_ns <= held->last_ns && last_ns >= held->first_ns &&
+           (sighting->kind != SIGHTING_WAITING || sighting->seen_ns > 0);
+}
+
 /*
  * The first waking has ended the wait, even if it was an interrupt's, which names nobody. Of the
- * holder's sightings, that nearest to the middle of the wait says best what it was doing. By the
- * pass that finds the wait over, the holder has moved on.
+ * sightings of the holder while it held the mutex, that nearest to the middle says best what it was
+ * doing.
  */
 static void others_find(const struct survey *survey, const struct sighting *wait,
                         struct sighting *holder, struct sighting *waker)
 {
-    uint64_t middle_ns = wait->time_ns + (wait->end_ns - wait->time_ns) / 2;
-    uint64_t held_until_ns = wait->time_ns + wait->seen_ns + PASS_NS / 2, nearest_ns = UINT64_MAX;
+    const struct holding *held = &wait->held;
+    uint64_t middle_ns = held->first_ns + (held->last_ns - held->first_ns) / 2;
+    uint64_t nearest_ns = UINT64_MAX;
     for (size_t i = 0; i < survey->count; i++) {
         const struct sighting *other = survey->items[i];
         if (other->end_ns < wait->time_ns || other->time_ns > wait->end_ns)
@@ -235,7 +246,7 @@ static void others_find(const struct survey *survey, const struct sighting *wait
         uint64_t distance_ns = other->time_ns > middle_ns  ? other->time_ns - middle_ns
                                : other->end_ns < middle_ns ? middle_ns - other->end_ns
                                                            : 0;
-        if (wait->other != 0 && other->tid == wait->other && other->time_ns <= held_until_ns &&
+        if (wait->other != 0 && other->tid == wait->other && is_within(other, held) &&
             distance_ns < nearest_ns) {
             *holder = *other;
             nearest_ns = distance_ns;

@@ -13,7 +13,8 @@
 #include "xrayctl/base/files.h"
 #include "xrayctl/source/witness/arch/x86_64/perf_registers.h"
 
-enum { RING_BYTES = 256 << 10 };
+/* One commit may wake every thread that is listed, and each waking takes 8 KiB. */
+static const size_t RING_BYTES[] = {[PERF_RUNNING] = 256 << 10, [PERF_WAKING] = 1 << 20};
 /* Every tracepoint's record has these: hard and soft interrupts, and NMIs. */
 enum { FLAGS_OFFSET = 2, FLAGS_IN_INTERRUPT = 0x58 };
 static const uint32_t STACK_BYTES[] = {
@@ -81,10 +82,10 @@ struct perf_rights perf_rights_find(void)
     return rights;
 }
 
-void perf_stream_open(struct perf_stream *stream, int fd)
+void perf_stream_open(struct perf_stream *stream, enum perf_kind kind, int fd)
 {
-    void *ring =
-        mmap(NULL, (size_t)getpagesize() + RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *ring = mmap(NULL, (size_t)getpagesize() + RING_BYTES[kind], PROT_READ | PROT_WRITE,
+                      MAP_SHARED, fd, 0);
     stream->ring = ring == MAP_FAILED ? NULL : ring;
 }
 
@@ -93,6 +94,13 @@ void perf_stream_close(struct perf_stream *stream)
     if (stream->ring)
         munmap(stream->ring, stream->ring->data_offset + stream->ring->data_size);
     stream->ring = NULL;
+}
+
+bool perf_stream_is_full(const struct perf_stream *stream)
+{
+    const struct perf_event_mmap_page *ring = stream->ring;
+    return ring && __atomic_load_n(&ring->data_head, __ATOMIC_ACQUIRE) - ring->data_tail >
+                       ring->data_size - STACK_BYTES[PERF_RUNNING];
 }
 
 /* Reads a record, which may go on at the start of the ring. */

@@ -43,8 +43,10 @@ struct perf_sample {
 
 /* The ring keeps the event alive without `fd`. It stays closed if that is negative, or this fails.
  */
-void perf_stream_open(struct perf_stream *stream, int fd);
+void perf_stream_open(struct perf_stream *stream, enum perf_kind kind, int fd);
 void perf_stream_close(struct perf_stream *stream);
+/* Whether events may have been lost for lack of room. The kernel says so only with the next one. */
+bool perf_stream_is_full(const struct perf_stream *stream);
 /* False if there is no more for now. */
 bool perf_stream_next(struct perf_stream *stream, const struct perf_rights *rights,
                       struct perf_sample *sample);

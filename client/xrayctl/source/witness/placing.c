@@ -29,7 +29,7 @@ struct wait_sum {
     uint32_t place;
     uint64_t count, ns, seen_ns;
     bool is_estimate;
-    /* A timer or a new holder may cut a wait in parts, and only the last says who ended it. */
+    /* A timer may cut a wait for a lock in parts, and only the last says who ended it. */
     struct testified longest, longest_woken;
 };
 
@@ -318,7 +318,7 @@ static void wait_write(struct buffer *out, const struct placing *placing,
     pack_array(out, json_array_size(on));
     for (size_t i = 0; i < json_array_size(on); i++)
         pack_text(out, text_of(json_array_get(on, i)));
-    pack_uint64(out, MAX(sum->count, 1));
+    pack_uint64(out, sum->count);
     pack_uint64(out, sum->ns);
     other_write(out, sum->longest, "holder", placing->recall);
     other_write(out, sum->longest_woken, "woken_by", placing->recall);

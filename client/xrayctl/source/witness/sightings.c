@@ -42,10 +42,7 @@ void sightings_add_copy(struct sightings *sightings, const struct sighting *sigh
  */
 static uint64_t likeness(const struct sighting *sighting)
 {
-    uint64_t parts[] = {sighting->kind,
-                        (uint64_t)sighting->tid,
-                        sighting->cause.lock,
-                        (uint64_t)sighting->cause.holder,
+    uint64_t parts[] = {sighting->kind, (uint64_t)sighting->tid, sighting->cause.lock,
                         sighting->kind == SIGHTING_WAITING ? sighting->copy.address : 0,
                         key_map_hash(sighting->cause.on.data, sighting->cause.on.size)};
     return key_map_hash(parts, sizeof parts);

@@ -7,8 +7,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "proto/base/numbers.h"
 #include "xrayctl/base/key_map.h"
 #include "xrayctl/base/message.h"
+#include "xrayctl/source/process/helper.h"
 
 enum {
     STACK_COPY_BYTES = (32 << 10) - 8,
@@ -81,6 +83,7 @@ static void wait_end(struct watch_context *context, struct thread_watch *thread)
     if (thread->is_waiting) {
         sightings_add(&context->sightings, &thread->wait);
         thread->wait_ended_ns = thread->wait.end_ns;
+        thread->ended_wait_ns = thread->wait.ns;
     }
     thread->is_waiting = false;
 }
@@ -101,8 +104,13 @@ void thread_watch_free(struct watch_context *context, struct thread_watch *threa
 struct sighting thread_watch_sighting(const struct thread_watch *thread, enum sighting_kind kind,
                                       uint64_t time_ns)
 {
-    struct sighting sighting = {kind,        thread->process->proc, thread->process->pid,
-                                thread->tid, .time_ns = time_ns,    .end_ns = time_ns,
+    struct sighting sighting = {kind,
+                                thread->process->proc,
+                                thread->process->pid,
+                                thread->tid,
+                                .time_ns = time_ns,
+                                .end_ns = time_ns,
+                                .sure_until_ns = time_ns,
                                 .count = 1};
     memcpy(sighting.thread, thread->name, sizeof sighting.thread);
     return sighting;
@@ -134,30 +142,46 @@ static bool has_same_pids(pid_t a, pid_t b)
 
 /* A mutex in shared memory may be held by a thread of another process. */
 static pid_t holder_find(const struct watch_context *context, const struct thread_watch *waiter,
-                         const struct wait_cause *cause)
+                         pid_t inner_tid, bool is_shared)
 {
     const struct thread_watch *other;
-    for (size_t at = 0; cause->holder != 0 && (other = id_map_next(&context->threads, &at));)
-        if (other->inner_tid == cause->holder &&
+    for (size_t at = 0; inner_tid != 0 && (other = id_map_next(&context->threads, &at));)
+        if (other->inner_tid == inner_tid &&
             (other->process == waiter->process ||
-             (cause->is_shared && has_same_pids(other->tid, waiter->tid))))
+             (is_shared && has_same_pids(other->tid, waiter->tid))))
             return other->tid;
     return 0;
 }
 
-/* A mutex may pass through many hands while one thread waits. Each gets a sighting of its own. */
+/* A mutex may pass through many hands while one thread waits. */
 static void holder_follow(struct watch_context *context, struct thread_watch *thread)
 {
     struct sighting *wait = &thread->wait;
+    struct holding *now = &thread->holding;
     pid_t holder = wait_cause_read_holder(&thread->process->target, wait->cause.lock);
-    if (holder == 0 || holder == wait->cause.holder)
+    if (holder != now->holder)
+        *now = (struct holding){holder, .first_ns = clock_ns(CLOCK_MONOTONIC)};
+    now->last_ns = MAX(now->first_ns, thread->pass_ns);
+    if (holder == 0 || now->last_ns - now->first_ns <= wait->held.last_ns - wait->held.first_ns)
         return;
-    sightings_add_copy(&context->sightings, wait);
-    wait->cause.holder = holder;
-    wait->other = holder_find(context, thread, &wait->cause);
-    wait->time_ns = wait->end_ns;
-    wait->ns = wait->seen_ns = wait->count = 0;
-    wait->began_unseen = false;
+    if (holder != wait->held.holder)
+        wait->other = holder_find(context, thread, holder, wait->cause.is_shared);
+    wait->held = *now;
+}
+
+/* When sightings are thinned, a waking must last as long as the wait that it has ended. */
+static uint64_t waking_weight_ns(const struct thread_watch *woken)
+{
+    return MAX(woken->wait.ns, woken->ended_wait_ns) + 1;
+}
+
+/* Stands for a waking that may have gone unseen, so that a later one is not taken for it. */
+static void waking_miss(struct watch_context *context, const struct thread_watch *thread)
+{
+    uint64_t time_ns = thread->slept_ns;
+    sightings_add(&context->sightings,
+                  &(struct sighting){SIGHTING_WAKING, .time_ns = time_ns, .end_ns = time_ns,
+                                     .ns = waking_weight_ns(thread), .other = thread->tid});
 }
 
 static void mappings_mind(struct watch_context *context, struct watched_process *process,
@@ -188,14 +212,17 @@ static void wait_begin(struct watch_context *context, struct thread_watch *threa
     mappings_mind(context, thread->process, call.pc);
     const struct target *target = &thread->process->target;
     struct thread_status status = thread_status_read(thread->tid);
-    memcpy(thread->name, status.name, sizeof thread->name);
+    if (status.name[0])
+        memcpy(thread->name, status.name, sizeof thread->name);
 
     struct sighting wait = thread_watch_sighting(thread, SIGHTING_WAITING, thread->pass_ns);
     wait.ns = thread->off_cpu_ns;
     thread->is_in_crowd = is_crowded(context, call.sp);
     wait.began_unseen = thread->off_cpu_ns == 0;
     wait.cause = wait_cause_read(target, thread->tid, status.state, &call, &context->sockets);
-    wait.other = holder_find(context, thread, &wait.cause);
+    uint64_t read_ns = clock_ns(CLOCK_MONOTONIC);
+    wait.held = thread->holding = (struct holding){wait.cause.holder, read_ns, read_ns};
+    wait.other = holder_find(context, thread, wait.cause.holder, wait.cause.is_shared);
     wait.copy =
         (struct thread_copy){.registers = {[REGISTER_SP] = call.sp, [REGISTER_PC] = call.pc},
                              .known = 1U << REGISTER_SP | 1U << REGISTER_PC,
@@ -223,7 +250,7 @@ static void sampling_steer(struct watch_context *context, struct thread_watch *t
     } else if (!thread->samples.ring && *credit_ns >= 0) {
         int fd = perf_event_on(&context->rights, PERF_RUNNING, thread->tid, -1,
                                context->sample_period_ns);
-        perf_stream_open(&thread->samples, fd);
+        perf_stream_open(&thread->samples, PERF_RUNNING, fd);
         close(fd);
         *credit_ns -= thread->samples.ring ? 0 : DEBT_MAX_NS;
     }
@@ -253,20 +280,26 @@ bool thread_watch_poll(struct watch_context *context, struct thread_watch *threa
     uint64_t turns = is_first ? 0 : turn_count - thread->turn_count;
     uint64_t off_cpu_ns = passed_ns > used_ns ? passed_ns - used_ns : 0;
     thread->off_cpu_ns = off_cpu_ns + (turns == 0 && used_ns == 0 ? thread->off_cpu_ns : 0);
+    thread->slept_ns = thread->is_waiting ? thread->wait.sure_until_ns : thread->slept_ns;
     thread->pass_ns = now_ns;
     thread->cpu_ns = cpu_ns;
     thread->turn_count = turn_count;
     if (thread->is_waiting) {
         thread->wait.ns += off_cpu_ns;
-        thread->wait.seen_ns += turns == 0 ? off_cpu_ns : 0;
         thread->wait.end_ns = now_ns;
     }
     if (!is_alive)
         return false;
-    if (turns > 0)
+    if (thread->is_waiting && turns == 0) {
+        thread->wait.seen_ns += off_cpu_ns;
+        thread->wait.sure_until_ns = now_ns;
+        if (thread->wait.cause.may_be_mutex)
+            holder_follow(context, thread);
+    } else if (thread->is_waiting) {
+        if (turns > 1 && thread->listed_ns > thread->slept_ns)
+            waking_miss(context, thread);
         wait_end(context, thread);
-    else if (thread->is_waiting && thread->wait.cause.holder != 0)
-        holder_follow(context, thread);
+    }
 
     thread->unsampled_ns = thread->is_waiting ? 0 : thread->unsampled_ns + used_ns;
     bool is_running = !thread->is_waiting && (thread->is_stopped_by_us || !is_asleep(thread));
@@ -324,6 +357,9 @@ static struct sighting waker_sighting(struct watch_context *context, struct perf
                                 .time_ns = sample->time_ns, .end_ns = sample->time_ns};
     if (!waker) {
         memcpy(sighting.thread, thread_status_read(sample->tid).name, sizeof sighting.thread);
+        /* It only stops the thread for a moment, and the wait goes on. */
+        if (strcmp(sighting.thread, HELPER_NAME) == 0)
+            sighting.tid = 0;
         return sighting;
     }
     mappings_mind(context, waker->process, sample->copy.registers[REGISTER_PC]);
@@ -335,6 +371,11 @@ static struct sighting waker_sighting(struct watch_context *context, struct perf
 
 void thread_watches_take_wakers(struct watch_context *context)
 {
+    const struct thread_watch *thread;
+    bool may_have_lost = wakers_are_full(&context->wakers);
+    for (size_t at = 0; may_have_lost && (thread = id_map_next(&context->threads, &at));)
+        if (thread->wait_ended_ns == thread->pass_ns || (thread->is_waiting && !is_asleep(thread)))
+            waking_miss(context, thread);
     for (struct perf_sample sample; wakers_next(&context->wakers, &context->rights, &sample);) {
         struct thread_watch *woken = id_map_get(&context->threads, (uint64_t)sample.woken);
         if (woken)
@@ -343,7 +384,7 @@ void thread_watches_take_wakers(struct watch_context *context)
         if (woken && (woken->is_waiting || sample.time_ns <= woken->wait_ended_ns)) {
             struct sighting sighting = waker_sighting(context, &sample);
             sighting.other = woken->tid;
-            sighting.ns = woken->wait.ns + 1;
+            sighting.ns = waking_weight_ns(woken);
             sightings_add(&context->sightings, &sighting);
         }
         buffer_release(&sample.copy.stack);
@@ -370,6 +411,7 @@ void thread_watches_list_waiters(struct watch_context *context)
         for (size_t at = 0; (thread = id_map_next(&context->threads, &at));) {
             if (is_held_up(thread) == is_second)
                 continue;
+            thread->listed_ns = thread->is_listed ? thread->listed_ns : clock_ns(CLOCK_MONOTONIC);
             thread->is_listed = thread->wants_wakers && count < WAKERS_LISTED_MAX;
             if (thread->is_listed)
                 tids[count++] = thread->tid;

@@ -62,7 +62,10 @@ struct thread_watch {
     uint64_t running_since_ns; /* 0 unless it has been seen running at each pass since. */
     bool is_waiting;
     struct sighting wait;   /* Its latest. Only the times stay once that is over. */
+    struct holding holding; /* Of the mutex that it waits for, as last read. */
     uint64_t wait_ended_ns; /* When a wait was last found to be over. */
+    uint64_t ended_wait_ns; /* How long that one was. */
+    uint64_t slept_ns;      /* When it was last seen in a wait, before this pass. */
 
     /* See stopping.h. */
     uint64_t considered_ns;
@@ -70,9 +73,10 @@ struct thread_watch {
     bool is_stopped_by_us;
 
     struct perf_stream samples;
-    bool is_in_crowd;  /* Many others wait at the same place as it does. */
-    bool wants_wakers; /* It has waited, and is not woken too often. */
-    bool is_listed;    /* In the context's `wakers`. */
+    bool is_in_crowd;   /* Many others wait at the same place as it does. */
+    bool wants_wakers;  /* It has waited, and is not woken too often. */
+    bool is_listed;     /* In the context's `wakers`. */
+    uint64_t listed_ns; /* Since when. */
     double credit_ns[PERF_KIND_COUNT];
 };
 

@@ -219,6 +219,7 @@ static void subject_read(struct reading *reading, const struct system_call *know
         cause->lock = argument;
         cause->is_shared = !(arguments[1] & FUTEX_PRIVATE_FLAG);
         cause->holder = mutex_holder(reading->target, argument, (int)arguments[2]);
+        cause->may_be_mutex = cause->holder != 0 || (int)arguments[2] == MUTEX_CONTENDED;
         return;
     case CHILD:
         if ((int)argument > 0 && (known->number == SYS_wait4 || arguments[0] == P_PID))

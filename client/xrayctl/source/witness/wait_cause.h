@@ -10,9 +10,10 @@ struct wait_cause {
     char syscall[24]; /* Or "(page fault)" or "(stopped)". */
     /* Terminated strings, end to end. A wait for any of several has the likeliest first. */
     struct buffer on;
-    uint64_t lock;  /* In place of those, the address of a futex. */
-    bool is_shared; /* Between processes. */
-    pid_t holder;   /* If that is a mutex: who holds it, by the tid that the process knows. Or 0. */
+    uint64_t lock;     /* In place of those, the address of a futex. */
+    bool may_be_mutex; /* Even if it has no holder just now. */
+    bool is_shared;    /* Between processes. */
+    pid_t holder; /* If that is a mutex: who holds it, by the tid that the process knows. Or 0. */
 };
 
 /*
@@ -22,7 +23,7 @@ struct wait_cause {
 struct wait_cause wait_cause_read(const struct target *target, pid_t tid, char state,
                                   const struct thread_call *call, struct sockets *sockets);
 
-/* Who holds a mutex now that had a holder before. Or 0. */
+/* Who holds now what may be a mutex. Or 0. */
 pid_t wait_cause_read_holder(const struct target *target, uint64_t lock);
 
 /* Appends the name of the variable at `address`, or else the address. `namer` may be NULL. */

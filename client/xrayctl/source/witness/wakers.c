@@ -16,7 +16,7 @@ static void rings_open(struct wakers *wakers, const struct perf_rights *rights)
     for (int i = 0; i < wakers->cpu_count; i++) {
         struct waker_cpu *cpu = &wakers->cpus[i];
         *cpu = (struct waker_cpu){perf_event_on(rights, PERF_WAKING, -1, i, 0), .fd = -1};
-        perf_stream_open(&cpu->stream, cpu->ring_fd);
+        perf_stream_open(&cpu->stream, PERF_WAKING, cpu->ring_fd);
     }
 }
 
@@ -39,6 +39,14 @@ void wakers_list(struct wakers *wakers, const struct perf_rights *rights, const 
     }
     buffer_release(&filter);
     wakers->listed_count = count;
+}
+
+bool wakers_are_full(const struct wakers *wakers)
+{
+    for (int i = 0; i < wakers->cpu_count; i++)
+        if (perf_stream_is_full(&wakers->cpus[i].stream))
+            return true;
+    return false;
 }
 
 bool wakers_next(struct wakers *wakers, const struct perf_rights *rights,

@@ -27,3 +27,5 @@ void wakers_list(struct wakers *wakers, const struct perf_rights *rights, const 
 /* False if there is no more for now. */
 bool wakers_next(struct wakers *wakers, const struct perf_rights *rights,
                  struct perf_sample *sample);
+/* Whether some wakings may have been lost since they were last taken. */
+bool wakers_are_full(const struct wakers *wakers);
