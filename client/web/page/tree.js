@@ -11,6 +11,7 @@ import { nameLabel } from "./name.js";
 
 /** A callee with less of the call's time is folded away, unless it leads to an event or a value. */
 const SHOWN_SHARE = 0.01;
+/** A row that lies deeper says by how much. */
 const INDENTED_LEVELS = 12;
 const STATES = {
   running: "running",
@@ -86,10 +87,12 @@ function relate({ callees: all, events }) {
  */
 export function callTree(call, ticks, drawEvent, holders) {
   const { callees, logs } = relate(call);
+  const selfWords = call.tree === "partial" ? "self at most" : "self";
 
   /** @type {(made: HTMLElement, level: number) => HTMLElement} */
   function indented(made, level) {
     made.style.setProperty("--level", String(Math.min(level, INDENTED_LEVELS)));
+    if (level > INDENTED_LEVELS) made.style.setProperty("--deeper", `"+${level - INDENTED_LEVELS}"`);
     return made;
   }
 
@@ -147,7 +150,7 @@ export function callTree(call, ticks, drawEvent, holders) {
         element("span", "code", count > 1 ? `${values} (of the slowest)` : values),
       callees.has(index) &&
         self >= call.duration * SHOWN_SHARE &&
-        element("span", "faint", ` self ${formatDuration(self, ticks)}`)
+        element("span", "faint", ` ${selfWords} ${formatDuration(self, ticks)}`)
     );
     const time = element("b", "", `${atLeast ? " ≥" : ""} ${formatDuration(total, ticks)}`);
     return indented(element("div", "node", label, bar, time), level);
