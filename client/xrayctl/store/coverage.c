@@ -63,7 +63,10 @@ static void losses_find(struct coverage *coverage, struct store *store, const st
                                       ends);
     struct buffer minutes = {0};
     for (; store_next(store, query); coverage->lossy_minute_count++) {
-        struct period minute = {column_number(query, 2), column_number(query, 2) + NS_PER_MINUTE};
+        struct period all = coverage->watched;
+        uint64_t minute_ns = column_number(query, 2);
+        struct period minute = {MIN(MAX(minute_ns, all.since_ns), all.until_ns),
+                                MAX(MIN(minute_ns + NS_PER_MINUTE, all.until_ns), all.since_ns)};
         coverage->left_out += column_number(query, 0);
         coverage->gaps += column_number(query, 1);
         buffer_append(&minutes, &minute, sizeof minute);

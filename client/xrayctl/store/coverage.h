@@ -28,9 +28,9 @@ struct coverage {
     char *warnings; /* Of those watches: a line for each. */
 
     /* These are kept by the minute, so they may include a little beyond the period. */
-    uint64_t left_out; /* Calls that had to make room for slower ones. */
-    uint64_t gaps;     /* In what was traced. Each may hide slow calls. */
-    struct period *lossy_minutes;
+    uint64_t left_out;            /* Calls that had to make room for slower ones. */
+    uint64_t gaps;                /* In what was traced. Each may hide slow calls. */
+    struct period *lossy_minutes; /* As far as they were watched. */
     size_t lossy_minute_count;
 };
 

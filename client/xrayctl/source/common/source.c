@@ -165,7 +165,8 @@ static bool is_repeated(struct source *source, const struct process *process,
     if (strcmp(notice->code, "cost") == 0 ||
         (strcmp(notice->code, "silent") == 0 && source->options->follows_service))
         snprintf(key, sizeof key, "%s", notice->code);
-    else if (strcmp(notice->code, "symbols") == 0 && process && !process->facts.replayed)
+    else if ((strcmp(notice->code, "symbols") == 0 || strcmp(notice->code, "capture") == 0) &&
+             process && !process->facts.replayed)
         snprintf(key, sizeof key, "%s %s", process->facts.name, notice->message);
     else
         return false;
@@ -189,8 +190,6 @@ static void say_notice(struct source *source, const struct process *process,
             source_say(source, "further changes by the budget are only marked in the results");
         return;
     }
-    if (frame->type == FRAME_WARNING && is_repeated(source, process, &frame->notice))
-        return;
     struct buffer text = {0};
     describe_notice(&text, process, frame);
     if (!text.failed)
@@ -263,7 +262,10 @@ bool source_deliver(struct source *source, struct catalog *catalog, struct frame
     if (handlers->raw)
         handlers->raw(handlers->context, process, frame);
     mind_map(source, process, frame);
-    if (warning_is_no_match(frame))
+    /* A view that shows messages is for people. Any other may print each warning as a row. */
+    if (warning_is_no_match(frame) ||
+        (frame->type == FRAME_WARNING && (!handler || handlers->message) &&
+         is_repeated(source, process, &frame->notice)))
         return true;
     if (handler)
         handler(handlers->context, process, frame);
