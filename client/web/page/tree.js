@@ -92,7 +92,8 @@ export function callTree(call, ticks, drawEvent, holders) {
   /** @type {(made: HTMLElement, level: number) => HTMLElement} */
   function indented(made, level) {
     made.style.setProperty("--level", String(Math.min(level, INDENTED_LEVELS)));
-    if (level > INDENTED_LEVELS) made.style.setProperty("--deeper", `"+${level - INDENTED_LEVELS}"`);
+    const deeper = level - INDENTED_LEVELS;
+    if (deeper > 0) made.style.setProperty("--deeper", `"+${deeper}"`);
     return made;
   }
 
