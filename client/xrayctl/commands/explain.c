@@ -18,7 +18,7 @@ struct candidate {
 };
 
 /* The latest call at one place in one thread's stack that was said to be running. */
-struct running_call {
+struct hung_call {
     uint64_t until_ns;
     struct buffer text; /* In a format that has each call once: what is written if it never ends. */
 };
@@ -30,7 +30,7 @@ struct explaining {
     struct contrast *contrast;  /* With --compare. */
     uint64_t calls_left;
     struct candidate *slowest; /* Without --over: `calls_left` places, the slowest first. */
-    struct id_map running;     /* By place: a struct running_call. */
+    struct id_map running;     /* By place: a struct hung_call. */
     bool is_misspelt;
     bool done;
 };
@@ -79,25 +79,25 @@ static bool call_take(struct explaining *explaining, struct process *process,
 {
     uint64_t place = id_join(id_join(frame->proc, frame->tid), id_join(call->depth, call->func_id));
     bool is_running = call->end == CALL_RUNNING;
-    struct running_call *earlier = is_running
-                                       ? id_map_enter(&explaining->running, place, sizeof *earlier)
-                                       : id_map_get(&explaining->running, place);
-    earlier = earlier ? earlier : &(struct running_call){0};
-    bool is_new = call->start_ns >= earlier->until_ns;
+    struct hung_call *hung = id_map_enter(&explaining->running, place, sizeof *hung);
+    bool is_new = call->start_ns >= hung->until_ns;
     if (is_new)
-        text_write(explaining, &earlier->text);
-    buffer_release(&earlier->text);
-    if (is_running)
-        earlier->until_ns = call->start_ns + call->duration_ns;
+        text_write(explaining, &hung->text);
+    buffer_release(&hung->text);
+    hung->until_ns = call->start_ns + call->duration_ns;
 
     if (explaining->contrast)
         contrast_add(explaining->contrast, SIDE_SLOW, process, call, 1);
     else if (is_running && writes_once(explaining->writer.format))
-        earlier->text = call_text(explaining, process, frame, call);
+        hung->text = call_text(explaining, process, frame, call);
     else if (!is_running && explaining->slowest)
         call_offer(explaining, process, frame, call);
     else if (!is_running || is_new)
         call_writer_put(&explaining->writer, process, frame, call);
+    if (!is_running) {
+        id_map_remove(&explaining->running, place);
+        free(hung);
+    }
     return is_new;
 }
 
@@ -196,7 +196,7 @@ static int explain(struct explaining *explaining, const struct options *options)
         .wants_causes = true,
     };
     int status = source_run(options, &options->request, &handlers);
-    struct running_call *running;
+    struct hung_call *running;
     for (size_t at = 0; (running = id_map_next(&explaining->running, &at));)
         text_write(explaining, &running->text);
     for (size_t i = 0; explaining->slowest && i < explaining->calls_left; i++)

@@ -398,7 +398,8 @@ static void report_refusal(struct source *source, const struct request *request,
                            const struct refusal *refusal)
 {
     if (signals_interrupted()) {
-        source_say(source, "stopped before tracing had begun");
+        if (!request->op)
+            source_say(source, "stopped before tracing had begun");
         source_fail(source, STATUS_OK);
         return;
     }
