@@ -62,7 +62,7 @@ TEST(a_name_that_a_plugin_or_a_later_program_has_is_no_mistake)
     struct process *viewer =
         run("xrayctl", "account", "--functions", "plugin_work", "--", HOST, PLUGIN("-O1"));
     assert_contains(process_output(viewer), "plugin_work");
-    ck_assert_str_eq(process_errors(viewer), "");
+    ck_assert_str_eq(process_complaints(viewer), "");
 
     viewer = run("xrayctl", "explain", "lookup", "--", "sh", "-c", "$0; $1 1", HOST, ORDERS);
     assert_contains(process_output(process_expect_exit(viewer, 0)), "lookup");
@@ -95,7 +95,7 @@ TEST_EACH(processes_that_have_nothing_to_do_with_the_request_are_not_mentioned, 
     process_wait_line(viewer, "== orders[");
     process_stop(viewer);
     assert_lacks(process_output(viewer), "load[");
-    ck_assert_str_eq(process_errors(viewer), "");
+    ck_assert_str_eq(process_complaints(viewer), "");
 }
 
 static const char *const LOOKS[] = {"ps", "functions", "account --duration 10ms"};
@@ -129,7 +129,7 @@ TEST(a_trace_with_no_map_says_how_to_name_its_functions)
     assert_contains(process_errors(viewer), "add --instr-map");
     viewer =
         run("xrayctl", "account", "--file", source_path("tests/traces/fdr-plain.clang19.xray"));
-    ck_assert_str_eq(process_errors(viewer), "");
+    ck_assert_str_eq(process_complaints(viewer), "");
 }
 
 static const char *const UNUSABLE[] = {"/bin/true", "notes.txt", "empty", "t.xray"};

@@ -35,7 +35,7 @@ static json_t *trace_and_compare(const char *program)
     struct process *alone = process_expect_exit(spawn(program), 0);
     struct process *traced =
         spawn("xrayctl", "subscribe", "--view", "calls", "--format", "json", "--", program);
-    ck_assert_str_eq(process_errors(process_expect_exit(traced, 0)), process_output(alone));
+    ck_assert_str_eq(process_complaints(process_expect_exit(traced, 0)), process_output(alone));
 
     json_t *calls = rows_matching(process_rows(traced), "{'type':'call'}");
     json_t *expected = process_rows(alone);
@@ -86,7 +86,7 @@ TEST_EACH(gcc_counts_every_call_of_c, GCC_FLAGS)
     struct process *build = must("gcc %s $GCC -c \"$0/shapes.c\" && "
                                  "gcc %s shapes.o $GCC_LIBS -o shapes",
                                  flags, flags);
-    ck_assert_str_eq(process_errors(build), "");
+    ck_assert_str_eq(process_complaints(build), "");
     check_shapes("./shapes");
 }
 
@@ -228,6 +228,6 @@ TEST(plugins_from_all_three_compilers_are_traced_at_once)
          "for i in $(seq $(cat plugins)); do cp $((i %% 3)).in $i.so; done",
          PLUGINS);
     struct process *account = spawn("xrayctl", "account", "--format", "json", "--", "./loader");
-    ck_assert_str_eq(process_errors(process_expect_exit(account, 0)), "");
+    ck_assert_str_eq(process_complaints(process_expect_exit(account, 0)), "");
     rows_only(process_rows(account), test_format("{'function':'plugin','count':%d}", PLUGINS));
 }

@@ -131,6 +131,6 @@ TEST(a_private_daemon_is_silent_and_lives_as_long_as_its_input)
     peer_subscribe("{'op':'subscribe'}");
 
     process_expect_exit(daemon, 0);
-    ck_assert_str_eq(process_errors(daemon), "");
+    ck_assert_str_eq(process_complaints(daemon), "");
     ck_assert_str_eq(output_of("ls", "-A"), "");
 }

@@ -86,7 +86,7 @@ static const char *pprof_top(const char *options)
         "set -o pipefail; export HOME=$PWD; go tool pprof -top -nodefraction=0 %s p.pb.gz | "
         "awk 'NF == 6 { print $6, $1 + 0, $4 + 0 }'",
         options));
-    ck_assert_str_eq(process_errors(process_expect_exit(pprof, 0)), "");
+    ck_assert_str_eq(process_complaints(process_expect_exit(pprof, 0)), "");
     return process_output(pprof);
 }
 

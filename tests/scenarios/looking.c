@@ -1,5 +1,7 @@
 /* Neither attaching nor `stacks` changes the result of a system call. */
+#include <errno.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "support/proc.h"
 #include "support/scenario.h"
@@ -71,6 +73,8 @@ TEST(a_socket_with_no_timeout_is_no_obstacle)
 {
     struct process *waiter = spawn(unlinked("attach/waiting.c"), "recv", "0");
     process_wait_call(waiter, SYS_recvfrom);
+    if (syscall(SYS_pidfd_getfd, -1, 0, 0) < 0 && errno != EBADF)
+        test_skip("a socket's timeout cannot be read without pidfd_getfd");
     assert_contains(output_of("xrayctl", "stacks", "-p", pid_of(waiter)), "main");
     assert_contains(output_of("xrayctl", "functions", "-p", pid_of(waiter)), "wait_once");
     process_wait_call(waiter, SYS_recvfrom);

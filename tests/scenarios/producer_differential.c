@@ -34,7 +34,7 @@ static struct process *rounds_run(const char *path, bool subscribes)
 static void assert_same(const struct process *a, const struct process *b)
 {
     ck_assert_str_eq(process_output(a), process_output(b));
-    ck_assert_str_eq(process_errors(a), process_errors(b));
+    ck_assert_str_eq(process_complaints(a), process_errors(b));
     ck_assert_int_eq(a->status, b->status);
 }
 

@@ -356,7 +356,7 @@ TEST(a_refusal_to_patch_is_explained_to_the_subscriber_and_not_to_the_program)
     struct process *program = harm_start("blocked_signal", without_writable_code);
     json_t *warning = peer_wait_frame(peer, "{'type':'warning','code':'patch-failed'}");
     assert_contains(row_text(warning, "message"), "MemoryDenyWriteExecute");
-    ck_assert_str_eq(process_errors(process_expect_exit(program, 0)), "");
+    ck_assert_str_eq(process_complaints(process_expect_exit(program, 0)), "");
 }
 
 /* With no /run/xrayd of the machine's in sight, which a set-uid program would turn to. */
@@ -407,5 +407,5 @@ TEST(threads_share_the_producer_without_a_data_race)
         peer_close(peer);
         WAIT_UNTIL(daemon_counter("subscribers") <= 1);
     }
-    ck_assert_str_eq(process_errors(process_expect_exit(program, 0)), "");
+    ck_assert_str_eq(process_complaints(process_expect_exit(program, 0)), "");
 }

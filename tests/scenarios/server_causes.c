@@ -5,6 +5,7 @@
 #include <arpa/inet.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "support/rights.h"
@@ -35,6 +36,8 @@ static struct process *explain(enum rights rights, const char *function, struct 
     static const char YAMA[] = "/proc/sys/kernel/yama/ptrace_scope";
     if (rights != AS_ROOT && access(YAMA, F_OK) == 0 && file_read(YAMA, NULL)[0] != '0')
         test_skip("Yama lets only root attach");
+    if (rights == AS_USER_WITHOUT_PERF && prctl(PR_GET_SECCOMP) != 0)
+        test_skip("in a container, the filter that denies perf events keeps it from attaching");
     struct process *viewer =
         spawn_as(rights, "xrayctl", "explain", function, "--over", "50ms", "--pid",
                  test_format("%d", server->pid), "--children", "--format", "json");

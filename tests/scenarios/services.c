@@ -70,7 +70,7 @@ TEST_WITH(children_are_those_present_and_future_and_the_view_ends_with_them, WAY
     workers_await(viewer, workers_fork(server));
 
     const char *maps = file_read(test_format("/proc/%ld/maps", others.child), NULL);
-    ck_assert(_i == LINKED || !strstr(maps, "xrayd"));
+    ck_assert(_i == LINKED || !strstr(maps, "/memfd:"));
     const char *untouched = test_format("{'pid':%d,'patched':0,'ppid':%d}", copy->pid, getpid());
     WAIT_UNTIL(_i != LINKED ||
                rows_count(process_rows(run("xrayctl", "ps", "--format=json")), untouched) == 1);

@@ -386,7 +386,7 @@ TEST(asking_for_a_function_that_cannot_be_traced_fails_at_once_and_touches_nothi
     struct process *view =
         process_expect_exit(spawn("xrayctl", "explain", "_start", "--pid", pid_of(server)), 1);
     assert_contains(process_errors(view), "_start in server cannot be traced: it does not keep");
-    assert_lacks(file_read(test_format("/proc/%d/maps", server->pid), NULL), "xrayd");
+    assert_lacks(file_read(test_format("/proc/%d/maps", server->pid), NULL), "/memfd:");
 }
 
 TEST(go_is_refused)

@@ -19,7 +19,7 @@ static double frame_attribute(const char *title, const char *attribute)
 static json_t *graph_layout(const char *path)
 {
     struct process *dot = process_expect_exit(spawn("dot", "-Tjson", path), 0);
-    ck_assert_str_eq(process_errors(dot), "");
+    ck_assert_str_eq(process_complaints(dot), "");
     return row_keep(json_loads(process_output(dot), 0, NULL));
 }
 

@@ -36,7 +36,7 @@ TEST_EACH(a_program_that_was_never_linked_with_the_library_is_traced, CLANG_VERS
 {
     struct process *viewer = process_expect_exit(launch(UNLINKED(.clang = CLANG_VERSIONS[_i])), 0);
     ck_assert_uint_eq(entries(viewer, "greet"), 1);
-    ck_assert_str_eq(process_errors(viewer), "hello\n");
+    ck_assert_str_eq(process_complaints(viewer), "hello\n");
 }
 
 TEST(a_program_that_is_started_through_the_loader_has_its_names)
@@ -175,7 +175,7 @@ TEST(a_reader_that_leaves_ends_the_view_quietly)
     close(ends[0]);
     WAIT_UNTIL(!process_is_running(viewer));
     ck_assert_int_eq(viewer->status, 0);
-    ck_assert_str_eq(process_errors(viewer), "");
+    ck_assert_str_eq(process_complaints(viewer), "");
 }
 
 TEST(messages_do_not_land_in_the_results_when_standard_error_is_closed)

@@ -103,7 +103,7 @@ TEST_EACH(any_layout_gives_the_same_call, layouts)
 {
     struct process *viewer = process_expect_exit(view(layouts[_i], "--view calls"), 0);
     rows_only(process_rows(viewer), "{'function':'f','func_id':16,'duration_ns':40}");
-    ck_assert_str_eq(process_errors(viewer), "");
+    ck_assert_str_eq(process_complaints(viewer), "");
 }
 
 #define CALL(id, name, pid, from, to)                                                              \

@@ -74,6 +74,8 @@ json_t *process_next_row(struct process *process);
 /* All that it has written so far, whatever was waited for. */
 const char *process_output(const struct process *process);
 const char *process_errors(const struct process *process);
+/* The same without advice on rights, which depends on the user and on whether a wait was seen. */
+const char *process_complaints(const struct process *process);
 /* The whole lines of its output, as an array. */
 json_t *process_rows(const struct process *process);
 

@@ -128,3 +128,15 @@ json_t *process_rows(const struct process *process)
     }
     return rows;
 }
+
+const char *process_complaints(const struct process *process)
+{
+    static const char *const advice[] = {"xrayctl: with sudo, ", "xrayctl: who ended a wait "};
+    const char *text = process_errors(process);
+    for (size_t i = 0; i < sizeof advice / sizeof *advice; i++) {
+        const char *line = strstr(text, advice[i]), *end = line ? strchr(line, '\n') : NULL;
+        if (end)
+            text = test_format("%.*s%s", (int)(line - text), text, end + 1);
+    }
+    return text;
+}

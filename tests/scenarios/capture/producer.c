@@ -106,7 +106,7 @@ TEST(a_process_that_lacks_the_function_is_not_spoken_of)
     process_expect_exit(program, 0);
     watch_to_end(viewer, program->pid);
     process_stop(viewer);
-    ck_assert_str_eq(process_errors(viewer), "");
+    ck_assert_str_eq(process_complaints(viewer), "");
 }
 
 static const struct {
