@@ -107,8 +107,9 @@ TEST(a_holder_is_not_shown_in_what_it_does_after_letting_go)
 TEST(a_mutex_in_shared_memory_has_a_holder_in_another_process)
 {
     struct process *viewer = explain_as(AS_USER, JSON, "--", HELD_UP, "shared_mutex");
-    json_t *wait = wait_of(viewer, "take_shared", "{'holder':{'thread':'held_up'}}");
-    assert_contains(row_dump(wait), "hold_shared");
+    while (!strstr(row_dump(wait_of(viewer, "take_shared", "{'holder':{'thread':'held_up'}}")),
+                   "hold_shared"))
+        continue;
 }
 
 TEST(text_tells_the_cause_on_the_line_of_the_function)
@@ -287,7 +288,9 @@ TEST(a_recording_keeps_the_causes_for_its_owner_alone)
     struct process *recorder = spawn("xrayctl", "record", "-o", "saved", "--", HELD_UP, "mutex");
     glob_t found;
     WAIT_UNTIL(glob("saved/*.waits.jsonl", 0, NULL, &found) == 0);
-    WAIT_UNTIL(strstr(file_read(found.gl_pathv[0], NULL), "holder"));
+    WAIT_UNTIL(
+        run("grep", "-q", "\"holder\":{[^}]*\"stack\".*\"holder\"", found.gl_pathv[0])->status ==
+        0);
     process_expect_exit(recorder, 0);
     struct stat file;
     ck_assert(stat(found.gl_pathv[0], &file) == 0 && (file.st_mode & 0777) == 0600);
